@@ -1,0 +1,41 @@
+//! What a conversation is made of, and the [`Model`] seam that answers one.
+
+mod event;
+mod message;
+mod request;
+
+use futures_util::stream::BoxStream;
+
+pub use event::{Event, FinishReason, Usage};
+pub use message::{Message, Reply, ToolCall};
+pub use request::{Request, Sampling, ToolChoice, ToolSpec};
+
+/// Anything that continues a conversation.
+pub trait Model: Send + Sync {
+    /// Starts a reply. The stream ends with [`Event::Finish`] or an error; dropping it stops the work.
+    fn chat(&self, request: Request) -> Events;
+
+    /// How many tokens a prompt and its reply may take together.
+    fn window(&self) -> usize;
+}
+
+/// One reply, as it is written.
+pub type Events = BoxStream<'static, Result<Event, Error>>;
+
+/// Why there is no reply.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request cannot be honoured as it stands.
+    #[error("{0}")]
+    InvalidRequest(String),
+    /// The prompt leaves no room for a reply.
+    #[error("the prompt takes {prompt} tokens, but the window holds {window}; shorten it or raise --ctx")]
+    WindowExceeded { prompt: usize, window: usize },
+    /// The model kept writing what its schema forbids.
+    #[error("{0}")]
+    InvalidReply(String),
+    /// The model itself broke down.
+    #[error("{0}")]
+    Failed(String),
+}

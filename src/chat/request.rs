@@ -1,0 +1,76 @@
+//! What a model is asked.
+
+use jiff::civil::DateTime;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Message;
+
+/// A conversation, and the rules for its next turn.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Request {
+    pub messages: Vec<Message>,
+    pub tools: Vec<ToolSpec>,
+    pub tool_choice: ToolChoice,
+    /// Allows at most one call in the reply.
+    pub single_call: bool,
+    /// A JSON Schema that the reply's text must satisfy.
+    pub schema: Option<Value>,
+    pub think: bool,
+    /// Tokens that reasoning may take. By default, two thirds of those that the reply has.
+    pub reasoning_budget: Option<usize>,
+    /// Tokens that the whole reply may take. By default, the rest of the window.
+    pub max_tokens: Option<usize>,
+    /// The reply's text ends before the first of these.
+    pub stop: Vec<String>,
+    pub sampling: Sampling,
+    /// The time that templates print. Held still for a conversation, it keeps the prompt's start cached.
+    pub now: Option<DateTime>,
+}
+
+/// A tool, as a model sees it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    /// The JSON Schema of the arguments; null for a tool that takes none.
+    pub parameters: Value,
+}
+
+/// Whether the reply calls a tool.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub enum ToolChoice {
+    #[default]
+    Auto,
+    Required,
+    Named(String),
+    None,
+}
+
+/// How tokens are drawn. What is unset falls to the next source of settings, and at last to the engine.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Sampling {
+    pub temperature: Option<f32>,
+    pub top_k: Option<u32>,
+    pub top_p: Option<f32>,
+    pub min_p: Option<f32>,
+    pub seed: Option<u64>,
+}
+
+impl Sampling {
+    /// These settings, with the gaps filled from `defaults`.
+    #[must_use]
+    pub fn or(self, defaults: Self) -> Self {
+        Self {
+            temperature: self.temperature.or(defaults.temperature),
+            top_k: self.top_k.or(defaults.top_k),
+            top_p: self.top_p.or(defaults.top_p),
+            min_p: self.min_p.or(defaults.min_p),
+            seed: self.seed.or(defaults.seed),
+        }
+    }
+}

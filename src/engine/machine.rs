@@ -1,0 +1,98 @@
+//! What this machine has to offer: memory and cores, within the limits of its container.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// Main memory, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Memory {
+    pub total: u64,
+    /// What can be had now. The page cache counts as available, since the kernel gives it up.
+    pub available: u64,
+}
+
+pub fn memory() -> Memory {
+    let mut system = System::new();
+    system.refresh_memory();
+    let host = Memory { total: system.total_memory(), available: system.available_memory() };
+    let limits = sysinfo::get_current_pid().ok().and_then(|pid| {
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
+        system.process(pid)?.cgroup_limits()
+    });
+    limits.map_or(host, |cgroup| Memory {
+        total: host.total.min(cgroup.total_memory),
+        available: host.available.min(cgroup.total_memory.saturating_sub(cgroup.rss)),
+    })
+}
+
+/// One thread for each physical performance core that the affinity mask and the cgroup quota allow.
+///
+/// ggml's threads wait for each other after every operation, so a slow or shared core holds all of them up.
+pub fn threads() -> usize {
+    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+    let cores = if cfg!(target_os = "macos") { apple_cores() } else { linux_cores(Path::new("/sys/devices")) };
+    cores.or_else(System::physical_core_count).unwrap_or(allowed).clamp(1, allowed)
+}
+
+fn apple_cores() -> Option<usize> {
+    let output = std::process::Command::new("/usr/sbin/sysctl").args(["-n", "hw.perflevel0.physicalcpu"]).output();
+    String::from_utf8_lossy(&output.ok()?.stdout).trim().parse().ok()
+}
+
+/// Intel lists its efficiency cores under `cpu_atom`; on Arm the little ones have a low `cpu_capacity`.
+fn linux_cores(devices: &Path) -> Option<usize> {
+    let read = |file: &str| std::fs::read_to_string(devices.join(file)).ok();
+    let efficient = cpu_list(&read("cpu_atom/cpus").unwrap_or_default());
+    let capacity = |cpu: usize| read(&format!("system/cpu/cpu{cpu}/cpu_capacity"))?.trim().parse::<u32>().ok();
+    let cores: HashSet<String> = cpu_list(&read("system/cpu/online")?)
+        .into_iter()
+        .filter(|cpu| !efficient.contains(cpu) && capacity(*cpu).is_none_or(|of_1024| of_1024 > 512))
+        .filter_map(|cpu| read(&format!("system/cpu/cpu{cpu}/topology/thread_siblings_list")))
+        .collect();
+    (!cores.is_empty()).then_some(cores.len())
+}
+
+/// The kernel's notation for a set of CPUs, such as `0-3,8`.
+fn cpu_list(text: &str) -> Vec<usize> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(first.parse::<usize>().ok()?..=last.parse().ok()?)
+    };
+    text.trim().split(',').filter_map(range).flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cores_of(files: &[(String, &str)]) -> Option<usize> {
+        let devices = tempfile::tempdir().unwrap();
+        for (file, text) in files {
+            crate::home::write_atomically(&devices.path().join(file), text.as_bytes()).unwrap();
+        }
+        linux_cores(devices.path())
+    }
+
+    fn per_cpu<'a>(file: &str, values: &[&'a str]) -> Vec<(String, &'a str)> {
+        values.iter().enumerate().map(|(cpu, value)| (format!("system/cpu/cpu{cpu}/{file}"), *value)).collect()
+    }
+
+    #[test]
+    fn hyperthreads_and_efficiency_cores_get_no_thread() {
+        let mut files = per_cpu("topology/thread_siblings_list", &["0-1", "0-1", "2-3", "2-3", "4", "5"]);
+        files.push(("system/cpu/online".into(), "0-5\n"));
+        assert_eq!(cores_of(&files), Some(4));
+        files.push(("cpu_atom/cpus".into(), "4-5\n"));
+        assert_eq!(cores_of(&files), Some(2));
+    }
+
+    #[test]
+    fn little_arm_cores_get_no_thread() {
+        let mut files = per_cpu("topology/thread_siblings_list", &["0", "1", "2", "3"]);
+        files.extend(per_cpu("cpu_capacity", &["414", "414", "870", "1024"]));
+        files.push(("system/cpu/online".into(), "0-2,3\n"));
+        assert_eq!(cores_of(&files), Some(2));
+    }
+}

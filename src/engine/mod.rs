@@ -1,0 +1,6 @@
+//! The only code that knows llama.cpp.
+
+mod backend;
+pub(crate) mod machine;
+
+pub(crate) use backend::backend;

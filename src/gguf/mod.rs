@@ -1,0 +1,7 @@
+//! The GGUF file format, without llama.cpp: enough to judge a model before it is loaded, and to write one.
+
+mod header;
+mod value;
+
+pub use header::{GgufError, Header};
+pub use value::Value;

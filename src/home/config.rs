@@ -1,0 +1,113 @@
+//! `config.toml`: the user's defaults for what flags can also say.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use toml_edit::DocumentMut;
+
+use super::{Home, HomeError, read_text, read_toml, write_atomically};
+
+const FILE: &str = "config.toml";
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Config {
+    /// Only checked: a file without it has format 1.
+    #[serde(default, rename = "version")]
+    _version: Version,
+    pub model: Option<String>,
+    pub ctx: Option<NonZeroUsize>,
+    pub threads: Option<NonZeroUsize>,
+    pub gpu_layers: Option<u32>,
+    pub template: Option<PathBuf>,
+    pub temperature: Option<f32>,
+    pub seed: Option<u64>,
+    #[serde(alias = "max-tokens")]
+    pub max_tokens: Option<NonZeroUsize>,
+    #[serde(alias = "max-steps")]
+    pub max_steps: Option<NonZeroUsize>,
+    pub think: Option<bool>,
+    pub system: Option<String>,
+    #[serde(alias = "no-tools")]
+    pub no_tools: Option<bool>,
+    pub json: Option<bool>,
+    pub yes: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(try_from = "i64")]
+struct Version;
+
+impl TryFrom<i64> for Version {
+    type Error = String;
+
+    fn try_from(number: i64) -> Result<Self, String> {
+        (number == 1).then_some(Self).ok_or(format!("this claw reads format 1, not {number}; update claw"))
+    }
+}
+
+impl Home {
+    pub fn config(&self) -> Result<Config, HomeError> {
+        Ok(read_toml(&self.join(FILE))?.unwrap_or_default())
+    }
+
+    /// Sets or clears the default model, and leaves the rest of the file as the user wrote it.
+    pub fn set_default_model(&self, name: Option<&str>) -> Result<(), HomeError> {
+        self.config()?;
+        let path = self.join(FILE);
+        let text = if path.exists() { read_text(&path)? } else { "version = 1\n".to_owned() };
+        let mut document = text.parse::<DocumentMut>().map_err(|error| HomeError::Toml {
+            path: path.clone(),
+            line: 1,
+            fault: error.message().to_owned(),
+        })?;
+        match name {
+            Some(name) => document["model"] = toml_edit::value(name),
+            None => drop(document.remove("model")),
+        }
+        write_atomically(&path, document.to_string().as_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn home_with(config: impl AsRef<[u8]>) -> (tempfile::TempDir, Home) {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join(FILE), config).unwrap();
+        let home = Home::at(folder.path());
+        (folder, home)
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_line() {
+        for (config, line, fault) in [
+            ("ctx = 512\n\ntempratur = 1\n", "line 3", "tempratur"),
+            ("# mine\nthreads = 0\n", "line 2", "nonzero"),
+            ("version = 2\n", "line 1", "update claw"),
+        ] {
+            let error = home_with(config).1.config().unwrap_err().to_string();
+            assert!(error.contains(FILE) && error.contains(line) && error.contains(fault), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_like_a_clean_one() {
+        let text = "\u{feff}model = \"größe\"\r\nctx = 512\r\n";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let clean = home_with("model = \"größe\"\nctx = 512\n").1.config().unwrap();
+        assert_eq!(home_with(text).1.config().unwrap(), clean);
+        assert_eq!(home_with(utf16).1.config().unwrap(), clean);
+    }
+
+    #[test]
+    fn setting_the_default_model_keeps_comments() {
+        let (_folder, home) = home_with("# small laptop\nctx = 512\n");
+        home.set_default_model(Some("qwen3:4b")).unwrap();
+        assert_eq!(read_text(&home.join(FILE)).unwrap(), "# small laptop\nctx = 512\nmodel = \"qwen3:4b\"\n");
+        home.set_default_model(None).unwrap();
+        assert_eq!(home.config().unwrap().model, None);
+    }
+}

@@ -1,0 +1,55 @@
+//! Reading the files that people edit, and replacing files safely.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use super::HomeError;
+
+/// Far above any settings file, template or schema, and far below a model that was named by mistake.
+const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+/// A text file as an editor saved it: UTF-8, or UTF-16 with a byte order mark.
+pub fn read_text(path: &Path) -> Result<String, HomeError> {
+    let read = || {
+        let mut bytes = Vec::new();
+        io::copy(&mut io::Read::take(std::fs::File::open(path)?, MAX_TEXT_BYTES + 1), &mut bytes)?;
+        if bytes.len() as u64 > MAX_TEXT_BYTES {
+            return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
+        }
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(text.into_owned()),
+            _ => Err(io::Error::other("it is not UTF-8 or UTF-16 text; save it as UTF-8")),
+        }
+    };
+    read().map_err(|cause| HomeError::Read { path: path.to_owned(), cause })
+}
+
+/// A TOML file, or `None` where there is no such file. A fault is reported with its line.
+pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, HomeError> {
+    if !path.exists() {
+        return Ok(None);
+    }
+    let text = read_text(path)?;
+    toml::from_str(&text).map(Some).map_err(|error| HomeError::Toml {
+        path: path.to_owned(),
+        line: 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count(),
+        fault: error.message().to_owned(),
+    })
+}
+
+/// Writes beside `path` and renames, so that a crash leaves the old file or the new one.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), HomeError> {
+    let write = || {
+        // Dotfile managers keep settings behind symlinks, which must stay symlinks.
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let folder = target.parent().unwrap_or(Path::new("."));
+        std::fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(&target).map(drop).map_err(io::Error::from)
+    };
+    write().map_err(|cause| HomeError::Write { path: path.to_owned(), cause })
+}

@@ -1,0 +1,46 @@
+//! `CLAW_HOME`: where claw keeps its settings and models.
+
+mod config;
+mod files;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use config::Config;
+pub use files::{read_text, read_toml, write_atomically};
+
+/// The folder that holds everything claw stores. Nothing is created before it is needed.
+#[derive(Debug, Clone)]
+pub struct Home {
+    root: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HomeError {
+    #[error("there is no home folder to keep models in; set CLAW_HOME to one")]
+    Nowhere,
+    #[error("cannot read {path}: {cause}")]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {path}: {cause}; check the folder, or set CLAW_HOME to another")]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("{path}, line {line}: {fault}")]
+    Toml { path: PathBuf, line: usize, fault: String },
+}
+
+impl Home {
+    /// `$CLAW_HOME`, or else `~/.claw`.
+    pub fn locate() -> Result<Self, HomeError> {
+        let chosen = std::env::var_os("CLAW_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let root = chosen.or_else(|| Some(std::env::home_dir()?.join(".claw"))).ok_or(HomeError::Nowhere)?;
+        Ok(Self::at(std::path::absolute(&root).map_err(|cause| HomeError::Read { path: root, cause })?))
+    }
+
+    pub fn at(root: impl AsRef<Path>) -> Self {
+        Self { root: root.as_ref().to_owned() }
+    }
+
+    /// The path of a file or folder in the home.
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+}

@@ -1,0 +1,13 @@
+//! claw turns a small local model into a dependable agent.
+//!
+//! The modules are listed in layers: each imports only from those above it.
+
+pub mod chat;
+
+mod gguf;
+
+mod home;
+
+pub mod engine;
+
+pub mod cli;
