@@ -10,4 +10,6 @@ mod home;
 
 pub mod engine;
 
+pub mod tools;
+
 pub mod cli;

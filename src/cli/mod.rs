@@ -1,5 +1,7 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
+mod tools;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -18,7 +20,10 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
-enum Command {}
+enum Command {
+    /// List the agent's tools
+    Tools,
+}
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
@@ -42,5 +47,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Tools => tools::run(),
+    }
 }

@@ -1,0 +1,75 @@
+//! Declaring a tool's arguments, and reading them from a call.
+
+use serde_json::{Map, Value, json};
+
+use super::ToolError;
+use crate::chat::ToolSpec;
+
+/// An argument, by name.
+#[derive(Debug, Clone, Copy)]
+pub enum Parameter {
+    Text(&'static str),
+    OptionalText(&'static str),
+    OptionalCount(&'static str),
+}
+
+/// A spec with a flat schema. Small models learn more from one example than from notes on each argument.
+pub fn spec(name: &str, summary: &str, example: &str, parameters: &[Parameter]) -> ToolSpec {
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    for &parameter in parameters {
+        let (name, kind) = match parameter {
+            Parameter::Text(name) => {
+                required.push(name);
+                (name, "string")
+            }
+            Parameter::OptionalText(name) => (name, "string"),
+            Parameter::OptionalCount(name) => (name, "integer"),
+        };
+        properties.insert(name.to_owned(), json!({ "type": kind }));
+    }
+    let mut parameters = json!({ "type": "object", "properties": properties });
+    if !required.is_empty() {
+        parameters["required"] = json!(required);
+    }
+    ToolSpec { name: name.to_owned(), description: format!("{summary} Example: {name}({example})"), parameters }
+}
+
+pub fn text<'a>(arguments: &'a Value, name: &'static str) -> Result<&'a str, ToolError> {
+    arguments[name].as_str().ok_or(ToolError::Argument { name, expected: "a string" })
+}
+
+pub fn optional_text<'a>(arguments: &'a Value, name: &'static str) -> Result<Option<&'a str>, ToolError> {
+    if arguments[name].is_null() { Ok(None) } else { text(arguments, name).map(Some) }
+}
+
+/// A number from 1 up. Models write 0 for "the usual", so it counts as left out.
+pub fn optional_count(arguments: &Value, name: &'static str) -> Result<Option<u64>, ToolError> {
+    let number = match &arguments[name] {
+        Value::Null => return Ok(None),
+        Value::String(digits) => digits.trim().parse().ok(),
+        other => other.as_f64(),
+    };
+    match number {
+        Some(number) if number >= 0.0 && number.fract() == 0.0 => Ok(Some(number as u64).filter(|&count| count > 0)),
+        _ => Err(ToolError::Argument { name, expected: "a whole number from 1 up" }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_count_may_come_as_digits_or_as_a_whole_float() {
+        let count = |value| optional_count(&json!({ "n": value }), "n");
+        for seven in [json!(7), json!(7.0), json!("7")] {
+            assert_eq!(count(seven), Ok(Some(7)));
+        }
+        assert_eq!(count(json!(0)), Ok(None));
+        assert_eq!(count(json!(null)), Ok(None));
+        for wrong in [json!(-1), json!(1.5), json!("inf"), json!([1])] {
+            assert_eq!(count(wrong).unwrap_err().to_string(), "Call again with n as a whole number from 1 up.");
+        }
+    }
+}

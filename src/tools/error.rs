@@ -1,0 +1,79 @@
+//! What a model is told when a call fails.
+
+use std::io;
+
+/// A message for the model, which names its next move. None of these ends a run.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolError {
+    #[error("Call again with {name} as {expected}.")]
+    Argument { name: &'static str, expected: &'static str },
+
+    #[error("{0} is outside the workspace. Use a relative path from file_list.")]
+    Outside(String),
+    #[error("Paths must be relative. Use {relative}")]
+    Absolute { relative: String },
+    #[error("{path} does not exist. {}", suggest(near))]
+    Missing { path: String, near: Vec<String> },
+    #[error("{0} is a folder. Name a file; file_list shows them.")]
+    Folder(String),
+    #[error("{0} is a file, not a folder. Use another path.")]
+    NotFolder(String),
+    #[error("{0} is a pipe, socket or device. Use another file.")]
+    Special(String),
+    #[error("{0} is a binary file, not text. Use another file.")]
+    Binary(String),
+    #[error("Cannot use {path}: {cause}. Use another path, or tell the user.")]
+    Io { path: String, cause: String },
+    #[error("{path} ends at line {lines}. Use a lower start_line.")]
+    PastLastLine { path: String, lines: u64 },
+    #[error("Line {line} ends at column {columns}. Use a lower start_column.")]
+    PastLastColumn { line: u64, columns: u64 },
+
+    #[error("{0} is read-only. Tell the user.")]
+    ReadOnly(String),
+    #[error("{0} belongs to git. Use a git command in shell_run.")]
+    Git(String),
+    #[error("{path} is over {limit_mib} MiB, too large to change. Use shell_run.")]
+    TooLarge { path: String, limit_mib: u64 },
+    #[error("{0} has bytes that are not UTF-8. Use file_edit or file_append, with ASCII text only.")]
+    NotUtf8(String),
+    #[error("{0} is damaged UTF-16 and cannot be changed safely. Tell the user.")]
+    DamagedUtf16(String),
+    #[error("That changes nothing: {0} already has this text.")]
+    Unchanged(String),
+    #[error("{0} changed in the meantime, so nothing was written. Read it again.")]
+    Stale(String),
+    #[error("find is not in {path}. {}", point_to(closest.as_deref()))]
+    NoMatch { path: String, closest: Option<String> },
+    #[error("find matches more than once in {path}, at {lines}. Copy the whole line, with its number.")]
+    Ambiguous { path: String, lines: String },
+
+    #[error("{output}Timed out after {seconds} s. Use a quicker command or a larger timeout (at most {limit}).")]
+    TimedOut { output: String, seconds: u64, limit: u64 },
+    /// A fault that only one tool has, in that tool's words.
+    #[error("{0}")]
+    Other(String),
+}
+
+impl ToolError {
+    pub(super) fn io(path: &str, cause: &io::Error) -> Self {
+        // The error's number means nothing to a model.
+        let cause = cause.to_string().split(" (os error").next().unwrap_or_default().to_owned();
+        Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+fn suggest(near: &[String]) -> String {
+    match near {
+        [] => "file_list shows what does.".to_owned(),
+        _ => format!("Similar: {}", near.join(", ")),
+    }
+}
+
+fn point_to(closest: Option<&str>) -> String {
+    match closest {
+        Some(line) => format!("Copy the text exactly. Closest line:\n{line}"),
+        None => "Use file_grep to see where it is.".to_owned(),
+    }
+}

@@ -1,0 +1,52 @@
+//! `file_list`.
+
+use serde_json::Value;
+
+use super::arguments::{self, Parameter::OptionalText};
+use super::{Action, Found, Risk, Tool, ToolError, Workspace};
+use crate::chat::ToolSpec;
+
+pub struct FileList {
+    pub workspace: Workspace,
+    pub room: usize,
+}
+
+impl Tool for FileList {
+    fn spec(&self) -> ToolSpec {
+        arguments::spec("file_list", "List files.", "path='docs'", &[OptionalText("path")])
+    }
+
+    fn risk(&self) -> Risk {
+        Risk::Read
+    }
+
+    fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
+        let path = arguments::optional_text(arguments, "path")?.unwrap_or(".");
+        let (workspace, room) = (self.workspace.clone(), self.room);
+        match workspace.resolve(path)? {
+            Found::Folder(folder) => {
+                // A walk passes over what it cannot read, which would make this folder look empty.
+                workspace.dir().read_dir(&folder).map_err(|cause| ToolError::io(&folder, &cause))?;
+                Ok(Action::blocking(None, move |_| Ok(workspace.listing(&folder, room))))
+            }
+            Found::File(path) => Err(ToolError::Other(format!("{path} is a file. Use file_read."))),
+            Found::Elsewhere(path) | Found::Missing(path) => Err(workspace.missing(path)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::tools::testing::Scratch;
+
+    #[test]
+    fn paths_are_listed_from_the_root_so_that_they_can_be_copied() {
+        let scratch = Scratch::with(&[("a.txt", ""), ("docs/b.md", ""), ("docs/old/c.png", "\0")]);
+        assert_eq!(scratch.call("file_list", json!({})), "a.txt\ndocs/b.md\ndocs/old/c.png");
+        assert_eq!(scratch.call("file_list", json!({ "path": "./docs/" })), "docs/b.md\ndocs/old/c.png");
+        assert_eq!(scratch.call("file_list", json!({ "path": "a.txt" })), "error: a.txt is a file. Use file_read.");
+        assert_eq!(scratch.call("file_list", json!({ "path": "doc" })), "error: doc does not exist. Similar: docs");
+    }
+}

@@ -1,0 +1,120 @@
+//! What an agent can do: list, read, search and change files, calculate, and run commands.
+//!
+//! A call has two steps. [`Tool::plan`] checks it and changes nothing; [`Action::run`] does it. Between them the
+//! user can see a [`Preview`] and decline. Every description, result and error is read by a small, slow model, so
+//! they are short: a footer states a fact, and an error names the next move.
+
+mod arguments;
+mod budget;
+mod calc;
+mod change;
+mod edit;
+mod error;
+mod grep;
+mod list;
+mod read;
+mod registry;
+mod shell;
+#[cfg(test)]
+mod testing;
+mod text;
+mod workspace;
+mod write;
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use crate::chat::ToolSpec;
+
+pub use error::ToolError;
+pub use registry::Registry;
+pub use workspace::{Found, Workspace, WorkspaceError};
+
+/// Something that a model can call.
+pub trait Tool: Send + Sync {
+    fn spec(&self) -> ToolSpec;
+
+    fn risk(&self) -> Risk;
+
+    /// Makes every check that it can and changes nothing, so that nobody is asked to approve what would fail.
+    fn plan(&self, arguments: &Value) -> Result<Action, ToolError>;
+}
+
+/// The most that a tool can do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Risk {
+    Read,
+    Write,
+    Execute,
+}
+
+/// What a person sees before approving an action.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Preview {
+    /// A plain unified diff.
+    Diff {
+        path: String,
+        diff: String,
+    },
+    Command(String),
+}
+
+/// A call that has been checked and not yet made.
+pub struct Action {
+    pub preview: Option<Preview>,
+    work: BoxFuture<'static, Result<String, ToolError>>,
+}
+
+impl Action {
+    /// An action that does `work` when it is run.
+    pub fn new(
+        preview: Option<Preview>,
+        work: impl Future<Output = Result<String, ToolError>> + Send + 'static,
+    ) -> Self {
+        Self { preview, work: Box::pin(work) }
+    }
+
+    /// An action that works on a thread of its own. The token tells it that nobody waits for the result any more.
+    fn blocking(
+        preview: Option<Preview>,
+        work: impl FnOnce(CancellationToken) -> Result<String, ToolError> + Send + 'static,
+    ) -> Self {
+        Self::new(preview, async {
+            let token = CancellationToken::new();
+            let _cancel_on_drop = token.clone().drop_guard();
+            let outcome = tokio::task::spawn_blocking(|| work(token)).await;
+            outcome.unwrap_or_else(|cause| Err(ToolError::Other(format!("The tool broke down: {cause}."))))
+        })
+    }
+
+    /// Does the work, and gives the text for the model. Dropping the future cancels it.
+    pub async fn run(self) -> Result<String, ToolError> {
+        self.work.await
+    }
+}
+
+impl std::fmt::Debug for Action {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Action").field("preview", &self.preview).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn dropping_a_blocking_action_tells_its_thread_to_stop() {
+        let (started, has_started) = tokio::sync::oneshot::channel();
+        let action = Action::blocking(None, |token| {
+            started.send(token).unwrap();
+            Ok(String::new())
+        });
+        let mut running = Box::pin(action.run());
+        let _ = futures_util::future::poll_immediate(&mut running).await;
+        let token = has_started.await.unwrap();
+        drop(running);
+        assert!(token.is_cancelled());
+    }
+}

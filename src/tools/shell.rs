@@ -1,0 +1,242 @@
+//! `shell_run`.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use serde_json::Value;
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStdout, Command};
+use tokio::time::timeout;
+
+use super::arguments::{self, Parameter::*};
+use super::{Action, Preview, Risk, Tool, ToolError, Workspace};
+use crate::chat::ToolSpec;
+
+const DEFAULT_SECONDS: u64 = 60;
+const MAX_SECONDS: u64 = 600;
+/// Linux takes no longer argument than 128 KiB.
+const MAX_COMMAND_BYTES: usize = 100_000;
+/// How long output is awaited once the group has ended. A process that left the group may hold the pipe for ever.
+const LAST_OUTPUT: Duration = Duration::from_millis(200);
+
+pub struct ShellRun {
+    pub workspace: Workspace,
+    pub room: usize,
+}
+
+impl Tool for ShellRun {
+    fn spec(&self) -> ToolSpec {
+        arguments::spec(
+            "shell_run",
+            "Run a shell command.",
+            "command='date'",
+            &[Text("command"), OptionalCount("timeout")],
+        )
+    }
+
+    fn risk(&self) -> Risk {
+        Risk::Execute
+    }
+
+    fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
+        let command = arguments::text(arguments, "command")?.to_owned();
+        if command.trim().is_empty() || command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
+            return Err(ToolError::Argument { name: "command", expected: "a shell command under 100 KB, without NUL" });
+        }
+        let seconds = arguments::optional_count(arguments, "timeout")?.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
+        let (workspace, mut output) = (self.workspace.clone(), Output::new(self.room));
+        Ok(Action::new(Some(Preview::Command(command.clone())), async move {
+            match execute(&command, workspace.root(), Duration::from_secs(seconds), &mut output).await {
+                Ok(Some(status)) => Ok(format!("{}({})", output.into_text(), describe(status))),
+                Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),
+                Err(cause) => Err(ToolError::Other(format!("Cannot run sh: {cause}. Tell the user."))),
+            }
+        }))
+    }
+}
+
+/// Runs a command to its end, or to `None` when its time is up.
+async fn execute(command: &str, folder: &Path, limit: Duration, output: &mut Output) -> io::Result<Option<ExitStatus>> {
+    // One pipe for both streams keeps their lines in the order that they were written.
+    let (reader, writer) = io::pipe()?;
+    let mut pipe = ChildStdout::from_std(OwnedFd::from(reader).into())?;
+    let mut shell = Command::new("sh")
+        .args(["-c", "--", command])
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .process_group(0)
+        .spawn()?;
+    let group = shell.id().and_then(|id| Pid::from_raw(id.cast_signed())).map(Group);
+    let exit = async {
+        tokio::select! {
+            status = shell.wait() => status,
+            () = output.read_from(&mut pipe) => shell.wait().await,
+        }
+    };
+    let status = timeout(limit, exit).await.ok();
+    drop(group);
+    let _ = timeout(LAST_OUTPUT, output.read_from(&mut pipe)).await;
+    status.transpose()
+}
+
+fn describe(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("exit status {code}"),
+        None => format!("killed by signal {}", status.signal().unwrap_or_default()),
+    }
+}
+
+/// A process group that ends when this is dropped, and so also when the action is cancelled.
+struct Group(Pid);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // This fails where the group has already ended.
+        let _ = kill_process_group(self.0, Signal::KILL);
+    }
+}
+
+/// The start and the end of what a command wrote: one says what it set out to do, the other how it went.
+struct Output {
+    half: usize,
+    head: Vec<u8>,
+    tail: VecDeque<u8>,
+    omitted: u64,
+}
+
+impl Output {
+    fn new(room: usize) -> Self {
+        Self { half: room / 2, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
+    }
+
+    async fn read_from(&mut self, pipe: &mut ChildStdout) {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+            let (head, tail) = buffer[..count].split_at(count.min(self.half - self.head.len()));
+            self.head.extend(head);
+            self.tail.extend(tail);
+            let excess = self.tail.len().saturating_sub(self.half);
+            self.tail.drain(..excess);
+            self.omitted += excess as u64;
+        }
+    }
+
+    /// Empty, or whole lines without colour codes.
+    fn into_text(mut self) -> String {
+        if self.omitted > 0 {
+            self.head.extend(format!("\n({} bytes left out)\n", self.omitted).bytes());
+        }
+        self.head.extend(self.tail);
+        // `?` where `�` would triple the size of binary output.
+        let text = String::from_utf8_lossy(&self.head).replace(['�', '\0'], "?");
+        match console::strip_ansi_codes(&text).trim_end() {
+            "" => String::new(),
+            text => format!("{text}\n"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tools::testing::Scratch;
+
+    fn sh(scratch: &Scratch, command: &str) -> String {
+        scratch.call("shell_run", json!({ "command": command, "timeout": 30 }))
+    }
+
+    /// The id that a command wrote to the file `pid`, once it has.
+    fn recorded_pid(scratch: &Scratch) -> Option<Pid> {
+        Pid::from_raw(std::fs::read_to_string(scratch.path("pid")).ok()?.trim().parse().ok()?)
+    }
+
+    /// Opens the named pipe `held`, which a command's child keeps open for as long as it lives.
+    fn watch(scratch: &Scratch) -> OwnedFd {
+        use rustix::fs::{Mode, OFlags};
+        scratch.pipe("held");
+        rustix::fs::open(scratch.path("held"), OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())
+            .unwrap()
+    }
+
+    /// Waits, for far less than the child would sleep, until nothing holds the pipe.
+    fn is_released(held: &OwnedFd) -> bool {
+        (0..1000).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            rustix::io::read(held, &mut [0; 1]) == Ok(0)
+        })
+    }
+
+    #[test]
+    fn both_streams_and_the_status_come_back() {
+        let scratch = Scratch::with(&[("a.txt", "one\n")]);
+        assert_eq!(sh(&scratch, "cat a.txt; echo two >&2; echo three; exit 3"), "one\ntwo\nthree\n(exit status 3)");
+        assert_eq!(sh(&scratch, "cat"), "(exit status 0)", "stdin is closed");
+        assert_eq!(sh(&scratch, r"printf '\033[31mred\033[0m \377'"), "red ?\n(exit status 0)");
+        assert_eq!(sh(&scratch, "kill -9 $$"), "(killed by signal 9)");
+    }
+
+    #[test]
+    fn long_output_keeps_its_head_and_tail() {
+        let text = sh(&Scratch::with(&[]), "seq 100000");
+        assert!(text.starts_with("1\n2\n") && text.ends_with("\n100000\n(exit status 0)"));
+        assert!(text.contains("\n(587055 bytes left out)\n"), "{text}");
+    }
+
+    #[test]
+    fn a_background_child_neither_holds_the_turn_nor_outlives_it() {
+        let scratch = Scratch::with(&[]);
+        let held = watch(&scratch);
+        assert_eq!(sh(&scratch, "exec 3>held; sleep 60 & echo up"), "up\n(exit status 0)");
+        assert!(is_released(&held));
+    }
+
+    #[test]
+    fn a_timeout_ends_the_group_and_keeps_the_output() {
+        let scratch = Scratch::with(&[]);
+        let held = watch(&scratch);
+        let text = scratch.call("shell_run", json!({ "command": "exec 3>held; sleep 60 & yes", "timeout": 1 }));
+        assert!(text.starts_with("error: y\n") && text.contains("y\nTimed out after 1 s."), "{text}");
+        assert!(is_released(&held));
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_child_that_left_the_group_does_not_hold_the_turn() {
+        let scratch = Scratch::with(&[]);
+        let held = watch(&scratch);
+        let command = "setsid sleep 60 3>held & echo $! >pid; sleep 60";
+        let text = scratch.call("shell_run", json!({ "command": command, "timeout": 2 }));
+        let still_ran = rustix::io::read(&held, &mut [0; 1]) == Err(rustix::io::Errno::AGAIN);
+        if still_ran {
+            rustix::process::kill_process(recorded_pid(&scratch).unwrap(), Signal::KILL).unwrap();
+        }
+        assert!(still_ran && text.starts_with("error: Timed out after 2 s."), "{text}");
+    }
+
+    #[tokio::test]
+    async fn dropping_the_action_ends_the_group() {
+        let scratch = Scratch::with(&[]);
+        let held = watch(&scratch);
+        let action = scratch.plan("shell_run", json!({ "command": "exec 3>held; sleep 60 & echo $! >pid; wait" }));
+        let started = async {
+            while recorded_pid(&scratch).is_none() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        tokio::select! {
+            outcome = action.unwrap().run() => panic!("the command ended by itself: {outcome:?}"),
+            () = started => {}
+        }
+        assert!(is_released(&held));
+    }
+}

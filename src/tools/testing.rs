@@ -1,0 +1,80 @@
+//! A scratch workspace for the tools' tests.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Action, Registry, ToolError, Workspace};
+
+pub const MAX_RESULT_BYTES: usize = 2000;
+
+/// A workspace inside a temporary folder, so that `..` is the test's own too.
+pub struct Scratch {
+    _outside: TempDir,
+    pub workspace: Workspace,
+}
+
+impl Scratch {
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let outside = TempDir::new().unwrap();
+        let root = outside.path().join("workspace");
+        std::fs::create_dir(&root).unwrap();
+        let scratch = Self { workspace: Workspace::open(&root).unwrap(), _outside: outside };
+        for (path, text) in files {
+            scratch.put(path, text);
+        }
+        scratch
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.workspace.root().join(path)
+    }
+
+    pub fn put(&self, path: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
+        std::fs::write(self.path(path), bytes).unwrap();
+    }
+
+    pub fn link(&self, path: &str, target: impl Into<PathBuf>) {
+        std::os::unix::fs::symlink(target.into(), self.path(path)).unwrap();
+    }
+
+    pub fn pipe(&self, path: &str) {
+        assert!(std::process::Command::new("mkfifo").arg(self.path(path)).status().unwrap().success());
+    }
+
+    pub fn bytes(&self, path: &str) -> Vec<u8> {
+        std::fs::read(self.path(path)).unwrap()
+    }
+
+    pub fn plan(&self, tool: &str, arguments: Value) -> Result<Action, ToolError> {
+        Registry::standard(&self.workspace, MAX_RESULT_BYTES).get(tool).unwrap().plan(&arguments)
+    }
+
+    /// What the model would read: the result, or `error: ` and the message.
+    pub fn call(&self, tool: &str, arguments: Value) -> String {
+        let text = self.plan(tool, arguments).and_then(run).unwrap_or_else(|error| format!("error: {error}"));
+        assert!(text.len() <= MAX_RESULT_BYTES, "{tool} gave {} bytes", text.len());
+        text
+    }
+}
+
+pub fn run(action: Action) -> Result<String, ToolError> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(action.run())
+}
+
+/// `text` behind a byte order mark; `order` is `u16::to_le_bytes` or `u16::to_be_bytes`.
+pub fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
+}
+
+/// Few cases and a fixed seed, so that property tests are quick and fail the same way each time.
+pub fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 128,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,106 @@
+//! Reading a text file of any size, with lines of any length, in bounded memory.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::is_binary;
+use crate::tools::ToolError;
+
+const PIECE_BYTES: u64 = 256 << 10;
+const SNIFF_BYTES: u64 = 8 << 10;
+
+/// A file's lines, the long ones in several pieces.
+pub struct Lines {
+    path: String,
+    reader: BufReader<Box<dyn Read + Send>>,
+    bytes: Vec<u8>,
+    line: u64,
+    column: u64,
+}
+
+/// A line without its line end, or a part of one.
+pub struct Piece<'a> {
+    /// Counted from 1.
+    pub line: u64,
+    /// How many characters of the line came before.
+    pub column: u64,
+    pub text: Cow<'a, str>,
+    pub ends_line: bool,
+}
+
+impl Piece<'_> {
+    /// Whether `�` stands in for bytes that are not UTF-8.
+    pub fn is_lossy(&self) -> bool {
+        matches!(self.text, Cow::Owned(_))
+    }
+}
+
+impl Lines {
+    /// Reads UTF-8, or UTF-16 with a byte order mark, and refuses a binary file.
+    pub fn new(path: &str, file: impl Read + Send + 'static) -> Result<Self, ToolError> {
+        let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        let mut head = Vec::new();
+        decoded.by_ref().take(SNIFF_BYTES).read_to_end(&mut head).map_err(|cause| ToolError::io(path, &cause))?;
+        if is_binary(&head) {
+            return Err(ToolError::Binary(path.to_owned()));
+        }
+        let whole: Box<dyn Read + Send> = Box::new(Cursor::new(head).chain(decoded));
+        Ok(Self { path: path.to_owned(), reader: BufReader::new(whole), bytes: Vec::new(), line: 1, column: 0 })
+    }
+
+    pub fn next_piece(&mut self) -> Result<Option<Piece<'_>>, ToolError> {
+        let ends_line = self.fill().map_err(|cause| ToolError::io(&self.path, &cause))?;
+        if self.bytes.is_empty() {
+            return Ok(None);
+        }
+        let bytes = self.bytes.as_slice();
+        let bare = bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n")).unwrap_or(bytes);
+        let piece = Piece { line: self.line, column: self.column, text: String::from_utf8_lossy(bare), ends_line };
+        if ends_line {
+            (self.line, self.column) = (self.line + 1, 0);
+        } else {
+            self.column += piece.text.chars().count() as u64;
+        }
+        Ok(Some(piece))
+    }
+
+    /// Reads the next piece's bytes, and tells whether they end a line.
+    fn fill(&mut self) -> io::Result<bool> {
+        self.bytes.clear();
+        self.reader.by_ref().take(PIECE_BYTES).read_until(b'\n', &mut self.bytes)?;
+        // A piece must not end inside a character or a CRLF, which together take at most five more bytes.
+        for _ in 0..5 {
+            if self.bytes.ends_with(b"\n") {
+                break;
+            }
+            match self.reader.fill_buf()?.first() {
+                Some(&byte @ (0x80..=0xbf | b'\r' | b'\n')) => self.bytes.push(byte),
+                _ => break,
+            }
+            self.reader.consume(1);
+        }
+        Ok(self.bytes.ends_with(b"\n") || self.reader.fill_buf()?.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pieces_never_split_a_character_or_a_line_end() {
+        for short_by in 0..8 {
+            let long = format!("{}🙂", "a".repeat(PIECE_BYTES as usize - short_by));
+            let mut lines = Lines::new("a", Cursor::new(format!("{long}\r\nlast"))).unwrap();
+            let mut joined = [String::new(), String::new()];
+            while let Some(piece) = lines.next_piece().unwrap() {
+                let line = &mut joined[piece.line as usize - 1];
+                assert_eq!(piece.column, line.chars().count() as u64);
+                line.push_str(&piece.text);
+            }
+            assert!(joined == [long.as_str(), "last"], "short by {short_by}");
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! The folder that the file tools work in, and never leave.
+
+mod hits;
+mod overview;
+mod paths;
+mod walk;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
+
+use super::ToolError;
+use super::budget::Budget;
+use super::text::Lines;
+
+/// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
+const MIN_LIKENESS: f64 = 0.6;
+const MAX_NEAR_MATCHES: usize = 3;
+
+/// A handle on a folder. Files are opened through it, so that not even a race can lead outside.
+#[derive(Debug, Clone)]
+pub struct Workspace {
+    root: Arc<Path>,
+    dir: Arc<Dir>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot work in {path}: {cause}; start claw in a folder that you can read")]
+pub struct WorkspaceError {
+    path: PathBuf,
+    cause: io::Error,
+}
+
+/// What a path names. Each holds a path from the workspace's root, without symlinks; the root itself is `.`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Found {
+    File(String),
+    Folder(String),
+    /// The path names nothing, and this is the only file with its base name.
+    Elsewhere(String),
+    Missing(String),
+}
+
+impl Workspace {
+    pub fn open(path: &Path) -> Result<Self, WorkspaceError> {
+        let open = || {
+            let root = path.canonicalize()?;
+            let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
+            Ok(Self { root: root.into(), dir: Arc::new(dir) })
+        };
+        open().map_err(|cause| WorkspaceError { path: path.to_owned(), cause })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Looks a path up as a model wrote it.
+    pub fn find(&self, path: &str) -> Result<Found, ToolError> {
+        Ok(match self.resolve(path)? {
+            Found::Missing(path) => self.only_namesake(&path).map_or(Found::Missing(path), Found::Elsewhere),
+            found => found,
+        })
+    }
+
+    pub(super) fn dir(&self) -> &Dir {
+        &self.dir
+    }
+
+    /// The resolved path of a file that has to exist.
+    pub(super) fn existing_file(&self, path: &str) -> Result<String, ToolError> {
+        match self.resolve(path)? {
+            Found::File(path) => Ok(path),
+            Found::Folder(path) => Err(ToolError::Folder(path)),
+            Found::Elsewhere(path) | Found::Missing(path) => Err(self.missing(path)),
+        }
+    }
+
+    /// The error for a path that names nothing, with the files and folders whose names come closest.
+    pub(super) fn missing(&self, path: String) -> ToolError {
+        let wanted = base_name(&path).to_lowercase();
+        let files: Vec<String> = self.walk(".", Budget::glance()).collect();
+        let mut folders: Vec<&str> = files.iter().filter_map(|file| Some(file.rsplit_once('/')?.0)).collect();
+        folders.dedup();
+        let mut near: Vec<(f64, &str)> = (files.iter().map(String::as_str).chain(folders))
+            .map(|known| (likeness(&wanted, &base_name(known).to_lowercase()), known))
+            .filter(|&(likeness, _)| likeness >= MIN_LIKENESS)
+            .collect();
+        near.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let near = near.iter().take(MAX_NEAR_MATCHES).map(|&(_, known)| known.to_owned()).collect();
+        ToolError::Missing { path, near }
+    }
+
+    /// Opens a regular file by its resolved path.
+    pub(super) fn open_file(&self, path: &str) -> Result<File, ToolError> {
+        let failed = |cause| ToolError::io(path, &cause);
+        if !self.dir.metadata(path).map_err(failed)?.is_file() {
+            return Err(ToolError::Special(path.to_owned()));
+        }
+        // Should a pipe take the file's place just now, opening it must still not wait for a writer.
+        let no_waiting = OFlags::NONBLOCK.bits().cast_signed();
+        self.dir.open_with(path, OpenOptions::new().read(true).custom_flags(no_waiting)).map_err(failed)
+    }
+
+    /// Opens a text file by its resolved path.
+    pub(super) fn lines(&self, path: &str) -> Result<Lines, ToolError> {
+        Lines::new(path, self.open_file(path)?)
+    }
+
+    /// The one file with this path's base name. Letter case counts only where it tells two files apart.
+    fn only_namesake(&self, path: &str) -> Option<String> {
+        let name = base_name(path);
+        let folded = name.to_lowercase();
+        let mut walk = self.walk(".", Budget::glance());
+        let mut namesakes: Vec<String> =
+            walk.by_ref().filter(|file| base_name(file).to_lowercase() == folded).collect();
+        if namesakes.len() > 1 {
+            namesakes.retain(|file| base_name(file) == name);
+        }
+        // A walk that was cut short cannot tell that there is no second one.
+        if namesakes.len() == 1 && walk.is_complete() { self.file_behind(&namesakes[0]) } else { None }
+    }
+
+    /// The file that `path` is or links to, if that is inside the workspace.
+    pub(super) fn file_behind(&self, path: &str) -> Option<String> {
+        match self.resolve(path) {
+            Ok(Found::File(target)) => Some(target),
+            _ => None,
+        }
+    }
+}
+
+fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Stems decide, since a shared `.txt` says little; the whole name breaks ties.
+fn likeness(wanted: &str, known: &str) -> f64 {
+    fn stem(name: &str) -> &str {
+        name.rsplit_once('.').map(|(stem, _)| stem).filter(|stem| !stem.is_empty()).unwrap_or(name)
+    }
+    let alike = strsim::normalized_damerau_levenshtein;
+    0.9 * alike(stem(wanted), stem(known)) + 0.1 * alike(wanted, known)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tools::testing::Scratch;
+
+    #[test]
+    fn a_missing_path_is_elsewhere_only_when_one_file_has_its_name() {
+        let scratch = Scratch::with(&[("docs/README.md", ""), ("a/mod.rs", ""), ("b/mod.rs", "")]);
+        let find = |path| scratch.workspace.find(path).unwrap();
+        assert_eq!(find("src/README.md"), Found::Elsewhere("docs/README.md".into()));
+        assert_eq!(find("readme.md"), Found::Elsewhere("docs/README.md".into()));
+        assert_eq!(find("./mod.rs"), Found::Missing("mod.rs".into()));
+    }
+
+    #[test]
+    fn a_missing_file_names_near_matches() {
+        let scratch = Scratch::with(&[("config.yaml", ""), ("data/notes.txt", ""), ("other.txt", "")]);
+        let error = |path| scratch.workspace.existing_file(path).unwrap_err().to_string();
+        assert_eq!(error("note.txt"), "note.txt does not exist. Similar: data/notes.txt");
+        assert_eq!(error("config.json"), "config.json does not exist. Similar: config.yaml");
+        assert_eq!(error("Data2"), "Data2 does not exist. Similar: data");
+        assert_eq!(error("budget.txt"), "budget.txt does not exist. file_list shows what does.");
+    }
+
+    #[test]
+    fn a_workspace_that_is_not_there_is_named() {
+        let scratch = Scratch::with(&[]);
+        assert!(Workspace::open(&scratch.path("gone")).unwrap_err().to_string().contains("gone"));
+    }
+}

@@ -1,0 +1,158 @@
+//! From a path as a model wrote it to the one name that a file has in the workspace.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::{Found, Workspace};
+use crate::tools::ToolError;
+
+const MAX_PATH_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 255;
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+impl Workspace {
+    /// Follows `.`, `..` and symlinks, and never gives [`Found::Elsewhere`].
+    ///
+    /// `Dir::canonicalize` will not do: it refuses a path that does not exist yet, and a link with an absolute
+    /// target inside the workspace.
+    pub(in crate::tools) fn resolve(&self, given: &str) -> Result<Found, ToolError> {
+        self.check_form(given)?;
+        let outside = || ToolError::Outside(given.to_owned());
+        let failed = |cause| ToolError::io(given, &cause);
+        let mut pending: Vec<String> = given.rsplit('/').map(str::to_owned).collect();
+        let mut names: Vec<String> = Vec::new();
+        let mut links = 0;
+        while let Some(name) = pending.pop() {
+            match name.as_str() {
+                "" | "." => continue,
+                ".." => {
+                    names.pop().ok_or_else(outside)?;
+                    continue;
+                }
+                _ => names.push(name),
+            }
+            let Some(mut target) = self.link_target(&names)? else { continue };
+            links += 1;
+            if links > MAX_LINKS {
+                return Err(failed(io::Error::other("its symlinks form a loop")));
+            }
+            names.pop();
+            if target.is_absolute() {
+                target = self.relative(&target).ok_or_else(outside)?;
+                names.clear();
+            }
+            let target = target.to_str().ok_or_else(|| failed(io::Error::other("its target's name is not UTF-8")))?;
+            pending.extend(target.rsplit('/').map(str::to_owned));
+        }
+        let path = if names.is_empty() { ".".to_owned() } else { names.join("/") };
+        match self.dir.metadata(&path) {
+            Ok(metadata) if metadata.is_dir() => Ok(Found::Folder(path)),
+            Ok(_) => Ok(Found::File(path)),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Found::Missing(path)),
+            Err(cause) => Err(failed(cause)),
+        }
+    }
+
+    fn check_form(&self, given: &str) -> Result<(), ToolError> {
+        if given.len() > MAX_PATH_BYTES || given.split('/').any(|name| name.len() > MAX_NAME_BYTES) {
+            return Err(ToolError::Argument { name: "path", expected: "a shorter path" });
+        }
+        if given.contains(char::is_control) {
+            return Err(ToolError::Argument { name: "path", expected: "one line without control characters" });
+        }
+        if given.starts_with('/') {
+            let inside = self.relative(Path::new(given)).filter(|path| path.iter().all(|name| name != ".."));
+            return Err(match inside.as_deref().and_then(Path::to_str) {
+                Some("") => ToolError::Absolute { relative: "\".\"".to_owned() },
+                Some(relative) => ToolError::Absolute { relative: relative.to_owned() },
+                None => ToolError::Outside(given.to_owned()),
+            });
+        }
+        // Whoever writes this means the home folder, not a new folder named `~`.
+        if given.split('/').next() == Some("~") {
+            return Err(ToolError::Outside(given.to_owned()));
+        }
+        Ok(())
+    }
+
+    /// Where the path made of `names` points, if it is a symlink.
+    fn link_target(&self, names: &[String]) -> Result<Option<PathBuf>, ToolError> {
+        let path = names.join("/");
+        let failed = |cause| ToolError::io(&path, &cause);
+        match self.dir.symlink_metadata(&path) {
+            Ok(metadata) if metadata.is_symlink() => self.dir.read_link_contents(&path).map(Some).map_err(failed),
+            Ok(_) => Ok(None),
+            Err(cause) => match cause.kind() {
+                ErrorKind::NotFound => Ok(None),
+                ErrorKind::NotADirectory => Err(ToolError::NotFolder(names[..names.len() - 1].join("/"))),
+                _ => Err(failed(cause)),
+            },
+        }
+    }
+
+    /// The part of an absolute path after the root, which may be spelt through a symlink, as `/tmp` is on macOS.
+    fn relative(&self, absolute: &Path) -> Option<PathBuf> {
+        let is_root = |folder: &&Path| folder.canonicalize().is_ok_and(|real| real == self.root());
+        absolute.strip_prefix(absolute.ancestors().filter(is_root).last()?).ok().map(Path::to_owned)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tools::testing::Scratch;
+
+    #[test]
+    fn every_spelling_of_a_file_gives_one_path() {
+        let scratch = Scratch::with(&[("docs/a.txt", "")]);
+        scratch.link("relative", "docs/a.txt");
+        scratch.link("absolute", scratch.path("docs/a.txt"));
+        scratch.link("docs/up", "..");
+        for path in ["docs/a.txt", "./docs//a.txt", "docs/../docs/a.txt", "relative", "absolute", "docs/up/relative"] {
+            assert_eq!(scratch.workspace.find(path), Ok(Found::File("docs/a.txt".into())), "{path}");
+        }
+        for path in ["", ".", "./", "docs/.."] {
+            assert_eq!(scratch.workspace.find(path), Ok(Found::Folder(".".into())), "{path}");
+        }
+    }
+
+    #[test]
+    fn no_file_tool_leaves_the_workspace() {
+        let scratch = Scratch::with(&[("../secret.txt", "secret")]);
+        scratch.link("out", "../secret.txt");
+        scratch.link("up", scratch.workspace.root().parent().unwrap());
+        scratch.link("dangling", "../new.txt");
+        let absolute = scratch.path("../secret.txt");
+        for path in
+            ["../secret.txt", "a/../../x", "out", "up/secret.txt", "dangling", "~/x", absolute.to_str().unwrap()]
+        {
+            for tool in ["file_list", "file_read", "file_grep", "file_write", "file_edit", "file_append"] {
+                let arguments = json!({ "path": path, "pattern": "s", "content": "x", "find": "s", "replace": "x" });
+                let refusal = format!("error: {path} is outside the workspace. Use a relative path from file_list.");
+                assert_eq!(scratch.call(tool, arguments), refusal, "{tool}");
+            }
+        }
+        assert_eq!(scratch.call("file_grep", json!({ "pattern": "secret" })), "No matches.");
+    }
+
+    #[test]
+    fn an_absolute_path_inside_is_answered_with_the_relative_one() {
+        let scratch = Scratch::with(&[("docs/a.txt", "")]);
+        let error = scratch.workspace.find(scratch.path("docs/a.txt").to_str().unwrap()).unwrap_err();
+        assert_eq!(error.to_string(), "Paths must be relative. Use docs/a.txt");
+    }
+
+    #[test]
+    fn impossible_paths_name_their_fault() {
+        let scratch = Scratch::with(&[("a.txt", "")]);
+        scratch.link("loop", "loop");
+        let error = |path| scratch.workspace.find(path).unwrap_err().to_string();
+        assert!(error("loop").contains("form a loop"));
+        assert!(error("a\0b").contains("control characters"));
+        assert_eq!(error("a.txt/b"), "a.txt is a file, not a folder. Use another path.");
+        assert_eq!(error(&"n".repeat(300)), "Call again with path as a shorter path.");
+    }
+}
