@@ -11,5 +11,6 @@ mod home;
 pub mod engine;
 
 pub mod tools;
+mod store;
 
 pub mod cli;

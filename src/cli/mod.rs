@@ -1,6 +1,10 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
 mod tools;
+mod list;
+mod pull;
+mod rm;
+mod use_model;
 
 use std::process::ExitCode;
 
@@ -23,6 +27,15 @@ struct Cli {
 enum Command {
     /// List the agent's tools
     Tools,
+    /// Download a model, or import one from safetensors
+    Pull(pull::Args),
+    /// List the installed models
+    #[command(alias = "ls")]
+    List(list::Args),
+    /// Set the default model
+    Use(use_model::Args),
+    /// Delete models
+    Rm(rm::Args),
 }
 
 /// Runs the command that the process was started with.
@@ -49,5 +62,9 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
 async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
     match command {
         Command::Tools => tools::run(),
+        Command::Pull(args) => pull::run(args, home).await,
+        Command::List(args) => list::run(&args, home),
+        Command::Use(args) => use_model::run(&args, home),
+        Command::Rm(args) => rm::run(&args, home),
     }
 }

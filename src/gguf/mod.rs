@@ -2,6 +2,8 @@
 
 mod header;
 mod value;
+mod writer;
 
 pub use header::{GgufError, Header};
 pub use value::Value;
+pub use writer::{Element, Layout, Writer};

@@ -1,0 +1,115 @@
+//! `claw pull`: fetches or imports a model.
+
+use std::io::IsTerminal;
+use std::num::NonZeroU64;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use clap::builder::NonEmptyStringValueParser;
+use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
+
+use crate::home::Home;
+use crate::store::{Progress, PullOptions, Pulled, Store, StoreError};
+
+const BAR: &str = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {decimal_bytes_per_sec}, {eta} left";
+/// How often a log gets a line about a step that is under way.
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A name from `claw list --all`, hf.co/OWNER/REPO[:QUANT], or a folder of safetensors
+    model: String,
+    /// The quantisation, such as Q8_0; it replaces a different one that is installed [default: Q4_K_M, Q8_0 below 1B]
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    quant: Option<String>,
+    /// Install the model under this name
+    #[arg(long)]
+    name: Option<String>,
+    /// Download at most this many bytes a second, such as 500K or 2M
+    #[arg(long, value_name = "RATE", value_parser = rate)]
+    limit_rate: Option<NonZeroU64>,
+    /// Pull a model that is too large for this machine's memory
+    #[arg(long)]
+    force: bool,
+}
+
+pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let Args { model, quant, name, limit_rate, force } = args;
+    pull_with(home, &model, &PullOptions { quant, name, limit_rate, force }).await?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Pulls a model as `claw pull NAME` does. Everything that it says goes to stderr.
+pub async fn pull(home: &Home, name: &str) -> Result<Pulled, StoreError> {
+    pull_with(home, name, &PullOptions::default()).await
+}
+
+async fn pull_with(home: &Home, name: &str, options: &PullOptions) -> Result<Pulled, StoreError> {
+    let meter = Meter::new();
+    let outcome = Store::new(home).pull(name, options, &meter).await;
+    meter.bar.finish_and_clear();
+    let pulled = outcome?;
+    let model = &pulled.model.manifest;
+    let state = if pulled.was_installed { "is already installed" } else { "is installed" };
+    let quant = model.quant.as_ref().map(|quant| format!("{quant}, ")).unwrap_or_default();
+    let default = if pulled.became_default { ", and is now the default model" } else { "" };
+    eprintln!("{} {state} ({quant}{}){default}", model.name, ByteSize(model.bytes).display().si());
+    Ok(pulled)
+}
+
+fn rate(text: &str) -> Result<NonZeroU64, &'static str> {
+    let bytes = text.trim_end_matches("/s").parse::<ByteSize>().ok();
+    bytes.and_then(|bytes| NonZeroU64::new(bytes.0)).ok_or("give a number of bytes above 0, such as 500K or 2M")
+}
+
+/// A bar on a terminal, and occasional plain lines anywhere else.
+struct Meter {
+    bar: ProgressBar,
+    last_line: Mutex<Instant>,
+}
+
+impl Meter {
+    fn new() -> Self {
+        let bar = if std::io::stderr().is_terminal() { ProgressBar::no_length() } else { ProgressBar::hidden() };
+        bar.set_style(ProgressStyle::with_template(BAR).expect("the template is valid"));
+        Self { bar, last_line: Mutex::new(Instant::now()) }
+    }
+}
+
+impl Progress for Meter {
+    fn begin(&self, step: &str, done: u64, total: u64) {
+        self.bar.update(|state| {
+            state.set_len(total);
+            state.set_pos(done);
+        });
+        self.bar.set_message(step.to_owned());
+        self.bar.reset_eta();
+        if self.bar.is_hidden() {
+            eprintln!("{step} ({})", DecimalBytes(total));
+        }
+    }
+
+    fn advance(&self, done: u64) {
+        let bar = &self.bar;
+        bar.set_position(done);
+        if bar.is_hidden()
+            && let Ok(mut last_line) = self.last_line.lock()
+            && last_line.elapsed() >= LINE_INTERVAL
+        {
+            *last_line = Instant::now();
+            let percent = 100.0 * done as f64 / bar.length().unwrap_or(0).max(1) as f64;
+            let (rate, left) = (DecimalBytes(bar.per_sec() as u64), indicatif::HumanDuration(bar.eta()));
+            eprintln!("{}: {percent:.0}%, {rate}/s, {left} left", bar.message());
+        }
+    }
+
+    fn note(&self, text: &str) {
+        // Suspending redraws the bar, which has nothing to show before the first step.
+        match self.bar.length() {
+            Some(_) => self.bar.suspend(|| eprintln!("{text}")),
+            None => eprintln!("{text}"),
+        }
+    }
+}

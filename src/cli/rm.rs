@@ -1,0 +1,40 @@
+//! `claw rm`: deletes models.
+
+use std::process::ExitCode;
+
+use crate::home::Home;
+use crate::store::Store;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Names from `claw list`, or of pulls that did not finish
+    #[arg(required = true)]
+    models: Vec<String>,
+}
+
+pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let store = Store::new(home);
+    // A default that is the path of a file is no business of the store's.
+    let is_installed = |word: &String| !matches!(store.find(word), Ok(None));
+    let default = home.config()?.model.filter(is_installed);
+    let mut code = ExitCode::SUCCESS;
+    for word in &args.models {
+        match store.remove(word) {
+            Ok(name) => eprintln!("removed {name}"),
+            Err(error) => {
+                eprintln!("error: {error}");
+                code = ExitCode::FAILURE;
+            }
+        }
+    }
+    if default.is_some_and(|word| !is_installed(&word)) {
+        let next = store.installed()?.into_iter().filter(|model| model.manifest.chat && model.is_whole());
+        let next = next.max_by_key(|model| model.manifest.bytes).map(|model| model.manifest.name);
+        home.set_default_model(next.as_deref())?;
+        match next {
+            Some(name) => eprintln!("the default model is now {name}"),
+            None => eprintln!("there is no default model now; the next one you pull becomes it"),
+        }
+    }
+    Ok(code)
+}

@@ -1,0 +1,129 @@
+//! Asks the hub which files a repository holds.
+
+use reqwest::Url;
+use reqwest::header::{HeaderMap, LINK};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Hub, HubError, Retries};
+use crate::store::listing::{Listing, SourceFile};
+
+/// A page holds 1,000 files, and takes well under a megabyte.
+const MAX_PAGES: usize = 100;
+const MAX_PAGE_BYTES: usize = 32 << 20;
+
+/// A file, as the tree or the repository's summary spells it.
+#[derive(Deserialize)]
+struct Item {
+    #[serde(alias = "rfilename")]
+    path: String,
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    size: Option<u64>,
+    lfs: Option<Lfs>,
+}
+
+#[derive(Deserialize)]
+struct Lfs {
+    oid: Option<String>,
+    sha256: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Summary {
+    siblings: Vec<Item>,
+}
+
+impl Hub {
+    pub async fn list(&self, repository: &str) -> Result<Listing, HubError> {
+        let items = match self.tree(repository).await {
+            // Some mirrors offer only the summary.
+            Err(absent @ HubError::Refused { status: 404, .. }) => {
+                self.get::<Summary>(repository, self.api(repository, "?blobs=true")?)
+                    .await
+                    .map_err(|_| absent)?
+                    .0
+                    .siblings
+            }
+            items => items?,
+        };
+        let files = items.into_iter().filter(|item| item.kind.as_deref() != Some("directory")).map(|item| SourceFile {
+            path: item.path,
+            size: item.size.unwrap_or(0),
+            sha256: item.lfs.and_then(|lfs| sha256(&lfs.sha256.or(lfs.oid)?)),
+        });
+        Ok(Listing::new(files.collect()))
+    }
+
+    async fn tree(&self, repository: &str) -> Result<Vec<Item>, HubError> {
+        let mut url = self.api(repository, "/tree/main?recursive=true")?;
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let (page, headers) = self.get::<Vec<Item>>(repository, url.clone()).await?;
+            items.extend(page);
+            // Only the cursor is taken from the link, so that the token goes to no other host.
+            let Some(next) = next_page(&url, &headers) else { return Ok(items) };
+            url.set_query(next.query());
+        }
+        Err(self.malformed(format!("its list of files runs past {MAX_PAGES} pages")))
+    }
+
+    fn api(&self, repository: &str, tail: &str) -> Result<Url, HubError> {
+        let url = format!("{}/api/models/{repository}{tail}", self.client.endpoint());
+        Url::parse(&url).map_err(|error| self.malformed(error.to_string()))
+    }
+
+    async fn get<T: DeserializeOwned>(&self, repository: &str, url: Url) -> Result<(T, HeaderMap), HubError> {
+        let mut retries = Retries::default();
+        loop {
+            match self.get_once(repository, url.clone()).await {
+                Err(error) => tokio::time::sleep(retries.after(&error).ok_or(error)?).await,
+                page => return page,
+            }
+        }
+    }
+
+    async fn get_once<T: DeserializeOwned>(&self, repository: &str, url: Url) -> Result<(T, HeaderMap), HubError> {
+        let mut request = self.http.get(url);
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let mut response = self.within(repository, request.send()).await?;
+        let mut body = Vec::new();
+        while let Some(chunk) = self.within(repository, response.chunk()).await? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_PAGE_BYTES {
+                return Err(self.malformed(format!("its list of files is over {} MiB", MAX_PAGE_BYTES >> 20)));
+            }
+        }
+        if !response.status().is_success() {
+            return Err(self.status(repository, response.status().as_u16(), &complaint(&body)));
+        }
+        let page = serde_json::from_slice(&body).map_err(|error| self.malformed(error.to_string()))?;
+        Ok((page, response.headers().clone()))
+    }
+
+    fn malformed(&self, cause: String) -> HubError {
+        HubError::Malformed { hub: self.address(), cause: self.quote(&cause) }
+    }
+}
+
+/// `text`, if it is a SHA-256. Other identifiers, and the stars that hide a gated file's, come in the same places.
+pub fn sha256(text: &str) -> Option<String> {
+    let text = text.trim_start_matches("sha256:");
+    (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text.to_ascii_lowercase())
+}
+
+fn next_page(current: &Url, headers: &HeaderMap) -> Option<Url> {
+    let link = headers.get(LINK)?.to_str().ok()?.split(',').find(|link| link.contains("rel=\"next\""))?;
+    current.join(link.split_once('<')?.1.split_once('>')?.0).ok()
+}
+
+/// The message in an error's body. A web page has none that is worth showing.
+fn complaint(body: &[u8]) -> String {
+    match serde_json::from_slice::<serde_json::Value>(body) {
+        Ok(json) => json["error"].as_str().or(json["message"].as_str()).unwrap_or_default().to_owned(),
+        Err(_) if body.trim_ascii_start().starts_with(b"<") => String::new(),
+        Err(_) => String::from_utf8_lossy(body).into_owned(),
+    }
+}

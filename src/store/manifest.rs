@@ -1,0 +1,84 @@
+//! `manifest.toml`: what the folder of an installed model holds.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::StoreError;
+use crate::home::{read_toml, write_atomically};
+
+const FILE: &str = "manifest.toml";
+
+/// The number of a file's format, of which there is only 1.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(try_from = "i64", into = "i64")]
+pub struct Format;
+
+impl TryFrom<i64> for Format {
+    type Error = String;
+
+    fn try_from(number: i64) -> Result<Self, String> {
+        (number == 1).then_some(Self).ok_or(format!("this claw reads format 1, not {number}; update claw"))
+    }
+}
+
+impl From<Format> for i64 {
+    fn from(_: Format) -> Self {
+        1
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: Format,
+    pub name: String,
+    /// What was asked for: a catalog name, a repository or a folder.
+    pub origin: String,
+    /// Where the files came from.
+    pub source: String,
+    pub quant: Option<String>,
+    /// False for a base or embedding model, which never becomes the default.
+    pub chat: bool,
+    /// The GGUF file, or its parts in order.
+    pub files: Vec<String>,
+    pub bytes: u64,
+}
+
+impl Manifest {
+    pub fn write(&self, folder: &Path) -> Result<(), StoreError> {
+        let text = toml::to_string(self).expect("a manifest holds only what TOML can say");
+        Ok(write_atomically(&folder.join(FILE), text.as_bytes())?)
+    }
+
+    pub fn has_quant(&self, quant: &str) -> bool {
+        self.quant.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(quant))
+    }
+}
+
+/// A model in the store.
+#[derive(Debug, Clone)]
+pub struct Installed {
+    pub manifest: Manifest,
+    pub(super) folder: PathBuf,
+}
+
+impl Installed {
+    /// `None` where `folder` holds no model.
+    pub(super) fn read(folder: PathBuf) -> Result<Option<Self>, StoreError> {
+        match read_toml(&folder.join(FILE)) {
+            Ok(manifest) => Ok(manifest.map(|manifest| Self { manifest, folder })),
+            Err(cause) => Err(StoreError::Manifest { folder, cause }),
+        }
+    }
+
+    /// The GGUF file, or its first part.
+    pub fn path(&self) -> PathBuf {
+        self.folder.join(self.manifest.files.first().map_or("", String::as_str))
+    }
+
+    /// Whether the files are all there, at their full length.
+    pub fn is_whole(&self) -> bool {
+        let length = |file: &String| self.folder.join(file).metadata().map(|facts| facts.len()).ok();
+        self.manifest.files.iter().map(length).sum::<Option<u64>>() == Some(self.manifest.bytes)
+    }
+}
