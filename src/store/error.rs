@@ -7,7 +7,6 @@ use bytesize::ByteSize;
 
 use super::hub::HubError;
 use super::import::ImportError;
-use crate::gguf::GgufError;
 use crate::home::HomeError;
 
 #[derive(Debug, thiserror::Error)]
@@ -63,14 +62,14 @@ pub enum StoreError {
     Disk { folder: PathBuf, needed: u64, free: u64 },
     #[error("{0} arrived damaged: it fails the hub's SHA-256 checksum or size. Nothing was installed; pull again")]
     Corrupt(String),
+    #[error("{file} in {place} is not a GGUF file that claw can read; choose another source or --quant")]
+    NotGguf { file: String, place: String },
     #[error("cannot import {place}: {cause}")]
     Import { place: String, cause: ImportError },
     #[error("cannot use {path}: {cause}")]
     Io { path: PathBuf, cause: io::Error },
     #[error(transparent)]
     Hub(#[from] HubError),
-    #[error(transparent)]
-    Gguf(#[from] GgufError),
     #[error(transparent)]
     Home(#[from] HomeError),
 }

@@ -1,11 +1,13 @@
 //! `manifest.toml`: what the folder of an installed model holds.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
-use crate::home::{read_toml, write_atomically};
+use crate::home::read_toml;
 
 const FILE: &str = "manifest.toml";
 
@@ -47,7 +49,13 @@ pub struct Manifest {
 impl Manifest {
     pub fn write(&self, folder: &Path) -> Result<(), StoreError> {
         let text = toml::to_string(self).expect("a manifest holds only what TOML can say");
-        Ok(write_atomically(&folder.join(FILE), text.as_bytes())?)
+        let path = folder.join(FILE);
+        let write = || {
+            let mut file = File::create(&path)?;
+            file.write_all(text.as_bytes())?;
+            file.sync_all()
+        };
+        write().map_err(StoreError::at(&path))
     }
 
     pub fn has_quant(&self, quant: &str) -> bool {

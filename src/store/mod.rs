@@ -228,6 +228,7 @@ mod tests {
             let quant = Some("Q8_0".into());
             let manifest =
                 Manifest { version: Format, name, origin: origin.into(), source, quant, chat: true, files, bytes: 4 };
+            std::fs::create_dir_all(&folder).unwrap();
             manifest.write(&folder).unwrap();
             std::fs::write(folder.join("m.gguf"), "GGUF").unwrap();
         }

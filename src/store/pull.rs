@@ -10,7 +10,7 @@ use super::fetch::{Fetch, Fetched};
 use super::manifest::{Format, Manifest};
 use super::target::Target;
 use super::{Catalog, Installed, Places, Progress, Store, StoreError, name, remove_folder};
-use crate::gguf::Header;
+use crate::gguf::{GgufError, Header};
 
 #[derive(Debug, Clone, Default)]
 pub struct PullOptions {
@@ -146,7 +146,10 @@ fn seal(
     let (mut bytes, mut chat) = (0, false);
     for file in &fetched.files {
         let path = staged.join(file);
-        let header = Header::read(&path)?;
+        let header = Header::read(&path).map_err(|error| match error {
+            GgufError::Read { path, cause } => StoreError::Io { path, cause },
+            _ => StoreError::NotGguf { file: file.clone(), place: source.clone() },
+        })?;
         File::open(&path).and_then(|file| file.sync_all()).map_err(StoreError::at(&path))?;
         let embeds = header.setting("pooling_type").and_then(|kind| kind.as_count()).is_some_and(|kind| kind > 0);
         let talks = header.text("tokenizer.chat_template").is_some() || catalog.entry(&target.origin).is_some();

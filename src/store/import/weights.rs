@@ -158,5 +158,10 @@ fn interleave(data: &[u8], rows: usize, head_width: usize) -> Vec<u8> {
 }
 
 fn damaged(error: candle_core::Error) -> ImportError {
-    ImportError::faulty("a safetensors file", format!("{error}; download or copy it again"))
+    match error {
+        candle_core::Error::WithPath { inner, path } => {
+            ImportError::faulty(&path.display().to_string(), format!("{inner}; download or copy it again"))
+        }
+        error => ImportError::faulty("a safetensors file", error),
+    }
 }
