@@ -8,9 +8,14 @@ mod gguf;
 
 mod home;
 
+pub mod dialect;
+
 pub mod engine;
 
 pub mod tools;
 mod store;
 
 pub mod cli;
+
+#[cfg(test)]
+mod testing;

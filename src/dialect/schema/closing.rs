@@ -1,0 +1,109 @@
+//! Rewrites a tool's parameters so that an object which declares `properties` admits no other keys.
+//!
+//! `additionalProperties: false` sees only the `properties` beside it. So it goes on the schema that describes a whole
+//! value, together with the keys of all its parts, and never on a part such as one member of an `allOf`.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::document::held;
+
+const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
+const CONDITIONS: [&str; 6] = ["allOf", "if", "then", "else", "dependentSchemas", "dependencies"];
+const INNER_VALUES: [&str; 6] =
+    ["properties", "patternProperties", "additionalProperties", "items", "prefixItems", "additionalItems"];
+/// With one of these, the schema has its own say about other keys.
+const OPENERS: [&str; 4] = ["additionalProperties", "patternProperties", "unevaluatedProperties", "propertyNames"];
+
+type Place<'a> = (String, &'a Value);
+
+pub fn close(root: &Value) -> Value {
+    let mut wholes = Vec::new();
+    let mut shared_parts = HashSet::new();
+    let mut seen = HashSet::new();
+    let mut pending = vec![(String::new(), root)];
+    while let Some(place) = pending.pop() {
+        if !seen.insert(place.0.clone()) {
+            continue;
+        }
+        if let Some(choices) = mere_choices(root, &place) {
+            pending.extend(choices);
+            continue;
+        }
+        let parts = parts(root, place.clone());
+        shared_parts.extend(parts[1..].iter().map(|(at, _)| at.clone()));
+        pending.extend(inner_values(&parts));
+        // Below the root, an object with an empty `properties` is how many generators write a free map.
+        let keys = declared_keys(root, &parts).filter(|keys| !keys.is_empty() || place.0.is_empty());
+        wholes.extend(keys.map(|keys| (place.0, keys)));
+    }
+
+    let mut closed = root.clone();
+    for (at, keys) in wholes.into_iter().filter(|(at, _)| !shared_parts.contains(at)) {
+        let Some(Value::Object(schema)) = closed.pointer_mut(&at) else { continue };
+        schema.insert("additionalProperties".to_owned(), json!(false));
+        if let Value::Object(properties) = schema.entry("properties").or_insert(json!({})) {
+            for key in keys {
+                properties.entry(key).or_insert(json!({}));
+            }
+        }
+    }
+    closed
+}
+
+/// The schemas that this one only chooses among or stands for. Each of them describes the whole value.
+fn mere_choices<'a>(root: &'a Value, (at, schema): &Place<'a>) -> Option<Vec<Place<'a>>> {
+    if ["properties", "required", "items"].iter().chain(&OPENERS).any(|keyword| schema.get(keyword).is_some()) {
+        return None;
+    }
+    let mut conditions = CONDITIONS.iter().flat_map(|keyword| held(at, schema, keyword)).map(|one| vec![one]).collect();
+    let mut groups: Vec<Vec<Place>> = CHOICES.iter().map(|keyword| held(at, schema, keyword)).collect();
+    groups.append(&mut conditions);
+    groups.push(target(root, schema).into_iter().collect());
+    groups.retain(|group| !group.is_empty());
+    let is_conditional = CONDITIONS[1..].iter().any(|keyword| schema.get(keyword).is_some());
+    groups.pop().filter(|_| groups.is_empty() && !is_conditional)
+}
+
+/// This schema, then every other that applies to the same value.
+fn parts<'a>(root: &'a Value, place: Place<'a>) -> Vec<Place<'a>> {
+    let mut seen = HashSet::from([place.0.clone()]);
+    let mut parts = vec![place];
+    let mut next = 0;
+    while let Some((at, schema)) = parts.get(next).cloned() {
+        let inner = CHOICES.iter().chain(&CONDITIONS).flat_map(|keyword| held(&at, schema, keyword));
+        parts.extend(inner.chain(target(root, schema)).filter(|(at, _)| seen.insert(at.clone())));
+        next += 1;
+    }
+    parts
+}
+
+/// The schemas of members and items, apart from those that several parts describe, or that an `if` only tests.
+fn inner_values<'a>(parts: &[Place<'a>]) -> Vec<Place<'a>> {
+    let mut by_step: HashMap<String, Vec<Place>> = HashMap::new();
+    for (at, schema) in parts {
+        for inner in INNER_VALUES.iter().flat_map(|keyword| held(at, schema, keyword)) {
+            by_step.entry(inner.0[at.len()..].to_owned()).or_default().push(inner);
+        }
+    }
+    by_step.into_values().filter(|places| places.len() == 1).flatten().filter(|(at, _)| !at.contains("/if/")).collect()
+}
+
+/// None if the object is to stay open.
+fn declared_keys<'a>(root: &Value, parts: &[Place<'a>]) -> Option<BTreeSet<&'a str>> {
+    let schemas = || parts.iter().map(|&(_, schema)| schema);
+    let has = |keyword: &str| schemas().any(|schema| schema.get(keyword).is_some());
+    let has_unseen_part = schemas().any(|schema| schema.get("$ref").is_some() && target(root, schema).is_none());
+    if !has("properties") || OPENERS.into_iter().any(has) || has_unseen_part {
+        return None;
+    }
+    let properties = schemas().filter_map(|schema| schema["properties"].as_object()).flat_map(|keys| keys.keys());
+    let required = schemas().filter_map(|schema| schema["required"].as_array()).flatten().filter_map(Value::as_str);
+    Some(properties.map(String::as_str).chain(required).collect())
+}
+
+fn target<'a>(root: &'a Value, schema: &Value) -> Option<Place<'a>> {
+    let at = schema.get("$ref")?.as_str()?.strip_prefix('#')?;
+    Some((at.to_owned(), root.pointer(at)?))
+}
