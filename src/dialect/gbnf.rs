@@ -115,6 +115,12 @@ impl Expr {
     }
 }
 
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Production { items: self.0.clone() }.fmt(f)
+    }
+}
+
 fn escape(c: char, special: &str) -> String {
     match c {
         '\n' => "\\n".to_owned(),
@@ -192,7 +198,7 @@ impl Rules {
 
     /// One rule for each state, starting at the first. They recurse to the right, which keeps llama.cpp's stacks flat.
     pub(super) fn automaton(&mut self, hint: &str, states: Vec<Vec<Step>>) -> Expr {
-        let print = |(text, next): &Step| format!("{} {next:?}\t", Production { items: text.0.clone() });
+        let print = |(text, next): &Step| format!("{text} {next:?}\t");
         let text: String = states.iter().map(|steps| steps.iter().map(print).collect::<String>() + "\n").collect();
         if let Some(name) = self.known.get(&text) {
             return Expr::rule(name);

@@ -18,8 +18,8 @@ impl Compiler<'_> {
         if view.distinctness == Distinctness::AllDistinct
             && let Some(optional) = self.few_literals(hint, view)
         {
-            let members = Members { required: Vec::new(), optional, others: Vec::new(), min, max };
-            return self.any_order(hint, members, &self.notation.brackets("[", "]"));
+            let members = Members { optional, min, max, ..Members::default() };
+            return self.any_order(hint, vec![members], &self.notation.brackets("[", "]"));
         }
         self.exact &= view.distinctness == Distinctness::Unconstrained;
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use super::document::held;
+use super::walk::{Place, held};
 
 const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
 const CONDITIONS: [&str; 6] = ["allOf", "if", "then", "else", "dependentSchemas", "dependencies"];
@@ -15,8 +15,6 @@ const INNER_VALUES: [&str; 6] =
     ["properties", "patternProperties", "additionalProperties", "items", "prefixItems", "additionalItems"];
 /// With one of these, the schema has its own say about other keys.
 const OPENERS: [&str; 4] = ["additionalProperties", "patternProperties", "unevaluatedProperties", "propertyNames"];
-
-type Place<'a> = (String, &'a Value);
 
 pub fn close(root: &Value) -> Value {
     let mut wholes = Vec::new();
@@ -57,13 +55,13 @@ fn mere_choices<'a>(root: &'a Value, (at, schema): &Place<'a>) -> Option<Vec<Pla
     if ["properties", "required", "items"].iter().chain(&OPENERS).any(|keyword| schema.get(keyword).is_some()) {
         return None;
     }
-    let mut conditions = CONDITIONS.iter().flat_map(|keyword| held(at, schema, keyword)).map(|one| vec![one]).collect();
-    let mut groups: Vec<Vec<Place>> = CHOICES.iter().map(|keyword| held(at, schema, keyword)).collect();
-    groups.append(&mut conditions);
-    groups.push(target(root, schema).into_iter().collect());
-    groups.retain(|group| !group.is_empty());
-    let is_conditional = CONDITIONS[1..].iter().any(|keyword| schema.get(keyword).is_some());
-    groups.pop().filter(|_| groups.is_empty() && !is_conditional)
+    let lists = CHOICES.iter().chain(&CONDITIONS).map(|&keyword| (keyword, held(at, schema, keyword)));
+    let lists = lists.chain([("$ref", target(root, schema).into_iter().collect())]);
+    match &lists.filter(|(_, list)| !list.is_empty()).collect::<Vec<_>>()[..] {
+        [("anyOf" | "oneOf" | "$ref", list)] => Some(list.clone()),
+        [("allOf", list)] if list.len() == 1 => Some(list.clone()),
+        _ => None,
+    }
 }
 
 /// This schema, then every other that applies to the same value.

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::dfa::Class;
+use super::literals::one_word_of;
 use super::notation::Notation;
 use super::shape::{Form, Shape, Union};
 use super::{Compiled, Schema, SchemaError};
@@ -66,7 +67,11 @@ pub fn compile(schema: &Schema, rules: &mut Rules, notation: Notation) -> Result
         deepest: 0,
     };
     let expr = match notation {
-        Notation::Tagged { .. } => compiler.tagged_root(notation),
+        Notation::Tagged { .. } => {
+            // An argument is read before the branch that it belongs to is known.
+            compiler.exact &= schema.root.shapes.len() == 1;
+            compiler.objects("arguments", &schema.root.shapes, notation)
+        }
         _ => compiler.shapes("value", &schema.root.shapes),
     };
     let exact = compiler.exact && compiler.deepest < MAX_DEPTH;
@@ -139,24 +144,20 @@ impl Compiler<'_> {
     }
 
     pub fn shapes(&mut self, hint: &str, shapes: &[Shape]) -> Option<Expr> {
-        let quotes = self.notation.quotes();
         let mut words = Vec::new();
-        let mut choices = Vec::new();
+        let mut choices = Vec::from_iter(self.objects(hint, shapes, self.notation));
         for shape in shapes {
-            choices.extend(match shape {
-                Shape::Literal(Value::Array(_) | Value::Object(_)) => self.composite_literal(shape, self.notation),
-                Shape::Literal(value) => {
-                    words.extend(self.scalar(value));
-                    None
-                }
-                Shape::String(view) => self.string(hint, view.as_ref(), quotes),
-                Shape::Integer(view) => self.integer(hint, view.as_ref()),
-                Shape::Number(view) => self.number(hint, view.as_ref()),
-                Shape::Array(view) => self.array(hint, view.as_ref()),
-                Shape::Object(view) => self.object(hint, view.as_ref(), self.notation),
-            });
+            match shape {
+                Shape::Object(_) | Shape::Literal(Value::Object(_)) => {}
+                Shape::Literal(Value::Array(items)) => choices.extend(self.literal_array(hint, items)),
+                Shape::Literal(value) => words.extend(self.spellings(value)),
+                Shape::String(view) => choices.extend(self.string(hint, view.as_ref(), self.notation.quotes())),
+                Shape::Integer(view) => choices.extend(self.integer(hint, view.as_ref())),
+                Shape::Number(view) => choices.extend(self.number(hint, view.as_ref())),
+                Shape::Array(view) => choices.extend(self.array(hint, view.as_ref())),
+            }
         }
-        choice(choices.into_iter().chain(super::literals::one_word_of(words)))
+        choice(choices.into_iter().chain(one_word_of(words)))
     }
 
     /// Whether `rules` more can be spent. If not, the caller has to relax.
@@ -169,6 +170,7 @@ impl Compiler<'_> {
         affordable
     }
 
+    /// For a cost that is bounded and cannot be avoided.
     pub fn spend(&mut self, rules: usize) {
         self.spent += rules;
     }

@@ -1,109 +1,54 @@
-//! Reads a schema as it was sent: its limits, its draft, and its normal form.
+//! Reads a schema as it was sent: its limits, its draft, and its faults.
 
-use jsonschema::canonical::{self, CanonicalKind, CanonicalSchema, UnsatisfiableReason};
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, ValidationError, Validator};
 use serde_json::Value;
 
 use super::SchemaError;
 use super::check::shorten;
+use super::walk::{edited, members, subschemas};
 
 /// Counted in JSON objects and arrays, so about twice the nesting of the values described.
 pub const MAX_NESTING: usize = 100;
 pub const MAX_VALUES: usize = 200_000;
 
-/// Keywords that hold a schema or a list of them.
-const HOLDERS: &[&str] = &[
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "not",
-    "if",
-    "then",
-    "else",
-    "items",
-    "prefixItems",
-    "additionalItems",
-    "contains",
-    "unevaluatedItems",
-    "additionalProperties",
-    "unevaluatedProperties",
-    "propertyNames",
-];
-/// Keywords that hold schemas by name.
-const MAPS: &[&str] = &["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
-
-/// What to leave out, in turn, of a schema that has no normal form.
-const LOOSENINGS: [&[&str]; 2] = [
-    &[
-        "not",
-        "if",
-        "then",
-        "else",
-        "dependencies",
-        "dependentRequired",
-        "dependentSchemas",
-        "contains",
-        "unevaluatedItems",
-        "unevaluatedProperties",
-        "$dynamicRef",
-        "$recursiveRef",
-        "multipleOf",
-    ],
-    &["allOf", "anyOf", "oneOf"],
-];
-
 /// A valid schema.
 pub struct Document {
-    root: Value,
-    draft: Draft,
+    pub root: Value,
+    pub draft: Draft,
     pub validator: Validator,
 }
 
 impl Document {
-    pub fn read(mut root: Value) -> Result<Self, SchemaError> {
-        refuse_crossed_bounds(&root)?;
-        let named =
-            root.get("$schema").map(|_| Draft::default().detect(&root)).filter(|&draft| draft != Draft::Unknown);
-        if let Some(keywords) = root.as_object_mut() {
-            keywords.shift_remove("$schema");
-        }
-        let build = |draft| {
-            let options = jsonschema::options().offline().with_draft(draft).should_validate_formats(true);
-            options.build(&root).map(|validator| (draft, validator))
-        };
-        // Many schemas name no draft, or not the one whose keywords they use.
-        let (draft, validator) = build(named.unwrap_or_default()).or_else(|error| {
-            let others = [Draft::Draft201909, Draft::Draft7, Draft::Draft4];
-            let retry =
-                others.into_iter().filter(|_| !is_about_a_reference(&error)).find_map(|draft| build(draft).ok());
-            retry.ok_or_else(|| explain(&root, &error))
-        })?;
-        Ok(Self { root, draft, validator })
-    }
+    pub fn read(written: &Value) -> Result<Self, SchemaError> {
+        refuse_crossed_bounds(written)?;
+        let named = Some(Draft::default().detect(written)).filter(|&draft| draft != Draft::Unknown);
+        let mut root = written.clone();
+        root.as_object_mut().map(|keywords| keywords.shift_remove("$schema"));
 
-    /// The schema with its references resolved and its conditions folded into a union of plain shapes, if it has one.
-    pub fn normal_form(&self) -> Result<Option<CanonicalSchema>, SchemaError> {
-        match self.normalise(&self.root) {
-            Some(form) if form.kind() == CanonicalKind::False => Err(self.contradiction()),
-            form => Ok(form),
-        }
-    }
-
-    /// The normal form of a schema that admits more than this one.
-    pub fn looser_form(&self) -> Option<CanonicalSchema> {
-        let mut root = self.root.clone();
-        LOOSENINGS.into_iter().find_map(|dropped| {
-            let places: Vec<String> = subschemas(&root).into_iter().map(|(at, _)| at).collect();
-            for at in places.iter().rev() {
-                let Some(Value::Object(keywords)) = root.pointer_mut(at) else { continue };
-                if let Some(choices) = keywords.remove("oneOf") {
-                    keywords.entry("anyOf").or_insert(choices);
-                }
-                keywords.retain(|keyword, _| !dropped.contains(&keyword.as_str()));
-            }
-            self.normalise(&root)
+        Self::build(root.clone(), named.unwrap_or_default()).or_else(|error| {
+            // Many schemas name no draft, or not the one whose keywords they use. And those put together from several
+            // files keep the parts' ids, although their references now start at the root.
+            let plain = edited(&root, |keywords| {
+                keywords.retain(|keyword, value| match keyword.as_str() {
+                    "$schema" | "$id" | "id" => value.as_str().is_some_and(|id| id.starts_with('#')),
+                    _ => true,
+                });
+            });
+            let drafts =
+                named.into_iter().chain([Draft::Draft202012, Draft::Draft201909, Draft::Draft7, Draft::Draft4]);
+            let mut attempts = drafts.flat_map(|draft| [&root, &plain].map(|root| (root, draft)));
+            attempts
+                .find_map(|(root, draft)| Self::build(root.clone(), draft).ok())
+                .ok_or_else(|| explain(&root, &error))
         })
+    }
+
+    /// Whether narrowing one part of the schema could widen the whole.
+    pub fn has_negation(&self) -> bool {
+        let negates =
+            |schema: &Value| ["oneOf", "not", "if", "maxContains"].iter().any(|key| schema.get(key).is_some());
+        subschemas(&self.root).iter().any(|(_, schema)| negates(schema))
     }
 
     /// The keys of each `properties`, in the order that the normal form forgets.
@@ -112,20 +57,9 @@ impl Document {
         subschemas(&self.root).into_iter().filter_map(keys).collect()
     }
 
-    fn options(&self) -> canonical::CanonicalizeOptions<'static> {
-        canonical::options().offline().with_draft(self.draft).should_validate_formats(true)
-    }
-
-    fn normalise(&self, root: &Value) -> Option<CanonicalSchema> {
-        self.options().canonicalize(root).ok().filter(|form| form.kind() != CanonicalKind::Raw)
-    }
-
-    /// Names the innermost part that admits nothing.
-    fn contradiction(&self) -> SchemaError {
-        let faults = self.options().prepare(&self.root).and_then(|document| document.unsatisfiable());
-        let places = faults.into_iter().flatten().filter(|(_, reason)| *reason != UnsatisfiableReason::Literal);
-        let at = places.map(|(at, _)| at).max_by_key(String::len).unwrap_or_default();
-        SchemaError::Unsatisfiable { at, cause: "its keywords rule each other out".to_owned() }
+    fn build(root: Value, draft: Draft) -> Result<Self, ValidationError<'static>> {
+        let validator = jsonschema::options().offline().with_draft(draft).should_validate_formats(true).build(&root)?;
+        Ok(Self { root, draft, validator })
     }
 }
 
@@ -167,10 +101,6 @@ fn refuse_crossed_bounds(root: &Value) -> Result<(), SchemaError> {
     Ok(())
 }
 
-fn is_about_a_reference(error: &ValidationError) -> bool {
-    matches!(error.kind(), ValidationErrorKind::Referencing(_))
-}
-
 fn explain(root: &Value, error: &ValidationError) -> SchemaError {
     let cause = error.to_string();
     // The validator says which reference failed, but not where it stands.
@@ -186,33 +116,7 @@ fn explain(root: &Value, error: &ValidationError) -> SchemaError {
             _ => None,
         }
     };
-    let culprit = subschemas(root).into_iter().filter(|_| is_about_a_reference(error)).find_map(blame);
+    let is_about_a_reference = matches!(error.kind(), ValidationErrorKind::Referencing(_));
+    let culprit = subschemas(root).into_iter().filter(|_| is_about_a_reference).find_map(blame);
     culprit.unwrap_or_else(|| SchemaError::Invalid { at: error.instance_path().to_string(), cause: shorten(&cause) })
-}
-
-/// Every schema in the document with its pointer, outer ones first.
-fn subschemas(root: &Value) -> Vec<(String, &Value)> {
-    let mut found = vec![(String::new(), root)];
-    let mut next = 0;
-    while let Some((at, schema)) = found.get(next).cloned() {
-        found.extend(HOLDERS.iter().chain(MAPS).flat_map(|keyword| held(&at, schema, keyword)));
-        next += 1;
-    }
-    found
-}
-
-/// The schemas under one keyword of the schema at `at`, with their pointers.
-pub fn held<'a>(at: &str, schema: &'a Value, keyword: &str) -> Vec<(String, &'a Value)> {
-    let Some(value) = schema.get(keyword) else { return Vec::new() };
-    let at = format!("{at}/{keyword}");
-    if value.is_array() || MAPS.contains(&keyword) { members(&at, value) } else { vec![(at, value)] }
-}
-
-fn members<'a>(at: &str, value: &'a Value) -> Vec<(String, &'a Value)> {
-    let step = |key: &str| format!("{at}/{}", key.replace('~', "~0").replace('/', "~1"));
-    match value {
-        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (format!("{at}/{index}"), item)).collect(),
-        Value::Object(entries) => entries.iter().map(|(key, value)| (step(key), value)).collect(),
-        _ => Vec::new(),
-    }
 }

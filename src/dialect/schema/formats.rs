@@ -40,7 +40,9 @@ fn formats() -> Vec<Format> {
 
     let plain = r"([\w.~!$&'()*+,;=-]|%[0-9A-Fa-f]{2})";
     let segment = format!("({plain}|[:@])");
-    let host = format!(r"({plain}*|\[[0-9A-Fa-f:.]+\])");
+    let group = "[0-9A-Fa-f]{1,4}";
+    let address = format!("{group}(:{group}){{7}}|({group}(:{group}){{0,3}})?::({group}(:{group}){{0,2}})?");
+    let host = format!(r"({plain}*|\[({address})\])");
     let rooted = format!(r"//(({plain}|:)*@)?{host}(:\d*)?(/{segment}*)*|/({segment}+(/{segment}*)*)?");
     let suffix = format!(r"(\?({segment}|[/?])*)?(#({segment}|[/?])*)?");
     let uri = format!("[A-Za-z][A-Za-z0-9+.-]*:({rooted}|{segment}+(/{segment}*)*)?{suffix}");
@@ -56,12 +58,12 @@ fn formats() -> Vec<Format> {
         ("ipv4", format!(r"{octet}(\.{octet}){{3}}"), true),
         ("json-pointer", pointer.to_owned(), true),
         ("relative-json-pointer", format!(r"(0|[1-9]\d*)(#|{pointer})"), true),
+        ("uri-reference", format!("{uri}|{relative}"), true),
+        ("uri", uri, true),
         // The lengths of a name's parts and the groups of an IPv6 address would take thousands of states to count.
         ("email", format!(r"{atom}(\.{atom})*@{hostname}"), false),
         ("hostname", hostname, false),
         ("ipv6", format!(r"([0-9A-Fa-f]{{0,4}}:){{2,8}}([0-9A-Fa-f]{{0,4}}|{octet}(\.{octet}){{3}})"), false),
-        ("uri-reference", format!("{uri}|{relative}"), false),
-        ("uri", uri, false),
     ];
     let format =
         |(name, pattern, exact)| Format { name, pattern: format!("^({pattern})$"), language: OnceLock::new(), exact };

@@ -1,9 +1,10 @@
 //! The values of `const` and `enum`, and the keys that a schema names.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::SchemaError;
 use super::compiler::{Compiler, choice};
+use super::members::Members;
 use super::notation::{GEMMA_QUOTE, Notation, Quotes};
 use super::shape::Shape;
 use crate::dialect::gbnf::Expr;
@@ -14,38 +15,37 @@ const MAX_FORKS: usize = 16;
 
 impl Compiler<'_> {
     /// The ways to write a value that is neither an array nor an object.
-    pub fn scalar(&mut self, value: &Value) -> Vec<String> {
+    pub fn spellings(&mut self, value: &Value) -> Vec<String> {
         match value {
             Value::String(text) => vec![self.quote(text, self.notation.quotes())],
+            // Gemma's template prints it as Python does.
+            Value::Null if self.notation == Notation::Gemma => vec!["null".to_owned(), "None".to_owned()],
             _ => vec![value.to_string()],
         }
     }
 
-    pub fn composite_literal(&mut self, shape: &Shape, notation: Notation) -> Option<Expr> {
-        let literal = |value: &Value| [Shape::Literal(value.clone())];
-        let (brackets, parts): (_, Option<Vec<Expr>>) = match shape {
-            Shape::Literal(Value::Array(items)) => {
-                (notation.brackets("[", "]"), items.iter().map(|item| self.shapes("item", &literal(item))).collect())
-            }
-            Shape::Literal(Value::Object(members)) => {
-                let member = |(key, value): (&String, _)| {
-                    let value = match notation {
-                        Notation::Tagged { after_value, .. } => self.tagged_value(key, &literal(value), after_value),
-                        _ => self.shapes(key, &literal(value)),
-                    };
-                    Some(Expr::seq([self.key(key, notation), value?]))
-                };
-                (notation.brackets("{", "}"), members.iter().map(member).collect())
-            }
-            _ => return None,
-        };
-        let content = parts?.into_iter().reduce(|list, part| Expr::seq([list, brackets.separator.clone(), part]));
-        let is_empty = content.is_none();
-        brackets.around(content, is_empty)
+    pub fn literal_array(&mut self, hint: &str, items: &[Value]) -> Option<Expr> {
+        let brackets = self.notation.brackets("[", "]");
+        let parts = items.iter().map(|item| self.shapes(hint, &[Shape::Literal(item.clone())]));
+        let parts = parts.collect::<Option<Vec<_>>>()?;
+        let content = parts.into_iter().reduce(|list, part| Expr::seq([list, brackets.separator.clone(), part]));
+        brackets.around(content, items.is_empty())
     }
 
-    /// A key, and all that comes before its value.
-    pub fn key(&mut self, key: &str, notation: Notation) -> Expr {
+    pub fn literal_members(&mut self, object: &Map<String, Value>, notation: Notation) -> Option<Members> {
+        let member = |(key, value): (&String, &Value)| {
+            let shapes = [Shape::Literal(value.clone())];
+            let value = match notation {
+                Notation::Tagged { after_value, .. } => self.tagged_value(key, &shapes, after_value),
+                _ => self.shapes(key, &shapes),
+            };
+            Some(self.member(key, value?, notation))
+        };
+        Some(Members { required: object.iter().map(member).collect::<Option<_>>()?, ..Members::default() })
+    }
+
+    /// A reference to the rule for a named key and its value.
+    pub fn member(&mut self, key: &str, value: Expr, notation: Notation) -> Expr {
         let cannot_stand_bare = key.is_empty() || key.contains(':') || key.starts_with(['}', '<']) || key.trim() != key;
         let (quotes, gap) = match notation {
             Notation::Gemma if cannot_stand_bare => {
@@ -53,7 +53,8 @@ impl Compiler<'_> {
             }
             _ => notation.key_quotes(),
         };
-        Expr::seq([Expr::text(&self.quote(key, quotes)), gap])
+        let quoted = Expr::text(&self.quote(key, quotes));
+        self.rules.add(key, Expr::seq([quoted, gap, value]))
     }
 
     pub fn quote(&mut self, text: &str, quotes: Quotes) -> String {

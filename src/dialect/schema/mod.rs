@@ -13,6 +13,7 @@ mod error;
 mod formats;
 mod literals;
 mod members;
+mod normal;
 mod notation;
 mod numbers;
 mod objects;
@@ -22,6 +23,7 @@ mod strings;
 mod tagged;
 #[cfg(test)]
 mod tests;
+mod walk;
 
 use jsonschema::Validator;
 use jsonschema::canonical::Containment;
@@ -30,7 +32,7 @@ use serde_json::{Value, json};
 use self::document::Document;
 pub use self::error::SchemaError;
 pub use self::notation::Notation;
-use self::shape::{Shape, Union};
+use self::shape::{Form, Shape, Union};
 use super::gbnf::{Expr, Rules};
 
 #[derive(Debug)]
@@ -52,7 +54,9 @@ impl Schema {
     /// A schema with its standard meaning.
     pub fn new(schema: &Value) -> Result<Self, SchemaError> {
         document::refuse_oversize(schema)?;
-        Ok(Self::from_document(Document::read(schema.clone())?)?.0)
+        let document = Document::read(schema)?;
+        let form = document.normal_form()?;
+        Ok(Self::assemble(document, &form))
     }
 
     /// A tool's parameters: always an object, with only the declared keys unless the schema allows others.
@@ -60,14 +64,14 @@ impl Schema {
         document::refuse_oversize(parameters)?;
         let no_keys = json!({"properties": {}});
         let parameters = if parameters.is_null() || *parameters == json!({}) { &no_keys } else { parameters };
-        let (mut schema, closed_form) = Self::from_document(Document::read(closing::close(parameters))?)?;
-
+        let closed = Document::read(&closing::close(parameters))?;
+        let closed_form = closed.normal_form()?;
         // A value that fits one closed branch of a `oneOf` may fit two of them as they were written.
-        if parameters.to_string().contains("\"oneOf\":") {
-            let written = Document::read(parameters.clone())?;
-            let forms = written.normal_form()?.zip(closed_form);
-            schema.root.exact &=
-                forms.is_some_and(|(written, closed)| matches!(written.covers(&closed), Ok(Containment::Yes)));
+        let written = closed.has_negation().then(|| Document::read(parameters)).transpose()?;
+        let mut schema = Self::assemble(closed, &closed_form);
+        if let Some(written) = written {
+            let cover = written.normal_form()?.zip(closed_form).map(|(written, closed)| written.covers(&closed));
+            schema.root.exact &= matches!(cover, Some(Ok(Containment::Yes)));
             schema.validators.push(written.validator);
         }
         schema.must_be_object = true;
@@ -93,13 +97,12 @@ impl Schema {
         self.validators.iter().try_for_each(|validator| check::validate(validator, &value))
     }
 
-    fn from_document(document: Document) -> Result<(Self, shape::Form), SchemaError> {
-        let form = document.normal_form()?;
+    fn assemble(document: Document, form: &Form) -> Self {
         let root = match form {
-            Some(_) => Union::of(&form),
+            Some(_) => Union::of(form),
             None => Union { exact: false, ..Union::of(&document.looser_form()) },
         };
         let key_orders = document.key_orders();
-        Ok((Self { validators: vec![document.validator], root, key_orders, must_be_object: false }, form))
+        Self { validators: vec![document.validator], root, key_orders, must_be_object: false }
     }
 }

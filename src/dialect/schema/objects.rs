@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::compiler::Compiler;
 use super::dfa::Dfa;
-use super::members::Members;
+use super::members::{MAX_FREE_WHEN_LARGE, Members};
 use super::notation::Notation;
 use super::patterns;
 use super::shape::{Form, Shape, Union, counts};
@@ -65,16 +65,27 @@ impl<'a> Keys<'a> {
 }
 
 impl Compiler<'_> {
-    pub fn object(&mut self, hint: &str, view: Option<&ObjectView>, notation: Notation) -> Option<Expr> {
-        let mut members = Members { required: Vec::new(), optional: Vec::new(), others: Vec::new(), min: 0, max: None };
-        let Some(view) = view else {
+    /// The objects among `shapes`.
+    pub fn objects(&mut self, hint: &str, shapes: &[Shape], notation: Notation) -> Option<Expr> {
+        if notation == Notation::Json && shapes.contains(&Shape::Object(None)) {
             self.exact = false;
-            if notation == Notation::Json {
-                return Some(Expr::rule("object"));
+            return Some(Expr::rule("object"));
+        }
+        let members = |shape: &Shape| match shape {
+            Shape::Object(Some(view)) => self.members(view, notation),
+            Shape::Object(None) => {
+                let others = Vec::from_iter(self.free_member(Dfa::anything(), &None, notation));
+                Some(Members { others, ..Members::default() })
             }
-            members.others.extend(self.free_member(Dfa::anything(), &None, notation));
-            return self.any_order(hint, members, &notation.brackets("{", "}"));
+            Shape::Literal(Value::Object(object)) => self.literal_members(object, notation),
+            _ => None,
         };
+        let branches = shapes.iter().filter_map(members).collect();
+        self.any_order(hint, branches, &notation.brackets("{", "}"))
+    }
+
+    fn members(&mut self, view: &ObjectView, notation: Notation) -> Option<Members> {
+        let mut members = Members::default();
         self.exact &= view.violations.is_empty();
         (members.min, members.max) = counts(&view.min_properties, &view.max_properties);
 
@@ -83,13 +94,13 @@ impl Compiler<'_> {
         let mut named: BTreeSet<&str> = view.properties.keys().chain(&view.required).map(String::as_str).collect();
         named.extend(listed.iter().map(String::as_str));
         let required: BTreeSet<&str> = view.required.iter().map(String::as_str).collect();
-        for key in self.in_order(&named, notation) {
+        let order_matters = required.len() > MAX_FREE_WHEN_LARGE;
+        for key in if order_matters { self.in_order(&named, notation) } else { named.iter().copied().collect() } {
             let (form, exact) = keys.value_of(key);
             self.exact &= exact;
             let is_allowed = listed.contains(key) || free.matches(key);
             let value = is_allowed.then(|| self.member_value(key, &form, notation)).flatten();
-            let member = value.map(|value| Expr::seq([self.key(key, notation), value]));
-            match member.map(|member| self.rules.add(key, member)) {
+            match value.map(|value| self.member(key, value, notation)) {
                 Some(member) if required.contains(key) => members.required.push(member),
                 Some(member) => members.optional.push(member),
                 None if required.contains(key) => {
@@ -107,7 +118,7 @@ impl Compiler<'_> {
                 members.others.extend(self.free_member(keys, &form, notation));
             }
         }
-        self.any_order(hint, members, &notation.brackets("{", "}"))
+        Some(members)
     }
 
     /// The keys that `propertyNames` lists, and those that it describes.
@@ -117,7 +128,7 @@ impl Compiler<'_> {
         self.exact &= union.exact;
         for shape in union.shapes {
             match shape {
-                Shape::Literal(Value::String(name)) => drop(listed.insert(name)),
+                Shape::Literal(Value::String(name)) => listed.extend([name]),
                 Shape::String(None) => free = Dfa::anything(),
                 Shape::String(Some(view)) => {
                     let (min, max) = counts(&view.min_length, &view.max_length);
@@ -138,9 +149,8 @@ impl Compiler<'_> {
         let overlap = |order: &&Vec<String>| order.iter().filter(|key| keys.contains(key.as_str())).count();
         if notation == Notation::Gemma {
             ordered.sort_by_cached_key(|key| key.to_lowercase());
-        } else if keys.len() > 2
-            && let Some(order) =
-                self.schema.key_orders.iter().max_by_key(|order| (overlap(order), usize::MAX - order.len()))
+        } else if let Some(order) =
+            self.schema.key_orders.iter().max_by_key(|order| (overlap(order), usize::MAX - order.len()))
         {
             let places: HashMap<&str, usize> = order.iter().map(String::as_str).zip(0..).collect();
             ordered.sort_by_key(|key| places.get(key).unwrap_or(&usize::MAX));

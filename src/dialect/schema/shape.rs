@@ -2,9 +2,13 @@
 
 use jsonschema::JsonType;
 use jsonschema::canonical::{
-    ArrayView, CanonicalSchema, CanonicalView, IntegerView, NumberView, ObjectView, StringView,
+    ArrayView, CanonicalKind, CanonicalSchema, CanonicalView, IntegerView, NumberView, ObjectView, StringView,
 };
 use serde_json::{Number, Value};
+
+/// How many pairs of branches are intersected for one value.
+const MAX_PAIRS: usize = 200;
+const MAX_LEVELS: usize = 8;
 
 /// A schema in normal form. None admits any value.
 pub type Form = Option<CanonicalSchema>;
@@ -29,60 +33,93 @@ pub struct Union {
 
 impl Union {
     pub fn of(form: &Form) -> Self {
-        let mut union = Self { shapes: Vec::new(), exact: true };
-        let mut followed = Vec::new();
-        let mut pending = vec![form.clone()];
-        while let Some(form) = pending.pop() {
-            let Some(schema) = form else {
-                return Self { exact: union.exact && pending.is_empty(), ..Self::anything() };
-            };
+        let mut flattener = Flattener { exact: true, pairs_left: MAX_PAIRS };
+        let shapes = match form.as_ref().and_then(|schema| flattener.leaves(schema, 0)) {
+            Some(leaves) => leaves.iter().flat_map(Shape::all_of).collect(),
+            None => {
+                use JsonType::{Array, Boolean, Null, Number, Object, String};
+                [Object, Array, String, Number, Boolean, Null].into_iter().flat_map(Shape::all_of_type).collect()
+            }
+        };
+        Self { shapes, exact: flattener.exact }
+    }
+}
+
+/// Undoes the references and combinators that the normal form leaves standing.
+struct Flattener {
+    exact: bool,
+    pairs_left: usize,
+}
+
+impl Flattener {
+    /// Plain schemas whose union holds `schema`. None stands for any value.
+    fn leaves(&mut self, schema: &CanonicalSchema, level: usize) -> Option<Vec<CanonicalSchema>> {
+        let (mut leaves, mut followed) = (Vec::new(), Vec::new());
+        let mut pending = vec![schema.clone()];
+        while let Some(schema) = pending.pop() {
             match schema.view() {
                 CanonicalView::False => {}
-                CanonicalView::True => pending.push(None),
-                CanonicalView::MultiType(types) => union.shapes.extend(types.iter().flat_map(Shape::all_of_type)),
-                CanonicalView::Const(value) => union.shapes.push(Shape::Literal(value)),
-                CanonicalView::Enum(values) => union.shapes.extend(values.into_iter().map(Shape::Literal)),
-                CanonicalView::String(view) => union.shapes.push(Shape::String(Some(view))),
-                CanonicalView::Integer(view) => union.shapes.push(Shape::Integer(Some(view))),
-                CanonicalView::Number(view) => union.shapes.push(Shape::Number(Some(view))),
-                CanonicalView::Array(view) => union.shapes.push(Shape::Array(Some(view))),
-                CanonicalView::Object(view) => union.shapes.push(Shape::Object(Some(view))),
-                // Whole numbers that may not be written as `1.0`, which the grammar never does.
-                CanonicalView::TypedGroup(group) => {
-                    union.exact &= group.ty == JsonType::Integer;
-                    pending.push(Some(group.body));
+                CanonicalView::True => return None,
+                CanonicalView::AnyOf(choices) => pending.extend(choices),
+                CanonicalView::OneOf(choices) => {
+                    self.exact = self.exact && self.are_disjoint(&choices);
+                    pending.extend(choices);
                 }
-                CanonicalView::AnyOf(choices) => pending.extend(choices.into_iter().map(Some)),
+                CanonicalView::AllOf(parts) if level < MAX_LEVELS => leaves.extend(self.common(&parts, level + 1)?),
                 // Following each reference once keeps a cycle of them from becoming left recursion.
-                CanonicalView::Reference(uri) if followed.contains(&uri) => union.exact = false,
-                CanonicalView::Reference(uri) => {
-                    let target = schema.definition(&uri);
-                    union.exact &= target.is_some();
+                CanonicalView::Reference(uri) if followed.contains(&uri) => self.exact = false,
+                CanonicalView::Reference(uri) if let Some(target) = schema.definition(&uri) => {
                     pending.push(target);
                     followed.push(uri);
                 }
-                // The normal form keeps the rest only where it could not fold them into shapes.
-                CanonicalView::OneOf(choices) => {
-                    union.exact = false;
-                    pending.extend(choices.into_iter().map(Some));
+                CanonicalView::AllOf(_)
+                | CanonicalView::Reference(_)
+                | CanonicalView::Not(_)
+                | CanonicalView::Raw(_) => {
+                    self.exact = false;
+                    return None;
                 }
-                CanonicalView::AllOf(parts) => {
-                    union.exact = false;
-                    pending.push(parts.into_iter().find(|part| !matches!(part.view(), CanonicalView::Not(_))));
-                }
-                CanonicalView::Not(_) | CanonicalView::Raw(_) => {
-                    union.exact = false;
-                    pending.push(None);
-                }
+                _ => leaves.push(schema),
             }
         }
-        union
+        Some(leaves)
     }
 
-    fn anything() -> Self {
-        use JsonType::{Array, Boolean, Null, Number, Object, String};
-        let shapes = [Object, Array, String, Number, Boolean, Null].into_iter().flat_map(Shape::all_of_type);
-        Self { shapes: shapes.collect(), exact: true }
+    /// The leaves of what all `parts` admit. A part that cannot be worked in is left out.
+    fn common(&mut self, parts: &[CanonicalSchema], level: usize) -> Option<Vec<CanonicalSchema>> {
+        let mut common: Option<Vec<CanonicalSchema>> = None;
+        for part in parts {
+            self.pairs_left = self.pairs_left.checked_sub(1).or_else(|| self.give_up())?;
+            let Some(leaves) = self.leaves(part, level) else { continue };
+            common = Some(match common {
+                Some(so_far) => self.product(&so_far, &leaves, level).or_else(|| self.give_up()).unwrap_or(so_far),
+                None => leaves,
+            });
+        }
+        common
+    }
+
+    fn product(
+        &mut self,
+        left: &[CanonicalSchema],
+        right: &[CanonicalSchema],
+        level: usize,
+    ) -> Option<Vec<CanonicalSchema>> {
+        self.pairs_left = self.pairs_left.checked_sub(left.len() * right.len())?;
+        let pairs = left.iter().flat_map(|a| right.iter().map(move |b| a.intersect(b)));
+        Some(pairs.map(|both| self.leaves(&both.ok()?, level)).collect::<Option<Vec<_>>>()?.concat())
+    }
+
+    fn are_disjoint(&mut self, choices: &[CanonicalSchema]) -> bool {
+        let Some(left) = self.pairs_left.checked_sub(choices.len() * choices.len() / 2) else { return false };
+        self.pairs_left = left;
+        let mut pairs = choices.iter().enumerate().flat_map(|(i, a)| choices[..i].iter().map(move |b| a.intersect(b)));
+        pairs.all(|both| both.is_ok_and(|both| both.kind() == CanonicalKind::False))
+    }
+
+    fn give_up<T>(&mut self) -> Option<T> {
+        self.exact = false;
+        None
     }
 }
 
@@ -93,6 +130,22 @@ impl Shape {
 
     pub fn is_object(&self) -> bool {
         matches!(self, Self::Object(_) | Self::Literal(Value::Object(_)))
+    }
+
+    fn all_of(leaf: &CanonicalSchema) -> Vec<Self> {
+        match leaf.view() {
+            CanonicalView::MultiType(types) => types.iter().flat_map(Self::all_of_type).collect(),
+            CanonicalView::Const(value) => vec![Self::Literal(value)],
+            CanonicalView::Enum(values) => values.into_iter().map(Self::Literal).collect(),
+            CanonicalView::String(view) => vec![Self::String(Some(view))],
+            CanonicalView::Integer(view) => vec![Self::Integer(Some(view))],
+            CanonicalView::Number(view) => vec![Self::Number(Some(view))],
+            CanonicalView::Array(view) => vec![Self::Array(Some(view))],
+            CanonicalView::Object(view) => vec![Self::Object(Some(view))],
+            // Draft 4's whole numbers that may not be written as `1.0`, which the grammar never does.
+            CanonicalView::TypedGroup(group) => Self::all_of(&group.body),
+            _ => Vec::new(),
+        }
     }
 
     fn all_of_type(kind: JsonType) -> Vec<Self> {

@@ -4,7 +4,7 @@ use jsonschema::canonical::CanonicalSchema;
 use serde_json::Value;
 
 use super::compiler::{Compiler, choice};
-use super::notation::{Notation, Quotes};
+use super::notation::Quotes;
 use super::objects::Keys;
 use super::shape::{Shape, Union};
 use super::{Schema, check, literals};
@@ -14,17 +14,6 @@ use crate::dialect::gbnf::Expr;
 const PYTHON: [(&str, Value); 3] = [("True", Value::Bool(true)), ("False", Value::Bool(false)), ("None", Value::Null)];
 
 impl Compiler<'_> {
-    pub fn tagged_root(&mut self, notation: Notation) -> Option<Expr> {
-        let shapes = &self.schema.root.shapes;
-        // An argument is read before the branch that it belongs to is known.
-        self.exact &= shapes.len() == 1;
-        choice(shapes.iter().filter_map(|shape| match shape {
-            Shape::Object(view) => self.object("arguments", view.as_ref(), notation),
-            Shape::Literal(Value::Object(_)) => self.composite_literal(shape, notation),
-            _ => None,
-        }))
-    }
-
     /// A value and the marker that ends it.
     pub fn tagged_value(&mut self, hint: &str, shapes: &[Shape], close: &'static str) -> Option<Expr> {
         let quotes = Quotes::Raw { open: "", close };

@@ -64,3 +64,21 @@ fn nine_in_ten_shared_schemas_pass_by_grammar_alone() {
     );
     assert!(passed * 10 >= rows.len() * 9);
 }
+
+#[test]
+#[ignore = "reads ../shared"]
+fn shared_schemas_as_tools_keep_their_word_in_every_notation() {
+    let (mut tools, mut exact, mut finished) = (0, [0; 4], 0);
+    for row in rows() {
+        let Ok(schema) = Schema::arguments(&row.schema) else { continue };
+        tools += 1;
+        for (notation, exact) in NOTATIONS.into_iter().zip(&mut exact) {
+            *exact += usize::from(grammar(&schema, notation).expect(&row.id).1);
+            finished += explore(&schema, notation, 3, &row.id);
+        }
+    }
+    println!(
+        "{tools} schemas describe objects; exact in JSON, Gemma, XML and GLM: {exact:?}; {finished} walks finished"
+    );
+    assert!(finished > tools * 4);
+}

@@ -1,0 +1,78 @@
+//! A schema's normal form: references resolved, and combinators and conditions folded into a union of plain shapes.
+
+use jsonschema::canonical::{self, CanonicalKind, CanonicalSchema, CanonicalizeOptions, UnsatisfiableReason};
+use serde_json::{Map, Value};
+
+use super::SchemaError;
+use super::document::Document;
+use super::walk::edited;
+
+const CONDITIONS: &[&str] = &["not", "if", "then", "else", "dependencies", "dependentRequired", "dependentSchemas"];
+const RARITIES: &[&str] = &["contains", "unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef"];
+const UPPER_BOUNDS: &[&str] = &["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
+const LOWER_BOUNDS: &[&str] = &["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
+const DETAILS: &[&str] = &["multipleOf", "pattern", "format", "uniqueItems", "contentEncoding", "contentMediaType"];
+
+/// What to leave out, in turn, of a schema that has no normal form. Its types and keys go last.
+const LOOSENINGS: [&[&[&str]]; 3] =
+    [&[CONDITIONS, RARITIES], &[UPPER_BOUNDS, LOWER_BOUNDS, DETAILS], &[&["allOf", "anyOf", "oneOf"]]];
+
+impl Document {
+    /// None if the jsonschema crate cannot model the schema.
+    pub fn normal_form(&self) -> Result<Option<CanonicalSchema>, SchemaError> {
+        let clamped = || (!self.has_negation()).then(|| self.normalise(&edited(&self.root, clamp_bounds))).flatten();
+        match self.normalise(&self.root).or_else(clamped) {
+            Some(form) if form.kind() == CanonicalKind::False => Err(self.contradiction()),
+            form => Ok(form),
+        }
+    }
+
+    /// The normal form of a schema that admits more than this one.
+    pub fn looser_form(&self) -> Option<CanonicalSchema> {
+        let mut root = edited(&self.root, |keywords| {
+            clamp_bounds(keywords);
+            if let Some(choices) = keywords.remove("oneOf") {
+                keywords.entry("anyOf").or_insert(choices);
+            }
+        });
+        LOOSENINGS.into_iter().find_map(|dropped| {
+            let dropped = dropped.concat();
+            root = edited(&root, |keywords| keywords.retain(|keyword, _| !dropped.contains(&keyword.as_str())));
+            self.normalise(&root)
+        })
+    }
+
+    fn options(&self) -> CanonicalizeOptions<'static> {
+        canonical::options().offline().with_draft(self.draft).should_validate_formats(true)
+    }
+
+    fn normalise(&self, root: &Value) -> Option<CanonicalSchema> {
+        self.options().canonicalize(root).ok().filter(|form| form.kind() != CanonicalKind::Raw)
+    }
+
+    /// Names the innermost part that admits nothing.
+    fn contradiction(&self) -> SchemaError {
+        let faults = self.options().prepare(&self.root).and_then(|document| document.unsatisfiable());
+        let places = faults.into_iter().flatten().filter(|(_, reason)| *reason != UnsatisfiableReason::Literal);
+        let at = places.map(|(at, _)| at).max_by_key(String::len).unwrap_or_default();
+        SchemaError::Unsatisfiable { at, cause: "its keywords rule each other out".to_owned() }
+    }
+}
+
+/// The normal form counts in `i64`, and generated schemas often name the limits of `u64`, or of `i64` as a float.
+fn clamp_bounds(keywords: &mut Map<String, Value>) {
+    let is_number =
+        |kind: &Value| kind == "number" || kind.as_array().is_some_and(|kinds| kinds.contains(&"number".into()));
+    if keywords.get("type").is_some_and(is_number) {
+        return;
+    }
+    for (keyword, bound) in keywords.iter_mut().filter(|(_, bound)| !bound.is_i64()) {
+        match bound.as_f64() {
+            Some(high) if high >= i64::MAX as f64 && UPPER_BOUNDS.contains(&keyword.as_str()) => {
+                *bound = i64::MAX.into()
+            }
+            Some(low) if low <= i64::MIN as f64 && LOWER_BOUNDS.contains(&keyword.as_str()) => *bound = i64::MIN.into(),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Writes and reads values in each notation, apart from the wire formats' own parsers.
+
+use regex::{Captures, Regex};
+
+use super::*;
+
+const QUOTE: &str = "<|\"|>";
+
+pub fn write(value: &Value, notation: Notation) -> String {
+    let list = |items: Vec<String>| items.join(",");
+    match (notation, value) {
+        (Notation::Gemma, Value::String(text)) => format!("{QUOTE}{text}{QUOTE}"),
+        (Notation::Gemma, Value::Array(items)) => {
+            format!("[{}]", list(items.iter().map(|item| write(item, notation)).collect()))
+        }
+        (Notation::Gemma, Value::Object(members)) => {
+            let mut members: Vec<_> = members.iter().collect();
+            members.sort_by_key(|(key, _)| key.to_lowercase());
+            format!(
+                "{{{}}}",
+                list(members.iter().map(|(key, value)| format!("{key}:{}", write(value, notation))).collect())
+            )
+        }
+        (Notation::Tagged { before_key, before_value, after_value }, Value::Object(members)) => {
+            let raw = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+            members
+                .iter()
+                .map(|(key, value)| [before_key, key, before_value, &raw(value), after_value].concat())
+                .collect()
+        }
+        _ => value.to_string(),
+    }
+}
+
+/// The JSON text that `text` stands for, with any repeated keys kept.
+pub fn read(text: &str, schema: &Schema, notation: Notation) -> String {
+    match notation {
+        Notation::Json => text.to_owned(),
+        Notation::Gemma => {
+            static TOKEN: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
+                Regex::new(r#"(?s)<\|"\|>(?<text>.*?)<\|"\|>|(?<before>[{,])(?<key>[^:,{}\[\]<]+):|None"#).unwrap()
+            });
+            let translate = |found: &Captures| match (found.name("text"), found.name("key")) {
+                (Some(text), _) => json!(text.as_str()).to_string(),
+                (_, Some(key)) => format!("{}{}:", &found["before"], json!(key.as_str())),
+                _ => "null".to_owned(),
+            };
+            TOKEN.replace_all(text, translate).into_owned()
+        }
+        Notation::Tagged { before_key, before_value, after_value } => {
+            let (mut rest, mut members) = (text, Vec::new());
+            while !rest.is_empty() {
+                let (key, after_key) = rest.strip_prefix(before_key).unwrap().split_once(before_value).unwrap();
+                let (raw, after) = after_key.split_once(after_value).unwrap();
+                let value = if schema.is_text(key) { json!(raw) } else { schema.read_argument(key, raw) };
+                members.push(format!("{}:{value}", json!(key)));
+                rest = after;
+            }
+            format!("{{{}}}", members.join(","))
+        }
+    }
+}
