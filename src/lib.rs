@@ -8,12 +8,15 @@ mod gguf;
 
 mod home;
 
-pub mod dialect;
+mod dialect;
 
 pub mod engine;
 
-pub mod tools;
 mod store;
+
+mod tools;
+
+mod agent;
 
 pub mod cli;
 

@@ -7,15 +7,24 @@ use serde::Serialize;
 #[non_exhaustive]
 pub enum Event {
     /// Progress through the tokens of the prompt that were not cached.
-    Reading { done: usize, total: usize },
+    Reading {
+        done: usize,
+        total: usize,
+    },
     Reasoning(String),
     Text(String),
-    CallStart { id: String, name: String },
+    CallStart {
+        id: String,
+        name: String,
+    },
     /// More JSON text of the open call's arguments.
     CallArguments(String),
     /// The open call is whole and satisfies its schema. A call without this was cut off and must not run.
     CallEnd,
-    Finish { reason: FinishReason, usage: Usage },
+    Finish {
+        reason: FinishReason,
+        usage: Usage,
+    },
 }
 
 /// Why a reply ended.

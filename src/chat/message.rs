@@ -8,7 +8,10 @@ pub enum Message {
     User(String),
     Assistant(Reply),
     /// What the call with this id returned.
-    Tool { call_id: String, content: String },
+    Tool {
+        call_id: String,
+        content: String,
+    },
 }
 
 /// What a model said in one turn.

@@ -1,6 +1,7 @@
 //! What a conversation is made of, and the [`Model`] seam that answers one.
 
 mod event;
+mod json;
 mod message;
 mod request;
 

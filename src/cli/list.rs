@@ -1,8 +1,8 @@
 //! `claw list`: the models that are installed, and those that can be.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
+use anstream::eprintln;
 use bytesize::ByteSize;
 use console::{Alignment, measure_text_width, pad_str};
 
@@ -46,10 +46,7 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     rows.insert(0, ["NAME", "QUANT", "SIZE", "STATUS", "SOURCE"].map(String::from));
-    match io::stdout().write_all(table(&rows).as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    super::print(&table(&rows))
 }
 
 fn table<const N: usize>(rows: &[[String; N]]) -> String {

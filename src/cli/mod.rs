@@ -1,50 +1,70 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
-mod tools;
 mod list;
 mod pull;
+mod quickstart;
 mod rm;
+mod run;
+mod show;
+mod tools;
 mod use_model;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use anstream::eprintln;
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::engine;
 use crate::home::Home;
 
 /// Turns a small local model into a dependable agent.
 #[derive(Debug, Parser)]
-#[command(name = "claw", version)]
+#[command(name = "claw", arg_required_else_help = true, after_help = "New here? `claw quickstart` sets everything up.")]
 struct Cli {
     /// Show llama.cpp's logs
-    #[arg(short, long, global = true)]
+    #[arg(short, long, global = true, display_order = 100)]
     verbose: bool,
+    /// Print the version, and the hardware features in use
+    #[arg(short = 'V', long)]
+    version: bool,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// List the agent's tools
-    Tools,
+    /// Work on a goal in this folder; without one, chat
+    Run(run::Args),
+    /// Pull the best model for this machine, and try it on a small task
+    Quickstart,
     /// Download a model, or import one from safetensors
     Pull(pull::Args),
     /// List the installed models
     #[command(alias = "ls")]
     List(list::Args),
+    /// Describe a model, or print what it is given
+    Show(show::Args),
     /// Set the default model
     Use(use_model::Args),
     /// Delete models
     Rm(rm::Args),
+    /// List the agent's tools
+    Tools,
 }
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     if cli.verbose {
-        tracing_subscriber::fmt().with_writer(std::io::stderr).without_time().with_target(false).init();
+        tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_level(false).with_target(false).init();
     }
-    dispatch(cli.command).unwrap_or_else(|error| {
+    let outcome = match cli.command {
+        _ if cli.version => print(&version()),
+        Some(command) => dispatch(command),
+        None => print(&Cli::command().render_help().to_string()),
+    };
+    outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
@@ -54,17 +74,33 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
     let home = Home::locate()?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let outcome = runtime.block_on(execute(command, &home));
-    // A read of the terminal or a conversion may still be blocking a thread, and must not hold the exit.
+    // A search or a conversion may still be blocking a thread, and must not hold the exit.
     runtime.shutdown_background();
     outcome
 }
 
 async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Tools => tools::run(),
+        Command::Run(args) => run::run(args, home).await,
+        Command::Quickstart => quickstart::run(home).await,
         Command::Pull(args) => pull::run(args, home).await,
         Command::List(args) => list::run(&args, home),
+        Command::Show(args) => show::run(args, home),
         Command::Use(args) => use_model::run(&args, home),
         Command::Rm(args) => rm::run(&args, home),
+        Command::Tools => tools::run(),
+    }
+}
+
+fn version() -> String {
+    let features = engine::features().join("\n");
+    format!("claw {}\n{features}\nthreads: {}\n", env!("CARGO_PKG_VERSION"), engine::machine::threads())
+}
+
+/// Writes a command's result. A reader that has seen enough, as `head` has, is no failure.
+fn print(text: &str) -> anyhow::Result<ExitCode> {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
     }
 }

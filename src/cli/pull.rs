@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use anstream::eprintln;
 use bytesize::ByteSize;
 use clap::builder::NonEmptyStringValueParser;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};

@@ -1,6 +1,5 @@
 //! `claw tools`.
 
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -10,10 +9,7 @@ use crate::tools::{Registry, Risk, Workspace};
 pub fn run() -> anyhow::Result<ExitCode> {
     // No tool is called, so the cap on results does not matter.
     let registry = Registry::standard(&Workspace::open(Path::new("."))?, 0);
-    match io::stdout().write_all(describe(&registry).as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    super::print(&describe(&registry))
 }
 
 fn describe(registry: &Registry) -> String {

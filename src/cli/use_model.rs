@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use anstream::eprintln;
+
 use crate::gguf::Header;
 use crate::home::Home;
 use crate::store::Store;

@@ -1,2 +1,128 @@
-pub mod gbnf;
-pub mod schema;
+//! How each family of models is spoken to: prompts going in, a grammar while it writes, events coming out.
+
+mod family;
+pub(crate) mod gbnf;
+mod prompt;
+mod reply;
+mod schema;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod turn;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use family::Family;
+pub use prompt::Prompt;
+use prompt::{Layout, Markers, Origin};
+pub use reply::Reader;
+use schema::{Notation, Schema, SchemaError};
+use shape::{Draft, Reasoning};
+pub use turn::Turn;
+
+use crate::chat::{Error, Request};
+use crate::gguf::Header;
+use crate::home::{HomeError, read_text};
+
+const MAX_MESSAGES: usize = 10_000;
+
+/// One model's way of speaking. It is worked out from the GGUF's header alone, so it needs no loaded model.
+pub struct Dialect {
+    family: &'static Family,
+    layout: Layout,
+    origin: Origin,
+    markers: Markers,
+    template_file: Option<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DialectError {
+    #[error(transparent)]
+    File(#[from] HomeError),
+    #[error("the template {file} {flaw}; mend it, or leave out --template")]
+    Template { file: String, flaw: String },
+    #[error("the vocabulary cannot be used: {0}")]
+    Vocabulary(#[from] aho_corasick::BuildError),
+}
+
+/// Whether replies can be held to this schema. It lets a caller refuse one before a model is loaded.
+pub fn check_schema(schema: &serde_json::Value) -> Result<(), SchemaError> {
+    Schema::new(schema)?.compile(&mut gbnf::Rules::default(), &Notation::Json).map(drop)
+}
+
+impl Dialect {
+    /// `template_file` takes the place of the GGUF's own template.
+    pub fn new(header: &Header, template_file: Option<&Path>) -> Result<Self, DialectError> {
+        let from_file = template_file.map(read_text).transpose()?;
+        let embedded = header.text("tokenizer.chat_template.tool_use").or(header.text("tokenizer.chat_template"));
+        let source =
+            from_file.as_deref().or(embedded).filter(|source| from_file.is_some() || !source.trim().is_empty());
+        let family = Family::of(header, source.unwrap_or_default());
+
+        // Tags such as <tool_response> are special to a model even where the template that it came with omits them.
+        let mut tags = vec!["<think>", "</think>", "<tool_response>", "</tool_response>"];
+        tags.extend(family.wire.wire().tags().iter().filter(|tag| !tag.starts_with('{')));
+        tags.extend(family.stop.iter().map(String::as_str));
+        let markers = Markers::new(header, source.unwrap_or_default(), &tags)?;
+
+        let token = |name: &str| {
+            let id = header.count(&format!("tokenizer.ggml.{name}_id"));
+            let token = id.and_then(|id| header.list("tokenizer.ggml.tokens").get(usize::try_from(id).ok()?));
+            (name.to_owned(), token.and_then(|token| token.as_text()).unwrap_or_default().into())
+        };
+        let tokens = [token("bos_token"), token("eos_token")].into_iter().collect();
+        let (layout, origin) =
+            prompt::choose(family, source, from_file.is_none(), tokens, &markers).map_err(|flaw| {
+                DialectError::Template {
+                    file: template_file.unwrap_or(Path::new(&family.template)).display().to_string(),
+                    flaw,
+                }
+            })?;
+        Ok(Self { family, layout, origin, markers, template_file: template_file.map(Path::to_owned) })
+    }
+
+    pub fn prepare(&self, request: Request) -> Result<Turn, Error> {
+        if request.messages.len() > MAX_MESSAGES {
+            return Err(Error::InvalidRequest(format!("there are over {MAX_MESSAGES} messages; send fewer")));
+        }
+        // The schemas are compiled first: that refuses the ones too deep or too large to be rendered.
+        let draft = Draft::new(self.layout.format.wire(), &request)?;
+        let prompt = self.layout.render(&request, &self.markers).map_err(|error| {
+            Error::InvalidRequest(format!("the chat template refuses this conversation: {error}; try --template FILE"))
+        })?;
+        let reasoning = self.family.thinking.as_ref().and_then(|it| Reasoning::after(prompt.tail(), it, &request));
+        let shape = Arc::new(draft.finish(reasoning));
+        Ok(Turn { request, prompt, shape })
+    }
+
+    /// Whether this token ends the model's turn.
+    pub fn is_stop(&self, token: &str) -> bool {
+        self.family.stop.iter().any(|stop| stop == token)
+    }
+
+    /// Whether a reply has any use for this control token.
+    pub fn uses(&self, token: &str) -> bool {
+        let thinking = self.family.thinking.iter().flat_map(|thinking| [thinking.open.as_str(), &thinking.close]);
+        self.layout.format.wire().tags().iter().copied().chain(thinking).any(|tag| tag.contains(token))
+    }
+
+    pub fn family(&self) -> &str {
+        &self.family.name
+    }
+
+    pub fn format(&self) -> String {
+        self.layout.format.name()
+    }
+
+    /// Which template is in use, and why, for people.
+    pub fn template(&self) -> String {
+        let given = self.template_file.as_ref().map_or("the model's own".to_owned(), |file| file.display().to_string());
+        match &self.origin {
+            Origin::Given => given,
+            Origin::Extended(flaw) => format!("{given}, with claw's generic.jinja for tools, because it {flaw}"),
+            Origin::Replaced(flaw) => format!("claw's {}.jinja, because {given} {flaw}", self.family.template),
+        }
+    }
+}

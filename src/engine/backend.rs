@@ -1,15 +1,104 @@
-//! llama.cpp's process-wide state.
+//! llama.cpp's process-wide state: its start, its log, and the hardware that it was built for.
 
-use std::sync::LazyLock;
+use std::cell::RefCell;
+use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use llama_cpp_2::llama_backend::LlamaBackend;
-use llama_cpp_2::{LogOptions, send_logs_to_tracing};
+use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType, list_llama_ggml_backend_devices};
+use llama_cpp_sys_2 as sys;
 
-/// Starts llama.cpp on first use, with its logs sent to `tracing`.
+thread_local! {
+    /// llama.cpp logs a line in several pieces.
+    static LINE: RefCell<String> = RefCell::default();
+    /// The first error is the cause; those after it only report the failure upwards.
+    static FIRST_ERROR: RefCell<Option<String>> = RefCell::default();
+}
+
+/// The model that a fatal check inside llama.cpp would be about.
+static MODEL: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Starts llama.cpp on first use, with its log sent to `tracing`.
 pub fn backend() -> &'static LlamaBackend {
     static BACKEND: LazyLock<LlamaBackend> = LazyLock::new(|| {
-        send_logs_to_tracing(LogOptions::default());
+        // SAFETY: llama-cpp-2 wraps neither call. Both only store a function, and these take no user data.
+        unsafe {
+            sys::llama_log_set(Some(log), std::ptr::null_mut());
+            sys::ggml_set_abort_callback(Some(give_up));
+        }
         LlamaBackend::init().expect("only this function starts llama.cpp")
     });
     &BACKEND
+}
+
+/// Runs a step of loading `model`. llama.cpp returns no reason for a failure, so that is taken from its log.
+pub fn loading<T, E: ToString>(model: &Path, step: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+    *MODEL.lock().unwrap_or_else(PoisonError::into_inner) = Some(model.to_owned());
+    FIRST_ERROR.take();
+    step().map_err(|error| FIRST_ERROR.take().unwrap_or_else(|| error.to_string()))
+}
+
+pub fn gpus() -> Vec<LlamaBackendDevice> {
+    use LlamaBackendDeviceType::{Gpu, IntegratedGpu};
+    backend();
+    list_llama_ggml_backend_devices().into_iter().filter(|it| matches!(it.device_type, Gpu | IntegratedGpu)).collect()
+}
+
+/// What this build computes with, a line for each back end and each GPU.
+pub fn features() -> Vec<String> {
+    static REPORT: LazyLock<String> = LazyLock::new(|| {
+        backend();
+        // SAFETY: llama-cpp-2 has no wrapper. The text lives until the next call, and there is none.
+        unsafe { CStr::from_ptr(sys::llama_print_system_info()) }.to_string_lossy().into_owned()
+    });
+    let gpus = gpus().into_iter().map(|gpu| format!("{}: {}", gpu.name, gpu.description));
+    by_back_end(&REPORT).into_iter().chain(gpus).collect()
+}
+
+/// Shortens `CUDA : ARCHS = 900 | CPU : AVX = 1 | FMA = 1 | `.
+fn by_back_end(report: &str) -> Vec<String> {
+    let mut text = String::new();
+    for entry in report.split_terminator(" | ") {
+        let (back_end, feature) = entry.split_once(" : ").unzip();
+        text.extend(back_end.map(|name| format!("\n{name}:")));
+        let feature = feature.unwrap_or(entry);
+        text += &format!(" {}", feature.strip_suffix(" = 1").unwrap_or(feature).replace(" = ", "="));
+    }
+    text.trim().lines().map(str::to_owned).collect()
+}
+
+unsafe extern "C" fn log(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
+    // SAFETY: llama.cpp passes a C string that lives through this call.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
+    // Thread-local state is gone when llama.cpp logs during the exit, and then the line is of no use.
+    let _ = LINE.try_with(|line| {
+        line.borrow_mut().push_str(&text);
+        if text.ends_with('\n') {
+            tracing::info!("{}", line.take().trim_end());
+        }
+    });
+    if level == sys::GGML_LOG_LEVEL_ERROR {
+        let without_function = text.split_once(": ").map_or(&*text, |(_, message)| message);
+        let _ = FIRST_ERROR.try_with(|first| first.replace(first.take().or(Some(without_function.trim().into()))));
+    }
+}
+
+/// llama.cpp checks a file's figures with assertions, and cannot carry on after one. This spares the user a core dump.
+unsafe extern "C" fn give_up(message: *const c_char) {
+    // SAFETY: as in `log`.
+    let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
+    let check = message.split_once(": ").map_or(&*message, |(_place, check)| check);
+    let model = MODEL.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or("the model".into());
+    eprintln!("error: llama.cpp cannot run {}: {check}; if the file is damaged, fetch it again", model.display());
+    std::process::exit(1);
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn features_are_listed_by_back_end() {
+        let lines = super::by_back_end("CUDA : ARCHS = 900 | CPU : AVX = 1 | AVX512_VNNI = 1 | ");
+        assert_eq!(lines, ["CUDA: ARCHS=900", "CPU: AVX AVX512_VNNI"]);
+    }
 }

@@ -35,7 +35,6 @@ pub struct Header {
 
 #[derive(Debug, Clone)]
 pub struct Tensor {
-    pub name: String,
     /// The length of a row comes first.
     pub shape: Vec<u64>,
     /// ggml's number for the element type.
@@ -148,12 +147,12 @@ impl Reader {
     }
 
     fn tensor(&mut self) -> io::Result<Tensor> {
-        let (name, rank) = (self.text()?, self.u32()?);
+        let (_name, rank) = (self.text()?, self.u32()?);
         if rank > 4 {
             return Err(damaged(format!("a tensor has {rank} dimensions")));
         }
         let shape = (0..rank).map(|_| self.u64()).collect::<io::Result<_>>()?;
-        Ok(Tensor { name, shape, kind: self.u32()?, offset: self.u64()? })
+        Ok(Tensor { shape, kind: self.u32()?, offset: self.u64()? })
     }
 
     fn text(&mut self) -> io::Result<String> {

@@ -1,9 +1,11 @@
 //! The GGUF file format, without llama.cpp: enough to judge a model before it is loaded, and to write one.
 
 mod header;
+mod split;
 mod value;
 mod writer;
 
-pub use header::{GgufError, Header};
+pub use header::{GgufError, Header, Tensor};
+pub use split::parts;
 pub use value::Value;
 pub use writer::{Element, Layout, Writer};

@@ -10,20 +10,21 @@ use super::HomeError;
 /// Far above any settings file, template or schema, and far below a model that was named by mistake.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
-/// A text file as an editor saved it: UTF-8, or UTF-16 with a byte order mark.
 pub fn read_text(path: &Path) -> Result<String, HomeError> {
-    let read = || {
-        let mut bytes = Vec::new();
-        io::copy(&mut io::Read::take(std::fs::File::open(path)?, MAX_TEXT_BYTES + 1), &mut bytes)?;
-        if bytes.len() as u64 > MAX_TEXT_BYTES {
-            return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
-        }
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => Ok(text.into_owned()),
-            _ => Err(io::Error::other("it is not UTF-8 or UTF-16 text; save it as UTF-8")),
-        }
-    };
-    read().map_err(|cause| HomeError::Read { path: path.to_owned(), cause })
+    std::fs::File::open(path).and_then(decode_text).map_err(|cause| HomeError::Read { path: path.to_owned(), cause })
+}
+
+/// Text as an editor saved it: UTF-8, or UTF-16 with a byte order mark.
+pub fn decode_text(source: impl io::Read) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    io::copy(&mut source.take(MAX_TEXT_BYTES + 1), &mut bytes)?;
+    if bytes.len() as u64 > MAX_TEXT_BYTES {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::other("it is not UTF-8 or UTF-16 text; save it as UTF-8")),
+    }
 }
 
 /// A TOML file, or `None` where there is no such file. A fault is reported with its line.

@@ -6,8 +6,7 @@ mod files;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use config::Config;
-pub use files::{read_text, read_toml, write_atomically};
+pub use files::{decode_text, read_text, read_toml, write_atomically};
 
 /// The folder that holds everything claw stores. Nothing is created before it is needed.
 #[derive(Debug, Clone)]

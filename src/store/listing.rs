@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::gguf::parts;
+
 /// What is taken where no quantisation was asked for: the usual trade of size for quality, then its neighbours.
 const PREFERRED: [&str; 10] = ["Q4_K_M", "Q4_K_S", "IQ4_XS", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0", "BF16", "F16"];
 
@@ -105,18 +107,6 @@ fn quant_of(path: &str) -> Option<String> {
         Regex::new(r"(?:^|[^A-Z0-9])([IT]?Q[0-9](?:_[A-Z0-9]+)+|B?FP?16|FP?32|MXFP4[A-Z_]*)[./-]").expect("it is valid")
     });
     Some(QUANT.captures_iter(&path.to_uppercase()).last()?[1].to_owned())
-}
-
-/// All the parts of the model that the file `path` belongs to, in order.
-pub fn parts(path: &str) -> Vec<String> {
-    static PART: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^(.*)-[0-9]{5}-of-([0-9]{5})\.gguf$").expect("it is valid"));
-    match PART.captures(path).map(|found| found.extract().1) {
-        Some([stem, count]) if let Ok(last @ 1..) = count.parse::<u32>() => {
-            (1..=last).map(|part| format!("{stem}-{part:05}-of-{count}.gguf")).collect()
-        }
-        _ => vec![path.to_owned()],
-    }
 }
 
 #[cfg(test)]

@@ -200,7 +200,7 @@ impl Places {
 fn in_place(path: &Path) -> ModelFile {
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     // llama.cpp finds the other parts of a split model from the first, and refuses to start from another.
-    let first = listing::parts(&file).into_iter().next().map(|first| path.with_file_name(first));
+    let first = crate::gguf::parts(&file).into_iter().next().map(|first| path.with_file_name(first));
     let path = first.filter(|first| first.exists()).unwrap_or_else(|| path.to_owned());
     let is_gguf = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gguf"));
     let name = if is_gguf { path.file_stem() } else { path.file_name() };

@@ -29,7 +29,7 @@ use crate::chat::ToolSpec;
 
 pub use error::ToolError;
 pub use registry::Registry;
-pub use workspace::{Found, Workspace, WorkspaceError};
+pub use workspace::{Found, Workspace};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync {
@@ -42,7 +42,7 @@ pub trait Tool: Send + Sync {
 }
 
 /// The most that a tool can do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Risk {
     Read,
     Write,

@@ -1,0 +1,85 @@
+//! What the agent tells whoever watches it, and what it asks of them.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::chat::Usage;
+use crate::tools::Preview;
+
+/// Where a run is shown and approved. To cancel a run, drop its future.
+pub trait Frontend {
+    fn show(&mut self, event: Event);
+
+    /// Whether the change or command that was just shown may go ahead.
+    async fn approve(&mut self, preview: &Preview) -> bool;
+}
+
+/// One thing that happens in a run. Serialised, it is a line of `claw run --json`.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// Progress through the new tokens of a prompt.
+    Reading {
+        done: usize,
+        total: usize,
+    },
+    Reasoning {
+        text: String,
+    },
+    /// The model has begun a call of this tool.
+    Drafting {
+        name: String,
+    },
+    /// What a reply cost.
+    Usage(Usage),
+    /// The agent stepped in.
+    Note {
+        text: String,
+    },
+    Call {
+        name: String,
+        arguments: Value,
+    },
+    Diff {
+        path: String,
+        diff: String,
+    },
+    Command {
+        command: String,
+    },
+    Result {
+        name: String,
+        ok: bool,
+        content: String,
+    },
+    /// More of the answer.
+    Answer {
+        text: String,
+    },
+}
+
+/// How a run ended.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "ending", rename_all = "snake_case")]
+pub enum Ending {
+    Answered {
+        answer: String,
+    },
+    /// The model ended its turn with nothing to say.
+    Silent,
+    OutOfSteps,
+    /// A reply ran into its limit or the end of the window. A call in it was not run.
+    OutOfTokens,
+    /// A change or command was not approved.
+    Refused,
+    Interrupted,
+}
+
+impl From<Preview> for Event {
+    fn from(preview: Preview) -> Self {
+        match preview {
+            Preview::Diff { path, diff } => Self::Diff { path, diff },
+            Preview::Command(command) => Self::Command { command },
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! `claw quickstart`: from nothing to a finished task.
+
+use std::process::ExitCode;
+
+use anstream::eprintln;
+use anyhow::bail;
+use bytesize::ByteSize;
+
+use super::pull::pull;
+use super::run::{Flags, Session, exit_code};
+use crate::agent::Ending;
+use crate::engine::machine;
+use crate::home::Home;
+use crate::store::Catalog;
+use crate::tools::Risk;
+
+const FILE: &str = "shop.toml";
+const BEFORE: &str = "name = \"Corner Bakery\"\nopens = \"07:30\"\ncloses = \"17:00\"\n";
+const GOAL: &str = "The shop now closes at 18:00. Update shop.toml.";
+
+pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
+    let model = best_model(home).await?;
+    let folder = tempfile::Builder::new().prefix("claw-quickstart-").tempdir()?;
+    let file = folder.path().join(FILE);
+    std::fs::write(&file, BEFORE)?;
+    eprintln!("\nA first task, in a scratch folder: {GOAL}");
+
+    let mut flags = Flags::default();
+    flags.prompt.model = Some(model.clone());
+    let mut plan = flags.plan(home)?;
+    plan.options.tools = true;
+    // File tools cannot leave the scratch folder, but a command could.
+    plan.approved = Risk::Write;
+    let ending = Session::open(plan, folder.path())?.turn(GOAL, None, std::future::pending::<()>()).await;
+    if !matches!(ending, Some(Ending::Answered { .. })) {
+        return Ok(exit_code(ending.as_ref()));
+    }
+    if std::fs::read_to_string(&file).unwrap_or_default() != BEFORE.replace("17:00", "18:00") {
+        bail!("claw is set up, but {model} did not make that change properly; try again, or pull a larger model");
+    }
+    eprintln!("\nThe change is right, and claw is ready. In a folder of yours, try: claw run \"What is in here?\"");
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Pulls the best model that fits the memory and that the hub hands out.
+async fn best_model(home: &Home) -> anyhow::Result<String> {
+    let catalog = Catalog::load(home)?;
+    let available = machine::memory().available;
+    let (starters, memory) = (catalog.starters(available), ByteSize(available).display().si());
+    if starters.is_empty() {
+        bail!("no model in the catalog fits the {memory} of memory that is available; close other programs");
+    }
+    for (rank, entry) in starters.into_iter().enumerate() {
+        let which = if rank == 0 { "best" } else { "next" };
+        eprintln!("The {which} model that fits {memory} of available memory is {}.", entry.name);
+        match pull(home, &entry.name).await {
+            Ok(pulled) => return Ok(pulled.model.manifest.name),
+            Err(error) if error.is_refusal() => eprintln!("The hub refuses it: {error}"),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    bail!("the hub refuses every model that fits; check HF_ENDPOINT and HF_TOKEN, or use `claw run --model FILE.gguf`")
+}

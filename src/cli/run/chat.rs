@@ -1,0 +1,72 @@
+//! The interactive chat.
+
+use std::process::ExitCode;
+
+use anstream::eprintln;
+use rustyline::error::ReadlineError;
+use rustyline::{Behavior, Config, DefaultEditor};
+
+use super::Session;
+use crate::home::Home;
+
+const HISTORY_LINES: usize = 1000;
+/// Opens and closes a message of several lines.
+const FENCE: &str = "\"\"\"";
+const HELP: &str = "\
+/help    Show this
+/tools   List the agent's tools
+/clear   Start a new conversation
+/bye     Leave; so does Ctrl-D
+\"\"\"      Begin and end a message of several lines
+Ctrl-C   Stop the turn
+Up       Bring back an earlier line; Ctrl-R searches them";
+
+pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> {
+    let config = Config::builder().auto_add_history(true).max_history_size(HISTORY_LINES)?;
+    let mut editor = DefaultEditor::with_config(config.behavior(Behavior::PreferTerm).build())?;
+    // A chat is still worth having where the home cannot be written to.
+    let history = home.join("history");
+    drop(std::fs::create_dir_all(home.join("")));
+    drop(editor.load_history(&history));
+    eprintln!("Type a goal or a question. /help lists the commands.");
+    loop {
+        let message = match read_message(&mut editor) {
+            Ok(message) => message,
+            Err(ReadlineError::Interrupted) => {
+                eprintln!("Ctrl-D or /bye leaves.");
+                continue;
+            }
+            Err(ReadlineError::Eof) => return Ok(ExitCode::SUCCESS),
+            Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
+                eprintln!("That was not UTF-8; check the terminal's encoding.");
+                continue;
+            }
+            Err(error) => return Err(error.into()),
+        };
+        drop(editor.append_history(&history));
+        match message.trim().to_lowercase().as_str() {
+            "" => {}
+            "/help" | "/?" => eprintln!("{HELP}"),
+            "/tools" if session.options.tools => drop(crate::cli::tools::run()?),
+            "/tools" => eprintln!("There are none, because of --no-tools."),
+            "/clear" => {
+                session.forget();
+                eprintln!("This is a new conversation.");
+            }
+            "/bye" | "/exit" | "/quit" => return Ok(ExitCode::SUCCESS),
+            word if word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic)) => {
+                eprintln!("There is no command {word}; /help lists them.");
+            }
+            _ => drop(session.turn(&message, None, std::future::pending::<()>()).await),
+        }
+    }
+}
+
+fn read_message(editor: &mut DefaultEditor) -> Result<String, ReadlineError> {
+    let line = editor.readline(">>> ")?;
+    let Some(mut text) = line.strip_prefix(FENCE).map(str::to_owned) else { return Ok(line) };
+    while !text.trim_end().ends_with(FENCE) {
+        text = format!("{text}\n{}", editor.readline("... ")?);
+    }
+    Ok(text.trim_end().trim_end_matches(FENCE).trim_matches('\n').to_owned())
+}

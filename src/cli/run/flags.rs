@@ -1,0 +1,135 @@
+//! The flags that choose a model and shape a run, laid over `config.toml`.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use serde_json::Value;
+
+use crate::agent::Options;
+use crate::chat::Sampling;
+use crate::engine::Settings;
+use crate::home::{Home, read_text};
+use crate::store::{ModelFile, Store};
+use crate::tools::Risk;
+
+const MAX_STEPS: usize = 12;
+/// Enough for a file of some 300 lines, and an end to a model that has lost its way.
+const MAX_TOKENS: usize = 4096;
+
+/// What decides the prompt. `claw show` takes these too.
+#[derive(Debug, Default, clap::Args)]
+pub struct PromptFlags {
+    /// A name from `claw list`, or the path of a GGUF file [default: the one set by `claw use`]
+    #[arg(short, long)]
+    pub model: Option<String>,
+    /// Instructions for the model
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system: Option<String>,
+    /// Let the model reason before each step, which is slower
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    think: Option<bool>,
+    /// Only talk: no files, no commands
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    no_tools: Option<bool>,
+    /// Answer in JSON that satisfies this JSON Schema
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    /// A Jinja chat template to use in place of the model's own
+    #[arg(long, value_name = "FILE")]
+    template: Option<PathBuf>,
+    /// The window, in tokens [default: 8192, or what fits]
+    #[arg(long, value_name = "TOKENS")]
+    ctx: Option<NonZeroUsize>,
+}
+
+#[derive(Debug, Default, clap::Args)]
+pub struct Flags {
+    #[command(flatten)]
+    pub prompt: PromptFlags,
+    /// Approve every change and command without asking
+    #[arg(short, long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    yes: Option<bool>,
+    /// Print events as JSON, one a line
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    json: Option<bool>,
+    /// The most tool calls for one goal [default: 12]
+    #[arg(long, value_name = "N")]
+    max_steps: Option<NonZeroUsize>,
+    /// The most tokens in one reply [default: 4096]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<NonZeroUsize>,
+    /// From 0 (always the likeliest token) to 2 [default: 0.2 with tools, else the model's own]
+    #[arg(long, allow_negative_numbers = true)]
+    temperature: Option<f32>,
+    /// Makes a run repeatable on one machine
+    #[arg(long)]
+    seed: Option<u64>,
+    /// CPU threads [default: one for each performance core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Layers to put on the GPU, in a build that has one [default: all]
+    #[arg(long, value_name = "N")]
+    gpu_layers: Option<u32>,
+}
+
+/// Everything about a run, checked before the model is loaded.
+pub struct Plan {
+    pub model: ModelFile,
+    pub settings: Settings,
+    pub options: Options,
+    pub json: bool,
+    /// The most that a tool may do without asking.
+    pub approved: Risk,
+}
+
+impl Flags {
+    pub fn plan(self, home: &Home) -> anyhow::Result<Plan> {
+        let (config, prompt) = (home.config()?, self.prompt);
+        let temperature = self.temperature.or(config.temperature);
+        if let Some(temperature) = temperature.filter(|temperature| !(0.0..=2.0).contains(temperature)) {
+            bail!("the temperature is {temperature}, but must be from 0 to 2; set --temperature, or mend config.toml");
+        }
+        let options = Options {
+            system: prompt.system.or(config.system).filter(|text| !text.trim().is_empty()),
+            tools: !prompt.no_tools.or(config.no_tools).unwrap_or(false),
+            think: prompt.think.or(config.think).unwrap_or(false),
+            schema: prompt.schema.as_deref().map(read_schema).transpose()?,
+            max_steps: self.max_steps.or(config.max_steps).map_or(MAX_STEPS, usize::from),
+            max_tokens: self.max_tokens.or(config.max_tokens).map_or(MAX_TOKENS, usize::from),
+            sampling: Sampling { temperature, seed: self.seed.or(config.seed), ..Sampling::default() },
+        };
+        let model = locate(home, prompt.model.or(config.model))?;
+        let settings = Settings {
+            window: prompt.ctx.or(config.ctx),
+            threads: self.threads.or(config.threads),
+            gpu_layers: self.gpu_layers.or(config.gpu_layers),
+            template: prompt.template.or(config.template.map(|file| home.join("").join(file))),
+            sampling: model.sampling,
+            ..Settings::default()
+        };
+        let approved = if self.yes.or(config.yes).unwrap_or(false) { Risk::Execute } else { Risk::Read };
+        Ok(Plan { model, settings, options, json: self.json.or(config.json).unwrap_or(false), approved })
+    }
+}
+
+fn locate(home: &Home, name: Option<String>) -> anyhow::Result<ModelFile> {
+    let store = Store::new(home);
+    match name {
+        Some(name) => Ok(store.locate(&name)?),
+        None if store.installed()?.is_empty() => {
+            bail!("no model is installed; `claw pull qwen3:4b` fetches one, and --model takes any GGUF file")
+        }
+        None => bail!("there is no default model; choose one from `claw list` with `claw use NAME` or --model"),
+    }
+}
+
+pub fn read_json(path: &Path) -> anyhow::Result<Value> {
+    serde_json::from_str(&read_text(path)?).with_context(|| format!("cannot read {} as JSON", path.display()))
+}
+
+fn read_schema(path: &Path) -> anyhow::Result<Value> {
+    let schema = read_json(path)?;
+    crate::dialect::check_schema(&schema).with_context(|| format!("cannot use {}", path.display()))?;
+    Ok(schema)
+}

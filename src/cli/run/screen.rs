@@ -1,0 +1,108 @@
+//! Keeps a status line, progress on stderr and an answer on stdout out of each other's way.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
+
+use console::Style;
+use indicatif::{ProgressBar, ProgressStyle};
+
+const TICK: Duration = Duration::from_millis(120);
+/// Where stderr is a log, a status gets a line only after this long a silence.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Screen {
+    status: Option<ProgressBar>,
+    last_output: Instant,
+    /// The stream whose last line has no end yet.
+    open: Option<Stream>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stream {
+    Out,
+    Err,
+}
+
+impl Screen {
+    pub fn new() -> Self {
+        Self { status: None, last_output: Instant::now(), open: None }
+    }
+
+    /// Says what is going on, until something else is written.
+    pub fn status(&mut self, text: String) {
+        if !io::stderr().is_terminal() {
+            if self.last_output.elapsed() >= LOG_INTERVAL {
+                self.line(&text, &Style::new());
+            }
+            return;
+        }
+        self.end_line();
+        let status = self.status.get_or_insert_with(|| {
+            let style = ProgressStyle::with_template("{spinner} {wide_msg:.dim}").expect("the template is valid");
+            let status = ProgressBar::new_spinner().with_style(style);
+            status.enable_steady_tick(TICK);
+            status
+        });
+        status.set_message(text);
+    }
+
+    /// Whole lines of progress.
+    pub fn line(&mut self, text: &str, style: &Style) {
+        self.end_line();
+        self.aside(text, style);
+        self.end_line();
+    }
+
+    /// Progress that goes on where the last left off.
+    pub fn aside(&mut self, text: &str, style: &Style) {
+        self.write(Stream::Err, &style.clone().for_stderr().apply_to(harmless(text)).to_string());
+    }
+
+    /// More of the result. A file or a pipe gets it byte for byte.
+    pub fn out(&mut self, text: &str) {
+        self.write(Stream::Out, &if io::stdout().is_terminal() { harmless(text) } else { text.to_owned() });
+    }
+
+    pub fn end_line(&mut self) {
+        if let Some(stream) = self.open {
+            self.write(stream, "\n");
+        }
+    }
+
+    pub fn clear_status(&mut self) {
+        self.status.take().inspect(ProgressBar::finish_and_clear);
+    }
+
+    fn write(&mut self, stream: Stream, text: &str) {
+        self.clear_status();
+        if self.open != Some(stream) {
+            self.end_line();
+        }
+        // A reader that has gone away is no reason to leave the work half done.
+        let _ = match stream {
+            Stream::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
+            Stream::Err => io::stderr().write_all(text.as_bytes()),
+        };
+        self.open = (!text.ends_with('\n')).then_some(stream);
+        self.last_output = Instant::now();
+    }
+}
+
+/// Spells out the characters with which a model or a file could redraw the terminal, and so hide what is approved.
+fn harmless(text: &str) -> String {
+    let spell = |character: char| match character {
+        '\n' | '\t' => character.to_string(),
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => character.escape_default().to_string(),
+        _ if character.is_control() => character.escape_default().to_string(),
+        _ => character.to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_cannot_move_the_cursor() {
+        assert_eq!(super::harmless("rm x\r\x1b[2Kls\u{202e}\n\tж"), "rm x\\r\\u{1b}[2Kls\\u{202e}\n\tж");
+    }
+}

@@ -1,0 +1,154 @@
+//! Shows a run to a person, or as lines of JSON to a program.
+
+use console::{Style, truncate_str};
+use serde_json::{Value, json};
+
+use super::approval;
+use super::screen::Screen;
+use crate::agent::{Ending, Event, Frontend};
+use crate::chat::Error;
+use crate::engine::Fit;
+use crate::tools::{Preview, Risk};
+
+const DIM: Style = Style::new().dim();
+const BOLD: Style = Style::new().bold();
+const PLAIN: Style = Style::new();
+const LINE_COLUMNS: usize = 110;
+const DIFF_LINES: usize = 400;
+
+pub struct Terminal {
+    screen: Screen,
+    json: bool,
+    approved: Risk,
+    /// The last refusal came about because there was nobody to ask.
+    was_unattended: bool,
+}
+
+impl Terminal {
+    pub fn new(json: bool, approved: Risk) -> Self {
+        Self { screen: Screen::new(), json, approved, was_unattended: false }
+    }
+
+    pub fn loading(&mut self, model: &str) {
+        if !self.json && !tracing::enabled!(tracing::Level::INFO) {
+            self.screen.status(format!("loading {model}"));
+        }
+    }
+
+    pub fn loaded(&mut self, model: &str, Fit { window, threads, gpu_layers, .. }: Fit) {
+        if self.json {
+            return self.emit(&json!({"type": "start", "model": model, "window": window, "threads": threads}));
+        }
+        let gpu = if gpu_layers > 0 { ", GPU" } else { "" };
+        self.screen.line(&format!("{model}: window {window}, threads {threads}{gpu}"), &DIM);
+    }
+
+    pub fn end(&mut self, outcome: &Result<Ending, Error>) {
+        self.screen.clear_status();
+        self.screen.end_line();
+        if self.json {
+            let mut event = json!({"type": "end"});
+            let ending =
+                outcome.as_ref().map_or_else(|it| json!({"ending": "error", "error": it.to_string()}), |it| json!(it));
+            ending.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
+            self.emit(&event);
+        }
+        let reason = match outcome {
+            Ok(Ending::Answered { .. }) => return,
+            Err(error) => return self.screen.line(&format!("error: {error}"), &PLAIN),
+            Ok(Ending::Silent) => "the model gave no answer; put the goal another way, or use a larger model",
+            Ok(Ending::OutOfSteps) => "there is no answer yet, and no step left; raise --max-steps, or split the goal",
+            Ok(Ending::OutOfTokens) => "the reply ran out of tokens; raise --max-tokens or --ctx",
+            Ok(Ending::Refused) if self.was_unattended => {
+                "this needs approval, and there is no terminal to ask on, so it was refused; --yes approves"
+            }
+            Ok(Ending::Refused) => "you declined, so that was not done",
+            Ok(Ending::Interrupted) => "interrupted",
+        };
+        self.screen.line(&format!("stopped: {reason}"), &PLAIN);
+    }
+
+    fn emit(&mut self, event: &Value) {
+        self.screen.out(&format!("{event}\n"));
+    }
+
+    fn describe(&mut self, event: Event) {
+        match event {
+            Event::Reading { done, total } if done < total => {
+                self.screen.status(format!("reading the prompt: {done} of {total} tokens"));
+            }
+            Event::Reading { .. } => self.screen.status("writing".to_owned()),
+            Event::Reasoning { text } => self.screen.aside(&text, &DIM),
+            Event::Drafting { name } => self.screen.status(format!("writing a call of {name}")),
+            Event::Usage(usage) => tracing::info!("{usage:?}"),
+            Event::Note { text } => self.screen.line(&text, &DIM),
+            Event::Call { name, arguments } => {
+                self.screen.line(&clip(&format!("> {name} {}", gist(&arguments))), &BOLD)
+            }
+            Event::Diff { diff, .. } => self.diff(&diff),
+            Event::Command { command } => self.screen.line(&format!("$ {command}"), &PLAIN),
+            Event::Result { ok, content, .. } => {
+                self.screen.line(&clip(&format!("  {}", summary(&content))), &if ok { DIM } else { PLAIN.yellow() });
+            }
+            Event::Answer { text } => self.screen.out(&text),
+        }
+    }
+
+    fn diff(&mut self, diff: &str) {
+        for line in diff.lines().take(DIFF_LINES) {
+            let style = match line.bytes().next() {
+                Some(b'+') => PLAIN.green(),
+                Some(b'-') => PLAIN.red(),
+                _ => PLAIN,
+            };
+            self.screen.line(line, &style);
+        }
+        if let more @ 1.. = diff.lines().count().saturating_sub(DIFF_LINES) {
+            self.screen.line(&format!("(and {more} more lines)"), &BOLD);
+        }
+    }
+}
+
+impl Frontend for Terminal {
+    fn show(&mut self, event: Event) {
+        if self.json { self.emit(&json!(event)) } else { self.describe(event) }
+    }
+
+    async fn approve(&mut self, preview: &Preview) -> bool {
+        let (risk, question) = match preview {
+            Preview::Diff { .. } => (Risk::Write, "Make this change?"),
+            Preview::Command(_) => (Risk::Execute, "Run this?"),
+        };
+        if risk <= self.approved {
+            return true;
+        }
+        if self.json {
+            self.describe(preview.clone().into());
+        }
+        let answer = approval::ask(question).await;
+        self.was_unattended = answer.is_none();
+        answer.unwrap_or(false)
+    }
+}
+
+/// The arguments of a call, less those that its diff or command shows anyway.
+fn gist(arguments: &Value) -> String {
+    let previewed = ["content", "find", "replace", "command"];
+    let shown = arguments.as_object().into_iter().flatten().filter(|(key, _)| !previewed.contains(&key.as_str()));
+    let words = shown.map(|(key, value)| value.as_str().map_or_else(|| format!("{key}={value}"), str::to_owned));
+    words.collect::<Vec<_>>().join(" ")
+}
+
+/// A result's footer, or else its first line.
+fn summary(result: &str) -> String {
+    let footer = result.lines().next_back().filter(|line| line.starts_with('(') && line.ends_with(')'));
+    match (footer, result.lines().next().unwrap_or_default(), result.lines().count()) {
+        (Some(footer), ..) => footer.to_owned(),
+        (_, first, count) if count < 2 || first.ends_with(':') => first.trim_end_matches(':').to_owned(),
+        (_, first, count) => format!("{first} (+{} more)", count - 1),
+    }
+}
+
+fn clip(line: &str) -> String {
+    truncate_str(line.trim_end(), LINE_COLUMNS, "…").into_owned()
+}

@@ -1,0 +1,116 @@
+//! `claw show`: what a model is, and what it is given. Only the file's header is read.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use bytesize::ByteSize;
+
+use super::print;
+use super::run::{Flags, Plan, PromptFlags, read_json};
+use crate::agent::Agent;
+use crate::chat::{Request, Sampling};
+use crate::dialect::Dialect;
+use crate::engine::Fit;
+use crate::gguf::{Header, Tensor, Value};
+use crate::home::Home;
+use crate::tools::Workspace;
+
+/// The window decides only how long a tool's result may be, and no tool is called here.
+const ANY_WINDOW: usize = 0;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A name from `claw list`, or the path of a GGUF file [default: the one set by `claw use`]
+    #[arg(value_name = "MODEL", conflicts_with = "model")]
+    name: Option<String>,
+    /// Print only the path of the GGUF file
+    #[arg(long, conflicts_with_all = ["prompt", "grammar"])]
+    path: bool,
+    /// Print the first prompt of `claw run` in this folder
+    #[arg(long)]
+    prompt: bool,
+    /// Print the grammar that the reply to that prompt must match
+    #[arg(long)]
+    grammar: bool,
+    /// The goal in that prompt
+    #[arg(long, value_name = "TEXT", default_value = "Hello")]
+    goal: String,
+    /// Take the messages and tools from this file instead, in the JSON of OpenAI's chat completions
+    #[arg(long, value_name = "FILE", conflicts_with = "goal")]
+    chat: Option<PathBuf>,
+    #[command(flatten)]
+    flags: PromptFlags,
+}
+
+pub fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let mut flags = Flags::default();
+    flags.prompt = args.flags;
+    flags.prompt.model = flags.prompt.model.or(args.name.take());
+    let plan = flags.plan(home)?;
+    if args.path {
+        return print(&format!("{}\n", std::path::absolute(&plan.model.path)?.display()));
+    }
+    let header = Header::read(&plan.model.path)?;
+    let dialect = Dialect::new(&header, plan.settings.template.as_deref())?;
+    if !args.prompt && !args.grammar {
+        return print(&describe(&plan, &header, &dialect));
+    }
+
+    let request = match &args.chat {
+        Some(file) => {
+            let request = Request::from_json(&read_json(file)?).with_context(|| format!("in {}", file.display()))?;
+            Request { think: plan.options.think, schema: plan.options.schema, ..request }
+        }
+        None => {
+            let mut agent = Agent::new(Workspace::open(Path::new("."))?, plan.options, ANY_WINDOW);
+            agent.ask(&args.goal, None);
+            agent.request(false)
+        }
+    };
+    let turn = dialect.prepare(request)?;
+    let prompt = args.prompt.then(|| turn.prompt.to_string());
+    let grammar = args.grammar.then(|| turn.grammar().unwrap_or("# None: the reply is free text.\n").to_owned());
+    print(&prompt.into_iter().chain(grammar).collect::<Vec<_>>().join("\n"))
+}
+
+fn describe(Plan { model, settings, .. }: &Plan, header: &Header, dialect: &Dialect) -> String {
+    let parameters = header.tensors.iter().map(Tensor::elements).fold(0, u64::saturating_add) as f64;
+    let is_split = header.count("split.count") > Some(1);
+    let trained = header.setting("context_length").and_then(Value::as_count);
+    let here = match Fit::new(&model.path, header, settings) {
+        Ok(fit) => format!("runs with a window of {} tokens", fit.window),
+        Err(error) => format!("cannot run: {error}"),
+    };
+    let family = match model.family.as_deref().filter(|&listed| listed != dialect.family()) {
+        Some(listed) => format!("{}, though the catalog says {listed}", dialect.family()),
+        None => dialect.family().to_owned(),
+    };
+    let rows = [
+        ("name", Some(model.name.clone())),
+        ("path", Some(model.path.display().to_string())),
+        ("source", model.source.clone()),
+        ("licence", model.licence.clone().or(header.text("general.license").map(str::to_owned))),
+        ("size", (!is_split).then(|| ByteSize(header.file_bytes).display().si().to_string())),
+        ("parameters", (!is_split).then(|| count(parameters))),
+        ("architecture", Some(header.architecture().to_owned())),
+        ("trained for", trained.map(|tokens| format!("{tokens} tokens"))),
+        ("here", Some(here)),
+        ("family", Some(family)),
+        ("call format", Some(dialect.format())),
+        ("template", Some(dialect.template())),
+        ("sampling", sampling(model.sampling)),
+    ];
+    rows.into_iter().filter_map(|(label, value)| Some(format!("{label:<13} {}\n", value?))).collect()
+}
+
+fn count(parameters: f64) -> String {
+    if parameters >= 1e9 { format!("{:.1}B", parameters / 1e9) } else { format!("{:.0}M", parameters / 1e6) }
+}
+
+fn sampling(Sampling { temperature, top_k, top_p, min_p, .. }: Sampling) -> Option<String> {
+    let settings =
+        [("temperature", temperature), ("top_k", top_k.map(|k| k as f32)), ("top_p", top_p), ("min_p", min_p)];
+    let set: Vec<_> = settings.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?))).collect();
+    (!set.is_empty()).then(|| set.join(", "))
+}

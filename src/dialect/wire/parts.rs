@@ -1,0 +1,80 @@
+//! The parts of a call that several formats share.
+
+use serde_json::Value;
+
+use super::{Notation, Stream};
+
+/// `{"name": "NAME", "KEY": {...}}`, which is left open for the format's own closing text.
+pub async fn json_call(stream: &Stream, arguments_key: &str) -> Option<()> {
+    stream.expect_each(&["{", "\"name\"", ":", "\""]).await?;
+    stream.open_call(&stream.field("\"").await?)?;
+    stream.expect_each(&[",", "\"", arguments_key, "\"", ":"]).await?;
+    json_arguments(stream).await?;
+    stream.expect("}").await
+}
+
+/// One JSON object, passed on as it arrives.
+pub async fn json_arguments(stream: &Stream) -> Option<()> {
+    stream.expect("{").await?;
+    stream.write_arguments("{");
+    let (mut depth, mut in_string, mut escaped) = (1_usize, false, false);
+    let closes = |character: char| {
+        match character {
+            _ if escaped => escaped = false,
+            '\\' if in_string => escaped = true,
+            '"' => in_string = !in_string,
+            '{' if !in_string => depth += 1,
+            '}' if !in_string => depth -= 1,
+            _ => {}
+        }
+        depth == 0
+    };
+    stream.through(closes, |json| stream.write_arguments(json)).await
+}
+
+/// The text around each argument, in a format that tags them one by one.
+#[derive(Clone, Copy)]
+pub struct Tags {
+    pub before_key: &'static str,
+    pub before_value: &'static str,
+    pub after_value: &'static str,
+}
+
+impl From<Tags> for Notation {
+    fn from(Tags { before_key, before_value, after_value }: Tags) -> Self {
+        Self::Tagged { before_key, before_value, after_value }
+    }
+}
+
+/// Tagged arguments, passed on as a JSON object. Their schema says whether `42` is a number or text.
+pub async fn tagged_arguments(stream: &Stream, name: &str, tags: Tags) -> Option<()> {
+    let schema = stream.open_call(name)?;
+    stream.write_arguments("{");
+    let mut separator = "";
+    while stream.eat(tags.before_key).await {
+        let key = stream.field(tags.before_value).await?;
+        stream.write_arguments(&format!("{separator}{}: ", Value::from(key.as_str())));
+        if schema.is_text(&key) {
+            raw_string(stream, tags.after_value).await?;
+        } else {
+            let raw = stream.field(tags.after_value).await?;
+            stream.write_arguments(&schema.read_argument(&key, &raw).to_string());
+        }
+        separator = ", ";
+    }
+    stream.write_arguments("}");
+    Some(())
+}
+
+/// Unescaped text up to `end`, passed on as a JSON string.
+pub async fn raw_string(stream: &Stream, end: &str) -> Option<()> {
+    let escape = |text: &str| {
+        let quoted = Value::from(text).to_string();
+        stream.write_arguments(&quoted[1..quoted.len() - 1]);
+    };
+    stream.write_arguments("\"");
+    stream.until(&[end], escape).await?;
+    stream.skip(end);
+    stream.write_arguments("\"");
+    Some(())
+}

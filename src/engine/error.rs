@@ -1,0 +1,39 @@
+//! Why a model cannot be loaded.
+
+use std::path::PathBuf;
+
+use bytesize::ByteSize;
+
+use crate::dialect::DialectError;
+use crate::gguf::GgufError;
+
+/// Why a model cannot be loaded. Its text names the file, the cause and the next step.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct LoadError(#[from] Cause);
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error(transparent)]
+    File(#[from] GgufError),
+    #[error(transparent)]
+    Dialect(#[from] DialectError),
+    #[error("{path} is not a chat model: {reason}; `claw list --all` shows some")]
+    NotChat { path: PathBuf, reason: &'static str },
+    #[error(
+        "{path} needs {} of memory with a window of {window} tokens, and {} is available; {}",
+        ByteSize(*.needed).display().si(), ByteSize(*.available).display().si(), advice(*.largest)
+    )]
+    Memory { path: PathBuf, window: usize, needed: u64, available: u64, largest: Option<usize> },
+    #[error("{setting} is {value}, and the limit is {limit}; choose a lower number")]
+    Setting { setting: &'static str, value: usize, limit: usize },
+    #[error("llama.cpp cannot load {path}: {reason}; -v shows its log")]
+    Refused { path: PathBuf, reason: String },
+}
+
+fn advice(largest: Option<usize>) -> String {
+    match largest {
+        Some(window) => format!("the largest window that fits is --ctx {window}"),
+        None => "close other programs, or choose a smaller model or quantisation".to_owned(),
+    }
+}

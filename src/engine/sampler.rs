@@ -1,0 +1,142 @@
+//! Draws the next token from a model's scores.
+
+use llama_cpp_2::token::LlamaToken;
+
+use super::grammar::{Constraint, Taken};
+use crate::chat::{Error, Sampling};
+
+/// After a refusal, this many of the best tokens are asked about before all are.
+const RUNNERS_UP: usize = 64;
+
+pub struct Sampler {
+    temperature: f32,
+    top_k: usize,
+    top_p: f32,
+    min_p: f32,
+    random: fastrand::Rng,
+}
+
+type Scored = (LlamaToken, f32);
+
+impl Sampler {
+    pub fn new(sampling: Sampling) -> Result<Self, Error> {
+        let within = |name: &str, value: f32, most: f32| match value {
+            _ if (0.0..=most).contains(&value) => Ok(value),
+            _ => Err(Error::InvalidRequest(format!("{name} is {value}, but must be from 0 to {most}"))),
+        };
+        Ok(Self {
+            temperature: within("the temperature", sampling.temperature.unwrap_or(0.7), 100.0)?,
+            top_k: sampling.top_k.map_or(40, |count| if count == 0 { usize::MAX } else { count as usize }),
+            top_p: within("top_p", sampling.top_p.unwrap_or(0.95), 1.0)?,
+            min_p: within("min_p", sampling.min_p.unwrap_or(0.0), 1.0)?,
+            random: sampling.seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed),
+        })
+    }
+
+    /// Draws freely and asks the constraint about that token alone, which is a thousand times cheaper than asking
+    /// about all. Only a refusal widens the question. `None` if nothing can follow.
+    pub fn next(&mut self, scores: &[f32], constraint: &mut Constraint) -> Option<(LlamaToken, Taken)> {
+        let all = || (0..).map(LlamaToken).zip(scores.iter().copied());
+        let first = self.draw(all())?;
+        if let Some(taken) = constraint.take(first) {
+            return Some((first, taken));
+        }
+        let runners_up = constraint.allowed(best(all(), RUNNERS_UP).into_iter().map(|(token, _)| token).collect());
+        let allowed = if runners_up.is_empty() { constraint.all_allowed() } else { runners_up };
+        let token = self.draw(allowed.into_iter().map(|token| (token, scores[token.0 as usize])))?;
+        Some((token, constraint.take(token)?))
+    }
+
+    /// Cuts by rank, by total and by relative probability, and applies the temperature last, as llama.cpp does.
+    fn draw(&mut self, scored: impl Iterator<Item = Scored>) -> Option<LlamaToken> {
+        let mut best = best(scored, if self.temperature == 0.0 { 1 } else { self.top_k });
+        let (first, top) = *best.first()?;
+        let weight = |score: f32, temperature: f32| f64::from((score - top) / temperature).exp();
+
+        let enough = f64::from(self.top_p) * best.iter().map(|&(_, score)| weight(score, 1.0)).sum::<f64>();
+        let mut so_far = 0.0;
+        let kept = best.iter().map(|&(_, score)| weight(score, 1.0)).take_while(|&weight| {
+            so_far += weight;
+            so_far - weight < enough && weight >= f64::from(self.min_p)
+        });
+        let kept = kept.count();
+        best.truncate(kept);
+
+        let weights = best.iter().map(|&(token, score)| (token, weight(score, self.temperature)));
+        let mut left = self.random.f64() * weights.clone().map(|(_, weight)| weight).sum::<f64>();
+        let drawn = weights.into_iter().find(|(_, weight)| {
+            left -= weight;
+            left < 0.0
+        });
+        Some(drawn.map_or(first, |(token, _)| token))
+    }
+}
+
+/// The `count` highest finite scores, best first. Nearly every score costs one comparison.
+fn best(scored: impl Iterator<Item = Scored>, count: usize) -> Vec<Scored> {
+    let trim = |best: &mut Vec<Scored>| {
+        best.sort_by(|a, b| b.1.total_cmp(&a.1));
+        best.truncate(count);
+    };
+    let (mut best, mut floor) = (Vec::new(), f32::NEG_INFINITY);
+    for (token, score) in scored {
+        if score > floor && score.is_finite() {
+            best.push((token, score));
+            if best.len() / 2 >= count {
+                trim(&mut best);
+                floor = best[count - 1].1;
+            }
+        }
+    }
+    trim(&mut best);
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How often in a hundred each token is drawn, where the model's own odds are 10, 60 and 30.
+    fn shares(temperature: f32, top_k: u32, top_p: f32, min_p: f32) -> [usize; 3] {
+        let [temperature, top_p, min_p] = [temperature, top_p, min_p].map(Some);
+        let sampling = Sampling { temperature, top_k: Some(top_k), top_p, min_p, seed: Some(1) };
+        let mut sampler = Sampler::new(sampling).unwrap();
+        let mut counts = [0; 3];
+        for _ in 0..40_000 {
+            counts[sampler.draw((0..).map(LlamaToken).zip([0.1, 0.6, 0.3].map(f32::ln))).unwrap().0 as usize] += 1;
+        }
+        counts.map(|count| (count + 200) / 400)
+    }
+
+    #[test]
+    fn each_setting_shapes_the_odds() {
+        assert_eq!(shares(1.0, 0, 1.0, 0.0), [10, 60, 30]);
+        assert_eq!(shares(0.5, 0, 1.0, 0.0), [2, 78, 20]);
+        for cut in [shares(1.0, 2, 1.0, 0.0), shares(1.0, 0, 0.8, 0.0), shares(1.0, 0, 1.0, 0.2)] {
+            assert_eq!(cut, [0, 67, 33]);
+        }
+        for greedy in [shares(0.0, 0, 1.0, 0.0), shares(1.0, 1, 1.0, 0.0), shares(1.0, 0, 0.0, 0.0)] {
+            assert_eq!(greedy, [0, 100, 0]);
+        }
+    }
+
+    #[test]
+    fn the_best_scores_are_those_that_sorting_finds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let scored: Vec<Scored> = (0..1000).map(|id| (LlamaToken(id), random.f32())).collect();
+        let mut sorted = scored.clone();
+        sorted.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let broken = [f32::NAN, f32::INFINITY].map(|score| (LlamaToken(0), score));
+        for count in [1, 40, 1000] {
+            assert_eq!(best(broken.into_iter().chain(scored.clone()), count), sorted[..count]);
+        }
+    }
+
+    #[test]
+    fn a_setting_out_of_range_is_named() {
+        for temperature in [-1.0, f32::NAN, f32::INFINITY] {
+            let error = Sampler::new(Sampling { temperature: Some(temperature), ..Sampling::default() }).err();
+            assert!(error.unwrap().to_string().contains("temperature"));
+        }
+    }
+}

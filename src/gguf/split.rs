@@ -1,0 +1,17 @@
+//! Models that come in several files.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// All the parts of the model that the file `path` belongs to, in order.
+pub fn parts(path: &str) -> Vec<String> {
+    static PART: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^(.*)-[0-9]{5}-of-([0-9]{5})\.gguf$").expect("it is valid"));
+    match PART.captures(path).map(|found| found.extract().1) {
+        Some([stem, count]) if let Ok(last @ 1..) = count.parse::<u32>() => {
+            (1..=last).map(|part| format!("{stem}-{part:05}-of-{count}.gguf")).collect()
+        }
+        _ => vec![path.to_owned()],
+    }
+}
