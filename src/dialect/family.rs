@@ -85,6 +85,13 @@ impl Family {
         &FILE.family
     }
 
+    /// Texts that are special to the family's models, even where a vocabulary or a template does not show it.
+    pub fn tags(&self) -> Vec<&str> {
+        let of_calls = self.wire.wire().tags().iter().copied().filter(|tag| !tag.starts_with('{'));
+        let common = ["<think>", "</think>", "<tool_response>", "</tool_response>"];
+        common.into_iter().chain(of_calls).chain(self.stop.iter().map(String::as_str)).collect()
+    }
+
     /// The first family whose markers are in `template`, or else the first that the rest of the file points to.
     pub fn of(header: &Header, template: &str) -> &'static Self {
         let name = header.text("general.name").unwrap_or_default().to_lowercase();

@@ -61,11 +61,7 @@ impl Dialect {
             from_file.as_deref().or(embedded).filter(|source| from_file.is_some() || !source.trim().is_empty());
         let family = Family::of(header, source.unwrap_or_default());
 
-        // Tags such as <tool_response> are special to a model even where the template that it came with omits them.
-        let mut tags = vec!["<think>", "</think>", "<tool_response>", "</tool_response>"];
-        tags.extend(family.wire.wire().tags().iter().filter(|tag| !tag.starts_with('{')));
-        tags.extend(family.stop.iter().map(String::as_str));
-        let markers = Markers::new(header, source.unwrap_or_default(), &tags)?;
+        let markers = Markers::new(header, source.unwrap_or_default(), &family.tags())?;
 
         let token = |name: &str| {
             let id = header.count(&format!("tokenizer.ggml.{name}_id"));

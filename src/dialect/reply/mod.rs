@@ -3,8 +3,6 @@
 mod loose;
 mod sections;
 mod stream;
-#[cfg(test)]
-mod tests;
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -22,7 +22,7 @@ mod shape;
 mod strings;
 mod tagged;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod walk;
 
 use jsonschema::Validator;

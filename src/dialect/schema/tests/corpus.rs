@@ -27,9 +27,6 @@ fn nine_in_ten_shared_schemas_pass_by_grammar_alone() {
         let start = Instant::now();
         let compiled = Schema::new(&row.schema).and_then(|schema| Ok((grammar(&schema, Notation::Json)?, schema)));
         times.push(start.elapsed());
-        if start.elapsed().as_millis() > 80 {
-            println!("SLOW {} {:?} {:?}", row.id, start.elapsed(), compiled.as_ref().map(|c| c.0.0.len()));
-        }
         let Ok(((gbnf, exact), schema)) = compiled.inspect_err(|error| println!("{}: refused: {error}", row.id)) else {
             refused += 1;
             continue;

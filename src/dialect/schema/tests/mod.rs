@@ -1,7 +1,7 @@
 mod cases;
 mod corpus;
 mod random;
-mod texts;
+pub mod texts;
 
 use serde_json::{Value, json};
 
@@ -24,16 +24,11 @@ fn grammar(schema: &Schema, notation: Notation) -> Result<(String, bool), Schema
 
 /// Walks the grammar at random, and holds an exact one to its word. Returns how many walks finished.
 fn explore(schema: &Schema, notation: Notation, walks: u64, label: &dyn std::fmt::Display) -> usize {
-    let t = std::time::Instant::now(); //DBG
     let Ok((gbnf, exact)) = grammar(schema, notation) else { return 0 };
-    let t1 = t.elapsed(); //DBG
     let matcher = Matcher::new(&gbnf);
     let texts: Vec<String> = (0..walks).filter_map(|seed| matcher.sample(seed, 400)).collect();
     for text in texts.iter().filter(|_| exact) {
         assert_eq!(schema.check(&texts::read(text, schema, notation)), Ok(()), "{label} admits {text:?}");
     }
-    if t.elapsed().as_millis() > 500 {
-        println!("{label} {t1:?} {:?} {} {}", t.elapsed(), gbnf.len(), texts.len());
-    } //DBG
     texts.len()
 }

@@ -11,8 +11,8 @@ use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_2::token::LlamaToken;
 use serde_json::json;
 
-use crate::support::tiny::{Tiny, byte_level, sentence_piece, splitting};
-use crate::{Outcome, World, files_in};
+use crate::tiny::{Tiny, byte_level, sentence_piece, splitting};
+use crate::world::{Outcome, World, files_in};
 
 static BACKEND: LazyLock<LlamaBackend> = LazyLock::new(|| {
     let mut backend = LlamaBackend::init().unwrap();
@@ -125,7 +125,8 @@ fn a_small_model_from_the_hub_becomes_q8_0_and_leaves_no_download() {
     world.claw("pull hf.co/me/tiny").ends(0, &["Q8_0"]);
     world.claw("pull hf.co/me/tiny:Q4_K_M").ends(0, &["Q4_K_M"]);
     let load = |path| LlamaModel::load_from_file(&BACKEND, path, &LlamaModelParams::default()).unwrap();
-    let kinds: Vec<_> = world.models().into_iter().map(|path| load(path).meta_val_str("general.file_type").unwrap()).collect();
+    let kinds: Vec<_> =
+        world.models().into_iter().map(|path| load(path).meta_val_str("general.file_type").unwrap()).collect();
     assert_eq!(kinds, ["7", "15"]);
     assert!(files_in(&world.path("home/downloads")).is_empty());
     assert!(!world.hub.downloads().iter().any(|request| request.target.contains("consolidated")));
@@ -158,7 +159,9 @@ fn weights_that_disagree_with_the_settings_install_nothing() {
     long.config["num_hidden_layers"] = json!(3);
     narrow.config["intermediate_size"] = json!(64);
     let world = World::new();
-    for (tiny, reason) in [(short, "no tensor model.layers.2.mlp.up_proj"), (long, "model.layers.3"), (narrow, "[96, 64]")] {
+    for (tiny, reason) in
+        [(short, "no tensor model.layers.2.mlp.up_proj"), (long, "model.layers.3"), (narrow, "[96, 64]")]
+    {
         tiny.save(&world.path("tiny"));
         world.claw("pull tiny").ends(1, &[reason]);
         world.assert_holds(&[]);
@@ -183,7 +186,8 @@ fn a_file_that_is_cut_short_or_missing_is_named() {
 #[test]
 fn files_saved_on_windows_give_the_same_model() {
     let (world, _) = import(&llama());
-    for file in files_in(&world.path("tiny")).iter().filter(|file| file.extension().is_some_and(|kind| kind == "json")) {
+    for file in files_in(&world.path("tiny")).iter().filter(|file| file.extension().is_some_and(|kind| kind == "json"))
+    {
         let text = format!("\u{feff}{}", std::fs::read_to_string(file).unwrap().replace('\n', "\r\n"));
         std::fs::write(file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
     }

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use crate::support::hub::{Fault, Hub};
-use crate::{Outcome, QWEN, QWEN_FILE, World, files_in, gguf};
+use crate::hub::{Fault, Hub};
+use crate::world::{Outcome, QWEN, QWEN_FILE, World, files_in, gguf};
 
 const FROM_60_PERCENT: Option<&str> = Some("60000-99999");
 
@@ -124,9 +124,13 @@ fn too_little_memory_or_disk_is_said_before_the_first_byte() {
 #[test]
 fn each_refusal_names_its_cause_and_the_next_step() {
     let world = World::new();
-    for (status, advice) in [(401, "needs an access token in HF_TOKEN"), (403, "accept its terms"), (404, "check the name")] {
+    for (status, advice) in
+        [(401, "needs an access token in HF_TOKEN"), (403, "accept its terms"), (404, "check the name")]
+    {
         world.hub.state().refusals.insert("me/model".into(), status);
-        world.claw("pull hf.co/me/model").ends(1, &[&format!("{status} for hf.co/me/model"), "not for strangers", advice]);
+        world
+            .claw("pull hf.co/me/model")
+            .ends(1, &[&format!("{status} for hf.co/me/model"), "not for strangers", advice]);
     }
 }
 
@@ -137,7 +141,9 @@ fn the_token_goes_to_the_hub_alone_and_into_no_message() {
     world.hub.state().cdn = Some(cdn.url.clone());
     world.claw("pull qwen3:4b").env("HF_TOKEN", "hf_secret\r\n").ends(0, &[]);
     world.assert_holds(&[0]);
-    assert!(world.hub.state().requests.iter().all(|request| request.authorization.as_deref() == Some("Bearer hf_secret")));
+    assert!(
+        world.hub.state().requests.iter().all(|request| request.authorization.as_deref() == Some("Bearer hf_secret"))
+    );
     assert!(cdn.state().requests.iter().all(|request| request.authorization.is_none()));
 
     world.hub.state().refusals.insert("me/model".into(), 401);
@@ -151,7 +157,11 @@ fn a_proxy_is_used_unless_the_hub_is_exempt() {
     proxy.put(QWEN, QWEN_FILE, &gguf(1));
     world.claw("pull qwen3:4b").env("HTTP_PROXY", &proxy.url).ends(0, &[]);
     assert!(world.hub.state().requests.is_empty());
-    world.claw("pull qwen3:4b --name unproxied").env("HTTP_PROXY", &proxy.url).env("NO_PROXY", "127.0.0.1").ends(0, &[]);
+    world
+        .claw("pull qwen3:4b --name unproxied")
+        .env("HTTP_PROXY", &proxy.url)
+        .env("NO_PROXY", "127.0.0.1")
+        .ends(0, &[]);
     world.assert_holds(&[1, 0]);
 }
 

@@ -121,7 +121,8 @@ fn serve(stream: impl Read + Write, state: &Mutex<State>) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     let lines = (&mut stream).lines().take_while(|line| !line.as_ref().is_ok_and(String::is_empty));
     let lines = lines.collect::<io::Result<Vec<_>>>()?;
-    let Some([method, target, _]) = lines.first().and_then(|line| line.split(' ').collect::<Vec<_>>().as_array().copied())
+    let Some([method, target, _]) =
+        lines.first().and_then(|line| line.split(' ').collect::<Vec<_>>().as_array().copied())
     else {
         return Ok(());
     };
@@ -168,7 +169,9 @@ impl State {
                 Reply::json(200, &json!({"siblings": siblings}))
             }
             ["resolve", "main", path @ ..] if let Some(bytes) = files.get(&path.join("/")) => match &self.cdn {
-                Some(cdn) => Reply { headers: vec![format!("location: {cdn}{}", url.path())], ..Reply::json(302, &json!({})) },
+                Some(cdn) => {
+                    Reply { headers: vec![format!("location: {cdn}{}", url.path())], ..Reply::json(302, &json!({})) }
+                }
                 None => file(bytes, request, self.faults.pop_front_if(|_| request.method == "GET")),
             },
             _ => Reply::json(404, &json!({})),

@@ -1,7 +1,7 @@
 //! Names, sources and the default model.
 
-use crate::support::hub::Fault;
-use crate::{Outcome, QWEN, World, gguf};
+use crate::hub::Fault;
+use crate::world::{Outcome, QWEN, World, gguf};
 
 #[test]
 fn the_first_pull_becomes_the_default_and_a_second_needs_no_hub() {
@@ -97,7 +97,8 @@ fn the_users_catalog_may_name_a_folder() {
     let world = World::new();
     std::fs::create_dir_all(world.path("home/kept")).unwrap();
     std::fs::write(world.path("home/kept/mine.gguf"), gguf(1)).unwrap();
-    std::fs::write(world.path("home/models.toml"), "[[model]]\nname = 'mine:1b'\nsources = ['./gone', './kept']").unwrap();
+    std::fs::write(world.path("home/models.toml"), "[[model]]\nname = 'mine:1b'\nsources = ['./gone', './kept']")
+        .unwrap();
     world.claw("pull mine").ends(0, &["mine:1b is installed"]);
     world.assert_holds(&[1]);
     assert!(world.path("home/kept/mine.gguf").exists());

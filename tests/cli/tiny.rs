@@ -36,7 +36,8 @@ impl Tiny {
         shapes.push(("model.norm.weight".into(), vec![WIDTH]));
         shapes.extend((!tied).then(|| ("lm_head.weight".into(), vec![VOCABULARY, WIDTH])));
         for layer in 0..LAYERS {
-            let mut add = |name: &str, shape: &[usize]| shapes.push((format!("model.layers.{layer}.{name}"), shape.into()));
+            let mut add =
+                |name: &str, shape: &[usize]| shapes.push((format!("model.layers.{layer}.{name}"), shape.into()));
             for (part, heads) in [("q", HEADS), ("k", KV_HEADS), ("v", KV_HEADS)] {
                 add(&format!("self_attn.{part}_proj.weight"), &[heads * head, WIDTH]);
                 match architecture {
@@ -101,7 +102,8 @@ impl Tiny {
             let mixed = scores.broadcast_div(&scores.sum_keepdim(2)?)?.matmul(&v)?.transpose(0, 1)?;
             x = (x + self.linear(&mixed.reshape((count, ()))?, &at("self_attn.o_proj"))?)?;
             let input = self.norm(&x, &at("post_attention_layernorm"))?;
-            let gated = (self.linear(&input, &at("mlp.gate_proj"))?.silu()? * self.linear(&input, &at("mlp.up_proj"))?)?;
+            let gated =
+                (self.linear(&input, &at("mlp.gate_proj"))?.silu()? * self.linear(&input, &at("mlp.up_proj"))?)?;
             x = (x + self.linear(&gated, &at("mlp.down_proj"))?)?;
         }
         let output = if self.config["tie_word_embeddings"] == true { "model.embed_tokens" } else { "lm_head" };
@@ -126,8 +128,10 @@ impl Tiny {
     fn rotate(&self, x: &Tensor) -> Result<Tensor> {
         let (_, count, head) = x.dims3()?;
         let half = head / 2;
-        let angle = |cell: usize| (cell / head) as f64 * self.frequency(THETA.powf(-((cell % half) as f64) / half as f64));
-        let angles = Tensor::from_iter((0..count * head).map(|cell| angle(cell) as f32), &Device::Cpu)?.reshape((count, head))?;
+        let angle =
+            |cell: usize| (cell / head) as f64 * self.frequency(THETA.powf(-((cell % half) as f64) / half as f64));
+        let angles = Tensor::from_iter((0..count * head).map(|cell| angle(cell) as f32), &Device::Cpu)?
+            .reshape((count, head))?;
         let turned = Tensor::cat(&[x.narrow(2, half, half)?.neg()?, x.narrow(2, 0, half)?], 2)?;
         (x.broadcast_mul(&angles.cos()?)? + turned.broadcast_mul(&angles.sin()?)?)?.contiguous()
     }
@@ -136,7 +140,9 @@ impl Tiny {
         let scaling = &self.config["rope_scaling"];
         let Some(factor) = scaling["factor"].as_f64() else { return plain };
         let keys = ["original_max_position_embeddings", "low_freq_factor", "high_freq_factor"];
-        let [Some(window), Some(low), Some(high)] = keys.map(|key| scaling[key].as_f64()) else { return plain / factor };
+        let [Some(window), Some(low), Some(high)] = keys.map(|key| scaling[key].as_f64()) else {
+            return plain / factor;
+        };
         match TAU / plain {
             wavelength if wavelength < window / high => plain,
             wavelength if wavelength > window / low => plain / factor,
@@ -186,7 +192,8 @@ pub fn sentence_piece() -> Value {
 fn bpe(alphabet: Vec<String>, merges: &[[&str; 2]]) -> Value {
     let added = ["<s>", "</s>", "<think>"];
     // In reverse, so that the order of the merges cannot be read off the tokens' numbers.
-    let tokens = added.map(String::from).into_iter().chain(alphabet).chain(merges.iter().rev().map(|pair| pair.concat()));
+    let tokens =
+        added.map(String::from).into_iter().chain(alphabet).chain(merges.iter().rev().map(|pair| pair.concat()));
     let vocab: HashMap<_, _> = tokens.zip(0..).collect();
     let added = added.map(|content| {
         json!({

@@ -1,47 +1,37 @@
-//! `claw pull`, `list`, `use` and `rm`, driven through the real binary against a hub on loopback.
-
-mod support {
-    pub mod hub;
-    pub mod tiny;
-}
-
-mod pull {
-    mod commands;
-    mod import;
-    mod network;
-}
+//! A user's machine in miniature: a home, a working folder and a hub on loopback.
 
 use std::path::{Path, PathBuf};
 
 use assert_cmd::Command;
-use support::hub::Hub;
 
-const QWEN: &str = "Qwen/Qwen3-4B-GGUF";
-const QWEN_FILE: &str = "Qwen3-4B-Q4_K_M.gguf";
+use crate::hub::Hub;
+
+pub const QWEN: &str = "Qwen/Qwen3-4B-GGUF";
+pub const QWEN_FILE: &str = "Qwen3-4B-Q4_K_M.gguf";
 const GGUF_BYTES: usize = 100_000;
 
 /// A fresh home and working folder, and a hub that holds `qwen3:4b`.
-struct World {
-    hub: Hub,
-    folder: tempfile::TempDir,
+pub struct World {
+    pub hub: Hub,
+    pub folder: tempfile::TempDir,
 }
 
 impl World {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self::with(Hub::start())
     }
 
-    fn with(hub: Hub) -> Self {
+    pub fn with(hub: Hub) -> Self {
         hub.put(QWEN, QWEN_FILE, &gguf(0));
         Self { hub, folder: tempfile::tempdir().unwrap() }
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
     /// claw with the arguments in `line`, and with none of this machine's tokens or proxies.
-    fn claw(&self, line: &str) -> Command {
+    pub fn claw(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_claw"));
         command.env_clear().env("HOME", self.folder.path()).env("CLAW_HOME", self.path("home"));
         command.env("HF_ENDPOINT", &self.hub.url).current_dir(self.folder.path()).args(line.split(' '));
@@ -49,7 +39,7 @@ impl World {
     }
 
     /// The GGUF files that are installed.
-    fn models(&self) -> Vec<PathBuf> {
+    pub fn models(&self) -> Vec<PathBuf> {
         let mut files = files_in(&self.path("home/models"));
         files.retain(|file| file.extension().is_some_and(|extension| extension == "gguf"));
         files
@@ -57,19 +47,19 @@ impl World {
 
     /// Asserts that exactly the files made by [`gguf`] from `seeds` are installed, with no download left over.
     #[track_caller]
-    fn assert_holds(&self, seeds: &[u64]) {
+    pub fn assert_holds(&self, seeds: &[u64]) {
         let installed: Vec<_> = self.models().iter().map(|file| std::fs::read(file).unwrap()).collect();
         assert!(installed.into_iter().eq(seeds.iter().copied().map(gguf)), "{:?}", self.models());
         assert_eq!(files_in(&self.path("home/downloads")), [] as [PathBuf; 0]);
     }
 
-    fn default_model(&self) -> Option<String> {
+    pub fn default_model(&self) -> Option<String> {
         let config: toml::Table = std::fs::read_to_string(self.path("home/config.toml")).ok()?.parse().unwrap();
         Some(config.get("model")?.as_str()?.to_owned())
     }
 }
 
-trait Outcome {
+pub trait Outcome {
     /// Asserts the exit code, and that the output holds each of `words`. Returns the output.
     fn ends(&mut self, code: i32, words: &[&str]) -> String;
 }
@@ -85,14 +75,14 @@ impl Outcome for Command {
 }
 
 /// The header of a GGUF file with nothing in it, and then noise.
-fn gguf(seed: u64) -> Vec<u8> {
+pub fn gguf(seed: u64) -> Vec<u8> {
     let mut bytes = vec![0; GGUF_BYTES];
     bytes[..5].copy_from_slice(b"GGUF\x03");
     fastrand::Rng::with_seed(seed).fill(&mut bytes[32..]);
     bytes
 }
 
-fn files_in(folder: &Path) -> Vec<PathBuf> {
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
     let paths = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
     let mut files: Vec<_> = paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect();
     files.sort();

@@ -1,0 +1,11 @@
+//! The real binary, driven in scratch folders.
+
+mod hub;
+mod tiny;
+mod world;
+
+mod pull {
+    mod commands;
+    mod import;
+    mod network;
+}
