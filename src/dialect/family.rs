@@ -55,7 +55,9 @@ pub enum Quirk {
     /// A turn with several calls is shown as several turns.
     OneCallATurn,
     /// Text in a turn with calls is shown as its reasoning.
-    NoTextBesideCalls,
+    TextAsReasoning,
+    /// Text in a turn with calls is shown as a turn before it.
+    TextBeforeCalls,
     /// An empty answer is put between a tool's result and the user's next turn.
     AnswerAfterResults,
     /// Every parameter is shown with one plain `type`, and the rest of its schema in its description.

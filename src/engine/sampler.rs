@@ -102,16 +102,16 @@ mod tests {
         let sampling = Sampling { temperature, top_k: Some(top_k), top_p, min_p, seed: Some(1) };
         let mut sampler = Sampler::new(sampling).unwrap();
         let mut counts = [0; 3];
-        for _ in 0..40_000 {
+        for _ in 0..100_000 {
             counts[sampler.draw((0..).map(LlamaToken).zip([0.1, 0.6, 0.3].map(f32::ln))).unwrap().0 as usize] += 1;
         }
-        counts.map(|count| (count + 200) / 400)
+        counts.map(|count| (count + 500) / 1000)
     }
 
     #[test]
     fn each_setting_shapes_the_odds() {
         assert_eq!(shares(1.0, 0, 1.0, 0.0), [10, 60, 30]);
-        assert_eq!(shares(0.5, 0, 1.0, 0.0), [2, 78, 20]);
+        assert_eq!(shares(0.25, 0, 1.0, 0.0), [0, 94, 6]);
         for cut in [shares(1.0, 2, 1.0, 0.0), shares(1.0, 0, 0.8, 0.0), shares(1.0, 0, 1.0, 0.2)] {
             assert_eq!(cut, [0, 67, 33]);
         }

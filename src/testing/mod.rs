@@ -1,10 +1,15 @@
 //! What the tests of several modules share.
 
 pub mod matcher;
+pub mod scripted;
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use tempfile::TempDir;
+
+use crate::home::Home;
+use crate::store::{Progress, PullOptions, Store};
 
 /// A file in the folder of outside data that lies beside the repository.
 pub fn shared(name: &str) -> PathBuf {
@@ -17,4 +22,22 @@ pub fn folder_with(files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef
         crate::home::write_atomically(&folder.path().join(path), content.as_ref()).unwrap();
     }
     folder
+}
+
+/// `smollm2:135m`, pulled on first use into a home that is kept between runs.
+pub fn small_model() -> &'static Path {
+    struct Quiet;
+    impl Progress for Quiet {
+        fn begin(&self, _: &str, _: u64, _: u64) {}
+        fn advance(&self, _: u64) {}
+        fn note(&self, _: &str) {}
+    }
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
+        let store = Store::new(&Home::at(std::env::home_dir().unwrap().join(".cache/claw-tests")));
+        let pull =
+            async move { store.pull("smollm2:135m", &PullOptions::default(), &Quiet).await.unwrap().model.path() };
+        // The caller may be on a runtime of its own already.
+        std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(pull)).join().unwrap()
+    });
+    &PATH
 }

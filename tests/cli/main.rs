@@ -1,6 +1,7 @@
 //! The real binary, driven in scratch folders.
 
 mod hub;
+mod run;
 mod tiny;
 mod world;
 

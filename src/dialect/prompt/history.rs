@@ -109,8 +109,10 @@ impl History {
                 }
                 Turn::Assistant { reasoning, text, calls } => {
                     let (mut reasoning, mut text) = (reasoning.clone(), text.clone());
-                    if quirks.contains(&Quirk::NoTextBesideCalls) {
+                    if quirks.contains(&Quirk::TextAsReasoning) {
                         append(&mut reasoning, &std::mem::take(&mut text));
+                    } else if quirks.contains(&Quirk::TextBeforeCalls) && !text.is_empty() {
+                        messages.push(assistant("", &std::mem::take(&mut text)));
                     }
                     let mut opening = Some(assistant(&reasoning, &text));
                     for group in calls.chunks(if quirks.contains(&Quirk::OneCallATurn) { 1 } else { calls.len() }) {

@@ -4,8 +4,10 @@
 //! reads `<|im_end|>`, but spelled out in ordinary tokens.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
+use regex::Regex;
 use serde_json::Value;
 
 use crate::gguf::Header;
@@ -13,7 +15,8 @@ use crate::gguf::Header;
 /// A noncharacter, which Unicode sets aside for a program's own use.
 const SEAM: char = '\u{fdd0}';
 
-/// GGUF's token types that the tokenizer matches as a whole, before anything else.
+/// GGUF's token types. The tokenizer matches all but the first as a whole, before anything else.
+const NORMAL: u64 = 1;
 const UNKNOWN: u64 = 2;
 const CONTROL: u64 = 3;
 const USER_DEFINED: u64 = 4;
@@ -47,15 +50,19 @@ impl Markers {
     /// The control tokens of a vocabulary, and `tags`.
     ///
     /// User-defined tokens can be plain words or HTML, so they count only where the template uses them or they are
-    /// dressed as control tokens are.
+    /// dressed as control tokens are. llama.cpp promotes a normal token such as `</s>` by its name alone.
     pub fn new(header: &Header, template: &str, tags: &[&str]) -> Result<Self, aho_corasick::BuildError> {
+        static TAG: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^[_▁]?<.*\pL.*>$|^\[[A-Z]+\]$|^\[e~\[$").expect("it is valid"));
         let kinds = header.list("tokenizer.ggml.token_type").iter().map(|kind| kind.as_count());
         let tokens = header.list("tokenizer.ggml.tokens").iter().zip(kinds).filter_map(|(token, kind)| {
             let text = token.as_text()?;
             let is_marker = match kind? {
                 UNKNOWN | CONTROL => true,
-                USER_DEFINED => text.contains(['|', '｜', '_']) || (!text.trim().is_empty() && template.contains(text)),
-                _ => text.starts_with("<|") && text.ends_with("|>"),
+                USER_DEFINED if !text.trim().is_empty() && template.contains(text) => true,
+                USER_DEFINED => text.contains(['|', '｜', '_']) || text == "</s>",
+                NORMAL => text.contains(['<', '[']) && TAG.is_match(text),
+                _ => false,
             };
             is_marker.then_some(text)
         });

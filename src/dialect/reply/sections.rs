@@ -51,7 +51,7 @@ pub async fn read(stream: &Stream, signals: &Signals) -> End {
     }
     // Line breaks only set the answer off, and one space is the tokenizer's. Indentation is the model's own.
     let indent = space.rsplit('\n').next().filter(|indent| *indent != " ").unwrap_or_default();
-    let openings = if shape.answer.is_some() { &[] } else { &shape.openings[..] };
+    let (indent, openings) = if shape.answer.is_some() { ("", &[][..]) } else { (indent, &shape.openings[..]) };
     read_prose(stream, indent.to_owned(), openings, signals).await
 }
 

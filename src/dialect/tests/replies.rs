@@ -3,6 +3,9 @@
 use super::*;
 use crate::chat::ToolChoice;
 
+/// A text that starts with a doubled letter, which no grammar can tell.
+const DOUBLED: &str = r"^(.)\1";
+
 fn read_a() -> (&'static str, Value) {
     ("read", json!({"path": "a.txt"}))
 }
@@ -145,15 +148,15 @@ fn each_tool_choice_allows_its_replies_and_no_others() {
 #[test]
 fn s1_an_awkward_tool_is_held_back_until_checked_and_leaves_the_others_streaming() {
     let mut request = request();
-    request.tools.push(tool("make", json!({"name": {"type": "string", "pattern": "^(?!tmp).+$"}}), &["name"]));
+    request.tools.push(tool("make", json!({"name": {"type": "string", "pattern": DOUBLED}}), &["name"]));
     for format in FORMATS {
         let shape = shape(format, &request);
         let streams = |call: (&str, Value)| {
             let (script, mut reader) = (written(format, &[call]), Reader::new(Arc::clone(&shape)));
             !reader.push(&script[..script.find(".txt").unwrap()]).is_empty()
         };
-        assert!(streams(read_a()) && !streams(("make", json!({"name": "a.txt"}))), "{format:?}");
-        let good = [("make", json!({"name": "a.txt"}))];
+        assert!(streams(read_a()) && !streams(("make", json!({"name": "aa.txt"}))), "{format:?}");
+        let good = [("make", json!({"name": "aa.txt"}))];
         read(&shape, &written(format, &good)).is("", &good);
         let outcome = read(&shape, &written(format, &[("make", json!({"name": "tmp.txt"}))]));
         assert_eq!((outcome.calls, outcome.verdict), (vec![], Err("held back")));
@@ -162,10 +165,10 @@ fn s1_an_awkward_tool_is_held_back_until_checked_and_leaves_the_others_streaming
 
 #[test]
 fn an_answer_under_a_relaxed_schema_is_held_back_until_checked() {
-    let schema = Some(json!({"type": "string", "pattern": "^(?!tmp).+$"}));
+    let schema = Some(json!({"type": "string", "pattern": DOUBLED}));
     for format in FORMATS {
         let shape = shape(format, &Request { schema: schema.clone(), ..Request::default() });
-        read(&shape, &answer(format, "\"a\"")).is("\"a\"", &[]);
+        read(&shape, &answer(format, "\"aa\"")).is("\"aa\"", &[]);
         let outcome = read(&shape, &answer(format, "\"tmp\""));
         assert_eq!((outcome.text.as_str(), outcome.verdict), ("", Err("held back")));
     }

@@ -1,0 +1,106 @@
+//! On models with random weights and real vocabularies, which have only the grammar to go on.
+//!
+//! `scripts/test-shared` writes them, and names their folder in `CLAW_RANDOM_MODELS`.
+
+use super::*;
+use crate::testing::shared;
+
+const MODELS: [&str; 4] = ["qwen3", "llama3", "gemma", "qwen35"];
+
+fn model(name: &str) -> PathBuf {
+    let folder = std::env::var_os("CLAW_RANDOM_MODELS").expect("scripts/test-shared sets CLAW_RANDOM_MODELS");
+    Path::new(&folder).join(format!("{name}-tiny.gguf"))
+}
+
+/// Such a model never chooses to close a string or a list, so these are bounded. `note` is not, and leads to `length`.
+fn tools() -> Vec<ToolSpec> {
+    let tags = json!({"type": "array", "items": {"enum": ["größer", "小", "🙂"]}, "maxItems": 2});
+    let place = json!({"type": "object", "properties": {"x": {"type": "number", "minimum": -1, "maximum": 1}}});
+    vec![
+        tool("read", json!({"path": {"type": "string", "maxLength": 12}, "line": {"type": ["integer", "null"]}})),
+        tool("book", json!({"day": {"type": "string", "format": "date"}, "tags": tags})),
+        tool("move", json!({"to": place, "fast": {"type": "boolean"}})),
+        tool("lookup", json!({"code": {"type": "string", "pattern": r"^\w{3}-\d{2}$"}})),
+        tool("ping", json!({})),
+        tool("note", json!({"text": {"type": "string"}})),
+    ]
+}
+
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn shared_random_models_give_only_valid_calls_in_every_format() {
+    let vendor = |name: &str| Some(shared(&format!("templates/{name}.jinja")));
+    let cases = [
+        ("hermes", "qwen3", None),
+        ("xml", "qwen35", None),
+        ("llama", "llama3", None),
+        ("gemma4", "gemma", None),
+        ("mistral", "llama3", vendor("mistral-small3.2")),
+        ("harmony", "qwen3", vendor("gpt-oss")),
+        ("glm", "qwen3", vendor("glm4.7")),
+        ("generic", "llama3", vendor("phi3.5")),
+        ("array", "qwen3", Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("chat-templates/smollm2.jinja"))),
+    ];
+    let replies: usize = std::env::var("CLAW_RANDOM_REPLIES").map_or(20, |count| count.parse().unwrap());
+    for (format, name, template) in cases {
+        assert_eq!(Dialect::new(&Header::read(&model(name)).unwrap(), template.as_deref()).unwrap().format(), format);
+        let engine = Engine::load(&model(name), &Settings { template, ..settings() }).unwrap();
+        let mut calls = 0;
+        for seed in 0..replies {
+            let sampling = Sampling { temperature: Some(1.0), seed: Some(seed as u64), ..Sampling::default() };
+            let request = Request { tools: tools(), tool_choice: ToolChoice::Required, sampling, ..asking("Go.", 200) };
+            let request = Request { single_call: seed % 4 > 0, ..request };
+            let heard = hear(engine.chat(request)).await.unwrap_or_else(|error| panic!("{format} {seed}: {error}"));
+            for call in &heard.reply.calls {
+                let schema = &tools().into_iter().find(|tool| tool.name == call.name).unwrap().parameters;
+                let validator = jsonschema::options().should_validate_formats(true).build(schema).unwrap();
+                assert!(validator.is_valid(&serde_json::from_str(&call.arguments).unwrap()), "{format}: {call:?}");
+            }
+            let is_call = heard.reason == FinishReason::ToolCalls && !heard.reply.calls.is_empty();
+            let is_honest_length = heard.reason == FinishReason::Length && heard.usage.reply_tokens == 200;
+            assert!((is_call || is_honest_length) && heard.reply.text.is_empty(), "{format} {seed}: {heard:?}");
+            calls += usize::from(is_call);
+        }
+        println!("{format}: {calls} of {replies} replies are calls, and the rest end with `length`");
+        assert!(calls * 2 > replies);
+    }
+}
+
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn c9_shared_the_budget_closes_the_reasoning_and_leaves_room_to_answer() {
+    // This template opens the reasoning itself, and such a model would never close it.
+    let engine = Engine::load(&model("qwen35"), &settings()).unwrap();
+    let request = Request { think: true, schema: Some(json!({"const": 42})), ..asking("A long problem.", 200) };
+    for (reasoning_budget, spent) in [(None, 133), (Some(10), 10)] {
+        let heard = hear(engine.chat(Request { reasoning_budget, ..request.clone() })).await.unwrap();
+        assert_eq!((heard.reply.text.as_str(), heard.reason), ("42", FinishReason::Stop));
+        assert!(
+            !heard.reply.reasoning.is_empty() && (spent..spent + 12).contains(&heard.usage.reply_tokens),
+            "{heard:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "reads ../shared"]
+fn t2_t3_shared_vocabularies_get_one_bos_and_keep_text_as_text() {
+    for (name, expected) in MODELS.into_iter().zip([0, 1, 1, 0]) {
+        with_vocabulary(&model(name), |vocabulary, dialect| {
+            let tokens = vocabulary.prompt(&dialect.prepare(asking("hi", 1)).unwrap().prompt);
+            assert_eq!(tokens.iter().filter(|&&token| token == vocabulary.model.vocab().bos()).count(), expected);
+            assert_text_stays_text(vocabulary, dialect);
+        });
+    }
+}
+
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn shared_architectures_answer_the_same_after_another_conversation() {
+    for name in MODELS {
+        let engine = Engine::load(&model(name), &settings()).unwrap();
+        let cold = hear(engine.chat(asking("One question.", 6))).await.unwrap();
+        hear(engine.chat(asking("One other question.", 6))).await.unwrap();
+        assert_eq!(hear(engine.chat(asking("One question.", 6))).await.unwrap().reply, cold.reply, "{name}");
+    }
+}

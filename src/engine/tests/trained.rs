@@ -1,0 +1,125 @@
+//! On `smollm2:135m`.
+
+use super::*;
+use crate::engine::grammar::Constraint;
+use crate::testing::small_model;
+
+fn engine() -> Engine {
+    Engine::load(small_model(), &settings()).unwrap()
+}
+
+#[tokio::test]
+async fn a_turn_reads_only_its_new_tokens_and_gives_what_a_cold_run_gives() {
+    let (warm, cold) = (engine(), engine());
+    let mut request = asking("What is the capital of France? Answer in one sentence.", 40);
+    request.messages.insert(0, Message::System("You are brief. ".repeat(50)));
+    let first = hear(warm.chat(request.clone())).await.unwrap();
+    assert!(first.reply.text.contains("Paris") && first.reason == FinishReason::Stop, "{first:?}");
+    let total = first.usage.prompt_tokens;
+    assert_eq!(first.progress, [(0, total), (128, total), (total, total)]);
+
+    request.messages.extend([Message::Assistant(first.reply), Message::User("And of Italy?".into())]);
+    request.max_tokens = Some(7);
+    let second = hear(warm.chat(request.clone())).await.unwrap();
+    assert_eq!(second.usage.cached_tokens, total + first.usage.reply_tokens - 1);
+    assert_eq!(second.reply, hear(cold.chat(request.clone())).await.unwrap().reply);
+    let again = hear(warm.chat(request)).await.unwrap();
+    assert_eq!((again.usage.cached_tokens + 1, again.reply), (again.usage.prompt_tokens, second.reply));
+}
+
+#[tokio::test]
+async fn a_reply_keeps_to_its_limits_and_its_seed() {
+    let engine = engine();
+    let story = |seed| {
+        let sampling = Sampling { temperature: Some(1.5), seed: Some(seed), ..Sampling::default() };
+        hear(engine.chat(Request { sampling, ..asking("Tell a long story.", 12) }))
+    };
+    story(0).await.unwrap();
+    let [one, same, other] = [story(1).await.unwrap(), story(1).await.unwrap(), story(2).await.unwrap()];
+    assert_eq!((one.reason, one.usage.reply_tokens), (FinishReason::Length, 12));
+    assert!(one.reply == same.reply && one.reply != other.reply);
+
+    let stopped = hear(engine.chat(Request { stop: vec!["aris".into()], ..asking("Name the capital of France.", 40) }));
+    assert!(stopped.await.unwrap().reply.text.ends_with('P'));
+    let error = hear(engine.chat(asking(&"word ".repeat(3000), 1))).await.unwrap_err();
+    assert!(matches!(error, Error::WindowExceeded { prompt: 3000.., window: 2048 }), "{error}");
+}
+
+#[tokio::test]
+async fn c10_t1_a_constant_is_written_whatever_the_model_prefers() {
+    let engine = engine();
+    for constant in ["zq-71", "𠮷野家 🧑‍🔬"] {
+        let sampling = Sampling { top_k: Some(1), ..Sampling::default() };
+        let request = Request { schema: Some(json!({ "const": constant })), sampling, ..asking("Hello", 40) };
+        let whole = hear(engine.chat(request.clone())).await.unwrap();
+        assert_eq!(whole.reply.text, json!(constant).to_string());
+        for max_tokens in (1..whole.usage.reply_tokens).step_by(2) {
+            let cut = hear(engine.chat(Request { max_tokens: Some(max_tokens), ..request.clone() })).await.unwrap();
+            assert!(cut.reason == FinishReason::Length && whole.reply.text.starts_with(&cut.reply.text), "{cut:?}");
+        }
+    }
+    assert!(hear(engine.chat(asking("Name the capital of France.", 12))).await.unwrap().reply.text.contains("Paris"));
+}
+
+#[tokio::test]
+async fn c5_a_required_call_fits_its_schema() {
+    let tools = vec![tool("multiply", json!({"a": {"type": "integer"}, "b": {"type": "integer"}}))];
+    let request =
+        Request { tools, tool_choice: ToolChoice::Required, single_call: true, ..asking("Multiply 6 by 7", 80) };
+    let heard = hear(engine().chat(request)).await.unwrap();
+    let arguments: Value = serde_json::from_str(&heard.reply.calls[0].arguments).unwrap();
+    assert!(arguments["a"].is_i64() && arguments["b"].is_i64(), "{heard:?}");
+    assert_eq!((heard.reason, heard.reply.calls.len(), heard.reply.text.as_str()), (FinishReason::ToolCalls, 1, ""));
+}
+
+#[tokio::test]
+async fn a_call_that_keeps_failing_its_check_is_reported_and_never_returned() {
+    // A grammar cannot see that no text of two different letters starts with a doubled one.
+    let impossible = json!({"type": "string", "allOf": [{"pattern": "^(ab|ba)$"}, {"pattern": r"^(.)\1"}]});
+    let tools = vec![tool("make", json!({ "name": impossible }))];
+    let request = Request { tools, tool_choice: ToolChoice::Required, single_call: true, ..asking("Make one.", 400) };
+    let events: Vec<_> = engine().chat(request).collect().await;
+    let (last, before) = events.split_last().unwrap();
+    assert!(before.iter().all(|event| matches!(event, Ok(Event::Reading { .. }))), "{before:?}");
+    assert!(matches!(last, Err(Error::InvalidReply(reason)) if reason.contains("failed 3 times")), "{last:?}");
+}
+
+#[tokio::test]
+async fn a_dropped_stream_stops_its_work_and_leaves_what_was_read_cached() {
+    let engine = engine();
+    let request = asking(&"Count on. ".repeat(250), 1);
+    engine.chat(request.clone()).take(2).count().await;
+    let usage = hear(engine.chat(request)).await.unwrap().usage;
+    assert!((128..usage.prompt_tokens - 128).contains(&usage.cached_tokens), "{usage:?}");
+}
+
+#[tokio::test]
+async fn slots_that_outgrow_their_window_take_turns_and_keep_their_replies_apart() {
+    let settings = Settings { slots: NonZeroUsize::new(3), window: NonZeroUsize::new(512), ..settings() };
+    let engine = Engine::load(small_model(), &settings).unwrap();
+    let texts = ["red ", "green ", "blue ", "black "].map(|word| json!(word.repeat(80)));
+    let request = |text: &Value| Request { schema: Some(json!({ "const": text })), ..asking("Repeat it.", 300) };
+    let replies = futures_util::future::join_all(texts.iter().map(|text| hear(engine.chat(request(text))))).await;
+    for (reply, text) in replies.into_iter().zip(texts) {
+        assert_eq!(reply.unwrap().reply.text, text.to_string());
+    }
+}
+
+#[test]
+fn t3_text_stays_text() {
+    with_vocabulary(small_model(), assert_text_stays_text);
+}
+
+#[test]
+fn the_tree_of_tokens_finds_what_asking_about_each_finds() {
+    with_vocabulary(small_model(), |vocabulary, _| {
+        let grammar = r#"root ::= ("{\"size\": " [0-9]+ | " größer" | "🙂" [a-z]*)?"#;
+        let mut constraint = Constraint::new(vocabulary, Some(grammar)).unwrap();
+        for token in vocabulary.continuation("🙂ab") {
+            let mut found = constraint.all_allowed();
+            found.sort_unstable();
+            assert_eq!(found, constraint.allowed(vocabulary.model.vocab().tokens().collect()));
+            assert!(constraint.take(token).is_some());
+        }
+    });
+}
