@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Installs what a build of claw needs, and leaves alone what is there. The other scripts source this.
+
+# Usage: install_packages "DEBIAN PACKAGES" "HOMEBREW PACKAGES"
+install_packages() {
+  local packages sudo=
+  if command -v apt-get >/dev/null; then
+    read -ra packages <<<"$1"
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "${packages[@]}" 2>&1 | sort -u) == installed ]] && return
+    [[ $EUID == 0 ]] || sudo=sudo
+    echo "Installing ${packages[*]}" >&2
+    $sudo apt-get update -qq
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${packages[@]}"
+  elif [[ $OSTYPE == darwin* ]]; then
+    read -ra packages <<<"$2"
+    ((${#packages[@]} > 0)) || return 0
+    command -v "${packages[@]}" >/dev/null && return
+    ensure_homebrew
+    brew install "${packages[@]}"
+  else
+    echo "This is not Debian or macOS, so please see to it that these, or their likes, are installed: $1" >&2
+  fi
+}
+
+# Its installer also brings Apple's command line tools, which hold the C++ compiler and libclang.
+ensure_homebrew() {
+  PATH=$PATH:/opt/homebrew/bin:/usr/local/bin
+  command -v brew >/dev/null && return
+  /bin/bash -c "$(curl -fsSL https://raw.githubusercontent.com/Homebrew/install/HEAD/install.sh)"
+}
+
+ensure_rust() {
+  local wanted have
+  wanted=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+  PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
+  have=$(rustc --version 2>/dev/null | cut -d ' ' -f 2) || true
+  [[ $(printf '%s\n' "$wanted" "${have:-0}" | sort -V | head -n 1) == "$wanted" ]] && return
+  if command -v rustup >/dev/null; then
+    rustup toolchain install "$wanted"
+    export RUSTUP_TOOLCHAIN=$wanted
+  else
+    curl --proto '=https' -fsSL https://sh.rustup.rs | RUSTUP_INIT_SKIP_PATH_CHECK=yes sh -s -- -y
+  fi
+}
+
+ensure_build_tools() {
+  [[ $OSTYPE != darwin* ]] || xcode-select -p >/dev/null 2>&1 || ensure_homebrew
+  install_packages "build-essential ca-certificates ccache cmake curl libclang-dev pkg-config" "cmake"
+  ensure_rust
+  # Either of these would silently give a llama.cpp that ignores what this CPU can do.
+  unset SOURCE_DATE_EPOCH
+  [[ ${RUSTFLAGS+set} != set || $RUSTFLAGS == *target-cpu* ]] || RUSTFLAGS+=" -C target-cpu=native"
+}
