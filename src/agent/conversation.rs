@@ -5,6 +5,7 @@ use crate::chat::{Message, Reply};
 
 const LEFT_OUT: &str = "(left out to save room)";
 
+#[derive(Clone)]
 pub struct Conversation {
     system: Option<String>,
     demonstrations: Vec<Message>,
@@ -12,6 +13,8 @@ pub struct Conversation {
     earlier: Vec<Vec<Message>>,
     /// Those of the goal at hand.
     pub current: Vec<Message>,
+    /// The latest list of files, which some goal always starts with.
+    files: String,
     /// Answers are given by calling `finish`.
     has_tools: bool,
 }
@@ -21,7 +24,7 @@ impl Conversation {
         let parts: Vec<_> = has_tools.then_some(prompt::SYSTEM.trim()).into_iter().chain(instructions).collect();
         let system = (!parts.is_empty()).then(|| parts.join("\n\n"));
         let demonstrations = if has_tools { prompt::demonstrations() } else { Vec::new() };
-        Self { system, demonstrations, earlier: Vec::new(), current: Vec::new(), has_tools }
+        Self { system, demonstrations, earlier: Vec::new(), current: Vec::new(), files: String::new(), has_tools }
     }
 
     pub fn messages(&self) -> Vec<Message> {
@@ -29,10 +32,18 @@ impl Conversation {
         self.system.clone().map(Message::System).into_iter().chain(turns.cloned()).collect()
     }
 
-    /// Whether the user has already written a message that starts so.
-    pub fn has_said(&self, start: &str) -> bool {
-        let mut goals = self.earlier.iter().filter_map(|messages| messages.first());
-        goals.any(|goal| matches!(goal, Message::User(text) if text.starts_with(start)))
+    pub fn begin(&mut self, files: String, goal: String) {
+        (self.files, self.current) = (files, vec![Message::User(goal)]);
+        self.show_files();
+    }
+
+    /// Puts the list of files before the goal at hand, unless the conversation holds it.
+    fn show_files(&mut self) {
+        let mut goals = self.earlier.iter().filter_map(|messages| messages.first()).chain(self.current.first());
+        let is_shown = goals.any(|goal| matches!(goal, Message::User(text) if text.starts_with(&self.files)));
+        if let (false, Some(Message::User(goal))) = (is_shown, self.current.first_mut()) {
+            goal.insert_str(0, &self.files);
+        }
     }
 
     /// Ends a goal that got no answer, so that the model does not take it up again.
@@ -56,6 +67,7 @@ impl Conversation {
     pub fn make_room(&mut self) -> Option<&'static str> {
         if !self.earlier.is_empty() {
             self.earlier.drain(..self.earlier.len().div_ceil(2));
+            self.show_files();
             return Some("the oldest turns");
         }
         let before_last = self.current.len().saturating_sub(1);

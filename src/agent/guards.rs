@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use super::listen::Call;
-use crate::tools::{Found, Risk, Workspace};
+use crate::tools::{Found, Risk, Workspace, exited_well};
 
 /// What the model has seen and done.
 #[derive(Default)]
@@ -13,7 +13,13 @@ pub struct Guards {
     /// The files whose text is in the conversation.
     known: HashSet<String>,
     /// The calls for this goal that would do nothing new if they were made again.
-    made: Vec<(Call, Risk)>,
+    made: Vec<Made>,
+}
+
+struct Made {
+    call: Call,
+    risk: Risk,
+    failed: bool,
 }
 
 pub enum Verdict {
@@ -49,19 +55,28 @@ impl Guards {
                 correction = Some(Correction::Unread(path));
             }
         }
-        if self.made.iter().any(|(made, _)| *made == call) { Verdict::Answer } else { Verdict::Make(call, correction) }
+        if self.made.iter().any(|made| made.call == call) { Verdict::Answer } else { Verdict::Make(call, correction) }
     }
 
-    pub fn record(&mut self, call: Call, risk: Risk, succeeded: bool, workspace: &Workspace) {
+    /// `outcome` is the result of a call that was carried out.
+    pub fn record(&mut self, call: Call, risk: Risk, outcome: Option<&str>, workspace: &Workspace) {
+        let succeeded = outcome.is_some();
         if succeeded && matches!(call.name.as_str(), "file_read" | "file_write") {
             let path = workspace.find(call.arguments["path"].as_str().unwrap_or_default());
             self.known.extend(if let Ok(Found::File(path)) = path { Some(path) } else { None });
         }
         // After a change, a second look or a second run of the tests may show something new.
         if succeeded && risk != Risk::Read {
-            self.made.retain(|(_, earlier)| *earlier == Risk::Write || *earlier == risk);
+            self.made.retain(|made| !made.failed && (made.risk == Risk::Write || made.risk == risk));
         }
-        self.made.push((call, risk));
+        let failed = outcome.is_none_or(|result| risk == Risk::Execute && !exited_well(result));
+        self.made.push(Made { call, risk, failed });
+    }
+
+    /// Results have left the conversation, so they may be asked for again. What was changed stays changed.
+    pub fn forget_reads(&mut self) {
+        self.known.clear();
+        self.made.retain(|made| made.risk != Risk::Read);
     }
 
     pub fn begin_goal(&mut self) {

@@ -67,16 +67,15 @@ impl Agent {
         self.conversation.abandon();
         self.guards.begin_goal();
         let files = self.options.tools.then(|| self.workspace.overview(FILE_LIST_BYTES));
-        let files = files.filter(|files| !self.conversation.has_said(&prompt::goal(Some(files), &[], None, "")));
         let hits = if self.options.tools { self.workspace.best_hits(goal, HITS) } else { Vec::new() };
-        self.conversation.current.push(Message::User(prompt::goal(files.as_deref(), &hits, input, goal)));
+        self.conversation.begin(prompt::goal(files.as_deref(), &[], None, ""), prompt::goal(None, &hits, input, goal));
     }
 
     /// Works on the goal until there is an answer, or a reason to stop.
     pub async fn run(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
         let mut steps_left = self.options.max_steps;
         let mut must_answer = false;
-        while steps_left > 0 {
+        loop {
             let heard = self.hear(model, frontend, |agent| agent.request(must_answer)).await?;
             let call = match heard.call {
                 Some(call) if !heard.is_cut => call,
@@ -84,16 +83,15 @@ impl Agent {
             };
             match self.guards.check(call, &self.workspace) {
                 Verdict::Answer if !must_answer => must_answer = true,
-                Verdict::Answer => break,
-                Verdict::Make(call, correction) => {
+                Verdict::Make(call, correction) if steps_left > 0 => {
                     steps_left -= 1;
                     if !self.make(call, correction, heard.reasoning, frontend).await {
                         return Ok(Ending::Refused);
                     }
                 }
+                _ => return Ok(Ending::OutOfSteps),
             }
         }
-        Ok(Ending::OutOfSteps)
     }
 
     /// What the model is asked next.
@@ -120,6 +118,7 @@ impl Agent {
         frontend: &mut impl Frontend,
         request: impl Fn(&Self) -> Request,
     ) -> Result<Heard, Error> {
+        let mut uncut = None;
         loop {
             let request = request(self);
             let shows_answer = request.schema == self.options.schema;
@@ -130,8 +129,16 @@ impl Agent {
                 }
                 Err(error) => matches!(error, Error::WindowExceeded { .. }),
             };
-            let Some(part) = is_full.then(|| self.conversation.make_room()).flatten() else { return heard };
-            self.guards = Guards::default();
+            if !is_full {
+                return heard;
+            }
+            let before = uncut.get_or_insert_with(|| self.conversation.clone());
+            let Some(part) = self.conversation.make_room() else {
+                // The fault is the latest message's alone, and the next goal may need what was left out.
+                self.conversation = before.clone();
+                return heard;
+            };
+            self.guards.forget_reads();
             frontend.show(Event::Note { text: format!("The window is full, so {part} are left out.") });
         }
     }
@@ -168,8 +175,9 @@ impl Agent {
             Some(correction @ Correction::Elsewhere { .. }) => format!("{}\n{content}", correction.describe()),
             _ => content.clone(),
         });
-        frontend.show(Event::Result { name: call.name.clone(), ok, content });
-        self.guards.record(call, risk, ok, &self.workspace);
+        let name = call.name.clone();
+        self.guards.record(call, risk, ok.then_some(&content), &self.workspace);
+        frontend.show(Event::Result { name, ok, content });
         true
     }
 

@@ -152,6 +152,15 @@ async fn a_repeated_call_is_not_made_and_leads_to_the_answer() {
 }
 
 #[tokio::test]
+async fn a_command_is_run_again_after_another_only_if_it_failed() {
+    let runs = |command: &str| calls("shell_run", json!({ "command": command }));
+    let (test, fix) = ("grep -q two notes.txt", "echo two >> notes.txt");
+    let mut bench = Bench::new(|_| {});
+    bench.run("Fix it", [runs(test), runs(fix), runs(test), runs(fix), answers("Done.")]).await.unwrap();
+    assert_eq!((bench.last_told(3), bench.file("notes.txt").as_str()), ("(exit status 0)", "one\ntwo\n"));
+}
+
+#[tokio::test]
 async fn a_refusal_ends_the_run_with_nothing_done() {
     for call in [edits("conf/app.ini"), calls("shell_run", json!({"command": "rm conf/app.ini"}))] {
         let mut bench = Bench::new(|_| {});
@@ -171,8 +180,10 @@ async fn a_tools_error_goes_to_the_model() {
 
 #[tokio::test]
 async fn every_ending_short_of_an_answer_has_its_name() {
-    let sums = (0..2).map(|n| calls("calc", json!({"expression": n.to_string()})));
+    let sums = (0..3).map(|n| calls("calc", json!({"expression": n.to_string()})));
     assert_eq!(Bench::new(|options| options.max_steps = 2).run("Go", sums).await, Ok(Ending::OutOfSteps));
+    let last_step = [reads("notes.txt"), answers("One.")];
+    assert_eq!(Bench::new(|options| options.max_steps = 1).run("Go", last_step).await, answered("One."));
     assert_eq!(Bench::new(|_| {}).run("Go", [answers(" ")]).await, Ok(Ending::Silent));
 
     let mut cut = calls("file_write", json!({"path": "new.txt", "content": "half"}));
@@ -205,7 +216,10 @@ async fn a_full_window_drops_old_turns_then_old_results_then_the_examples() {
     };
     for (dropped, request) in bench.requests[3..].iter().enumerate() {
         assert_eq!(holds(request), std::array::from_fn(|part| part >= dropped));
+        assert!(format!("{request:?}").contains("conf/app.ini\\n\\n"), "the list of files stays");
     }
+    bench.run("Third goal", [answers("3")]).await.unwrap();
+    assert_eq!(holds(bench.requests.last().unwrap()), [true; 5], "what was left out in vain is back");
 }
 
 #[tokio::test]

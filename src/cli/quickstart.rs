@@ -7,7 +7,7 @@ use anyhow::bail;
 use bytesize::ByteSize;
 
 use super::pull::pull;
-use super::run::{Flags, Session, exit_code};
+use super::run::{Flags, Session, exit_code, termination};
 use crate::agent::Ending;
 use crate::engine::machine;
 use crate::home::Home;
@@ -31,7 +31,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     plan.options.tools = true;
     // File tools cannot leave the scratch folder, but a command could.
     plan.approved = Risk::Write;
-    let ending = Session::open(plan, folder.path())?.turn(GOAL, None, std::future::pending::<()>()).await;
+    let ending = Session::open(plan, folder.path())?.turn(GOAL, None, termination()?).await;
     if !matches!(ending, Some(Ending::Answered { .. })) {
         return Ok(exit_code(ending.as_ref()));
     }

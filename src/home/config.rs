@@ -19,6 +19,7 @@ pub struct Config {
     pub model: Option<String>,
     pub ctx: Option<NonZeroUsize>,
     pub threads: Option<NonZeroUsize>,
+    #[serde(alias = "gpu-layers")]
     pub gpu_layers: Option<u32>,
     pub template: Option<PathBuf>,
     pub temperature: Option<f32>,

@@ -37,8 +37,8 @@ pub enum StoreError {
     TwoQuants(String, String),
     #[error("claw cannot make the quantisation {0}; choose one of {1}")]
     UnknownQuant(String, String),
-    #[error("a file of {name} is missing or cut short; `claw pull {origin} --name {name}` fetches it again")]
-    Incomplete { name: String, origin: String },
+    #[error("a file of {name} is missing or cut short; `claw pull {pull}` fetches it again")]
+    Incomplete { name: String, pull: String },
     #[error("{cause}; if the file is damaged, delete {folder} and pull the model again")]
     Manifest { folder: PathBuf, cause: HomeError },
     #[error("another claw is pulling {0}; let it finish, or stop it")]
@@ -75,11 +75,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
-    /// Whether the hub answered 401, 403 or 404 for every source.
+    /// Whether the hub answered 401, 403 or 404, and no other source has the model.
     pub fn is_refusal(&self) -> bool {
         match self {
             Self::Hub(HubError::Refused { .. }) => true,
-            Self::Unavailable { failures, .. } => failures.iter().all(Self::is_refusal),
+            Self::Unavailable { failures, .. } => failures.iter().any(Self::is_refusal),
             _ => false,
         }
     }

@@ -71,7 +71,9 @@ impl Store {
         };
         let (path, whole, manifest) = (model.path(), model.is_whole(), model.manifest);
         if !whole {
-            return Err(StoreError::Incomplete { name: manifest.name, origin: manifest.origin });
+            let quant = manifest.quant.map(|quant| format!(" --quant {quant}")).unwrap_or_default();
+            let pull = format!("{} --name {}{quant}", manifest.origin, manifest.name);
+            return Err(StoreError::Incomplete { name: manifest.name, pull });
         }
         let catalog = Catalog::load(&self.home)?;
         let entry = catalog.entry(&manifest.name).or_else(|| catalog.describing(&manifest.origin));
@@ -257,7 +259,7 @@ mod tests {
             ("qwen3", "qwen3:4b, qwen3:8b"),
             ("models/gone.gguf", "no file models/gone.gguf"),
             (home.path().to_str().unwrap(), "is a folder"),
-            ("cut", "`claw pull hf.co/a/b --name cut`"),
+            ("cut", "`claw pull hf.co/a/b --name cut --quant Q8_0`"),
             ("", "claw list --all"),
         ] {
             let error = store.locate(word).unwrap_err().to_string();

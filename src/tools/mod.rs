@@ -29,6 +29,7 @@ use crate::chat::ToolSpec;
 
 pub use error::ToolError;
 pub use registry::Registry;
+pub use shell::exited_well;
 pub use workspace::{Found, Workspace};
 
 /// Something that a model can call.

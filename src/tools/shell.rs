@@ -87,6 +87,11 @@ async fn execute(command: &str, folder: &Path, limit: Duration, output: &mut Out
     status.transpose()
 }
 
+/// Whether this is the result of a command that ended with status 0.
+pub fn exited_well(result: &str) -> bool {
+    result.ends_with(&format!("({})", describe(ExitStatus::default())))
+}
+
 fn describe(status: ExitStatus) -> String {
     match status.code() {
         Some(code) => format!("exit status {code}"),

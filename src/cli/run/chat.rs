@@ -30,7 +30,10 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
     drop(editor.load_history(&history));
     eprintln!("Type a goal or a question. /help lists the commands.");
     loop {
-        let message = match read_message(&mut editor) {
+        // On a thread of its own, so that a signal can end the chat meanwhile.
+        let message;
+        (message, editor) = tokio::task::spawn_blocking(|| (read_message(&mut editor), editor)).await?;
+        let message = match message {
             Ok(message) => message,
             Err(ReadlineError::Interrupted) => {
                 eprintln!("Ctrl-D or /bye leaves.");

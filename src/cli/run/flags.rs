@@ -59,7 +59,7 @@ pub struct Flags {
     /// The most tokens in one reply [default: 4096]
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroUsize>,
-    /// From 0 (always the likeliest token) to 2 [default: 0.2 with tools, else the model's own]
+    /// From 0 (always the likeliest token) to 2 [default: 0.2; with --think or --no-tools, the model's own]
     #[arg(long, allow_negative_numbers = true)]
     temperature: Option<f32>,
     /// Makes a run repeatable on one machine

@@ -42,17 +42,32 @@ pub async fn run(Args { mut words, mut flags }: Args, home: &Home) -> anyhow::Re
     let plan = flags.plan(home)?;
     let (goal, input) = match (words.join(" "), input::piped().await?) {
         _ if words.is_empty() && io::stdin().is_terminal() => {
-            return chat::run(Session::open(plan, Path::new("."))?, home).await;
+            let session = Session::open(plan, Path::new("."))?;
+            return tokio::select! {
+                outcome = chat::run(session, home) => outcome,
+                () = termination()? => Ok(exit_code(Some(&Ending::Interrupted))),
+            };
         }
         (goal, input) if !goal.trim().is_empty() => (goal, input),
         (_, Some(input)) => (input, None),
         (_, None) => bail!("there is no goal; give one, as in `claw run \"What is in this folder?\"`"),
     };
     let mut session = Session::open(plan, Path::new("."))?;
-    // A command of the agent's must not outlive claw, so this signal is caught as Ctrl-C is.
-    let mut terminate = signal(SignalKind::terminate())?;
-    let ending = session.turn(&goal, input.as_deref(), terminate.recv()).await;
+    let ending = session.turn(&goal, input.as_deref(), termination()?).await;
     Ok(exit_code(ending.as_ref()))
+}
+
+/// A command of the agent's must not outlive claw, so these signals are caught as Ctrl-C is.
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    // Under nohup, which takes the terminal away, a hang-up has to stay ignored.
+    let other = if io::stderr().is_terminal() { SignalKind::hangup() } else { SignalKind::terminate() };
+    let (mut terminate, mut hang_up) = (signal(SignalKind::terminate())?, signal(other)?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = hang_up.recv() => {}
+        }
+    })
 }
 
 /// A word that only looks like a model's name counts too, so that a typing error gets advice and is not a goal.

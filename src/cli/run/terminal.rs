@@ -95,7 +95,9 @@ impl Terminal {
     }
 
     fn diff(&mut self, diff: &str) {
-        for line in diff.lines().take(DIFF_LINES) {
+        // Nobody is asked to approve what they were not shown.
+        let most = if self.approved >= Risk::Write { DIFF_LINES } else { usize::MAX };
+        for line in diff.lines().take(most) {
             let style = match line.bytes().next() {
                 Some(b'+') => PLAIN.green(),
                 Some(b'-') => PLAIN.red(),
@@ -103,7 +105,7 @@ impl Terminal {
             };
             self.screen.line(line, &style);
         }
-        if let more @ 1.. = diff.lines().count().saturating_sub(DIFF_LINES) {
+        if let more @ 1.. = diff.lines().count().saturating_sub(most) {
             self.screen.line(&format!("(and {more} more lines)"), &BOLD);
         }
     }

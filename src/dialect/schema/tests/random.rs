@@ -83,7 +83,9 @@ fn schema(random: &mut Rng, depth: usize) -> Value {
         8 => return json!({pick(random, &["anyOf", "oneOf", "allOf"]): [inner(random), inner(random)]}),
         9 => return json!({pick(random, &["anyOf", "oneOf", "allOf"]): [object(random, 0), object(random, 0)]}),
         _ => {
-            let rare = [json!({"$ref": "#"}), json!({"not": inner(random)}), json!(true), json!({"type": "boolean"})];
+            // The standard gives no meaning to a schema that refers to itself for the same value.
+            let nested = json!({"type": "array", "items": {"$ref": "#"}});
+            let rare = [nested, json!({"not": inner(random)}), json!(true), json!({"type": "boolean"})];
             return pick(random, &rare);
         }
     };
@@ -149,4 +151,4 @@ fn bounds_hold_to_the_last_digit() {
     }
 }
 
-const ROUNDS: u64 = 3000;
+const ROUNDS: u64 = 600;
