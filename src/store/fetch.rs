@@ -125,7 +125,9 @@ impl Fetch<'_> {
                 let lack = format!("has a {} over the limit of {} MiB", file.path, import::MAX_SETTINGS_BYTES >> 20);
                 return Err(StoreError::Lacks { place: source.to_string(), lack });
             }
-            downloader.fetch(&file, &self.work.join(file.name())).await?;
+            let path = self.work.join(&file.path);
+            path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(StoreError::at(&path))?;
+            downloader.fetch(&file, &path).await?;
         }
         Ok(self.work.to_owned())
     }

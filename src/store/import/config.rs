@@ -22,6 +22,7 @@ pub enum Architecture {
     SmolLm3,
     Qwen2,
     Qwen3,
+    Bert,
 }
 
 impl Architecture {
@@ -32,13 +33,14 @@ impl Architecture {
             Self::SmolLm3 => "smollm3",
             Self::Qwen2 => "qwen2",
             Self::Qwen3 => "qwen3",
+            Self::Bert => "bert",
         }
     }
 
     fn of(json: &Json) -> Result<Self, ImportError> {
         let class = json["architectures"][0].as_str().map(|class| class.trim_end_matches("ForCausalLM"));
         let name = json["model_type"].as_str().or(class).unwrap_or("not named");
-        [Self::Llama, Self::SmolLm3, Self::Qwen2, Self::Qwen3]
+        [Self::Llama, Self::SmolLm3, Self::Qwen2, Self::Qwen3, Self::Bert]
             .into_iter()
             .find(|known| known.name().eq_ignore_ascii_case(name))
             .ok_or_else(|| ImportError::Architecture(name.escape_debug().to_string()))
@@ -58,7 +60,9 @@ pub struct Config {
     /// Whether the output reuses the embedding.
     pub tied: bool,
     pub rope: Rope,
-    context: u32,
+    pub context: u32,
+    /// How many kinds of text a BERT tells apart.
+    pub token_types: usize,
     epsilon: f64,
 }
 
@@ -73,6 +77,8 @@ struct Dimensions {
     vocab_size: usize,
     max_position_embeddings: Option<u32>,
     rms_norm_eps: Option<f64>,
+    layer_norm_eps: Option<f64>,
+    type_vocab_size: Option<usize>,
     tie_word_embeddings: Option<bool>,
 }
 
@@ -99,7 +105,11 @@ impl Config {
             tied: given.tie_word_embeddings.unwrap_or(architecture == Architecture::SmolLm3),
             rope: Rope::parse(architecture, json)?,
             context: given.max_position_embeddings.unwrap_or(2048),
-            epsilon: given.rms_norm_eps.unwrap_or(1e-6),
+            epsilon: match architecture {
+                Architecture::Bert => given.layer_norm_eps.unwrap_or(1e-12),
+                _ => given.rms_norm_eps.unwrap_or(1e-6),
+            },
+            token_types: given.type_vocab_size.unwrap_or(2),
         };
         config.check().map_err(|fault| ImportError::faulty(FILE, fault))?;
         Ok(config)
@@ -114,13 +124,15 @@ impl Config {
             ("num_key_value_heads", self.kv_heads, self.heads),
             ("head_dim", self.head_width, 4096),
             ("vocab_size", self.vocabulary, MAX_DIMENSION),
+            ("type_vocab_size", self.token_types, 1024),
             ("max_position_embeddings", self.context as usize, i32::MAX as usize),
         ] {
             if !(1..=limit).contains(&value) {
                 return Err(format!("{key} is {value}, and must be from 1 to {limit}"));
             }
         }
-        let fills_width = self.architecture != Architecture::Qwen2 || self.heads * self.head_width == self.width;
+        let fills_width = !matches!(self.architecture, Architecture::Qwen2 | Architecture::Bert)
+            || self.heads * self.head_width == self.width;
         if !(self.heads.is_multiple_of(self.kv_heads) && self.head_width.is_multiple_of(2) && fills_width) {
             return Err("the number and size of the attention heads do not fit together".into());
         }
@@ -138,14 +150,20 @@ impl Config {
             ("attention.head_count_kv", self.kv_heads),
             ("attention.key_length", self.head_width),
             ("attention.value_length", self.head_width),
-            ("rope.dimension_count", self.head_width),
             ("vocab_size", self.vocabulary),
         ];
+        let epsilon = Value::Float(self.epsilon);
+        let particular = if self.architecture == Architecture::Bert {
+            vec![("attention.layer_norm_epsilon", epsilon), ("attention.causal", Value::Bool(false))]
+        } else {
+            let rotated = Value::Int(self.head_width as i64);
+            let settings = vec![("attention.layer_norm_rms_epsilon", epsilon), ("rope.dimension_count", rotated)];
+            [settings, self.rope.settings(self.context)].concat()
+        };
         let settings = counts
             .into_iter()
             .map(|(key, count)| (key, Value::Int(count as i64)))
-            .chain([("attention.layer_norm_rms_epsilon", Value::Float(self.epsilon))])
-            .chain(self.rope.settings(self.context))
+            .chain(particular)
             .map(|(key, value)| (format!("{name}.{key}"), value));
         [("general.architecture".to_owned(), Value::Text(name.into()))].into_iter().chain(settings).collect()
     }
@@ -157,9 +175,12 @@ fn unsupported_feature(architecture: Architecture, json: &Json) -> Option<&'stat
         Some(layers) => layers.iter().enumerate().all(|(layer, has_rope)| (*has_rope == 0) == (layer % 4 == 3)),
         None => json["no_rope_layer_interval"].as_u64().is_none_or(|interval| interval == 4),
     };
+    let (is_bert, activation) = (architecture == Architecture::Bert, json["hidden_act"].as_str());
     [
         (json["quantization_config"].is_object(), "weights that are already quantised"),
-        (json["hidden_act"].as_str().is_some_and(|name| name != "silu"), "an activation other than SiLU"),
+        (!is_bert && activation.is_some_and(|name| name != "silu"), "an activation other than SiLU"),
+        (is_bert && activation.is_some_and(|name| !name.starts_with("gelu")), "an activation other than GELU"),
+        (is_bert && json["position_embedding_type"].as_str().is_some_and(|it| it != "absolute"), "relative positions"),
         (json["use_sliding_window"] == true && json["sliding_window"].is_number(), "sliding-window attention"),
         (json["partial_rotary_factor"].as_f64().is_some_and(|share| share != 1.0), "partial RoPE"),
         (architecture == Architecture::SmolLm3 && !skips_every_fourth, "its own choice of layers without RoPE"),

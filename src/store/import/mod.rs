@@ -3,6 +3,7 @@
 //! Whatever can be judged from the small files is judged first, so that a model that claw cannot convert is
 //! refused before its weights are downloaded.
 
+mod bert;
 mod config;
 mod rope;
 mod vocab;
@@ -18,13 +19,21 @@ use serde::de::DeserializeOwned;
 use crate::engine::convert::ConvertError;
 use crate::gguf::Value;
 use crate::home::{HomeError, read_text};
-use config::Config;
+use config::{Architecture, Config};
 
 const INDEX: &str = "model.safetensors.index.json";
 
 /// The files besides the weights that an import reads, where the model has them.
-pub const SETTINGS_FILES: [&str; 6] =
-    ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", INDEX];
+pub const SETTINGS_FILES: [&str; 8] = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    INDEX,
+    bert::MODULES,
+    bert::POOLING,
+];
 
 /// The largest `tokenizer.json` in use takes 33 MB.
 pub const MAX_SETTINGS_BYTES: u64 = 256 << 20;
@@ -33,7 +42,9 @@ type Metadata = Vec<(String, Value)>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
-    #[error("its architecture is {0}, and claw converts llama, smollm3, qwen2 and qwen3; pull a GGUF build of it")]
+    #[error(
+        "its architecture is {0}, and claw converts llama, smollm3, qwen2, qwen3 and bert; pull a GGUF build of it"
+    )]
     Architecture(String),
     #[error("claw does not convert a model with {0}; pull a GGUF build of it")]
     Unsupported(String),
@@ -73,6 +84,9 @@ impl Import {
     pub fn prepare(folder: &Path, name: &str, scratch: &Path) -> Result<Self, ImportError> {
         let config = Config::read(folder)?;
         let mut metadata = config.metadata();
+        if config.architecture == Architecture::Bert {
+            metadata.extend(bert::settings(folder)?);
+        }
         metadata.push(("general.name".into(), Value::Text(name.into())));
         vocab::append(&mut metadata, folder, &config, &scratch.join("vocabulary.gguf"))?;
         Ok(Self { config, metadata })

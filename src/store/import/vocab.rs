@@ -6,9 +6,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value as Json;
-use tokenizers::Tokenizer;
+use tokenizers::{ModelWrapper, NormalizerWrapper, Tokenizer};
 
-use super::config::{self, Config};
+use super::config::{self, Architecture, Config};
 use super::{ImportError, MAX_SETTINGS_BYTES, Metadata, read_json};
 use crate::engine::convert::tokenize;
 use crate::gguf::{Value, Writer};
@@ -68,6 +68,9 @@ enum Kind {
 /// Adds the vocabulary and the chat template to `metadata`, trying it out in the file `trial`.
 pub fn append(metadata: &mut Metadata, folder: &Path, config: &Config, trial: &Path) -> Result<(), ImportError> {
     let (tokenizer, model) = read(folder)?;
+    if config.architecture == Architecture::Bert {
+        return append_word_pieces(metadata, &tokenizer, config, trial);
+    }
     let merges = model.merges.ok_or(ImportError::Unsupported("a tokenizer other than BPE".into()))?;
     let merges = merges.into_iter().map(|merge| match merge {
         Merge::Pair(left, right) => format!("{left} {right}"),
@@ -90,7 +93,55 @@ pub fn append(metadata: &mut Metadata, folder: &Path, config: &Config, trial: &P
         names.rotate_left(model.ignore_merges.into());
         names.concat().into_iter().map(|name| entry("pre", Value::Text(name.into()))).collect()
     };
-    choose(metadata, candidates, &tokenizer, trial)
+    choose(metadata, candidates, &tokenizer, PROBES.map(String::from).to_vec(), trial)
+}
+
+/// BERT's tokenizer marks the pieces that go on with a word, and llama.cpp those that start one.
+fn append_word_pieces(
+    metadata: &mut Metadata,
+    tokenizer: &Tokenizer,
+    config: &Config,
+    trial: &Path,
+) -> Result<(), ImportError> {
+    let (ModelWrapper::WordPiece(_), Some(NormalizerWrapper::BertNormalizer(normalizer))) =
+        (tokenizer.get_model(), tokenizer.get_normalizer())
+    else {
+        return Err(ImportError::Unsupported("a tokenizer other than BERT's WordPiece".into()));
+    };
+    let tokens = tokens(tokenizer, config.vocabulary, false)?;
+    let texts = tokens.iter().map(|(text, kind)| match (kind, text.strip_prefix("##")) {
+        (Kind::Normal, Some(rest)) if !rest.is_empty() => rest.to_owned(),
+        (Kind::Normal, _) => format!("▁{text}"),
+        _ => text.clone(),
+    });
+    let texts: Vec<_> = texts.collect();
+    if texts.iter().collect::<HashSet<_>>().len() < texts.len() {
+        return Err(ImportError::faulty(FILE, "a token comes twice"));
+    }
+    let (&[opening, closing], Some(unknown)) = (&encode(tokenizer, "", true)?[..], tokenizer.token_to_id("[UNK]"))
+    else {
+        return Err(ImportError::Missing("[CLS], [SEP] or [UNK] token".into()));
+    };
+    metadata.extend([
+        entry("tokens", Value::List(texts.into_iter().map(Value::Text).collect())),
+        entry("token_type", Value::List(tokens.iter().map(|(_, kind)| Value::Int(*kind as i64)).collect())),
+        entry("token_type_count", Value::Int(config.token_types as i64)),
+        entry("bos_token_id", Value::Int(opening.into())),
+        // llama.cpp spells it so.
+        entry("seperator_token_id", Value::Int(closing.into())),
+        entry("unknown_token_id", Value::Int(unknown.into())),
+        entry("normalizer.lowercase", Value::Bool(normalizer.lowercase)),
+        entry("normalizer.strip_accents", Value::Bool(normalizer.strip_accents.unwrap_or(normalizer.lowercase))),
+    ]);
+    // On the last probes llama.cpp differs for every BERT: it keeps marks such as Devanagari's, and Hangul whole.
+    let probes = PROBES.into_iter().filter(|probe| !probe.contains(['न', '한'])).chain(["Größe, CAFÉ, Привет 你好"]);
+    choose(
+        metadata,
+        vec![entry("model", Value::Text("bert".into()))],
+        tokenizer,
+        probes.map(String::from).collect(),
+        trial,
+    )
 }
 
 fn entry(key: &str, value: Value) -> (String, Value) {
@@ -199,9 +250,9 @@ fn choose(
     metadata: &mut Metadata,
     candidates: Metadata,
     tokenizer: &Tokenizer,
+    mut texts: Vec<String>,
     trial: &Path,
 ) -> Result<(), ImportError> {
-    let mut texts = PROBES.map(String::from).to_vec();
     texts.extend(tokenizer.get_added_tokens_decoder().into_values().map(|token| token.content));
     let expected = texts.iter().map(|text| encode(tokenizer, text, false)).collect::<Result<Vec<_>, _>>()?;
     let mut furthest = 0;

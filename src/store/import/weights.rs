@@ -7,25 +7,31 @@ use candle_core::safetensors::MmapedSafetensors;
 use candle_core::{DType, Device};
 use rayon::prelude::*;
 
-use super::ImportError;
 use super::config::{Architecture, Config};
+use super::{ImportError, bert};
 use crate::gguf::{Element, Layout, Value, Writer};
 
 /// A tensor that the architecture calls for.
-struct Slot {
+#[derive(Default)]
+pub struct Slot {
     /// Its name in transformers.
-    from: String,
+    pub from: String,
     /// Its name in llama.cpp.
-    to: String,
+    pub to: String,
     /// The number of rows comes first.
-    shape: Vec<usize>,
-    optional: bool,
+    pub shape: Vec<usize>,
+    pub optional: bool,
     /// Whether RoPE rotates its rows in pairs of neighbours.
-    interleaved: bool,
+    pub interleaved: bool,
+    /// ggml adds and multiplies element by element in F32 only.
+    pub widened: bool,
 }
 
 fn slots(config: &Config) -> Vec<Slot> {
-    use Architecture::{Llama, Qwen2, Qwen3, SmolLm3};
+    use Architecture::{Bert, Llama, Qwen2, Qwen3, SmolLm3};
+    if config.architecture == Bert {
+        return bert::slots(config);
+    }
     let &Config { architecture, width, feed_forward, head_width, vocabulary, .. } = config;
     let (queries, keys) = (config.heads * head_width, config.kv_heads * head_width);
     let slot = |from: &str, to: &str, part: &str, shape: &[usize]| Slot {
@@ -34,6 +40,7 @@ fn slots(config: &Config) -> Vec<Slot> {
         shape: shape.to_vec(),
         optional: part == "bias" && architecture == Llama,
         interleaved: matches!(architecture, Llama | SmolLm3) && (to.ends_with("attn_q") || to.ends_with("attn_k")),
+        widened: shape.len() == 1,
     };
     let mut slots = vec![
         slot("model.embed_tokens", "token_embd", "weight", &[vocabulary, width]),
@@ -62,7 +69,7 @@ fn slots(config: &Config) -> Vec<Slot> {
             let biased = match architecture {
                 Llama => shape.len() == 2,
                 Qwen2 => ["attn_q", "attn_k", "attn_v"].contains(to),
-                SmolLm3 | Qwen3 => false,
+                SmolLm3 | Qwen3 | Bert => false,
             };
             let (from, to) = (format!("model.layers.{layer}.{from}"), format!("blk.{layer}.{to}"));
             slots.push(slot(&from, &to, "weight", shape));
@@ -86,6 +93,9 @@ pub fn convert(
     // process. These are claw's own downloads under its lock, or a finished model that the user named.
     let source = unsafe { MmapedSafetensors::multi(shards) }.map_err(damaged)?;
     let mut slots = slots(config);
+    if source.get(&format!("{}{}", bert::PREFIX, slots[0].from)).is_ok() {
+        slots.iter_mut().for_each(|slot| slot.from.insert_str(0, bert::PREFIX));
+    }
     slots.retain(|slot| !slot.optional || source.get(&slot.from).is_ok());
     let mut layouts = slots.iter().map(|slot| layout(&source, slot)).collect::<Result<Vec<_>, _>>()?;
     refuse_leftovers(&source, &slots)?;
@@ -98,7 +108,7 @@ pub fn convert(
     let mut writer = Writer::create(to, metadata, &layouts).map_err(&failed)?;
     for slot in &slots {
         let view = source.get(&slot.from).map_err(damaged)?;
-        let widened = (slot.shape.len() == 1).then(|| widen(&source, &slot.from)).transpose().map_err(damaged)?;
+        let widened = slot.widened.then(|| widen(&source, &slot.from)).transpose().map_err(damaged)?;
         let data = widened.as_deref().unwrap_or(view.data());
         let reordered = slot.interleaved.then(|| interleave(data, slot.shape[0], config.head_width));
         writer.tensor(reordered.as_deref().unwrap_or(data)).map_err(&failed)?;
@@ -121,15 +131,15 @@ fn layout(source: &MmapedSafetensors, slot: &Slot) -> Result<Layout, ImportError
         let fault = format!("it calls for {:?} in {}, which has {:?}", slot.shape, slot.from, view.shape());
         return Err(ImportError::faulty(super::config::FILE, fault));
     }
-    // ggml adds and multiplies by vectors in F32 only.
-    let element = if slot.shape.len() == 1 { Element::F32 } else { element };
+    let element = if slot.widened { Element::F32 } else { element };
     Ok(Layout { name: slot.to.clone(), shape: slot.shape.iter().rev().copied().collect(), element })
 }
 
 /// A tensor without a slot belongs to some variant of the architecture, which would go wrong without it.
 fn refuse_leftovers(source: &MmapedSafetensors, slots: &[Slot]) -> Result<(), ImportError> {
     let used: HashSet<&str> = slots.iter().map(|slot| slot.from.as_str()).collect();
-    let derived = |name: &str| name == "lm_head.weight" || name.ends_with(".rotary_emb.inv_freq");
+    let derived =
+        |name: &str| name == "lm_head.weight" || name.ends_with(".rotary_emb.inv_freq") || bert::is_spare(name);
     let names = source.tensors().into_iter().map(|(name, _)| name);
     match names.filter(|name| !used.contains(name.as_str()) && !derived(name)).min() {
         Some(name) => Err(ImportError::Unsupported(format!("the tensor {name:?}"))),
@@ -138,7 +148,7 @@ fn refuse_leftovers(source: &MmapedSafetensors, slots: &[Slot]) -> Result<(), Im
 }
 
 fn widen(source: &MmapedSafetensors, name: &str) -> candle_core::Result<Vec<u8>> {
-    Ok(bytes_of(&source.load(name, &Device::Cpu)?.to_dtype(DType::F32)?.to_vec1()?))
+    Ok(bytes_of(&source.load(name, &Device::Cpu)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?))
 }
 
 fn bytes_of(numbers: &[f32]) -> Vec<u8> {
