@@ -31,6 +31,7 @@ pub async fn listen(mut events: Events, shows_answer: bool, frontend: &mut impl 
     while let Some(event) = events.next().await {
         let mut answer = String::new();
         match event? {
+            chat::Event::Accepted { .. } | chat::Event::Odds(_) | chat::Event::Stopped(_) => {}
             chat::Event::Reading { done, total } => frontend.show(Event::Reading { done, total }),
             chat::Event::Reasoning(text) => {
                 heard.reasoning.push_str(&text);

@@ -6,12 +6,18 @@ use serde::Serialize;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum Event {
+    /// The request has passed its checks, and waits for its turn. A remote model does not say so.
+    Accepted {
+        prompt_tokens: usize,
+    },
     /// Progress through the tokens of the prompt that were not cached.
     Reading {
         done: usize,
         total: usize,
     },
     Reasoning(String),
+    /// A token of the text that comes next, if the request asks for `logprobs`.
+    Odds(Odds),
     Text(String),
     CallStart {
         id: String,
@@ -21,10 +27,29 @@ pub enum Event {
     CallArguments(String),
     /// The open call is whole and satisfies its schema. A call without this was cut off and must not run.
     CallEnd,
+    /// The text ends here, before this one of the request's `stop` texts.
+    Stopped(String),
     Finish {
         reason: FinishReason,
         usage: Usage,
     },
+}
+
+/// How likely the model found a token, before any penalty, grammar or temperature.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Odds {
+    pub chosen: Candidate,
+    /// The likeliest tokens in its place, best first.
+    pub best: Vec<Candidate>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// They may start or end inside a character.
+    pub bytes: Vec<u8>,
+    pub logprob: f32,
 }
 
 /// Why a reply ended.
@@ -45,7 +70,24 @@ pub struct Usage {
     /// The whole prompt, cached tokens included.
     pub prompt_tokens: usize,
     pub cached_tokens: usize,
+    /// The whole reply, reasoning included.
     pub reply_tokens: usize,
+    pub reasoning_tokens: usize,
     pub prompt_seconds: f64,
     pub reply_seconds: f64,
+}
+
+impl std::ops::Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            prompt_tokens: self.prompt_tokens + other.prompt_tokens,
+            cached_tokens: self.cached_tokens + other.cached_tokens,
+            reply_tokens: self.reply_tokens + other.reply_tokens,
+            reasoning_tokens: self.reasoning_tokens + other.reasoning_tokens,
+            prompt_seconds: self.prompt_seconds + other.prompt_seconds,
+            reply_seconds: self.reply_seconds + other.reply_seconds,
+        }
+    }
 }

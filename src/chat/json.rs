@@ -1,103 +1,100 @@
 //! A request in the JSON of OpenAI's chat completions, which is how other programs write conversations down.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Error, Message, Reply, Request, ToolCall, ToolChoice, ToolSpec};
+use super::{Error, Field, Message, Reply, Request, ToolCall, ToolChoice, ToolSpec};
 
 impl Request {
-    /// Reads `messages`, `tools`, `tool_choice` and `parallel_tool_calls`, and ignores other keys.
-    pub(crate) fn from_json(body: &Value) -> Result<Self, Error> {
-        let request = Self {
-            messages: each(body, "messages", message)?,
-            tools: each(body, "tools", tool)?,
-            tool_choice: tool_choice(&body["tool_choice"])?,
-            single_call: body["parallel_tool_calls"] == false,
-            ..Self::default()
-        };
-        if request.messages.is_empty() { Err(invalid("messages must list at least one message")) } else { Ok(request) }
+    /// Reads `messages` and the tools, and ignores other keys.
+    pub(crate) fn from_json(body: &Field) -> Result<Self, Error> {
+        let request = Self { messages: body.get("messages").each(Message::from_json)?, ..Self::with_tools(body)? };
+        if request.messages.is_empty() {
+            return Err(body.get("messages").fault("must list at least one message"));
+        }
+        Ok(request)
+    }
+
+    /// Reads `tools`, `tool_choice` and `parallel_tool_calls`, as chat completions or responses write them.
+    pub(crate) fn with_tools(body: &Field) -> Result<Self, Error> {
+        let mut tools = body.get("tools").each(tool)?;
+        let mut choice = body.get("tool_choice");
+        if choice.value["type"] == "allowed_tools" {
+            let allowed = choice.get("allowed_tools").or(choice);
+            let names = allowed.get("tools").each(|tool| function(tool).get("name").text())?;
+            let names: std::collections::HashSet<_> = names.into_iter().collect();
+            tools.retain(|tool| names.contains(&tool.name));
+            choice = allowed.get("mode");
+        }
+        let single_call = body.get("parallel_tool_calls").optional()? == Some(false);
+        Ok(Self { tools, tool_choice: tool_choice(&choice)?, single_call, ..Self::default() })
     }
 }
 
-fn invalid(reason: impl Into<String>) -> Error {
-    Error::InvalidRequest(reason.into())
-}
-
-/// Reads the items of the list under `key`. An error gets the place of its item.
-fn each<T>(object: &Value, key: &str, read: impl Fn(&Value) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-    let placed = |(index, item)| read(item).map_err(|error| invalid(format!("{key}[{index}].{error}")));
-    match &object[key] {
-        Value::Null => Ok(Vec::new()),
-        Value::Array(items) => items.iter().enumerate().map(placed).collect(),
-        _ => Err(invalid(format!("{key} must be a list"))),
+impl Message {
+    pub(crate) fn from_json(message: Field) -> Result<Self, Error> {
+        message.without(&["images", "audio", "function_call"])?;
+        let content = message.get("content").content()?;
+        Ok(match message.get("role").required()? {
+            "system" | "developer" => Message::System(content),
+            "user" => Message::User(content),
+            "assistant" => Message::Assistant(Reply {
+                reasoning: message.get("reasoning_content").or(message.get("thinking")).text()?,
+                text: content,
+                calls: message.get("tool_calls").each(call)?,
+            }),
+            "tool" | "function" => {
+                Message::Tool { call_id: message.get("tool_call_id").or(message.get("tool_name")).text()?, content }
+            }
+            _ => return Err(message.get("role").fault("must be system, developer, user, assistant or tool")),
+        })
     }
 }
 
-/// The text under `key`; empty where there is none.
-fn text(object: &Value, key: &str) -> Result<String, Error> {
-    match &object[key] {
-        Value::Null => Ok(String::new()),
-        Value::String(text) => Ok(text.clone()),
-        _ => Err(invalid(format!("{key} must be a string"))),
+impl ToolCall {
+    pub(crate) fn to_json(&self) -> Value {
+        json!({"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}})
     }
 }
 
-fn message(message: &Value) -> Result<Message, Error> {
-    let content = match message["content"] {
-        Value::Array(_) => each(message, "content", part)?.join("\n"),
-        _ => text(message, "content")?,
-    };
-    Ok(match message["role"].as_str() {
-        Some("system" | "developer") => Message::System(content),
-        Some("user") => Message::User(content),
-        Some("assistant") => Message::Assistant(Reply {
-            reasoning: text(message, "reasoning_content")?,
-            text: content,
-            calls: each(message, "tool_calls", call)?,
-        }),
-        Some("tool" | "function") => Message::Tool { call_id: text(message, "tool_call_id")?, content },
-        _ => return Err(invalid("role must be system, developer, user, assistant or tool")),
-    })
-}
-
-fn part(part: &Value) -> Result<String, Error> {
-    match part["type"].as_str() {
-        Some(kind @ ("text" | "refusal")) => text(part, kind),
-        _ => Err(invalid(format!("type is {}, but claw reads only text; leave this part out", part["type"]))),
-    }
-}
-
-fn call(call: &Value) -> Result<ToolCall, Error> {
-    let arguments = &call["function"]["arguments"];
+fn call(call: Field) -> Result<ToolCall, Error> {
+    let function = call.object("function")?;
+    let arguments = function.get("arguments").value;
     let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-    Ok(ToolCall { id: text(call, "id")?, name: text(&call["function"], "name")?, arguments })
+    Ok(ToolCall { id: call.get("id").text()?, name: function.get("name").required()?, arguments })
 }
 
-fn tool(tool: &Value) -> Result<ToolSpec, Error> {
-    let function =
-        tool.get("function").ok_or_else(|| invalid("function is missing; claw has no other kind of tool"))?;
-    let (name, description) = (text(function, "name")?, text(function, "description")?);
-    Ok(ToolSpec { name, description, parameters: function["parameters"].clone() })
+/// Chat completions describe a function one level down, and responses in place.
+fn function(tool: Field) -> Field {
+    tool.get("function").or(tool)
 }
 
-fn tool_choice(choice: &Value) -> Result<ToolChoice, Error> {
-    match (choice.as_str(), choice["function"]["name"].as_str()) {
-        _ if choice.is_null() => Ok(ToolChoice::Auto),
+fn tool(tool: Field) -> Result<ToolSpec, Error> {
+    if let Some(kind) = tool.get("type").optional::<&str>()?.filter(|&kind| kind != "function") {
+        return Err(tool.get("type").fault(format!("is {kind:?}, but claw has only functions; leave this tool out")));
+    }
+    let function = function(tool);
+    let (name, description) = (function.get("name").required()?, function.get("description").text()?);
+    Ok(ToolSpec { name, description, parameters: function.get("parameters").value.clone() })
+}
+
+fn tool_choice(choice: &Field) -> Result<ToolChoice, Error> {
+    match (choice.value.as_str(), function(choice.clone()).get("name").optional()?) {
+        _ if !choice.is_given() => Ok(ToolChoice::Auto),
         (Some("auto"), _) => Ok(ToolChoice::Auto),
         (Some("required"), _) => Ok(ToolChoice::Required),
         (Some("none"), _) => Ok(ToolChoice::None),
-        (_, Some(name)) => Ok(ToolChoice::Named(name.to_owned())),
-        _ => Err(invalid("tool_choice must be auto, required, none or a function with its name")),
+        (_, Some(name)) => Ok(ToolChoice::Named(name)),
+        _ => Err(choice.fault("must be auto, required, none or a function with its name")),
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn messages(message: Value) -> Result<Vec<Message>, String> {
-        Request::from_json(&json!({"messages": [message]})).map(|it| it.messages).map_err(|error| error.to_string())
+        let request = Request::from_json(&Field::root(&json!({"messages": [message]})));
+        request.map(|request| request.messages).map_err(|error| error.to_string())
     }
 
     #[test]

@@ -1,15 +1,19 @@
 //! What a conversation is made of, and the [`Model`] seam that answers one.
 
 mod event;
+mod field;
 mod json;
 mod message;
 mod request;
+mod transcript;
 
 use futures_util::stream::BoxStream;
 
-pub use event::{Event, FinishReason, Usage};
+pub use event::{Candidate, Event, FinishReason, Odds, Usage};
+pub(crate) use field::Field;
 pub use message::{Message, Reply, ToolCall};
-pub use request::{Request, Sampling, ToolChoice, ToolSpec};
+pub use request::{RawPrompt, Request, Sampling, ToolChoice, ToolSpec};
+pub(crate) use transcript::Transcript;
 
 /// Anything that continues a conversation.
 pub trait Model: Send + Sync {
@@ -30,6 +34,9 @@ pub enum Error {
     /// The request cannot be honoured as it stands.
     #[error("{0}")]
     InvalidRequest(String),
+    /// One field of the request is at fault.
+    #[error("{field} {reason}")]
+    InvalidField { field: String, reason: String },
     /// The prompt leaves no room for a reply.
     #[error("the prompt takes {prompt} tokens, but the window holds {window}; shorten it or raise --ctx")]
     WindowExceeded { prompt: usize, window: usize },
@@ -39,4 +46,10 @@ pub enum Error {
     /// The model itself broke down.
     #[error("{0}")]
     Failed(String),
+}
+
+impl Error {
+    pub(crate) fn field(field: &str, reason: impl Into<String>) -> Self {
+        Self::InvalidField { field: field.to_owned(), reason: reason.into() }
+    }
 }

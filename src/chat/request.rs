@@ -11,12 +11,18 @@ use super::Message;
 #[non_exhaustive]
 pub struct Request {
     pub messages: Vec<Message>,
+    /// The start of the reply's text, which the model goes on from.
+    pub prefill: String,
+    /// What the model reads in place of the messages, with no template around it.
+    pub raw: Option<RawPrompt>,
     pub tools: Vec<ToolSpec>,
     pub tool_choice: ToolChoice,
     /// Allows at most one call in the reply.
     pub single_call: bool,
     /// A JSON Schema that the reply's text must satisfy.
     pub schema: Option<Value>,
+    /// GBNF that the reply's text must match.
+    pub grammar: Option<String>,
     pub think: bool,
     /// Tokens that reasoning may take. By default, two thirds of those that the reply has.
     pub reasoning_budget: Option<usize>,
@@ -25,8 +31,25 @@ pub struct Request {
     /// The reply's text ends before the first of these.
     pub stop: Vec<String>,
     pub sampling: Sampling,
+    /// Tokens, each with what is added to its score. At -100 it is never drawn.
+    pub logit_bias: Vec<(u32, f32)>,
+    /// Reports the odds of each token of the text, and of this many of the likeliest in its place.
+    pub logprobs: Option<usize>,
     /// The time that templates print. Held still for a conversation, it keeps the prompt's start cached.
     pub now: Option<DateTime>,
+}
+
+/// A prompt that its sender has laid out. Control tokens in it count as such.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum RawPrompt {
+    Text(String),
+    Tokens(Vec<u32>),
+    /// The texts around a gap that is to be filled. These stay text.
+    Gap {
+        before: String,
+        after: String,
+    },
 }
 
 /// A tool, as a model sees it.
@@ -58,6 +81,12 @@ pub struct Sampling {
     pub top_k: Option<u32>,
     pub top_p: Option<f32>,
     pub min_p: Option<f32>,
+    /// Taken off the score of each token that the reply has used.
+    pub presence_penalty: Option<f32>,
+    /// Taken off once for each use.
+    pub frequency_penalty: Option<f32>,
+    /// Divides the scores of the last 64 tokens.
+    pub repeat_penalty: Option<f32>,
     pub seed: Option<u64>,
 }
 
@@ -70,6 +99,9 @@ impl Sampling {
             top_k: self.top_k.or(defaults.top_k),
             top_p: self.top_p.or(defaults.top_p),
             min_p: self.min_p.or(defaults.min_p),
+            presence_penalty: self.presence_penalty.or(defaults.presence_penalty),
+            frequency_penalty: self.frequency_penalty.or(defaults.frequency_penalty),
+            repeat_penalty: self.repeat_penalty.or(defaults.repeat_penalty),
             seed: self.seed.or(defaults.seed),
         }
     }

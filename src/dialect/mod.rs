@@ -1,5 +1,6 @@
 //! How each family of models is spoken to: prompts going in, a grammar while it writes, events coming out.
 
+mod custom;
 mod family;
 pub(crate) mod gbnf;
 mod prompt;
@@ -17,16 +18,16 @@ use std::sync::Arc;
 use family::Family;
 pub use prompt::Prompt;
 use prompt::{Layout, Markers, Origin};
-pub use reply::Reader;
+pub use reply::{Fault, Reader};
 use schema::{Notation, Schema, SchemaError};
-use shape::{Draft, Reasoning};
+use shape::{Draft, Reasoning, is_verbatim};
 pub use turn::Turn;
 
-use crate::chat::{Error, Request};
+use crate::chat::{Error, Request, ToolCall, ToolSpec};
 use crate::gguf::Header;
 use crate::home::{HomeError, read_text};
 
-const MAX_MESSAGES: usize = 10_000;
+pub const MAX_MESSAGES: usize = 10_000;
 
 /// One model's way of speaking. It is worked out from the GGUF's header alone, so it needs no loaded model.
 pub struct Dialect {
@@ -50,6 +51,17 @@ pub enum DialectError {
 /// Whether replies can be held to this schema. It lets a caller refuse one before a model is loaded.
 pub fn check_schema(schema: &serde_json::Value) -> Result<(), SchemaError> {
     Schema::new(schema)?.compile(&mut gbnf::Rules::default(), &Notation::Json).map(drop)
+}
+
+/// Why `call` may not be run, for a call that no grammar of claw's has shaped.
+pub fn check_call(call: &ToolCall, tools: &[ToolSpec]) -> Result<(), String> {
+    let tool = tools.iter().find(|tool| tool.name == call.name).ok_or("there is no such tool")?;
+    Schema::arguments(&tool.parameters).map_err(|error| error.to_string())?.check(&call.arguments)
+}
+
+/// Why `text` is no answer to `schema`, likewise.
+pub fn check_answer(text: &str, schema: &serde_json::Value) -> Result<(), String> {
+    Schema::new(schema).map_err(|error| error.to_string())?.check(text)
 }
 
 impl Dialect {
@@ -85,12 +97,33 @@ impl Dialect {
         }
         // The schemas are compiled first: that refuses the ones too deep or too large to be rendered.
         let draft = Draft::new(self.layout.format.wire(), &request)?;
-        let prompt = self.layout.render(&request, &self.markers).map_err(|error| {
-            Error::InvalidRequest(format!("the chat template refuses this conversation: {error}; try --template FILE"))
-        })?;
-        let reasoning = self.family.thinking.as_ref().and_then(|it| Reasoning::after(prompt.tail(), it, &request));
+        let mut prompt = if request.raw.is_some() { Prompt::default() } else { self.render(&request)? };
+        let mut reasoning = self.family.thinking.as_ref().and_then(|it| Reasoning::after(prompt.tail(), it, &request));
+        if is_verbatim(&request) {
+            // The model's first token is then the text's, so whatever comes before a text goes into the prompt.
+            let close = reasoning.take().filter(|reasoning| reasoning.is_open).map(|reasoning| reasoning.close);
+            let header = self.layout.format.wire().answer_header().unwrap_or_default();
+            prompt.extend(&(close.unwrap_or_default() + header), &request.prefill, &self.markers);
+        }
         let shape = Arc::new(draft.finish(reasoning));
         Ok(Turn { request, prompt, shape })
+    }
+
+    fn render(&self, request: &Request) -> Result<Prompt, Error> {
+        self.layout.render(request, &self.markers).map_err(|error| {
+            Error::InvalidRequest(format!("the chat template refuses this conversation: {error}; try --template FILE"))
+        })
+    }
+
+    /// A prompt of a user's text alone.
+    pub fn plain(&self, text: &str) -> Prompt {
+        let mut prompt = Prompt::default();
+        prompt.extend("", text, &self.markers);
+        prompt
+    }
+
+    pub fn can_think(&self) -> bool {
+        self.family.thinking.is_some()
     }
 
     /// Whether this token ends the model's turn.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::custom;
 use super::family::Thinking;
 use super::gbnf::{Expr, JSON, Rules};
 use super::schema::{Notation, Schema};
@@ -23,6 +24,8 @@ pub struct Shape {
     /// The schema of the reply's text.
     pub answer: Option<Checked>,
     pub stop: Vec<String>,
+    /// The text starts with the reply's first byte, be that white space.
+    pub verbatim: bool,
     /// GBNF; `None` where anything goes.
     pub grammar: Option<String>,
 }
@@ -63,6 +66,27 @@ fn is_forced(request: &Request) -> bool {
     request.schema.is_some() || matches!(request.tool_choice, ToolChoice::Required | ToolChoice::Named(_))
 }
 
+/// Whether the request has its own idea of how the reply's text starts.
+pub fn is_verbatim(request: &Request) -> bool {
+    request.raw.is_some() || request.grammar.is_some() || !request.prefill.is_empty()
+}
+
+/// Refuses two rules for one text.
+fn check_rules(request: &Request) -> Result<(), Error> {
+    let may_call = !request.tools.is_empty() && request.tool_choice != ToolChoice::None;
+    let clash = match &request.grammar {
+        Some(_) if may_call || request.schema.is_some() || request.think => {
+            "a grammar cannot go with tools, a JSON format or thinking"
+        }
+        _ if !request.prefill.is_empty() && (is_forced(request) || request.think) => {
+            "a last message from the assistant cannot go with a required call, a JSON format or thinking"
+        }
+        Some(grammar) => return custom::check(grammar).map_err(|reason| Error::field("grammar", reason)),
+        None => return Ok(()),
+    };
+    Err(Error::InvalidRequest(format!("{clash}; leave one of them out")))
+}
+
 fn offered_tools(request: &Request) -> Result<Vec<&ToolSpec>, Error> {
     let refuse = |reason: String| Err(Error::InvalidRequest(reason));
     if request.tools.len() > MAX_TOOLS {
@@ -82,8 +106,12 @@ fn offered_tools(request: &Request) -> Result<Vec<&ToolSpec>, Error> {
         }
     }
     match &request.tool_choice {
-        ToolChoice::Required if names.is_empty() => refuse("a call is required, but no tool is declared".to_owned()),
-        ToolChoice::Named(name) if !names.contains(name) => refuse(format!("the chosen tool {name:?} is not declared")),
+        ToolChoice::Required if names.is_empty() => {
+            Err(Error::field("tool_choice", "requires a call, but no tool is declared"))
+        }
+        ToolChoice::Named(name) if !names.contains(name) => {
+            Err(Error::field("tool_choice", format!("names {name:?}, which is not declared")))
+        }
         ToolChoice::Named(name) => Ok(request.tools.iter().filter(|tool| tool.name == *name).collect()),
         _ => Ok(request.tools.iter().collect()),
     }
@@ -115,6 +143,7 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     /// Compiles the request's schemas.
     pub fn new(wire: &'static dyn Wire, request: &'a Request) -> Result<Self, Error> {
+        check_rules(request)?;
         let mut rules = Rules::default();
         rules.include(JSON);
         rules.include(include_str!("../../grammars/reply.gbnf"));
@@ -144,8 +173,9 @@ impl<'a> Draft<'a> {
 
     pub fn finish(mut self, reasoning: Option<Reasoning>) -> Shape {
         let (answer, json) = self.answer.take().unzip();
-        let is_free = self.tools.is_empty() && answer.is_none() && self.wire.answer_header().is_none();
-        let grammar = (!is_free).then(|| self.grammar(json, reasoning.as_ref()));
+        let is_free = self.tools.is_empty() && answer.is_none() && self.answer_header().is_none();
+        let grammar =
+            self.request.grammar.clone().or_else(|| (!is_free).then(|| self.grammar(json, reasoning.as_ref())));
         let may_call = self.request.tool_choice != ToolChoice::None;
         Shape {
             wire: self.wire,
@@ -155,8 +185,14 @@ impl<'a> Draft<'a> {
             single_call: self.single_call,
             answer,
             stop: self.request.stop.iter().filter(|stop| !stop.is_empty()).cloned().collect(),
+            verbatim: is_verbatim(self.request),
             grammar,
         }
+    }
+
+    /// What the model has to write before its text, unless the prompt holds that.
+    fn answer_header(&self) -> Option<&'static str> {
+        self.wire.answer_header().filter(|_| !is_verbatim(self.request))
     }
 
     fn grammar(&mut self, answer: Option<Expr>, reasoning: Option<&Reasoning>) -> String {
@@ -181,7 +217,7 @@ impl<'a> Draft<'a> {
             ToolChoice::Auto => !self.openings.is_empty(),
             ToolChoice::None => false,
         };
-        let header = self.wire.answer_header();
+        let header = self.answer_header();
         let text = match answer {
             Some(json) => json,
             None if header.is_some() => {

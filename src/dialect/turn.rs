@@ -33,15 +33,20 @@ impl Turn {
         let budget = if self.request.think { self.request.reasoning_budget.unwrap_or(most).min(most) } else { 0 };
         Some((budget, &self.shape.reasoning.as_ref()?.close))
     }
+}
 
-    /// The request that lets the model mend `fault`, after this many attempts.
-    pub fn retry(&self, fault: Fault, attempts: usize) -> Result<Request, Error> {
-        let mut request = Request { think: false, ..self.request.clone() };
-        let complaint = match fault {
+impl Fault {
+    /// The request that lets the model mend this, after so many attempts at `request`.
+    pub fn retry(self, request: &Request, attempts: usize) -> Result<Request, Error> {
+        let mut request = Request { think: false, ..request.clone() };
+        request.prefill.clear();
+        let complaint = match self {
             Fault::Beyond(reason) => return Err(Error::InvalidReply(reason)),
             Fault::Calls(calls) => {
                 let complaint = format!("the call of {} is invalid: {}", calls[0].0.name, calls[0].1);
-                if let [(only, _)] = &calls[..] {
+                if let [(only, _)] = &calls[..]
+                    && request.tools.iter().any(|tool| tool.name == only.name)
+                {
                     (request.tool_choice, request.single_call) = (ToolChoice::Named(only.name.clone()), true);
                 } else if request.tool_choice == ToolChoice::Auto {
                     request.tool_choice = ToolChoice::Required;

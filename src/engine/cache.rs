@@ -19,6 +19,8 @@ pub struct Cache<'a> {
     context: LlamaContext<'a>,
     batch: LlamaBatch<'a>,
     slots: Vec<Vec<LlamaToken>>,
+    /// A recurrent model has one state for all that it has read, so no slot can take a part of another's.
+    pub slots_share: bool,
 }
 
 /// Tokens for a slot to read next.
@@ -42,7 +44,12 @@ impl<'a> Cache<'a> {
             // Any one slot may then fill the whole window.
             .with_kv_unified(true);
         let context = model.new_context(backend(), params)?;
-        Ok(Self { context, batch: LlamaBatch::new(batch, 1), slots: vec![Vec::new(); fit.slots] })
+        let slots_share = !(model.is_recurrent() || model.is_hybrid());
+        Ok(Self { context, batch: LlamaBatch::new(batch, 1), slots: vec![Vec::new(); fit.slots], slots_share })
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.slots.len()
     }
 
     /// The most tokens that one [`Self::read`] takes. llama.cpp aborts at more.
@@ -56,8 +63,24 @@ impl<'a> Cache<'a> {
 
     /// How many of `tokens` the slot need not read again. The last is always read, to predict what follows it.
     pub fn overlap(&self, slot: usize, tokens: &[LlamaToken]) -> usize {
-        let reusable = &tokens[..tokens.len().saturating_sub(1)];
-        self.slots[slot].iter().zip(reusable).take_while(|(cached, token)| cached == token).count()
+        common_start(&self.slots[slot], &tokens[..tokens.len().saturating_sub(1)])
+    }
+
+    /// Lets a slot that holds a start of `tokens` have the longest that any slot holds. Returns how many it gains.
+    ///
+    /// Nothing is copied: the tokens stay in the window once, and belong to both.
+    pub fn share(&mut self, slot: usize, tokens: &[LlamaToken]) -> usize {
+        let had = self.slots[slot].len();
+        if !self.slots_share || had + 1 >= tokens.len() {
+            return 0;
+        }
+        let offers = (0..self.slots.len()).map(|other| (self.overlap(other, tokens), other));
+        let Some((length, other)) = offers.max().filter(|&(length, _)| length > had) else { return 0 };
+        self.clear(slot);
+        // This fails only at a position past 2^31.
+        let _ = self.context.kv_cache_seq_cp(other as i32, slot as i32, None, Some(length as u32));
+        self.slots[slot].extend(&tokens[..length]);
+        length - had
     }
 
     /// Makes the slot forget all but its first `length` tokens. A recurrent model cannot go back, and forgets all.
@@ -96,4 +119,9 @@ impl<'a> Cache<'a> {
     pub fn scores(&self, row: i32) -> &[f32] {
         self.context.get_logits_ith(row)
     }
+}
+
+/// How many tokens two runs have in common at their start.
+pub fn common_start(one: &[LlamaToken], other: &[LlamaToken]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
 }

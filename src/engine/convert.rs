@@ -8,6 +8,7 @@ use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_sys_2 as sys;
 
 use super::{backend, machine};
+use crate::gguf::Header;
 
 /// llama.cpp holds this much of a tensor at a time; left alone it would take gigabytes for an embedding.
 const BUFFER_BYTES: usize = 128 << 20;
@@ -53,6 +54,11 @@ impl Quant {
 
     const fn new(name: &'static str, bits: f64, file_type: sys::llama_ftype) -> Self {
         Self { name, bits, file_type }
+    }
+
+    /// What a file says that most of its weights are.
+    pub fn of(header: &Header) -> Option<Self> {
+        Self::ALL.into_iter().find(|quant| header.count("general.file_type") == Some(quant.file_type.into()))
     }
 
     pub fn named(name: &str) -> Option<Self> {

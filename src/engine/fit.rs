@@ -1,4 +1,4 @@
-//! Judges a model by its header, before llama.cpp sees it: is it whole, can it chat, and which window fits?
+//! Judges a model by its header, before llama.cpp sees it: is it whole, can claw use it, and which window fits?
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -21,6 +21,10 @@ const WORKING_BYTES: u64 = 300 << 20;
 const MAX_THREADS: usize = 512;
 const MAX_SLOTS: usize = 64;
 const MAX_LAYERS: u64 = 512;
+/// llama.cpp's number for the pooling of a reranker.
+const RANKING: u64 = 4;
+/// An embedding model reads its whole window in one batch, whose buffers grow with the square.
+const MAX_EMBEDDING_WINDOW: u64 = 2048;
 
 /// The settings that a model runs with on this machine.
 #[derive(Debug, Clone, Copy)]
@@ -30,6 +34,8 @@ pub struct Fit {
     pub slots: usize,
     /// None go to a GPU where there is none.
     pub gpu_layers: u32,
+    /// About how much memory it all takes.
+    pub bytes: u64,
 }
 
 /// What a model asks of the memory.
@@ -41,6 +47,11 @@ struct Demand {
 
 impl Fit {
     pub fn new(path: &Path, header: &Header, settings: &Settings) -> Result<Self, LoadError> {
+        Self::within(machine::memory().available, path, header, settings)
+    }
+
+    /// The settings that it would run with in so many bytes.
+    pub fn within(memory: u64, path: &Path, header: &Header, settings: &Settings) -> Result<Self, LoadError> {
         let limited = |setting, value: usize, limit| match value {
             _ if value > limit => Err(Cause::Setting { setting, value, limit }),
             _ => Ok(value),
@@ -54,8 +65,8 @@ impl Fit {
         // An integrated GPU, as Apple's are too, has no memory but the machine's.
         let has_own_memory = |kind| kind == LlamaBackendDeviceType::Gpu && !cfg!(target_os = "macos");
         let on_gpus: usize = gpus.iter().filter(|gpu| has_own_memory(gpu.device_type)).map(|gpu| gpu.memory_free).sum();
-        let window = demand.window(path, settings.window, machine::memory().available + on_gpus as u64)?;
-        Ok(Self { window, threads, slots, gpu_layers })
+        let window = demand.window(path, settings.window, memory + on_gpus as u64)?;
+        Ok(Self { window, threads, slots, gpu_layers, bytes: demand.bytes(window) })
     }
 }
 
@@ -65,22 +76,20 @@ impl Demand {
         for part in parts(&path.to_string_lossy()).iter().skip(1).map(Path::new) {
             weights += whole_weights(part, &Header::read(part)?)?;
         }
-        let is_encoder = header.setting("attention.causal") == Some(&Value::Bool(false));
         let reason = match header.architecture() {
             _ if weights == 0 => Some("it has no weights"),
             _ if header.text("general.type") == Some("adapter") => Some("it is an adapter for another model"),
             _ if header.list("tokenizer.ggml.tokens").is_empty() => Some("it has no vocabulary"),
             "t5" | "t5encoder" => Some("it has an encoder"),
-            _ if is_encoder || header.setting("pooling_type").and_then(Value::as_count) > Some(0) => {
-                Some("it makes embeddings")
-            }
+            _ if header.setting("pooling_type").and_then(Value::as_count) == Some(RANKING) => Some("it ranks texts"),
             _ => None,
         };
         if let Some(reason) = reason {
             return Err(Cause::NotChat { path: path.to_owned(), reason });
         }
         let trained = header.setting("context_length").and_then(Value::as_count).filter(|&tokens| tokens > 0);
-        let trained_window = trained.map_or(USUAL_WINDOW, |tokens| tokens.min(i32::MAX as u64 / 2) as usize);
+        let most = if header.embeds() { MAX_EMBEDDING_WINDOW } else { i32::MAX as u64 / 2 };
+        let trained_window = trained.unwrap_or(USUAL_WINDOW as u64).min(most) as usize;
         Ok(Self { weights, per_token: cache_bytes_per_token(header), trained_window })
     }
 

@@ -3,6 +3,9 @@
 //! llama.cpp aborts the process if its matcher is given a token that it does not allow, so [`Constraint::take`]
 //! always asks first.
 
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
 use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
@@ -11,9 +14,14 @@ use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use super::vocabulary::{Role, Vocabulary};
 use crate::chat::Error;
 
-pub struct Constraint<'a> {
-    vocabulary: &'a Vocabulary<'a>,
+/// A step usually takes microseconds. With an ambiguous grammar it can double with each character.
+const MAX_STEP: Duration = Duration::from_secs(1);
+
+pub struct Constraint {
+    /// It points into the vocabulary, and so is dropped first.
     matcher: Option<LlamaSampler>,
+    vocabulary: Arc<Vocabulary>,
+    last_step: Duration,
     /// The start of a character that the next token has to go on with.
     unfinished: Vec<u8>,
 }
@@ -25,13 +33,21 @@ pub enum Taken {
     End,
 }
 
-impl<'a> Constraint<'a> {
-    pub fn new(vocabulary: &'a Vocabulary<'a>, gbnf: Option<&str>) -> Result<Self, Error> {
-        let matcher = gbnf.map(|gbnf| LlamaSampler::grammar(vocabulary.model, gbnf, "root")).transpose();
+impl Constraint {
+    pub fn new(vocabulary: &Arc<Vocabulary>, gbnf: Option<&str>) -> Result<Self, Error> {
+        let matcher = gbnf.map(|gbnf| LlamaSampler::grammar(&vocabulary.model, gbnf, "root")).transpose();
         let matcher = matcher.map_err(|_| {
-            Error::InvalidRequest("llama.cpp refuses the grammar for these schemas; make them simpler".to_owned())
+            Error::InvalidRequest("llama.cpp refuses the grammar; make it, or the schemas, simpler".to_owned())
         })?;
-        Ok(Self { vocabulary, matcher, unfinished: Vec::new() })
+        Ok(Self { matcher, vocabulary: Arc::clone(vocabulary), last_step: Duration::ZERO, unfinished: Vec::new() })
+    }
+
+    /// Gives up on a client's grammar that would soon hold up every reply.
+    pub fn check_pace(&self) -> Result<(), Error> {
+        if self.last_step > MAX_STEP {
+            return Err(Error::field("grammar", "is too ambiguous to follow; let its choices start differently"));
+        }
+        Ok(())
     }
 
     pub fn is_inside_character(&self) -> bool {
@@ -43,7 +59,9 @@ impl<'a> Constraint<'a> {
         self.allowed(vec![token]).first()?;
         let Role::Text(bytes) = self.vocabulary.role(token) else { return Some(Taken::End) };
         if let Some(matcher) = &mut self.matcher {
+            let start = Instant::now();
             matcher.try_accept(token).ok()?;
+            self.last_step = start.elapsed();
         }
         self.unfinished.extend(bytes);
         let text = self.unfinished.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned();
@@ -67,7 +85,8 @@ impl<'a> Constraint<'a> {
     /// Every token that is allowed. It asks about a token only if the start of it is allowed, so a narrow grammar
     /// is asked about hundreds of tokens and not about all.
     pub fn all_allowed(&mut self) -> Vec<LlamaToken> {
-        let tree = self.vocabulary.tree();
+        let vocabulary = Arc::clone(&self.vocabulary);
+        let tree = vocabulary.tree();
         let (mut all, mut level) = (Vec::new(), tree.roots.clone());
         while !level.is_empty() {
             let allowed = self.allowed(level);

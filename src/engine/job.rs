@@ -7,30 +7,26 @@ use llama_cpp_2::token::LlamaToken;
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::grammar::{Constraint, Taken};
+use super::intake::{Prepared, Shared};
+use super::odds::{adjusted, odds};
 use super::sampler::Sampler;
 use super::vocabulary::Vocabulary;
-use crate::chat::{Error, Event, FinishReason, Request, Sampling, Usage};
-use crate::dialect::{Dialect, Reader, Turn};
-
-/// No window is this long, and tokenising more would hold up the other slots for long.
-const MAX_PROMPT_BYTES: usize = 8 << 20;
+use crate::chat::{Error, Event, FinishReason, Odds, Request, Usage};
+use crate::dialect::{Reader, Turn};
 
 pub type Outbox = UnboundedSender<Result<Event, Error>>;
 
-/// What all the jobs of one model share.
-#[derive(Clone, Copy)]
-pub struct Shared<'a> {
-    pub vocabulary: &'a Vocabulary<'a>,
-    pub dialect: &'a Dialect,
-    pub sampling: Sampling,
-    pub window: usize,
+pub struct Submission {
+    pub prepared: Prepared,
+    pub sampler: Sampler,
+    pub events: Outbox,
 }
 
 pub struct Job<'a> {
-    shared: Shared<'a>,
+    shared: &'a Shared,
     events: Outbox,
     sampler: Sampler,
-    attempt: Attempt<'a>,
+    attempt: Attempt,
     attempts: usize,
     usage: Usage,
     /// Since when time has not been counted in `usage`.
@@ -38,7 +34,7 @@ pub struct Job<'a> {
 }
 
 /// One try at the reply. A call that fails its check is not returned, but tried again.
-struct Attempt<'a> {
+struct Attempt {
     turn: Turn,
     /// The prompt, and the reply so far.
     tokens: Vec<LlamaToken>,
@@ -47,10 +43,12 @@ struct Attempt<'a> {
     cached: usize,
     /// How many tokens the reply may take.
     room: usize,
-    constraint: Constraint<'a>,
+    constraint: Constraint,
     reader: Reader,
     /// The tokens that end the reasoning, once it has used up its budget.
     forced: VecDeque<LlamaToken>,
+    /// Those of the tokens that the reader has not yet told to be text.
+    odds: Vec<Odds>,
 }
 
 /// What a job needs next.
@@ -63,13 +61,10 @@ pub enum Next {
 }
 
 impl<'a> Job<'a> {
-    /// `None` if the request is refused, which `events` is then told.
-    pub fn new(shared: Shared<'a>, request: Request, events: Outbox) -> Option<Self> {
-        let sampler = Sampler::new(request.sampling.or(shared.sampling));
-        let parts = sampler.and_then(|sampler| Ok((sampler, Attempt::new(shared, request)?)));
-        let (sampler, attempt) = parts.map_err(|error| events.send(Err(error))).ok()?;
+    pub fn new(shared: &'a Shared, Submission { prepared, sampler, events }: Submission) -> Self {
+        let attempt = Attempt::new(prepared, shared.window);
         let usage = Usage { prompt_tokens: attempt.prompt_tokens, ..Usage::default() };
-        Some(Self { shared, events, sampler, attempt, attempts: 1, usage, clock: Instant::now() })
+        Self { shared, events, sampler, attempt, attempts: 1, usage, clock: Instant::now() }
     }
 
     pub fn tokens(&self) -> &[LlamaToken] {
@@ -82,12 +77,20 @@ impl<'a> Job<'a> {
 
     /// The job has a slot, which holds `cached` of its tokens.
     pub fn begin(&mut self, cached: usize) {
-        self.attempt.cached = cached;
         if self.usage.reply_tokens == 0 {
-            self.usage.cached_tokens = cached;
-            self.clock = Instant::now();
+            (self.usage.cached_tokens, self.clock) = (0, Instant::now());
         }
+        self.attempt.cached = 0;
+        self.skip(cached);
         self.has_read(cached);
+    }
+
+    /// So many more of its tokens need not be read.
+    pub fn skip(&mut self, tokens: usize) {
+        self.attempt.cached += tokens;
+        if self.usage.reply_tokens == 0 {
+            self.usage.cached_tokens += tokens;
+        }
     }
 
     /// The job's slot now holds this many of its tokens.
@@ -112,20 +115,20 @@ impl<'a> Job<'a> {
     }
 
     fn write(&mut self, scores: &[f32]) -> Result<Next, Error> {
+        let (token, taken) = self.choose(scores)?;
         let attempt = &mut self.attempt;
-        let forced = attempt.forced_token(self.shared.vocabulary);
-        let Some((token, taken)) = forced.or_else(|| self.sampler.next(scores, &mut attempt.constraint)) else {
-            return Err(Error::Failed(if scores.iter().any(|score| score.is_finite()) {
-                "the model has no token that its grammar allows here; loosen the schema".to_owned()
-            } else {
-                "the model's output is not a number; its file may be damaged, so fetch it again".to_owned()
-            }));
-        };
         attempt.tokens.push(token);
         self.usage.reply_tokens += 1;
         let Taken::Text(text) = taken else { return self.end(false) };
+        let was_reasoning = attempt.reader.is_reasoning();
         let events = attempt.reader.push(&text);
-        events.into_iter().for_each(|event| self.send(event));
+        if was_reasoning || attempt.reader.is_reasoning() {
+            self.usage.reasoning_tokens += 1;
+            attempt.odds.clear();
+        } else if let Some(alternatives) = attempt.turn.request.logprobs {
+            attempt.odds.push(odds(scores, token, alternatives, &self.shared.vocabulary));
+        }
+        self.pass_on(events);
         match self.attempt.reader.is_done() {
             true => self.end(false),
             false if self.attempt.written() >= self.attempt.room => self.end(true),
@@ -133,19 +136,38 @@ impl<'a> Job<'a> {
         }
     }
 
+    fn choose(&mut self, scores: &[f32]) -> Result<(LlamaToken, Taken), Error> {
+        let attempt = &mut self.attempt;
+        let request = &attempt.turn.request;
+        if request.grammar.is_some() {
+            attempt.constraint.check_pace()?;
+        }
+        let sampling = request.sampling.or(self.shared.sampling);
+        let scores = adjusted(scores, sampling, &request.logit_bias, &attempt.tokens, attempt.written());
+        let forced = attempt.forced_token(&self.shared.vocabulary);
+        forced.or_else(|| self.sampler.next(&scores, &mut attempt.constraint)).ok_or_else(|| {
+            if scores.iter().any(|score| score.is_finite()) {
+                Error::InvalidReply("the model has no token that is allowed here; loosen the schema or grammar".into())
+            } else {
+                Error::Failed("the model's output is not a number; its file may be damaged, so fetch it again".into())
+            }
+        })
+    }
+
     fn end(&mut self, cut: bool) -> Result<Next, Error> {
         let (events, verdict) = self.attempt.reader.finish(cut);
-        events.into_iter().for_each(|event| self.send(event));
+        self.pass_on(events);
         let tokens_left = self.attempt.room - self.attempt.written();
         let reason = match verdict {
             Ok(reason) => reason,
             Err(fault) => {
-                let request = self.attempt.turn.retry(fault, self.attempts)?;
+                let request = fault.retry(&self.attempt.turn.request, self.attempts)?;
                 let request = Request { max_tokens: Some(tokens_left), ..request };
-                match (tokens_left > 0).then(|| Attempt::new(self.shared, request)) {
+                match (tokens_left > 0).then(|| Prepared::new(self.shared, request)) {
                     None | Some(Err(Error::WindowExceeded { .. })) => FinishReason::Length,
-                    Some(attempt) => {
-                        (self.attempt, self.attempts) = (attempt?, self.attempts + 1);
+                    Some(prepared) => {
+                        self.attempt = Attempt::new(prepared?, self.shared.window);
+                        self.attempts += 1;
                         return Ok(Next::Prompt);
                     }
                 }
@@ -155,41 +177,36 @@ impl<'a> Job<'a> {
         Ok(Next::Nothing)
     }
 
+    /// Sends the reader's events, and before a text the odds of its tokens.
+    fn pass_on(&mut self, events: Vec<Event>) {
+        for event in events {
+            let odds = std::mem::take(&mut self.attempt.odds);
+            if let Event::Text(_) = event {
+                odds.into_iter().for_each(|odds| self.send(Event::Odds(odds)));
+            }
+            self.send(event);
+        }
+    }
+
     fn send(&self, event: Event) {
         // If nobody listens any more, the scheduler finds the job abandoned.
         drop(self.events.send(Ok(event)));
     }
 }
 
-impl<'a> Attempt<'a> {
-    fn new(shared: Shared<'a>, request: Request) -> Result<Self, Error> {
-        if request.max_tokens == Some(0) {
-            return Err(Error::InvalidRequest("max_tokens must be at least 1".to_owned()));
-        }
-        let turn = shared.dialect.prepare(request)?;
-        let bytes: usize = turn.prompt.pieces().map(str::len).sum();
-        if bytes > MAX_PROMPT_BYTES {
-            let limit = MAX_PROMPT_BYTES >> 20;
-            return Err(Error::InvalidRequest(format!("the prompt is over the limit of {limit} MiB; shorten it")));
-        }
-        let tokens = shared.vocabulary.prompt(&turn.prompt);
-        let (prompt, window) = (tokens.len(), shared.window);
-        if prompt >= window {
-            return Err(Error::WindowExceeded { prompt, window });
-        }
-        if prompt == 0 {
-            return Err(Error::InvalidRequest("the prompt is empty; add a message".to_owned()));
-        }
-        Ok(Self {
-            room: turn.request.max_tokens.unwrap_or(usize::MAX).min(window - prompt),
-            constraint: Constraint::new(shared.vocabulary, turn.grammar())?,
+impl Attempt {
+    fn new(Prepared { turn, tokens, constraint }: Prepared, window: usize) -> Self {
+        Self {
+            room: turn.request.max_tokens.unwrap_or(usize::MAX).min(window - tokens.len()),
+            prompt_tokens: tokens.len(),
             reader: turn.reader(),
             turn,
             tokens,
-            prompt_tokens: prompt,
+            constraint,
             cached: 0,
             forced: VecDeque::new(),
-        })
+            odds: Vec::new(),
+        }
     }
 
     fn written(&self) -> usize {

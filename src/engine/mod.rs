@@ -1,31 +1,44 @@
 //! The only code that knows llama.cpp. One thread owns the model, and everything else talks to it over channels.
 
 mod backend;
+mod batch;
 mod cache;
 pub(crate) mod convert;
+mod embedder;
 mod error;
 mod fit;
 mod grammar;
+mod intake;
 mod job;
 pub(crate) mod machine;
+mod odds;
 mod sampler;
 mod scheduler;
 #[cfg(test)]
 mod tests;
 mod vocabulary;
+mod worker;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
-use std::thread::JoinHandle;
+use std::sync::Arc;
 
 use futures_util::StreamExt;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::model::params::LlamaModelParams;
 
+use backend::loading;
 pub(crate) use backend::{backend, features};
+use cache::Cache;
+pub(crate) use embedder::{Embedder, Embeddings};
 use error::Cause;
 pub use error::LoadError;
 pub(crate) use fit::Fit;
-use scheduler::Submission;
+use intake::{Prepared, Shared};
+use job::Submission;
+use sampler::Sampler;
+use vocabulary::Vocabulary;
+use worker::Worker;
 
 use crate::chat::{Error, Event, Events, Model, Request, Sampling};
 use crate::dialect::Dialect;
@@ -52,54 +65,88 @@ pub struct Settings {
 }
 
 /// A loaded GGUF model. Dropping it ends the replies in progress and frees the memory.
-#[derive(Debug)]
 pub struct Engine {
-    /// Closing this ends the thread, so it is dropped before that is joined.
-    submissions: mpsc::Sender<Submission>,
-    _thread: Joined,
+    worker: Worker<Submission>,
+    shared: Shared,
     fit: Fit,
 }
-
-#[derive(Debug)]
-struct Joined(Option<JoinHandle<()>>);
 
 impl Engine {
     /// Loads the GGUF file at `path`, and blocks until it can answer.
     pub fn load(path: &Path, settings: &Settings) -> Result<Self, LoadError> {
         let header = Header::read(path).map_err(Cause::from)?;
+        if header.embeds() {
+            return Err(Cause::NotChat { path: path.to_owned(), reason: "it makes embeddings" }.into());
+        }
         let fit = Fit::new(path, &header, settings)?;
         let dialect = Dialect::new(&header, settings.template.as_deref()).map_err(Cause::from)?;
         drop(header);
 
-        let (submissions, inbox) = mpsc::channel();
-        let (loaded, has_loaded) = mpsc::channel();
-        let (file, sampling) = (path.to_owned(), settings.sampling);
-        let thread = std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || {
-            let ready = || drop(loaded.send(Ok(())));
-            let outcome = scheduler::serve(&file, fit, &dialect, sampling, &inbox, ready);
-            drop(loaded.send(outcome));
-        });
-        let refused = |reason: String| Cause::Refused { path: path.to_owned(), reason };
-        let thread = Joined(Some(thread.map_err(|error| refused(error.to_string()))?));
-        has_loaded.recv().unwrap_or_else(|_| Err("its thread broke down".into())).map_err(refused)?;
-        Ok(Self { submissions, _thread: thread, fit })
+        let vocabulary = Arc::new(Vocabulary::new(load_weights(path, fit)?, dialect));
+        let shared = Shared { vocabulary, sampling: settings.sampling, window: fit.window };
+        let (file, its_own) = (path.to_owned(), shared.clone());
+        let worker = Worker::start(path, move |inbox, ready| {
+            let cache = loading(&file, || Cache::new(&its_own.vocabulary.model, fit))?;
+            ready();
+            scheduler::serve(&its_own, cache, inbox);
+            Ok(())
+        })?;
+        Ok(Self { worker, shared, fit })
     }
 
     pub(crate) fn fit(&self) -> Fit {
         self.fit
     }
+
+    /// How many tokens the request's prompt takes, whether or not it fits the window.
+    pub(crate) async fn count(&self, request: Request) -> Result<usize, Error> {
+        let vocabulary = Arc::clone(&self.shared.vocabulary);
+        intake::spawn(move || Ok(vocabulary.tokens_of(&vocabulary.dialect.prepare(request)?)?.len())).await
+    }
+
+    /// The ids of a text's tokens. `add_special` adds those that the model wants around a text.
+    pub(crate) async fn tokenize(
+        &self,
+        text: String,
+        add_special: bool,
+        parse_special: bool,
+    ) -> Result<Vec<u32>, Error> {
+        vocabulary::check_length(text.len())?;
+        let vocabulary = Arc::clone(&self.shared.vocabulary);
+        let tokens =
+            intake::spawn(move || Ok(vocabulary.model.vocab().tokenize(text.as_bytes(), add_special, parse_special)));
+        Ok(tokens.await?.into_iter().map(|token| token.0 as u32).collect())
+    }
+
+    /// The bytes of each token.
+    pub(crate) fn pieces(&self, ids: &[u32]) -> Result<Vec<Vec<u8>>, Error> {
+        let vocabulary = &self.shared.vocabulary;
+        let tokens = vocabulary.known("tokens", ids.iter().copied())?;
+        Ok(tokens.into_iter().map(|token| vocabulary.model.vocab().token_to_piece(token, true, None)).collect())
+    }
 }
 
 impl Model for Engine {
     fn chat(&self, request: Request) -> Events {
-        let (events, inbox) = tokio::sync::mpsc::unbounded_channel();
-        // If the thread is gone, so is `events`, and the stream says so.
-        drop(self.submissions.send(Submission { request, events }));
-        futures_util::stream::unfold(Some(inbox), async |inbox| {
-            let mut inbox = inbox?;
-            let event = inbox.recv().await.unwrap_or_else(|| Err(Error::Failed("the engine has stopped".into())));
+        let (events, heard) = tokio::sync::mpsc::unbounded_channel();
+        let (shared, inbox) = (self.shared.clone(), self.worker.inbox().clone());
+        drop(intake::spawn(move || {
+            let sampler = Sampler::new(request.sampling.or(shared.sampling));
+            match sampler.and_then(|sampler| Ok((sampler, Prepared::new(&shared, request)?))) {
+                Ok((sampler, prepared)) => {
+                    drop(events.send(Ok(Event::Accepted { prompt_tokens: prepared.tokens.len() })));
+                    drop(inbox.send(Submission { prepared, sampler, events }));
+                }
+                Err(error) => drop(events.send(Err(error))),
+            }
+            Ok(())
+        }));
+        futures_util::stream::unfold(Some(heard), async |heard| {
+            let mut heard = heard?;
+            // If a thread is gone, so is `events`.
+            let event = heard.recv().await.unwrap_or_else(|| Err(broke_down()));
             let is_last = matches!(event, Ok(Event::Finish { .. }) | Err(_));
-            Some((event, (!is_last).then_some(inbox)))
+            Some((event, (!is_last).then_some(heard)))
         })
         .boxed()
     }
@@ -109,9 +156,18 @@ impl Model for Engine {
     }
 }
 
-impl Drop for Joined {
-    /// A process that exits while llama.cpp computes may crash on its way out.
-    fn drop(&mut self) {
-        drop(self.0.take().map(JoinHandle::join));
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_tuple("Engine").field(&self.fit).finish()
     }
+}
+
+fn load_weights(path: &Path, fit: Fit) -> Result<LlamaModel, Cause> {
+    let params = LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers);
+    let model = loading(path, || LlamaModel::load_from_file(backend(), path, &params));
+    model.map_err(|reason| Cause::Refused { path: path.to_owned(), reason })
+}
+
+fn broke_down() -> Error {
+    Error::Failed("the engine broke off its work on this request; try again".to_owned())
 }

@@ -73,7 +73,7 @@ impl Sampler {
 }
 
 /// The `count` highest finite scores, best first. Nearly every score costs one comparison.
-fn best(scored: impl Iterator<Item = Scored>, count: usize) -> Vec<Scored> {
+pub fn best(scored: impl Iterator<Item = Scored>, count: usize) -> Vec<Scored> {
     let trim = |best: &mut Vec<Scored>| {
         best.sort_by(|a, b| b.1.total_cmp(&a.1));
         best.truncate(count);
@@ -99,7 +99,7 @@ mod tests {
     /// How often in a hundred each token is drawn, where the model's own odds are 10, 60 and 30.
     fn shares(temperature: f32, top_k: u32, top_p: f32, min_p: f32) -> [usize; 3] {
         let [temperature, top_p, min_p] = [temperature, top_p, min_p].map(Some);
-        let sampling = Sampling { temperature, top_k: Some(top_k), top_p, min_p, seed: Some(1) };
+        let sampling = Sampling { temperature, top_k: Some(top_k), top_p, min_p, seed: Some(1), ..Sampling::default() };
         let mut sampler = Sampler::new(sampling).unwrap();
         let mut counts = [0; 3];
         for _ in 0..100_000 {

@@ -1,49 +1,28 @@
 //! The engine's thread: gives each request a slot, and moves all of them on together, a batch at a time.
 
 use std::collections::VecDeque;
-use std::path::Path;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use llama_cpp_2::DecodeError;
-use llama_cpp_2::model::LlamaModel;
-use llama_cpp_2::model::params::LlamaModelParams;
 
-use super::backend::{backend, loading};
-use super::cache::{Cache, Feed};
-use super::fit::Fit;
-use super::job::{Job, Next, Outbox, Shared};
-use super::vocabulary::Vocabulary;
-use crate::chat::{Error, Request, Sampling};
-use crate::dialect::Dialect;
+use super::batch::{self, Progress};
+use super::broke_down;
+use super::cache::{Cache, common_start};
+use super::intake::Shared;
+use super::job::{Job, Next, Submission};
+use crate::chat::Error;
 
-pub struct Submission {
-    pub request: Request,
-    pub events: Outbox,
-}
-
-/// Loads the model, calls `ready`, and answers submissions until their channel closes.
-pub fn serve(
-    path: &Path,
-    fit: Fit,
-    dialect: &Dialect,
-    sampling: Sampling,
-    inbox: &Receiver<Submission>,
-    ready: impl FnOnce(),
-) -> Result<(), String> {
-    let params = LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers);
-    let model = loading(path, || LlamaModel::load_from_file(backend(), path, &params))?;
-    let vocabulary = Vocabulary::new(&model, dialect);
-    let shared = Shared { vocabulary: &vocabulary, dialect, sampling, window: fit.window };
-    let cache = loading(path, || Cache::new(&model, fit))?;
-    let idle = (0..fit.slots).collect();
-    let mut scheduler = Scheduler { cache, idle, running: Vec::new(), waiting: VecDeque::new(), window: fit.window };
-    ready();
+/// Answers submissions until their channel closes.
+pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, inbox: &Receiver<Submission>) {
+    let idle = (0..cache.slot_count()).collect();
+    let mut scheduler = Scheduler { cache, idle, running: Vec::new(), waiting: VecDeque::new(), window: shared.window };
     loop {
         let has_work = !scheduler.running.is_empty() || !scheduler.waiting.is_empty();
         match if has_work { inbox.try_recv() } else { inbox.recv().map_err(TryRecvError::from) } {
-            Ok(Submission { request, events }) => scheduler.waiting.extend(Job::new(shared, request, events)),
+            Ok(submission) => scheduler.waiting.push_back(Job::new(shared, submission)),
             Err(TryRecvError::Empty) => scheduler.step(),
-            Err(TryRecvError::Disconnected) => return Ok(()),
+            Err(TryRecvError::Disconnected) => return,
         }
     }
 }
@@ -63,7 +42,13 @@ impl<'a> Scheduler<'a> {
         self.waiting.retain(|job| !job.is_abandoned());
         self.idle.extend(self.running.extract_if(.., |(_, job)| job.is_abandoned()).map(|(slot, _)| slot));
         self.admit();
-        let feeds = feeds(&self.running, &self.cache);
+        for (slot, job) in &mut self.running {
+            job.skip(self.cache.share(*slot, job.tokens()));
+        }
+        let read = |slot: usize| self.cache.tokens(slot).len();
+        let jobs =
+            self.running.iter().map(|&(slot, ref job)| Progress { slot, tokens: job.tokens(), read: read(slot) });
+        let feeds = batch::plan(jobs.collect(), self.cache.batch_tokens(), self.cache.slots_share);
         if feeds.is_empty() {
             return;
         }
@@ -84,16 +69,24 @@ impl<'a> Scheduler<'a> {
     /// Starts waiting jobs, in order, while there is a slot for them and the window has room for their tokens.
     fn admit(&mut self) {
         while let Some(job) = self.waiting.front() {
-            let taken: usize = self.running.iter().map(|(_, job)| job.tokens().len()).sum();
             // A job that had to give way would otherwise come straight back, and give way again.
-            let is_crowded = taken > 0 && taken + job.tokens().len() + self.cache.batch_tokens() > self.window;
-            let Some(index) = self.best_slot(job).filter(|_| !is_crowded) else { return };
+            let has_room =
+                || self.running.is_empty() || self.taken_with(job) + self.cache.batch_tokens() <= self.window;
+            let Some(index) = self.best_slot(job).filter(|_| has_room()) else { return };
             let slot = self.idle.remove(index);
             self.running.extend(self.waiting.pop_front().map(|mut job| {
                 begin(&mut job, slot, &mut self.cache);
                 (slot, job)
             }));
         }
+    }
+
+    /// How much of the window the running jobs would take together with `job`.
+    fn taken_with(&self, job: &Job) -> usize {
+        let all: Vec<_> = self.running.iter().map(|(_, job)| job.tokens()).chain([job.tokens()]).collect();
+        let shared = |index: usize| all[..index].iter().map(|earlier| common_start(earlier, all[index])).max();
+        let own = |index: usize| all[index].len() - shared(index).filter(|_| self.cache.slots_share).unwrap_or(0);
+        (0..all.len()).map(own).sum()
     }
 
     /// The idle slot that has read most of the job's prompt, unless it would lose far more than that saves.
@@ -109,7 +102,10 @@ impl<'a> Scheduler<'a> {
         let Some(index) = self.running.iter().position(|(its_slot, _)| *its_slot == slot) else { return };
         let job = &mut self.running[index].1;
         job.has_read(self.cache.tokens(slot).len());
-        match row.map_or(Next::Token, |row| job.advance(self.cache.scores(row))) {
+        // A job's state is its own, so a bug that one request runs into need not end the others.
+        let next =
+            catch_unwind(AssertUnwindSafe(|| row.map_or(Next::Token, |row| job.advance(self.cache.scores(row)))));
+        match next.unwrap_or_else(|_| job.fail(broke_down())) {
             Next::Token => {}
             Next::Prompt => begin(job, slot, &mut self.cache),
             Next::Nothing => self.idle.push(self.running.remove(index).0),
@@ -133,19 +129,6 @@ impl<'a> Scheduler<'a> {
 
 fn begin(job: &mut Job, slot: usize, cache: &mut Cache) {
     cache.truncate(slot, cache.overlap(slot, job.tokens()));
+    cache.share(slot, job.tokens());
     job.begin(cache.tokens(slot).len());
-}
-
-/// One batch. Those with the least to read come first, so a long prompt holds up nobody's reply.
-fn feeds<'j>(running: &'j [(usize, Job)], cache: &Cache) -> Vec<Feed<'j>> {
-    let unread = running.iter().map(|(slot, job)| (*slot, &job.tokens()[cache.tokens(*slot).len()..]));
-    let mut unread: Vec<_> = unread.collect();
-    unread.sort_by_key(|(_, tokens)| tokens.len());
-    let mut room = cache.batch_tokens();
-    let feeds = unread.into_iter().map(|(slot, tokens)| {
-        let length = tokens.len().min(room);
-        room -= length;
-        Feed { slot, tokens: &tokens[..length], predicts: length == tokens.len() }
-    });
-    feeds.filter(|feed| !feed.tokens.is_empty()).collect()
 }

@@ -1,20 +1,24 @@
 //! A model's tokens: how a prompt becomes them, and what each one does in a reply.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 
-use crate::dialect::{Dialect, Prompt};
+use crate::chat::{Error, RawPrompt};
+use crate::dialect::{Dialect, Prompt, Turn};
 
-pub struct Vocabulary<'a> {
-    pub model: &'a LlamaModel,
-    dialect: &'a Dialect,
+/// No window is this long, and tokenising more would hold up other requests for long.
+const MAX_TEXT_BYTES: usize = 8 << 20;
+
+pub struct Vocabulary {
+    pub model: LlamaModel,
+    pub dialect: Dialect,
     /// A token that llama.cpp's grammars take for the end of the text.
     pub end: Option<LlamaToken>,
-    tree: OnceCell<Tree>,
+    tree: OnceLock<Tree>,
 }
 
 /// What a token does in a reply.
@@ -34,23 +38,61 @@ pub struct Tree {
     pub children: HashMap<LlamaToken, Vec<LlamaToken>>,
 }
 
-impl<'a> Vocabulary<'a> {
-    pub fn new(model: &'a LlamaModel, dialect: &'a Dialect) -> Self {
-        let vocab = model.vocab();
-        let end = vocab.tokens().find(|&token| vocab.is_eog(token));
-        Self { model, dialect, end, tree: OnceCell::new() }
+pub fn check_length(bytes: usize) -> Result<(), Error> {
+    if bytes > MAX_TEXT_BYTES {
+        let limit = MAX_TEXT_BYTES >> 20;
+        return Err(Error::InvalidRequest(format!("the text is over the limit of {limit} MiB; shorten it")));
+    }
+    Ok(())
+}
+
+impl Vocabulary {
+    pub fn new(model: LlamaModel, dialect: Dialect) -> Self {
+        let end = model.vocab().tokens().find(|&token| model.vocab().is_eog(token));
+        Self { model, dialect, end, tree: OnceLock::new() }
     }
 
-    pub fn prompt(&self, prompt: &Prompt) -> Vec<LlamaToken> {
+    /// What the model reads before it replies.
+    pub fn tokens_of(&self, turn: &Turn) -> Result<Vec<LlamaToken>, Error> {
         let vocab = self.model.vocab();
-        let mut pieces = prompt.pieces();
-        let mut tokens = vocab.tokenize(pieces.next().unwrap_or_default().as_bytes(), false, true);
-        tokens.extend(pieces.flat_map(|piece| self.continuation(piece)));
+        let mut tokens = match &turn.request.raw {
+            None => self.prompt(&turn.prompt)?,
+            Some(RawPrompt::Tokens(ids)) => return self.known("prompt", ids.iter().copied()),
+            Some(RawPrompt::Text(text)) => {
+                check_length(text.len()).map(|()| vocab.tokenize(text.as_bytes(), false, true))?
+            }
+            Some(RawPrompt::Gap { before, after }) => {
+                let [prefix, suffix, middle] = [vocab.fim_pre(), vocab.fim_suf(), vocab.fim_mid()];
+                if [prefix, suffix, middle].iter().any(|token| token.0 < 0) {
+                    return Err(Error::field(
+                        "suffix",
+                        "needs a model that can fill gaps, as Qwen's can; leave it out",
+                    ));
+                }
+                let text = |text: &str| self.prompt(&self.dialect.plain(text));
+                [vec![prefix], text(before)?, vec![suffix], text(after)?, vec![middle]].concat()
+            }
+        };
         // Some templates write the token themselves, and others leave it to the tokenizer.
         if vocab.should_add_bos() && vocab.bos().0 >= 0 && tokens.first() != Some(&vocab.bos()) {
             tokens.insert(0, vocab.bos());
         }
-        tokens
+        Ok(tokens)
+    }
+
+    fn prompt(&self, prompt: &Prompt) -> Result<Vec<LlamaToken>, Error> {
+        check_length(prompt.pieces().map(str::len).sum())?;
+        let mut pieces = prompt.pieces();
+        let mut tokens = self.model.vocab().tokenize(pieces.next().unwrap_or_default().as_bytes(), false, true);
+        tokens.extend(pieces.flat_map(|piece| self.continuation(piece)));
+        Ok(tokens)
+    }
+
+    /// The tokens with the ids in a request's `field`. llama.cpp aborts at one that it does not have.
+    pub fn known(&self, field: &str, ids: impl Iterator<Item = u32>) -> Result<Vec<LlamaToken>, Error> {
+        let count = self.model.n_vocab() as u32;
+        let unknown = |id| Error::field(field, format!("has the token {id}, but this model's are 0 to {}", count - 1));
+        ids.map(|id| if id < count { Ok(LlamaToken(id as i32)) } else { Err(unknown(id)) }).collect()
     }
 
     /// The tokens of a text that follows another. SentencePiece would put a space before it, so it is given a lead.

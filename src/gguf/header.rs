@@ -89,6 +89,23 @@ impl Header {
     pub fn setting(&self, key: &str) -> Option<&Value> {
         self.metadata.get(&format!("{}.{key}", self.architecture()))
     }
+
+    /// Whether the model makes vectors, and not text.
+    pub fn embeds(&self) -> bool {
+        let pools = self.setting("pooling_type").and_then(Value::as_count) > Some(0);
+        pools || self.setting("attention.causal") == Some(&Value::Bool(false))
+    }
+
+    /// The number of weights in this file.
+    pub fn parameters(&self) -> u64 {
+        self.tensors.iter().map(Tensor::elements).fold(0, u64::saturating_add)
+    }
+
+    /// That number as people write it, such as `3.1B`.
+    pub fn size_label(&self) -> String {
+        let count = self.parameters() as f64;
+        if count >= 1e9 { format!("{:.1}B", count / 1e9) } else { format!("{:.0}M", count / 1e6) }
+    }
 }
 
 impl Tensor {

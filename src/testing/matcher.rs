@@ -30,13 +30,16 @@ pub struct Matcher {
 
 impl Matcher {
     pub fn new(gbnf: &str) -> Self {
+        Self::parse(gbnf).unwrap_or_else(|| panic!("llama.cpp refuses this grammar:\n{gbnf}"))
+    }
+
+    pub fn parse(gbnf: &str) -> Option<Self> {
         static MARKER: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""((?:\\n|[\w`])*[<\[`](?:[^"\\\s]|\\[n"])+)""#).unwrap());
-        let start = LlamaSampler::grammar(&VOCABULARY, gbnf, "root")
-            .unwrap_or_else(|error| panic!("llama.cpp refuses this grammar ({error}):\n{gbnf}"));
+        let start = LlamaSampler::grammar(&VOCABULARY, gbnf, "root").ok()?;
         let markers: BTreeSet<String> =
             MARKER.captures_iter(gbnf).map(|found| found[1].replace("\\n", "\n").replace("\\\"", "\"")).collect();
-        Self { start, markers: markers.into_iter().collect() }
+        Some(Self { start, markers: markers.into_iter().collect() })
     }
 
     /// Whether a model could write `text` and then end.

@@ -71,8 +71,10 @@ impl History {
     }
 
     fn push_result(&mut self, id: &str, content: &str) {
+        // ollama's clients give the tool's name in place of an id, or nothing.
+        let is_meant = |call: &Exchange| id.is_empty() || call.id == id || call.name == id;
         let waiting = self.turns.iter_mut().rev().find_map(|turn| match turn {
-            Turn::Assistant { calls, .. } => calls.iter_mut().find(|call| call.result.is_none() && call.id == id),
+            Turn::Assistant { calls, .. } => calls.iter_mut().find(|call| call.result.is_none() && is_meant(call)),
             Turn::User(_) => None,
         });
         match waiting {

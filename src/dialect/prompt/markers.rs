@@ -22,13 +22,18 @@ const CONTROL: u64 = 3;
 const USER_DEFINED: u64 = 4;
 
 /// A rendered prompt.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Prompt(pub(super) String);
 
 impl Prompt {
     /// The parts that must be tokenised apart from each other.
     pub fn pieces(&self) -> impl Iterator<Item = &str> {
         self.0.split(SEAM)
+    }
+
+    /// Adds some of a format's own `frame`, and then `text`.
+    pub fn extend(&mut self, frame: &str, text: &str, markers: &Markers) {
+        self.0.extend([frame, &markers.with_seams(text)]);
     }
 
     /// The part after the last marker that was only text.

@@ -143,8 +143,8 @@ impl Reader {
                     passed.extend(self.close_call());
                     false
                 }
-                _ => {
-                    self.has_reasoned = true;
+                other => {
+                    self.has_reasoned |= matches!(other, Event::Reasoning(_));
                     true
                 }
             };

@@ -29,6 +29,9 @@ pub struct Signals {
 
 pub async fn read(stream: &Stream, signals: &Signals) -> End {
     let shape = &stream.shape;
+    if shape.verbatim {
+        return read_prose(stream, String::new(), &shape.openings, signals).await;
+    }
     let mut space = stream.space().await;
     if let Some(reasoning) = &shape.reasoning
         && (reasoning.is_open || stream.eat(&reasoning.open).await)
@@ -100,7 +103,9 @@ async fn read_prose(stream: &Stream, indent: String, openings: &[String], signal
     }
     prose.write(&held);
     prose.keep_trailing_space();
-    if end.is_some() { End::AtStop } else { End::Whole }
+    let Some(stop) = end else { return End::Whole };
+    stream.emit(Event::Stopped(ends[stop].clone()));
+    End::AtStop
 }
 
 async fn read_calls(stream: &Stream) -> End {

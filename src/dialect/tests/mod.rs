@@ -98,6 +98,7 @@ fn read_chunks<'a>(shape: &Arc<Shape>, chunks: impl IntoIterator<Item = &'a str>
             Event::CallStart { name, .. } => open = (name, String::new()),
             Event::CallArguments(json) => open.1 += &json,
             Event::CallEnd => outcome.calls.push((open.0.clone(), serde_json::from_str(&open.1).unwrap())),
+            Event::Stopped(_) => {}
             other => panic!("a reader does not report {other:?}"),
         }
     }

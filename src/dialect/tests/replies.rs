@@ -181,7 +181,7 @@ fn a_request_that_cannot_be_honoured_is_refused_by_name() {
         (with(tool("read", json!({}), &[])), "two tools are named \"read\""),
         (with(tool("a b", json!({}), &[])), "\"a b\""),
         (with(tool("odd", json!({"x": {"$ref": "#/nowhere"}}), &[])), "the schema of odd"),
-        (Request { tool_choice: ToolChoice::Named("write".into()), ..request() }, "\"write\" is not declared"),
+        (Request { tool_choice: ToolChoice::Named("write".into()), ..request() }, "\"write\", which is not declared"),
         (Request { tool_choice: ToolChoice::Required, ..Request::default() }, "no tool is declared"),
     ] {
         let error = Draft::new(Format::Hermes.wire(), &request).err().unwrap().to_string();

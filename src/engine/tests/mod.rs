@@ -1,13 +1,14 @@
 //! The engine, on real models.
 
+mod embeddings;
 mod random;
+mod slots;
 mod trained;
 
 use serde_json::{Value, json};
 
 use super::*;
-use crate::chat::{FinishReason, Message, Reply, ToolCall, ToolChoice, ToolSpec, Usage};
-use vocabulary::Vocabulary;
+use crate::chat::{FinishReason, Message, Reply, ToolCall, ToolChoice, ToolSpec, Transcript, Usage};
 
 /// Tests run side by side, and threads that wait for each other must not share a core.
 fn settings() -> Settings {
@@ -34,29 +35,24 @@ struct Heard {
 }
 
 async fn hear(mut events: Events) -> Result<Heard, Error> {
-    let (mut reply, mut progress, mut open) = (Reply::default(), Vec::new(), None);
-    loop {
-        match events.next().await.unwrap()? {
-            Event::Reading { done, total } => progress.push((done, total)),
-            Event::Reasoning(text) => reply.reasoning += &text,
-            Event::Text(text) => reply.text += &text,
-            Event::CallStart { id, name } => open = Some(ToolCall { id, name, arguments: String::new() }),
-            Event::CallArguments(json) => open.as_mut().unwrap().arguments += &json,
-            Event::CallEnd => reply.calls.push(open.take().unwrap()),
-            Event::Finish { reason, usage } => return Ok(Heard { reply, reason, usage, progress }),
+    let (mut transcript, mut progress) = (Transcript::default(), Vec::new());
+    while let Some(event) = events.next().await.transpose()? {
+        transcript.add(&event);
+        if let Event::Reading { done, total } = event {
+            progress.push((done, total));
         }
     }
+    Ok(Heard { reply: transcript.reply, reason: transcript.reason.unwrap(), usage: transcript.usage, progress })
 }
 
-fn with_vocabulary(path: &Path, check: impl FnOnce(&Vocabulary, &Dialect)) {
+fn vocabulary(path: &Path) -> Arc<Vocabulary> {
     let dialect = Dialect::new(&Header::read(path).unwrap(), None).unwrap();
-    let params = llama_cpp_2::model::params::LlamaModelParams::default().with_vocab_only(true);
-    let model = llama_cpp_2::model::LlamaModel::load_from_file(backend(), path, &params).unwrap();
-    check(&Vocabulary::new(&model, &dialect), &dialect);
+    let params = LlamaModelParams::default().with_vocab_only(true);
+    Arc::new(Vocabulary::new(LlamaModel::load_from_file(backend(), path, &params).unwrap(), dialect))
 }
 
 /// Case T3: whatever a message, a call or a result holds, the prompt has the same special tokens.
-fn assert_text_stays_text(vocabulary: &Vocabulary, dialect: &Dialect) {
+fn assert_text_stays_text(vocabulary: &Vocabulary) {
     use llama_cpp_2::token_type::LlamaTokenAttr::{Control, UserDefined};
     let vocab = vocabulary.model.vocab();
     let text_of = |token| String::from_utf8_lossy(&vocab.token_to_piece(token, true, None)).into_owned();
@@ -66,8 +62,7 @@ fn assert_text_stays_text(vocabulary: &Vocabulary, dialect: &Dialect) {
         let mut request = Request { tools: vec![tool("echo", json!({"text": {"type": "string"}}))], ..asking(text, 1) };
         request.messages.push(Message::Assistant(Reply { calls: vec![call], ..Reply::default() }));
         request.messages.push(Message::Tool { call_id: "1".into(), content: text.into() });
-        let prompt = dialect.prepare(request).unwrap().prompt;
-        let tokens = vocabulary.prompt(&prompt);
+        let tokens = vocabulary.tokens_of(&vocabulary.dialect.prepare(request).unwrap()).unwrap();
         let bytes: Vec<u8> = tokens.iter().flat_map(|&token| vocab.token_to_piece(token, true, None)).collect();
         assert!(String::from_utf8_lossy(&bytes).contains(text), "the model still reads every character");
         tokens.into_iter().filter(|&token| is_special(token)).collect::<Vec<_>>()

@@ -86,11 +86,10 @@ async fn c9_shared_the_budget_closes_the_reasoning_and_leaves_room_to_answer() {
 #[ignore = "reads ../shared"]
 fn t2_t3_shared_vocabularies_get_one_bos_and_keep_text_as_text() {
     for (name, expected) in MODELS.into_iter().zip([0, 1, 1, 0]) {
-        with_vocabulary(&model(name), |vocabulary, dialect| {
-            let tokens = vocabulary.prompt(&dialect.prepare(asking("hi", 1)).unwrap().prompt);
-            assert_eq!(tokens.iter().filter(|&&token| token == vocabulary.model.vocab().bos()).count(), expected);
-            assert_text_stays_text(vocabulary, dialect);
-        });
+        let vocabulary = vocabulary(&model(name));
+        let tokens = vocabulary.tokens_of(&vocabulary.dialect.prepare(asking("hi", 1)).unwrap()).unwrap();
+        assert_eq!(tokens.iter().filter(|&&token| token == vocabulary.model.vocab().bos()).count(), expected);
+        assert_text_stays_text(&vocabulary);
     }
 }
 
@@ -103,4 +102,29 @@ async fn shared_architectures_answer_the_same_after_another_conversation() {
         hear(engine.chat(asking("One other question.", 6))).await.unwrap();
         assert_eq!(hear(engine.chat(asking("One question.", 6))).await.unwrap().reply, cold.reply, "{name}");
     }
+}
+
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn shared_architectures_answer_the_same_side_by_side() {
+    for name in MODELS {
+        let engine = Engine::load(&model(name), &Settings { slots: NonZeroUsize::new(3), ..settings() }).unwrap();
+        let request = asking(&"The same question. ".repeat(10), 4);
+        let alone = hear(engine.chat(request.clone())).await.unwrap();
+        for heard in futures_util::future::join_all([(); 3].map(|()| hear(engine.chat(request.clone())))).await {
+            assert_eq!(heard.unwrap().reply, alone.reply, "{name}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "reads ../shared"]
+fn shared_qwen_fills_a_gap_between_its_own_tokens() {
+    let vocabulary = vocabulary(&model("qwen3"));
+    let raw = Some(crate::chat::RawPrompt::Gap { before: "a<|fim_suffix|>".into(), after: "b".into() });
+    let tokens =
+        vocabulary.tokens_of(&vocabulary.dialect.prepare(Request { raw, ..Request::default() }).unwrap()).unwrap();
+    let vocab = vocabulary.model.vocab();
+    assert_eq!(vocab.detokenize(&tokens, false, true), b"<|fim_prefix|>a<|fim_suffix|><|fim_suffix|>b<|fim_middle|>");
+    assert_eq!(tokens.iter().filter(|&&token| token == vocab.fim_suf()).count(), 1);
 }

@@ -1,6 +1,7 @@
 //! On `smollm2:135m`.
 
 use super::*;
+use crate::chat::{Odds, RawPrompt};
 use crate::engine::grammar::Constraint;
 use crate::testing::small_model;
 
@@ -80,46 +81,62 @@ async fn a_call_that_keeps_failing_its_check_is_reported_and_never_returned() {
     let request = Request { tools, tool_choice: ToolChoice::Required, single_call: true, ..asking("Make one.", 400) };
     let events: Vec<_> = engine().chat(request).collect().await;
     let (last, before) = events.split_last().unwrap();
-    assert!(before.iter().all(|event| matches!(event, Ok(Event::Reading { .. }))), "{before:?}");
+    assert!(
+        before.iter().all(|event| matches!(event, Ok(Event::Accepted { .. } | Event::Reading { .. }))),
+        "{before:?}"
+    );
     assert!(matches!(last, Err(Error::InvalidReply(reason)) if reason.contains("failed 3 times")), "{last:?}");
 }
 
 #[tokio::test]
-async fn a_dropped_stream_stops_its_work_and_leaves_what_was_read_cached() {
+async fn a_prefill_a_raw_prompt_and_a_grammar_each_decide_how_the_text_starts() {
     let engine = engine();
-    let request = asking(&"Count on. ".repeat(250), 1);
-    engine.chat(request.clone()).take(2).count().await;
-    let usage = hear(engine.chat(request)).await.unwrap().usage;
-    assert!((128..usage.prompt_tokens - 128).contains(&usage.cached_tokens), "{usage:?}");
+    let text = async |request| hear(engine.chat(request)).await.unwrap().reply.text;
+    let start = "The capital of France is";
+    assert_eq!(text(Request { prefill: start.into(), ..asking("Name the capital of France.", 1) }).await, " Paris");
+    assert_eq!(text(Request { raw: Some(RawPrompt::Text("1, 2, 3, 4,".into())), ..asking("", 2) }).await, " 5");
+    let grammar = Some(r#"root ::= "\n " ("yes" | "no")"#.into());
+    assert!(["\n yes", "\n no"].contains(&text(Request { grammar, ..asking("Is ice cold?", 9) }).await.as_str()));
 }
 
 #[tokio::test]
-async fn slots_that_outgrow_their_window_take_turns_and_keep_their_replies_apart() {
-    let settings = Settings { slots: NonZeroUsize::new(3), window: NonZeroUsize::new(512), ..settings() };
-    let engine = Engine::load(small_model(), &settings).unwrap();
-    let texts = ["red ", "green ", "blue ", "black "].map(|word| json!(word.repeat(80)));
-    let request = |text: &Value| Request { schema: Some(json!({ "const": text })), ..asking("Repeat it.", 300) };
-    let replies = futures_util::future::join_all(texts.iter().map(|text| hear(engine.chat(request(text))))).await;
-    for (reply, text) in replies.into_iter().zip(texts) {
-        assert_eq!(reply.unwrap().reply.text, text.to_string());
+async fn the_odds_spell_the_text_and_a_bias_overrules_them() {
+    let engine = engine();
+    let request = Request { logprobs: Some(2), ..asking("Name the capital of France.", 20) };
+    let mut transcript = Transcript::default();
+    engine.chat(request.clone()).for_each(|event| std::future::ready(transcript.add(&event.unwrap()))).await;
+    let spelt: Vec<u8> = transcript.odds.iter().flat_map(|odds| odds.chosen.bytes.clone()).collect();
+    assert_eq!(spelt, transcript.reply.text.as_bytes());
+    for Odds { chosen, best } in &transcript.odds {
+        assert!(*chosen == best[0] && best.len() == 2 && best[0].logprob.exp() + best[1].logprob.exp() <= 1.001);
     }
+
+    let paris = engine.tokenize(" Paris".into(), false, false).await.unwrap()[0];
+    let biased = async |id, bias| hear(engine.chat(Request { logit_bias: vec![(id, bias)], ..request.clone() })).await;
+    assert_eq!(biased(paris, 100.0).await.unwrap().reply.text.matches("Paris").count(), 20);
+    assert!(biased(u32::MAX, 1.0).await.unwrap_err().to_string().starts_with("logit_bias"));
+}
+
+#[tokio::test]
+async fn one_endless_word_is_counted_and_refused() {
+    let error = hear(engine().chat(asking(&"a".repeat(1 << 20), 1))).await.unwrap_err();
+    assert!(matches!(error, Error::WindowExceeded { .. }), "{error}");
 }
 
 #[test]
 fn t3_text_stays_text() {
-    with_vocabulary(small_model(), assert_text_stays_text);
+    assert_text_stays_text(&vocabulary(small_model()));
 }
 
 #[test]
 fn the_tree_of_tokens_finds_what_asking_about_each_finds() {
-    with_vocabulary(small_model(), |vocabulary, _| {
-        let grammar = r#"root ::= ("{\"size\": " [0-9]+ | " größer" | "🙂" [a-z]*)?"#;
-        let mut constraint = Constraint::new(vocabulary, Some(grammar)).unwrap();
-        for token in vocabulary.continuation("🙂ab") {
-            let mut found = constraint.all_allowed();
-            found.sort_unstable();
-            assert_eq!(found, constraint.allowed(vocabulary.model.vocab().tokens().collect()));
-            assert!(constraint.take(token).is_some());
-        }
-    });
+    let vocabulary = vocabulary(small_model());
+    let grammar = r#"root ::= ("{\"size\": " [0-9]+ | " größer" | "🙂" [a-z]*)?"#;
+    let mut constraint = Constraint::new(&vocabulary, Some(grammar)).unwrap();
+    for token in vocabulary.continuation("🙂ab") {
+        let mut found = constraint.all_allowed();
+        found.sort_unstable();
+        assert_eq!(found, constraint.allowed(vocabulary.model.vocab().tokens().collect()));
+        assert!(constraint.take(token).is_some());
+    }
 }

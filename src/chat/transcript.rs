@@ -1,0 +1,35 @@
+//! A reply, put together from its events.
+
+use super::{Event, FinishReason, Odds, Reply, ToolCall, Usage};
+
+#[derive(Debug, Clone, Default)]
+pub struct Transcript {
+    /// Its calls are the whole ones.
+    pub reply: Reply,
+    pub odds: Vec<Odds>,
+    /// The stop text that ended it.
+    pub stop: Option<String>,
+    /// `None` until it has ended.
+    pub reason: Option<FinishReason>,
+    pub usage: Usage,
+    open_call: Option<ToolCall>,
+}
+
+impl Transcript {
+    pub fn add(&mut self, event: &Event) {
+        match event {
+            Event::Accepted { prompt_tokens } => self.usage.prompt_tokens = *prompt_tokens,
+            Event::Reading { .. } => {}
+            Event::Reasoning(text) => self.reply.reasoning += text,
+            Event::Odds(odds) => self.odds.push(odds.clone()),
+            Event::Text(text) => self.reply.text += text,
+            Event::CallStart { id, name } => {
+                self.open_call = Some(ToolCall { id: id.clone(), name: name.clone(), arguments: String::new() });
+            }
+            Event::CallArguments(json) => self.open_call.iter_mut().for_each(|call| call.arguments += json),
+            Event::CallEnd => self.reply.calls.extend(self.open_call.take()),
+            Event::Stopped(text) => self.stop = Some(text.clone()),
+            Event::Finish { reason, usage } => (self.reason, self.usage) = (Some(*reason), *usage),
+        }
+    }
+}
