@@ -14,9 +14,13 @@ pub mod engine;
 
 mod store;
 
+mod remote;
+
 mod tools;
 
 mod agent;
+
+mod server;
 
 pub mod cli;
 

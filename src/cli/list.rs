@@ -49,7 +49,7 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     super::print(&table(&rows))
 }
 
-fn table<const N: usize>(rows: &[[String; N]]) -> String {
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
     let line = |row: &[String; N]| {

@@ -1,11 +1,14 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
 mod list;
+mod ps;
 mod pull;
 mod quickstart;
 mod rm;
 mod run;
+mod serve;
 mod show;
+mod stop;
 mod tools;
 mod use_model;
 
@@ -22,7 +25,7 @@ use crate::home::Home;
 #[derive(Debug, Parser)]
 #[command(name = "claw", arg_required_else_help = true, after_help = "New here? `claw quickstart` sets everything up.")]
 struct Cli {
-    /// Show llama.cpp's logs
+    /// Show llama.cpp's logs, and a server's requests
     #[arg(short, long, global = true, display_order = 100)]
     verbose: bool,
     /// Print the version, and the hardware features in use
@@ -49,6 +52,12 @@ enum Command {
     Use(use_model::Args),
     /// Delete models
     Rm(rm::Args),
+    /// Serve the models to other programs, with the APIs of OpenAI, Anthropic and ollama
+    Serve(serve::Args),
+    /// List the running servers and their loaded models
+    Ps,
+    /// Stop the server, or unload one model
+    Stop(stop::Args),
     /// List the agent's tools
     Tools,
 }
@@ -88,6 +97,9 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Show(args) => show::run(args, home),
         Command::Use(args) => use_model::run(&args, home),
         Command::Rm(args) => rm::run(&args, home),
+        Command::Serve(args) => serve::run(args, home).await,
+        Command::Ps => ps::run(home).await,
+        Command::Stop(args) => stop::run(args, home).await,
         Command::Tools => tools::run(),
     }
 }

@@ -31,7 +31,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     plan.options.tools = true;
     // File tools cannot leave the scratch folder, but a command could.
     plan.approved = Risk::Write;
-    let ending = Session::open(plan, folder.path())?.turn(GOAL, None, termination()?).await;
+    let ending = Session::open(plan, folder.path()).await?.turn(GOAL, None, termination()?).await;
     if !matches!(ending, Some(Ending::Answered { .. })) {
         return Ok(exit_code(ending.as_ref()));
     }

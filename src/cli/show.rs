@@ -7,13 +7,14 @@ use anyhow::Context;
 use bytesize::ByteSize;
 
 use super::print;
-use super::run::{Flags, Plan, PromptFlags, read_json};
+use super::run::{Flags, PromptFlags, Source, read_json};
 use crate::agent::Agent;
-use crate::chat::{Request, Sampling};
+use crate::chat::{Field, Request, Sampling};
 use crate::dialect::Dialect;
-use crate::engine::Fit;
-use crate::gguf::{Header, Tensor, Value};
+use crate::engine::{Fit, Settings};
+use crate::gguf::{Header, Value};
 use crate::home::Home;
+use crate::store::ModelFile;
 use crate::tools::Workspace;
 
 /// The window decides only how long a tool's result may be, and no tool is called here.
@@ -47,19 +48,22 @@ pub fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let mut flags = Flags::default();
     flags.prompt = args.flags;
     flags.prompt.model = flags.prompt.model.or(args.name.take());
+    flags.local = true;
     let plan = flags.plan(home)?;
+    let Source::File(model) = &plan.source else { unreachable!("it was asked for") };
     if args.path {
-        return print(&format!("{}\n", std::path::absolute(&plan.model.path)?.display()));
+        return print(&format!("{}\n", std::path::absolute(&model.path)?.display()));
     }
-    let header = Header::read(&plan.model.path)?;
+    let header = Header::read(&model.path)?;
     let dialect = Dialect::new(&header, plan.settings.template.as_deref())?;
     if !args.prompt && !args.grammar {
-        return print(&describe(&plan, &header, &dialect));
+        return print(&describe(model, &plan.settings, &header, &dialect));
     }
 
     let request = match &args.chat {
         Some(file) => {
-            let request = Request::from_json(&read_json(file)?).with_context(|| format!("in {}", file.display()))?;
+            let request = Request::from_json(&Field::root(&read_json(file)?));
+            let request = request.with_context(|| format!("in {}", file.display()))?;
             Request { think: plan.options.think, schema: plan.options.schema, ..request }
         }
         None => {
@@ -74,8 +78,7 @@ pub fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     print(&prompt.into_iter().chain(grammar).collect::<Vec<_>>().join("\n"))
 }
 
-fn describe(Plan { model, settings, .. }: &Plan, header: &Header, dialect: &Dialect) -> String {
-    let parameters = header.tensors.iter().map(Tensor::elements).fold(0, u64::saturating_add) as f64;
+fn describe(model: &ModelFile, settings: &Settings, header: &Header, dialect: &Dialect) -> String {
     let is_split = header.count("split.count") > Some(1);
     let trained = header.setting("context_length").and_then(Value::as_count);
     let here = match Fit::new(&model.path, header, settings) {
@@ -86,26 +89,24 @@ fn describe(Plan { model, settings, .. }: &Plan, header: &Header, dialect: &Dial
         Some(listed) => format!("{}, though the catalog says {listed}", dialect.family()),
         None => dialect.family().to_owned(),
     };
+    let chats = !header.embeds();
     let rows = [
         ("name", Some(model.name.clone())),
         ("path", Some(model.path.display().to_string())),
         ("source", model.source.clone()),
         ("licence", model.licence.clone().or(header.text("general.license").map(str::to_owned))),
         ("size", (!is_split).then(|| ByteSize(header.file_bytes).display().si().to_string())),
-        ("parameters", (!is_split).then(|| count(parameters))),
+        ("parameters", (!is_split).then(|| header.size_label())),
         ("architecture", Some(header.architecture().to_owned())),
         ("trained for", trained.map(|tokens| format!("{tokens} tokens"))),
         ("here", Some(here)),
-        ("family", Some(family)),
-        ("call format", Some(dialect.format())),
-        ("template", Some(dialect.template())),
+        ("makes", header.embeds().then(|| "embeddings".to_owned())),
+        ("family", chats.then_some(family)),
+        ("call format", chats.then(|| dialect.format())),
+        ("template", chats.then(|| dialect.template())),
         ("sampling", sampling(model.sampling)),
     ];
     rows.into_iter().filter_map(|(label, value)| Some(format!("{label:<13} {}\n", value?))).collect()
-}
-
-fn count(parameters: f64) -> String {
-    if parameters >= 1e9 { format!("{:.1}B", parameters / 1e9) } else { format!("{:.0}M", parameters / 1e6) }
 }
 
 fn sampling(Sampling { temperature, top_k, top_p, min_p, .. }: Sampling) -> Option<String> {

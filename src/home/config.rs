@@ -1,12 +1,13 @@
 //! `config.toml`: the user's defaults for what flags can also say.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use toml_edit::DocumentMut;
 
-use super::{Home, HomeError, read_text, read_toml, write_atomically};
+use super::{Format, Home, HomeError, read_text, read_toml, write_atomically};
 
 const FILE: &str = "config.toml";
 
@@ -15,7 +16,7 @@ const FILE: &str = "config.toml";
 pub struct Config {
     /// Only checked: a file without it has format 1.
     #[serde(default, rename = "version")]
-    _version: Version,
+    _version: Format,
     pub model: Option<String>,
     pub ctx: Option<NonZeroUsize>,
     pub threads: Option<NonZeroUsize>,
@@ -34,18 +35,23 @@ pub struct Config {
     pub no_tools: Option<bool>,
     pub json: Option<bool>,
     pub yes: Option<bool>,
+    #[serde(default)]
+    pub serve: ServeConfig,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(try_from = "i64")]
-struct Version;
-
-impl TryFrom<i64> for Version {
-    type Error = String;
-
-    fn try_from(number: i64) -> Result<Self, String> {
-        (number == 1).then_some(Self).ok_or(format!("this claw reads format 1, not {number}; update claw"))
-    }
+/// The table `[serve]`.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ServeConfig {
+    pub host: Option<String>,
+    pub port: Option<u16>,
+    pub slots: Option<NonZeroUsize>,
+    pub queue: Option<u16>,
+    /// In seconds.
+    pub idle: Option<u32>,
+    pub hosts: Vec<String>,
+    pub origins: Vec<String>,
+    pub aliases: BTreeMap<String, String>,
 }
 
 impl Home {

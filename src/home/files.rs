@@ -4,11 +4,31 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::HomeError;
 
 /// Far above any settings file, template or schema, and far below a model that was named by mistake.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
+
+/// The number of a file's format, of which there is only 1.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "i64", into = "i64")]
+pub struct Format;
+
+impl TryFrom<i64> for Format {
+    type Error = String;
+
+    fn try_from(number: i64) -> Result<Self, String> {
+        (number == 1).then_some(Self).ok_or(format!("this claw reads format 1, not {number}; update claw"))
+    }
+}
+
+impl From<Format> for i64 {
+    fn from(_: Format) -> Self {
+        1
+    }
+}
 
 pub fn read_text(path: &Path) -> Result<String, HomeError> {
     std::fs::File::open(path).and_then(decode_text).map_err(|cause| HomeError::Read { path: path.to_owned(), cause })

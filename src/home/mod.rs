@@ -1,12 +1,15 @@
 //! `CLAW_HOME`: where claw keeps its settings and models.
 
+mod beacon;
 mod config;
 mod files;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use files::{decode_text, read_text, read_toml, write_atomically};
+pub use beacon::Beacon;
+pub use config::ServeConfig;
+pub use files::{Format, decode_text, read_text, read_toml, write_atomically};
 
 /// The folder that holds everything claw stores. Nothing is created before it is needed.
 #[derive(Debug, Clone)]
@@ -24,6 +27,8 @@ pub enum HomeError {
     Write { path: PathBuf, cause: io::Error },
     #[error("{path}, line {line}: {fault}")]
     Toml { path: PathBuf, line: usize, fault: String },
+    #[error("the system gives no random numbers: {0}")]
+    Random(getrandom::Error),
 }
 
 impl Home {

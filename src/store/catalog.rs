@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 
-use super::manifest::Format;
 use super::{StoreError, name};
 use crate::chat::Sampling;
-use crate::home::{Home, read_toml};
+use crate::home::{Format, Home, read_toml};
 
 const BUILT_IN: &str = include_str!("../../models.toml");
 

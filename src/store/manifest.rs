@@ -7,28 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::StoreError;
-use crate::home::read_toml;
+use crate::home::{Format, read_toml};
 
 const FILE: &str = "manifest.toml";
-
-/// The number of a file's format, of which there is only 1.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(try_from = "i64", into = "i64")]
-pub struct Format;
-
-impl TryFrom<i64> for Format {
-    type Error = String;
-
-    fn try_from(number: i64) -> Result<Self, String> {
-        (number == 1).then_some(Self).ok_or(format!("this claw reads format 1, not {number}; update claw"))
-    }
-}
-
-impl From<Format> for i64 {
-    fn from(_: Format) -> Self {
-        1
-    }
-}
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Manifest {

@@ -63,12 +63,17 @@ impl Store {
     /// Finds a pulled model by its name, or any GGUF file by its path.
     pub fn locate(&self, name_or_path: &str) -> Result<ModelFile, StoreError> {
         let path = Path::new(name_or_path);
-        let model = match self.find(name_or_path) {
-            Ok(Some(model)) => model,
-            _ if path.exists() && !path.is_dir() => return Ok(in_place(path)),
-            Ok(None) => return Err(self.absent(name_or_path)),
-            Err(error) => return Err(error),
-        };
+        match self.pulled(name_or_path) {
+            Ok(Some(model)) => Ok(model),
+            _ if path.exists() && !path.is_dir() => Ok(in_place(path)),
+            Ok(None) => Err(self.absent(name_or_path)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Finds a pulled model by its name, and never takes that for a path.
+    pub fn pulled(&self, name: &str) -> Result<Option<ModelFile>, StoreError> {
+        let Some(model) = self.find(name)? else { return Ok(None) };
         let (path, whole, manifest) = (model.path(), model.is_whole(), model.manifest);
         if !whole {
             let quant = manifest.quant.map(|quant| format!(" --quant {quant}")).unwrap_or_default();
@@ -77,14 +82,14 @@ impl Store {
         }
         let catalog = Catalog::load(&self.home)?;
         let entry = catalog.entry(&manifest.name).or_else(|| catalog.describing(&manifest.origin));
-        Ok(ModelFile {
+        Ok(Some(ModelFile {
             name: manifest.name,
             path,
             sampling: entry.map(|entry| entry.sampling).unwrap_or_default(),
             family: entry.and_then(|entry| entry.family.clone()),
             licence: entry.and_then(|entry| entry.licence.clone()),
             source: Some(manifest.source),
-        })
+        }))
     }
 
     /// The installed models, by name. One whose manifest cannot be read is left out, and hides no other.
@@ -218,8 +223,9 @@ fn remove_folder(folder: &Path) -> Result<(), StoreError> {
 
 #[cfg(test)]
 mod tests {
-    use super::manifest::{Format, Manifest};
+    use super::manifest::Manifest;
     use super::*;
+    use crate::home::Format;
 
     fn store_with(models: &[(&str, &str)]) -> (tempfile::TempDir, Store) {
         let home = tempfile::tempdir().unwrap();

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::fetch::{Fetch, Fetched};
-use super::manifest::{Format, Manifest};
+use super::manifest::Manifest;
 use super::target::Target;
 use super::{Catalog, Installed, Places, Progress, Store, StoreError, name, remove_folder};
 use crate::gguf::{GgufError, Header};
+use crate::home::Format;
 
 #[derive(Debug, Clone, Default)]
 pub struct PullOptions {
@@ -151,9 +152,8 @@ fn seal(
             _ => StoreError::NotGguf { file: file.clone(), place: source.clone() },
         })?;
         File::open(&path).and_then(|file| file.sync_all()).map_err(StoreError::at(&path))?;
-        let embeds = header.setting("pooling_type").and_then(|kind| kind.as_count()).is_some_and(|kind| kind > 0);
         let talks = header.text("tokenizer.chat_template").is_some() || catalog.entry(&target.origin).is_some();
-        chat |= talks && !embeds;
+        chat |= talks && !header.embeds();
         bytes += header.file_bytes;
     }
     let (name, origin, Fetched { files, quant }) = (target.name.clone(), target.origin.clone(), fetched);

@@ -2,6 +2,7 @@
 
 mod hub;
 mod run;
+mod serve;
 mod tiny;
 mod world;
 

@@ -19,7 +19,7 @@ static MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// A world whose default model is a file in place.
-fn world() -> World {
+pub fn world() -> World {
     let world = World::new();
     std::os::unix::fs::symlink(&*MODEL, world.path("small.gguf")).unwrap();
     configure(&world, "");

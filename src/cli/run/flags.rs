@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use serde_json::Value;
 
+use super::Source;
 use crate::agent::Options;
 use crate::chat::Sampling;
 use crate::engine::Settings;
 use crate::home::{Home, read_text};
-use crate::store::{ModelFile, Store};
+use crate::remote::Endpoint;
 use crate::tools::Risk;
 
 const MAX_STEPS: usize = 12;
@@ -71,11 +72,20 @@ pub struct Flags {
     /// Layers to put on the GPU, in a build that has one [default: all]
     #[arg(long, value_name = "N")]
     gpu_layers: Option<u32>,
+    /// Use the model of a server with OpenAI's API, such as http://localhost:8080/v1
+    #[arg(long, conflicts_with_all = ["local", "template"])]
+    url: Option<String>,
+    /// The key for --url
+    #[arg(long, value_name = "KEY", env = "CLAW_API_KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// Load the model in this process, even while `claw serve` runs
+    #[arg(long)]
+    pub local: bool,
 }
 
 /// Everything about a run, checked before the model is loaded.
 pub struct Plan {
-    pub model: ModelFile,
+    pub source: Source,
     pub settings: Settings,
     pub options: Options,
     pub json: bool,
@@ -99,28 +109,22 @@ impl Flags {
             max_tokens: self.max_tokens.or(config.max_tokens).map_or(MAX_TOKENS, usize::from),
             sampling: Sampling { temperature, seed: self.seed.or(config.seed), ..Sampling::default() },
         };
-        let model = locate(home, prompt.model.or(config.model))?;
         let settings = Settings {
             window: prompt.ctx.or(config.ctx),
             threads: self.threads.or(config.threads),
             gpu_layers: self.gpu_layers.or(config.gpu_layers),
             template: prompt.template.or(config.template.map(|file| home.join("").join(file))),
-            sampling: model.sampling,
             ..Settings::default()
         };
+        let key = self.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        let source = match self.url {
+            Some(url) => Source::Server(Endpoint::new(&url, key)?, prompt.model),
+            // A server knows nothing of this run's template.
+            None if self.local || settings.template.is_some() => Source::file(home, prompt.model.or(config.model))?,
+            None => Source::nearest(home, prompt.model, config.model)?,
+        };
         let approved = if self.yes.or(config.yes).unwrap_or(false) { Risk::Execute } else { Risk::Read };
-        Ok(Plan { model, settings, options, json: self.json.or(config.json).unwrap_or(false), approved })
-    }
-}
-
-fn locate(home: &Home, name: Option<String>) -> anyhow::Result<ModelFile> {
-    let store = Store::new(home);
-    match name {
-        Some(name) => Ok(store.locate(&name)?),
-        None if store.installed()?.is_empty() => {
-            bail!("no model is installed; `claw pull qwen3:4b` fetches one, and --model takes any GGUF file")
-        }
-        None => bail!("there is no default model; choose one from `claw list` with `claw use NAME` or --model"),
+        Ok(Plan { source, settings, options, json: self.json.or(config.json).unwrap_or(false), approved })
     }
 }
 

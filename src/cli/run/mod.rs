@@ -5,6 +5,7 @@ mod chat;
 mod flags;
 mod input;
 mod screen;
+mod source;
 mod terminal;
 
 use std::io::{self, IsTerminal};
@@ -17,11 +18,11 @@ use regex::Regex;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use flags::{Flags, Plan, PromptFlags, read_json};
+pub use source::Source;
 use terminal::Terminal;
 
 use crate::agent::{Agent, Ending, Options};
 use crate::chat::Model;
-use crate::engine::Engine;
 use crate::home::Home;
 use crate::store::Store;
 use crate::tools::Workspace;
@@ -42,7 +43,7 @@ pub async fn run(Args { mut words, mut flags }: Args, home: &Home) -> anyhow::Re
     let plan = flags.plan(home)?;
     let (goal, input) = match (words.join(" "), input::piped().await?) {
         _ if words.is_empty() && io::stdin().is_terminal() => {
-            let session = Session::open(plan, Path::new("."))?;
+            let session = Session::open(plan, Path::new(".")).await?;
             return tokio::select! {
                 outcome = chat::run(session, home) => outcome,
                 () = termination()? => Ok(exit_code(Some(&Ending::Interrupted))),
@@ -52,7 +53,7 @@ pub async fn run(Args { mut words, mut flags }: Args, home: &Home) -> anyhow::Re
         (_, Some(input)) => (input, None),
         (_, None) => bail!("there is no goal; give one, as in `claw run \"What is in this folder?\"`"),
     };
-    let mut session = Session::open(plan, Path::new("."))?;
+    let mut session = Session::open(plan, Path::new(".")).await?;
     let ending = session.turn(&goal, input.as_deref(), termination()?).await;
     Ok(exit_code(ending.as_ref()))
 }
@@ -88,9 +89,9 @@ pub fn exit_code(ending: Option<&Ending>) -> ExitCode {
     })
 }
 
-/// A loaded model, a conversation with it, and the terminal that shows it.
+/// A model, a conversation with it, and the terminal that shows it.
 pub struct Session {
-    engine: Engine,
+    model: Box<dyn Model>,
     agent: Agent,
     terminal: Terminal,
     workspace: Workspace,
@@ -98,21 +99,19 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(Plan { model, settings, options, json, approved }: Plan, folder: &Path) -> anyhow::Result<Self> {
+    pub async fn open(Plan { source, settings, options, json, approved }: Plan, folder: &Path) -> anyhow::Result<Self> {
         let workspace = Workspace::open(folder)?;
         let mut terminal = Terminal::new(json, approved);
-        terminal.loading(&model.name);
-        let engine = Engine::load(&model.path, &settings)?;
-        terminal.loaded(&model.name, engine.fit());
-        let agent = Agent::new(workspace.clone(), options.clone(), engine.window());
-        Ok(Self { engine, agent, terminal, workspace, options })
+        let model = source.open(settings, &mut terminal).await?;
+        let agent = Agent::new(workspace.clone(), options.clone(), model.window());
+        Ok(Self { model, agent, terminal, workspace, options })
     }
 
     /// Works on a goal until it ends, or Ctrl-C or `stop` ends it. `None` after an error, which has been shown.
     pub async fn turn(&mut self, goal: &str, input: Option<&str>, stop: impl Future) -> Option<Ending> {
         self.agent.ask(goal, input);
         let outcome = tokio::select! {
-            outcome = self.agent.run(&self.engine, &mut self.terminal) => outcome,
+            outcome = self.agent.run(self.model.as_ref(), &mut self.terminal) => outcome,
             _ = tokio::signal::ctrl_c() => Ok(Ending::Interrupted),
             _ = stop => Ok(Ending::Interrupted),
         };
@@ -121,6 +120,6 @@ impl Session {
     }
 
     fn forget(&mut self) {
-        self.agent = Agent::new(self.workspace.clone(), self.options.clone(), self.engine.window());
+        self.agent = Agent::new(self.workspace.clone(), self.options.clone(), self.model.window());
     }
 }

@@ -43,6 +43,13 @@ impl Terminal {
         self.screen.line(&format!("{model}: window {window}, threads {threads}{gpu}"), &DIM);
     }
 
+    pub fn connected(&mut self, model: &str, window: usize, url: &str) {
+        if self.json {
+            return self.emit(&json!({"type": "start", "model": model, "window": window, "url": url}));
+        }
+        self.screen.line(&format!("{model}: window {window}, served by {url}"), &DIM);
+    }
+
     pub fn end(&mut self, outcome: &Result<Ending, Error>) {
         self.screen.clear_status();
         self.screen.end_line();

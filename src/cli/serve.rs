@@ -1,0 +1,108 @@
+//! `claw serve`: flags laid over `config.toml`, and the signals that end the server.
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anstream::eprintln;
+
+use super::run::termination;
+use crate::engine::Settings;
+use crate::home::Home;
+use crate::server::{Options, Server};
+use crate::store::Store;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Load this model at once, and use it where a request names none: a name from `claw list`, or a GGUF file
+    #[arg(short, long)]
+    model: Option<String>,
+    /// The address to listen on; beyond loopback it needs an API key [default: 127.0.0.1]
+    #[arg(long)]
+    host: Option<String>,
+    /// 0 takes any free one [default: 18789]
+    #[arg(short, long)]
+    port: Option<u16>,
+    /// What clients must send, as a Bearer token or in x-api-key
+    #[arg(long, value_name = "KEY", env = "CLAW_API_KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// Admit requests that are addressed to this name
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// Admit web pages from this origin, such as http://localhost:3000
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// Serve MODEL to clients that ask for NAME, which may end in *
+    #[arg(long, value_name = "NAME=MODEL", value_parser = alias)]
+    alias: Vec<(String, String)>,
+    /// Replies that a model writes at the same time [default: 4]
+    #[arg(long, value_name = "N")]
+    slots: Option<NonZeroUsize>,
+    /// Requests that may wait for a slot [default: 64]
+    #[arg(long, value_name = "N")]
+    queue: Option<u16>,
+    /// Unload a model that has not been used for this long [default: 600]
+    #[arg(long, value_name = "SECONDS")]
+    idle: Option<u32>,
+    /// The window that a model's slots share, in tokens [default: 8192, or what fits]
+    #[arg(long, value_name = "TOKENS")]
+    ctx: Option<NonZeroUsize>,
+    /// CPU threads [default: one for each performance core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Layers to put on the GPU, in a build that has one [default: all]
+    #[arg(long, value_name = "N")]
+    gpu_layers: Option<u32>,
+}
+
+pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let server = Server::bind(home, options(args, home)?).await?;
+    server.preload().await?;
+    let _lit = home
+        .light(server.beacon())
+        .inspect_err(|error| eprintln!("warning: `claw ps` will not see this server: {error}"));
+    let (stopping, first) = (server.stopping(), termination()?);
+    eprintln!("claw serves {}/v1; Ctrl-C or `claw stop` ends it", server.beacon().url);
+    let impatience = async {
+        stopping.run_until_cancelled(interruption(first)).await;
+        stopping.cancel();
+        eprintln!("finishing the requests in progress; Ctrl-C ends them");
+        interruption(termination()?).await;
+        anyhow::Ok(())
+    };
+    server.run(impatience).await;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn interruption(termination: impl Future<Output = ()>) {
+    tokio::select! {
+        () = termination => {}
+        _ = tokio::signal::ctrl_c() => {}
+    }
+}
+
+fn options(args: Args, home: &Home) -> anyhow::Result<Options> {
+    let general = home.config()?;
+    let mut config = general.serve;
+    config.host = args.host.or(config.host);
+    config.port = args.port.or(config.port);
+    config.slots = args.slots.or(config.slots);
+    config.queue = args.queue.or(config.queue);
+    config.idle = args.idle.or(config.idle);
+    config.hosts.extend(args.allow_host);
+    config.origins.extend(args.allow_origin);
+    config.aliases.extend(args.alias);
+    let settings = Settings {
+        window: args.ctx.or(general.ctx),
+        threads: args.threads.or(general.threads),
+        gpu_layers: args.gpu_layers.or(general.gpu_layers),
+        ..Settings::default()
+    };
+    let model = args.model.map(|name| Store::new(home).locate(&name)).transpose()?;
+    let key = args.api_key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
+    Ok(Options { config, key, model, settings })
+}
+
+fn alias(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, model)| !name.is_empty() && !model.is_empty());
+    pair.map(|(name, model)| (name.to_owned(), model.to_owned())).ok_or("write it like gpt-4o=qwen3:4b")
+}

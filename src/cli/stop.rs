@@ -1,0 +1,59 @@
+//! `claw stop`: ends the servers of this home, or has them unload a model.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anstream::eprintln;
+use anyhow::bail;
+use serde_json::json;
+
+use super::ps::{endpoint, loaded};
+use crate::home::{Beacon, Home};
+use crate::store::Store;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Only unload this model, and leave the server running
+    model: Option<String>,
+    /// Only the server on this port
+    #[arg(short, long)]
+    port: Option<u16>,
+}
+
+pub async fn run(Args { model, port }: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let mut servers = home.servers();
+    servers.retain(|server| port.is_none_or(|port| server.url.ends_with(&format!(":{port}"))));
+    if let Some(model) = model {
+        return unload(&model, &servers, home).await;
+    }
+    if servers.is_empty() {
+        eprintln!("No server is running{}.", port.map(|port| format!(" on port {port}")).unwrap_or_default());
+    }
+    for server in servers {
+        // One that is already stopping takes no more requests.
+        if let Err(error) = endpoint(&server)?.post("/stop", &json!({})).await {
+            eprintln!("waiting for process {} to end; {error}", server.pid);
+        }
+        while home.servers().contains(&server) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        eprintln!("stopped {}", server.url);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn unload(word: &str, servers: &[Beacon], home: &Home) -> anyhow::Result<ExitCode> {
+    let name = Store::new(home).locate(word).map_or_else(|_| word.to_owned(), |model| model.name);
+    let mut was_loaded = false;
+    for server in servers {
+        if loaded(server).await?.iter().any(|model| model.name.eq_ignore_ascii_case(&name)) {
+            endpoint(server)?.post("/api/generate", &json!({"model": name, "keep_alive": 0})).await?;
+            was_loaded = true;
+        }
+    }
+    if !was_loaded {
+        bail!("{word} is not loaded; `claw ps` shows what is");
+    }
+    eprintln!("{name} is unloaded, or will be once its requests are answered");
+    Ok(ExitCode::SUCCESS)
+}

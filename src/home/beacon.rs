@@ -1,0 +1,88 @@
+//! How a running server is found: a file in `servers/`, which it keeps locked for as long as it lives.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::{Format, Home, HomeError, read_toml};
+
+const FOLDER: &str = "servers";
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Beacon {
+    version: Format,
+    pub pid: u32,
+    pub url: String,
+    /// Lets the home's owner in, whatever the server's key.
+    pub token: String,
+    /// The name and the file of the model that it was given.
+    pub model: Option<(String, PathBuf)>,
+}
+
+/// A beacon that others can see. Dropping it puts it out.
+pub struct Lit {
+    _file: NamedTempFile,
+}
+
+impl Beacon {
+    pub fn new(url: String, model: Option<(&str, &Path)>) -> Result<Self, HomeError> {
+        let half = || getrandom::u64().map_err(HomeError::Random);
+        let model = model.and_then(|(name, path)| Some((name.to_owned(), path.canonicalize().ok()?)));
+        let token = format!("{:016x}{:016x}", half()?, half()?);
+        Ok(Self { version: Format, pid: std::process::id(), url, token, model })
+    }
+}
+
+impl Home {
+    /// Only its owner can read the file.
+    pub fn light(&self, beacon: &Beacon) -> Result<Lit, HomeError> {
+        let folder = self.join(FOLDER);
+        let write = || {
+            std::fs::create_dir_all(&folder)?;
+            let mut file = tempfile::Builder::new().prefix("").suffix(".toml").tempfile_in(&folder)?;
+            file.as_file().lock()?;
+            file.write_all(toml::to_string(beacon).map_err(io::Error::other)?.as_bytes())?;
+            Ok(Lit { _file: file })
+        };
+        write().map_err(|cause| HomeError::Write { path: folder.clone(), cause })
+    }
+
+    /// The servers that run for this home. What a killed one has left behind is deleted.
+    pub fn servers(&self) -> Vec<Beacon> {
+        let alive = |path: PathBuf| {
+            // A file that is still empty may be about to be locked.
+            let beacon: Beacon = read_toml(&path).ok()??;
+            match File::open(&path).ok()?.try_lock_shared() {
+                Err(TryLockError::WouldBlock) => return Some(beacon),
+                Ok(()) => drop(std::fs::remove_file(path)),
+                Err(TryLockError::Error(_)) => {}
+            }
+            None
+        };
+        let files = self.join(FOLDER).read_dir().into_iter().flatten().flatten();
+        let mut servers: Vec<_> = files.filter_map(|file| alive(file.path())).collect();
+        servers.sort_by_key(|server| server.pid);
+        servers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_server_that_lives_is_found() {
+        let folder = tempfile::tempdir().unwrap();
+        let (home, beacon) = (Home::at(folder.path()), Beacon::new("http://here".into(), None).unwrap());
+        let lit = home.light(&beacon).unwrap();
+        let left_behind = home.join("servers/killed.toml");
+        std::fs::write(&left_behind, toml::to_string(&beacon).unwrap()).unwrap();
+        assert_eq!(home.servers(), [beacon]);
+        assert!(!left_behind.exists());
+        drop(lit);
+        assert_eq!(home.servers(), []);
+    }
+}

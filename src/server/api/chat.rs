@@ -1,0 +1,113 @@
+//! OpenAI's `/v1/chat/completions`.
+
+use axum::extract::State;
+use axum::response::Response;
+use serde_json::{Value, json};
+
+use super::fields::{self, with};
+use super::openai::{self, Envelope};
+use crate::chat::{Error, Event, Field, Odds, Request, ToolCall, Transcript};
+use crate::server::body::Body;
+use crate::server::exchange::{Exchange, Writer, data};
+use crate::server::pool::Purpose;
+use crate::server::{App, Failure};
+
+const CHUNK: &str = "chat.completion.chunk";
+
+pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+    let root = body.root();
+    let (request, mut envelope) = (request(&root)?, Envelope::new("chatcmpl-", &root)?);
+    let shows_progress = root.get("return_progress").flag()?;
+    let lease = app.lease(&root, Purpose::Chat).await?;
+    envelope.set_model(lease.name());
+    let (count, streams) = (envelope.count, envelope.streams);
+    let writer = Chat { envelope, shows_odds: request.logprobs.is_some(), shows_progress, odds_sent: vec![0; count] };
+    Exchange::start(app, lease, body.place, openai::choices(request, count)).await?.respond(writer, streams).await
+}
+
+fn request(body: &Field) -> Result<Request, Error> {
+    body.without(&["audio", "functions", "function_call", "web_search_options", "moderation"])?;
+    if body.get("modalities").texts()?.iter().any(|modality| modality != "text") {
+        return Err(body.get("modalities").fault("can only be text"));
+    }
+    let (think, budget) = fields::effort(&body.get("reasoning_effort").or(body.object("reasoning")?.get("effort")))?;
+    Ok(Request {
+        think: body.object("chat_template_kwargs")?.get("enable_thinking").optional()?.unwrap_or(think),
+        reasoning_budget: body.get("reasoning_budget").optional()?.or(budget),
+        logprobs: fields::top_logprobs(&body.get("top_logprobs"), body.get("logprobs").flag()?)?,
+        ..openai::tuned(Request::from_json(body)?, body)?
+    })
+}
+
+struct Chat {
+    envelope: Envelope,
+    shows_odds: bool,
+    shows_progress: bool,
+    /// For each choice.
+    odds_sent: Vec<usize>,
+}
+
+impl Chat {
+    fn chunk(&self, index: usize, delta: Value, more: Value) -> Value {
+        let choice = json!({"index": index, "delta": delta, "logprobs": null, "finish_reason": null});
+        self.envelope.chunk(CHUNK, with(choice, more))
+    }
+
+    fn logprobs(&self, odds: &[Odds]) -> Option<Value> {
+        self.shows_odds.then(|| json!({"content": fields::logprobs(odds), "refusal": null}))
+    }
+
+    fn choice(&self, index: usize, Transcript { reply, odds, reason, .. }: &Transcript) -> Value {
+        let content = (reply.calls.is_empty() || !reply.text.is_empty()).then_some(&reply.text);
+        let mut message = json!({"role": "assistant", "content": content, "refusal": null});
+        if !reply.reasoning.is_empty() {
+            message["reasoning_content"] = json!(reply.reasoning);
+        }
+        if !reply.calls.is_empty() {
+            message["tool_calls"] = reply.calls.iter().map(ToolCall::to_json).collect();
+        }
+        json!({"index": index, "message": message, "logprobs": self.logprobs(odds), "finish_reason": reason})
+    }
+}
+
+impl Writer for Chat {
+    fn begin(&mut self, replies: &[Transcript]) -> String {
+        let role = |index| data(&self.chunk(index, json!({"role": "assistant", "content": ""}), Value::Null));
+        (0..replies.len()).map(role).collect()
+    }
+
+    fn event(&mut self, choice: usize, event: &Event, so_far: &Transcript) -> String {
+        let call = |call: Value| json!({"tool_calls": [with(json!({"index": so_far.reply.calls.len()}), call)]});
+        let (delta, more) = match event {
+            &Event::Reading { done, total } if self.shows_progress => {
+                let progress = json!({"prompt_progress": {"processed": done, "total": total}});
+                return data(&with(self.chunk(choice, json!({}), Value::Null), progress));
+            }
+            Event::Reasoning(text) => (json!({"reasoning_content": text}), Value::Null),
+            Event::Text(text) => {
+                let sent = std::mem::replace(&mut self.odds_sent[choice], so_far.odds.len());
+                (json!({"content": text}), json!({"logprobs": self.logprobs(&so_far.odds[sent..])}))
+            }
+            Event::CallStart { id, name } => {
+                (call(ToolCall { id: id.clone(), name: name.clone(), arguments: String::new() }.to_json()), Value::Null)
+            }
+            Event::CallArguments(text) => (call(json!({"function": {"arguments": text}})), Value::Null),
+            Event::Finish { reason, .. } => (json!({}), json!({"finish_reason": reason})),
+            _ => return String::new(),
+        };
+        data(&self.chunk(choice, delta, more))
+    }
+
+    fn end(&mut self, replies: &[Transcript]) -> String {
+        self.envelope.end(CHUNK, replies)
+    }
+
+    fn fail(&mut self, failure: &Failure) -> String {
+        Envelope::fail(failure)
+    }
+
+    fn whole(&self, replies: &[Transcript]) -> Value {
+        let choices = replies.iter().enumerate().map(|(index, reply)| self.choice(index, reply));
+        self.envelope.whole("chat.completion", choices.collect(), replies)
+    }
+}

@@ -1,0 +1,144 @@
+//! OpenAI's `/v1/completions`: a text goes on, with no template around it.
+
+use axum::extract::State;
+use axum::response::Response;
+use serde_json::{Map, Value, json};
+
+use super::fields;
+use super::openai::{self, Envelope};
+use crate::chat::{Candidate, Error, Event, Field, FinishReason, Odds, RawPrompt, Request, Transcript};
+use crate::server::body::Body;
+use crate::server::exchange::{Exchange, Writer, data};
+use crate::server::pool::{Lease, Purpose};
+use crate::server::{App, Failure};
+
+const OBJECT: &str = "text_completion";
+/// OpenAI's default for this route alone.
+const MAX_TOKENS: usize = 16;
+const MAX_REPLIES: usize = 128;
+
+pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+    let root = body.root();
+    let mut envelope = Envelope::new("cmpl-", &root)?;
+    let (count, streams, echoes) = (envelope.count, envelope.streams, root.get("echo").flag()?);
+    let (request, prompts) = (request(&root, count)?, prompts(&root, count)?);
+    let lease = app.lease(&root, Purpose::Chat).await?;
+    envelope.set_model(lease.name());
+
+    let starts = prompts.iter().map(|prompt| if echoes { text_of(prompt, &lease) } else { Ok(String::new()) });
+    let (starts, shows_odds) = (starts.collect::<Result<_, _>>()?, request.logprobs.is_some());
+    let writer = Completion { envelope, starts, shows_odds, sent: vec![(0, 0); prompts.len() * count] };
+    let requests =
+        prompts.into_iter().flat_map(move |raw| openai::choices(Request { raw: Some(raw), ..request.clone() }, count));
+    Exchange::start(app, lease, body.place, requests).await?.respond(writer, streams).await
+}
+
+fn request(body: &Field, count: usize) -> Result<Request, Error> {
+    if body.get("best_of").optional::<usize>()?.is_some_and(|best_of| best_of > count) {
+        return Err(body.get("best_of").fault("cannot be above n in claw; leave it out"));
+    }
+    let logprobs = fields::top_logprobs(&body.get("logprobs"), body.get("logprobs").is_given())?;
+    if logprobs.is_some() && body.get("echo").flag()? {
+        return Err(body.get("echo").fault("cannot go with logprobs, since claw has none for a prompt"));
+    }
+    let request = openai::tuned(Request::default(), body)?;
+    let is_limited = body.get("max_completion_tokens").or(body.get("max_tokens")).is_given();
+    Ok(Request { logprobs, max_tokens: if is_limited { request.max_tokens } else { Some(MAX_TOKENS) }, ..request })
+}
+
+/// A text, a list of tokens, or a list of either.
+fn prompts(body: &Field, count: usize) -> Result<Vec<RawPrompt>, Error> {
+    let (field, after) = (body.get("prompt"), body.get("suffix").text()?);
+    let one = |prompt: Field| match prompt.value {
+        Value::Array(_) if after.is_empty() => prompt.required().map(RawPrompt::Tokens),
+        _ if after.is_empty() => prompt.required().map(RawPrompt::Text),
+        _ => Ok(RawPrompt::Gap { before: prompt.required()?, after: after.clone() }),
+    };
+    match field.value.as_array().filter(|items| items.first().is_some_and(|first| !first.is_number())) {
+        Some(items) if items.len() * count > MAX_REPLIES => {
+            Err(field.fault(format!("and n together ask for more than {MAX_REPLIES} replies; split the request")))
+        }
+        Some(_) => field.each(one),
+        None => Ok(vec![one(field)?]),
+    }
+}
+
+fn text_of(prompt: &RawPrompt, lease: &Lease) -> Result<String, Failure> {
+    Ok(match prompt {
+        RawPrompt::Text(text) | RawPrompt::Gap { before: text, .. } => text.clone(),
+        RawPrompt::Tokens(ids) => String::from_utf8_lossy(&lease.engine()?.pieces(ids)?.concat()).into_owned(),
+    })
+}
+
+struct Completion {
+    envelope: Envelope,
+    /// What each prompt's replies start with.
+    starts: Vec<String>,
+    shows_odds: bool,
+    /// For each choice, how many odds and how many characters.
+    sent: Vec<(usize, usize)>,
+}
+
+impl Completion {
+    fn start(&self, choice: usize) -> &str {
+        &self.starts[choice / self.envelope.count]
+    }
+
+    /// `offset` is the number of characters before the first of `odds`.
+    fn choice(&self, index: usize, text: &str, odds: &[Odds], offset: usize, reason: Option<FinishReason>) -> Value {
+        let token = |candidate: &Candidate| String::from_utf8_lossy(&candidate.bytes).into_owned();
+        let likeliest = |odds: &Odds| -> Map<_, _> {
+            odds.best.iter().chain([&odds.chosen]).map(|it| (token(it), it.logprob.into())).collect()
+        };
+        let offsets = odds.iter().scan(offset, |offset, odds| {
+            let characters = odds.chosen.bytes.iter().filter(|&&byte| !(0x80..0xC0).contains(&byte)).count();
+            Some(std::mem::replace(offset, *offset + characters))
+        });
+        let logprobs = self.shows_odds.then(|| {
+            json!({
+                "tokens": Value::from_iter(odds.iter().map(|odds| token(&odds.chosen))),
+                "token_logprobs": Value::from_iter(odds.iter().map(|odds| odds.chosen.logprob)),
+                "top_logprobs": Value::from_iter(odds.iter().map(likeliest)),
+                "text_offset": Value::from_iter(offsets),
+            })
+        });
+        json!({"index": index, "text": text, "logprobs": logprobs, "finish_reason": reason})
+    }
+
+    fn chunk(&self, choice: Value) -> String {
+        data(&self.envelope.chunk(OBJECT, choice))
+    }
+}
+
+impl Writer for Completion {
+    fn begin(&mut self, replies: &[Transcript]) -> String {
+        let echoing = (0..replies.len()).filter(|&index| self.envelope.streams && !self.start(index).is_empty());
+        echoing.map(|index| self.chunk(self.choice(index, self.start(index), &[], 0, None))).collect()
+    }
+
+    fn event(&mut self, choice: usize, event: &Event, so_far: &Transcript) -> String {
+        let text = match event {
+            Event::Text(text) => text,
+            Event::Finish { .. } => "",
+            _ => return String::new(),
+        };
+        let (odds, offset) = self.sent[choice];
+        self.sent[choice] = (so_far.odds.len(), offset + text.chars().count());
+        self.chunk(self.choice(choice, text, &so_far.odds[odds..], offset, so_far.reason))
+    }
+
+    fn end(&mut self, replies: &[Transcript]) -> String {
+        self.envelope.end(OBJECT, replies)
+    }
+
+    fn fail(&mut self, failure: &Failure) -> String {
+        Envelope::fail(failure)
+    }
+
+    fn whole(&self, replies: &[Transcript]) -> Value {
+        let choices = replies.iter().enumerate().map(|(index, Transcript { reply, odds, reason, .. })| {
+            self.choice(index, &[self.start(index), &reply.text].concat(), odds, 0, *reason)
+        });
+        self.envelope.whole(OBJECT, choices.collect(), replies)
+    }
+}

@@ -1,0 +1,95 @@
+//! Fields that mean the same in several APIs.
+
+use serde_json::{Value, json};
+
+use crate::chat::{Candidate, Error, Field, Odds, Sampling};
+
+const MAX_STOPS: usize = 64;
+const MAX_STOP_BYTES: usize = 1024;
+/// OpenAI's limit.
+const MAX_TOP_LOGPROBS: usize = 20;
+
+pub fn sampling(body: &Field) -> Result<Sampling, Error> {
+    Ok(Sampling {
+        temperature: body.get("temperature").within(0.0..=2.0)?,
+        // Clients switch it off with 0 or with -1.
+        top_k: body.get("top_k").within(-1..=i32::MAX)?.map(|count| count.max(0) as u32),
+        top_p: body.get("top_p").within(0.0..=1.0)?,
+        min_p: body.get("min_p").within(0.0..=1.0)?,
+        presence_penalty: body.get("presence_penalty").within(-2.0..=2.0)?,
+        frequency_penalty: body.get("frequency_penalty").within(-2.0..=2.0)?,
+        repeat_penalty: body.get("repeat_penalty").or(body.get("repetition_penalty")).within(0.01..=10.0)?,
+        seed: body.get("seed").optional::<i128>()?.filter(|&seed| seed != -1).map(|seed| seed as u64),
+    })
+}
+
+/// The clients of local servers say "no limit" with -1 or -2.
+pub fn max_tokens(field: &Field) -> Result<Option<usize>, Error> {
+    match field.optional::<i64>()? {
+        None | Some(-1 | -2) => Ok(None),
+        Some(count @ 1..) => Ok(Some(count as usize)),
+        Some(_) => Err(field.fault("must be at least 1")),
+    }
+}
+
+pub fn stop(field: &Field) -> Result<Vec<String>, Error> {
+    let texts = field.texts()?;
+    if texts.len() > MAX_STOPS || texts.iter().any(|text| text.len() > MAX_STOP_BYTES) {
+        return Err(field.fault(format!("may have up to {MAX_STOPS} texts of up to {MAX_STOP_BYTES} bytes")));
+    }
+    Ok(texts)
+}
+
+/// Whether to think, and for at most how many tokens.
+pub fn effort(field: &Field) -> Result<(bool, Option<usize>), Error> {
+    Ok(match field.optional()? {
+        None | Some("none") => (false, None),
+        Some("minimal") => (true, Some(128)),
+        Some("low") => (true, Some(512)),
+        Some("medium") => (true, Some(2048)),
+        Some("high" | "xhigh" | "max") => (true, None),
+        Some(_) => return Err(field.fault("must be none, minimal, low, medium, high, xhigh or max")),
+    })
+}
+
+/// The schema that an answer's format calls for. Chat completions have it one level down.
+pub fn format(format: &Field) -> Result<Option<Value>, Error> {
+    let schema = format.object("json_schema")?.or(format.clone()).get("schema");
+    match format.get("type").optional()? {
+        None if !format.is_given() => Ok(None),
+        Some("text") => Ok(None),
+        Some("json_object") if !schema.is_given() => Ok(Some(any_object())),
+        Some("json_object" | "json_schema") => schema.required().map(Some),
+        _ => Err(format.get("type").fault("must be text, json_object or json_schema")),
+    }
+}
+
+pub fn any_object() -> Value {
+    json!({"type": "object"})
+}
+
+/// How many of the likeliest tokens to report with each, if `wanted`.
+pub fn top_logprobs(field: &Field, wanted: bool) -> Result<Option<usize>, Error> {
+    let count = field.within(0..=MAX_TOP_LOGPROBS)?.unwrap_or(0);
+    Ok((wanted || count > 0).then_some(count))
+}
+
+pub fn logprobs(odds: &[Odds]) -> Value {
+    let token = |Candidate { bytes, logprob }: &Candidate| json!({"token": String::from_utf8_lossy(bytes), "logprob": logprob, "bytes": bytes});
+    let entry =
+        |odds: &Odds| with(token(&odds.chosen), json!({"top_logprobs": Value::from_iter(odds.best.iter().map(token))}));
+    odds.iter().map(entry).collect()
+}
+
+/// An object with the keys of `more` too.
+pub fn with(mut object: Value, more: Value) -> Value {
+    if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
+        object.extend(more);
+    }
+    object
+}
+
+/// A whole call's arguments, which have passed their schema.
+pub fn arguments(json: &str) -> Value {
+    serde_json::from_str(json).unwrap_or_else(|_| json!({}))
+}

@@ -1,0 +1,83 @@
+//! The routes. Each file reads one API's requests and writes its answers.
+
+mod anthropic;
+mod archive;
+mod blocks;
+mod chat;
+mod completions;
+mod embeddings;
+mod fields;
+mod models;
+mod ollama;
+mod openai;
+mod responses;
+mod tokens;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::json;
+
+pub use archive::Archive;
+
+use super::{App, Failure, metrics};
+
+pub fn routes() -> Router<App> {
+    Router::new()
+        .route("/v1/chat/completions", post(chat::create))
+        .route("/v1/completions", post(completions::create))
+        .route("/v1/responses", post(responses::create))
+        .route("/v1/responses/{id}", get(archive::retrieve).delete(archive::delete))
+        .route("/v1/embeddings", post(embeddings::for_openai))
+        .route("/v1/models", get(models::list))
+        .route("/v1/models/{*id}", get(models::retrieve))
+        .route("/v1/messages", post(anthropic::create))
+        .route("/v1/messages/count_tokens", post(anthropic::count_tokens))
+        .route("/api/chat", post(ollama::chat))
+        .route("/api/generate", post(ollama::generate))
+        .route("/api/embed", post(embeddings::for_ollama))
+        .route("/api/embeddings", post(embeddings::for_older_ollama))
+        .route("/api/tags", get(models::tags))
+        .route("/api/show", post(models::show))
+        .route("/api/ps", get(models::loaded))
+        .route("/api/version", get(ollama::version))
+        .route("/tokenize", post(tokens::tokenize))
+        .route("/detokenize", post(tokens::detokenize))
+        .route("/metrics", get(metrics::report))
+        .route("/health", get(async || Json(json!({"status": "ok"}))))
+        .route("/", get(async || "claw is running\n"))
+        .route("/stop", post(stop))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+}
+
+/// A client's key is not enough for this.
+async fn stop(State(app): State<App>, headers: HeaderMap) -> Result<StatusCode, Failure> {
+    if !app.gate.is_owner(&headers) {
+        return Err(Failure::new(StatusCode::FORBIDDEN, "forbidden", "only `claw stop` can stop the server"));
+    }
+    app.stopping.cancel();
+    Ok(StatusCode::ACCEPTED)
+}
+
+async fn no_route(method: Method, uri: Uri) -> Failure {
+    let message =
+        format!("claw has no route {method} {:.100}; OpenAI's clients need /v1 in their URL, others not", uri.path());
+    Failure::new(StatusCode::NOT_FOUND, "unknown_url", message)
+}
+
+async fn wrong_method(method: Method) -> Failure {
+    let message = format!("this route does not take {method}; the Allow header says what it takes");
+    Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+}
+
+/// A name for something that is handed out, which nobody else can guess.
+fn new_id(prefix: &str) -> String {
+    let half = || getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
+    format!("{prefix}{:016x}{:016x}", half(), half())
+}
+
+fn unix_time() -> i64 {
+    jiff::Timestamp::now().as_second()
+}

@@ -1,0 +1,168 @@
+//! The list of models, and what each one is, in the words of all three APIs. Only the files' headers are read.
+
+use std::path::Path;
+
+use axum::Json;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{self, State};
+use axum::http::HeaderMap;
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use super::fields::with;
+use crate::dialect::Dialect;
+use crate::engine::convert::Quant;
+use crate::gguf::{self, Header};
+use crate::server::body::Body;
+use crate::server::failure::Api;
+use crate::server::{App, Failure, blocking};
+use crate::store::ModelFile;
+
+type Outcome = Result<Json<Value>, Failure>;
+
+struct Facts {
+    name: String,
+    header: Header,
+    /// `None` for a model that cannot run here.
+    window: Option<usize>,
+    modified: Timestamp,
+}
+
+impl Facts {
+    fn read(app: &App, name: String, file: &ModelFile) -> Result<Self, Failure> {
+        let header = Header::read(&file.path).map_err(Failure::internal)?;
+        let window = app.pool.fit(file, &header).ok().map(|fit| fit.window);
+        Ok(Self { name, header, window, modified: modified(&file.path).unwrap_or_default() })
+    }
+
+    fn for_v1(&self, api: Api) -> Value {
+        let Self { name, window, modified, .. } = self;
+        match api {
+            Api::Anthropic => json!({
+                "id": name, "type": "model", "display_name": name, "created_at": modified.to_string(),
+                "lifecycle": "active", "max_input_tokens": window, "max_tokens": window,
+            }),
+            _ => json!({
+                "id": name, "object": "model", "created": modified.as_second(), "owned_by": "claw",
+                "context_length": window, "max_model_len": window,
+                "task": if self.header.embeds() { "embedding" } else { "chat" },
+            }),
+        }
+    }
+
+    fn for_ollama(&self) -> Value {
+        let Self { name, header, modified, .. } = self;
+        // Clients use it to tell models apart. Hashing the weights would take a minute.
+        let digest = Sha256::digest(format!("{name} {} {modified}", header.file_bytes));
+        json!({
+            "name": name, "model": name, "modified_at": modified.to_string(), "size": header.file_bytes,
+            "digest": String::from_iter(digest.iter().map(|byte| format!("{byte:02x}"))),
+            "details": self.details(),
+        })
+    }
+
+    fn details(&self) -> Value {
+        let (family, quant) = (self.header.architecture(), Quant::of(&self.header));
+        json!({
+            "parent_model": "", "format": "gguf", "family": family, "families": [family],
+            "parameter_size": self.header.size_label(), "quantization_level": quant.map_or("unknown", |it| it.name),
+        })
+    }
+}
+
+fn modified(path: &Path) -> Option<Timestamp> {
+    path.metadata().ok()?.modified().ok()?.try_into().ok()
+}
+
+/// A model that cannot be read is left out, and hides no other.
+async fn each(app: App, describe: impl Fn(&Facts) -> Value + Send + 'static) -> Result<Vec<Value>, Failure> {
+    blocking(move || {
+        let models = app.names.all()?.into_iter().filter_map(|(name, file)| Facts::read(&app, name, &file).ok());
+        Ok(models.map(|facts| describe(&facts)).collect())
+    })
+    .await
+}
+
+async fn one(app: App, name: String, describe: impl Fn(&Facts) -> Value + Send + 'static) -> Outcome {
+    blocking(move || {
+        let file = app.names.resolve(&name)?;
+        Ok(Json(describe(&Facts::read(&app, if name.is_empty() { file.name.clone() } else { name }, &file)?)))
+    })
+    .await
+}
+
+pub async fn list(State(app): State<App>, headers: HeaderMap) -> Outcome {
+    let api = Api::of("", &headers);
+    let models = each(app, move |facts| facts.for_v1(api)).await?;
+    let [first, last] = [models.first(), models.last()].map(|model| model.map(|model| &model["id"]));
+    Ok(Json(match api {
+        Api::Anthropic => json!({"data": models, "has_more": false, "first_id": first, "last_id": last}),
+        _ => json!({"object": "list", "data": models}),
+    }))
+}
+
+pub async fn retrieve(
+    State(app): State<App>,
+    headers: HeaderMap,
+    id: Result<extract::Path<String>, PathRejection>,
+) -> Outcome {
+    let (api, id) = (Api::of("", &headers), id.map_err(|error| Failure::invalid(error.body_text()))?);
+    one(app, id.0, move |facts| facts.for_v1(api)).await
+}
+
+pub async fn tags(State(app): State<App>) -> Outcome {
+    Ok(Json(json!({"models": each(app, Facts::for_ollama).await?})))
+}
+
+pub async fn loaded(State(app): State<App>) -> Outcome {
+    blocking(move || {
+        let models = app.pool.loaded().into_iter().map(|(file, fit, stay)| {
+            // A file may be deleted while its model runs.
+            let facts = Facts::read(&app, file.name.clone(), &file).map(|facts| facts.for_ollama());
+            let running = json!({
+                "size": fit.bytes, "size_vram": if fit.gpu_layers > 0 { fit.bytes } else { 0 },
+                "context_length": fit.window, "expires_at": (Timestamp::now() + stay).to_string(),
+            });
+            with(facts.unwrap_or_else(|_| json!({"name": file.name, "model": file.name})), running)
+        });
+        Ok(Json(json!({"models": Value::from_iter(models)})))
+    })
+    .await
+}
+
+pub async fn show(State(app): State<App>, body: Body) -> Outcome {
+    let name = body.root().get("model").or(body.root().get("name")).text()?;
+    one(app, name, |facts @ Facts { header, window, modified, .. }| {
+        let mut info: Map<_, _> =
+            header.metadata.iter().filter_map(|(key, value)| Some((key.clone(), scalar(value)?))).collect();
+        info.retain(|key, _| !key.starts_with("tokenizer.chat_template"));
+        info.insert("general.parameter_count".into(), header.parameters().into());
+        // Clients fill their prompts up to this, so it is the window here and not the trained one.
+        info.extend(window.map(|window| (format!("{}.context_length", header.architecture()), window.into())));
+        json!({
+            "license": header.text("general.license").unwrap_or_default(), "modelfile": "", "parameters": "",
+            "template": header.text("tokenizer.chat_template").unwrap_or_default(), "details": facts.details(),
+            "model_info": info, "capabilities": capabilities(header), "modified_at": modified.to_string(),
+        })
+    })
+    .await
+}
+
+fn scalar(value: &gguf::Value) -> Option<Value> {
+    match value {
+        gguf::Value::Int(number) => Some(json!(number)),
+        gguf::Value::Float(number) => Some(json!(number)),
+        gguf::Value::Bool(flag) => Some(json!(flag)),
+        gguf::Value::Text(text) => Some(json!(text)),
+        gguf::Value::List(_) => None,
+    }
+}
+
+fn capabilities(header: &Header) -> Vec<&'static str> {
+    if header.embeds() {
+        return vec!["embedding"];
+    }
+    let thinks = Dialect::new(header, None).is_ok_and(|dialect| dialect.can_think());
+    ["completion", "tools"].into_iter().chain(thinks.then_some("thinking")).collect()
+}

@@ -1,0 +1,190 @@
+//! OpenAI's `/v1/responses`.
+
+mod read;
+
+use std::ops::Range;
+
+use axum::extract::State;
+use axum::response::Response;
+use serde_json::{Value, json};
+
+use super::archive::Kept;
+use super::blocks::{Block, Blocks, Kind, Step};
+use super::fields::{self, with};
+use super::{new_id, unix_time};
+use crate::chat::{Event, Field, FinishReason, Message, Odds, Transcript};
+use crate::server::body::Body;
+use crate::server::exchange::{Exchange, Writer, typed};
+use crate::server::pool::Purpose;
+use crate::server::{App, Failure};
+
+pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+    let root = body.root();
+    let (history, earlier_bytes) = read::history(&root, &app.responses)?;
+    let (request, streams) = (read::request(&root, &history)?, root.get("stream").flag()?);
+    let is_kept = root.get("store").optional()?.unwrap_or(true);
+    let lease = app.lease(&root, Purpose::Chat).await?;
+    let writer = Responder {
+        head: head(&root, lease.name()),
+        blocks: Blocks::default(),
+        items: Vec::new(),
+        events_sent: 0,
+        keeping: is_kept.then(|| (app.clone(), history, earlier_bytes + body.bytes)),
+    };
+    Exchange::start(app, lease, body.place, [request]).await?.respond(writer, streams).await
+}
+
+/// A response repeats its request's settings.
+fn head(body: &Field, model: &str) -> Value {
+    let mut settings = json!({
+        "instructions": null, "max_output_tokens": null, "metadata": {}, "parallel_tool_calls": true,
+        "previous_response_id": null, "reasoning": {"effort": null, "summary": null}, "store": true,
+        "temperature": null, "text": {"format": {"type": "text"}}, "tool_choice": "auto", "tools": [], "top_p": null,
+        "truncation": "disabled",
+    });
+    for (key, value) in settings.as_object_mut().into_iter().flatten().filter(|(key, _)| body.get(key).is_given()) {
+        *value = body.get(key).value.clone();
+    }
+    let head = json!({
+        "id": new_id("resp_"), "object": "response", "created_at": unix_time(), "model": model,
+        "status": "in_progress", "error": null, "incomplete_details": null, "output": [], "usage": null,
+    });
+    with(head, settings)
+}
+
+struct Responder {
+    head: Value,
+    blocks: Blocks,
+    /// For each block, its id and which of the reply's odds are its own.
+    items: Vec<(String, Range<usize>)>,
+    events_sent: usize,
+    /// Where it is kept, after which conversation, and that conversation's size.
+    keeping: Option<(App, Vec<Message>, usize)>,
+}
+
+impl Responder {
+    fn send(&mut self, kind: &str, event: Value) -> String {
+        self.events_sent += 1;
+        typed(&with(json!({"type": kind, "sequence_number": self.events_sent - 1}), event))
+    }
+
+    fn item(&self, index: usize, is_done: bool, reply: &Transcript) -> Value {
+        let (Block { kind, text, is_cut }, (id, odds)) = (&self.blocks.all[index], &self.items[index]);
+        let ran_out = index + 1 == self.items.len() && reply.reason == Some(FinishReason::Length);
+        let status = match kind {
+            _ if !is_done => "in_progress",
+            Kind::Text if ran_out => "incomplete",
+            _ if *is_cut => "incomplete",
+            _ => "completed",
+        };
+        let text = if is_done { text.as_str() } else { "" };
+        let content = Vec::from_iter(is_done.then(|| part(kind, text, &reply.odds[odds.clone()])));
+        let item = match kind {
+            Kind::Reasoning => json!({"type": "reasoning", "summary": [], "content": content}),
+            Kind::Text => json!({"type": "message", "role": "assistant", "content": content}),
+            Kind::Call { id, name } => json!({"type": "function_call", "call_id": id, "name": name, "arguments": text}),
+        };
+        with(json!({"id": id, "status": status}), item)
+    }
+
+    /// The events for a step: each one's name, and what it has besides the item's place.
+    fn events(&mut self, index: usize, step: Step, reply: &Transcript) -> Vec<(String, Value)> {
+        let Block { kind, text, .. } = &self.blocks.all[index];
+        let (id_prefix, subject) = match kind {
+            Kind::Reasoning => ("rs_", "reasoning_text"),
+            Kind::Text => ("msg_", "output_text"),
+            Kind::Call { .. } => ("fc_", "function_call_arguments"),
+        };
+        let is_call = matches!(kind, Kind::Call { .. });
+        let about_text = |event: Value, odds: &[Odds]| match kind {
+            Kind::Reasoning => with(event, json!({"content_index": 0})),
+            Kind::Text => with(event, json!({"content_index": 0, "logprobs": fields::logprobs(odds)})),
+            Kind::Call { name, .. } => with(event, json!({"name": name})),
+        };
+        let about_part = |text: &str, odds: &[Odds]| json!({"content_index": 0, "part": part(kind, text, odds)});
+        let events = match step {
+            Step::Open => {
+                let start = self.items.last().map_or(0, |(_, odds)| odds.end);
+                self.items.push((new_id(id_prefix), start..start));
+                vec![
+                    Some(("output_item.added".into(), json!({"item": self.item(index, false, reply)}))),
+                    (!is_call).then(|| ("content_part.added".into(), about_part("", &[]))),
+                ]
+            }
+            Step::Grow(delta) => {
+                let sent = std::mem::replace(&mut self.items[index].1.end, reply.odds.len());
+                vec![Some((format!("{subject}.delta"), about_text(json!({"delta": delta}), &reply.odds[sent..])))]
+            }
+            Step::Close => {
+                let odds = &reply.odds[self.items[index].1.clone()];
+                let whole = if is_call { json!({"arguments": text}) } else { json!({"text": text}) };
+                vec![
+                    Some((format!("{subject}.done"), about_text(whole, odds))),
+                    (!is_call).then(|| ("content_part.done".into(), about_part(text, odds))),
+                    Some(("output_item.done".into(), json!({"item": self.item(index, true, reply)}))),
+                ]
+            }
+        };
+        events.into_iter().flatten().collect()
+    }
+}
+
+fn part(kind: &Kind, text: &str, odds: &[Odds]) -> Value {
+    match kind {
+        Kind::Reasoning => json!({"type": "reasoning_text", "text": text}),
+        _ => json!({"type": "output_text", "text": text, "annotations": [], "logprobs": fields::logprobs(odds)}),
+    }
+}
+
+impl Writer for Responder {
+    fn begin(&mut self, _: &[Transcript]) -> String {
+        ["response.created", "response.in_progress"]
+            .map(|kind| self.send(kind, json!({"response": self.head})))
+            .concat()
+    }
+
+    fn event(&mut self, _: usize, event: &Event, reply: &Transcript) -> String {
+        let mut text = String::new();
+        for (index, step) in self.blocks.add(event) {
+            for (name, event) in self.events(index, step, reply) {
+                let place = json!({"output_index": index, "item_id": self.items[index].0});
+                text += &self.send(&format!("response.{name}"), with(place, event));
+            }
+        }
+        text
+    }
+
+    fn end(&mut self, replies: &[Transcript]) -> String {
+        let response = self.whole(replies);
+        let kind = format!("response.{}", response["status"].as_str().unwrap_or_default());
+        let text = self.send(&kind, json!({"response": response}));
+        if let Some((app, mut history, bytes)) = self.keeping.take() {
+            history.push(Message::Assistant(replies[0].reply.clone()));
+            app.responses.keep(Kept { response, history, bytes: bytes + text.len() });
+        }
+        text
+    }
+
+    fn fail(&mut self, failure: &Failure) -> String {
+        let error = json!({"status": "failed", "error": {"code": "server_error", "message": failure.message}});
+        self.send("response.failed", json!({"response": with(self.head.clone(), error)}))
+    }
+
+    fn whole(&self, replies: &[Transcript]) -> Value {
+        let reply @ Transcript { usage, reason, .. } = &replies[0];
+        let ran_out = *reason == Some(FinishReason::Length);
+        let outcome = json!({
+            "status": if ran_out { "incomplete" } else { "completed" },
+            "incomplete_details": ran_out.then(|| json!({"reason": "max_output_tokens"})),
+            "output": Value::from_iter(self.blocks.whole().map(|(index, _)| self.item(index, true, reply))),
+            "usage": {
+                "input_tokens": usage.prompt_tokens,
+                "input_tokens_details": {"cached_tokens": usage.cached_tokens, "cache_write_tokens": 0},
+                "output_tokens": usage.reply_tokens,
+                "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
+                "total_tokens": usage.prompt_tokens + usage.reply_tokens,
+            },
+        });
+        with(self.head.clone(), outcome)
+    }
+}

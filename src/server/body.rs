@@ -1,0 +1,68 @@
+//! A request's JSON, and its place in the queue.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
+use futures_util::StreamExt;
+use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{App, Failure};
+use crate::chat::Field;
+use crate::home::decode_text;
+
+const MAX_BYTES: usize = 16 << 20;
+/// For the headers, and again for the body.
+pub const READ_TIME: Duration = Duration::from_secs(30);
+
+pub struct Body {
+    json: Value,
+    pub bytes: usize,
+    /// It is taken before the body is read, so the queue's length also bounds the memory for bodies.
+    pub place: OwnedSemaphorePermit,
+}
+
+impl Body {
+    pub fn root(&self) -> Field<'_> {
+        Field::root(&self.json)
+    }
+}
+
+impl FromRequest<App> for Body {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, Failure> {
+        let place = Arc::clone(&app.places).try_acquire_owned().map_err(|_| {
+            let message = "the queue is full; try again shortly, or raise `queue` under [serve] in config.toml";
+            Failure::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message)
+        })?;
+        let bytes = tokio::time::timeout(READ_TIME, read(request.into_body())).await.map_err(|_| {
+            let message = format!("the body did not arrive within {} seconds; send it again", READ_TIME.as_secs());
+            Failure::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", message)
+        })??;
+        let text =
+            decode_text(&bytes[..]).map_err(|error| Failure::invalid(format!("cannot read the body: {error}")))?;
+        // serde_json stops at 128 levels of nesting.
+        match serde_json::from_str(&text) {
+            Ok(json @ Value::Object(_)) => Ok(Self { json, bytes: bytes.len(), place }),
+            Ok(_) => Err(Failure::invalid("the body must be a JSON object")),
+            Err(error) => Err(Failure::invalid(format!("the body must be JSON, up to 127 levels deep: {error}"))),
+        }
+    }
+}
+
+async fn read(body: axum::body::Body) -> Result<Vec<u8>, Failure> {
+    let announced = body.size_hint().lower();
+    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    while announced.max(bytes.len() as u64) <= MAX_BYTES as u64 {
+        match chunks.next().await {
+            Some(chunk) => bytes.extend(chunk.map_err(|_| Failure::invalid("the body was cut short; send it again"))?),
+            None => return Ok(bytes),
+        }
+    }
+    let message = format!("the body is over the limit of {} MiB; send less", MAX_BYTES >> 20);
+    Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message))
+}

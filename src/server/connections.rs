@@ -1,0 +1,53 @@
+//! Accepts connections, within limits of number and time, and sees them out when the server stops.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::body::READ_TIME;
+
+/// Further ones wait in the system's queue.
+const MAX_CONNECTIONS: usize = 512;
+/// A client that has stopped reading must not keep the server from ending.
+const DRAIN_TIME: Duration = Duration::from_secs(300);
+const LINGER_TIME: Duration = Duration::from_secs(5);
+
+pub async fn serve(listener: TcpListener, router: Router, stopping: &CancellationToken, open: &mut JoinSet<()>) {
+    loop {
+        tokio::select! {
+            () = stopping.cancelled() => break,
+            Some(_) = open.join_next() => {}
+            accepted = listener.accept(), if open.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, _)) => drop(open.spawn(converse(stream, router.clone(), stopping.clone()))),
+                // The process is out of file handles until a connection ends.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            },
+        }
+    }
+    drop(listener);
+    drop(timeout(DRAIN_TIME, async { while open.join_next().await.is_some() {} }).await);
+}
+
+async fn converse(mut stream: TcpStream, router: Router, stopping: CancellationToken) {
+    // Each token is to leave at once.
+    drop(stream.set_nodelay(true));
+    {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(READ_TIME);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router)));
+        if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            drop(connection.await);
+        }
+    }
+    // Closing on a refused body that is still coming would reset the connection, and the client would lose the answer.
+    stopping.run_until_cancelled(timeout(LINGER_TIME, tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
+}

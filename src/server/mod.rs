@@ -1,0 +1,187 @@
+//! `claw serve`: other programs' APIs, each a translation to and from claw's own request and events.
+
+mod api;
+mod body;
+mod connections;
+mod exchange;
+mod failure;
+mod gate;
+mod metrics;
+mod names;
+mod pool;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tower_http::cors::CorsLayer;
+
+use failure::Failure;
+use gate::Gate;
+use metrics::Metrics;
+use names::Names;
+use pool::Pool;
+
+use crate::engine::Settings;
+use crate::home::{Beacon, Home, HomeError, ServeConfig};
+use crate::store::ModelFile;
+
+const HOST: &str = "127.0.0.1";
+const PORT: u16 = 18789;
+const SLOTS: usize = 4;
+const QUEUE: usize = 64;
+const IDLE: Duration = Duration::from_secs(600);
+
+pub struct Options {
+    pub config: ServeConfig,
+    pub key: Option<String>,
+    /// The model that is loaded at once, and answers a request that names none.
+    pub model: Option<ModelFile>,
+    pub settings: Settings,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot listen on {host}, port {port}: {cause}; {}", advice(.cause))]
+    Listen { host: String, port: u16, cause: io::Error },
+    #[error("other machines can reach {0}, so the server needs a key; set --api-key or CLAW_API_KEY")]
+    NoKey(String),
+    #[error("the API key must be ASCII without spaces, so that it fits in a header")]
+    BadKey,
+    #[error("{0}")]
+    Model(String),
+    #[error(transparent)]
+    Home(#[from] HomeError),
+}
+
+/// What all requests share.
+struct Shared {
+    gate: Gate,
+    names: Names,
+    pool: Arc<Pool>,
+    /// A permit for each request that may be at work or waiting.
+    places: Arc<Semaphore>,
+    metrics: Metrics,
+    responses: api::Archive,
+    stopping: CancellationToken,
+}
+
+type App = Arc<Shared>;
+
+/// A server that has its port, and does not answer yet.
+pub struct Server {
+    listener: TcpListener,
+    app: App,
+    beacon: Beacon,
+}
+
+impl Server {
+    pub async fn bind(home: &Home, Options { config, key, model, mut settings }: Options) -> Result<Self, ServeError> {
+        let host = config.host.as_deref().unwrap_or(HOST).trim_matches(['[', ']']).to_owned();
+        let port = config.port.unwrap_or(PORT);
+        let unable = |cause| ServeError::Listen { host: host.clone(), port, cause };
+        let addresses: Vec<_> = tokio::net::lookup_host((host.as_str(), port)).await.map_err(unable)?.collect();
+        let is_public = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
+        match key.as_deref() {
+            None if is_public => return Err(ServeError::NoKey(host)),
+            Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => return Err(ServeError::BadKey),
+            _ => {}
+        }
+        let listener = TcpListener::bind(&addresses[..]).await.map_err(unable)?;
+        let url = format!("http://{}", from_here(listener.local_addr().map_err(unable)?));
+
+        let beacon = Beacon::new(url, model.as_ref().map(|model| (model.name.as_str(), model.path.as_path())))?;
+        settings.slots = config.slots.or(SLOTS.try_into().ok());
+        let places = settings.slots.map_or(1, usize::from).saturating_add(config.queue.map_or(QUEUE, usize::from));
+        let app = Shared {
+            gate: Gate::new(&config, &host, is_public, key.as_deref(), &beacon.token),
+            pool: Arc::new(Pool::new(
+                settings,
+                config.idle.map_or(IDLE, |seconds| Duration::from_secs(seconds.into())),
+            )),
+            names: Names::new(home, model, config.aliases),
+            places: Arc::new(Semaphore::new(places.min(Semaphore::MAX_PERMITS))),
+            metrics: Metrics::default(),
+            responses: api::Archive::default(),
+            stopping: CancellationToken::new(),
+        };
+        Ok(Self { listener, app: Arc::new(app), beacon })
+    }
+
+    /// Loads the model that was given, so that a fault in it shows now and not in a client.
+    pub async fn preload(&self) -> Result<(), ServeError> {
+        let Some(model) = self.app.names.given() else { return Ok(()) };
+        self.app.pool.lease(model.clone(), None).await.map(drop).map_err(|failure| ServeError::Model(failure.message))
+    }
+
+    /// How the other commands of this home find the server.
+    pub fn beacon(&self) -> &Beacon {
+        &self.beacon
+    }
+
+    /// Cancelling it makes [`Self::run`] take no more requests, and return when those it has are answered.
+    pub fn stopping(&self) -> CancellationToken {
+        self.app.stopping.clone()
+    }
+
+    /// When `cut` is over, so are the requests in progress.
+    pub async fn run(self, cut: impl Future) {
+        let mut open = JoinSet::new();
+        tokio::select! {
+            () = connections::serve(self.listener, router(&self.app), &self.app.stopping, &mut open) => {}
+            () = self.app.pool.unload_idle() => {}
+            _ = cut => {}
+        }
+        open.shutdown().await;
+        self.app.pool.close().await;
+    }
+}
+
+/// A request meets the layers from the last to the first. A browser asks for CORS headers without a key.
+fn router(app: &App) -> Router {
+    api::routes()
+        .layer(from_fn_with_state(app.clone(), gate::check_key))
+        .layer(CorsLayer::very_permissive().allow_credentials(false))
+        .layer(from_fn_with_state(app.clone(), gate::check_site))
+        .layer(axum::middleware::from_fn(failure::render))
+        .layer(from_fn_with_state(app.clone(), metrics::count))
+        .with_state(app.clone())
+}
+
+/// The address under which this machine reaches a listener.
+fn from_here(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
+}
+
+fn advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => "`claw ps` shows whether claw has it, and --port chooses another",
+        _ => "check --host and --port",
+    }
+}
+
+/// A request that panics must not lock the others out.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Work on files, away from the threads that serve connections.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|_| Err(Failure::internal("the server broke off; try again")))
+}

@@ -1,0 +1,234 @@
+//! The models in memory. They are loaded when they are asked for, and go when they are idle or in the way.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::http::StatusCode;
+
+use super::{Failure, blocking, locked};
+use crate::chat::Model;
+use crate::engine::{Embedder, Engine, Fit, LoadError, Settings, machine};
+use crate::gguf::Header;
+use crate::store::ModelFile;
+
+/// How long a model waits for the memory that a busy one holds.
+const PATIENCE: Duration = Duration::from_secs(60);
+const TICK: Duration = Duration::from_millis(200);
+
+pub struct Pool {
+    settings: Settings,
+    idle: Duration,
+    residents: Mutex<Vec<Arc<Resident>>>,
+    /// Held while a model comes or goes, since each must know what memory the others leave.
+    turn: Arc<tokio::sync::Mutex<()>>,
+    /// What was available when no model was loaded. The system counts mapped weights as available too.
+    budget: AtomicU64,
+}
+
+struct Resident {
+    file: ModelFile,
+    fit: Fit,
+    worker: Worker,
+    /// When it was last used, and how long it stays after that.
+    stay: Mutex<(Instant, Duration)>,
+}
+
+enum Worker {
+    Chat(Engine),
+    Embeddings(Embedder),
+    #[cfg(test)]
+    Other(Arc<dyn Model>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Chat,
+    Embeddings,
+}
+
+/// Keeps a model loaded.
+pub struct Lease(Arc<Resident>);
+
+impl Pool {
+    pub fn new(settings: Settings, idle: Duration) -> Self {
+        let budget = machine::memory().available.into();
+        Self { settings, idle, residents: Mutex::default(), turn: Arc::default(), budget }
+    }
+
+    /// A model that cannot serve `purpose` is refused before it is loaded.
+    pub async fn lease(self: &Arc<Self>, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, Failure> {
+        if let Some(lease) = self.resident(&file.path) {
+            return Ok(lease);
+        }
+        // The load goes on if its client hangs up, and keeps the turn until it is over.
+        let (pool, turn) = (Arc::clone(self), Arc::clone(&self.turn).lock_owned().await);
+        blocking(move || (pool.resident(&file.path).map_or_else(|| pool.load(file, purpose), Ok), turn).0).await
+    }
+
+    /// The settings that a model runs with, or would.
+    pub fn fit(&self, file: &ModelFile, header: &Header) -> Result<Fit, LoadError> {
+        let loaded = locked(&self.residents).iter().find(|it| it.file.path == file.path).map(|it| it.fit);
+        let budget = self.budget.load(Ordering::Relaxed);
+        loaded.map_or_else(|| Fit::within(budget, &file.path, header, &self.settings_for(file, header)), Ok)
+    }
+
+    /// Each loaded model, and how much longer it stays if nobody uses it.
+    pub fn loaded(&self) -> Vec<(ModelFile, Fit, Duration)> {
+        locked(&self.residents).iter().map(|it| (it.file.clone(), it.fit, time_left(it))).collect()
+    }
+
+    /// Unloads a model now, or as soon as its requests are answered.
+    pub async fn unload(self: &Arc<Self>, file: &ModelFile) {
+        self.resident(&file.path).inspect(|lease| lease.stay_for(Duration::ZERO));
+        self.sweep().await;
+    }
+
+    /// Never returns.
+    pub async fn unload_idle(self: &Arc<Self>) {
+        loop {
+            tokio::time::sleep(TICK * 5).await;
+            self.sweep().await;
+        }
+    }
+
+    pub async fn close(self: &Arc<Self>) {
+        self.remove(|_| true).await;
+    }
+
+    async fn sweep(self: &Arc<Self>) {
+        let is_spent = |resident: &Arc<Resident>| !is_busy(resident) && time_left(resident).is_zero();
+        if locked(&self.residents).iter().any(is_spent) {
+            self.remove(is_spent).await;
+        }
+    }
+
+    async fn remove(self: &Arc<Self>, goes: fn(&Arc<Resident>) -> bool) {
+        let turn = Arc::clone(&self.turn).lock_owned().await;
+        let gone: Vec<_> = locked(&self.residents).extract_if(.., |resident| goes(resident)).collect();
+        drop(tokio::task::spawn_blocking(|| drop((gone, turn))).await);
+    }
+
+    fn resident(&self, path: &Path) -> Option<Lease> {
+        locked(&self.residents).iter().find(|resident| resident.file.path == path).cloned().map(Lease)
+    }
+
+    fn settings_for(&self, file: &ModelFile, header: &Header) -> Settings {
+        let window = self.settings.window.filter(|_| !header.embeds());
+        Settings { window, sampling: file.sampling, ..self.settings.clone() }
+    }
+
+    fn load(&self, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, Failure> {
+        let header = Header::read(&file.path).map_err(Failure::internal)?;
+        let has = if header.embeds() { Purpose::Embeddings } else { Purpose::Chat };
+        if let Some(wanted) = purpose.filter(|&wanted| wanted != has) {
+            return Err(unfit(&file, wanted));
+        }
+        self.make_room(&file, &header)?;
+        let settings = self.settings_for(&file, &header);
+        drop(header);
+        let loaded = match has {
+            Purpose::Chat => Engine::load(&file.path, &settings).map(|it| (it.fit(), Worker::Chat(it))),
+            Purpose::Embeddings => Embedder::load(&file.path, &settings).map(|it| (it.fit(), Worker::Embeddings(it))),
+        };
+        let (fit, worker) = loaded.map_err(Failure::internal)?;
+        Ok(self.add(file, fit, worker))
+    }
+
+    fn add(&self, file: ModelFile, fit: Fit, worker: Worker) -> Lease {
+        let resident = Arc::new(Resident { file, fit, worker, stay: Mutex::new((Instant::now(), self.idle)) });
+        locked(&self.residents).push(Arc::clone(&resident));
+        Lease(resident)
+    }
+
+    /// Unloads the least recently used models until this one fits beside the rest, or is alone.
+    fn make_room(&self, file: &ModelFile, header: &Header) -> Result<(), Failure> {
+        let started = Instant::now();
+        loop {
+            let (available, others) = (machine::memory().available, self.loaded());
+            if others.is_empty() {
+                self.budget.store(available, Ordering::Relaxed);
+                return Ok(());
+            }
+            let budget = self.budget.fetch_max(available, Ordering::Relaxed).max(available);
+            let left = budget.saturating_sub(others.iter().map(|(_, fit, _)| fit.bytes).sum());
+            if self.fit(file, header).map_err(Failure::internal)?.bytes <= left.min(available) {
+                return Ok(());
+            }
+            if self.take_least_used().is_none() {
+                if started.elapsed() > PATIENCE {
+                    let message = format!("{} needs the memory that a busy model holds; try again shortly", file.name);
+                    return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "model_unavailable", message));
+                }
+                std::thread::sleep(TICK);
+            }
+        }
+    }
+
+    fn take_least_used(&self) -> Option<Arc<Resident>> {
+        let mut residents = locked(&self.residents);
+        let idle = (0..residents.len()).filter(|&index| !is_busy(&residents[index]));
+        let index = idle.min_by_key(|&index| locked(&residents[index].stay).0)?;
+        Some(residents.remove(index))
+    }
+
+    /// Has `model` stand in for the one in `file`, and claim so many bytes.
+    #[cfg(test)]
+    pub fn pretend(&self, file: ModelFile, model: Arc<dyn Model>, bytes: u64) -> Lease {
+        let fit = Fit { window: model.window(), threads: 1, slots: 1, gpu_layers: 0, bytes };
+        self.add(file, fit, Worker::Other(model))
+    }
+}
+
+fn is_busy(resident: &Arc<Resident>) -> bool {
+    Arc::strong_count(resident) > 1
+}
+
+fn time_left(resident: &Arc<Resident>) -> Duration {
+    let (used, stay) = *locked(&resident.stay);
+    if is_busy(resident) { stay } else { stay.saturating_sub(used.elapsed()) }
+}
+
+fn unfit(file: &ModelFile, wanted: Purpose) -> Failure {
+    let reason = match wanted {
+        Purpose::Chat => "only makes embeddings; name a chat model",
+        Purpose::Embeddings => "makes no embeddings; `claw pull all-minilm` fetches a model that does",
+    };
+    Failure::invalid(format!("the model {} {reason}", file.name)).in_field("model")
+}
+
+impl Lease {
+    pub fn name(&self) -> &str {
+        &self.0.file.name
+    }
+
+    pub fn model(&self) -> Result<&dyn Model, Failure> {
+        #[cfg(test)]
+        if let Worker::Other(model) = &self.0.worker {
+            return Ok(model.as_ref());
+        }
+        Ok(self.engine()?)
+    }
+
+    pub fn engine(&self) -> Result<&Engine, Failure> {
+        let Worker::Chat(engine) = &self.0.worker else { return Err(unfit(&self.0.file, Purpose::Chat)) };
+        Ok(engine)
+    }
+
+    pub fn embedder(&self) -> Result<&Embedder, Failure> {
+        let Worker::Embeddings(embedder) = &self.0.worker else { return Err(unfit(&self.0.file, Purpose::Embeddings)) };
+        Ok(embedder)
+    }
+
+    /// How long the model stays once it is idle.
+    pub fn stay_for(&self, time: Duration) {
+        locked(&self.0.stay).1 = time;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        locked(&self.0.stay).0 = Instant::now();
+    }
+}

@@ -1,0 +1,87 @@
+//! The server on loopback, with a scripted model.
+
+mod apis;
+mod gate;
+mod serving;
+
+use reqwest::{Client, RequestBuilder};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::*;
+use crate::chat::{Error, Event, FinishReason, Model, Request, Usage};
+use crate::testing::scripted::{Script, Scripted, calls, finish, says};
+
+const CHAT: &str = "/v1/chat/completions";
+
+struct Running {
+    url: String,
+    app: App,
+    token: String,
+    ended: tokio::task::JoinHandle<()>,
+    home: TempDir,
+}
+
+fn file(name: &str) -> ModelFile {
+    ModelFile { name: name.into(), path: format!("/nowhere/{name}.gguf").into(), ..ModelFile::default() }
+}
+
+fn options(config: &str) -> Options {
+    let config = toml::from_str(&format!("port = 0\n{config}")).unwrap();
+    Options { config, key: None, model: Some(file("m")), settings: Settings::default() }
+}
+
+async fn start(options: Options, model: Arc<dyn Model>) -> Running {
+    let home = TempDir::new().unwrap();
+    let server = Server::bind(&Home::at(home.path()), options).await.unwrap();
+    let (app, Beacon { url, token, .. }) = (server.app.clone(), server.beacon().clone());
+    app.pool.pretend(file("m"), model, 0);
+    Running { url, app, token, home, ended: tokio::spawn(server.run(std::future::pending::<()>())) }
+}
+
+async fn scripted(replies: impl IntoIterator<Item = Script>) -> (Running, Arc<Scripted>) {
+    let model = Arc::new(Scripted::new(replies));
+    (start(options(""), model.clone()).await, model)
+}
+
+impl Running {
+    fn get(&self, route: &str) -> RequestBuilder {
+        Client::builder().no_proxy().build().unwrap().get(format!("{}{route}", self.url))
+    }
+
+    fn post(&self, route: &str, body: &Value) -> RequestBuilder {
+        Client::builder().no_proxy().build().unwrap().post(format!("{}{route}", self.url)).json(body)
+    }
+
+    async fn ask(&self, route: &str, body: Value) -> (u16, Value) {
+        answer(self.post(route, &body)).await
+    }
+
+    /// The JSON of each event or line; `[DONE]` is a string.
+    async fn stream(&self, route: &str, body: Value) -> Vec<Value> {
+        let response = self.post(route, &plus(body, json!({"stream": true}))).send().await.unwrap();
+        let text = response.error_for_status().unwrap().text().await.unwrap();
+        let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with("event: "));
+        let lines = lines.map(|line| line.trim_start_matches("data: "));
+        lines.map(|line| serde_json::from_str(line).unwrap_or(line.into())).collect()
+    }
+}
+
+async fn answer(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.json().await.unwrap_or_default())
+}
+
+fn plus(mut body: Value, more: Value) -> Value {
+    body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    body
+}
+
+/// A request that all the chat routes take.
+fn hello(more: Value) -> Value {
+    plus(json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}], "input": "Hi", "max_tokens": 9}), more)
+}
+
+fn column<'a>(events: &'a [Value], pointer: &str) -> Vec<&'a Value> {
+    events.iter().filter_map(|event| event.pointer(pointer)).filter(|value| !value.is_null()).collect()
+}
