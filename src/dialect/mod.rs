@@ -19,6 +19,7 @@ use family::Family;
 pub use prompt::Prompt;
 use prompt::{Layout, Markers, Origin};
 pub use reply::{Fault, Reader};
+pub use schema::close_if_safe;
 use schema::{Notation, Schema, SchemaError};
 use shape::{Draft, Reasoning, is_verbatim};
 pub use turn::Turn;

@@ -15,6 +15,8 @@ pub struct Progress<'a> {
     pub slot: usize,
     pub tokens: &'a [LlamaToken],
     pub read: usize,
+    /// Its last token is read on its own, as it is where the rest is cached, since a batch rounds differently.
+    pub is_repeatable: bool,
 }
 
 impl Progress<'_> {
@@ -32,7 +34,8 @@ pub fn plan<'a>(mut jobs: Vec<Progress<'a>>, batch_tokens: usize, slots_share: b
     for (index, job) in jobs.iter().enumerate() {
         let leads = |other: &Progress| common_start(job.tokens, other.tokens) >= job.read + WORTH_WAITING;
         let waits = slots_share && job.unread() >= WORTH_WAITING && jobs[..index].iter().any(leads);
-        let length = if waits { 0 } else { job.unread().min(room) };
+        let held_back = usize::from(job.is_repeatable && job.unread() > 1);
+        let length = if waits { 0 } else { (job.unread() - held_back).min(room) };
         room -= length;
         if length > 0 {
             feeds.push(Feed {
@@ -52,7 +55,12 @@ mod tests {
     /// The slot and length of each feed, for jobs that repeat one token: which, how often, and how many are read.
     fn planned(jobs: &[(i32, usize, usize)], slots_share: bool) -> Vec<(usize, usize)> {
         let tokens: Vec<_> = jobs.iter().map(|&(token, length, _)| vec![LlamaToken(token); length]).collect();
-        let jobs = jobs.iter().enumerate().map(|(slot, &(.., read))| Progress { slot, tokens: &tokens[slot], read });
+        let jobs = jobs.iter().enumerate().map(|(slot, &(.., read))| Progress {
+            slot,
+            tokens: &tokens[slot],
+            read,
+            is_repeatable: false,
+        });
         plan(jobs.collect(), 128, slots_share).iter().map(|feed| (feed.slot, feed.tokens.len())).collect()
     }
 

@@ -71,6 +71,12 @@ impl<'a> Job<'a> {
         &self.attempt.tokens
     }
 
+    /// Whether its sender expects the same reply each time.
+    pub fn is_repeatable(&self) -> bool {
+        let sampling = self.attempt.turn.request.sampling.or(self.shared.sampling);
+        sampling.seed.is_some() || sampling.temperature == Some(0.0)
+    }
+
     pub fn is_abandoned(&self) -> bool {
         self.events.is_closed()
     }

@@ -7,6 +7,8 @@ use crate::chat::{Error, Sampling};
 
 /// After a refusal, this many of the best tokens are asked about before all are.
 const RUNNERS_UP: usize = 64;
+/// Sets the seeds of neighbouring tokens far apart.
+const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
 pub struct Sampler {
     temperature: f32,
@@ -62,13 +64,16 @@ impl Sampler {
         let kept = kept.count();
         best.truncate(kept);
 
-        let weights = best.iter().map(|&(token, score)| (token, weight(score, self.temperature)));
-        let mut left = self.random.f64() * weights.clone().map(|(_, weight)| weight).sum::<f64>();
-        let drawn = weights.into_iter().find(|(_, weight)| {
-            left -= weight;
-            left < 0.0
-        });
-        Some(drawn.map_or(first, |(token, _)| token))
+        // A race in which each token has its own luck. Rounding in the scores then changes only a close finish, so a
+        // seed's reply seldom depends on what else was in the batch.
+        let round = self.random.u64(..);
+        let time = |(token, score): Scored| {
+            let luck = fastrand::Rng::with_seed(round.wrapping_add((token.0 as u64).wrapping_mul(SCATTER))).f64();
+            (token, -luck.ln() / weight(score, self.temperature))
+        };
+        Some(
+            best.into_iter().map(time).min_by(|one, other| one.1.total_cmp(&other.1)).map_or(first, |(token, _)| token),
+        )
     }
 }
 

@@ -46,8 +46,12 @@ impl<'a> Scheduler<'a> {
             job.skip(self.cache.share(*slot, job.tokens()));
         }
         let read = |slot: usize| self.cache.tokens(slot).len();
-        let jobs =
-            self.running.iter().map(|&(slot, ref job)| Progress { slot, tokens: job.tokens(), read: read(slot) });
+        let jobs = self.running.iter().map(|&(slot, ref job)| Progress {
+            slot,
+            tokens: job.tokens(),
+            read: read(slot),
+            is_repeatable: job.is_repeatable(),
+        });
         let feeds = batch::plan(jobs.collect(), self.cache.batch_tokens(), self.cache.slots_share);
         if feeds.is_empty() {
             return;
@@ -93,7 +97,8 @@ impl<'a> Scheduler<'a> {
     fn best_slot(&self, job: &Job) -> Option<usize> {
         let saving = |slot: usize| {
             let overlap = self.cache.overlap(slot, job.tokens());
-            if overlap * 4 >= self.cache.tokens(slot).len() { overlap } else { 0 }
+            let is_same_prompt = overlap + 1 == job.tokens().len();
+            if is_same_prompt || overlap * 4 >= self.cache.tokens(slot).len() { overlap } else { 0 }
         };
         (0..self.idle.len()).rev().max_by_key(|&index| saving(self.idle[index]))
     }

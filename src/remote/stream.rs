@@ -115,7 +115,7 @@ impl<'a> Reading<'a> {
             check_answer(&text, schema).map_err(|reason| Fault::Answer { text: text.clone(), reason })?;
         }
         let text =
-            (!text.is_empty()).then(|| if calls.is_empty() { Event::Text(text) } else { Event::Reasoning(text) });
+            (!text.is_empty()).then_some(if calls.is_empty() { Event::Text(text) } else { Event::Reasoning(text) });
         calls.truncate(match reason {
             FinishReason::ToolCalls if self.request.single_call => 1,
             FinishReason::ToolCalls => usize::MAX,

@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
+use super::document::refuse_oversize;
 use super::walk::{Place, held};
 
 const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
@@ -15,6 +16,14 @@ const INNER_VALUES: [&str; 6] =
     ["properties", "patternProperties", "additionalProperties", "items", "prefixItems", "additionalItems"];
 /// With one of these, the schema has its own say about other keys.
 const OPENERS: [&str; 4] = ["additionalProperties", "patternProperties", "unevaluatedProperties", "propertyNames"];
+
+/// The same for an answer, where it is sure that what fits the result fits `root`, and that something does.
+pub fn close_if_safe(root: Value) -> Value {
+    let text = root.to_string();
+    let is_risky =
+        ["oneOf", "not", "if", "minProperties", "maxContains"].iter().any(|it| text.contains(&format!("\"{it}\":")));
+    if is_risky || root["properties"] == json!({}) || refuse_oversize(&root).is_err() { root } else { close(&root) }
+}
 
 pub fn close(root: &Value) -> Value {
     let mut wholes = Vec::new();

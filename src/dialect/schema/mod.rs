@@ -29,6 +29,7 @@ use jsonschema::Validator;
 use jsonschema::canonical::Containment;
 use serde_json::{Value, json};
 
+pub use self::closing::close_if_safe;
 use self::document::Document;
 pub use self::error::SchemaError;
 pub use self::notation::Notation;

@@ -112,7 +112,8 @@ impl Compiler<'_> {
         }
 
         let is_closed = view.additional_properties.as_ref().is_some_and(|value| value.kind() == CanonicalKind::False);
-        if !free.is_empty() && !(is_closed && view.pattern_properties.is_empty()) {
+        let admits_others = !is_closed || !view.pattern_properties.is_empty();
+        if admits_others && !free.is_empty() {
             let unnamed = Dfa::of_words(named).and_then(|named| free.minus(&named)).unwrap_or(free);
             for (keys, form) in keys.groups(unnamed.clone()).unwrap_or_else(|| vec![(unnamed, None)]) {
                 members.others.extend(self.free_member(keys, &form, notation));

@@ -59,3 +59,18 @@ async fn a_short_request_overtakes_a_long_prompt() {
         short = hear(engine.chat(asking("Hello", 4))) => assert_eq!(short.unwrap().usage.reply_tokens, 4),
     }
 }
+
+#[tokio::test]
+async fn a_seeds_reply_is_the_same_to_the_last_digit_whether_or_not_its_prompt_was_cached() {
+    let engine =
+        Engine::load(crate::testing::small_model(), &Settings { slots: NonZeroUsize::new(2), ..settings() }).unwrap();
+    let sampling = Sampling { temperature: Some(1.0), seed: Some(5), ..Sampling::default() };
+    let request = Request { sampling, logprobs: Some(0), ..asking("Invent a story.", 20) };
+    let odds = async || {
+        let events: Vec<_> = engine.chat(request.clone()).collect().await;
+        events.into_iter().filter(|event| matches!(event, Ok(Event::Odds(_)))).collect::<Vec<_>>()
+    };
+    let first = odds().await;
+    assert!(first.len() > 10);
+    assert_eq!(odds().await, first);
+}

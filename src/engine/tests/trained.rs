@@ -17,7 +17,7 @@ async fn a_turn_reads_only_its_new_tokens_and_gives_what_a_cold_run_gives() {
     let first = hear(warm.chat(request.clone())).await.unwrap();
     assert!(first.reply.text.contains("Paris") && first.reason == FinishReason::Stop, "{first:?}");
     let total = first.usage.prompt_tokens;
-    assert_eq!(first.progress, [(0, total), (128, total), (total, total)]);
+    assert_eq!(first.progress, [(0, total), (128, total), (total - 1, total), (total, total)]);
 
     request.messages.extend([Message::Assistant(first.reply), Message::User("And of Italy?".into())]);
     request.max_tokens = Some(7);
@@ -104,7 +104,12 @@ async fn the_odds_spell_the_text_and_a_bias_overrules_them() {
     let engine = engine();
     let request = Request { logprobs: Some(2), ..asking("Name the capital of France.", 20) };
     let mut transcript = Transcript::default();
-    engine.chat(request.clone()).for_each(|event| std::future::ready(transcript.add(&event.unwrap()))).await;
+    engine
+        .chat(request.clone())
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .for_each(|event| transcript.add(&event.unwrap()));
     let spelt: Vec<u8> = transcript.odds.iter().flat_map(|odds| odds.chosen.bytes.clone()).collect();
     assert_eq!(spelt, transcript.reply.text.as_bytes());
     for Odds { chosen, best } in &transcript.odds {

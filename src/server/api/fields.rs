@@ -59,9 +59,14 @@ pub fn format(format: &Field) -> Result<Option<Value>, Error> {
         None if !format.is_given() => Ok(None),
         Some("text") => Ok(None),
         Some("json_object") if !schema.is_given() => Ok(Some(any_object())),
-        Some("json_object" | "json_schema") => schema.required().map(Some),
+        Some("json_object" | "json_schema") => answer_schema(&schema).map(Some),
         _ => Err(format.get("type").fault("must be text, json_object or json_schema")),
     }
+}
+
+/// Clients list the keys that they want and seldom forbid others, which a small model would then make up without end.
+pub fn answer_schema(field: &Field) -> Result<Value, Error> {
+    field.required().map(crate::dialect::close_if_safe)
 }
 
 pub fn any_object() -> Value {

@@ -78,7 +78,7 @@ fn tuned(request: Request, body: &Field) -> Result<Request, Error> {
     let (think, reasoning_budget) =
         think.value.as_bool().map_or_else(|| fields::effort(&think), |on| Ok((on, None)))?;
     let schema = match format.value {
-        Value::Object(_) => Some(format.value.clone()),
+        Value::Object(_) => Some(fields::answer_schema(&format)?),
         _ => match format.optional()? {
             None | Some("") => None,
             Some("json") => Some(fields::any_object()),

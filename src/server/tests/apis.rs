@@ -138,6 +138,16 @@ async fn a5_tool_choice_and_the_lesser_fields_reach_the_model() {
 }
 
 #[tokio::test]
+async fn an_answer_gets_only_the_listed_keys_where_that_is_safe() {
+    let (server, model) = scripted([says("{}"), says("{}")]).await;
+    for schema in [json!({"properties": {"a": {}}}), json!({"properties": {"a": {}}, "minProperties": 2})] {
+        server.ask("/api/chat", hello(json!({"format": schema}))).await;
+    }
+    let others = model.requests().into_iter().map(|request| request.schema.unwrap()["additionalProperties"].clone());
+    assert_eq!(Value::from_iter(others), json!([false, null]));
+}
+
+#[tokio::test]
 async fn a_response_is_continued_without_its_instructions_until_it_is_deleted() {
     let (server, model) = scripted([says("One"), says("Two"), says("Three")]).await;
     let (_, first) = server.ask("/v1/responses", json!({"input": "A", "instructions": "Old"})).await;

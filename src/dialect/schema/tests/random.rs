@@ -4,10 +4,15 @@ use fastrand::Rng;
 
 use super::*;
 
+const ROUNDS: u64 = 600;
 const KEYS: [&str; 4] = ["a", "b", "ab", "ж"];
 
 fn pick<T: Clone>(random: &mut Rng, choices: &[T]) -> T {
     choices[random.usize(..choices.len())].clone()
+}
+
+fn some_keys(random: &mut Rng) -> Vec<&'static str> {
+    KEYS.into_iter().filter(|_| random.bool()).collect()
 }
 
 fn number(random: &mut Rng) -> Value {
@@ -25,7 +30,7 @@ fn value(random: &mut Rng, depth: usize) -> Value {
         1 | 2 => number(random),
         3 => json!(pick(random, &["", "a", "ab", "b\n", "ж\"", "2024-02-29", "abab"])),
         4 => (0..random.usize(..4)).map(|_| value(random, depth - 1)).collect(),
-        _ => KEYS.iter().filter_map(|&key| random.bool().then(|| (key, value(random, depth - 1)))).collect(),
+        _ => some_keys(random).into_iter().map(|key| (key, value(random, depth - 1))).collect(),
     }
 }
 
@@ -43,7 +48,7 @@ fn object(random: &mut Rng, depth: usize) -> Value {
         "additionalProperties": if random.bool() { json!(false) } else { schema(random, 0) },
     });
     let mut object = typed(random, "object", keywords);
-    object["properties"] = KEYS.iter().filter_map(|&key| random.bool().then(|| (key, schema(random, depth)))).collect();
+    object["properties"] = some_keys(random).into_iter().map(|key| (key, schema(random, depth))).collect();
     match random.u8(..16) {
         0 => object["patternProperties"] = json!({"^a": schema(random, 0), "b$": schema(random, 0)}),
         1 => object["propertyNames"] = json!({"maxLength": 1}),
@@ -150,5 +155,3 @@ fn bounds_hold_to_the_last_digit() {
         assert_eq!(explore(&schema, Notation::Json, 10, &written), 10);
     }
 }
-
-const ROUNDS: u64 = 600;
