@@ -51,3 +51,14 @@ ensure_build_tools() {
   unset SOURCE_DATE_EPOCH
   [[ ${RUSTFLAGS+set} != set || $RUSTFLAGS == *target-cpu* ]] || RUSTFLAGS+=" -C target-cpu=native"
 }
+
+# Usage: ensure_python PIP_ARGUMENTS... Puts an environment with those packages first on the PATH.
+ensure_python() {
+  if ! python3 -c 'import ensurepip, sys; assert sys.version_info >= (3, 10)' 2>/dev/null; then
+    install_packages python3-venv ""
+    [[ $OSTYPE != darwin* ]] || { ensure_homebrew && brew install python && PATH=$(brew --prefix)/bin:$PATH; }
+  fi
+  [[ -x target/venv/bin/pip ]] || python3 -m venv target/venv
+  PATH=$PWD/target/venv/bin:$PATH
+  pip install --quiet --disable-pip-version-check "$@"
+}

@@ -1,0 +1,45 @@
+"""The real server and real models. CLAW names the binary; smollm2:135m is asked for form, never for sense."""
+
+import contextlib
+import os
+import re
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+CLAW = os.environ.get("CLAW", str(Path(__file__).parents[2] / "target/debug/claw"))
+ENVIRONMENT = {**os.environ, "CLAW_HOME": str(Path.home() / ".cache/claw-tests"), "CLAW_API_KEY": "key-for-tests"}
+MODEL = "smollm2:135m"
+EMBEDDER = "all-minilm"
+WEATHER = {
+    "name": "get_weather",
+    "description": "Get the weather in a city.",
+    "parameters": {
+        "type": "object",
+        "properties": {"city": {"type": "string", "enum": ["Oslo", "Lima"]}},
+        "required": ["city"],
+    },
+}
+QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
+
+
+@contextlib.contextmanager
+def serving(*flags):
+    for model in (MODEL, EMBEDDER):
+        subprocess.run([CLAW, "pull", model], env=ENVIRONMENT, check=True)
+    command = [CLAW, "serve", "--port", "0", "--model", MODEL, "--ctx", "2048", *flags]
+    with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            url = re.search(r"(http://\S+)/v1", process.stderr.readline()).group(1)
+            yield SimpleNamespace(url=url, key=ENVIRONMENT["CLAW_API_KEY"], pid=process.pid)
+        finally:
+            process.terminate()
+        assert process.wait() == 0
+
+
+@pytest.fixture(scope="session")
+def server():
+    with serving() as running:
+        yield running
