@@ -46,8 +46,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn optional<T: Deserialize<'a>>(&self) -> Result<Option<T>, Error> {
-        Option::deserialize(self.value)
-            .map_err(|error| self.fault(format!("cannot be read: {:.200}", error.to_string())))
+        // Some languages write every number with a fraction.
+        let whole = self.value.as_f64().filter(|number| self.value.is_f64() && *number == *number as i64 as f64);
+        let read =
+            whole.map_or_else(|| Option::deserialize(self.value), |it| Option::deserialize(Value::from(it as i64)));
+        read.map_err(|error| self.fault(format!("cannot be read: {:.200}", error.to_string())))
     }
 
     pub fn required<T: Deserialize<'a>>(&self) -> Result<T, Error> {

@@ -46,7 +46,10 @@ async fn unload(word: &str, servers: &[Beacon], home: &Home) -> anyhow::Result<E
     let name = Store::new(home).locate(word).map_or_else(|_| word.to_owned(), |model| model.name);
     let mut was_loaded = false;
     for server in servers {
-        if loaded(server).await?.iter().any(|model| model.name.eq_ignore_ascii_case(&name)) {
+        // Only the server knows its aliases.
+        let shown = endpoint(server)?.ask("/api/show", &json!({"model": name})).await.unwrap_or_default();
+        let name = shown["details"]["parent_model"].as_str().filter(|parent| !parent.is_empty()).unwrap_or(&name);
+        if loaded(server).await?.iter().any(|model| model.name.eq_ignore_ascii_case(name)) {
             endpoint(server)?.post("/api/generate", &json!({"model": name, "keep_alive": 0})).await?;
             was_loaded = true;
         }

@@ -123,6 +123,11 @@ impl Dialect {
         prompt
     }
 
+    /// How many control tokens and tags `text` holds.
+    pub fn markers_in(&self, text: &str) -> usize {
+        self.markers.count(text)
+    }
+
     pub fn can_think(&self) -> bool {
         self.family.thinking.is_some()
     }

@@ -14,14 +14,17 @@ use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use super::vocabulary::{Role, Vocabulary};
 use crate::chat::Error;
 
-/// A step usually takes microseconds. With an ambiguous grammar it can double with each character.
-const MAX_STEP: Duration = Duration::from_secs(1);
+/// Choosing a token usually takes microseconds. With an ambiguous grammar it can double with each character.
+const MAX_STEP: Duration = Duration::from_secs(2);
+/// The clock is read after each so many tokens that the grammar is asked about.
+const QUESTIONS_AT_ONCE: usize = 1024;
 
 pub struct Constraint {
     /// It points into the vocabulary, and so is dropped first.
     matcher: Option<LlamaSampler>,
     vocabulary: Arc<Vocabulary>,
-    last_step: Duration,
+    /// What the matcher has taken since the pace was last checked.
+    spent: Duration,
     /// The start of a character that the next token has to go on with.
     unfinished: Vec<u8>,
 }
@@ -39,13 +42,14 @@ impl Constraint {
         let matcher = matcher.map_err(|_| {
             Error::InvalidRequest("llama.cpp refuses the grammar; make it, or the schemas, simpler".to_owned())
         })?;
-        Ok(Self { matcher, vocabulary: Arc::clone(vocabulary), last_step: Duration::ZERO, unfinished: Vec::new() })
+        Ok(Self { matcher, vocabulary: Arc::clone(vocabulary), spent: Duration::ZERO, unfinished: Vec::new() })
     }
 
-    /// Gives up on a client's grammar that would soon hold up every reply.
-    pub fn check_pace(&self) -> Result<(), Error> {
-        if self.last_step > MAX_STEP {
-            return Err(Error::field("grammar", "is too ambiguous to follow; let its choices start differently"));
+    /// Gives up on a grammar that would soon hold up every reply. It is called once for each token.
+    pub fn check_pace(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.spent) > MAX_STEP {
+            let message = "the schema or grammar is too ambiguous to follow; let its choices start differently";
+            return Err(Error::InvalidRequest(message.to_owned()));
         }
         Ok(())
     }
@@ -61,7 +65,7 @@ impl Constraint {
         if let Some(matcher) = &mut self.matcher {
             let start = Instant::now();
             matcher.try_accept(token).ok()?;
-            self.last_step = start.elapsed();
+            self.spent += start.elapsed();
         }
         self.unfinished.extend(bytes);
         let text = self.unfinished.utf8_chunks().next().map_or("", |chunk| chunk.valid()).to_owned();
@@ -74,9 +78,14 @@ impl Constraint {
         let (mut tokens, questions): (Vec<_>, Vec<_>) =
             tokens.into_iter().filter_map(|token| Some((token, self.question(token)?))).unzip();
         if let Some(matcher) = &mut self.matcher {
-            let mut questions = LlamaTokenDataArray::new(questions, false);
-            matcher.apply(&mut questions);
-            let mut answers = questions.data.iter();
+            let answers = questions.chunks(QUESTIONS_AT_ONCE).map_while(|questions| {
+                let start = (self.spent <= MAX_STEP).then(Instant::now)?;
+                let mut questions = LlamaTokenDataArray::new(questions.to_vec(), false);
+                matcher.apply(&mut questions);
+                self.spent += start.elapsed();
+                Some(questions.data)
+            });
+            let mut answers = answers.flatten();
             tokens.retain(|_| answers.next().is_some_and(|answer| answer.logit().is_finite()));
         }
         tokens

@@ -29,7 +29,7 @@ pub struct Prepared {
     pub constraint: Constraint,
 }
 
-/// Starts `work` at once. Its outcome need not be awaited.
+/// Queues `work` at once. If the future is dropped before its turn comes, it is left undone.
 pub fn spawn<T: Send + 'static, W: FnOnce() -> Result<T, Error> + Send + 'static>(
     work: W,
 ) -> impl Future<Output = Result<T, Error>> + Send + use<T, W> {
@@ -39,7 +39,11 @@ pub fn spawn<T: Send + 'static, W: FnOnce() -> Result<T, Error> + Send + 'static
     });
     let (done, outcome) = oneshot::channel();
     match &*THREADS {
-        Ok(threads) => threads.spawn(move || drop(done.send(work()))),
+        Ok(threads) => threads.spawn(move || {
+            if !done.is_closed() {
+                drop(done.send(work()));
+            }
+        }),
         Err(error) => drop(done.send(Err(error.clone()))),
     }
     async { outcome.await.unwrap_or_else(|_| Err(broke_down())) }

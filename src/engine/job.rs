@@ -145,13 +145,12 @@ impl<'a> Job<'a> {
     fn choose(&mut self, scores: &[f32]) -> Result<(LlamaToken, Taken), Error> {
         let attempt = &mut self.attempt;
         let request = &attempt.turn.request;
-        if request.grammar.is_some() {
-            attempt.constraint.check_pace()?;
-        }
         let sampling = request.sampling.or(self.shared.sampling);
         let scores = adjusted(scores, sampling, &request.logit_bias, &attempt.tokens, attempt.written());
         let forced = attempt.forced_token(&self.shared.vocabulary);
-        forced.or_else(|| self.sampler.next(&scores, &mut attempt.constraint)).ok_or_else(|| {
+        let chosen = forced.or_else(|| self.sampler.next(&scores, &mut attempt.constraint));
+        attempt.constraint.check_pace()?;
+        chosen.ok_or_else(|| {
             if scores.iter().any(|score| score.is_finite()) {
                 Error::InvalidReply("the model has no token that is allowed here; loosen the schema or grammar".into())
             } else {
@@ -185,9 +184,16 @@ impl<'a> Job<'a> {
 
     /// Sends the reader's events, and before a text the odds of its tokens.
     fn pass_on(&mut self, events: Vec<Event>) {
+        let is_stopped = events.iter().any(|event| matches!(event, Event::Stopped(_)));
         for event in events {
-            let odds = std::mem::take(&mut self.attempt.odds);
-            if let Event::Text(_) = event {
+            let mut odds = std::mem::take(&mut self.attempt.odds);
+            if let Event::Text(text) = &event {
+                // Tokens that lie wholly in a stop text are no part of the reply.
+                let mut end = 0;
+                odds.retain(|odds| {
+                    end += odds.chosen.bytes.len();
+                    !is_stopped || end - odds.chosen.bytes.len() < text.len()
+                });
                 odds.into_iter().for_each(|odds| self.send(Event::Odds(odds)));
             }
             self.send(event);

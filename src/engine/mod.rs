@@ -111,10 +111,8 @@ impl Engine {
         add_special: bool,
         parse_special: bool,
     ) -> Result<Vec<u32>, Error> {
-        vocabulary::check_length(text.len())?;
         let vocabulary = Arc::clone(&self.shared.vocabulary);
-        let tokens =
-            intake::spawn(move || Ok(vocabulary.model.vocab().tokenize(text.as_bytes(), add_special, parse_special)));
+        let tokens = intake::spawn(move || vocabulary.raw(&text, add_special, parse_special));
         Ok(tokens.await?.into_iter().map(|token| token.0 as u32).collect())
     }
 
@@ -130,7 +128,7 @@ impl Model for Engine {
     fn chat(&self, request: Request) -> Events {
         let (events, heard) = tokio::sync::mpsc::unbounded_channel();
         let (shared, inbox) = (self.shared.clone(), self.worker.inbox().clone());
-        drop(intake::spawn(move || {
+        let intake = intake::spawn(move || {
             let sampler = Sampler::new(request.sampling.or(shared.sampling));
             match sampler.and_then(|sampler| Ok((sampler, Prepared::new(&shared, request)?))) {
                 Ok((sampler, prepared)) => {
@@ -140,13 +138,13 @@ impl Model for Engine {
                 Err(error) => drop(events.send(Err(error))),
             }
             Ok(())
-        }));
-        futures_util::stream::unfold(Some(heard), async |heard| {
-            let mut heard = heard?;
+        });
+        futures_util::stream::unfold(Some((heard, intake)), async |state| {
+            let (mut heard, intake) = state?;
             // If a thread is gone, so is `events`.
             let event = heard.recv().await.unwrap_or_else(|| Err(broke_down()));
             let is_last = matches!(event, Ok(Event::Finish { .. }) | Err(_));
-            Some((event, (!is_last).then_some(heard)))
+            Some((event, (!is_last).then_some((heard, intake))))
         })
         .boxed()
     }

@@ -12,6 +12,8 @@ use crate::dialect::{Dialect, Prompt, Turn};
 
 /// No window is this long, and tokenising more would hold up other requests for long.
 const MAX_TEXT_BYTES: usize = 8 << 20;
+/// The time that llama.cpp's tokenizer takes grows with the square of their number.
+const MAX_CONTROL_TOKENS: usize = 30_000;
 
 pub struct Vocabulary {
     pub model: LlamaModel,
@@ -58,9 +60,7 @@ impl Vocabulary {
         let mut tokens = match &turn.request.raw {
             None => self.prompt(&turn.prompt)?,
             Some(RawPrompt::Tokens(ids)) => return self.known("prompt", ids.iter().copied()),
-            Some(RawPrompt::Text(text)) => {
-                check_length(text.len()).map(|()| vocab.tokenize(text.as_bytes(), false, true))?
-            }
+            Some(RawPrompt::Text(text)) => self.raw(text, false, true)?,
             Some(RawPrompt::Gap { before, after }) => {
                 let [prefix, suffix, middle] = [vocab.fim_pre(), vocab.fim_suf(), vocab.fim_mid()];
                 if [prefix, suffix, middle].iter().any(|token| token.0 < 0) {
@@ -78,6 +78,16 @@ impl Vocabulary {
             tokens.insert(0, vocab.bos());
         }
         Ok(tokens)
+    }
+
+    /// The tokens of a text that its sender has laid out.
+    pub fn raw(&self, text: &str, add_special: bool, parse_special: bool) -> Result<Vec<LlamaToken>, Error> {
+        check_length(text.len())?;
+        if self.dialect.markers_in(text) > MAX_CONTROL_TOKENS {
+            let message = format!("the text has over {MAX_CONTROL_TOKENS} control tokens; shorten it");
+            return Err(Error::InvalidRequest(message));
+        }
+        Ok(self.model.vocab().tokenize(text.as_bytes(), add_special, parse_special))
     }
 
     fn prompt(&self, prompt: &Prompt) -> Result<Vec<LlamaToken>, Error> {

@@ -62,6 +62,10 @@ impl Endpoint {
         self.send(Method::POST, route, Some(body)).await.map(drop)
     }
 
+    pub async fn ask(&self, route: &str, body: &Value) -> Result<Value, Error> {
+        json(self.send(Method::POST, route, Some(body)).await?).await
+    }
+
     /// The chunks of a completion. A server that does not stream gives one.
     pub async fn stream(&self, route: &str, body: &Value) -> Result<BoxStream<'static, Result<Value, Error>>, Error> {
         let response = self.send(Method::POST, route, Some(body)).await?;

@@ -10,11 +10,13 @@ use futures_util::StreamExt;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{App, Failure};
+use super::{App, Failure, blocking};
 use crate::chat::Field;
 use crate::home::decode_text;
 
 const MAX_BYTES: usize = 16 << 20;
+/// A value of two bytes takes some eighty once it is parsed. Each but the last has a comma or a bracket to itself.
+const MAX_VALUES: usize = 500_000;
 /// For the headers, and again for the body.
 pub const READ_TIME: Duration = Duration::from_secs(30);
 
@@ -43,14 +45,20 @@ impl FromRequest<App> for Body {
             let message = format!("the body did not arrive within {} seconds; send it again", READ_TIME.as_secs());
             Failure::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", message)
         })??;
-        let text =
-            decode_text(&bytes[..]).map_err(|error| Failure::invalid(format!("cannot read the body: {error}")))?;
-        // serde_json stops at 128 levels of nesting.
-        match serde_json::from_str(&text) {
-            Ok(json @ Value::Object(_)) => Ok(Self { json, bytes: bytes.len(), place }),
-            Ok(_) => Err(Failure::invalid("the body must be a JSON object")),
-            Err(error) => Err(Failure::invalid(format!("the body must be JSON, up to 127 levels deep: {error}"))),
-        }
+        blocking(move || Ok(Self { json: parse(&bytes)?, bytes: bytes.len(), place })).await
+    }
+}
+
+fn parse(bytes: &[u8]) -> Result<Value, Failure> {
+    if bytes.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES {
+        return Err(too_large(&format!("{MAX_VALUES} commas and opening brackets")));
+    }
+    let text = decode_text(bytes).map_err(|error| Failure::invalid(format!("cannot read the body: {error}")))?;
+    // serde_json stops at 128 levels of nesting.
+    match serde_json::from_str(&text) {
+        Ok(json @ Value::Object(_)) => Ok(json),
+        Ok(_) => Err(Failure::invalid("the body must be a JSON object")),
+        Err(error) => Err(Failure::invalid(format!("the body is not JSON ({error}); it may be up to 127 levels deep"))),
     }
 }
 
@@ -63,6 +71,10 @@ async fn read(body: axum::body::Body) -> Result<Vec<u8>, Failure> {
             None => return Ok(bytes),
         }
     }
-    let message = format!("the body is over the limit of {} MiB; send less", MAX_BYTES >> 20);
-    Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message))
+    Err(too_large(&format!("{} MiB", MAX_BYTES >> 20)))
+}
+
+fn too_large(limit: &str) -> Failure {
+    let message = format!("the body is over the limit of {limit}; send less");
+    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
 }

@@ -32,7 +32,8 @@ impl Names {
         if let Some(target) = self.alias(bare, false) {
             return self.target(target);
         }
-        match (self.own(name)?.map_or_else(|| self.own(bare), |model| Ok(Some(model)))?, self.alias(bare, true)) {
+        let own = self.own(name)?.map_or_else(|| self.own(bare), |model| Ok(Some(model)))?;
+        match (own.or_else(|| self.aliased(bare)), self.alias(bare, true)) {
             (Some(model), _) => Ok(model),
             (None, Some(target)) => self.target(target),
             (None, None) => Err(unknown(name)),
@@ -69,6 +70,12 @@ impl Names {
         };
         let fitting = self.aliases.iter().filter(|(alias, _)| fits(alias));
         fitting.max_by_key(|(alias, _)| alias.len()).map(|(_, target)| target.as_str())
+    }
+
+    /// A file that the user's settings name, by the name under which its replies come.
+    fn aliased(&self, name: &str) -> Option<ModelFile> {
+        let files = self.aliases.values().filter_map(|target| self.target(target).ok());
+        files.chain(self.default()).find(|file| file.name.eq_ignore_ascii_case(name))
     }
 
     /// What the user's own settings name, which may be a file.

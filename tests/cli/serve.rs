@@ -79,6 +79,19 @@ async fn sigterm_lets_a_reply_finish_and_the_log_holds_no_key_or_prompt() {
     assert!(log.contains("/v1/completions: 200") && !log.contains("hush") && !log.contains("Zanzibar"), "{log}");
 }
 
+#[tokio::test]
+async fn a_file_behind_an_alias_is_known_by_both_names() {
+    let world = world();
+    std::fs::copy(world.path("small.gguf"), world.path("other.gguf")).unwrap();
+    let server = Server::start(&world, "--alias pet=other.gguf");
+    for (asked, stopped) in [("pet", "other"), ("other", "pet")] {
+        let body = json!({"model": asked, "prompt": "1, 2,", "max_tokens": 1});
+        let request = reqwest::Client::new().post(format!("{}/completions", server.url)).json(&body);
+        request.send().await.unwrap().error_for_status().unwrap();
+        world.claw(&format!("stop {stopped}")).ends(0, &["unloaded"]);
+    }
+}
+
 #[test]
 fn a_server_that_cannot_start_says_why() {
     let world = world();

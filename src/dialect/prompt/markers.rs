@@ -74,6 +74,10 @@ impl Markers {
         AhoCorasick::new(tokens.chain(tags.iter().copied()).filter(|text| text.chars().nth(1).is_some())).map(Self)
     }
 
+    pub fn count(&self, text: &str) -> usize {
+        self.0.find_iter(text).count()
+    }
+
     /// Defuses every string in `value`, keys included.
     pub fn defuse(&self, value: &mut Value) {
         match value {

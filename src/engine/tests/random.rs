@@ -116,15 +116,3 @@ async fn shared_architectures_answer_the_same_side_by_side() {
         }
     }
 }
-
-#[test]
-#[ignore = "reads ../shared"]
-fn shared_qwen_fills_a_gap_between_its_own_tokens() {
-    let vocabulary = vocabulary(&model("qwen3"));
-    let raw = Some(crate::chat::RawPrompt::Gap { before: "a<|fim_suffix|>".into(), after: "b".into() });
-    let tokens =
-        vocabulary.tokens_of(&vocabulary.dialect.prepare(Request { raw, ..Request::default() }).unwrap()).unwrap();
-    let vocab = vocabulary.model.vocab();
-    assert_eq!(vocab.detokenize(&tokens, false, true), b"<|fim_prefix|>a<|fim_suffix|><|fim_suffix|>b<|fim_middle|>");
-    assert_eq!(tokens.iter().filter(|&&token| token == vocab.fim_suf()).count(), 1);
-}

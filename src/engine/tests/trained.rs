@@ -128,6 +128,40 @@ async fn one_endless_word_is_counted_and_refused() {
     assert!(matches!(error, Error::WindowExceeded { .. }), "{error}");
 }
 
+#[tokio::test]
+async fn a_flood_of_control_tokens_is_refused() {
+    let error = engine().tokenize("<|im_end|>a".repeat(40_000), false, true).await.unwrap_err();
+    assert!(error.to_string().contains("control tokens"), "{error}");
+}
+
+#[tokio::test]
+async fn a_schema_whose_ways_multiply_is_given_up() {
+    let engine = engine();
+    let branch = |tag: u8| json!({"type": "array", "prefixItems": [{"$ref": "#"}, {"const": tag}], "minItems": 2});
+    let schema = Some(json!({"anyOf": [branch(1), branch(2), branch(3), {"const": 0}]}));
+    let bracket = engine.tokenize("[".into(), false, false).await.unwrap()[0];
+    let error = hear(engine.chat(Request { schema, logit_bias: vec![(bracket, 100.0)], ..asking("Go.", 60) })).await;
+    assert!(error.unwrap_err().to_string().contains("too ambiguous"));
+}
+
+#[test]
+fn a_gap_is_laid_out_between_the_models_own_tokens() {
+    use llama_cpp_2::model::params::kv_overrides::ParamOverrideValue::Int;
+    // This model has no tokens for a gap, so three others stand in.
+    let mut params = Box::pin(LlamaModelParams::default().with_vocab_only(true));
+    for (part, id) in [("pre", 3), ("suf", 4), ("mid", 5)] {
+        let key = std::ffi::CString::new(format!("tokenizer.ggml.fim_{part}_token_id")).unwrap();
+        params.as_mut().append_kv_override(&key, Int(id));
+    }
+    let dialect = Dialect::new(&Header::read(small_model()).unwrap(), None).unwrap();
+    let vocabulary = Vocabulary::new(LlamaModel::load_from_file(backend(), small_model(), &params).unwrap(), dialect);
+    let raw = Some(RawPrompt::Gap { before: "a<reponame>".into(), after: "b".into() });
+    let turn = vocabulary.dialect.prepare(Request { raw, ..Request::default() }).unwrap();
+    let (tokens, vocab) = (vocabulary.tokens_of(&turn).unwrap(), vocabulary.model.vocab());
+    assert_eq!(vocab.detokenize(&tokens, false, true), b"<repo_name>a<reponame><reponame>b<file_sep>");
+    assert_eq!(tokens.iter().filter(|&&token| token == vocab.fim_suf()).count(), 1);
+}
+
 #[test]
 fn t3_text_stays_text() {
     assert_text_stays_text(&vocabulary(small_model()));

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use serde_json::{Value, json};
 
-use crate::chat::Message;
+use crate::chat::{Error, Message};
 use crate::server::{App, Failure, locked};
 
 const MAX_RESPONSES: usize = 1000;
@@ -55,6 +55,9 @@ impl Archive {
 }
 
 pub async fn retrieve(State(app): State<App>, uri: Uri) -> Result<Json<Value>, Failure> {
+    if uri.query().unwrap_or_default().split('&').any(|pair| pair == "stream=true") {
+        return Err(Error::field("stream", "cannot replay a response in claw; leave it out").into());
+    }
     Ok(Json(app.responses.response(id_in(&uri))?.response.clone()))
 }
 

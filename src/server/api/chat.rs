@@ -31,9 +31,11 @@ fn request(body: &Field) -> Result<Request, Error> {
         return Err(body.get("modalities").fault("can only be text"));
     }
     let (think, budget) = fields::effort(&body.get("reasoning_effort").or(body.object("reasoning")?.get("effort")))?;
+    // llama-server's clients say "no limit" with -1.
+    let given_budget = body.get("reasoning_budget").within(-1..=i64::MAX)?;
     Ok(Request {
         think: body.object("chat_template_kwargs")?.get("enable_thinking").optional()?.unwrap_or(think),
-        reasoning_budget: body.get("reasoning_budget").optional()?.or(budget),
+        reasoning_budget: given_budget.and_then(|tokens| tokens.try_into().ok()).or(budget),
         logprobs: fields::top_logprobs(&body.get("top_logprobs"), body.get("logprobs").flag()?)?,
         ..openai::tuned(Request::from_json(body)?, body)?
     })

@@ -16,6 +16,8 @@ const OBJECT: &str = "text_completion";
 /// OpenAI's default for this route alone.
 const MAX_TOKENS: usize = 16;
 const MAX_REPLIES: usize = 128;
+/// For all its copies together.
+const MAX_SUFFIX_BYTES: usize = 8 << 20;
 
 pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
     let root = body.root();
@@ -25,9 +27,15 @@ pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Fail
     let lease = app.lease(&root, Purpose::Chat).await?;
     envelope.set_model(lease.name());
 
-    let starts = prompts.iter().map(|prompt| if echoes { text_of(prompt, &lease) } else { Ok(String::new()) });
-    let (starts, shows_odds) = (starts.collect::<Result<_, _>>()?, request.logprobs.is_some());
-    let writer = Completion { envelope, starts, shows_odds, sent: vec![(0, 0); prompts.len() * count] };
+    let shows_odds = request.logprobs.is_some();
+    let texts = prompts.iter().map(|it| if echoes || shows_odds { text_of(it, &lease) } else { Ok(String::new()) });
+    let writer = Completion {
+        envelope,
+        prompts: texts.collect::<Result<_, _>>()?,
+        echoes,
+        shows_odds,
+        sent: vec![(0, 0); prompts.len() * count],
+    };
     let requests =
         prompts.into_iter().flat_map(move |raw| openai::choices(Request { raw: Some(raw), ..request.clone() }, count));
     Exchange::start(app, lease, body.place, requests).await?.respond(writer, streams).await
@@ -58,6 +66,9 @@ fn prompts(body: &Field, count: usize) -> Result<Vec<RawPrompt>, Error> {
         Some(items) if items.len() * count > MAX_REPLIES => {
             Err(field.fault(format!("and n together ask for more than {MAX_REPLIES} replies; split the request")))
         }
+        Some(items) if items.len() * after.len() > MAX_SUFFIX_BYTES => {
+            Err(body.get("suffix").fault("is too long to follow so many prompts; split the request"))
+        }
         Some(_) => field.each(one),
         None => Ok(vec![one(field)?]),
     }
@@ -72,25 +83,31 @@ fn text_of(prompt: &RawPrompt, lease: &Lease) -> Result<String, Failure> {
 
 struct Completion {
     envelope: Envelope,
-    /// What each prompt's replies start with.
-    starts: Vec<String>,
+    /// Their texts, where the answer needs them.
+    prompts: Vec<String>,
+    echoes: bool,
     shows_odds: bool,
     /// For each choice, how many odds and how many characters.
     sent: Vec<(usize, usize)>,
 }
 
 impl Completion {
-    fn start(&self, choice: usize) -> &str {
-        &self.starts[choice / self.envelope.count]
+    fn prompt(&self, choice: usize) -> &str {
+        &self.prompts[choice / self.envelope.count]
     }
 
-    /// `offset` is the number of characters before the first of `odds`.
+    /// What the reply starts with.
+    fn start(&self, choice: usize) -> &str {
+        if self.echoes { self.prompt(choice) } else { "" }
+    }
+
+    /// `offset` is the number of the reply's characters before the first of `odds`.
     fn choice(&self, index: usize, text: &str, odds: &[Odds], offset: usize, reason: Option<FinishReason>) -> Value {
         let token = |candidate: &Candidate| String::from_utf8_lossy(&candidate.bytes).into_owned();
         let likeliest = |odds: &Odds| -> Map<_, _> {
             odds.best.iter().chain([&odds.chosen]).map(|it| (token(it), it.logprob.into())).collect()
         };
-        let offsets = odds.iter().scan(offset, |offset, odds| {
+        let offsets = odds.iter().scan(self.prompt(index).chars().count() + offset, |offset, odds| {
             let characters = odds.chosen.bytes.iter().filter(|&&byte| !(0x80..0xC0).contains(&byte)).count();
             Some(std::mem::replace(offset, *offset + characters))
         });

@@ -2,14 +2,21 @@
 
 use serde_json::{Value, json};
 
-use crate::chat::{Candidate, Error, Field, Odds, Sampling};
+use crate::chat::{Candidate, Error, Field, Message, Odds, Request, Sampling};
 
 const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
 /// OpenAI's limit.
 const MAX_TOP_LOGPROBS: usize = 20;
+/// Samplers that claw lacks or cannot adjust, each with the value at which it makes no difference.
+const FIXED: [(&str, f64); 3] = [("mirostat", 0.0), ("typical_p", 1.0), ("repeat_last_n", 64.0)];
 
 pub fn sampling(body: &Field) -> Result<Sampling, Error> {
+    for (key, neutral) in FIXED {
+        if body.get(key).optional::<f64>()?.is_some_and(|value| value != neutral) {
+            return Err(body.get(key).fault(format!("can only be {neutral} in claw; leave it out")));
+        }
+    }
     Ok(Sampling {
         temperature: body.get("temperature").within(0.0..=2.0)?,
         // Clients switch it off with 0 or with -1.
@@ -21,6 +28,15 @@ pub fn sampling(body: &Field) -> Result<Sampling, Error> {
         repeat_penalty: body.get("repeat_penalty").or(body.get("repetition_penalty")).within(0.01..=10.0)?,
         seed: body.get("seed").optional::<i128>()?.filter(|&seed| seed != -1).map(|seed| seed as u64),
     })
+}
+
+/// A last message from the assistant is the start of the reply.
+pub fn continued(mut request: Request) -> Request {
+    let is_start = |last: &mut Message| matches!(last, Message::Assistant(reply) if reply.calls.is_empty());
+    if let Some(Message::Assistant(start)) = request.messages.pop_if(is_start) {
+        request.prefill = start.text;
+    }
+    request
 }
 
 /// The clients of local servers say "no limit" with -1 or -2.

@@ -23,6 +23,8 @@ type Outcome = Result<Json<Value>, Failure>;
 
 struct Facts {
     name: String,
+    /// The model's own name, where `name` is an alias.
+    parent: Option<String>,
     header: Header,
     /// `None` for a model that cannot run here.
     window: Option<usize>,
@@ -33,7 +35,8 @@ impl Facts {
     fn read(app: &App, name: String, file: &ModelFile) -> Result<Self, Failure> {
         let header = Header::read(&file.path).map_err(Failure::internal)?;
         let window = app.pool.fit(file, &header).ok().map(|fit| fit.window);
-        Ok(Self { name, header, window, modified: modified(&file.path).unwrap_or_default() })
+        let parent = (!file.name.eq_ignore_ascii_case(name.trim_end_matches(":latest"))).then(|| file.name.clone());
+        Ok(Self { name, parent, header, window, modified: modified(&file.path).unwrap_or_default() })
     }
 
     fn for_v1(&self, api: Api) -> Value {
@@ -65,7 +68,8 @@ impl Facts {
     fn details(&self) -> Value {
         let (family, quant) = (self.header.architecture(), Quant::of(&self.header));
         json!({
-            "parent_model": "", "format": "gguf", "family": family, "families": [family],
+            "parent_model": self.parent.as_deref().unwrap_or_default(),
+            "format": "gguf", "family": family, "families": [family],
             "parameter_size": self.header.size_label(), "quantization_level": quant.map_or("unknown", |it| it.name),
         })
     }

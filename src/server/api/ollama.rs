@@ -28,7 +28,7 @@ pub async fn version() -> Json<Value> {
 pub async fn chat(State(app): State<App>, body: Body) -> Result<Response, Failure> {
     let messages = body.root().get("messages").value;
     let is_empty = messages.is_null() || *messages == json!([]);
-    let request = (!is_empty).then(|| Request::from_json(&body.root())).transpose()?;
+    let request = (!is_empty).then(|| Request::from_json(&body.root()).map(fields::continued)).transpose()?;
     answer(app, body, request, Route::Chat).await
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::server::body::Body;
 use crate::server::pool::Purpose;
-use crate::server::{App, Failure};
+use crate::server::{App, Failure, blocking};
 
 /// Each piece takes some 300 bytes while the answer is made.
 const MAX_PIECES: usize = 1 << 18;
@@ -34,5 +34,6 @@ pub async fn tokenize(State(app): State<App>, body: Body) -> Result<Json<Value>,
 pub async fn detokenize(State(app): State<App>, body: Body) -> Result<Json<Value>, Failure> {
     let ids: Vec<u32> = body.root().get("tokens").required()?;
     let lease = app.lease(&body.root(), Purpose::Chat).await?;
-    Ok(Json(json!({"content": String::from_utf8_lossy(&lease.engine()?.pieces(&ids)?.concat())})))
+    blocking(move || Ok(Json(json!({"content": String::from_utf8_lossy(&lease.engine()?.pieces(&ids)?.concat())}))))
+        .await
 }

@@ -190,11 +190,29 @@ async fn a_field_that_cannot_be_honoured_is_named() {
         ("/v1/messages", json!({"max_tokens": null}), "max_tokens"),
         ("/v1/messages", json!({"messages": image}), "messages[0].content[0].type"),
         ("/api/chat", json!({"options": {"top_p": 2}}), "options.top_p"),
+        ("/api/chat", json!({"options": {"mirostat": 2}}), "options.mirostat"),
+        ("/api/chat", json!({"options": {"top_k": 1.5}}), "options.top_k"),
         ("/api/generate", json!({"prompt": "a", "images": ["x"]}), "images"),
     ] {
         let (status, refusal) = server.ask(route, hello(fields)).await;
         assert!(status == 400 && refusal.to_string().contains(name), "{route}: {status} {refusal}");
     }
+}
+
+#[tokio::test]
+async fn ollamas_clients_may_send_neutral_options_and_the_start_of_the_reply() {
+    let (server, model) = scripted([says("yes")]).await;
+    let messages = json!([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Well,"}]);
+    let options = json!({"mirostat": 0, "repeat_last_n": 64, "top_k": 40.0});
+    server.stream("/api/chat", json!({"messages": messages, "options": options})).await;
+    let request = &model.requests()[0];
+    assert_eq!((request.prefill.as_str(), request.sampling.top_k), ("Well,", Some(40)));
+}
+
+#[tokio::test]
+async fn a_body_of_very_many_values_is_refused_unparsed() {
+    let (server, _) = scripted([]).await;
+    assert_eq!(server.ask(CHAT, hello(json!({"unknown": vec![0; 600_000]}))).await.0, 413);
 }
 
 #[tokio::test]

@@ -11,10 +11,6 @@ pub fn request(body: &Field) -> Result<Request, Error> {
     if messages.is_empty() {
         return Err(body.get("messages").fault("must list at least one message"));
     }
-    let prefill = match messages.pop_if(|last| matches!(last, Message::Assistant(reply) if reply.calls.is_empty())) {
-        Some(Message::Assistant(reply)) => reply.text,
-        _ => String::new(),
-    };
     let system = body.get("system").content()?;
     messages.splice(..0, (!system.is_empty()).then_some(Message::System(system)));
 
@@ -25,9 +21,8 @@ pub fn request(body: &Field) -> Result<Request, Error> {
         Some("enabled" | "adaptive") => true,
         Some(_) => return Err(thinking.get("type").fault("must be enabled, adaptive or disabled")),
     };
-    Ok(Request {
+    Ok(fields::continued(Request {
         messages,
-        prefill,
         tools: body.get("tools").each(tool)?,
         tool_choice: tool_choice(&choice)?,
         single_call: choice.get("disable_parallel_tool_use").flag()?,
@@ -38,7 +33,7 @@ pub fn request(body: &Field) -> Result<Request, Error> {
         stop: fields::stop(&body.get("stop_sequences"))?,
         sampling: fields::sampling(body)?,
         ..Request::default()
-    })
+    }))
 }
 
 pub fn asks_for_caching(json: &Value) -> bool {
