@@ -28,16 +28,16 @@ def request(number, dice):
     messages, mark = [{"role": "user", "content": f"Say {number}."}], f"<{number}>"
     asked = {"model": MODEL, "messages": messages, "max_tokens": 30, "stream": False}
     tool = {"name": "say", "input_schema": {"properties": {"x": {"const": mark}}, "required": ["x"]}}
-    colour = dice.choice(COLOURS)
+    colour, words = dice.choice(COLOURS), number % 100 + 1
     # No grammar shapes this reply, so it shows which prompt the slot really holds.
-    echo = {"model": MODEL, "prompt": f" {colour}" * 12, "max_tokens": 2, "temperature": 0}
+    echo = {"model": MODEL, "prompt": "Colours:" + f" {colour}" * 12, "max_tokens": 2, "temperature": 0}
     return dice.choice(
         [
             ("/v1/completions", echo, f" {colour} {colour}"),
             ("/v1/completions", echo, f" {colour} {colour}"),
             ("/v1/chat/completions", {**asked, "grammar": f'root ::= "{mark}"'}, mark),
             ("/api/chat", {**asked, "format": {"const": mark, "type": "string"}}, mark),
-            ("/v1/embeddings", {"model": EMBEDDER, "input": "word " * number}, f'"prompt_tokens":{number + 2},'),
+            ("/v1/embeddings", {"model": EMBEDDER, "input": "word " * words}, f'"prompt_tokens":{words + 2},'),
             ("/v1/messages/count_tokens", {**asked, "tools": [tool]}, "input_tokens"),
         ]
     )
@@ -75,7 +75,7 @@ def test_every_request_is_answered_or_refused_and_memory_stays_level():
             megabytes.append(int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.pid)])) // 1024)
         print(dict(outcomes), "MiB after each hundred:", megabytes)
         assert outcomes.total() == REQUESTS
-        assert megabytes[-1] <= megabytes[1] * 1.1
+        assert megabytes[-1] <= megabytes[1] * 1.05
         for _ in range(100):
             if b"claw_queue_places_free 28\n" in send(server, "/metrics", None).getresponse().read():
                 return
