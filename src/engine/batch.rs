@@ -7,7 +7,7 @@ use super::cache::{Feed, common_start};
 /// A job waits for another to read a start that they have in common, if that saves it this many tokens.
 const WORTH_WAITING: usize = 16;
 /// While replies are being written, prompts get this share of a batch, since each reply waits for all of it.
-const PROMPT_SHARE: usize = 4;
+const PROMPT_SHARE: usize = 8;
 
 /// A job's tokens, of which its slot has read the first `read`.
 #[derive(Clone, Copy)]
@@ -61,12 +61,12 @@ mod tests {
             read,
             is_repeatable: false,
         });
-        plan(jobs.collect(), 128, slots_share).iter().map(|feed| (feed.slot, feed.tokens.len())).collect()
+        plan(jobs.collect(), 256, slots_share).iter().map(|feed| (feed.slot, feed.tokens.len())).collect()
     }
 
     #[test]
     fn a_long_prompt_gives_way_to_replies() {
-        assert_eq!(planned(&[(1, 5000, 0)], true), [(0, 128)]);
+        assert_eq!(planned(&[(1, 5000, 0)], true), [(0, 256)]);
         assert_eq!(planned(&[(1, 5000, 0), (2, 10, 9), (3, 10, 9)], true), [(1, 1), (2, 1), (0, 32)]);
     }
 

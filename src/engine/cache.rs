@@ -9,10 +9,10 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::{DecodeError, LlamaContextLoadError};
 
-use super::{Fit, backend};
+use super::{Fit, backend, features};
 
-/// Work can be stopped, and progress shown, only between batches. A CPU is no faster with larger ones.
-const CPU_BATCH: usize = 128;
+/// Work can be stopped, and progress shown, only between batches. Each is one pass over the weights.
+const CPU_BATCH: usize = 256;
 const GPU_BATCH: usize = 512;
 
 pub struct Cache<'a> {
@@ -34,18 +34,20 @@ pub struct Feed<'a> {
 impl<'a> Cache<'a> {
     pub fn new(model: &'a LlamaModel, fit: Fit) -> Result<Self, LlamaContextLoadError> {
         let batch = if fit.gpu_layers > 0 { GPU_BATCH } else { CPU_BATCH };
+        let slots_share = !(model.is_recurrent() || model.is_hybrid());
+        // A recurrent layer stacks its slots' inputs, and llama.cpp's AMX kernel then reads past the weights.
+        let slots = if !slots_share && features().concat().contains("AMX") { 1 } else { fit.slots };
         let params = LlamaContextParams::default()
             .with_n_ctx(NonZeroU32::new(fit.window.max(batch) as u32))
             .with_n_batch(batch as u32)
             .with_n_ubatch(batch as u32)
             .with_n_threads(fit.threads as i32)
             .with_n_threads_batch(fit.threads as i32)
-            .with_n_seq_max(fit.slots as u32)
+            .with_n_seq_max(slots as u32)
             // Any one slot may then fill the whole window.
             .with_kv_unified(true);
         let context = model.new_context(backend(), params)?;
-        let slots_share = !(model.is_recurrent() || model.is_hybrid());
-        Ok(Self { context, batch: LlamaBatch::new(batch, 1), slots: vec![Vec::new(); fit.slots], slots_share })
+        Ok(Self { context, batch: LlamaBatch::new(batch, 1), slots: vec![Vec::new(); slots], slots_share })
     }
 
     pub fn slot_count(&self) -> usize {

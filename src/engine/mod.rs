@@ -161,9 +161,19 @@ impl std::fmt::Debug for Engine {
 }
 
 fn load_weights(path: &Path, fit: Fit) -> Result<LlamaModel, Cause> {
-    let params = LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers);
-    let model = loading(path, || LlamaModel::load_from_file(backend(), path, &params));
+    let load = || {
+        let params = LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers);
+        loading(path, || LlamaModel::load_from_file(backend(), path, &params))
+    };
+    let model = apart(load);
     model.map_err(|reason| Cause::Refused { path: path.to_owned(), reason })
+}
+
+/// Does `work` on a thread that ends, and takes its OpenMP team with it.
+///
+/// While libgomp has more threads than the machine has cores, idle ones included, they sleep at each barrier.
+fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|threads| threads.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn broke_down() -> Error {

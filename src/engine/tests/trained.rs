@@ -13,11 +13,11 @@ fn engine() -> Engine {
 async fn a_turn_reads_only_its_new_tokens_and_gives_what_a_cold_run_gives() {
     let (warm, cold) = (engine(), engine());
     let mut request = asking("What is the capital of France? Answer in one sentence.", 40);
-    request.messages.insert(0, Message::System("You are brief. ".repeat(50)));
+    request.messages.insert(0, Message::System("You are brief. ".repeat(70)));
     let first = hear(warm.chat(request.clone())).await.unwrap();
     assert!(first.reply.text.contains("Paris") && first.reason == FinishReason::Stop, "{first:?}");
     let total = first.usage.prompt_tokens;
-    assert_eq!(first.progress, [(0, total), (128, total), (total - 1, total), (total, total)]);
+    assert_eq!(first.progress, [(0, total), (256, total), (total - 1, total), (total, total)]);
 
     request.messages.extend([Message::Assistant(first.reply), Message::User("And of Italy?".into())]);
     request.max_tokens = Some(7);
