@@ -18,7 +18,11 @@ mod remote;
 
 mod tools;
 
+mod mcp;
+
 mod agent;
+
+mod eval;
 
 mod server;
 

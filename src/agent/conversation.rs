@@ -1,83 +1,245 @@
-//! The messages so far. They only grow, which keeps them cached, until the window is full.
+//! The goals so far, as messages. These only grow, which keeps them cached, until the window is full.
 
-use super::prompt;
-use crate::chat::{Message, Reply};
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::prompt::{self, Surroundings};
+use super::record::{Call, Cuts, Goal, Outcome, Step};
+use crate::chat::{Message, Reply, ToolSpec};
 
 const LEFT_OUT: &str = "(left out to save room)";
+/// A text up to this long is not worth leaving out.
+const SHORT_BYTES: usize = 120;
+const STOPPED: &str = "I was stopped before I had finished.";
 
-#[derive(Clone)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Conversation {
-    system: Option<String>,
-    demonstrations: Vec<Message>,
-    /// The messages of each earlier goal.
-    earlier: Vec<Vec<Message>>,
-    /// Those of the goal at hand.
-    pub current: Vec<Message>,
-    /// The latest list of files, which some goal always starts with.
-    files: String,
+    /// The last is the one at hand, unless it has its answer.
+    pub goals: Vec<Goal>,
+    pub cuts: Cuts,
+}
+
+/// What a conversation with tools is shown with.
+pub struct Stage<'a> {
+    /// Those of the workspace.
+    pub instructions: Option<&'a str>,
+    pub examples: bool,
     /// Answers are given by calling `finish`.
-    has_tools: bool,
+    pub finishes: bool,
+    /// The tools that a goal may have to describe.
+    pub late_tools: &'a [ToolSpec],
+    /// The most that a summary of earlier goals may take.
+    pub summary_bytes: usize,
 }
 
 impl Conversation {
-    pub fn new(instructions: Option<&str>, has_tools: bool) -> Self {
-        let parts: Vec<_> = has_tools.then_some(prompt::SYSTEM.trim()).into_iter().chain(instructions).collect();
-        let system = (!parts.is_empty()).then(|| parts.join("\n\n"));
-        let demonstrations = if has_tools { prompt::demonstrations() } else { Vec::new() };
-        Self { system, demonstrations, earlier: Vec::new(), current: Vec::new(), files: String::new(), has_tools }
+    pub(super) fn current(&self) -> &Goal {
+        self.goals.last().expect("the agent is asked before it runs")
     }
 
-    pub fn messages(&self) -> Vec<Message> {
-        let turns = self.demonstrations.iter().chain(self.earlier.iter().flatten()).chain(&self.current);
-        self.system.clone().map(Message::System).into_iter().chain(turns.cloned()).collect()
+    pub(super) fn current_mut(&mut self) -> &mut Goal {
+        self.goals.last_mut().expect("the agent is asked before it runs")
     }
 
-    pub fn begin(&mut self, files: String, goal: String) {
-        (self.files, self.current) = (files, vec![Message::User(goal)]);
-        self.show_files();
+    pub(super) fn has_earlier_goals(&self) -> bool {
+        self.cuts.summarised + 1 < self.goals.len()
     }
 
-    /// Puts the list of files before the goal at hand, unless the conversation holds it.
-    fn show_files(&mut self) {
-        let mut goals = self.earlier.iter().filter_map(|messages| messages.first()).chain(self.current.first());
-        let is_shown = goals.any(|goal| matches!(goal, Message::User(text) if text.starts_with(&self.files)));
-        if let (false, Some(Message::User(goal))) = (is_shown, self.current.first_mut()) {
-            goal.insert_str(0, &self.files);
+    /// Whether the last time that this call was started, nobody saw it end.
+    pub(super) fn is_doubtful(&self, call: &Call) -> bool {
+        let mut started = self.goals.iter().flat_map(|goal| &goal.steps).filter(|step| step.outcome != Outcome::NotRun);
+        started.rfind(|step| step.call == *call).is_some_and(|step| step.outcome == Outcome::Doubtful)
+    }
+
+    /// The texts that an answer can rest on.
+    pub(super) fn evidence(&self) -> impl Iterator<Item = &str> {
+        self.shown().flat_map(|(_, Goal { words, input, files, hits, steps, answer, .. })| {
+            let results = steps.iter().map(|step| &step.result);
+            [words].into_iter().chain(input).chain(files).chain(hits).chain(results).chain(answer).map(String::as_str)
+        })
+    }
+
+    pub fn unfinished(&self) -> Option<&Goal> {
+        self.goals.last().filter(|goal| goal.answer.is_none())
+    }
+
+    /// A goal that got nowhere is forgotten, since it may be the one that did not fit.
+    pub(super) fn begin(&mut self, goal: Goal) {
+        self.goals.pop_if(|last| last.answer.is_none() && last.steps.is_empty() && !last.is_pinned);
+        self.goals.push(goal);
+    }
+
+    /// The goals that the model sees, with their numbers.
+    pub(super) fn shown(&self) -> impl Iterator<Item = (usize, &Goal)> {
+        self.goals.iter().enumerate().filter(|(number, goal)| *number >= self.cuts.summarised || goal.is_pinned)
+    }
+
+    pub(super) fn with_tools(&self, stage: &Stage) -> Vec<Message> {
+        let mut messages =
+            if stage.examples && !self.cuts.examples { prompt::demonstrations(stage.finishes) } else { Vec::new() };
+        let summary = self.summary(stage.summary_bytes);
+        let (mut opening, mut files, mut described) = ([stage.instructions, summary.as_deref()], None, Vec::new());
+        for (number, goal) in self.shown() {
+            let [instructions, summary] = std::mem::take(&mut opening);
+            let is_new = |tool: &&ToolSpec| goal.tools.contains(&tool.name) && !described.contains(tool);
+            let tools: Vec<_> = stage.late_tools.iter().filter(is_new).collect();
+            let new_files = goal.files.as_deref().filter(|&now| files.replace(now) != Some(now));
+            messages.push(prompt::goal(goal, &Surroundings { instructions, summary, files: new_files, tools: &tools }));
+            described.extend(tools);
+            for (index, step) in
+                goal.steps.iter().enumerate().filter(|&(index, _)| (number, index) >= self.cuts.dropped)
+            {
+                let step =
+                    if (number, index) < self.cuts.shrunk { Cow::Owned(shrunk(step)) } else { Cow::Borrowed(step) };
+                messages.extend(prompt::exchange(&step.reasoning, &step.call, &step.result));
+            }
+            messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(answer, stage.finishes)));
         }
+        messages
     }
 
-    /// Ends a goal that got no answer, so that the model does not take it up again.
-    pub fn abandon(&mut self) {
-        match self.current.len() {
-            0 | 1 => self.current.clear(),
-            _ => self.answer("I was stopped before I had finished."),
+    /// Only what the user and the model said to each other.
+    pub(super) fn as_talk(&self, summary_bytes: usize) -> Vec<Message> {
+        let (mut summary, mut messages) = (self.summary(summary_bytes), Vec::new());
+        for (number, Goal { words, input, .. }) in self.shown() {
+            let said = Goal { words: words.clone(), input: input.clone(), ..Goal::default() };
+            messages.push(prompt::goal(
+                &said,
+                &Surroundings { summary: summary.take().as_deref(), ..Surroundings::default() },
+            ));
+            messages.extend(
+                self.answer(number).map(|text| Message::Assistant(Reply { text: text.into(), ..Reply::default() })),
+            );
         }
+        messages
     }
 
-    pub fn answer(&mut self, answer: &str) {
-        if self.has_tools {
-            self.current.extend(prompt::finished(answer));
+    /// An earlier goal without one is closed, so that the model does not take it up again.
+    fn answer(&self, number: usize) -> Option<&str> {
+        self.goals[number].answer.as_deref().or((number + 1 < self.goals.len()).then_some(STOPPED))
+    }
+
+    /// A line for each of the latest summarised goals. No model writes it: that would take minutes, and might err.
+    fn summary(&self, mut bytes: usize) -> Option<String> {
+        let goals = self.goals.iter().take(self.cuts.summarised).rev().filter(|goal| !goal.is_pinned);
+        let fits = |line: &String| bytes.checked_sub(line.len() + 1).map(|left| bytes = left).is_some();
+        let mut lines: Vec<_> = goals.map(gist).take_while(fits).collect();
+        lines.reverse();
+        (!lines.is_empty()).then(|| lines.join("\n"))
+    }
+
+    /// Leaves out the least useful part, and says which. It takes much at once, since all after it is read again.
+    pub(super) fn make_room(&mut self) -> Option<&'static str> {
+        let last = self.goals.len().checked_sub(1)?;
+        let latest_step = (last, self.goals[last].steps.len().saturating_sub(1));
+        if self.shrink_before((last, 0)) {
+            Some("earlier results are left out")
+        } else if self.cuts.summarised < last {
+            self.cuts.summarised += (last - self.cuts.summarised).div_ceil(2);
+            self.cuts.dropped = self.cuts.dropped.max((self.cuts.summarised, 0));
+            Some("the oldest turns are summarised")
+        } else if self.shrink_before(latest_step) {
+            Some("this goal's earlier results are left out")
+        } else if !std::mem::replace(&mut self.cuts.examples, true) {
+            Some("the worked examples are left out")
+        } else if self.cuts.dropped.max((last, 0)) < latest_step {
+            self.cuts.dropped = latest_step;
+            Some("this goal's earlier steps are left out")
         } else {
-            self.current.push(Message::Assistant(Reply { text: answer.into(), ..Reply::default() }));
+            None
         }
-        self.earlier.push(std::mem::take(&mut self.current));
     }
 
-    /// Forgets the least useful part, and says which. It takes much at once, since all after it is read again.
-    pub fn make_room(&mut self) -> Option<&'static str> {
-        if !self.earlier.is_empty() {
-            self.earlier.drain(..self.earlier.len().div_ceil(2));
-            self.show_files();
-            return Some("the oldest turns");
+    /// Whether that saves anything.
+    fn shrink_before(&mut self, end: (usize, usize)) -> bool {
+        let start = self.cuts.shrunk.max(self.cuts.dropped);
+        self.cuts.shrunk = self.cuts.shrunk.max(end);
+        self.shown().any(|(number, goal)| {
+            let mut steps = goal.steps.iter().enumerate();
+            steps.any(|(index, step)| (start..end).contains(&(number, index)) && shrunk(step) != *step)
+        })
+    }
+
+    /// How many steps of the goal at hand have lost their results.
+    pub(super) fn forgotten_steps(&self) -> usize {
+        let (goal, step) = self.cuts.shrunk.max(self.cuts.dropped);
+        if goal + 1 == self.goals.len() { step } else { 0 }
+    }
+}
+
+fn shrunk(step: &Step) -> Step {
+    let short = |text: &str| if text.len() > SHORT_BYTES { LEFT_OUT } else { text }.to_owned();
+    let mut arguments = step.call.arguments.clone();
+    for value in arguments.as_object_mut().into_iter().flat_map(|arguments| arguments.values_mut()) {
+        if let Value::String(text) = value {
+            *text = short(text);
         }
-        let before_last = self.current.len().saturating_sub(1);
-        let results = self.current[..before_last].iter_mut().filter_map(|message| match message {
-            Message::Tool { content, .. } if content.len() > LEFT_OUT.len() => Some(content),
-            _ => None,
-        });
-        if results.map(|content| *content = LEFT_OUT.into()).count() > 0 {
-            return Some("earlier results");
+    }
+    let call = Call { name: step.call.name.clone(), arguments };
+    Step { reasoning: String::new(), call, outcome: step.outcome, result: short(&step.result) }
+}
+
+fn gist(goal: &Goal) -> String {
+    let clip = |text: &str| {
+        let line = text.split_whitespace().take(SHORT_BYTES).collect::<Vec<_>>().join(" ");
+        console::truncate_str(&line, SHORT_BYTES, "…").into_owned()
+    };
+    let changes = goal.steps.iter().filter(|step| step.outcome == Outcome::Changed);
+    let mut paths: Vec<_> = changes.filter_map(|step| step.call.path()).collect();
+    paths.dedup();
+    let changed = if paths.is_empty() { String::new() } else { format!(" (changed {})", clip(&paths.join(", "))) };
+    format!("- User: {} You{changed}: {}", clip(&goal.words), clip(goal.answer.as_deref().unwrap_or(STOPPED)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn goal(number: usize, answer: Option<&str>) -> Goal {
+        let step = |index| Step {
+            reasoning: String::new(),
+            call: Call { name: format!("tool{index}"), arguments: json!({"path": format!("file{number}")}) },
+            outcome: Outcome::Changed,
+            result: format!("result{number}.{index} ").repeat(20),
+        };
+        let (words, files) = (format!("goal{number} {}end{number}", "and so on ".repeat(20)), Some("the-files".into()));
+        Goal { words, files, steps: vec![step(0), step(1)], answer: answer.map(Into::into), ..Goal::default() }
+    }
+
+    #[test]
+    fn g2_at_every_cut_calls_keep_their_results_and_the_goal_and_pins_stay() {
+        let mut goals: Vec<_> = (0..4).map(|number| goal(number, Some("Done."))).chain([goal(4, None)]).collect();
+        goals[0].is_pinned = true;
+        let mut conversation = Conversation { goals, cuts: Cuts::default() };
+        let stage = Stage {
+            instructions: Some("Use tabs."),
+            examples: true,
+            finishes: true,
+            late_tools: &[],
+            summary_bytes: 999,
+        };
+        let (mut parts, mut size) = (Vec::new(), usize::MAX);
+        while let Some(part) = conversation.make_room() {
+            let messages = conversation.with_tools(&stage);
+            for pair in messages.windows(2) {
+                let is_call = matches!(&pair[0], Message::Assistant(reply) if !reply.calls.is_empty());
+                assert_eq!(is_call, matches!(pair[1], Message::Tool { .. }), "{part}");
+            }
+            let text = format!("{messages:?}");
+            for kept in ["end0", "end4", "goal2", "file2", "result4.1", "Use tabs."] {
+                assert!(text.contains(kept), "{part}: {kept}");
+            }
+            assert!(
+                text.matches("the-files").count() == 1 && text.len() < std::mem::replace(&mut size, text.len()),
+                "{part}"
+            );
+            parts.push(part.split(" are ").next().unwrap());
         }
-        (!std::mem::take(&mut self.demonstrations).is_empty()).then_some("the worked examples")
+        parts.dedup();
+        let own = ["this goal's earlier results", "the worked examples", "this goal's earlier steps"];
+        assert_eq!(parts, [&["earlier results", "the oldest turns"][..], &own].concat());
     }
 }

@@ -11,7 +11,17 @@ pub trait Frontend {
     fn show(&mut self, event: Event);
 
     /// Whether the change or command that was just shown may go ahead.
-    async fn approve(&mut self, preview: &Preview) -> bool;
+    async fn approve(&mut self, preview: &Preview, need: Need) -> bool;
+}
+
+/// Whose approval will do.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Need {
+    Usual,
+    /// There is no sandbox, so an approval of everything does not cover it.
+    Unconfined,
+    /// It was started before and nobody saw it end, so only a person who is told that can approve it.
+    MayHaveRun,
 }
 
 /// One thing that happens in a run. Serialised, it is a line of `claw run --json`.
@@ -47,6 +57,11 @@ pub enum Event {
     Command {
         command: String,
     },
+    /// A call of another program's tool, which awaits approval.
+    Outside {
+        name: String,
+        arguments: String,
+    },
     Result {
         name: String,
         ok: bool,
@@ -67,7 +82,13 @@ pub enum Ending {
     },
     /// The model ended its turn with nothing to say.
     Silent,
+    /// The answer claims a change that no tool made.
+    Unfounded {
+        answer: String,
+    },
     OutOfSteps,
+    /// The guards set aside one reply after another.
+    Stuck,
     /// A reply ran into its limit or the end of the window. A call in it was not run.
     OutOfTokens,
     /// A change or command was not approved.
@@ -80,6 +101,7 @@ impl From<Preview> for Event {
         match preview {
             Preview::Diff { path, diff } => Self::Diff { path, diff },
             Preview::Command(command) => Self::Command { command },
+            Preview::Call { name, arguments } => Self::Outside { name, arguments },
         }
     }
 }

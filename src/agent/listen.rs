@@ -1,16 +1,21 @@
 //! Collects one reply of the model, and passes the answer on while it is written.
 
 use futures_util::StreamExt;
-use serde_json::Value;
 
-use super::prompt::FINISH;
+use super::prompt::{CHAT, FINISH};
+use super::record::Call;
 use super::{Event, Frontend};
 use crate::chat::{self, Error, Events, FinishReason, Usage};
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Call {
-    pub name: String,
-    pub arguments: Value,
+/// An answer that is longer is no mere plan or claim, and worth watching.
+const LONG_BYTES: usize = 400;
+
+/// When an answer is shown. Once it is, no guard can set it aside.
+#[derive(Clone, Copy)]
+pub enum Showing {
+    AtOnce,
+    IfLong,
+    Never,
 }
 
 /// A reply, as the agent cares about it.
@@ -22,10 +27,11 @@ pub struct Heard {
     /// A whole call of any other tool.
     pub call: Option<Call>,
     pub is_cut: bool,
+    pub is_shown: bool,
     pub usage: Usage,
 }
 
-pub async fn listen(mut events: Events, shows_answer: bool, frontend: &mut impl Frontend) -> Result<Heard, Error> {
+pub async fn listen(mut events: Events, showing: Showing, frontend: &mut impl Frontend) -> Result<Heard, Error> {
     let mut heard = Heard::default();
     let (mut name, mut arguments, mut first_string) = (String::new(), String::new(), FirstString::default());
     while let Some(event) = events.next().await {
@@ -40,7 +46,7 @@ pub async fn listen(mut events: Events, shows_answer: bool, frontend: &mut impl 
             chat::Event::Text(text) => answer = text,
             chat::Event::CallStart { name: started, .. } => {
                 (name, arguments) = (started, String::new());
-                if name != FINISH {
+                if name != FINISH && name != CHAT {
                     frontend.show(Event::Drafting { name: name.clone() });
                 }
             }
@@ -57,8 +63,14 @@ pub async fn listen(mut events: Events, shows_answer: bool, frontend: &mut impl 
             }
         }
         heard.answer.push_str(&answer);
-        if shows_answer && !answer.is_empty() {
-            frontend.show(Event::Answer { text: answer });
+        let is_due = match showing {
+            Showing::AtOnce => true,
+            Showing::IfLong => heard.answer.len() > LONG_BYTES,
+            Showing::Never => false,
+        };
+        if is_due && !answer.is_empty() {
+            let is_first = !std::mem::replace(&mut heard.is_shown, true);
+            frontend.show(Event::Answer { text: if is_first { heard.answer.clone() } else { answer } });
         }
     }
     Ok(heard)

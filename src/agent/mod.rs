@@ -1,190 +1,249 @@
-//! The agent's loop. Every turn is one call, each call is checked before it runs, and the answer is a call too.
+//! The agent's loop: ask the model, check its reply, make its call, and keep a record of each step.
 
 mod conversation;
 mod event;
 mod guards;
+mod history;
 mod listen;
+mod options;
 mod prompt;
+mod record;
+mod request;
+mod step;
 #[cfg(test)]
 mod tests;
 
 use jiff::civil::DateTime;
-use serde_json::Value;
 
-use conversation::Conversation;
-pub use event::{Ending, Event, Frontend};
-use guards::{Correction, Guards, Verdict};
-use listen::{Call, Heard, listen};
+pub use conversation::Conversation;
+pub use event::{Ending, Event, Frontend, Need};
+use guards::{Guards, Objection, Turn, Verdict};
+pub use history::{History, Log, Stored};
+use listen::{Heard, Showing, listen};
+pub use options::{Aid, Options};
+pub use record::Goal;
 
-use crate::chat::{Error, Message, Model, Request, Sampling, ToolChoice};
-use crate::tools::{Registry, Risk, ToolError, Workspace};
+use crate::chat::{Error, Model, Request};
+use crate::tools::{Registry, Risk, Workspace};
 
-const FILE_LIST_BYTES: usize = 1200;
-const HITS: usize = 3;
-/// On a CPU, a result of this size already takes half a minute to read.
-const MAX_RESULT_BYTES: usize = 6000;
-/// A path or an edit has one right form, so calls are drawn more narrowly than prose.
-const CALL_TEMPERATURE: f32 = 0.2;
-
-#[derive(Debug, Clone)]
-pub struct Options {
-    /// Added to the agent's own instructions.
-    pub system: Option<String>,
-    pub tools: bool,
-    pub think: bool,
-    /// A JSON Schema for the answer.
-    pub schema: Option<Value>,
-    pub max_steps: usize,
-    pub max_tokens: usize,
-    pub sampling: Sampling,
-}
+/// So many replies in a row may be set aside.
+const MAX_OBJECTIONS: usize = 4;
 
 /// One conversation, in one workspace.
 pub struct Agent {
     options: Options,
     workspace: Workspace,
     registry: Registry,
+    /// Those of the workspace.
+    instructions: Option<String>,
     conversation: Conversation,
+    log: Option<Log>,
     guards: Guards,
     started: DateTime,
+    window: usize,
+    /// How much of the window the last reply and its prompt took.
+    used: usize,
+}
+
+/// What comes of a reply.
+enum Next {
+    Stepped,
+    Objection(Objection),
+    End(Ending),
 }
 
 impl Agent {
     /// An agent for a model whose window holds this many tokens.
-    pub fn new(workspace: Workspace, options: Options, window: usize) -> Self {
+    pub fn new(workspace: Workspace, registry: Registry, options: Options, window: usize) -> Self {
         Self {
-            registry: Registry::standard(&workspace, MAX_RESULT_BYTES.min(window * 3 / 4)),
-            conversation: Conversation::new(options.system.as_deref(), options.tools),
-            guards: Guards::default(),
+            instructions: workspace.instructions(),
+            conversation: Conversation::default(),
+            log: None,
+            guards: Guards::new(workspace.clone()),
             started: jiff::ZonedDateTime::now().datetime(),
+            used: 0,
             workspace,
+            registry,
             options,
+            window,
         }
     }
 
+    /// Goes on with `conversation`, and stores each step in `log`.
+    #[must_use]
+    pub fn continuing(self, conversation: Conversation, log: Option<Log>) -> Self {
+        Self { conversation, log, ..self }
+    }
+
+    pub fn conversation(&self) -> &Conversation {
+        &self.conversation
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// The number of the stored conversation.
+    pub fn id(&self) -> Option<i64> {
+        self.log.as_ref()?.id()
+    }
+
+    /// How full the window is, from 0 to 100.
+    pub fn fullness(&self) -> usize {
+        (self.used * 100).div_ceil(self.window.max(1)).min(100)
+    }
+
     /// Gives the agent its next goal, with any `input` that came along.
-    pub fn ask(&mut self, goal: &str, input: Option<&str>) {
-        self.conversation.abandon();
-        self.guards.begin_goal();
-        let files = self.options.tools.then(|| self.workspace.overview(FILE_LIST_BYTES));
-        let hits = if self.options.tools { self.workspace.best_hits(goal, HITS) } else { Vec::new() };
-        self.conversation.begin(prompt::goal(files.as_deref(), &[], None, ""), prompt::goal(None, &hits, input, goal));
+    pub fn ask(&mut self, words: &str, input: Option<&str>) {
+        let mut goal = Goal { words: words.to_owned(), input: input.map(str::to_owned), ..Goal::default() };
+        let orientation = self.begin(words);
+        if self.options.has(Aid::Orientation) {
+            goal.hits = orientation.hits.into_iter().map(|hit| hit.text).collect();
+            goal.tools = self.registry.cued_by(words).into_iter().map(|tool| tool.name).collect();
+            (goal.files, goal.absent) = (Some(orientation.files), orientation.absent);
+        }
+        self.conversation.begin(goal);
+    }
+
+    /// Takes up the last goal again, if it has no answer.
+    pub fn resume(&mut self) -> bool {
+        let words = self.conversation.unfinished().map(|goal| goal.words.clone());
+        words.map(|words| self.begin(&words)).is_some()
+    }
+
+    fn begin(&mut self, words: &str) -> crate::tools::Orientation {
+        let is_needed = self.options.has(Aid::Orientation) || self.options.has(Aid::Guards);
+        let orientation = if is_needed { self.workspace.orient(words) } else { Default::default() };
+        self.guards.begin(words, orientation.clone());
+        self.workspace.journal().inspect(|journal| journal.begin_turn(words));
+        orientation
+    }
+
+    /// Keeps the last goal and its answer in the window for good. False where there is none.
+    pub fn pin(&mut self, frontend: &mut impl Frontend) -> bool {
+        let is_pinned = self.conversation.goals.last_mut().map(|goal| goal.is_pinned = true).is_some();
+        self.save(frontend);
+        is_pinned
     }
 
     /// Works on the goal until there is an answer, or a reason to stop.
     pub async fn run(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
-        let mut steps_left = self.options.max_steps;
-        let mut must_answer = false;
+        self.save(frontend);
+        if !self.options.tools {
+            return self.chat(model, frontend).await;
+        }
+        let (mut turn, mut steps, mut objections) = (Turn::Free, 0, 0);
         loop {
-            let heard = self.hear(model, frontend, |agent| agent.request(must_answer)).await?;
-            let call = match heard.call {
-                Some(call) if !heard.is_cut => call,
-                _ => return self.conclude(heard, model, frontend).await,
-            };
-            match self.guards.check(call, &self.workspace) {
-                Verdict::Answer if !must_answer => must_answer = true,
-                Verdict::Make(call, correction) if steps_left > 0 => {
-                    steps_left -= 1;
-                    if !self.make(call, correction, heard.reasoning, frontend).await {
-                        return Ok(Ending::Refused);
-                    }
+            match self.advance(turn, steps < self.options.max_steps, model, frontend).await? {
+                Next::Stepped => (turn, steps, objections) = (Turn::Free, steps + 1, 0),
+                Next::Objection(_) if turn == Turn::Answer || objections == MAX_OBJECTIONS => return Ok(Ending::Stuck),
+                Next::Objection(objection) => {
+                    frontend.show(Event::Note { text: objection.describe().to_owned() });
+                    (turn, objections) =
+                        (self.guards.turn_after(objection, self.conversation.current()), objections + 1);
                 }
-                _ => return Ok(Ending::OutOfSteps),
+                Next::End(ending) => return Ok(ending),
             }
         }
     }
 
-    /// What the model is asked next.
-    pub fn request(&self, must_answer: bool) -> Request {
-        let Options { think, max_tokens, mut sampling, .. } = self.options;
-        let mut request = Request::default();
-        if self.options.tools {
-            request.tools = [self.registry.specs(), vec![prompt::finish_spec()]].concat();
-            request.tool_choice =
-                if must_answer { ToolChoice::Named(prompt::FINISH.into()) } else { ToolChoice::Required };
-            // Reasoning at a low temperature goes round in circles.
-            sampling.temperature = sampling.temperature.or((!think).then_some(CALL_TEMPERATURE));
-        } else {
-            request.schema = self.options.schema.clone();
+    async fn advance(
+        &mut self,
+        turn: Turn,
+        may_step: bool,
+        model: &dyn Model,
+        frontend: &mut impl Frontend,
+    ) -> Result<Next, Error> {
+        let is_guarded = self.options.has(Aid::Guards);
+        let may_object = is_guarded && may_step && turn != Turn::Answer;
+        let showing = match may_object && self.guards.doubts(self.conversation.current()) {
+            _ if self.options.schema.is_some() => Showing::Never,
+            true => Showing::IfLong,
+            false => Showing::AtOnce,
+        };
+        let mut heard = self.hear(model, showing, frontend, |agent| agent.request(turn)).await?;
+        let Some(call) = heard.call.take().filter(|_| !heard.is_cut) else {
+            let tools: Vec<_> = self.registry.specs().into_iter().map(|tool| tool.name).collect();
+            let is_open = may_object && !heard.is_cut && !heard.is_shown;
+            return match is_open.then(|| self.guards.check_answer(&heard.answer, &tools, &self.conversation)).flatten()
+            {
+                Some(objection) => Ok(Next::Objection(objection)),
+                None => self.conclude(heard, model, frontend).await.map(Next::End),
+            };
+        };
+        if call.name == prompt::CHAT {
+            return match is_guarded.then(|| self.guards.check_chat(self.conversation.current())).flatten() {
+                Some(objection) => Ok(Next::Objection(objection)),
+                None => self.chat(model, frontend).await.map(Next::End),
+            };
         }
-        let (messages, max_tokens, now) = (self.conversation.messages(), Some(max_tokens), Some(self.started));
-        Request { messages, single_call: true, think, max_tokens, sampling, now, ..request }
+        let risk = self.registry.get(&call.name).map_or(Risk::Read, |tool| tool.risk());
+        Ok(
+            match if is_guarded {
+                self.guards.check_call(call, risk, &self.conversation)
+            } else {
+                Verdict::Make(call, None)
+            } {
+                Verdict::Object(objection) => Next::Objection(objection),
+                Verdict::Make(..) if !may_step => Next::End(Ending::OutOfSteps),
+                Verdict::Make(call, correction) => match self.make(call, correction, heard.reasoning, frontend).await {
+                    true => Next::Stepped,
+                    false => Next::End(Ending::Refused),
+                },
+            },
+        )
     }
 
     /// One reply. Where the window is too full for it, the conversation is cut down and the model asked again.
     async fn hear(
         &mut self,
         model: &dyn Model,
+        showing: Showing,
         frontend: &mut impl Frontend,
         request: impl Fn(&Self) -> Request,
     ) -> Result<Heard, Error> {
-        let mut uncut = None;
+        let uncut = self.conversation.cuts;
+        // An answer that runs into the window's end cannot be taken back, so room is made ahead of it.
+        if self.used > self.window - self.options.max_tokens.min(self.window / 6)
+            && self.conversation.has_earlier_goals()
+        {
+            self.make_room(frontend);
+        }
         loop {
-            let request = request(self);
-            let shows_answer = request.schema == self.options.schema;
-            let heard = listen(model.chat(request), shows_answer, frontend).await;
+            let heard = listen(model.chat(request(self)), showing, frontend).await;
             let is_full = match &heard {
-                Ok(Heard { is_cut, answer, usage, .. }) => {
-                    *is_cut && answer.is_empty() && usage.prompt_tokens + usage.reply_tokens >= model.window()
+                Ok(Heard { is_cut, is_shown, usage, .. }) => {
+                    self.used = usage.prompt_tokens + usage.reply_tokens;
+                    *is_cut && !is_shown && self.used >= self.window
                 }
                 Err(error) => matches!(error, Error::WindowExceeded { .. }),
             };
             if !is_full {
                 return heard;
             }
-            let before = uncut.get_or_insert_with(|| self.conversation.clone());
-            let Some(part) = self.conversation.make_room() else {
+            if !self.make_room(frontend) {
                 // The fault is the latest message's alone, and the next goal may need what was left out.
-                self.conversation = before.clone();
+                self.conversation.cuts = uncut;
                 return heard;
-            };
-            self.guards.forget_reads();
-            frontend.show(Event::Note { text: format!("The window is full, so {part} are left out.") });
+            }
         }
     }
 
-    /// Makes a call, unless the user refuses it.
-    async fn make(
-        &mut self,
-        call: Call,
-        correction: Option<Correction>,
-        reasoning: String,
-        frontend: &mut impl Frontend,
-    ) -> bool {
-        correction.iter().for_each(|correction| frontend.show(Event::Note { text: correction.describe() }));
-        frontend.show(Event::Call { name: call.name.clone(), arguments: call.arguments.clone() });
-        self.conversation.current.extend(prompt::exchange(reasoning, &call.name, &call.arguments, "Not approved."));
-
-        let tool = self.registry.get(&call.name).ok_or_else(|| ToolError::Other("Use a declared tool.".into()));
-        let risk = tool.as_ref().map_or(Risk::Read, |tool| tool.risk());
-        let outcome = match tool.and_then(|tool| tool.plan(&call.arguments)) {
-            Ok(action) => {
-                if let Some(preview) = &action.preview {
-                    frontend.show(preview.clone().into());
-                    if !frontend.approve(preview).await {
-                        return false;
-                    }
-                }
-                self.set_result("Interrupted; it may have run.".into());
-                action.run().await
-            }
-            Err(error) => Err(error),
-        };
-        let (ok, content) = (outcome.is_ok(), outcome.unwrap_or_else(|error| error.to_string()));
-        self.set_result(match correction {
-            Some(correction @ Correction::Elsewhere { .. }) => format!("{}\n{content}", correction.describe()),
-            _ => content.clone(),
-        });
-        let name = call.name.clone();
-        self.guards.record(call, risk, ok.then_some(&content), &self.workspace);
-        frontend.show(Event::Result { name, ok, content });
+    fn make_room(&mut self, frontend: &mut impl Frontend) -> bool {
+        let Some(cut) = self.conversation.make_room() else { return false };
+        self.guards.forget_reads();
+        frontend.show(Event::Note { text: format!("The window is full, so {cut}.") });
         true
     }
 
-    fn set_result(&mut self, result: String) {
-        if let Some(Message::Tool { content, .. }) = self.conversation.current.last_mut() {
-            *content = result;
+    /// Leaves the goal to the model as it is without tools, whose examples would make it curt.
+    async fn chat(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
+        let with_tools = self.used;
+        let heard = self.hear(model, Showing::AtOnce, frontend, Self::talk).await?;
+        if self.options.tools {
+            self.used = self.used.max(with_tools + heard.usage.reply_tokens);
         }
+        Ok(self.close(heard, frontend))
     }
 
     /// Ends the run with a reply that holds no call to make.
@@ -194,20 +253,34 @@ impl Agent {
         model: &dyn Model,
         frontend: &mut impl Frontend,
     ) -> Result<Ending, Error> {
-        if self.options.tools && self.options.schema.is_some() && !heard.is_cut {
+        let is_unfounded =
+            self.options.has(Aid::Guards) && self.guards.is_unfounded(&heard.answer, self.conversation.current());
+        if self.options.schema.is_some() && !heard.is_cut {
             let prose = heard.answer;
-            let as_json = |agent: &Self| {
-                let mut request = agent.request(false);
-                request.messages.extend(prompt::finished(&prose));
-                request.messages.push(Message::User("Give the same answer again.".into()));
-                Request { tool_choice: ToolChoice::None, schema: agent.options.schema.clone(), think: false, ..request }
-            };
-            heard = self.hear(model, frontend, as_json).await?;
+            heard = self.hear(model, Showing::AtOnce, frontend, |agent| agent.restatement(&prose)).await?;
+        } else if !heard.is_shown && self.options.schema.is_none() && !heard.answer.is_empty() {
+            frontend.show(Event::Answer { text: heard.answer.clone() });
         }
-        if heard.answer.trim().is_empty() {
-            return Ok(if heard.is_cut { Ending::OutOfTokens } else { Ending::Silent });
+        Ok(match self.close(heard, frontend) {
+            Ending::Answered { answer } if is_unfounded => Ending::Unfounded { answer },
+            ending => ending,
+        })
+    }
+
+    fn close(&mut self, Heard { answer, is_cut, .. }: Heard, frontend: &mut impl Frontend) -> Ending {
+        if answer.trim().is_empty() {
+            return if is_cut { Ending::OutOfTokens } else { Ending::Silent };
         }
-        self.conversation.answer(&heard.answer);
-        Ok(if heard.is_cut { Ending::OutOfTokens } else { Ending::Answered { answer: heard.answer } })
+        self.conversation.current_mut().answer = Some(answer.clone());
+        self.save(frontend);
+        if is_cut { Ending::OutOfTokens } else { Ending::Answered { answer } }
+    }
+
+    /// The work is still worth doing where it cannot be stored.
+    fn save(&mut self, frontend: &mut impl Frontend) {
+        if let Some(Err(error)) = self.log.as_mut().map(|log| log.save(&self.conversation)) {
+            frontend.show(Event::Note { text: format!("This conversation is no longer stored: {error}") });
+            self.log = None;
+        }
     }
 }

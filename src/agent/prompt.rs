@@ -1,15 +1,24 @@
 //! What the agent tells a model: its instructions, worked examples, and a goal with its surroundings.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::record::{Call, Goal};
 use crate::chat::{Message, Reply, ToolCall, ToolSpec};
 
 pub const SYSTEM: &str = include_str!("prompts/system.md");
+/// For a model that answers in free prose.
+pub const FREE_SYSTEM: &str = include_str!("prompts/free.md");
 /// The tool whose argument is the answer.
 pub const FINISH: &str = "finish";
+/// The tool that hands a goal to the model as it is without tools.
+pub const CHAT: &str = "chat";
+
+static DEMONSTRATIONS: LazyLock<Demonstrations> =
+    LazyLock::new(|| toml::from_str(include_str!("prompts/demonstrations.toml")).expect("a test reads them"));
 
 #[derive(Deserialize)]
 struct Demonstrations {
@@ -23,7 +32,12 @@ struct Demonstration {
     #[serde(default)]
     hits: Vec<String>,
     #[serde(default)]
+    absent: Vec<String>,
+    #[serde(default)]
     step: Vec<Step>,
+    /// It needs nothing from the workspace.
+    #[serde(default)]
+    is_chat: bool,
     answer: String,
 }
 
@@ -34,60 +48,102 @@ struct Step {
     result: String,
 }
 
-pub fn finish_spec() -> ToolSpec {
+/// What a goal's message tells besides the goal, since the conversation does not hold it yet.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    pub instructions: Option<&'a str>,
+    pub summary: Option<&'a str>,
+    pub files: Option<&'a str>,
+    pub tools: &'a [&'a ToolSpec],
+}
+
+/// The two ways to end a goal where every turn is a call.
+pub fn endings() -> [ToolSpec; 2] {
     let answer = json!({"type": "string", "minLength": 1});
     let parameters = json!({"type": "object", "properties": {"answer": answer}, "required": ["answer"]});
-    ToolSpec { name: FINISH.into(), description: "Give the user your whole answer.".into(), parameters }
+    let chat = "For small talk or general knowledge that needs no file.";
+    [
+        ToolSpec { name: FINISH.into(), description: "Give the user your whole answer.".into(), parameters },
+        ToolSpec {
+            name: CHAT.into(),
+            description: chat.into(),
+            parameters: json!({"type": "object", "properties": {}}),
+        },
+    ]
 }
 
 /// The goal comes last, where a small model heeds it most.
-pub fn goal(files: Option<&str>, hits: &[String], input: Option<&str>, goal: &str) -> String {
-    let hits = (!hits.is_empty()).then(|| hits.join("\n"));
-    let parts = [("Files", files), ("Search hits", hits.as_deref()), ("Input", input)];
+pub fn goal(goal: &Goal, &Surroundings { instructions, summary, files, tools }: &Surroundings) -> Message {
+    let lines = |lines: &[String]| (!lines.is_empty()).then(|| lines.join("\n"));
+    let described =
+        tools.iter().map(|it| json!({"name": it.name, "description": it.description, "parameters": it.parameters}));
+    let tools = lines(&described.map(|tool| tool.to_string()).collect::<Vec<_>>());
+    let (hits, absent) = (lines(&goal.hits), lines(&goal.absent));
+    let parts = [
+        ("Notes on this folder, from AGENTS.md", instructions),
+        ("Earlier in this conversation", summary),
+        ("More tools", tools.as_deref()),
+        ("Files", files),
+        ("No such file yet", absent.as_deref()),
+        ("Search hits", hits.as_deref()),
+        ("Input", goal.input.as_deref()),
+    ];
     let context: String =
         parts.iter().filter_map(|(title, text)| Some(format!("{title}:\n{}\n\n", (*text)?))).collect();
-    context + goal
+    Message::User(context + &goal.words)
 }
 
 /// A call and its result.
-pub fn exchange(reasoning: String, name: &str, arguments: &Value, result: &str) -> [Message; 2] {
+pub fn exchange(reasoning: &str, Call { name, arguments }: &Call, result: &str) -> Vec<Message> {
     // A result belongs to the latest call that has none, so the id need not be unique.
-    let call = ToolCall { id: name.into(), name: name.into(), arguments: arguments.to_string() };
-    let reply = Reply { reasoning, text: String::new(), calls: vec![call] };
-    [Message::Assistant(reply), Message::Tool { call_id: name.into(), content: result.into() }]
+    let call = ToolCall { id: name.clone(), name: name.clone(), arguments: arguments.to_string() };
+    let reply = Reply { reasoning: reasoning.into(), text: String::new(), calls: vec![call] };
+    vec![Message::Assistant(reply), Message::Tool { call_id: name.clone(), content: result.into() }]
 }
 
 /// An answer, in the form that the model has to give it.
-pub fn finished(answer: &str) -> [Message; 2] {
-    exchange(String::new(), FINISH, &json!({ "answer": answer }), "(end of task)")
+pub fn answer(answer: &str, finishes: bool) -> Vec<Message> {
+    match finishes {
+        true => last_call(FINISH, json!({ "answer": answer })),
+        false => vec![Message::Assistant(Reply { text: answer.into(), ..Reply::default() })],
+    }
 }
 
-pub fn demonstrations() -> Vec<Message> {
+fn last_call(name: &str, arguments: Value) -> Vec<Message> {
+    exchange("", &Call { name: name.into(), arguments }, "(end of task)")
+}
+
+pub fn demonstrations(finishes: bool) -> Vec<Message> {
     let mut messages = Vec::new();
-    for task in tasks() {
-        let files = task.files.into_keys().collect::<Vec<_>>().join("\n");
-        messages.push(Message::User(goal(Some(&files), &task.hits, None, &task.goal)));
-        messages.extend(task.step.iter().flat_map(|it| exchange(String::new(), &it.tool, &it.arguments, &it.result)));
-        messages.extend(finished(&task.answer));
+    for task in &DEMONSTRATIONS.task {
+        let files = task.files.keys().cloned().collect::<Vec<_>>().join("\n");
+        let asked =
+            Goal { words: task.goal.clone(), hits: task.hits.clone(), absent: task.absent.clone(), ..Goal::default() };
+        messages.push(goal(&asked, &Surroundings { files: Some(&files), ..Surroundings::default() }));
+        for Step { tool, arguments, result } in &task.step {
+            messages.extend(exchange("", &Call { name: tool.clone(), arguments: arguments.clone() }, result));
+        }
+        messages.extend(if task.is_chat && finishes {
+            last_call(CHAT, json!({}))
+        } else {
+            answer(&task.answer, finishes)
+        });
     }
     messages
-}
-
-fn tasks() -> Vec<Demonstration> {
-    toml::from_str::<Demonstrations>(include_str!("prompts/demonstrations.toml")).expect("a test reads them").task
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tools::{Registry, Workspace};
+    use crate::tools::{Registry, Sandbox, Workspace};
 
     #[tokio::test]
     async fn the_demonstrations_show_what_the_tools_really_return() {
-        for task in tasks() {
+        for task in &DEMONSTRATIONS.task {
             let folder = crate::testing::folder_with(&task.files);
-            let registry = Registry::standard(&Workspace::open(folder.path()).unwrap(), 6000);
-            for step in task.step {
+            let workspace = Workspace::open(folder.path()).unwrap();
+            let registry = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 6000);
+            for step in &task.step {
                 let action = registry.get(&step.tool).unwrap().plan(&step.arguments).unwrap();
                 assert_eq!(action.run().await.unwrap(), step.result);
             }

@@ -6,16 +6,18 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::chat::FinishReason;
+use crate::chat::{FinishReason, Message, ToolChoice};
+use crate::home::Home;
 use crate::testing::folder_with;
 use crate::testing::scripted::{Script, Scripted, calls, finish, says};
-use crate::tools::Preview;
+use crate::tools::{Preview, Sandbox};
 
 const SETTINGS: &str = "host = a\r\nport = 80";
 
 struct Watcher {
     events: Vec<Event>,
     approves: bool,
+    needs: Vec<Need>,
 }
 
 impl Frontend for Watcher {
@@ -23,7 +25,8 @@ impl Frontend for Watcher {
         self.events.push(event);
     }
 
-    async fn approve(&mut self, preview: &Preview) -> bool {
+    async fn approve(&mut self, preview: &Preview, need: Need) -> bool {
+        self.needs.push(need);
         assert_eq!(self.events.last(), Some(&preview.clone().into()), "what is approved has been shown");
         self.approves
     }
@@ -39,12 +42,15 @@ struct Bench {
 impl Bench {
     fn new(adjust: impl FnOnce(&mut Options)) -> Self {
         let folder = folder_with([("conf/app.ini", SETTINGS), ("notes.txt", "one\n")]);
-        let sampling = Sampling::default();
-        let mut options =
-            Options { system: None, tools: true, think: false, schema: None, max_steps: 12, max_tokens: 99, sampling };
+        let mut options = Options::default();
         adjust(&mut options);
-        let agent = Agent::new(Workspace::open(folder.path()).unwrap(), options, 8192);
-        Self { folder, agent, watcher: Watcher { events: Vec::new(), approves: true }, requests: Vec::new() }
+        let watcher = Watcher { events: Vec::new(), approves: true, needs: Vec::new() };
+        Self { agent: agent_in(&folder, options), folder, watcher, requests: Vec::new() }
+    }
+
+    /// The names of the tools that this request lets the model call.
+    fn callable(&self, request: usize) -> Vec<&str> {
+        self.requests[request].callable_tools().map(|tool| tool.name.as_str()).collect()
     }
 
     async fn run(&mut self, goal: &str, replies: impl IntoIterator<Item = Script>) -> Result<Ending, Error> {
@@ -80,6 +86,12 @@ impl Bench {
     }
 }
 
+fn agent_in(folder: &TempDir, options: Options) -> Agent {
+    let workspace = Workspace::open(folder.path()).unwrap();
+    let registry = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 6000);
+    Agent::new(workspace, registry, options, 8192)
+}
+
 fn answers(answer: &str) -> Script {
     calls("finish", json!({ "answer": answer }))
 }
@@ -112,8 +124,8 @@ async fn a_goal_comes_with_the_files_and_its_hits_and_the_answer_streams() {
 #[tokio::test]
 async fn requests_only_grow_across_steps_and_goals() {
     let mut bench = Bench::new(|options| options.system = Some("Be brief.".into()));
-    bench.run("First", [reads("notes.txt"), answers("1")]).await.unwrap();
-    bench.run("Second", [answers("2")]).await.unwrap();
+    bench.run("First", [reads("notes.txt"), answers("One")]).await.unwrap();
+    bench.run("Second", [answers("Two")]).await.unwrap();
     for pair in bench.requests.windows(2) {
         assert!(pair[1].messages.starts_with(&pair[0].messages) && pair[1].now == pair[0].now);
     }
@@ -194,32 +206,114 @@ async fn every_ending_short_of_an_answer_has_its_name() {
 }
 
 #[tokio::test]
-async fn a_goal_that_was_interrupted_is_closed_before_the_next() {
+async fn a_step_that_may_have_run_is_stored_and_needs_a_person_after_a_restart() {
+    let home = TempDir::new().unwrap();
+    let history = History(Home::at(home.path()).database().unwrap());
     let mut bench = Bench::new(|_| {});
-    let sleeps = calls("shell_run", json!({"command": "sleep 60"}));
-    assert!(tokio::time::timeout(Duration::from_millis(200), bench.run("Wait", [sleeps])).await.is_err());
+    let open = |stored: Option<Stored>| {
+        let log = history.log("here".into(), stored.as_ref());
+        agent_in(&bench.folder, Options::default())
+            .continuing(stored.map(|it| it.conversation).unwrap_or_default(), Some(log))
+    };
+    let sleeps = || calls("shell_run", json!({"command": "sleep 60"}));
+    let (mut first, model) = (open(None), Scripted::new([sleeps()]));
+    first.ask("Wait", None);
+    assert!(tokio::time::timeout(Duration::from_millis(200), first.run(&model, &mut bench.watcher)).await.is_err());
+
+    bench.agent = open(history.get(1).unwrap());
+    bench.watcher.approves = false;
+    assert!(bench.agent.resume());
+    assert_eq!(bench.agent.run(&Scripted::new([sleeps()]), &mut bench.watcher).await, Ok(Ending::Refused));
+    assert_eq!(bench.watcher.needs[1], Need::MayHaveRun);
     bench.run("Next", [answers("Yes.")]).await.unwrap();
-    let history = format!("{:?}", bench.requests[0].messages);
-    assert!(history.contains("it may have run") && history.contains("I was stopped"), "{history}");
+    let told = format!("{:?}", bench.requests[0].messages);
+    assert!(told.contains("it may have run") && told.contains("I was stopped"), "{told}");
+    assert_eq!(history.get(1).unwrap().unwrap().conversation, *bench.agent.conversation());
 }
 
 #[tokio::test]
-async fn a_full_window_drops_old_turns_then_old_results_then_the_examples() {
+async fn a_full_window_is_cut_until_the_reply_fits_and_not_at_all_where_that_is_in_vain() {
     let error = Error::WindowExceeded { prompt: 9000, window: 8192 };
     let full = || vec![Err(error.clone())];
     let mut bench = Bench::new(|_| {});
-    bench.run("First goal", [answers("1")]).await.unwrap();
-    let script = [reads("conf/app.ini"), reads("notes.txt"), full(), full(), full(), full()];
-    assert_eq!(bench.run("Second goal", script).await, Err(error.clone()));
-    let holds = |request: &Request| {
-        ["First goal", "1| host", "plants.csv", "Second goal", "1| one"].map(|it| format!("{request:?}").contains(it))
+    bench.run("First goal", [answers("One")]).await.unwrap();
+    assert_eq!(bench.run("Huge goal", [full(), full(), full()]).await, Err(error.clone()));
+    assert_eq!(bench.run("Third goal", [full(), answers("Three")]).await, answered("Three"));
+    let holds = |request: usize| {
+        ["- User: First goal", "plants.csv", "Huge goal"]
+            .map(|it| format!("{:?}", bench.requests[request]).contains(it))
     };
-    for (dropped, request) in bench.requests[3..].iter().enumerate() {
-        assert_eq!(holds(request), std::array::from_fn(|part| part >= dropped));
-        assert!(format!("{request:?}").contains("conf/app.ini\\n\\n"), "the list of files stays");
+    assert_eq!([3, 4, 5].map(holds), [[true, false, true], [false, true, false], [true, true, false]]);
+}
+
+#[tokio::test]
+async fn talk_is_answered_as_it_would_be_without_tools() {
+    let mut bench = Bench::new(|_| {});
+    bench.run("Which port?", [reads("conf/app.ini"), answers("80")]).await.unwrap();
+    assert_eq!(bench.run("Thanks!", [calls("chat", json!({})), says("Welcome.")]).await, answered("Welcome."));
+    let Request { messages, tools, .. } = &bench.requests[3];
+    assert!(tools.is_empty() && messages.len() == 3 && messages[0] == Message::User("Which port?".into()));
+    assert!(!bench.callable(1).contains(&"chat"), "what has been read would be lost");
+}
+
+#[tokio::test]
+async fn a_cued_tool_is_described_once_and_leaves_the_list_as_it_was() {
+    let mut bench = Bench::new(|_| {});
+    for goal in ["Hello", "What is the date?", "And the date tomorrow?"] {
+        bench.run(goal, [answers("Well.")]).await.unwrap();
     }
-    bench.run("Third goal", [answers("3")]).await.unwrap();
-    assert_eq!(holds(bench.requests.last().unwrap()), [true; 5], "what was left out in vain is back");
+    assert_eq!([0, 1, 2].map(|it| bench.last_told(it).contains("time_now")), [false, true, false]);
+    assert_eq!([0, 1, 2].map(|it| bench.callable(it).contains(&"time_now")), [false, true, true]);
+    assert_eq!(bench.requests[0].listed_tools(), bench.requests[2].listed_tools());
+}
+
+#[tokio::test]
+async fn a_false_claim_is_not_shown_and_leads_to_work_or_to_its_own_ending() {
+    let claim = "I have changed it.";
+    let mut bench = Bench::new(|_| {});
+    let script = [answers(claim), reads("conf/app.ini"), edits("conf/app.ini"), answers("Done.")];
+    assert_eq!(bench.run("Raise the port", script).await, answered("Done."));
+    assert!(bench.answer_pieces().concat() == "Done." && !bench.callable(1).contains(&"finish"));
+    let script = [answers(claim), reads("notes.txt"), answers(claim)];
+    assert_eq!(bench.run("It is too low", script).await, Ok(Ending::Unfounded { answer: claim.into() }));
+}
+
+#[tokio::test]
+async fn in_free_prose_a_plan_or_a_typed_call_leads_to_one_required_call() {
+    for reply in ["I will read the file.", "file_read(path='notes.txt')"] {
+        let mut bench = Bench::new(|options| options.without = vec![Aid::Calls]);
+        assert_eq!(bench.run("Look", [says(reply), reads("notes.txt"), says("One.")]).await, answered("One."));
+        let choices: Vec<_> = bench.requests.iter().map(|request| request.tool_choice.clone()).collect();
+        assert_eq!(choices, [ToolChoice::Auto, ToolChoice::Required, ToolChoice::Auto]);
+    }
+}
+
+#[tokio::test]
+async fn a_question_changes_nothing_and_a_model_that_insists_is_stuck() {
+    let mut bench = Bench::new(|_| {});
+    let script = [reads("conf/app.ini"), edits("conf/app.ini"), edits("conf/app.ini")];
+    assert_eq!(bench.run("Which port is it?", script).await, Ok(Ending::Stuck));
+    assert_eq!(bench.file("conf/app.ini"), SETTINGS);
+}
+
+#[tokio::test]
+async fn a_sum_waits_for_its_source_and_a_figure_for_its_sum() {
+    let sums = |expression: &str| calls("calc", json!({ "expression": expression }));
+    let mut bench = Bench::new(|_| {});
+    let script = [sums("2 * 70"), answers("150"), sums("2 * 80"), answers("160")];
+    assert_eq!(bench.run("How much is twice the port?", script).await, answered("160"));
+    assert_eq!((bench.tools_called(), bench.callable(2)), (vec!["file_read", "calc"], vec!["calc"]));
+}
+
+#[tokio::test]
+async fn a_workspaces_instructions_come_after_the_examples_and_only_once() {
+    let mut bench = Bench::new(|_| {});
+    std::fs::write(bench.folder.path().join("AGENTS.md"), "Answer in French.").unwrap();
+    bench.agent = agent_in(&bench.folder, Options::default());
+    for goal in ["Hello", "Again"] {
+        bench.run(goal, [answers("Oui.")]).await.unwrap();
+    }
+    assert_eq!([0, 1].map(|it| bench.last_told(it).contains("Answer in French.")), [true, false]);
 }
 
 #[tokio::test]

@@ -16,6 +16,10 @@ pub struct Request {
     /// What the model reads in place of the messages, with no template around it.
     pub raw: Option<RawPrompt>,
     pub tools: Vec<ToolSpec>,
+    /// So many of the last `tools` are described in the messages, and left out of the template's list.
+    pub(crate) late_tools: usize,
+    /// These of the `tools` stay in the prompt, so that it stays cached, but may not be called in this reply.
+    pub(crate) barred_tools: Vec<String>,
     pub tool_choice: ToolChoice,
     /// Allows at most one call in the reply.
     pub single_call: bool,
@@ -37,6 +41,17 @@ pub struct Request {
     pub logprobs: Option<usize>,
     /// The time that templates print. Held still for a conversation, it keeps the prompt's start cached.
     pub now: Option<DateTime>,
+}
+
+impl Request {
+    pub(crate) fn listed_tools(&self) -> &[ToolSpec] {
+        &self.tools[..self.tools.len().saturating_sub(self.late_tools)]
+    }
+
+    pub(crate) fn callable_tools(&self) -> impl Iterator<Item = &ToolSpec> {
+        let barred: std::collections::HashSet<_> = self.barred_tools.iter().collect();
+        self.tools.iter().filter(move |tool| !barred.contains(&tool.name))
+    }
 }
 
 /// A prompt that its sender has laid out. Control tokens in it count as such.

@@ -1,6 +1,12 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
+mod approvals;
+mod changes;
+mod eval;
+mod history;
 mod list;
+mod mcp;
+mod output;
 mod ps;
 mod pull;
 mod quickstart;
@@ -9,14 +15,17 @@ mod run;
 mod serve;
 mod show;
 mod stop;
+mod toolbox;
 mod tools;
 mod use_model;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use anstream::eprintln;
 use clap::{CommandFactory, Parser, Subcommand};
+
+use output::{harmless, print, print_text};
 
 use crate::engine;
 use crate::home::Home;
@@ -60,6 +69,22 @@ enum Command {
     Stop(stop::Args),
     /// List the agent's tools
     Tools,
+    /// List, show, search, export or delete stored conversations
+    History(history::Args),
+    /// Show what the file tools changed in this folder's last turn
+    Diff,
+    /// Take those changes back
+    Undo,
+    /// List or forget what is always, or never, approved in this folder
+    Approvals(approvals::Args),
+    /// Serve this folder's tools over MCP, or manage the MCP servers that claw uses
+    Mcp(mcp::Args),
+    /// Score a model on agent tasks
+    Eval(eval::Args),
+    /// Compare the pulled models on those tasks
+    Leaderboard(eval::leaderboard::Args),
+    /// Measure how a model is best driven, and remember it
+    Probe(eval::probe::Args),
 }
 
 /// Runs the command that the process was started with.
@@ -100,19 +125,19 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Serve(args) => serve::run(args, home).await,
         Command::Ps => ps::run(home).await,
         Command::Stop(args) => stop::run(args, home).await,
-        Command::Tools => tools::run(),
+        Command::Tools => tools::run(home).await,
+        Command::History(args) => history::run(args, home),
+        Command::Diff => changes::diff(home),
+        Command::Undo => changes::undo(home),
+        Command::Approvals(args) => approvals::run(&args, home),
+        Command::Mcp(args) => mcp::run(args, home).await,
+        Command::Eval(args) => eval::run(args, home).await,
+        Command::Leaderboard(args) => eval::leaderboard::run(args, home).await,
+        Command::Probe(args) => eval::probe::run(args, home).await,
     }
 }
 
 fn version() -> String {
     let features = engine::features().join("\n");
     format!("claw {}\n{features}\nthreads: {}\n", env!("CARGO_PKG_VERSION"), engine::machine::threads())
-}
-
-/// Writes a command's result. A reader that has seen enough, as `head` has, is no failure.
-fn print(text: &str) -> anyhow::Result<ExitCode> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 
 use super::pull::pull;
 use super::run::{Flags, Session, exit_code, termination};
+use super::toolbox::Toolbox;
 use crate::agent::Ending;
 use crate::engine::machine;
 use crate::home::Home;
@@ -31,7 +32,10 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     plan.options.tools = true;
     // File tools cannot leave the scratch folder, but a command could.
     plan.approved = Risk::Write;
-    let ending = Session::open(plan, folder.path()).await?.turn(GOAL, None, termination()?).await;
+    let toolbox = Toolbox::passing(home, folder.path(), plan.shell.clone())?;
+    let mut session = Session::open(plan, toolbox, None, None).await?;
+    session.agent.ask(GOAL, None);
+    let ending = session.work(termination()?).await;
     if !matches!(ending, Some(Ending::Answered { .. })) {
         return Ok(exit_code(ending.as_ref()));
     }

@@ -1,11 +1,13 @@
 //! `claw serve`: flags laid over `config.toml`, and the signals that end the server.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anstream::eprintln;
 
 use super::run::termination;
+use super::toolbox::Toolbox;
 use crate::engine::Settings;
 use crate::home::Home;
 use crate::server::{Options, Server};
@@ -34,6 +36,9 @@ pub struct Args {
     /// Serve MODEL to clients that ask for NAME, which may end in *
     #[arg(long, value_name = "NAME=MODEL", value_parser = alias)]
     alias: Vec<(String, String)>,
+    /// Also offer this folder's tools at /mcp; it needs an API key
+    #[arg(long)]
+    mcp: bool,
     /// Replies that a model writes at the same time [default: 4]
     #[arg(long, value_name = "N")]
     slots: Option<NonZeroUsize>,
@@ -99,7 +104,9 @@ fn options(args: Args, home: &Home) -> anyhow::Result<Options> {
     };
     let model = args.model.map(|name| Store::new(home).locate(&name)).transpose()?;
     let key = args.api_key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-    Ok(Options { config, key, model, settings })
+    let toolbox =
+        (args.mcp || config.mcp).then(|| Toolbox::lasting(home, Path::new("."), general.shell)).transpose()?;
+    Ok(Options { config, key, model, settings, tools: toolbox.map(Toolbox::offer) })
 }
 
 fn alias(text: &str) -> Result<(String, String), &'static str> {

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 
 use super::print;
 use super::run::{Flags, PromptFlags, Source, read_json};
+use super::toolbox::Toolbox;
 use crate::agent::Agent;
 use crate::chat::{Field, Request, Sampling};
 use crate::dialect::Dialect;
@@ -15,9 +16,8 @@ use crate::engine::{Fit, Settings};
 use crate::gguf::{Header, Value};
 use crate::home::Home;
 use crate::store::ModelFile;
-use crate::tools::Workspace;
 
-/// The window decides only how long a tool's result may be, and no tool is called here.
+/// The window decides only what is left out of a long conversation.
 const ANY_WINDOW: usize = 0;
 
 #[derive(Debug, clap::Args)]
@@ -45,17 +45,17 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
-    let mut flags = Flags::default();
+    let mut flags = Flags::local(None);
     flags.prompt = args.flags;
     flags.prompt.model = flags.prompt.model.or(args.name.take());
-    flags.local = true;
     let plan = flags.plan(home)?;
     let Source::File(model) = &plan.source else { unreachable!("it was asked for") };
     if args.path {
         return print(&format!("{}\n", std::path::absolute(&model.path)?.display()));
     }
     let header = Header::read(&model.path)?;
-    let dialect = Dialect::new(&header, plan.settings.template.as_deref())?;
+    let dialect =
+        Dialect::new(&header, plan.settings.template.as_deref())?.with_generic_calls(plan.settings.generic_calls);
     if !args.prompt && !args.grammar {
         return print(&describe(model, &plan.settings, &header, &dialect));
     }
@@ -67,9 +67,10 @@ pub fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
             Request { think: plan.options.think, schema: plan.options.schema, ..request }
         }
         None => {
-            let mut agent = Agent::new(Workspace::open(Path::new("."))?, plan.options, ANY_WINDOW);
+            let toolbox = Toolbox::passing(home, Path::new("."), plan.shell)?;
+            let mut agent = Agent::new(toolbox.workspace.clone(), toolbox.registry(None), plan.options, ANY_WINDOW);
             agent.ask(&args.goal, None);
-            agent.request(false)
+            agent.first_request()
         }
     };
     let turn = dialect.prepare(request)?;

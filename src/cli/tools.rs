@@ -3,26 +3,42 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::chat::ToolSpec;
-use crate::tools::{Registry, Risk, Workspace};
+use anstream::eprintln;
 
-pub fn run() -> anyhow::Result<ExitCode> {
+use super::toolbox::Toolbox;
+use super::{harmless, print};
+use crate::chat::ToolSpec;
+use crate::home::Home;
+use crate::tools::{Registry, Risk};
+
+pub const LEGEND: &str =
+    "\nArguments in [brackets] are optional. A tool with * is offered only where a goal calls for it or names it.\n";
+
+pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
+    let toolbox = Toolbox::passing(home, Path::new("."), home.config()?.shell)?;
+    let mut registry = toolbox.registry(None);
     // No tool is called, so the cap on results does not matter.
-    let registry = Registry::standard(&Workspace::open(Path::new("."))?, 0);
-    super::print(&describe(&registry))
+    let warnings = crate::mcp::connect_all(home, &mut registry, 0).await?;
+    warnings.iter().chain(&toolbox.warning()).for_each(|warning| eprintln!("warning: {}", harmless(warning)));
+    print(&(describe(&registry) + LEGEND))
 }
 
-fn describe(registry: &Registry) -> String {
-    let mut text = String::new();
-    for spec in registry.specs() {
-        let approval = match registry.get(&spec.name).map(|tool| tool.risk()) {
-            Some(Risk::Write) => "shows its diff and asks first",
-            Some(Risk::Execute) => "shows the command and asks first",
-            Some(Risk::Read) | None => "runs without asking",
+pub fn describe(registry: &Registry) -> String {
+    let entries = registry.specs().into_iter().filter_map(|spec| {
+        let tool = registry.get(&spec.name)?;
+        let approval = match tool.risk() {
+            Risk::Write => "shows its diff and asks first",
+            Risk::Execute => "shows itself and asks first",
+            Risk::Read => "runs without asking",
         };
-        text += &format!("{}: {approval}\n    {}\n", console::style(signature(&spec)).bold(), spec.description);
-    }
-    text + "\nArguments in [brackets] are optional. `claw run --yes` approves without asking.\n"
+        let (signature, mark) =
+            (console::style(harmless(&signature(&spec))).bold(), if tool.cues().is_empty() { "" } else { "*" });
+        Some(format!(
+            "{signature}{mark}: {approval}\n    {}\n",
+            harmless(spec.description.lines().next().unwrap_or_default())
+        ))
+    });
+    entries.collect()
 }
 
 /// `file_grep(pattern, [path])`.
@@ -41,10 +57,13 @@ mod tests {
     #[test]
     fn each_tool_shows_its_arguments_and_whether_it_asks() {
         let folder = tempfile::tempdir().unwrap();
-        let text = describe(&Registry::standard(&Workspace::open(folder.path()).unwrap(), 0));
+        let text = describe(
+            &Toolbox::passing(&Home::at("/nowhere"), folder.path(), Default::default()).unwrap().registry(None),
+        );
         let text = console::strip_ansi_codes(&text);
         assert!(text.contains("file_grep(pattern, [path]): runs without asking\n    Search in files."));
         assert!(text.contains("file_edit(path, find, replace): shows its diff and asks first\n"));
-        assert!(text.contains("shell_run(command, [timeout]): shows the command and asks first\n"));
+        assert!(text.contains("shell_run(command, [timeout]): shows itself and asks first\n"));
+        assert!(text.contains("file_move(path, to)*: "));
     }
 }

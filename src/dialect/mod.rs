@@ -54,6 +54,11 @@ pub fn check_schema(schema: &serde_json::Value) -> Result<(), SchemaError> {
     Schema::new(schema)?.compile(&mut gbnf::Rules::default(), &Notation::Json).map(drop)
 }
 
+/// Whether calls of this tool can be held to its schema.
+pub fn check_tool(tool: &ToolSpec) -> Result<(), SchemaError> {
+    Schema::arguments(&tool.parameters)?.compile(&mut gbnf::Rules::default(), &Notation::Json).map(drop)
+}
+
 /// Why `call` may not be run, for a call that no grammar of claw's has shaped.
 pub fn check_call(call: &ToolCall, tools: &[ToolSpec]) -> Result<(), String> {
     let tool = tools.iter().find(|tool| tool.name == call.name).ok_or("there is no such tool")?;
@@ -90,6 +95,15 @@ impl Dialect {
                 }
             })?;
         Ok(Self { family, layout, origin, markers, template_file: template_file.map(Path::to_owned) })
+    }
+
+    /// Lays the generic format over the template's plain turns, if it is `wanted`.
+    #[must_use]
+    pub fn with_generic_calls(mut self, wanted: bool) -> Self {
+        if wanted {
+            self.layout.format = wire::Format::Generic;
+        }
+        self
     }
 
     pub fn prepare(&self, request: Request) -> Result<Turn, Error> {

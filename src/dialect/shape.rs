@@ -106,14 +106,14 @@ fn offered_tools(request: &Request) -> Result<Vec<&ToolSpec>, Error> {
         }
     }
     match &request.tool_choice {
-        ToolChoice::Required if names.is_empty() => {
+        ToolChoice::Required if request.callable_tools().next().is_none() => {
             Err(Error::field("tool_choice", "requires a call, but no tool is declared"))
         }
         ToolChoice::Named(name) if !names.contains(name) => {
             Err(Error::field("tool_choice", format!("names {name:?}, which is not declared")))
         }
         ToolChoice::Named(name) => Ok(request.tools.iter().filter(|tool| tool.name == *name).collect()),
-        _ => Ok(request.tools.iter().collect()),
+        _ => Ok(request.callable_tools().collect()),
     }
 }
 

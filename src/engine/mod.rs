@@ -60,6 +60,8 @@ pub struct Settings {
     pub slots: Option<NonZeroUsize>,
     /// A chat template to use in place of the model's own.
     pub template: Option<PathBuf>,
+    /// Calls are written in the generic format, and not in that of the model's family.
+    pub(crate) generic_calls: bool,
     /// For what a request leaves unset.
     pub sampling: Sampling,
 }
@@ -80,6 +82,7 @@ impl Engine {
         }
         let fit = Fit::new(path, &header, settings)?;
         let dialect = Dialect::new(&header, settings.template.as_deref()).map_err(Cause::from)?;
+        let dialect = dialect.with_generic_calls(settings.generic_calls);
         drop(header);
 
         let vocabulary = Arc::new(Vocabulary::new(load_weights(path, fit)?, dialect));

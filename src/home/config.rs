@@ -37,6 +37,21 @@ pub struct Config {
     pub yes: Option<bool>,
     #[serde(default)]
     pub serve: ServeConfig,
+    #[serde(default)]
+    pub shell: ShellConfig,
+}
+
+/// The table `[shell]`: what commands may do beyond the usual.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct ShellConfig {
+    pub network: bool,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// The names of variables to pass on.
+    pub env: Vec<String>,
+    /// The starts of commands that `--yes` covers where there is no sandbox.
+    pub allow: Vec<String>,
 }
 
 /// The table `[serve]`.
@@ -49,6 +64,7 @@ pub struct ServeConfig {
     pub queue: Option<u16>,
     /// In seconds.
     pub idle: Option<u32>,
+    pub mcp: bool,
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
     pub aliases: BTreeMap<String, String>,

@@ -49,11 +49,11 @@ pub fn decode_text(source: impl io::Read) -> io::Result<String> {
 
 /// A TOML file, or `None` where there is no such file. A fault is reported with its line.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, HomeError> {
-    if !path.exists() {
-        return Ok(None);
-    }
-    let text = read_text(path)?;
-    toml::from_str(&text).map(Some).map_err(|error| HomeError::Toml {
+    path.exists().then(|| parse_toml(path, &read_text(path)?)).transpose()
+}
+
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, HomeError> {
+    toml::from_str(text).map_err(|error| HomeError::Toml {
         path: path.to_owned(),
         line: 1 + text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|&byte| byte == b'\n').count(),
         fault: error.message().to_owned(),

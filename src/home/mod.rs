@@ -2,14 +2,16 @@
 
 mod beacon;
 mod config;
+mod database;
 mod files;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use beacon::Beacon;
-pub use config::ServeConfig;
-pub use files::{Format, decode_text, read_text, read_toml, write_atomically};
+pub use config::{ServeConfig, ShellConfig};
+pub use database::Database;
+pub use files::{Format, decode_text, parse_toml, read_text, read_toml, write_atomically};
 
 /// The folder that holds everything claw stores. Nothing is created before it is needed.
 #[derive(Debug, Clone)]
@@ -27,6 +29,10 @@ pub enum HomeError {
     Write { path: PathBuf, cause: io::Error },
     #[error("{path}, line {line}: {fault}")]
     Toml { path: PathBuf, line: usize, fault: String },
+    #[error("cannot use {path}: {cause}; check the disk, or if the file is damaged, move it aside")]
+    Database { path: PathBuf, cause: rusqlite::Error },
+    #[error("{0} was written by a newer claw; update claw")]
+    Newer(PathBuf),
     #[error("the system gives no random numbers: {0}")]
     Random(getrandom::Error),
 }

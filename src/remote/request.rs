@@ -8,14 +8,16 @@ use crate::chat::{Message, Request, ToolCall, ToolChoice, ToolSpec};
 
 /// Strict servers refuse a field that they do not know, so only claw is sent more than OpenAI's.
 pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
-    let has_tools = !request.tools.is_empty();
+    let tools: Vec<_> =
+        if is_claw { request.tools.iter().map(tool).collect() } else { request.callable_tools().map(tool).collect() };
+    let has_tools = !tools.is_empty();
     let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     let mut body = json!({
         "model": model,
         "messages": messages(&request.messages),
         "stream": true,
         "stream_options": {"include_usage": true},
-        "tools": has_tools.then(|| Value::from_iter(request.tools.iter().map(tool))),
+        "tools": has_tools.then_some(tools),
         "tool_choice": has_tools.then(|| tool_choice(&request.tool_choice)),
         "parallel_tool_calls": (has_tools && request.single_call).then_some(false),
         "response_format": request.schema.as_ref().map(format),
@@ -26,6 +28,7 @@ pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
         "top_p": request.sampling.top_p,
         "seed": request.sampling.seed,
         "return_progress": is_claw.then_some(true),
+        "claw": is_claw.then(|| json!({"late_tools": request.late_tools, "barred_tools": request.barred_tools})),
     });
     body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
     body

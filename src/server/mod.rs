@@ -33,6 +33,7 @@ use pool::Pool;
 
 use crate::engine::Settings;
 use crate::home::{Beacon, Home, HomeError, ServeConfig};
+use crate::mcp::Offer;
 use crate::store::ModelFile;
 
 const HOST: &str = "127.0.0.1";
@@ -47,6 +48,8 @@ pub struct Options {
     /// The model that is loaded at once, and answers a request that names none.
     pub model: Option<ModelFile>,
     pub settings: Settings,
+    /// What is served at `/mcp`.
+    pub tools: Option<Offer>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +58,8 @@ pub enum ServeError {
     Listen { host: String, port: u16, cause: io::Error },
     #[error("other machines can reach {0}, so the server needs a key; set --api-key or CLAW_API_KEY")]
     NoKey(String),
+    #[error("/mcp changes files and runs commands, so it needs a key; set --api-key or CLAW_API_KEY")]
+    ToolsWithoutKey,
     #[error("the API key must be ASCII without spaces, so that it fits in a header")]
     BadKey,
     #[error("{0}")]
@@ -72,6 +77,7 @@ struct Shared {
     places: Arc<Semaphore>,
     metrics: Metrics,
     responses: api::Archive,
+    tools: Option<Offer>,
     stopping: CancellationToken,
 }
 
@@ -85,7 +91,10 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(home: &Home, Options { config, key, model, mut settings }: Options) -> Result<Self, ServeError> {
+    pub async fn bind(
+        home: &Home,
+        Options { config, key, model, mut settings, tools }: Options,
+    ) -> Result<Self, ServeError> {
         let host = config.host.as_deref().unwrap_or(HOST).trim_matches(['[', ']']).to_owned();
         let port = config.port.unwrap_or(PORT);
         let unable = |cause| ServeError::Listen { host: host.clone(), port, cause };
@@ -93,6 +102,7 @@ impl Server {
         let is_public = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
         match key.as_deref() {
             None if is_public => return Err(ServeError::NoKey(host)),
+            None if tools.is_some() => return Err(ServeError::ToolsWithoutKey),
             Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => return Err(ServeError::BadKey),
             _ => {}
         }
@@ -105,6 +115,7 @@ impl Server {
         let app = Shared {
             gate: Gate::new(&config, &host, is_public, key.as_deref(), &beacon.token),
             pool: Arc::new(Pool::new(
+                home.clone(),
                 settings,
                 config.idle.map_or(IDLE, |seconds| Duration::from_secs(seconds.into())),
             )),
@@ -112,6 +123,7 @@ impl Server {
             places: Arc::new(Semaphore::new(places.min(Semaphore::MAX_PERMITS))),
             metrics: Metrics::default(),
             responses: api::Archive::default(),
+            tools,
             stopping: CancellationToken::new(),
         };
         Ok(Self { listener, app: Arc::new(app), beacon })
@@ -148,7 +160,9 @@ impl Server {
 
 /// A request meets the layers from the last to the first. A browser asks for CORS headers without a key.
 fn router(app: &App) -> Router {
+    let tools = app.tools.clone().map(|tools| Router::new().route_service("/mcp", tools.http_service()));
     api::routes()
+        .merge(tools.unwrap_or_default())
         .layer(from_fn_with_state(app.clone(), gate::check_key))
         .layer(CorsLayer::very_permissive().allow_credentials(false))
         .layer(from_fn_with_state(app.clone(), gate::check_site))

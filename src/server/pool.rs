@@ -11,6 +11,7 @@ use super::{Failure, blocking, locked};
 use crate::chat::Model;
 use crate::engine::{Embedder, Engine, Fit, LoadError, Settings, machine};
 use crate::gguf::Header;
+use crate::home::Home;
 use crate::store::ModelFile;
 
 /// How long a model waits for the memory that a busy one holds.
@@ -18,6 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(200);
 
 pub struct Pool {
+    home: Home,
     settings: Settings,
     idle: Duration,
     residents: Mutex<Vec<Arc<Resident>>>,
@@ -52,9 +54,9 @@ pub enum Purpose {
 pub struct Lease(Arc<Resident>);
 
 impl Pool {
-    pub fn new(settings: Settings, idle: Duration) -> Self {
+    pub fn new(home: Home, settings: Settings, idle: Duration) -> Self {
         let budget = machine::memory().available.into();
-        Self { settings, idle, residents: Mutex::default(), turn: Arc::default(), budget }
+        Self { home, settings, idle, residents: Mutex::default(), turn: Arc::default(), budget }
     }
 
     /// A model that cannot serve `purpose` is refused before it is loaded.
@@ -126,7 +128,8 @@ impl Pool {
             return Err(unfit(&file, wanted));
         }
         self.make_room(&file, &header)?;
-        let settings = self.settings_for(&file, &header);
+        let settings =
+            Settings { generic_calls: file.habits(&self.home).generic_calls, ..self.settings_for(&file, &header) };
         drop(header);
         let loaded = match has {
             Purpose::Chat => Engine::load(&file.path, &settings).map(|it| (it.fit(), Worker::Chat(it))),

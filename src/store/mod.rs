@@ -7,6 +7,7 @@ mod catalog;
 mod download;
 mod error;
 mod fetch;
+mod habits;
 mod hub;
 mod import;
 mod listing;
@@ -23,6 +24,7 @@ use std::path::{Path, PathBuf};
 
 pub use catalog::Catalog;
 pub use error::StoreError;
+pub use habits::Habits;
 pub use manifest::Installed;
 pub use progress::Progress;
 pub use pull::{PullOptions, Pulled};

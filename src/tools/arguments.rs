@@ -10,6 +10,7 @@ use crate::chat::ToolSpec;
 pub enum Parameter {
     Text(&'static str),
     OptionalText(&'static str),
+    Count(&'static str),
     OptionalCount(&'static str),
 }
 
@@ -22,6 +23,10 @@ pub fn spec(name: &str, summary: &str, example: &str, parameters: &[Parameter]) 
             Parameter::Text(name) => {
                 required.push(name);
                 (name, "string")
+            }
+            Parameter::Count(name) => {
+                required.push(name);
+                (name, "integer")
             }
             Parameter::OptionalText(name) => (name, "string"),
             Parameter::OptionalCount(name) => (name, "integer"),
@@ -41,6 +46,14 @@ pub fn text<'a>(arguments: &'a Value, name: &'static str) -> Result<&'a str, Too
 
 pub fn optional_text<'a>(arguments: &'a Value, name: &'static str) -> Result<Option<&'a str>, ToolError> {
     if arguments[name].is_null() { Ok(None) } else { text(arguments, name).map(Some) }
+}
+
+/// A number from 0 up.
+pub fn count(arguments: &Value, name: &'static str) -> Result<usize, ToolError> {
+    if arguments[name].is_null() {
+        return Err(ToolError::Argument { name, expected: "a whole number" });
+    }
+    Ok(optional_count(arguments, name)?.unwrap_or(0) as usize)
 }
 
 /// A number from 1 up. Models write 0 for "the usual", so it counts as left out.

@@ -19,6 +19,11 @@ impl Budget {
         Self { entries: 20_000, deadline: Instant::now() + Duration::from_secs(2), token: CancellationToken::new() }
     }
 
+    /// For what a user waits for before anything happens.
+    pub fn within(time: Duration) -> Self {
+        Self { entries: 200_000, deadline: Instant::now() + time, token: CancellationToken::new() }
+    }
+
     /// For a search that the model asked for.
     pub fn search(token: CancellationToken) -> Self {
         Self { entries: 500_000, deadline: Instant::now() + Duration::from_secs(15), token }

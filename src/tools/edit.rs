@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
 use super::budget::Budget;
-use super::change::Target;
+use super::target::Target;
 use super::text::{excerpt, numbered};
 use super::{Action, Risk, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
@@ -43,10 +43,7 @@ impl Tool for FileEdit {
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let path = arguments::text(arguments, "path")?;
         let (find, replace) = (arguments::text(arguments, "find")?, arguments::text(arguments, "replace")?);
-        let target = Target::open(&self.workspace, path)?;
-        if !target.exists() {
-            return Err(self.workspace.missing(target.path));
-        }
+        let target = Target::existing(&self.workspace, path)?;
         let document = &target.document;
         if !document.can_hold(find) || !document.can_hold(replace) {
             return Err(ToolError::NotUtf8(target.path));
@@ -62,7 +59,6 @@ impl Tool for FileEdit {
 /// The one place that `find` means, and the text to put there.
 fn locate(target: &Target, find: &str, replace: &str) -> Result<(Range<usize>, String), ToolError> {
     let body = &target.document.body;
-    let unnumbered = |text| LINE_NUMBER.replace_all(text, "").into_owned();
     let literal = matcher(find)?;
     if literal.is_match(body) {
         let range = only_match(target, &literal)?;
@@ -125,6 +121,10 @@ fn only_match_on(body: &[u8], matcher: &bytes::Regex, line: u64) -> Option<Range
     found.next().filter(|_| found.next().is_none())
 }
 
+pub fn unnumbered(text: &str) -> String {
+    LINE_NUMBER.replace_all(text, "").into_owned()
+}
+
 fn leading_number(text: &str) -> Option<u64> {
     LINE_NUMBER.captures(text.lines().next()?)?[1].parse().ok()
 }
@@ -149,7 +149,7 @@ fn closest_line(body: &[u8], find: &str) -> Option<String> {
 }
 
 /// The lines that differ, as they now read.
-fn report(path: &str, old: &[u8], new: &[u8], room: usize) -> String {
+pub fn report(path: &str, old: &[u8], new: &[u8], room: usize) -> String {
     let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
     let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
     let before = old.iter().zip(&new).take_while(|(old, new)| old == new).count();

@@ -34,6 +34,8 @@ pub enum ToolError {
     ReadOnly(String),
     #[error("{0} belongs to git. Use a git command in shell_run.")]
     Git(String),
+    #[error("{0} belongs to claw itself. Use another path.")]
+    Claws(String),
     #[error("{path} is over {limit_mib} MiB, too large to change. Use shell_run.")]
     TooLarge { path: String, limit_mib: u64 },
     #[error("{0} has bytes that are not UTF-8. Use file_edit or file_append, with ASCII text only.")]

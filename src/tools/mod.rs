@@ -4,17 +4,24 @@
 //! user can see a [`Preview`] and decline. Every description, result and error is read by a small, slow model, so
 //! they are short: a footer states a fact, and an error names the next move.
 
+mod approvals;
 mod arguments;
+mod arrange;
 mod budget;
 mod calc;
-mod change;
+mod changes;
 mod edit;
 mod error;
 mod grep;
+mod inspect;
 mod list;
+mod patch;
 mod read;
 mod registry;
+mod sandbox;
 mod shell;
+mod splice;
+mod target;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -27,16 +34,25 @@ use tokio_util::sync::CancellationToken;
 
 use crate::chat::ToolSpec;
 
+pub use approvals::Approvals;
+pub use changes::{Change, Journal};
 pub use error::ToolError;
 pub use registry::Registry;
+pub use sandbox::Sandbox;
 pub use shell::exited_well;
-pub use workspace::{Found, Workspace};
+pub use text::keywords;
+pub use workspace::{Found, Orientation, Stamp, Workspace};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
     fn risk(&self) -> Risk;
+
+    /// The words of a goal that call for this tool. One without any is always offered.
+    fn cues(&self) -> &str {
+        ""
+    }
 
     /// Makes every check that it can and changes nothing, so that nobody is asked to approve what would fail.
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError>;
@@ -59,11 +75,18 @@ pub enum Preview {
         diff: String,
     },
     Command(String),
+    /// A call of another program's tool.
+    Call {
+        name: String,
+        arguments: String,
+    },
 }
 
 /// A call that has been checked and not yet made.
 pub struct Action {
     pub preview: Option<Preview>,
+    /// It is a command that no sandbox or allowlist vouches for.
+    pub is_unconfined: bool,
     work: BoxFuture<'static, Result<String, ToolError>>,
 }
 
@@ -73,7 +96,7 @@ impl Action {
         preview: Option<Preview>,
         work: impl Future<Output = Result<String, ToolError>> + Send + 'static,
     ) -> Self {
-        Self { preview, work: Box::pin(work) }
+        Self { preview, is_unconfined: false, work: Box::pin(work) }
     }
 
     /// An action that works on a thread of its own. The token tells it that nobody waits for the result any more.

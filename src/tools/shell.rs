@@ -4,18 +4,18 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
-use tokio::process::{ChildStdout, Command};
+use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
 use super::arguments::{self, Parameter::*};
-use super::{Action, Preview, Risk, Tool, ToolError, Workspace};
+use super::{Action, Preview, Risk, Sandbox, Tool, ToolError};
 use crate::chat::ToolSpec;
 
 const DEFAULT_SECONDS: u64 = 60;
@@ -26,7 +26,7 @@ const MAX_COMMAND_BYTES: usize = 100_000;
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 pub struct ShellRun {
-    pub workspace: Workspace,
+    pub sandbox: Arc<Sandbox>,
     pub room: usize,
 }
 
@@ -50,30 +50,33 @@ impl Tool for ShellRun {
             return Err(ToolError::Argument { name: "command", expected: "a shell command under 100 KB, without NUL" });
         }
         let seconds = arguments::optional_count(arguments, "timeout")?.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
-        let (workspace, mut output) = (self.workspace.clone(), Output::new(self.room));
-        Ok(Action::new(Some(Preview::Command(command.clone())), async move {
-            match execute(&command, workspace.root(), Duration::from_secs(seconds), &mut output).await {
+        let is_unconfined = !self.sandbox.vouches_for(&command);
+        let (sandbox, mut output) = (self.sandbox.clone(), Output::new(self.room));
+        let action = Action::new(Some(Preview::Command(command.clone())), async move {
+            match execute(&command, &sandbox, Duration::from_secs(seconds), &mut output).await {
                 Ok(Some(status)) => Ok(format!("{}({})", output.into_text(), describe(status))),
                 Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),
                 Err(cause) => Err(ToolError::Other(format!("Cannot run sh: {cause}. Tell the user."))),
             }
-        }))
+        });
+        Ok(Action { is_unconfined, ..action })
     }
 }
 
 /// Runs a command to its end, or to `None` when its time is up.
-async fn execute(command: &str, folder: &Path, limit: Duration, output: &mut Output) -> io::Result<Option<ExitStatus>> {
+async fn execute(
+    command: &str,
+    sandbox: &Sandbox,
+    limit: Duration,
+    output: &mut Output,
+) -> io::Result<Option<ExitStatus>> {
     // One pipe for both streams keeps their lines in the order that they were written.
     let (reader, writer) = io::pipe()?;
     let mut pipe = ChildStdout::from_std(OwnedFd::from(reader).into())?;
-    let mut shell = Command::new("sh")
-        .args(["-c", "--", command])
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .stdout(writer.try_clone()?)
-        .stderr(writer)
-        .process_group(0)
-        .spawn()?;
+    let errors = writer.try_clone()?;
+    let mut shell = sandbox.spawn(command, |shell| {
+        shell.stdin(Stdio::null()).stdout(writer).stderr(errors).process_group(0);
+    })?;
     let group = shell.id().and_then(|id| Pid::from_raw(id.cast_signed())).map(Group);
     let exit = async {
         tokio::select! {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Action, Registry, ToolError, Workspace};
+use super::{Action, Registry, Sandbox, ToolError, Workspace};
 
 pub const MAX_RESULT_BYTES: usize = 2000;
 
@@ -25,6 +25,16 @@ impl Scratch {
             scratch.put(path, text);
         }
         scratch
+    }
+
+    pub fn journaled(mut self) -> Self {
+        let database = crate::home::Home::at(self.path("../claw")).database().unwrap();
+        self.workspace = self.workspace.journaled(database);
+        self
+    }
+
+    pub fn registry(&self) -> Registry {
+        Registry::standard(&self.workspace, Sandbox::new(&self.workspace, Default::default()), MAX_RESULT_BYTES)
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
@@ -49,7 +59,7 @@ impl Scratch {
     }
 
     pub fn plan(&self, tool: &str, arguments: Value) -> Result<Action, ToolError> {
-        Registry::standard(&self.workspace, MAX_RESULT_BYTES).get(tool).unwrap().plan(&arguments)
+        self.registry().get(tool).unwrap().plan(&arguments)
     }
 
     /// What the model would read: the result, or `error: ` and the message.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
-use super::change::Target;
+use super::target::Target;
 use super::text::count_lines;
 use super::{Action, Risk, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;

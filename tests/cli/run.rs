@@ -74,7 +74,7 @@ fn with_tools_every_line_of_json_is_an_event_and_the_last_decides_the_exit() {
     let output = world.claw("run --json --max-steps 2 --max-tokens 60 What is 2 + 2?").output().unwrap();
     let events = events(str::from_utf8(&output.stdout).unwrap());
     let last = events.last().unwrap();
-    assert_eq!([&events[0]["type"], &events[1]["type"], &last["type"]], ["start", "reading", "end"]);
+    assert_eq!([&events[0]["type"], &events[2]["type"], &last["type"]], ["start", "reading", "end"]);
     assert_ne!(last["ending"], "error");
     assert_eq!(output.status.success(), last["ending"] == "answered");
 }

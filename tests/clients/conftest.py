@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-CLAW = os.environ.get("CLAW", str(Path(__file__).parents[2] / "target/debug/claw"))
+CLAW = os.path.abspath(os.environ.get("CLAW", Path(__file__).parents[2] / "target/debug/claw"))
 ENVIRONMENT = {**os.environ, "CLAW_HOME": str(Path.home() / ".cache/claw-tests"), "CLAW_API_KEY": "key-for-tests"}
 MODEL = "smollm2:135m"
 EMBEDDER = "all-minilm"

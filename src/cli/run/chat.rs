@@ -7,6 +7,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::Session;
+use crate::cli::{changes, harmless, print, tools};
 use crate::home::Home;
 
 const HISTORY_LINES: usize = 1000;
@@ -15,6 +16,10 @@ const FENCE: &str = "\"\"\"";
 const HELP: &str = "\
 /help    Show this
 /tools   List the agent's tools
+/diff    Show what the file tools changed in the last turn
+/undo    Take that back
+/pin     Keep your last message and its answer, however full the window gets
+/retry   Go on with a goal that was stopped
 /clear   Start a new conversation
 /bye     Leave; so does Ctrl-D
 \"\"\"      Begin and end a message of several lines
@@ -28,11 +33,16 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
     let history = home.join("history");
     drop(std::fs::create_dir_all(home.join("")));
     drop(editor.load_history(&history));
+    if let Some(last) = session.agent.conversation().goals.last() {
+        let answer = last.answer.as_deref().unwrap_or("(It has no answer yet; /retry goes on with it.)");
+        eprintln!("{}", harmless(&format!("The conversation ended with:\n>>> {}\n{answer}", last.words)));
+    }
     eprintln!("Type a goal or a question. /help lists the commands.");
     loop {
+        let fullness = session.agent.fullness();
         // On a thread of its own, so that a signal can end the chat meanwhile.
         let message;
-        (message, editor) = tokio::task::spawn_blocking(|| (read_message(&mut editor), editor)).await?;
+        (message, editor) = tokio::task::spawn_blocking(move || (read_message(&mut editor, fullness), editor)).await?;
         let message = match message {
             Ok(message) => message,
             Err(ReadlineError::Interrupted) => {
@@ -50,8 +60,16 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
         match message.trim().to_lowercase().as_str() {
             "" => {}
             "/help" | "/?" => eprintln!("{HELP}"),
-            "/tools" if session.options.tools => drop(crate::cli::tools::run()?),
+            "/tools" if session.options.tools => {
+                print(&(tools::describe(session.agent.registry()) + tools::LEGEND))?;
+            }
             "/tools" => eprintln!("There are none, because of --no-tools."),
+            "/diff" => drop(changes::diff(home).inspect_err(|error| eprintln!("error: {error}"))),
+            "/undo" => drop(changes::undo(home).inspect_err(|error| eprintln!("error: {error}"))),
+            "/pin" if session.agent.pin(&mut session.terminal) => eprintln!("That message is pinned."),
+            "/pin" => eprintln!("There is no message to pin yet."),
+            "/retry" if session.agent.resume() => drop(session.work(std::future::pending::<()>()).await),
+            "/retry" => eprintln!("No goal is unfinished."),
             "/clear" => {
                 session.forget();
                 eprintln!("This is a new conversation.");
@@ -60,13 +78,16 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
             word if word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic)) => {
                 eprintln!("There is no command {word}; /help lists them.");
             }
-            _ => drop(session.turn(&message, None, std::future::pending::<()>()).await),
+            _ => {
+                session.agent.ask(&message, None);
+                session.work(std::future::pending::<()>()).await;
+            }
         }
     }
 }
 
-fn read_message(editor: &mut DefaultEditor) -> Result<String, ReadlineError> {
-    let line = editor.readline(">>> ")?;
+fn read_message(editor: &mut DefaultEditor, fullness: usize) -> Result<String, ReadlineError> {
+    let line = editor.readline(&if fullness > 0 { format!("{fullness}% full >>> ") } else { ">>> ".to_owned() })?;
     let Some(mut text) = line.strip_prefix(FENCE).map(str::to_owned) else { return Ok(line) };
     while !text.trim_end().ends_with(FENCE) {
         text = format!("{text}\n{}", editor.readline("... ")?);

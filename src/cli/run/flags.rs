@@ -7,16 +7,16 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::Source;
-use crate::agent::Options;
+use crate::agent::{Aid, Options};
 use crate::chat::Sampling;
 use crate::engine::Settings;
-use crate::home::{Home, read_text};
+use crate::home::{Home, ShellConfig, read_text};
 use crate::remote::Endpoint;
+use crate::store::Habits;
 use crate::tools::Risk;
 
-const MAX_STEPS: usize = 12;
-/// Enough for a file of some 300 lines, and an end to a model that has lost its way.
-const MAX_TOKENS: usize = 4096;
+/// One for the conversation with tools, and one for the same without them.
+const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(2);
 
 /// What decides the prompt. `claw show` takes these too.
 #[derive(Debug, Default, clap::Args)]
@@ -51,6 +51,9 @@ pub struct Flags {
     /// Approve every change and command without asking
     #[arg(short, long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     yes: Option<bool>,
+    /// Let commands use the network
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    network: Option<bool>,
     /// Print events as JSON, one a line
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     json: Option<bool>,
@@ -80,7 +83,7 @@ pub struct Flags {
     api_key: Option<String>,
     /// Load the model in this process, even while `claw serve` runs
     #[arg(long)]
-    pub local: bool,
+    local: bool,
 }
 
 /// Everything about a run, checked before the model is loaded.
@@ -91,25 +94,34 @@ pub struct Plan {
     pub json: bool,
     /// The most that a tool may do without asking.
     pub approved: Risk,
+    pub shell: ShellConfig,
 }
 
 impl Flags {
+    /// Those that lead to a [`Source::File`].
+    pub fn local(model: Option<String>) -> Self {
+        Self { prompt: PromptFlags { model, ..PromptFlags::default() }, local: true, ..Self::default() }
+    }
+
     pub fn plan(self, home: &Home) -> anyhow::Result<Plan> {
         let (config, prompt) = (home.config()?, self.prompt);
         let temperature = self.temperature.or(config.temperature);
         if let Some(temperature) = temperature.filter(|temperature| !(0.0..=2.0).contains(temperature)) {
             bail!("the temperature is {temperature}, but must be from 0 to 2; set --temperature, or mend config.toml");
         }
-        let options = Options {
+        let usual = Options::default();
+        let mut options = Options {
             system: prompt.system.or(config.system).filter(|text| !text.trim().is_empty()),
             tools: !prompt.no_tools.or(config.no_tools).unwrap_or(false),
             think: prompt.think.or(config.think).unwrap_or(false),
             schema: prompt.schema.as_deref().map(read_schema).transpose()?,
-            max_steps: self.max_steps.or(config.max_steps).map_or(MAX_STEPS, usize::from),
-            max_tokens: self.max_tokens.or(config.max_tokens).map_or(MAX_TOKENS, usize::from),
+            max_steps: self.max_steps.or(config.max_steps).map_or(usual.max_steps, usize::from),
+            max_tokens: self.max_tokens.or(config.max_tokens).map_or(usual.max_tokens, usize::from),
             sampling: Sampling { temperature, seed: self.seed.or(config.seed), ..Sampling::default() },
+            ..usual
         };
-        let settings = Settings {
+        let mut settings = Settings {
+            slots: SLOTS.filter(|_| options.tools),
             window: prompt.ctx.or(config.ctx),
             threads: self.threads.or(config.threads),
             gpu_layers: self.gpu_layers.or(config.gpu_layers),
@@ -117,14 +129,19 @@ impl Flags {
             ..Settings::default()
         };
         let key = self.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        let is_own = self.url.is_none();
         let source = match self.url {
             Some(url) => Source::Server(Endpoint::new(&url, key)?, prompt.model),
             // A server knows nothing of this run's template.
             None if self.local || settings.template.is_some() => Source::file(home, prompt.model.or(config.model))?,
             None => Source::nearest(home, prompt.model, config.model)?,
         };
+        let habits = if is_own { source.habits(home) } else { Habits::default() };
+        settings.generic_calls = habits.generic_calls;
+        options.without.extend(habits.free_prose.then_some(Aid::Calls));
+        let shell = ShellConfig { network: self.network.unwrap_or(config.shell.network), ..config.shell };
         let approved = if self.yes.or(config.yes).unwrap_or(false) { Risk::Execute } else { Risk::Read };
-        Ok(Plan { source, settings, options, json: self.json.or(config.json).unwrap_or(false), approved })
+        Ok(Plan { source, settings, options, json: self.json.or(config.json).unwrap_or(false), approved, shell })
     }
 }
 

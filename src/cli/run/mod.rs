@@ -5,6 +5,7 @@ mod chat;
 mod flags;
 mod input;
 mod screen;
+mod session;
 mod source;
 mod terminal;
 
@@ -18,44 +19,56 @@ use regex::Regex;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use flags::{Flags, Plan, PromptFlags, read_json};
+pub use session::Session;
 pub use source::Source;
-use terminal::Terminal;
 
-use crate::agent::{Agent, Ending, Options};
-use crate::chat::Model;
+use super::toolbox::Toolbox;
+use crate::agent::Ending;
 use crate::home::Home;
 use crate::store::Store;
-use crate::tools::Workspace;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// What to do; piped input comes along as context. A model's name may come first
     #[arg(value_name = "GOAL")]
     words: Vec<String>,
+    /// Go on with this folder's latest conversation; without a goal, with the one that it left unfinished
+    #[arg(short, long = "continue")]
+    continues: bool,
+    /// The same for a conversation from `claw history`
+    #[arg(short, long, value_name = "ID", conflicts_with = "continues")]
+    resume: Option<i64>,
     #[command(flatten)]
     flags: Flags,
 }
 
-pub async fn run(Args { mut words, mut flags }: Args, home: &Home) -> anyhow::Result<ExitCode> {
+pub async fn run(Args { mut words, continues, resume, mut flags }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     if flags.prompt.model.is_none() && words.first().is_some_and(|word| names_a_model(word, home)) {
         flags.prompt.model = Some(words.remove(0));
     }
     let plan = flags.plan(home)?;
-    let (goal, input) = match (words.join(" "), input::piped().await?) {
-        _ if words.is_empty() && io::stdin().is_terminal() => {
-            let session = Session::open(plan, Path::new(".")).await?;
+    let is_chat = words.is_empty() && io::stdin().is_terminal();
+    let goal = match (words.join(" "), input::piped().await?) {
+        (goal, input) if !goal.trim().is_empty() => Some((goal, input)),
+        (_, input) => input.map(|input| (input, None)),
+    };
+    let toolbox = Toolbox::lasting(home, Path::new("."), plan.shell.clone())?;
+    let earlier = (continues || resume.is_some()).then(|| session::earlier(resume, &toolbox)).transpose()?;
+    if goal.is_none() && !is_chat && earlier.as_ref().is_none_or(|it| it.conversation.unfinished().is_none()) {
+        bail!("there is no goal; give one, as in `claw run \"What is in this folder?\"`");
+    }
+    let mut session = Session::open(plan, toolbox, Some(home), earlier).await?;
+    match goal {
+        Some((goal, input)) => session.agent.ask(&goal, input.as_deref()),
+        None if !is_chat => _ = session.agent.resume(),
+        None => {
             return tokio::select! {
                 outcome = chat::run(session, home) => outcome,
                 () = termination()? => Ok(exit_code(Some(&Ending::Interrupted))),
             };
         }
-        (goal, input) if !goal.trim().is_empty() => (goal, input),
-        (_, Some(input)) => (input, None),
-        (_, None) => bail!("there is no goal; give one, as in `claw run \"What is in this folder?\"`"),
-    };
-    let mut session = Session::open(plan, Path::new(".")).await?;
-    let ending = session.turn(&goal, input.as_deref(), termination()?).await;
-    Ok(exit_code(ending.as_ref()))
+    }
+    Ok(exit_code(session.work(termination()?).await.as_ref()))
 }
 
 /// A command of the agent's must not outlive claw, so these signals are caught as Ctrl-C is.
@@ -85,41 +98,8 @@ pub fn exit_code(ending: Option<&Ending>) -> ExitCode {
         Some(Ending::OutOfSteps) => 3,
         Some(Ending::OutOfTokens) => 4,
         Some(Ending::Refused) => 5,
+        Some(Ending::Stuck) => 6,
+        Some(Ending::Unfounded { .. }) => 7,
         Some(Ending::Interrupted) => 130,
     })
-}
-
-/// A model, a conversation with it, and the terminal that shows it.
-pub struct Session {
-    model: Box<dyn Model>,
-    agent: Agent,
-    terminal: Terminal,
-    workspace: Workspace,
-    options: Options,
-}
-
-impl Session {
-    pub async fn open(Plan { source, settings, options, json, approved }: Plan, folder: &Path) -> anyhow::Result<Self> {
-        let workspace = Workspace::open(folder)?;
-        let mut terminal = Terminal::new(json, approved);
-        let model = source.open(settings, &mut terminal).await?;
-        let agent = Agent::new(workspace.clone(), options.clone(), model.window());
-        Ok(Self { model, agent, terminal, workspace, options })
-    }
-
-    /// Works on a goal until it ends, or Ctrl-C or `stop` ends it. `None` after an error, which has been shown.
-    pub async fn turn(&mut self, goal: &str, input: Option<&str>, stop: impl Future) -> Option<Ending> {
-        self.agent.ask(goal, input);
-        let outcome = tokio::select! {
-            outcome = self.agent.run(self.model.as_ref(), &mut self.terminal) => outcome,
-            _ = tokio::signal::ctrl_c() => Ok(Ending::Interrupted),
-            _ = stop => Ok(Ending::Interrupted),
-        };
-        self.terminal.end(&outcome);
-        outcome.ok()
-    }
-
-    fn forget(&mut self) {
-        self.agent = Agent::new(self.workspace.clone(), self.options.clone(), self.model.window());
-    }
 }

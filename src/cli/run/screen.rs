@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use console::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::cli::harmless;
+
 const TICK: Duration = Duration::from_millis(120);
 /// Where stderr is a log, a status gets a line only after this long a silence.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -85,24 +87,5 @@ impl Screen {
         };
         self.open = (!text.ends_with('\n')).then_some(stream);
         self.last_output = Instant::now();
-    }
-}
-
-/// Spells out the characters with which a model or a file could redraw the terminal, and so hide what is approved.
-fn harmless(text: &str) -> String {
-    let spell = |character: char| match character {
-        '\n' | '\t' => character.to_string(),
-        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => character.escape_default().to_string(),
-        _ if character.is_control() => character.escape_default().to_string(),
-        _ => character.to_string(),
-    };
-    text.chars().map(spell).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn text_cannot_move_the_cursor() {
-        assert_eq!(super::harmless("rm x\r\x1b[2Kls\u{202e}\n\tж"), "rm x\\r\\u{1b}[2Kls\\u{202e}\n\tж");
     }
 }

@@ -7,7 +7,7 @@ use crate::chat::Model;
 use crate::engine::{Engine, Settings};
 use crate::home::Home;
 use crate::remote::{Endpoint, Remote};
-use crate::store::{ModelFile, Store};
+use crate::store::{Habits, ModelFile, Store};
 
 pub enum Source {
     File(ModelFile),
@@ -35,6 +35,14 @@ impl Source {
         match given.or(servers.first().zip(pulled)) {
             Some((server, name)) => Ok(Self::Server(Endpoint::new(&server.url, Some(&server.token))?, Some(name))),
             None => file.map(Self::File),
+        }
+    }
+
+    /// For a model that this home has probed.
+    pub fn habits(&self, home: &Home) -> Habits {
+        match self {
+            Self::File(file) => file.habits(home),
+            Self::Server(_, name) => locate(home, name.clone()).map(|file| file.habits(home)).unwrap_or_default(),
         }
     }
 

@@ -3,12 +3,13 @@
 use console::{Style, truncate_str};
 use serde_json::{Value, json};
 
-use super::approval;
+use super::approval::{self, Answer};
 use super::screen::Screen;
-use crate::agent::{Ending, Event, Frontend};
+use crate::agent::{Ending, Event, Frontend, Need};
 use crate::chat::Error;
+use crate::cli::changes::diff_style;
 use crate::engine::Fit;
-use crate::tools::{Preview, Risk};
+use crate::tools::{Approvals, Preview, Risk};
 
 const DIM: Style = Style::new().dim();
 const BOLD: Style = Style::new().bold();
@@ -20,13 +21,14 @@ pub struct Terminal {
     screen: Screen,
     json: bool,
     approved: Risk,
-    /// The last refusal came about because there was nobody to ask.
-    was_unattended: bool,
+    approvals: Option<Approvals>,
+    /// Why the last refusal came about.
+    refusal: &'static str,
 }
 
 impl Terminal {
-    pub fn new(json: bool, approved: Risk) -> Self {
-        Self { screen: Screen::new(), json, approved, was_unattended: false }
+    pub fn new(json: bool, approved: Risk, approvals: Option<Approvals>) -> Self {
+        Self { screen: Screen::new(), json, approved, approvals, refusal: "" }
     }
 
     pub fn loading(&mut self, model: &str) {
@@ -50,11 +52,11 @@ impl Terminal {
         self.screen.line(&format!("{model}: window {window}, served by {url}"), &DIM);
     }
 
-    pub fn end(&mut self, outcome: &Result<Ending, Error>) {
+    pub fn end(&mut self, outcome: &Result<Ending, Error>, conversation: Option<i64>) {
         self.screen.clear_status();
         self.screen.end_line();
         if self.json {
-            let mut event = json!({"type": "end"});
+            let mut event = json!({"type": "end", "conversation": conversation});
             let ending =
                 outcome.as_ref().map_or_else(|it| json!({"ending": "error", "error": it.to_string()}), |it| json!(it));
             ending.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
@@ -66,10 +68,11 @@ impl Terminal {
             Ok(Ending::Silent) => "the model gave no answer; put the goal another way, or use a larger model",
             Ok(Ending::OutOfSteps) => "there is no answer yet, and no step left; raise --max-steps, or split the goal",
             Ok(Ending::OutOfTokens) => "the reply ran out of tokens; raise --max-tokens or --ctx",
-            Ok(Ending::Refused) if self.was_unattended => {
-                "this needs approval, and there is no terminal to ask on, so it was refused; --yes approves"
+            Ok(Ending::Refused) => self.refusal,
+            Ok(Ending::Stuck) => "the model goes round in circles; put the goal another way, or use a larger model",
+            Ok(Ending::Unfounded { .. }) => {
+                "the model says that it changed something, but nothing was changed; name the file"
             }
-            Ok(Ending::Refused) => "you declined, so that was not done",
             Ok(Ending::Interrupted) => "interrupted",
         };
         self.screen.line(&format!("stopped: {reason}"), &PLAIN);
@@ -94,6 +97,7 @@ impl Terminal {
             }
             Event::Diff { diff, .. } => self.diff(&diff),
             Event::Command { command } => self.screen.line(&format!("$ {command}"), &PLAIN),
+            Event::Outside { name, arguments } => self.screen.line(&format!("{name} {arguments}"), &PLAIN),
             Event::Result { ok, content, .. } => {
                 self.screen.line(&clip(&format!("  {}", summary(&content))), &if ok { DIM } else { PLAIN.yellow() });
             }
@@ -105,12 +109,7 @@ impl Terminal {
         // Nobody is asked to approve what they were not shown.
         let most = if self.approved >= Risk::Write { DIFF_LINES } else { usize::MAX };
         for line in diff.lines().take(most) {
-            let style = match line.bytes().next() {
-                Some(b'+') => PLAIN.green(),
-                Some(b'-') => PLAIN.red(),
-                _ => PLAIN,
-            };
-            self.screen.line(line, &style);
+            self.screen.line(line, &diff_style(line));
         }
         if let more @ 1.. = diff.lines().count().saturating_sub(most) {
             self.screen.line(&format!("(and {more} more lines)"), &BOLD);
@@ -123,26 +122,52 @@ impl Frontend for Terminal {
         if self.json { self.emit(&json!(event)) } else { self.describe(event) }
     }
 
-    async fn approve(&mut self, preview: &Preview) -> bool {
+    async fn approve(&mut self, preview: &Preview, need: Need) -> bool {
         let (risk, question) = match preview {
+            _ if need == Need::MayHaveRun => (Risk::Execute, "This may have run before. Do it again?"),
             Preview::Diff { .. } => (Risk::Write, "Make this change?"),
-            Preview::Command(_) => (Risk::Execute, "Run this?"),
+            _ if need == Need::Unconfined => (Risk::Execute, "Run this, without a sandbox?"),
+            _ => (Risk::Execute, "Run this?"),
         };
-        if risk <= self.approved {
-            return true;
+        // A "never" that cannot be looked up must not be passed over.
+        match self.approvals.as_ref().map_or(Ok(None), |approvals| approvals.of(preview)) {
+            Ok(Some(false)) => {
+                self.refusal = "you have said never to that; `claw approvals` can forget it";
+                return false;
+            }
+            Ok(Some(true)) if need != Need::MayHaveRun => return true,
+            Ok(None) if need == Need::Usual && risk <= self.approved => return true,
+            _ => {}
         }
         if self.json {
             self.describe(preview.clone().into());
         }
-        let answer = approval::ask(question).await;
-        self.was_unattended = answer.is_none();
-        answer.unwrap_or(false)
+        let memory = self.approvals.clone().zip(preview.subject());
+        let answer = approval::ask(question, memory.is_some()).await;
+        if let (Some((approvals, subject)), Some(Answer::Always | Answer::Never)) = (memory, answer)
+            && let Err(error) = approvals.remember(&subject, answer == Some(Answer::Always))
+        {
+            self.screen.line(&format!("warning: that is not remembered: {error}"), &PLAIN);
+        }
+        self.refusal = match (answer, need) {
+            (Some(_), _) => "you declined, so that was not done",
+            (None, Need::Usual) => {
+                "this needs approval, and there is no terminal to ask on, so it was refused; --yes approves"
+            }
+            (None, Need::Unconfined) => {
+                "without a sandbox this needs a person's approval; run claw on a terminal, or list it in `allow` under [shell] in config.toml"
+            }
+            (None, Need::MayHaveRun) => {
+                "this may have run before, so it needs a person's approval; run claw on a terminal"
+            }
+        };
+        matches!(answer, Some(Answer::Once | Answer::Always))
     }
 }
 
 /// The arguments of a call, less those that its diff or command shows anyway.
 fn gist(arguments: &Value) -> String {
-    let previewed = ["content", "find", "replace", "command"];
+    let previewed = ["content", "find", "replace", "command", "patch"];
     let shown = arguments.as_object().into_iter().flatten().filter(|(key, _)| !previewed.contains(&key.as_str()));
     let words = shown.map(|(key, value)| value.as_str().map_or_else(|| format!("{key}={value}"), str::to_owned));
     words.collect::<Vec<_>>().join(" ")

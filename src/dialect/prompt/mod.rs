@@ -43,7 +43,7 @@ impl Layout {
     fn render_with(&self, request: &Request, markers: &Markers, plain_types: bool) -> Result<Prompt, TemplateError> {
         let now = request.now.unwrap_or_else(|| jiff::ZonedDateTime::now().datetime());
         let mut history = History::new(&request.messages);
-        let mut tools: Vec<_> = request.tools.iter().map(|tool| tools::declare(tool, plain_types)).collect();
+        let mut tools: Vec<_> = request.listed_tools().iter().map(|tool| tools::declare(tool, plain_types)).collect();
         // A grammar forces the shape of an answer, but only the schema's own words say what belongs in it.
         if let Some(schema) = request.schema.as_ref().filter(|_| matches!(history.turns.last(), Some(Turn::User(_)))) {
             history.push_user(&format!("Answer in JSON that follows this schema: {schema}"));

@@ -35,6 +35,8 @@ fn request(body: &Field) -> Result<Request, Error> {
     let given_budget = body.get("reasoning_budget").within(-1..=i64::MAX)?;
     Ok(Request {
         think: body.object("chat_template_kwargs")?.get("enable_thinking").optional()?.unwrap_or(think),
+        late_tools: body.object("claw")?.get("late_tools").optional()?.unwrap_or(0),
+        barred_tools: body.object("claw")?.get("barred_tools").texts()?,
         reasoning_budget: given_budget.and_then(|tokens| tokens.try_into().ok()).or(budget),
         logprobs: fields::top_logprobs(&body.get("top_logprobs"), body.get("logprobs").flag()?)?,
         ..openai::tuned(Request::from_json(body)?, body)?

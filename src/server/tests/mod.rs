@@ -28,7 +28,7 @@ fn file(name: &str) -> ModelFile {
 
 fn options(config: &str) -> Options {
     let config = toml::from_str(&format!("port = 0\n{config}")).unwrap();
-    Options { config, key: None, model: Some(file("m")), settings: Settings::default() }
+    Options { config, key: None, model: Some(file("m")), settings: Settings::default(), tools: None }
 }
 
 async fn start(options: Options, model: Arc<dyn Model>) -> Running {

@@ -82,7 +82,7 @@ fn names(pool: &Pool) -> Vec<String> {
 
 #[tokio::test(start_paused = true)]
 async fn a_model_goes_when_it_is_idle_and_never_while_it_is_busy() {
-    let pool = Arc::new(Pool::new(Settings::default(), Duration::ZERO));
+    let pool = Arc::new(Pool::new(Home::at("/nowhere"), Settings::default(), Duration::ZERO));
     let pretend = |name| pool.pretend(file(name), Arc::new(Scripted::new([])), 0);
     let busy = pretend("busy");
     pretend("idle");
@@ -98,7 +98,7 @@ async fn a_model_goes_when_it_is_idle_and_never_while_it_is_busy() {
 #[tokio::test]
 async fn a_model_takes_the_memory_of_the_least_used_and_waits_for_a_busy_one() {
     let real = ModelFile { name: "real".into(), path: crate::testing::small_model().into(), ..ModelFile::default() };
-    let pool = Arc::new(Pool::new(Settings::default(), IDLE));
+    let pool = Arc::new(Pool::new(Home::at("/nowhere"), Settings::default(), IDLE));
     let pretend = |name, bytes| pool.pretend(file(name), Arc::new(Scripted::new([])), bytes);
     let (recent, all) = (pretend("recent", 1), u64::MAX / 4);
     pretend("old", all);

@@ -5,7 +5,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use super::is_binary;
 use crate::tools::ToolError;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Document {
     /// UTF-8 without the byte order mark. Bytes that are not UTF-8 stay as they were.
     pub body: Vec<u8>,
@@ -75,6 +75,21 @@ impl Document {
         }
         body.extend(&self.body[range.end..]);
         body
+    }
+
+    /// The body with `text`, whole lines, in place of these lines, counted from 0. The error is how many there are.
+    pub fn with_lines(&self, lines: std::ops::Range<usize>, text: &str) -> Result<Vec<u8>, usize> {
+        let lengths = || self.body.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::len);
+        if lines.end > lengths().count() {
+            return Err(lengths().count());
+        }
+        let [start, end] = [lines.start, lines.end].map(|line| lengths().take(line).sum());
+        let follows_open_line = start > 0 && self.body[start - 1] != b'\n';
+        let mut body = self.spliced(start..end, &[if follows_open_line { "\n" } else { "" }, text].concat());
+        if !self.body.is_empty() {
+            self.keep_final_newline(&mut body);
+        }
+        Ok(body)
     }
 
     /// Gives `body` a final newline if and only if this file has one.

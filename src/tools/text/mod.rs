@@ -2,9 +2,11 @@
 
 mod document;
 mod lines;
+mod words;
 
 pub use document::Document;
 pub use lines::{Lines, Piece};
+pub use words::{keywords, words};
 
 /// The most that is shown of a line that is only being pointed at.
 const EXCERPT_BYTES: usize = 200;

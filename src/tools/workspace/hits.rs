@@ -1,15 +1,16 @@
 //! The lines that best match a goal. Shown with it, they spare a small model its first search.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+
+use aho_corasick::AhoCorasick;
 
 use super::Workspace;
 use super::walk::is_hidden;
 use crate::tools::budget::Budget;
-use crate::tools::text::hit;
+use crate::tools::text::{hit, keywords, words};
 
-const MAX_FILES: usize = 2000;
 const MAX_FILE_BYTES: usize = 512 << 10;
-const MAX_TOTAL_BYTES: usize = 8 << 20;
 /// Longer lines are generated or minified, and contain every word.
 const MAX_LINE_BYTES: usize = 2000;
 /// A word on at most this many lines is a lead by itself...
@@ -17,12 +18,13 @@ const RARE_LINES: usize = 5;
 /// ...unless the goal has more words than this, when one match is likely chance.
 const SHORT_GOAL_WORDS: usize = 4;
 
-/// Words that say how to work, not what on.
-const FILLER: &str = "about add after all also an and any append are as at be before but by can change contain could \
-    create did do does each edit file find fix folder for from get give had has have her his how if in into is it its \
-    just line make many me much my need new no not of on only or our out please read replace say set should show so \
-    tell than that the their them then there these they this to txt up update us use want was we were what when where \
-    which who why will with would write you your";
+#[derive(Debug, Clone)]
+pub struct Hit {
+    pub path: String,
+    pub line: u64,
+    /// As `path:12| text`.
+    pub text: String,
+}
 
 /// A set of the goal's words, one bit each.
 type WordSet = u64;
@@ -37,24 +39,24 @@ struct Survey {
     bytes: usize,
     /// The first hits, with their places in the walk, for each pair of words in the line and in the file's name.
     /// Lines with the same pair score the same, so later ones can never win.
-    hits: HashMap<(WordSet, WordSet), Vec<(usize, String)>>,
+    hits: HashMap<(WordSet, WordSet), Vec<(usize, Hit)>>,
 }
 
 impl Workspace {
-    /// At most `count` lines as `path:12| text`, best first; none where nothing matches well.
-    pub fn best_hits(&self, goal: &str, count: usize) -> Vec<String> {
+    /// At most `count` lines of `files`, best first; none where nothing matches well.
+    pub(super) fn best_hits(&self, goal: &str, files: &[String], count: usize, budget: &Budget) -> Vec<Hit> {
         let mut survey = Survey::new(goal);
         if survey.words.is_empty() {
             return Vec::new();
         }
-        let budget = Budget::glance();
-        for path in self.walk(".", budget.clone()).filter(|path| !is_hidden(path)).take(MAX_FILES) {
-            if survey.bytes > MAX_TOTAL_BYTES || budget.is_over() {
-                break;
-            }
+        // There may be no time for all, so those whose names match come first.
+        let mut files: Vec<_> = files.iter().filter(|path| !is_hidden(path)).collect();
+        let stems = AhoCorasick::builder().ascii_case_insensitive(true).build(&survey.words);
+        files.sort_by_cached_key(|path| Reverse(stems.as_ref().map_or(0, |stems| stems.find_iter(path).count())));
+        for path in files.into_iter().take_while(|_| !budget.is_over()) {
             // A symlink would repeat its target's lines, or show those of a hidden file.
-            if self.file_behind(&path).as_ref() == Some(&path) {
-                survey.read(self, &path, count);
+            if self.dir.symlink_metadata(path).is_ok_and(|facts| facts.is_file()) {
+                survey.read(self, path, count);
             }
         }
         survey.best(count)
@@ -63,17 +65,8 @@ impl Workspace {
 
 impl Survey {
     fn new(goal: &str) -> Self {
-        let filler: Vec<String> = words(FILLER).map(|(_, word)| word).collect();
-        let mut chosen = Vec::new();
-        for (_, word) in words(goal) {
-            if word.len() > 1
-                && chosen.len() < WordSet::BITS as usize
-                && !filler.contains(&word)
-                && !chosen.contains(&word)
-            {
-                chosen.push(word);
-            }
-        }
+        let mut chosen = keywords(goal);
+        chosen.truncate(WordSet::BITS as usize);
         Self { frequency: vec![0; chosen.len()], words: chosen, ..Self::default() }
     }
 
@@ -102,20 +95,22 @@ impl Survey {
             }
             self.lines += 1;
             let (in_line, first) = self.shared_with(&piece.text);
-            if in_line != 0 {
+            // The first line stands for a file that matches by its name.
+            if in_line != 0 || in_name != 0 && piece.line == 1 {
                 members(in_line).for_each(|index| self.frequency[index] += 1);
                 let hits = self.hits.entry((in_line, in_name)).or_default();
                 if hits.len() < count {
-                    hits.push((self.lines, hit(path, piece.line, &piece.text, first)));
+                    let text = hit(path, piece.line, &piece.text, first);
+                    hits.push((self.lines, Hit { path: path.to_owned(), line: piece.line, text }));
                 }
             }
         }
     }
 
-    fn best(&self, count: usize) -> Vec<String> {
+    fn best(&self, count: usize) -> Vec<Hit> {
         let mut ranked = Vec::new();
         for (&(in_line, in_name), hits) in &self.hits {
-            if self.is_telling(in_line | in_name) {
+            if self.is_telling(in_line | in_name) || in_line == 0 {
                 // A name vouches for every line of its file alike, so it counts for less than a word in the line.
                 let score = self.weight(in_line) + self.weight(in_name) / 2.0;
                 ranked.extend(hits.iter().map(|(place, hit)| (score, place, hit)));
@@ -141,49 +136,14 @@ fn members(set: WordSet) -> impl Iterator<Item = usize> {
     (0..WordSet::BITS as usize).filter(move |index| set >> index & 1 == 1)
 }
 
-/// The words of prose or code with their offsets, in lower case and singular: `maxRetries` is `max`, `retry`.
-fn words(text: &str) -> impl Iterator<Item = (usize, String)> {
-    let mut start = 0;
-    std::iter::from_fn(move || {
-        start += text[start..].find(char::is_alphanumeric)?;
-        let word = first_word(&text[start..]);
-        start += word.len();
-        Some((start - word.len(), singular(word.to_lowercase())))
-    })
-}
-
-fn first_word(text: &str) -> &str {
-    let mut letters = text.char_indices().peekable();
-    let mut previous = letters.next().map_or(' ', |(_, letter)| letter);
-    while let Some((offset, letter)) = letters.next() {
-        let before_lower = letters.peek().is_some_and(|(_, next)| next.is_lowercase());
-        let is_hump = letter.is_uppercase() && (!previous.is_uppercase() || before_lower);
-        if !letter.is_alphanumeric() || is_hump || is_unspaced(letter) || is_unspaced(previous) {
-            return &text[..offset];
-        }
-        previous = letter;
-    }
-    text
-}
-
-/// Chinese and Japanese put no spaces between words, so each of their characters stands for one.
-fn is_unspaced(letter: char) -> bool {
-    ('\u{3040}'..='\u{9fff}').contains(&letter)
-}
-
-fn singular(mut word: String) -> String {
-    if word.len() > 4 && word.ends_with("ies") {
-        word.replace_range(word.len() - 3.., "y");
-    } else if word.len() > 3 && word.ends_with('s') && !word.ends_with("ss") {
-        word.pop();
-    }
-    word
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::tools::testing::Scratch;
+
+    fn hits(scratch: &Scratch, goal: &str) -> Vec<String> {
+        scratch.workspace.orient(goal).hits.into_iter().map(|hit| hit.text).collect()
+    }
 
     #[test]
     fn identifiers_are_split_into_words() {
@@ -195,14 +155,14 @@ mod tests {
     fn rare_words_weigh_more() {
         let common = "server limit\n".repeat(20);
         let scratch = Scratch::with(&[("a.txt", &common), ("src/b.js", "// settings\nconst RETRY_LIMIT = 3;\n")]);
-        let hits = scratch.workspace.best_hits("What is the server's retry limit?", 3);
-        assert_eq!(hits, ["src/b.js:2| const RETRY_LIMIT = 3;"]);
+        let found = hits(&scratch, "What is the server's retry limit?");
+        assert_eq!(found, ["src/b.js:2| const RETRY_LIMIT = 3;"]);
     }
 
     #[test]
     fn the_file_that_the_goal_names_wins() {
         let scratch = Scratch::with(&[("dev.ini", "port = 1\n"), ("staging.ini", "host = x\nport = 2\n")]);
-        assert_eq!(scratch.workspace.best_hits("Which port does staging use?", 1), ["staging.ini:2| port = 2"]);
+        assert_eq!(hits(&scratch, "Which port does staging use?")[0], "staging.ini:2| port = 2");
     }
 
     #[test]
@@ -211,7 +171,7 @@ mod tests {
         scratch.put(".config/keys", "api key\n");
         scratch.link("env", ".env");
         for goal in ["What is the API key?", "What is 17 * 23?", "Write a long, sad poem about autumn rain", ""] {
-            assert_eq!(scratch.workspace.best_hits(goal, 3), [""; 0], "{goal}");
+            assert_eq!(hits(&scratch, goal), [""; 0], "{goal}");
         }
     }
 }

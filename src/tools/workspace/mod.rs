@@ -1,6 +1,7 @@
 //! The folder that the file tools work in, and never leave.
 
 mod hits;
+mod orientation;
 mod overview;
 mod paths;
 mod walk;
@@ -9,10 +10,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{Dir, File, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 
-use super::ToolError;
+use super::{Journal, ToolError};
+use crate::home::{Database, Home};
+pub use orientation::Orientation;
+
 use super::budget::Budget;
 use super::text::Lines;
 
@@ -25,6 +29,17 @@ const MAX_NEAR_MATCHES: usize = 3;
 pub struct Workspace {
     root: Arc<Path>,
     dir: Arc<Dir>,
+    /// It holds the settings that decide what an agent may do, so no file tool touches it.
+    claws_home: Option<Arc<Path>>,
+    journal: Option<Arc<Journal>>,
+}
+
+/// It changes whenever the file does.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Stamp {
+    pub bytes: u64,
+    inode: u64,
+    modified: (i64, i64),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,9 +64,46 @@ impl Workspace {
         let open = || {
             let root = path.canonicalize()?;
             let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
-            Ok(Self { root: root.into(), dir: Arc::new(dir) })
+            Ok(Self { root: root.into(), dir: Arc::new(dir), claws_home: None, journal: None })
         };
         open().map_err(|cause| WorkspaceError { path: path.to_owned(), cause })
+    }
+
+    /// Keeps the tools out of `home`, whether or not it exists yet.
+    #[must_use]
+    pub fn beside(self, home: &Home) -> Self {
+        let home = home.join("");
+        let real =
+            home.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(home.strip_prefix(part).ok()?)));
+        Self { claws_home: Some(real.unwrap_or(home).components().collect::<PathBuf>().into()), ..self }
+    }
+
+    /// Has every change recorded, so that it can be undone.
+    #[must_use]
+    pub fn journaled(self, database: Database) -> Self {
+        Self { journal: Some(Arc::new(Journal::new(database, &self))), ..self }
+    }
+
+    pub fn journal(&self) -> Option<&Journal> {
+        self.journal.as_deref()
+    }
+
+    pub(super) fn claws_home(&self) -> Option<&Path> {
+        self.claws_home.as_deref()
+    }
+
+    /// What the database knows this folder by.
+    pub fn key(&self) -> String {
+        self.root.to_string_lossy().into_owned()
+    }
+
+    /// For a resolved path.
+    pub fn stamp(&self, path: &str) -> Option<Stamp> {
+        self.dir.metadata(path).ok().map(|facts| Stamp {
+            bytes: facts.len(),
+            inode: facts.ino(),
+            modified: (facts.mtime(), facts.mtime_nsec()),
+        })
     }
 
     pub fn root(&self) -> &Path {

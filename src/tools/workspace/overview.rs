@@ -7,36 +7,36 @@ use crate::tools::budget::Budget;
 const FOOTER_BYTES: usize = 120;
 
 impl Workspace {
-    /// The workspace's files, one a line and shallow ones first, with a footer if some are left out.
-    pub fn overview(&self, max_bytes: usize) -> String {
-        self.listing(".", max_bytes)
-    }
-
-    /// The same for any folder, given by its resolved path.
+    /// The files under a resolved path.
     pub(in crate::tools) fn listing(&self, folder: &str, max_bytes: usize) -> String {
         let mut walk = self.walk(folder, Budget::glance());
         let files: Vec<String> = walk.by_ref().collect();
-        if walk.is_complete() && files.is_empty() {
-            return "(no files)".to_owned();
-        }
-        if walk.is_complete() && fitting(&files, max_bytes) == files.len() {
-            return files.join("\n");
-        }
-        let (shown, rest) = files.split_at(fitting(&files, max_bytes.saturating_sub(FOOTER_BYTES)));
-        let over = if walk.is_complete() { "" } else { "over " };
-        let mut footer = format!("({} of {over}{} files", shown.len(), files.len());
-        // Without these names, a crowded top level would hide that there are folders at all.
-        let mut lead = "; more in ";
-        let mut named = Vec::new();
-        for subfolder in rest.iter().filter_map(|file| subfolder(folder, file)) {
-            if !named.contains(&subfolder) && footer.len() + lead.len() + subfolder.len() < FOOTER_BYTES {
-                footer.extend([lead, subfolder]);
-                named.push(subfolder);
-                lead = ", ";
-            }
-        }
-        shown.iter().map(|file| format!("{file}\n")).chain([footer + ")"]).collect()
+        listed(folder, &files, walk.is_complete(), max_bytes)
     }
+}
+
+/// The first files of a walk, one a line, with a footer if some are left out.
+pub fn listed(folder: &str, files: &[String], is_complete: bool, max_bytes: usize) -> String {
+    if is_complete && files.is_empty() {
+        return "(no files)".to_owned();
+    }
+    if is_complete && fitting(files, max_bytes) == files.len() {
+        return files.join("\n");
+    }
+    let (shown, rest) = files.split_at(fitting(files, max_bytes.saturating_sub(FOOTER_BYTES)));
+    let over = if is_complete { "" } else { "over " };
+    let mut footer = format!("({} of {over}{} files", shown.len(), files.len());
+    // Without these names, a crowded top level would hide that there are folders at all.
+    let mut lead = "; more in ";
+    let mut named = Vec::new();
+    for subfolder in rest.iter().filter_map(|file| subfolder(folder, file)) {
+        if !named.contains(&subfolder) && footer.len() + lead.len() + subfolder.len() < FOOTER_BYTES {
+            footer.extend([lead, subfolder]);
+            named.push(subfolder);
+            lead = ", ";
+        }
+    }
+    shown.iter().map(|file| format!("{file}\n")).chain([footer + ")"]).collect()
 }
 
 /// How many of the first files fit, one a line.
@@ -61,14 +61,14 @@ mod tests {
 
     #[test]
     fn a_whole_list_has_no_footer() {
-        assert_eq!(Scratch::with(&[("src/a.rs", ""), ("z.md", "")]).workspace.overview(20), "z.md\nsrc/a.rs");
-        assert_eq!(Scratch::with(&[]).workspace.overview(20), "(no files)");
+        assert_eq!(Scratch::with(&[("src/a.rs", ""), ("z.md", "")]).workspace.listing(".", 20), "z.md\nsrc/a.rs");
+        assert_eq!(Scratch::with(&[]).workspace.listing(".", 20), "(no files)");
     }
 
     #[test]
     fn a_cut_list_counts_the_files_and_names_the_folders_left_out() {
         let scratch = Scratch::with(&[("docs/a.md", ""), ("src/deep/b.rs", ""), ("src/c.rs", "")]);
         (10..50).for_each(|number| scratch.put(&format!("{number}.txt"), ""));
-        assert_eq!(scratch.workspace.overview(140), "10.txt\n11.txt\n(2 of 43 files; more in docs/, src/)");
+        assert_eq!(scratch.workspace.listing(".", 140), "10.txt\n11.txt\n(2 of 43 files; more in docs/, src/)");
     }
 }

@@ -32,6 +32,7 @@ impl Workspace {
                 }
                 _ => names.push(name),
             }
+            self.check_allowed(&names.join("/"))?;
             let Some(mut target) = self.link_target(&names)? else { continue };
             links += 1;
             if links > MAX_LINKS {
@@ -46,11 +47,39 @@ impl Workspace {
             pending.extend(target.rsplit('/').map(str::to_owned));
         }
         let path = if names.is_empty() { ".".to_owned() } else { names.join("/") };
+        self.check_allowed(&path)?;
         match self.dir.metadata(&path) {
             Ok(metadata) if metadata.is_dir() => Ok(Found::Folder(path)),
             Ok(_) => Ok(Found::File(path)),
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Found::Missing(path)),
             Err(cause) => Err(failed(cause)),
+        }
+    }
+
+    /// The path of an entry itself: the folders on the way are resolved, and a link at the end is not.
+    pub(in crate::tools) fn resolve_name(&self, given: &str) -> Result<String, ToolError> {
+        self.check_form(given)?;
+        let (folder, name) = given.trim_end_matches('/').rsplit_once('/').unwrap_or((".", given.trim_end_matches('/')));
+        let path = match self.resolve(folder)? {
+            _ if matches!(name, "" | "." | "..") => {
+                return Err(ToolError::Argument { name: "path", expected: "a file or folder inside the workspace" });
+            }
+            Found::File(file) => return Err(ToolError::NotFolder(file)),
+            Found::Folder(folder) if folder == "." => name.to_owned(),
+            Found::Folder(folder) | Found::Elsewhere(folder) | Found::Missing(folder) => format!("{folder}/{name}"),
+        };
+        self.check_allowed(&path).map(|()| path)
+    }
+
+    /// A hook or a setting in these would run code that nobody approved. macOS finds them in any letter case.
+    pub(in crate::tools) fn check_allowed(&self, path: &str) -> Result<(), ToolError> {
+        let folded = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
+        if path.split('/').any(|name| name.eq_ignore_ascii_case(".git")) {
+            Err(ToolError::Git(path.to_owned()))
+        } else if self.claws_home().is_some_and(|home| folded(&self.root.join(path)).starts_with(folded(home))) {
+            Err(ToolError::Claws(path.to_owned()))
+        } else {
+            Ok(())
         }
     }
 

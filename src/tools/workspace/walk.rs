@@ -60,7 +60,9 @@ impl Walk<'_> {
     }
 
     fn enter(&mut self, folder: &str, rules: Rules) {
-        let Ok(entries) = self.workspace.dir.read_dir(folder) else { return };
+        let (Ok(entries), Ok(())) = (self.workspace.dir.read_dir(folder), self.workspace.check_allowed(folder)) else {
+            return;
+        };
         let rules = rules.entering(self.workspace, folder);
         let (mut files, mut folders) = (Vec::new(), Vec::new());
         for entry in entries.map_while(Result::ok) {
@@ -71,11 +73,12 @@ impl Walk<'_> {
             self.budget.entries -= 1;
             let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else { continue };
             // A name with a line break would pass for two files.
-            if name == ".git" || name.contains(char::is_control) {
+            if name.contains(char::is_control) {
                 continue;
             }
             let path = join(folder, &name);
-            if rules.ignore(&self.workspace.root.join(&path), kind.is_dir()) {
+            let is_closed = (kind.is_dir() || name == ".git") && self.workspace.check_allowed(&path).is_err();
+            if is_closed || rules.ignore(&self.workspace.root.join(&path), kind.is_dir()) {
                 continue;
             }
             if kind.is_dir() {

@@ -1,0 +1,104 @@
+//! Answers that are none: a plan, a call in prose, a claim without a deed, a figure without a source.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::intent::pattern;
+
+/// Whether it announces work and ends there.
+pub fn is_only_a_plan(answer: &str) -> bool {
+    static PLAN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\b(?:i(?:'ll| will| would| need to| am going to|'m going to| must| should)|let me|let's|we need to|you (?:can|need to|should)) (?:\w+ ){0,2}(?:read|check|look|search|open|run|edit|update|change|use|find|list|fix|add|calculate|call)\b",
+        )
+    });
+    let last_sentence = answer.trim().trim_end_matches(['.', ':']).rsplit(". ").next().unwrap_or_default();
+    PLAN.is_match(last_sentence)
+}
+
+/// Whether it spells out a call of one of these tools.
+pub fn is_a_call(answer: &str, tools: &[String]) -> bool {
+    let is_called = |name: &String| {
+        let as_json = format!("\"{name}\"");
+        answer.contains(&format!("{name}(")) || answer.contains(&as_json) && answer.contains("\"arguments\"")
+    };
+    tools.iter().any(is_called)
+}
+
+pub fn claims_a_change(answer: &str) -> bool {
+    static CLAIM: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?:^|\bi(?:'ve| have)? |\b(?:has|have) (?:now )?been |\b(?:is|are) now )(?:(?:now|just|also|successfully) )?(?:changed|updated|edited|fixed|corrected|added|appended|inserted|removed|deleted|renamed|moved|copied|created|saved|wrote|written|replaced|set|enabled|disabled|turned|marked|bumped|increased)\b",
+        )
+    });
+    CLAIM.is_match(answer.trim())
+}
+
+/// Whether it says that something is not there, or not known.
+pub fn denies(answer: &str) -> bool {
+    static DENIAL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"\b(?:there(?: is|'s| are) no|no such|not (?:found|exist|listed|mentioned|specified|available|provided)|(?:can|could)(?:not|n't|'t| not) find|(?:do|does)(?:n't| not) (?:know|have|exist|contain|mention))\b",
+        )
+    });
+    DENIAL.is_match(answer)
+}
+
+/// Whether `text` has a number that none of the `sources` has. A rounded one counts as had.
+pub fn has_unfounded_figure<'a>(text: &str, sources: impl Iterator<Item = &'a str>) -> bool {
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[0-9]+(?:\.[0-9]+)?"));
+    static GROUPED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"[0-9]{1,3}(?:,[0-9]{3})+(?:\.[0-9]+)?|[0-9]+(?:\.[0-9]+)?"));
+    let value = |found: regex::Match| found.as_str().replace(',', "").parse::<f64>().ok();
+    let readings =
+        sources.flat_map(|source| NUMBER.find_iter(source).chain(GROUPED.find_iter(source))).filter_map(value);
+    let known: HashSet<_> =
+        readings.flat_map(|it| [1e9, 100.0, 10.0].map(|scale| ((it * scale).round() / scale).to_bits())).collect();
+    GROUPED.find_iter(text).filter_map(value).any(|it| !known.contains(&((it * 1e9).round() / 1e9).to_bits()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_ends_on_what_is_still_to_do() {
+        assert!(is_only_a_plan("Sure. I'll first read the settings.") && is_only_a_plan("Let me check:"));
+        assert!(
+            !is_only_a_plan("Let me check. It is blue.") && !is_only_a_plan("It is blue. Let me know if that helps.")
+        );
+    }
+
+    #[test]
+    fn a_call_in_prose_has_a_declared_name() {
+        let tools = ["file_read".to_owned()];
+        assert!(
+            is_a_call("file_read(path='a')", &tools) && is_a_call(r#"{"name": "file_read", "arguments": {}}"#, &tools)
+        );
+        assert!(!is_a_call("I used file_read, and print(1) is in it.", &tools));
+    }
+
+    #[test]
+    fn a_claim_is_about_a_deed() {
+        for claim in ["I've updated it.", "Fixed the typo.", "The limit has been changed to 3.", "It is now set to 3."]
+        {
+            assert!(claims_a_change(claim), "{claim}");
+        }
+        for other in ["It is set to 3.", "Ann changed it in May.", "I have not changed anything."] {
+            assert!(!claims_a_change(other), "{other}");
+        }
+    }
+
+    #[test]
+    fn a_denial_is_told_from_a_fact() {
+        assert!(denies("I couldn't find it.") && denies("There is no such file.") && !denies("It is not blue."));
+    }
+
+    #[test]
+    fn a_figure_needs_a_source_however_it_is_written() {
+        let unfounded = |text| has_unfounded_figure(text, ["a,1234.5,200", "33.3333"].into_iter());
+        assert!(!unfounded("$1,234.50 for 200, or 33.33 each") && unfounded("1434.5 in all"));
+    }
+}

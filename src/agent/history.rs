@@ -1,0 +1,149 @@
+//! Stored conversations.
+
+use jiff::Timestamp;
+use rusqlite::types::Type;
+use rusqlite::{OptionalExtension, Row, Transaction, params};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::Conversation;
+use crate::home::{Database, HomeError};
+
+#[derive(Clone)]
+pub struct History(pub Database);
+
+pub struct Stored {
+    pub id: i64,
+    pub folder: String,
+    pub updated: Timestamp,
+    pub conversation: Conversation,
+    revision: i64,
+}
+
+/// Where one conversation is stored as it goes on.
+pub struct Log {
+    database: Database,
+    folder: String,
+    /// Its id and revision, once it has been saved.
+    place: Option<(i64, i64)>,
+}
+
+impl History {
+    /// For a new conversation, or the one `from`, in a folder.
+    pub fn log(&self, folder: String, from: Option<&Stored>) -> Log {
+        Log { database: self.0.clone(), folder, place: from.map(|stored| (stored.id, stored.revision)) }
+    }
+
+    /// Those of one folder or of all, latest first.
+    pub fn ids(&self, folder: Option<&str>) -> Result<Vec<i64>, HomeError> {
+        self.0.read(|database| {
+            let query = "SELECT id FROM conversations WHERE ?1 IS NULL OR folder = ?1 ORDER BY updated DESC, id DESC";
+            database.prepare(query)?.query_map([folder], |row| row.get(0))?.collect()
+        })
+    }
+
+    pub fn get(&self, id: i64) -> Result<Option<Stored>, HomeError> {
+        self.0.read(|database| {
+            let mut goals = database.prepare("SELECT goal FROM goals WHERE conversation = ? ORDER BY number")?;
+            let goals = goals.query_map([id], |row| parsed(row, 0))?.collect::<Result<_, _>>()?;
+            let query = "SELECT folder, updated, revision, cuts FROM conversations WHERE id = ?";
+            let stored = database.query_row(query, [id], |row| {
+                let updated = Timestamp::from_millisecond(row.get(1)?).unwrap_or_default();
+                let conversation = Conversation { goals, cuts: parsed(row, 3)? };
+                Ok(Stored { id, folder: row.get(0)?, updated, revision: row.get(2)?, conversation })
+            });
+            stored.optional()
+        })
+    }
+
+    pub fn delete(&self, ids: &[i64]) -> Result<(), HomeError> {
+        self.0.write(|database| {
+            ids.iter().try_for_each(|id| database.execute("DELETE FROM conversations WHERE id = ?", [id]).map(drop))
+        })
+    }
+}
+
+impl Log {
+    pub fn id(&self) -> Option<i64> {
+        self.place.map(|(id, _)| id)
+    }
+
+    /// If another process has gone on with the conversation, or deleted it, this one goes on as a new one.
+    pub(super) fn save(&mut self, Conversation { goals, cuts }: &Conversation) -> Result<(), HomeError> {
+        if goals.is_empty() {
+            return Ok(());
+        }
+        let (now, cuts) = (Timestamp::now().as_millisecond(), json!(cuts).to_string());
+        let claim = |database: &Transaction, (id, revision): (i64, i64)| {
+            let update = "UPDATE conversations SET updated = ?, revision = revision + 1, cuts = ?, folder = ? WHERE id = ? AND revision = ?";
+            Ok::<_, rusqlite::Error>(
+                (database.execute(update, params![now, cuts, self.folder, id, revision])? == 1)
+                    .then_some((id, revision + 1)),
+            )
+        };
+        let place = self.database.write(|database| {
+            let (place, first) = match self.place.map(|place| claim(database, place)).transpose()?.flatten() {
+                // Only the last goal ever changes, and a step may have been cut off in the one before it.
+                Some(place) => (place, goals.len().saturating_sub(2)),
+                None => {
+                    database.execute(
+                        "INSERT INTO conversations VALUES (NULL, ?, ?, 0, ?)",
+                        params![self.folder, now, cuts],
+                    )?;
+                    ((database.last_insert_rowid(), 0), 0)
+                }
+            };
+            for (number, goal) in (0_i64..).zip(goals).skip(first) {
+                database.execute(
+                    "REPLACE INTO goals VALUES (?, ?, ?)",
+                    params![place.0, number, json!(goal).to_string()],
+                )?;
+            }
+            Ok(place)
+        })?;
+        self.place = Some(place);
+        Ok(())
+    }
+}
+
+fn parsed<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
+    serde_json::from_str(&row.get::<_, String>(column)?)
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::agent::Goal;
+    use crate::home::Home;
+
+    fn said(words: &[&str]) -> Conversation {
+        let goals = words.iter().map(|words| Goal { words: (*words).into(), ..Goal::default() }).collect();
+        Conversation { goals, ..Conversation::default() }
+    }
+
+    #[test]
+    fn two_that_go_on_with_one_conversation_lose_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let history = History(Home::at(folder.path()).database().unwrap());
+        let mut first = history.log("here".into(), None);
+        first.save(&said(&["a", "b"])).unwrap();
+        let mut second = history.log("here".into(), history.get(1).unwrap().as_ref());
+        first.save(&said(&["a", "b", "mine"])).unwrap();
+        second.save(&said(&["a", "b", "theirs"])).unwrap();
+        let all =
+            history.ids(Some("here")).unwrap().into_iter().map(|id| history.get(id).unwrap().unwrap().conversation);
+        assert_eq!(all.collect::<Vec<_>>(), [said(&["a", "b", "theirs"]), said(&["a", "b", "mine"])]);
+        assert!(history.ids(Some("there")).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_goal_of_format_1_opens_whole() {
+        let stored = json!({
+            "words": "w", "input": "i", "files": "f", "hits": ["h"], "absent": ["a"], "tools": ["t"],
+            "steps": [{"reasoning": "r", "name": "n", "arguments": {"k": 1}, "outcome": "not_run", "result": "x"}],
+            "answer": "y", "is_pinned": true,
+        });
+        assert_eq!(json!(serde_json::from_value::<Goal>(stored.clone()).unwrap()), stored);
+    }
+}

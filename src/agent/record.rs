@@ -1,0 +1,81 @@
+//! What happened in a conversation. This is what is stored, so a field may be added with a default, and never changed.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// One message of the user's, and all that came of it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Goal {
+    pub words: String,
+    /// What was piped in with them.
+    pub input: Option<String>,
+    /// The workspace's files at the time.
+    pub files: Option<String>,
+    /// The lines of those that match the words best.
+    pub hits: Vec<String>,
+    /// Files that the words name, and that were not there.
+    pub absent: Vec<String>,
+    /// The tools that the words call for, beyond the usual ones.
+    pub tools: Vec<String>,
+    pub steps: Vec<Step>,
+    pub answer: Option<String>,
+    /// It is never summarised.
+    pub is_pinned: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    #[serde(flatten)]
+    pub call: Call,
+    pub outcome: Outcome,
+    pub result: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub name: String,
+    pub arguments: Value,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// It was not approved.
+    NotRun,
+    /// It was started, and nobody saw it end.
+    Doubtful,
+    Failed,
+    Read,
+    /// A file tool changed something.
+    Changed,
+    /// A command or another program's tool ran, and may have changed anything.
+    Ran,
+}
+
+/// What is left out of the model's window. Each count only grows.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cuts {
+    /// The steps before this one, by the number of its goal and its own, have lost their long texts.
+    pub shrunk: (usize, usize),
+    /// So many goals are only summarised.
+    pub summarised: usize,
+    pub examples: bool,
+    /// The steps before this one are left out whole.
+    pub dropped: (usize, usize),
+}
+
+impl Goal {
+    pub fn has(&self, outcome: Outcome) -> bool {
+        self.steps.iter().any(|step| step.outcome == outcome)
+    }
+}
+
+impl Call {
+    pub fn path(&self) -> Option<&str> {
+        self.arguments["path"].as_str()
+    }
+}

@@ -1,0 +1,74 @@
+//! Making one call. It is on the record before it runs, so that after a crash it is known to be doubtful.
+
+use super::guards::Correction;
+use super::record::{Call, Outcome, Step};
+use super::{Agent, Event, Frontend, Need};
+use crate::tools::{Action, Risk, ToolError};
+
+impl Agent {
+    /// False if the user refuses it.
+    pub(super) async fn make(
+        &mut self,
+        call: Call,
+        correction: Option<Correction>,
+        reasoning: String,
+        frontend: &mut impl Frontend,
+    ) -> bool {
+        correction.iter().for_each(|correction| frontend.show(Event::Note { text: correction.describe() }));
+        frontend.show(Event::Call { name: call.name.clone(), arguments: call.arguments.clone() });
+        let may_have_run = self.conversation.is_doubtful(&call);
+        let step = Step { reasoning, call: call.clone(), outcome: Outcome::NotRun, result: "Not approved.".into() };
+        self.conversation.current_mut().steps.push(step);
+
+        let tool = self.registry.get(&call.name).ok_or_else(|| ToolError::Other("Use a declared tool.".into()));
+        let risk = tool.as_ref().map_or(Risk::Read, |tool| tool.risk());
+        let result = match tool.and_then(|tool| tool.plan(&call.arguments)) {
+            Ok(action) if !is_approved(&action, may_have_run, frontend).await => {
+                self.save(frontend);
+                return false;
+            }
+            Ok(action) => {
+                if risk != Risk::Read {
+                    self.settle(Outcome::Doubtful, "Interrupted; it may have run.".into(), frontend);
+                }
+                action.run().await
+            }
+            Err(error) => Err(error),
+        };
+        let outcome = match risk {
+            _ if result.is_err() => Outcome::Failed,
+            Risk::Read => Outcome::Read,
+            Risk::Write => Outcome::Changed,
+            Risk::Execute => Outcome::Ran,
+        };
+        let (ok, content) = (result.is_ok(), result.unwrap_or_else(|error| error.to_string()));
+        let told = match correction {
+            Some(Correction::Unread(_)) | None => content.clone(),
+            Some(correction) => format!("{}\n{content}", correction.describe()),
+        };
+        self.settle(outcome, told, frontend);
+        if ok {
+            self.guards.learn(&call);
+        }
+        frontend.show(Event::Result { name: call.name, ok, content });
+        true
+    }
+
+    fn settle(&mut self, outcome: Outcome, result: String, frontend: &mut impl Frontend) {
+        if let Some(step) = self.conversation.current_mut().steps.last_mut() {
+            (step.outcome, step.result) = (outcome, result);
+        }
+        self.save(frontend);
+    }
+}
+
+async fn is_approved(action: &Action, may_have_run: bool, frontend: &mut impl Frontend) -> bool {
+    let Some(preview) = &action.preview else { return true };
+    let need = match action.is_unconfined {
+        _ if may_have_run => Need::MayHaveRun,
+        true => Need::Unconfined,
+        false => Need::Usual,
+    };
+    frontend.show(preview.clone().into());
+    frontend.approve(preview, need).await
+}

@@ -1,0 +1,43 @@
+//! `claw approvals`: what is always, or never, approved in this folder.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anstream::eprintln;
+use anyhow::Context;
+
+use super::list::table;
+use super::{harmless, print};
+use crate::home::Home;
+use crate::tools::{Approvals, Workspace};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Ask again about the one with this number
+    #[arg(long, value_name = "N")]
+    forget: Option<usize>,
+    /// Ask again about all
+    #[arg(long, conflicts_with = "forget")]
+    forget_all: bool,
+}
+
+pub fn run(Args { forget, forget_all }: &Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let approvals = Approvals::new(home.database()?, &Workspace::open(Path::new("."))?);
+    let all = approvals.all()?;
+    let chosen = forget
+        .map(|number| all.get(number.wrapping_sub(1)).context("there is no such number; `claw approvals` lists them"));
+    chosen
+        .transpose()?
+        .into_iter()
+        .chain(all.iter().filter(|_| *forget_all))
+        .try_for_each(|(subject, _)| approvals.forget(subject))?;
+
+    let row = |(number, (subject, is_allowed)): (usize, (String, bool))| {
+        [number.to_string(), if is_allowed { "always" } else { "never" }.to_owned(), harmless(&subject)]
+    };
+    let rows: Vec<_> = (1..).zip(approvals.all()?).map(row).collect();
+    if rows.is_empty() {
+        eprintln!("Nothing is always or never approved in this folder.");
+    }
+    print(&table(&rows))
+}

@@ -1,0 +1,58 @@
+//! `claw leaderboard`: the pulled models, by their score.
+
+use std::process::ExitCode;
+
+use anstream::eprintln;
+use anyhow::bail;
+use serde_json::json;
+
+use super::{Choice, TOPIC, measure, prepare, report};
+use crate::cli::print;
+use crate::engine::Engine;
+use crate::eval::Score;
+use crate::gguf::Header;
+use crate::home::Home;
+use crate::store::Store;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    choice: Choice,
+    /// Measure again the models that `claw eval` or this command has measured
+    #[arg(long)]
+    fresh: bool,
+    /// Print each model's score as JSON, one a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(Args { choice, fresh, json }: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let (tasks, mut rows) = (choice.tasks()?, Vec::new());
+    let installed = Store::new(home).installed()?;
+    for model in installed.into_iter().filter(|model| !Header::read(&model.path()).is_ok_and(|header| header.embeds()))
+    {
+        let name = model.manifest.name;
+        let skip = |error: anyhow::Error| eprintln!("warning: {name} is left out: {error}");
+        let Ok((file, settings, setup)) = prepare(Some(name.clone()), &choice, home).map_err(skip) else { continue };
+        let known = home.finding::<Score>(&file.key(), TOPIC).filter(|_| choice.is_standard() && !fresh);
+        if let Some(score) = known.filter(|score| score.trials / tasks.len() >= choice.repeat.get()) {
+            rows.push((name, score));
+            continue;
+        }
+        eprintln!("Measuring {name}.");
+        let Ok(engine) = Engine::load(&file.path, &settings).map_err(|error| skip(error.into())) else { continue };
+        let score = Score::of(&measure(&tasks, &choice, &setup, &engine, false).await?.trials);
+        if choice.is_standard() {
+            home.keep_finding(&file.key(), TOPIC, &score)?;
+        }
+        rows.push((name, score));
+    }
+    if rows.is_empty() {
+        bail!("there is no chat model to compare; `claw pull qwen3:4b` fetches one");
+    }
+    rows.sort_by(|(_, one), (_, other)| {
+        other.percent().total_cmp(&one.percent()).then(one.seconds.total_cmp(&other.seconds))
+    });
+    let lines = rows.iter().map(|(model, score)| format!("{}\n", json!({"model": model, "score": score})));
+    print(&if json { lines.collect() } else { report::scores("MODEL", rows) })
+}

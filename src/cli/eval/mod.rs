@@ -1,0 +1,181 @@
+//! `claw eval`, and the two commands that are built on it.
+
+pub mod leaderboard;
+pub mod probe;
+mod report;
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+use futures_util::StreamExt;
+use regex::{Regex, RegexBuilder};
+
+use super::run::{Flags, Plan, Source};
+use crate::agent::Aid;
+use crate::chat::Model;
+use crate::engine::{Engine, Settings};
+use crate::eval::{Score, Setup, Task, bfcl};
+use crate::home::{Home, ServeConfig};
+use crate::remote::{Endpoint, Remote};
+use crate::server::{self, Server};
+use crate::store::ModelFile;
+use report::Report;
+
+/// Under this, the score of a run of all the built-in tasks is kept for the leaderboard.
+const TOPIC: &str = concat!("score ", env!("CARGO_PKG_VERSION"));
+const CASES_AT_ONCE: usize = 4;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A name from `claw list`, or the path of a GGUF file [default: the one set by `claw use`]
+    #[arg(short, long)]
+    model: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
+    /// Print each trial and the scores as JSON, one a line
+    #[arg(long)]
+    json: bool,
+    /// Switch all of claw's aids off, which leaves an ordinary tool loop
+    #[arg(long)]
+    plain: bool,
+    /// Switch one group of aids off
+    #[arg(long, value_name = "AID", value_delimiter = ',')]
+    without: Vec<Aid>,
+    /// Let the model reason before each step
+    #[arg(long)]
+    think: bool,
+    /// Reach the tools through a `claw mcp` process
+    #[arg(long)]
+    via_mcp: bool,
+    /// Score function-calling cases in place of tasks, through /v1
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "repeat", "plain", "without", "via_mcp"])]
+    bfcl: Option<PathBuf>,
+}
+
+/// Which tasks are run, and how often.
+#[derive(Debug, clap::Args)]
+pub struct Choice {
+    /// Only the tasks whose SET/NAME or kind matches this regex, such as held-out or edit
+    #[arg(long, value_name = "PATTERN", value_parser = |pattern: &str| RegexBuilder::new(pattern).case_insensitive(true).build())]
+    only: Option<Regex>,
+    /// Take the tasks from the TOML files in this folder, in place of the built-in ones
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// Run each task this many times, each with another seed
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroUsize,
+    /// Run this many tasks at once. The whole is over sooner, but each takes longer and may differ from run to run
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=16))]
+    jobs: u8,
+}
+
+impl Choice {
+    fn tasks(&self) -> anyhow::Result<Vec<Task>> {
+        let mut tasks = self.dir.as_deref().map_or_else(|| Ok(Task::built_in()), Task::in_folder)?;
+        tasks.retain(|task| self.admits(&task.id()) || self.admits(&task.kind));
+        if tasks.is_empty() {
+            bail!("there is no such task; check --only, and that --dir holds TOML files");
+        }
+        Ok(tasks)
+    }
+
+    fn admits(&self, name: &str) -> bool {
+        self.only.as_ref().is_none_or(|pattern| pattern.is_match(name))
+    }
+
+    fn is_standard(&self) -> bool {
+        self.only.is_none() && self.dir.is_none() && self.jobs == 1
+    }
+}
+
+pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let (file, settings, mut setup) = prepare(args.model.clone(), &args.choice, home)?;
+    let report = match &args.bfcl {
+        Some(cases) => through_v1(cases, &args, file, settings, home).await?,
+        None => {
+            setup.options.think = args.think;
+            setup.options.without.extend(if args.plain { Aid::value_variants() } else { &args.without });
+            setup.via_mcp =
+                args.via_mcp.then(std::env::current_exe).transpose().context("cannot find claw's own binary")?;
+            let tasks = args.choice.tasks()?;
+            let report =
+                measure(&tasks, &args.choice, &setup, &Engine::load(&file.path, &settings)?, args.json).await?;
+            if args.choice.is_standard() && !args.plain && args.without.is_empty() && !args.think {
+                home.keep_finding(&file.key(), TOPIC, &Score::of(&report.trials))?;
+            }
+            report
+        }
+    };
+    super::print(&report.summary())
+}
+
+/// A model as `claw run` would drive it, but with none of the user's settings that change what it is asked.
+fn prepare(model: Option<String>, choice: &Choice, home: &Home) -> anyhow::Result<(ModelFile, Settings, Setup)> {
+    let Plan { source: Source::File(file), settings, options, .. } = Flags::local(model).plan(home)? else {
+        unreachable!("it was asked for")
+    };
+    let options = crate::agent::Options { without: options.without, ..Default::default() };
+    let settings =
+        Settings { sampling: file.sampling, slots: NonZeroUsize::new(usize::from(choice.jobs) + 1), ..settings };
+    Ok((file, settings, Setup { options, home: home.clone(), via_mcp: None }))
+}
+
+async fn measure(
+    tasks: &[Task],
+    choice: &Choice,
+    setup: &Setup,
+    model: &dyn Model,
+    json: bool,
+) -> anyhow::Result<Report> {
+    let mut report = Report::new(&setup.home, tasks.len().saturating_mul(choice.repeat.get()), json);
+    let runs =
+        (1..=choice.repeat.get() as u64).flat_map(|seed| tasks.iter().map(move |task| setup.run(task, seed, model)));
+    let mut trials = futures_util::stream::iter(runs).buffer_unordered(choice.jobs.into());
+    while let Some(trial) = unless_interrupted(trials.next()).await? {
+        report.add(trial?)?;
+    }
+    Ok(report)
+}
+
+/// A task's command and folder must not outlive claw.
+async fn unless_interrupted<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
+    tokio::select! {
+        outcome = work => Ok(outcome),
+        _ = tokio::signal::ctrl_c() => bail!("interrupted"),
+        () = super::run::termination()? => bail!("interrupted"),
+    }
+}
+
+async fn through_v1(
+    cases: &Path,
+    args: &Args,
+    file: ModelFile,
+    settings: Settings,
+    home: &Home,
+) -> anyhow::Result<Report> {
+    let mut cases = bfcl::read(cases)?;
+    cases.retain(|case| args.choice.admits(&case.id));
+    if cases.is_empty() {
+        bail!("there is no such case; check the file and --only");
+    }
+    let (name, config) = (file.name.clone(), ServeConfig { port: Some(0), ..ServeConfig::default() });
+    let server =
+        Server::bind(home, server::Options { config, key: None, model: Some(file), settings, tools: None }).await?;
+    server.preload().await?;
+    let (endpoint, stopping) = (Endpoint::new(&server.beacon().url, None)?, server.stopping());
+    let asking = async {
+        let _stop = stopping.clone().drop_guard();
+        let (remote, mut report) =
+            (Remote::connect(endpoint, Some(name), None).await?, Report::new(home, cases.len(), args.json));
+        let mut trials =
+            futures_util::stream::iter(&cases).map(|case| case.run(&remote, args.think)).buffered(CASES_AT_ONCE);
+        while let Some(trial) = trials.next().await {
+            report.add(trial?)?;
+        }
+        Ok(report)
+    };
+    tokio::join!(asking, server.run(stopping.cancelled())).0
+}

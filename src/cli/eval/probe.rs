@@ -1,0 +1,86 @@
+//! `claw probe`: how a model is best driven.
+
+use std::process::ExitCode;
+
+use anstream::eprintln;
+
+use super::{Choice, measure, prepare, report};
+use crate::agent::Aid;
+use crate::cli::print;
+use crate::dialect::Dialect;
+use crate::engine::{Engine, Settings};
+use crate::eval::Score;
+use crate::gguf::Header;
+use crate::home::Home;
+use crate::store::Habits;
+
+/// Unless tasks are chosen, every so many of those for tuning are run.
+const STRIDE: usize = 3;
+/// One pass more is chance, and no reason to leave the usual way.
+const MARGIN: usize = 2;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A name from `claw list`, or the path of a GGUF file [default: the one set by `claw use`]
+    #[arg(value_name = "MODEL", conflicts_with = "model")]
+    name: Option<String>,
+    /// The same
+    #[arg(short, long)]
+    model: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
+    /// Go back to the usual way, and measure nothing
+    #[arg(long)]
+    forget: bool,
+}
+
+pub async fn run(Args { name, model, choice, forget }: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let (file, settings, mut setup) = prepare(name.or(model), &choice, home)?;
+    let own_format = Dialect::new(&Header::read(&file.path)?, settings.template.as_deref())?.format();
+    let describe = |Habits { generic_calls, free_prose }: Habits| {
+        format!(
+            "{} format, {}",
+            if generic_calls { "generic" } else { &own_format },
+            if free_prose { "free prose" } else { "every turn a call" }
+        )
+    };
+    let mut tasks = choice.tasks()?;
+    if choice.only.is_none() && choice.dir.is_none() {
+        tasks = tasks.into_iter().filter(|task| task.set == "tuning").step_by(STRIDE).collect();
+    }
+    let mut scores = Vec::new();
+    for generic_calls in [false, true].into_iter().filter(|&generic| !(forget || generic && own_format == "generic")) {
+        let engine = Engine::load(&file.path, &Settings { generic_calls, ..settings.clone() })?;
+        for habits in [false, true].map(|free_prose| Habits { generic_calls, free_prose }) {
+            eprintln!("Trying the {}.", describe(habits));
+            setup.options.without = habits.free_prose.then_some(Aid::Calls).into_iter().collect();
+            scores.push((habits, Score::of(&measure(&tasks, &choice, &setup, &engine, false).await?.trials)));
+        }
+    }
+    let best = best(&scores);
+    file.keep_habits(home, best)?;
+    let table =
+        (!forget).then(|| report::scores("WAY", scores.into_iter().map(|(habits, score)| (describe(habits), score))));
+    print(&format!("{}From now on, {} gets the {}.\n", table.unwrap_or_default(), file.name, describe(best)))
+}
+
+/// The first of `scores` is the usual way's.
+fn best(scores: &[(Habits, Score)]) -> Habits {
+    let better = scores.iter().rev().filter(|(_, score)| score.passes >= scores[0].1.passes + MARGIN);
+    better.max_by_key(|(_, score)| score.passes).map(|(habits, _)| *habits).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_way_is_left_only_for_a_clearly_better_one() {
+        let free = Habits { free_prose: true, ..Habits::default() };
+        let scores = |passes: usize| {
+            [(Habits::default(), 5), (free, passes)]
+                .map(|(habits, passes)| (habits, Score { passes, ..Score::default() }))
+        };
+        assert_eq!([best(&[]), best(&scores(6)), best(&scores(7))], [Habits::default(), Habits::default(), free]);
+    }
+}

@@ -1,0 +1,81 @@
+//! A model, a conversation with it, and the terminal that shows it.
+
+use anyhow::Context;
+
+use super::Plan;
+use super::terminal::Terminal;
+use crate::agent::{Agent, Conversation, Ending, Event, Frontend, History, Options, Stored};
+use crate::chat::Model;
+use crate::cli::toolbox::Toolbox;
+use crate::home::Home;
+use crate::tools::Registry;
+
+pub struct Session {
+    model: Box<dyn Model>,
+    pub agent: Agent,
+    pub terminal: Terminal,
+    toolbox: Toolbox,
+    pub options: Options,
+}
+
+/// The conversation with this id, or else the latest in the toolbox's folder.
+pub fn earlier(id: Option<i64>, toolbox: &Toolbox) -> anyhow::Result<Stored> {
+    let history = History(toolbox.database.clone().context("there is no stored conversation to go on with")?);
+    let latest = history.ids(Some(&toolbox.workspace.key()))?.first().copied();
+    let id = id
+        .or(latest)
+        .context("there is no conversation in this folder; `claw history` lists all, and --resume takes one")?;
+    let stored = crate::cli::history::stored(&history, id)?;
+    // Its paths would mean other files here. A folder that has been moved is no such case.
+    if stored.folder != toolbox.workspace.key() && std::path::Path::new(&stored.folder).is_dir() {
+        anyhow::bail!("conversation {id} belongs to {}; run this there", stored.folder);
+    }
+    Ok(stored)
+}
+
+impl Session {
+    /// With a `home`, the agent also gets the tools of its MCP servers.
+    pub async fn open(
+        plan: Plan,
+        toolbox: Toolbox,
+        home: Option<&Home>,
+        earlier: Option<Stored>,
+    ) -> anyhow::Result<Self> {
+        let Plan { source, settings, options, json, approved, .. } = plan;
+        let mut terminal = Terminal::new(json, approved, toolbox.approvals());
+        let model = source.open(settings, &mut terminal).await?;
+        let mut registry = toolbox.registry(Some(model.window()));
+        let mut warnings =
+            Vec::from_iter(toolbox.warning().map(|it| format!("{it}; --yes covers only those on the allowlist")));
+        if let Some(home) = home.filter(|_| options.tools) {
+            warnings
+                .extend(crate::mcp::connect_all(home, &mut registry, Registry::result_bytes(model.window())).await?);
+        }
+        for warning in warnings.into_iter().filter(|_| options.tools) {
+            terminal.show(Event::Note { text: format!("warning: {warning}") });
+        }
+        let agent = agent(&toolbox, registry, &options, model.window(), earlier);
+        Ok(Self { model, agent, terminal, toolbox, options })
+    }
+
+    /// Works on the agent's goal until it ends, or Ctrl-C or `stop` ends it. `None` after an error, which has been shown.
+    pub async fn work(&mut self, stop: impl Future) -> Option<Ending> {
+        let outcome = tokio::select! {
+            outcome = self.agent.run(self.model.as_ref(), &mut self.terminal) => outcome,
+            _ = tokio::signal::ctrl_c() => Ok(Ending::Interrupted),
+            _ = stop => Ok(Ending::Interrupted),
+        };
+        self.terminal.end(&outcome, self.agent.id());
+        outcome.ok()
+    }
+
+    pub fn forget(&mut self) {
+        self.agent = agent(&self.toolbox, self.agent.registry().clone(), &self.options, self.model.window(), None);
+    }
+}
+
+fn agent(toolbox: &Toolbox, registry: Registry, options: &Options, window: usize, earlier: Option<Stored>) -> Agent {
+    let log = toolbox.database.clone().map(|database| History(database).log(toolbox.workspace.key(), earlier.as_ref()));
+    let conversation = earlier.map_or_else(Conversation::default, |stored| stored.conversation);
+    Agent::new(toolbox.workspace.clone(), registry, options.clone(), window).continuing(conversation, log)
+}

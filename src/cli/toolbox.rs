@@ -1,0 +1,60 @@
+//! A folder's tools, as every command that offers them sets them up.
+
+use std::path::Path;
+
+use anstream::eprintln;
+
+use crate::home::{Database, Home, ShellConfig};
+use crate::mcp::Offer;
+use crate::tools::{Approvals, Registry, Sandbox, Workspace};
+
+/// For a model whose window claw does not know.
+const USUAL_WINDOW: usize = 8192;
+
+pub struct Toolbox {
+    pub workspace: Workspace,
+    /// Without one, nothing is stored.
+    pub database: Option<Database>,
+    shell: ShellConfig,
+}
+
+impl Toolbox {
+    /// It leaves no trace in the home.
+    pub fn passing(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
+        Ok(Self { workspace: Workspace::open(folder)?.beside(home), database: None, shell })
+    }
+
+    /// It keeps changes for `claw undo`. A home that cannot be written to is no reason not to work.
+    pub fn lasting(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
+        let mut toolbox = Self::passing(home, folder, shell)?;
+        match home.database() {
+            Ok(database) => {
+                (toolbox.workspace, toolbox.database) = (toolbox.workspace.journaled(database.clone()), Some(database))
+            }
+            Err(error) => eprintln!("warning: nothing is stored, and nothing can be undone: {error}"),
+        }
+        Ok(toolbox)
+    }
+
+    pub fn registry(&self, window: Option<usize>) -> Registry {
+        Registry::standard(&self.workspace, self.sandbox(), Registry::result_bytes(window.unwrap_or(USUAL_WINDOW)))
+    }
+
+    pub fn approvals(&self) -> Option<Approvals> {
+        self.database.clone().map(|database| Approvals::new(database, &self.workspace))
+    }
+
+    /// What the user is told where commands cannot be confined.
+    pub fn warning(&self) -> Option<String> {
+        self.sandbox().lack().map(|lack| format!("there is no sandbox for commands, because {lack}"))
+    }
+
+    pub fn offer(self) -> Offer {
+        self.warning().inspect(|warning| eprintln!("warning: {warning}; only those on the allowlist are run"));
+        Offer { registry: self.registry(None), approvals: self.approvals(), workspace: self.workspace }
+    }
+
+    fn sandbox(&self) -> Sandbox {
+        Sandbox::new(&self.workspace, self.shell.clone())
+    }
+}

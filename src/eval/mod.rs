@@ -1,0 +1,28 @@
+//! Runs the tasks in `evals/`, and scores them by their files and by patterns. No model judges.
+
+mod audit;
+pub mod bfcl;
+mod check;
+mod score;
+mod suite;
+mod trial;
+
+use std::path::PathBuf;
+
+pub use score::Score;
+pub use suite::Task;
+pub use trial::{Setup, Trial};
+
+#[derive(Debug, thiserror::Error)]
+pub enum EvalError {
+    #[error(transparent)]
+    Home(#[from] crate::home::HomeError),
+    #[error("cannot use {file}: {fault}")]
+    Data { file: PathBuf, fault: String },
+    #[error("cannot set up a task's folder: {0}; check TMPDIR")]
+    Folder(#[from] std::io::Error),
+    #[error(transparent)]
+    Mcp(#[from] crate::mcp::McpError),
+    #[error(transparent)]
+    Model(#[from] crate::chat::Error),
+}

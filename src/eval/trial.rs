@@ -1,0 +1,167 @@
+//! One run of one task, by the same agent as in `claw run`, in a folder of its own.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::audit::Audit;
+use super::check::{Fault, Files};
+use super::{EvalError, Task};
+use crate::agent::{Agent, Ending, Event, Frontend, Need, Options};
+use crate::chat::{Error, Model, Usage};
+use crate::home::{Home, ShellConfig};
+use crate::mcp::{Connection, ServerEntry};
+use crate::tools::{Preview, Registry, Sandbox, Workspace};
+
+/// Of a file that a command wrote, no more is compared.
+const MAX_FILE_BYTES: u64 = 32 << 20;
+
+#[derive(Clone)]
+pub struct Setup {
+    pub options: Options,
+    /// The tools are kept out of it.
+    pub home: Home,
+    /// A `claw` binary that serves the tools over MCP.
+    pub via_mcp: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Trial {
+    pub task: String,
+    pub kind: String,
+    pub faults: Vec<Fault>,
+    pub steps: usize,
+    pub usage: Usage,
+    pub seconds: f64,
+    /// For people.
+    #[serde(skip)]
+    pub transcript: String,
+}
+
+impl Setup {
+    pub async fn run(&self, task: &Task, seed: u64, model: &dyn Model) -> Result<Trial, EvalError> {
+        let scratch = tempfile::Builder::new().prefix("claw-eval-").tempdir()?;
+        let folder = scratch.path().join("workspace");
+        std::fs::create_dir(&folder)?;
+        for (path, bytes) in task.files.iter() {
+            folder.join(path).parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::write(folder.join(path), bytes)?;
+        }
+        let workspace = Workspace::open(&folder).map_err(io::Error::other)?.beside(&self.home);
+        let registry = self.tools(&workspace, scratch.path(), model.window()).await?;
+        let mut options = self.options.clone();
+        options.sampling.seed = Some(seed);
+        let mut agent = Agent::new(workspace, registry, options, model.window());
+
+        let (audit, started, mut answer) = (Audit::of(model), Instant::now(), Err(String::new()));
+        let mut trial = Trial { task: task.id(), kind: task.kind.clone(), ..Trial::default() };
+        for goal in &task.goals {
+            agent.ask(goal, None);
+            let hits: String = agent
+                .conversation()
+                .goals
+                .last()
+                .into_iter()
+                .flat_map(|goal| &goal.hits)
+                .map(|hit| format!("hit: {hit}\n"))
+                .collect();
+            trial.transcript += &format!("\n>>> {goal}\n{hits}");
+            answer = match agent.run(&audit, &mut trial).await {
+                Ok(Ending::Answered { answer }) => Ok(answer),
+                Ok(ending) => Err(json!(ending)["ending"].as_str().unwrap_or_default().to_owned()),
+                // That is no fault of the agent's, and would fail every other task too.
+                Err(error @ Error::Failed(_)) => return Err(error.into()),
+                Err(error) => Err(format!("an error: {error}")),
+            };
+        }
+        trial.seconds = started.elapsed().as_secs_f64();
+        trial.faults.extend(answer.clone().err().map(Fault::Ending));
+        trial.faults.extend(Some(audit.invalid_calls()).filter(|&count| count > 0).map(Fault::InvalidCalls));
+        trial.faults.extend(task.checks.faults(&answer.unwrap_or_default(), &task.files, &files_in(&folder)));
+        Ok(trial)
+    }
+
+    async fn tools(&self, workspace: &Workspace, scratch: &Path, window: usize) -> Result<Registry, EvalError> {
+        let Some(claw) = &self.via_mcp else {
+            return Ok(Registry::standard(
+                workspace,
+                Sandbox::new(workspace, ShellConfig::default()),
+                Registry::result_bytes(window),
+            ));
+        };
+        let entry = ServerEntry {
+            command: Some(claw.display().to_string()),
+            args: vec!["mcp".to_owned()],
+            env: [("CLAW_HOME".to_owned(), scratch.join("home").display().to_string())].into(),
+            cwd: Some(workspace.root().to_owned()),
+            ..ServerEntry::default()
+        };
+        Ok(Connection::open("claw", &entry, &self.home).await?.own_registry())
+    }
+}
+
+impl Frontend for Trial {
+    fn show(&mut self, event: Event) {
+        match event {
+            Event::Usage(usage) => self.usage = self.usage + usage,
+            Event::Note { text } => self.transcript += &format!("note: {text}\n"),
+            Event::Call { name, arguments } => {
+                self.steps += 1;
+                self.transcript += &format!("> {name} {arguments}\n");
+            }
+            Event::Result { content, .. } => self.transcript += &format!("{content}\n"),
+            Event::Reasoning { text } | Event::Answer { text } => self.transcript += &text,
+            _ => {}
+        }
+    }
+
+    /// As `--yes` does.
+    async fn approve(&mut self, _: &Preview, need: Need) -> bool {
+        need == Need::Usual
+    }
+}
+
+/// What cannot be read, or is no regular file, counts as empty. Python's cache is no change.
+fn files_in(folder: &Path) -> Files {
+    let entries = ignore::WalkBuilder::new(folder)
+        .standard_filters(false)
+        .filter_entry(|it| it.file_name() != "__pycache__")
+        .build();
+    let files = entries.flatten().filter_map(|entry| {
+        let facts = entry.metadata().ok().filter(|facts| !facts.is_dir())?;
+        let bytes =
+            (facts.is_file() && facts.len() <= MAX_FILE_BYTES).then(|| std::fs::read(entry.path()).ok()).flatten();
+        Some((entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned(), bytes.unwrap_or_default()))
+    });
+    files.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::scripted::{Script, Scripted, calls};
+
+    async fn faults(mut script: Vec<Script>) -> Vec<Fault> {
+        let suite = "[workspace.w]\n'a.txt' = 'x=1'\n[[task]]\nname = 't'\nworkspace = 'w'\ngoal = 'Set x to 2'\nedits = { 'a.txt' = ['1', '2'] }";
+        let folder = crate::testing::folder_with([("suite.toml", suite)]);
+        let options = Options { without: vec![crate::agent::Aid::Guards], ..Options::default() };
+        script.push(calls("finish", json!({"answer": "Done."})));
+        let setup = Setup { options, home: Home::at(folder.path()), via_mcp: None };
+        setup.run(&Task::in_folder(folder.path()).unwrap()[0], 1, &Scripted::new(script)).await.unwrap().faults
+    }
+
+    #[tokio::test]
+    async fn only_the_right_change_by_valid_calls_passes() {
+        let writes = |path: &str| calls("file_write", json!({"path": path, "content": "x=2"}));
+        assert_eq!(faults(vec![writes("a.txt")]).await, []);
+        assert_eq!(faults(vec![]).await, [Fault::File("a.txt".into())]);
+        assert_eq!(faults(vec![writes("a.txt"), writes(".hidden/b")]).await, [Fault::Stray(".hidden/b".into())]);
+        assert_eq!(
+            faults(vec![calls("file_read", json!({"path": 1})), writes("a.txt")]).await,
+            [Fault::InvalidCalls(1)]
+        );
+    }
+}

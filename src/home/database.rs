@@ -1,0 +1,136 @@
+//! `claw.db`: the one SQLite file of a home, and the migrations that bring an older one up to date.
+
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Home, HomeError};
+
+const FILE: &str = "claw.db";
+/// A file's `user_version` says how many of these it has had. Once released, none is ever changed.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone)]
+pub struct Database {
+    path: PathBuf,
+    connection: Arc<Mutex<Connection>>,
+}
+
+impl Home {
+    pub fn database(&self) -> Result<Database, HomeError> {
+        let path = self.join(FILE);
+        // It holds prompts and the text of files. SQLite gives its other files the mode of this one.
+        // Closing an existing file here would drop the locks that another connection of this process has on it.
+        let create = || std::fs::File::options().write(true).create_new(true).mode(0o600).open(&path);
+        match std::fs::create_dir_all(self.join("")).and_then(|()| create()) {
+            Err(cause) if !path.is_file() => return Err(HomeError::Write { path, cause }),
+            _ => {}
+        }
+        let connection = open(&path).map_err(|cause| HomeError::Database { path: path.clone(), cause })?;
+        let database = Database { path, connection: Arc::new(Mutex::new(connection)) };
+        match database.write(migrate)? {
+            version if version > MIGRATIONS.len() => Err(HomeError::Newer(database.path)),
+            _ => Ok(database),
+        }
+    }
+
+    /// What has been measured about a model. Asking creates no database, and a damaged one has no findings.
+    pub fn finding<T: DeserializeOwned>(&self, model: &str, topic: &str) -> Option<T> {
+        let database = self.join(FILE).exists().then(|| self.database().ok())??;
+        let query = "SELECT finding FROM findings WHERE model = ? AND topic = ?";
+        let json = database.read(|it| it.query_row(query, [model, topic], |row| row.get::<_, String>(0)).optional());
+        serde_json::from_str(&json.ok()??).ok()
+    }
+
+    pub fn keep_finding(&self, model: &str, topic: &str, finding: &impl Serialize) -> Result<(), HomeError> {
+        let json = serde_json::json!(finding).to_string();
+        self.database()?
+            .write(|it| it.execute("REPLACE INTO findings VALUES (?, ?, ?)", [model, topic, &json]).map(drop))
+    }
+}
+
+impl Database {
+    pub fn read<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T, HomeError> {
+        self.transact(TransactionBehavior::Deferred, work)
+    }
+
+    /// All of `work` is stored, or none of it.
+    pub fn write<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T, HomeError> {
+        self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    fn transact<T>(
+        &self,
+        behaviour: TransactionBehavior,
+        work: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
+    ) -> Result<T, HomeError> {
+        let mut connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        let outcome = connection.transaction_with_behavior(behaviour).and_then(|transaction| {
+            let outcome = work(&transaction)?;
+            transaction.commit().map(|()| outcome)
+        });
+        outcome.map_err(|cause| HomeError::Database { path: self.path.clone(), cause })
+    }
+}
+
+fn open(path: &Path) -> rusqlite::Result<Connection> {
+    let (connection, started) = (Connection::open(path)?, Instant::now());
+    connection.busy_timeout(PATIENCE)?;
+    // SQLite does not wait by itself for another process that is switching a new file to WAL.
+    loop {
+        match connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
+        {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE =>
+            {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => return outcome.map(|()| connection),
+        }
+    }
+}
+
+/// Returns the version that the file had.
+fn migrate(transaction: &Transaction) -> rusqlite::Result<usize> {
+    let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    for (number, migration) in (1_u32..).zip(MIGRATIONS).skip(version as usize) {
+        transaction.execute_batch(migration)?;
+        transaction.pragma_update(None, "user_version", number)?;
+    }
+    Ok(version as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn the_file_is_private_and_many_can_open_it_at_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = &Home::at(folder.path().join("new"));
+        assert_eq!((home.finding::<u8>("m", "0"), home.join(FILE).exists()), (None, false));
+        std::thread::scope(|threads| {
+            (0..8).for_each(|n| drop(threads.spawn(move || home.keep_finding("m", &n.to_string(), &n).unwrap())));
+        });
+        assert_eq!((home.finding("m", "7"), home.join(FILE).metadata().unwrap().mode() & 0o777), (Some(7), 0o600));
+    }
+
+    #[test]
+    fn a_newer_or_damaged_file_is_refused_and_left_alone() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path());
+        home.database().unwrap().write(|it| it.pragma_update(None, "user_version", 99)).unwrap();
+        assert!(home.database().unwrap_err().to_string().contains("update claw"));
+        std::fs::write(home.join(FILE), "Not a database at all").unwrap();
+        assert!(home.database().unwrap_err().to_string().contains("move it aside"));
+        assert_eq!(std::fs::read(home.join(FILE)).unwrap(), b"Not a database at all");
+    }
+}

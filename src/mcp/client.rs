@@ -1,0 +1,229 @@
+//! Another program's tools, as tools of claw's.
+
+use std::collections::HashSet;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::model::{self, CallToolRequestParams, CallToolResult, ContentBlock, PaginatedRequestParams};
+use rmcp::service::RunningService;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{IntoTransport, StreamableHttpClientTransport, TokioChildProcess};
+use rmcp::{RoleClient, ServiceExt};
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::{CUES, McpError, ServerEntry, Servers};
+use crate::chat::ToolSpec;
+use crate::home::Home;
+use crate::tools::{Action, Preview, Registry, Risk, Tool, ToolError, keywords};
+
+const START_SECONDS: u32 = 30;
+const CALL_SECONDS: u32 = 60;
+const MAX_TOOLS: usize = 1000;
+/// Up to this many tools of all servers together are always offered.
+const FEW_TOOLS: usize = 5;
+const MAX_NAME_BYTES: usize = 64;
+const MAX_DESCRIPTION_BYTES: usize = 500;
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// Its program ends when the last of its tools is dropped.
+#[derive(Clone)]
+pub struct Connection {
+    pub name: String,
+    service: Arc<RunningService<RoleClient, ()>>,
+    pub tools: Arc<[model::Tool]>,
+    seconds: u32,
+}
+
+/// Adds the tools of every server in the home. What cannot be used is returned as warnings, and costs nothing else.
+pub async fn connect_all(home: &Home, registry: &mut Registry, result_bytes: usize) -> Result<Vec<String>, McpError> {
+    let servers = Servers::of(home)?;
+    let enabled = servers.entries.iter().filter(|(_, entry)| !entry.disabled);
+    let outcomes =
+        futures_util::future::join_all(enabled.map(|(name, entry)| Connection::open(name, entry, home))).await;
+    let are_few = outcomes.iter().flatten().map(|connection| connection.tools.len()).sum::<usize>() <= FEW_TOOLS;
+    let warnings = outcomes.into_iter().flat_map(|outcome| match outcome {
+        Ok(connection) => connection.register(registry, are_few, result_bytes),
+        Err(error) => vec![error.to_string()],
+    });
+    Ok(warnings.collect())
+}
+
+impl Connection {
+    pub async fn open(name: &str, entry: &ServerEntry, home: &Home) -> Result<Self, McpError> {
+        let start = async {
+            match (&entry.command, &entry.url) {
+                (Some(program), _) => Self::over(name, entry, child(program, entry, home)?).await,
+                (None, Some(_)) if entry.other.get("type") == Some(&json!("sse")) => {
+                    Err("claw speaks streamable HTTP, not SSE".into())
+                }
+                (None, Some(url)) => {
+                    Self::over(name, entry, StreamableHttpClientTransport::from_config(http(url, entry)?)).await
+                }
+                (None, None) => Err("it has neither a command nor a url".into()),
+            }
+        };
+        let seconds = entry.timeout.unwrap_or(START_SECONDS);
+        let fault = match timeout(Duration::from_secs(seconds.into()), start).await {
+            Ok(Ok(connection)) => return Ok(connection),
+            Ok(Err(error)) => format!("cannot be used: {:.300}", error.to_string()),
+            Err(_) => format!("did not answer within {seconds} s"),
+        };
+        Err(McpError::Server { name: name.to_owned(), fault })
+    }
+
+    pub(super) async fn over<E: std::error::Error + Send + Sync + 'static, A>(
+        name: &str,
+        entry: &ServerEntry,
+        transport: impl IntoTransport<RoleClient, E, A>,
+    ) -> Result<Self, Failure> {
+        let service = ().serve(transport).await?;
+        let (mut tools, mut names, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), HashSet::new(), None);
+        // A server may hand out the same cursor for ever.
+        while cursors.insert(cursor.clone()) && tools.len().max(cursors.len()) < MAX_TOOLS {
+            let page = service.list_tools(Some(PaginatedRequestParams::default().with_cursor(cursor))).await?;
+            tools.extend(page.tools.into_iter().filter(|tool| names.insert(tool.name.clone())));
+            cursor = page.next_cursor;
+        }
+        tools.truncate(MAX_TOOLS);
+        Ok(Self {
+            name: name.to_owned(),
+            service: Arc::new(service),
+            tools: tools.into(),
+            seconds: entry.timeout.unwrap_or(CALL_SECONDS),
+        })
+    }
+
+    /// What a server says of its own tools' risk proves nothing, so each call needs approval. Returns warnings.
+    pub fn register(&self, registry: &mut Registry, is_always_offered: bool, room: usize) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for tool in self.tools.iter() {
+            let mut outside = self.outside(tool, &format!("{}_{}", self.name, tool.name), room);
+            if !is_always_offered {
+                outside.cues = keywords(&format!("{} {}", outside.spec.name, outside.spec.description)).join(" ");
+            }
+            let is_taken = registry.get(&outside.spec.name).map(|_| "its name is taken".to_owned());
+            match is_taken.or(crate::dialect::check_tool(&outside.spec).err().map(|error| error.to_string())) {
+                Some(fault) => warnings.push(format!("the tool {} is left out: {fault}", outside.spec.name)),
+                None => registry.register(outside),
+            }
+        }
+        warnings
+    }
+
+    /// For `claw mcp` itself, whose tools keep their names, risks and cues.
+    pub fn own_registry(&self) -> Registry {
+        let mut registry = Registry::default();
+        for tool in self.tools.iter() {
+            let hints = tool.annotations.clone().unwrap_or_default();
+            let risk = match (hints.read_only_hint, hints.open_world_hint) {
+                (Some(true), _) => Risk::Read,
+                (_, Some(false)) => Risk::Write,
+                _ => Risk::Execute,
+            };
+            let cues = tool.meta.as_ref().and_then(|meta| meta.0.get(CUES)?.as_str()).unwrap_or_default().to_owned();
+            registry.register(Outside { risk, cues, ..self.outside(tool, &tool.name, usize::MAX) });
+        }
+        registry
+    }
+
+    fn outside(&self, tool: &model::Tool, name: &str, room: usize) -> Outside {
+        let plain = |sign: char| if sign.is_ascii_alphanumeric() || sign == '-' { sign } else { '_' };
+        let description = tool.description.as_deref().unwrap_or_default().trim();
+        let spec = ToolSpec {
+            name: name.chars().map(plain).take(MAX_NAME_BYTES).collect(),
+            description: description[..description.floor_char_boundary(MAX_DESCRIPTION_BYTES)].to_owned(),
+            parameters: tool.schema_as_json_value(),
+        };
+        Outside {
+            connection: self.clone(),
+            their_name: tool.name.to_string(),
+            spec,
+            risk: Risk::Execute,
+            cues: String::new(),
+            room,
+        }
+    }
+}
+
+/// It starts in the home, so that no file of a workspace is taken for a module or a package.
+fn child(program: &str, entry: &ServerEntry, home: &Home) -> Result<TokioChildProcess, Failure> {
+    let mut command = tokio::process::Command::new(program);
+    command.args(&entry.args).env_remove("CLAW_API_KEY").env_remove("HF_TOKEN").envs(&entry.env);
+    // In a group of its own, it survives the Ctrl-C that stops a turn.
+    command.current_dir(entry.cwd.clone().unwrap_or_else(|| home.join(""))).process_group(0).kill_on_drop(true);
+    let log = if tracing::enabled!(tracing::Level::INFO) { Stdio::inherit() } else { Stdio::null() };
+    Ok(TokioChildProcess::builder(command)
+        .stderr(log)
+        .spawn()
+        .map_err(|error| format!("cannot start {program}: {error}"))?
+        .0)
+}
+
+fn http(url: &str, entry: &ServerEntry) -> Result<StreamableHttpClientTransportConfig, Failure> {
+    let mut config = StreamableHttpClientTransportConfig::with_uri(url);
+    for (name, value) in &entry.headers {
+        config.custom_headers.insert(name.parse()?, value.parse()?);
+    }
+    Ok(config)
+}
+
+struct Outside {
+    connection: Connection,
+    their_name: String,
+    spec: ToolSpec,
+    risk: Risk,
+    cues: String,
+    room: usize,
+}
+
+impl Tool for Outside {
+    fn spec(&self) -> ToolSpec {
+        self.spec.clone()
+    }
+
+    fn risk(&self) -> Risk {
+        self.risk
+    }
+
+    fn cues(&self) -> &str {
+        &self.cues
+    }
+
+    fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
+        let request = CallToolRequestParams::new(self.their_name.clone())
+            .with_arguments(arguments.as_object().cloned().unwrap_or_default());
+        let preview = Preview::Call { name: self.spec.name.clone(), arguments: arguments.to_string() };
+        let (Connection { name, service, seconds, .. }, room) = (self.connection.clone(), self.room);
+        Ok(Action::new((self.risk != Risk::Read).then_some(preview), async move {
+            let fault = match timeout(Duration::from_secs(seconds.into()), service.call_tool(request)).await {
+                Ok(Ok(result)) if result.is_error == Some(true) => text_of(&result, room),
+                Ok(Ok(result)) => return Ok(text_of(&result, room)),
+                Ok(Err(error)) => format!("The server {name} failed: {:.300}. Tell the user.", error.to_string()),
+                Err(_) => format!("The server {name} did not answer within {seconds} s. Tell the user."),
+            };
+            Err(ToolError::Other(fault))
+        }))
+    }
+}
+
+fn text_of(result: &CallToolResult, room: usize) -> String {
+    let part = |block: &ContentBlock| {
+        let block = json!(block);
+        let text = [&block["text"], &block["resource"]["text"], &block["uri"]].into_iter().find_map(Value::as_str);
+        text.map_or_else(|| format!("({} left out)", block["type"].as_str().unwrap_or_default()), str::to_owned)
+    };
+    let text = result.content.iter().map(part).collect::<Vec<_>>().join("\n");
+    match &result.structured_content {
+        _ if text.len() > room => {
+            format!("{}\n(the start of {} bytes)", &text[..text.floor_char_boundary(room)], text.len())
+        }
+        Some(json) if text.is_empty() => {
+            text_of(&CallToolResult::success(vec![ContentBlock::text(json.to_string())]), room)
+        }
+        None if text.is_empty() => "(no output)".to_owned(),
+        _ => text,
+    }
+}

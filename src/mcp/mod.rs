@@ -1,0 +1,26 @@
+//! The Model Context Protocol, both ways: claw's registry for other programs, and their tools in claw's registry.
+
+mod client;
+mod config;
+mod server;
+#[cfg(test)]
+mod tests;
+
+pub use client::{Connection, connect_all};
+pub use config::{ServerEntry, Servers};
+pub use server::Offer;
+
+/// The key in a tool's `_meta` for the words that call for it.
+const CUES: &str = "claw/cues";
+
+#[derive(Debug, thiserror::Error)]
+pub enum McpError {
+    #[error(transparent)]
+    Home(#[from] crate::home::HomeError),
+    #[error("cannot use {file}: {fault}")]
+    Config { file: std::path::PathBuf, fault: String },
+    #[error("the MCP server {name} {fault}; `claw -v mcp test {name}` shows what it prints")]
+    Server { name: String, fault: String },
+    #[error("the MCP client broke off: {0}")]
+    Client(String),
+}

@@ -1,0 +1,96 @@
+//! A registry, served to other programs. Their user approves each call there, so claw refuses what it would ask about.
+
+use std::sync::Arc;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult, MetaObject,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Map, Value};
+
+use super::{CUES, McpError};
+use crate::tools::{self, Approvals, Registry, Risk, ToolError, Workspace};
+
+#[derive(Clone)]
+pub struct Offer {
+    pub registry: Registry,
+    pub workspace: Workspace,
+    pub approvals: Option<Approvals>,
+}
+
+impl Offer {
+    /// Until the client closes stdin.
+    pub async fn serve_stdio(self) -> Result<(), McpError> {
+        let service =
+            self.serve(rmcp::transport::stdio()).await.map_err(|error| McpError::Client(error.to_string()))?;
+        service.waiting().await.map(drop).map_err(|error| McpError::Client(error.to_string()))
+    }
+
+    /// It checks no host, origin or key: the server that mounts it does. Without sessions, no client holds memory.
+    pub fn http_service(self) -> StreamableHttpService<Self, LocalSessionManager> {
+        let config = StreamableHttpServerConfig::default().disable_allowed_hosts().disable_allowed_origins();
+        StreamableHttpService::new(move || Ok(self.clone()), Arc::default(), config.with_legacy_session_mode(false))
+    }
+
+    async fn run(&self, name: &str, tool: &dyn tools::Tool, arguments: &Value) -> Result<String, ToolError> {
+        let action = tool.plan(arguments)?;
+        let remembered =
+            self.approvals.as_ref().zip(action.preview.as_ref()).map(|(approvals, preview)| approvals.of(preview));
+        let refusal = match remembered.transpose().map_err(|error| ToolError::Other(error.to_string()))?.flatten() {
+            Some(false) => "The user has forbidden this command.",
+            None if action.is_unconfined => {
+                "There is no sandbox here, and this command is not on the allowlist. Tell the user."
+            }
+            _ => {
+                self.workspace.journal().inspect(|journal| journal.begin_turn(&format!("{name}, over MCP")));
+                return action.run().await;
+            }
+        };
+        Err(ToolError::Other(refusal.to_owned()))
+    }
+}
+
+impl ServerHandler for Offer {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder().enable_tools().build();
+        ServerConfig::new(capabilities).with_server_info(Implementation::new("claw", env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tools = self.registry.specs().into_iter().filter_map(|spec| {
+            let tool = self.registry.get(&spec.name)?;
+            let hints =
+                ToolAnnotations::new().read_only(tool.risk() == Risk::Read).open_world(tool.risk() == Risk::Execute);
+            let meta = MetaObject(Map::from_iter([(CUES.to_owned(), tool.cues().into())]));
+            Some(
+                Tool::new(spec.name, spec.description, spec.parameters.as_object()?.clone())
+                    .with_annotations(hints)
+                    .with_meta(meta),
+            )
+        });
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown = || ErrorData::invalid_params(format!("there is no tool {:.100}", request.name), None);
+        let tool = self.registry.get(&request.name).ok_or_else(unknown)?;
+        let arguments = Value::Object(request.arguments.unwrap_or_default());
+        let outcome = context.ct.run_until_cancelled(self.run(&request.name, tool, &arguments)).await;
+        Ok(match outcome.unwrap_or_else(|| Err(ToolError::Other("Cancelled.".to_owned()))) {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]).into(),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(error.to_string())]).into(),
+        })
+    }
+}

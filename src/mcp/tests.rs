@@ -1,0 +1,96 @@
+//! Both sides, joined by a pipe in memory. `tests/clients` has each against the official SDK.
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+
+use super::*;
+use crate::tools::{Registry, Risk, Sandbox, ToolError, Workspace};
+
+/// A server that lists the tools that `page` gives for a cursor, and whose tools `hang`, `die` or say their name.
+async fn scripted(page: fn(&Value) -> (Vec<&'static str>, Value)) -> Registry {
+    let (ours, theirs) = tokio::io::duplex(1 << 16);
+    tokio::spawn(async move {
+        let (reader, mut writer) = tokio::io::split(theirs);
+        let mut lines = BufReader::new(reader).lines();
+        while let Ok(Some(line)) = lines.next_line().await {
+            let message: Value = serde_json::from_str(&line).unwrap();
+            let params = &message["params"];
+            let result = match (message["method"].as_str().unwrap(), params["name"].as_str()) {
+                ("initialize", _) => {
+                    json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}})
+                }
+                ("tools/list", _) => {
+                    let (names, next) = page(&params["cursor"]);
+                    let tool = |name| json!({"name": name, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": true}});
+                    json!({"tools": Value::from_iter(names.into_iter().map(tool)), "nextCursor": next})
+                }
+                ("tools/call", Some("die")) => return,
+                ("tools/call", Some(name)) if name != "hang" => json!({"content": [{"type": "text", "text": name}]}),
+                _ => continue,
+            };
+            writer
+                .write_all(format!("{}\n", json!({"jsonrpc": "2.0", "id": message["id"], "result": result})).as_bytes())
+                .await
+                .unwrap();
+        }
+    });
+    let mut registry = Registry::default();
+    let connection = Connection::over("s", &ServerEntry::default(), ours).await.unwrap();
+    assert!(connection.register(&mut registry, false, 1000).is_empty());
+    registry
+}
+
+async fn call(registry: &Registry, name: &str, arguments: Value) -> Result<String, ToolError> {
+    registry.get(name).unwrap().plan(&arguments)?.run().await
+}
+
+#[tokio::test]
+async fn g3_every_page_is_listed_and_an_endless_listing_ends() {
+    let paged = scripted(|cursor| match cursor.as_str() {
+        None => (vec!["alpha", "beta"], json!("2")),
+        Some("2") => (vec!["gamma", "delta"], json!("3")),
+        _ => (vec!["omega"], Value::Null),
+    })
+    .await;
+    for name in ["alpha", "beta", "gamma", "delta", "omega"] {
+        assert_eq!(call(&paged, &format!("s_{name}"), json!({})).await.unwrap(), name);
+    }
+    assert_eq!(scripted(|_| (vec!["alpha", "beta"], json!("again"))).await.specs().len(), 2);
+
+    assert!(paged.core().is_empty() && paged.get("s_beta").unwrap().risk() == Risk::Execute);
+    assert_eq!(
+        paged.cued_by("What is the gamma value?").iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+        ["s_gamma"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_or_dead_server_costs_one_error() {
+    let registry = scripted(|_| (vec!["hang", "die", "fine"], Value::Null)).await;
+    assert!(call(&registry, "s_hang", json!({})).await.unwrap_err().to_string().contains("did not answer within 60 s"));
+    assert_eq!(call(&registry, "s_fine", json!({})).await.unwrap(), "fine");
+    assert!(call(&registry, "s_die", json!({})).await.unwrap_err().to_string().starts_with("The server s failed"));
+}
+
+#[tokio::test]
+async fn claws_own_tools_are_the_same_over_mcp() {
+    let folder = crate::testing::folder_with([("a.txt", "one\n")]);
+    let workspace = Workspace::open(folder.path()).unwrap();
+    let local = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 2000);
+    let (ours, theirs) = tokio::io::duplex(1 << 16);
+    let offer = Offer { registry: local.clone(), workspace, approvals: None };
+    tokio::spawn(async { rmcp::ServiceExt::serve(offer, theirs).await.unwrap().waiting().await });
+    let served = Connection::over("claw", &ServerEntry::default(), ours).await.unwrap().own_registry();
+    assert_eq!((served.specs(), served.core()), (local.specs(), local.core()));
+    assert!(
+        local
+            .specs()
+            .iter()
+            .all(|spec| served.get(&spec.name).unwrap().risk() == local.get(&spec.name).unwrap().risk())
+    );
+    for path in ["a.txt", "../outside"] {
+        let outcome =
+            async |registry| call(registry, "file_read", json!({ "path": path })).await.map_err(|it| it.to_string());
+        assert_eq!(outcome(&served).await, outcome(&local).await);
+    }
+}

@@ -1,0 +1,194 @@
+//! `file_patch`. A hunk is placed by its text, since models miscount lines and files move on.
+
+use serde_json::Value;
+
+use super::arguments::{self, Parameter::Text};
+use super::changes::{self, Change};
+use super::target::Target;
+use super::{Action, Risk, Tool, ToolError, Workspace};
+use crate::chat::ToolSpec;
+
+const NO_FILE: &str = "/dev/null";
+const MAX_HUNKS: usize = 1000;
+
+pub struct FilePatch {
+    pub workspace: Workspace,
+}
+
+struct Section<'a> {
+    from: &'a str,
+    to: &'a str,
+    hunks: Vec<Hunk<'a>>,
+}
+
+#[derive(Default)]
+struct Hunk<'a> {
+    /// The line that its header names, which chooses between equal places.
+    line: Option<usize>,
+    old: Vec<&'a str>,
+    new: Vec<&'a str>,
+}
+
+impl Tool for FilePatch {
+    fn spec(&self) -> ToolSpec {
+        let summary = "Apply a unified diff, given as text or as the path of a file.";
+        arguments::spec("file_patch", summary, "patch='fix.diff'", &[Text("patch")])
+    }
+
+    fn risk(&self) -> Risk {
+        Risk::Write
+    }
+
+    fn cues(&self) -> &str {
+        "patch diff"
+    }
+
+    fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
+        let mut patch = arguments::text(arguments, "patch")?.to_owned();
+        if !patch.contains('\n') {
+            patch = String::from_utf8_lossy(&Target::existing(&self.workspace, &patch)?.document.body).into_owned();
+        }
+        let sections = parse(&patch);
+        if !(1..=MAX_HUNKS).contains(&sections.iter().map(|section| section.hunks.len()).sum()) {
+            return Err(ToolError::Argument {
+                name: "patch",
+                expected: "a diff with ---, +++ and up to 1000 @@ lines",
+            });
+        }
+        let mut changes: Vec<Change> = Vec::new();
+        for section in sections.iter().filter(|section| !section.hunks.is_empty()) {
+            let change = self.change(section)?;
+            if changes.iter().any(|earlier| earlier.path == change.path) {
+                return Err(ToolError::Argument { name: "patch", expected: "a diff that names each file once" });
+            }
+            changes.push(change);
+        }
+        let paths: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
+        let (preview, report) = (changes::preview(&changes), format!("Patched {:.600}.", paths.join(", ")));
+        self.workspace.changing(changes, preview, report)
+    }
+}
+
+impl FilePatch {
+    fn change(&self, &Section { from, to, ref hunks }: &Section) -> Result<Change, ToolError> {
+        let is_gits = (from == NO_FILE || from.starts_with("a/")) && (to == NO_FILE || to.starts_with("b/"));
+        let named = if to == NO_FILE { from } else { to };
+        let path = if is_gits && named != NO_FILE { &named[2..] } else { named };
+        let target = if from == NO_FILE {
+            Target::open(&self.workspace, path)
+        } else {
+            Target::existing(&self.workspace, path)
+        }?;
+        let misfit =
+            |number: usize| ToolError::Other(format!("Hunk {number} does not fit {path}. Read it, and use file_edit."));
+        if from == NO_FILE && target.exists() {
+            return Err(misfit(1));
+        }
+
+        let text = String::from_utf8_lossy(&target.document.body);
+        let lines: Vec<_> = text.lines().collect();
+        let mut places = Vec::new();
+        for (number, hunk) in (1..).zip(hunks) {
+            let after = places.last().map_or(0, |(place, _): &(std::ops::Range<usize>, _)| place.end);
+            let start = place(&lines, after, hunk).ok_or_else(|| misfit(number))?;
+            places.push((
+                start..start + hunk.old.len(),
+                hunk.new.iter().flat_map(|line| [line, "\n"]).collect::<String>(),
+            ));
+        }
+        let mut document = target.document.clone();
+        for (place, content) in places.into_iter().rev() {
+            if !document.can_hold(&content) {
+                return Err(ToolError::NotUtf8(target.path));
+            }
+            document.body = document.with_lines(place, &content).map_err(|_| misfit(1))?;
+        }
+        match to {
+            NO_FILE if document.body.is_empty() => Ok(target.deletion()),
+            NO_FILE => Err(misfit(1)),
+            _ => target.with_body(&document.body),
+        }
+    }
+}
+
+fn place(lines: &[&str], after: usize, hunk: &Hunk) -> Option<usize> {
+    if hunk.old.is_empty() {
+        return hunk.line.or(lines.is_empty().then_some(0)).filter(|line| (after..=lines.len()).contains(line));
+    }
+    let mut starts = (after..lines.len()).filter(|&start| lines[start..].starts_with(&hunk.old));
+    match hunk.line {
+        Some(line) => starts.min_by_key(|start| (start + 1).abs_diff(line)),
+        None => starts.next().filter(|_| starts.next().is_none()),
+    }
+}
+
+fn parse(patch: &str) -> Vec<Section<'_>> {
+    fn name(header: &str) -> &str {
+        header.split('\t').next().unwrap_or(header).trim()
+    }
+    let (mut sections, mut lines) = (Vec::<Section>::new(), patch.trim_end_matches(['\r', '\n']).lines().peekable());
+    let mut is_in_hunk = false;
+    while let Some(line) = lines.next() {
+        if let Some(from) = line.strip_prefix("--- ")
+            && let Some(to) = lines.next_if(|next| next.starts_with("+++ "))
+        {
+            sections.push(Section { from: name(from), to: name(&to[4..]), hunks: Vec::new() });
+            is_in_hunk = false;
+        } else if let (Some(header), Some(section)) = (line.strip_prefix("@@"), sections.last_mut()) {
+            let line = header.trim_start_matches([' ', '-']).split([',', ' ']).next().and_then(|it| it.parse().ok());
+            section.hunks.push(Hunk { line, ..Hunk::default() });
+            is_in_hunk = true;
+        } else if let Some(hunk) = sections.last_mut().and_then(|it| it.hunks.last_mut()).filter(|_| is_in_hunk) {
+            // git ends a patch for mail with "-- " and its version.
+            let is_signature = line == "-- " && lines.peek().is_some_and(|next| next.starts_with(char::is_numeric));
+            match line.split_at_checked(1).unwrap_or((if line.is_empty() { " " } else { "?" }, "")) {
+                (" ", text) => [&mut hunk.old, &mut hunk.new].into_iter().for_each(|side| side.push(text)),
+                ("-", text) if !is_signature => hunk.old.push(text),
+                ("+", text) => hunk.new.push(text),
+                ("\\", _) => {}
+                _ => is_in_hunk = false,
+            }
+        }
+    }
+    sections
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use crate::tools::testing::{Scratch, seeded};
+
+    const PATCH: &str = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -7,9 +7,9 @@ x\n one\n-two\n+2\n\
+        diff --git a/n b/n\n--- /dev/null\n+++ b/d/n\n@@ -0,0 +1 @@\n+new\n--- a/g\n+++ /dev/null\n@@\n-gone\n-- \n2.39.5\n";
+
+    #[test]
+    fn a_patch_changes_all_its_files_or_none() {
+        let scratch =
+            Scratch::with(&[("f", "one\r\ntwo\r\n"), ("g", "other\n"), ("fix.patch", &PATCH.replace('\n', "\r\n"))]);
+        assert!(scratch.call("file_patch", json!({"patch": PATCH})).contains("Hunk 1 does not fit g"));
+        assert_eq!(scratch.bytes("f"), b"one\r\ntwo\r\n");
+        scratch.put("g", "gone\n");
+        assert_eq!(scratch.call("file_patch", json!({"patch": "fix.patch"})), "Patched f, d/n, g.");
+        assert_eq!((scratch.bytes("f"), scratch.bytes("d/n")), (b"one\r\n2\r\n".to_vec(), b"new\n".to_vec()));
+        assert!(!scratch.path("g").exists());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn a_diff_turns_one_text_into_the_other(old in "([abé]\n){1,20}", new in "([abé]\n){1,20}") {
+            let scratch = Scratch::with(&[("f", &old)]);
+            let patch = similar::TextDiff::from_lines(&old, &new).unified_diff().header("f", "f").to_string();
+            scratch.call("file_patch", json!({"patch": patch + "\n"}));
+            prop_assert_eq!(scratch.bytes("f"), new.as_bytes());
+        }
+
+        #[test]
+        fn no_text_panics(patch in "(--- (f|a/|/dev/null)\n\\+\\+\\+ (f|b/é|/dev/null)\n|@@ -[0-9]{0,30}\n|[-+ é]a?\n){0,9}") {
+            Scratch::with(&[("f", "a\n\na")]).call("file_patch", json!({"patch": patch}));
+        }
+    }
+}
