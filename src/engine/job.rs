@@ -229,7 +229,8 @@ impl Attempt {
     fn forced_token(&mut self, vocabulary: &Vocabulary) -> Option<(LlamaToken, Taken)> {
         let (budget, close) = self.turn.reasoning_limit(self.room).filter(|_| self.reader.is_reasoning())?;
         if self.forced.is_empty() && self.written() >= budget && !self.constraint.is_inside_character() {
-            self.forced = vocabulary.continuation(close).into();
+            // In the middle of a line, a model overlooks the tag and writes another.
+            self.forced = vocabulary.continuation(&format!("\n{close}")).into();
         }
         let token = self.forced.pop_front()?;
         Some((token, self.constraint.take(token)?))
