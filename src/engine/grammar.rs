@@ -103,6 +103,10 @@ impl Constraint {
         Ok(())
     }
 
+    pub fn vocabulary(&self) -> &Arc<Vocabulary> {
+        &self.vocabulary
+    }
+
     pub fn is_inside_character(&self) -> bool {
         !self.unfinished.is_empty()
     }

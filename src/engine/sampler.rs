@@ -1,6 +1,7 @@
 //! Draws the next token from a model's scores.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use llama_cpp_2::token::LlamaToken;
 
@@ -43,18 +44,36 @@ impl Sampler {
     /// Draws freely and asks the constraint about that token alone, which is a thousand times cheaper than asking
     /// about all. Only a refusal widens the question. `None` if nothing can follow.
     pub fn next(&mut self, scores: &[f32], constraint: &mut Constraint) -> Option<(LlamaToken, Taken)> {
-        let all = || (0..).map(LlamaToken).zip(scores.iter().copied());
-        let first = self.draw(all())?;
+        let first = self.draw((0..).map(LlamaToken).zip(scores.iter().copied()))?;
         if let Some(taken) = constraint.take(first) {
             return Some((first, taken));
         }
-        best(all(), RUNNERS_UP, &mut self.candidates);
-        let mut runners_up = [first; RUNNERS_UP];
-        runners_up.iter_mut().zip(&self.candidates).for_each(|(place, &(token, _))| *place = token);
-        let scored = |token: LlamaToken| (token, scores[token.0 as usize]);
-        let allowed = runners_up.iter().zip(constraint.answers(&runners_up)).filter(|it| it.1).map(|it| scored(*it.0));
-        let token = self.draw(allowed).or_else(|| self.draw(constraint.all_allowed().into_iter().map(scored)))?;
+        let token = self.replacement(first, scores, constraint)?;
         Some((token, constraint.take(token)?))
+    }
+
+    /// The allowed token that is closest to what the model meant by `refused`.
+    ///
+    /// The next likeliest token often means something else: where `",` is refused it is `/`, which makes a path
+    /// longer, and where `,` is refused after a number it is another digit.
+    fn replacement(&mut self, refused: LlamaToken, scores: &[f32], constraint: &mut Constraint) -> Option<LlamaToken> {
+        let vocabulary = Arc::clone(constraint.vocabulary());
+        let scored = |token: LlamaToken| (token, scores[token.0 as usize]);
+        let prefixes = constraint.allowed(&vocabulary.prefixes(refused));
+        if let Some(longest) = prefixes.into_iter().find(|&prefix| scored(prefix).1.is_finite()) {
+            return Some(longest);
+        }
+
+        let ends_value = vocabulary.ends_value(refused);
+        let keeps_meaning = |token: &LlamaToken| !(ends_value && vocabulary.extends_value(*token));
+        best((0..).map(LlamaToken).zip(scores.iter().copied()), RUNNERS_UP, &mut self.candidates);
+        let runners_up: Vec<_> = self.candidates.iter().map(|&(token, _)| token).filter(keeps_meaning).collect();
+        if let Some(token) = self.draw(constraint.allowed(&runners_up).into_iter().map(scored)) {
+            return Some(token);
+        }
+        let allowed = constraint.all_allowed();
+        self.draw(allowed.iter().copied().filter(keeps_meaning).map(scored))
+            .or_else(|| self.draw(allowed.into_iter().map(scored)))
     }
 
     /// Cuts by rank, by total and by relative probability, and applies the temperature last, as llama.cpp does.

@@ -44,6 +44,7 @@ pub enum Role {
 pub struct Tree {
     pub roots: Vec<LlamaToken>,
     pub children: HashMap<LlamaToken, Vec<LlamaToken>>,
+    parents: HashMap<LlamaToken, LlamaToken>,
 }
 
 pub fn check_length(bytes: usize) -> Result<(), Error> {
@@ -138,6 +139,37 @@ impl Vocabulary {
         String::from_utf8_lossy(&pieces.concat()).into_owned()
     }
 
+    /// The tokens that `token` starts with, longest first.
+    ///
+    /// A special token has none, since a piece of `<tool_call>` means nothing. Blanks alone and partial characters are
+    /// left out for the same reason.
+    pub fn prefixes(&self, token: LlamaToken) -> Vec<LlamaToken> {
+        if self.model.vocab().attr(token).intersects(LlamaTokenAttr::Control | LlamaTokenAttr::UserDefined) {
+            return Vec::new();
+        }
+        let parent = |token: &LlamaToken| self.tree().parents.get(token).copied();
+        let has_meaning = |&prefix: &LlamaToken| {
+            let bytes = self.role(prefix).text().unwrap_or_default();
+            str::from_utf8(bytes).is_ok_and(|text| !text.trim().is_empty())
+        };
+        std::iter::successors(parent(&token), parent).filter(has_meaning).collect()
+    }
+
+    /// Whether `token` ends the value before it, as `,` or `}` ends a number.
+    pub fn ends_value(&self, token: LlamaToken) -> bool {
+        match self.role(token) {
+            Role::Text(bytes) => bytes.trim_ascii_start().first().is_some_and(|first| b",}]".contains(first)),
+            Role::End => true,
+            Role::Unusable => false,
+        }
+    }
+
+    /// Whether `token` could add to a number or a word before it.
+    pub fn extends_value(&self, token: LlamaToken) -> bool {
+        let first = self.role(token).text().and_then(<[u8]>::first);
+        first.is_some_and(|first| !first.is_ascii_whitespace() && !b",}])\"'<".contains(first))
+    }
+
     /// Built on first use, since a model that follows its format never needs it.
     pub fn tree(&self) -> &Tree {
         self.tree.get_or_init(|| {
@@ -148,7 +180,10 @@ impl Vocabulary {
             for (token, role) in roles.iter().filter(|(_, role)| **role != Role::Unusable) {
                 let text = role.text().unwrap_or_default();
                 match (1..text.len()).rev().find_map(|length| by_text.get(&text[..length])) {
-                    Some(&parent) => tree.children.entry(parent).or_default().push(*token),
+                    Some(&parent) => {
+                        tree.children.entry(parent).or_default().push(*token);
+                        tree.parents.insert(*token, parent);
+                    }
                     None => tree.roots.push(*token),
                 }
             }

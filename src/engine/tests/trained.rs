@@ -49,6 +49,37 @@ async fn a_reply_keeps_to_its_limits_and_its_seed() {
     assert!(matches!(error, Error::WindowExceeded { prompt: 3000.., window: 2048 }), "{error}");
 }
 
+/// The text of the token that is drawn after `written`, where the model's best tokens are `wanted`, in order.
+fn drawn(schema: Value, written: &str, wanted: &[&str]) -> String {
+    let vocabulary = vocabulary(small_model());
+    let turn = vocabulary.dialect.prepare(Request { schema: Some(schema), ..asking("Go", 9) }).unwrap();
+    let mut constraint = Constraint::new(&vocabulary, turn.grammar()).unwrap();
+    vocabulary.continuation(written).into_iter().for_each(|token| assert!(constraint.take(token).is_some()));
+    let mut scores = vec![0.0; vocabulary.model.n_vocab() as usize];
+    for (rank, text) in wanted.iter().enumerate() {
+        let token = vocabulary.model.vocab().tokens().find(|&it| vocabulary.role(it).text() == Some(text.as_bytes()));
+        scores[token.unwrap().0 as usize] = 50.0 - 10.0 * rank as f32;
+    }
+    let mut sampler = Sampler::new(Sampling { temperature: Some(0.0), ..Sampling::default() }).unwrap();
+    sampler.next(&scores, &mut constraint).unwrap();
+    constraint.text().to_owned()
+}
+
+fn only_key(value: Value) -> Value {
+    json!({"type": "object", "properties": {"a": value}, "required": ["a"], "additionalProperties": false})
+}
+
+#[test]
+fn a_refused_token_keeps_its_longest_legal_beginning() {
+    assert_eq!(drawn(only_key(json!({"type": "string"})), r#"{"a": "photo.jpg"#, &["\",", "/"]), "\"");
+    assert_eq!(drawn(only_key(json!({"enum": ["on", "only"]})), r#"{"a": "on"#, &["\",", "ly"]), "\"");
+}
+
+#[test]
+fn a_number_that_the_model_has_ended_gets_no_further_digit() {
+    assert_eq!(drawn(only_key(json!({"type": "number"})), r#"{"a": 12"#, &[",", "0", ".", "}"]), "}");
+}
+
 #[tokio::test]
 async fn c10_t1_a_constant_is_written_whatever_the_model_prefers() {
     let engine = engine();
