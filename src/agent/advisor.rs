@@ -10,6 +10,8 @@ use super::{Agent, Event, Frontend};
 use crate::chat::{Message, Model, Request};
 use crate::home::{AdvisorConfig, Database, HomeError, Planning};
 
+/// After this many failed steps in a row, the advisor is asked.
+const MAX_FAILURES: usize = 3;
 const MAX_TOKENS: usize = 1024;
 /// A small model has to read the advice.
 const MAX_ADVICE_CHARACTERS: usize = 1500;
@@ -44,14 +46,15 @@ impl Advisor {
 }
 
 impl Agent {
-    pub(super) async fn seek_plan(&mut self, frontend: &mut impl Frontend) {
+    pub(super) async fn seek_plan(&mut self, model: &dyn Model, frontend: &mut impl Frontend) {
         let goal = self.conversation.current();
         let is_due = match self.advisor.as_ref().map_or(Planning::Never, |advisor| advisor.config.plan) {
+            _ if !goal.steps.is_empty() || !goal.counsel.is_empty() => false,
             Planning::Never => false,
-            Planning::Complex => is_complex(&goal.words),
+            Planning::Complex => self.answers("yes", "needs_plan", &goal.words, model, frontend).await,
             Planning::Always => true,
         };
-        if is_due && goal.steps.is_empty() && goal.counsel.is_empty() {
+        if is_due {
             self.seek(false, frontend).await;
         }
     }
@@ -61,9 +64,9 @@ impl Agent {
         self.advisor.as_ref().is_some_and(|advisor| advisor.config.rescue) && self.seek(true, frontend).await
     }
 
-    /// Whether so many of the latest steps have failed.
-    pub(super) fn has_failed(&self, steps: usize) -> bool {
-        self.conversation.current().steps.iter().rev().take_while(|it| it.outcome == Outcome::Failed).count() >= steps
+    pub(super) fn keeps_failing(&self) -> bool {
+        let steps = self.conversation.current().steps.iter().rev();
+        steps.take_while(|step| step.outcome == Outcome::Failed).count() >= MAX_FAILURES
     }
 
     /// The run goes on without it, whatever is wrong with the advisor.
@@ -83,9 +86,9 @@ impl Agent {
             frontend.show(Event::Note { text: note.clone() });
             let request =
                 self.case(self.options.prompts.text(if is_rescue { "advisor-rescue.md" } else { "advisor-plan.md" }));
-            let heard = listen(advisor.model.chat(request), Showing::Never, frontend).await?;
-            anyhow::ensure!(!heard.answer.trim().is_empty(), "it said nothing");
-            Ok((note, format!("{:.MAX_ADVICE_CHARACTERS$}", heard.answer.trim())))
+            let reply = listen(advisor.model.chat(request), Showing::Never, frontend).await?;
+            anyhow::ensure!(!reply.answer.trim().is_empty(), "it said nothing");
+            Ok((note, format!("{:.MAX_ADVICE_CHARACTERS$}", reply.answer.trim())))
         };
         let (note, text) = match asked.await {
             Ok(advice) => advice,
@@ -104,7 +107,7 @@ impl Agent {
     /// The goal at hand and its steps. Nothing of the profile, the memory or earlier goals goes along.
     fn case(&self, instructions: &str) -> Request {
         let Goal { words, files, steps, .. } = self.conversation.current();
-        let tools: Vec<_> = self.request(super::Turn::Free).tools.into_iter().map(|tool| tool.name).collect();
+        let tools: Vec<_> = self.request().tools.into_iter().map(|tool| tool.name).collect();
         let clip = |text: &str| format!("{text:.MAX_SHOWN_CHARACTERS$}");
         let files = clip(files.as_deref().unwrap_or_default());
         let mut case = format!("Its tools: {}\n\nFiles:\n{files}\n\nGoal:\n{}", tools.join(", "), clip(words));
@@ -115,10 +118,4 @@ impl Agent {
         let messages = vec![Message::System(instructions.trim().to_owned()), Message::User(case)];
         Request { messages, max_tokens: Some(MAX_TOKENS), ..Request::default() }
     }
-}
-
-/// Whether it has several parts, or is long.
-fn is_complex(goal: &str) -> bool {
-    let joints = cue!(r"[.;!?]\s+\S|\n\s*\S|\b(?:and then|then|and|afterwards|finally|each|every|all)\b");
-    joints.find_iter(goal).count() >= 2 || goal.split_whitespace().count() > 40
 }

@@ -2,11 +2,11 @@
 
 use super::Need;
 use crate::home::HomeError;
-use crate::tools::{Approvals, Preview, Risk};
+use crate::tools::{Approvals, Effect, Preview};
 
 pub struct Consent {
     /// The most that a tool may do without asking.
-    pub approved: Risk,
+    pub approved: Effect,
     pub approvals: Option<Approvals>,
 }
 
@@ -15,12 +15,12 @@ impl Consent {
 
     /// `None` where a person has to be asked.
     pub fn given(&self, preview: &Preview, need: Need) -> Option<bool> {
-        let risk = if matches!(preview, Preview::Diff { .. }) { Risk::Write } else { Risk::Execute };
+        let effect = if matches!(preview, Preview::Diff { .. }) { Effect::Write } else { Effect::Run };
         // A "never" that cannot be looked up must not be passed over.
         match self.approvals.as_ref().map_or(Ok(None), |approvals| approvals.of(preview)).ok()? {
             Some(false) => Some(false),
             Some(true) => matches!(need, Need::Usual | Need::Unconfined).then_some(true),
-            None => (need == Need::Usual && risk <= self.approved).then_some(true),
+            None => (need == Need::Usual && effect <= self.approved).then_some(true),
         }
     }
 
@@ -28,6 +28,7 @@ impl Consent {
         match (need, preview) {
             (Need::MayHaveRun, _) => "This may have run before. Do it again?",
             (Need::AfterWeb, _) => "The model has read text from the web, which may have asked for this. Allow it?",
+            (Need::LosesText, _) => "This takes most of the text out. Make this change?",
             (_, Preview::Diff { .. }) => "Make this change?",
             (Need::Unconfined, _) => "Run this, without a sandbox?",
             (Need::Usual, _) => "Run this?",

@@ -1,7 +1,5 @@
 //! The goals so far, as messages. These only grow, which keeps them cached, until the window is full.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
 use super::prompt::{self, Surroundings};
@@ -27,8 +25,10 @@ pub struct Stage<'a> {
     pub examples: Vec<Message>,
     /// Answers are given by calling `finish`.
     pub finishes: bool,
+    /// A goal stands under a line that tells its kind.
+    pub has_headings: bool,
     /// The tools that a goal may have to describe.
-    pub late_tools: &'a [ToolSpec],
+    pub loaded_tools: &'a [ToolSpec],
     /// The most that a summary of earlier goals may take.
     pub summary_bytes: usize,
 }
@@ -55,6 +55,26 @@ impl Conversation {
         self.goals.last_mut().expect("the agent is asked before it runs")
     }
 
+    pub(super) fn last_step(&mut self) -> &mut Step {
+        self.current_mut().steps.last_mut().expect("a step is stored before it is worked on")
+    }
+
+    /// The steps of the goal at hand whose results are still in the window.
+    pub(super) fn visible_steps(&self) -> &[Step] {
+        let (goal, step) = self.cuts.shrunk.max(self.cuts.dropped);
+        let steps = &self.current().steps;
+        if goal + 1 == self.goals.len() { steps.get(step..).unwrap_or_default() } else { steps }
+    }
+
+    /// The names of the further tools that the window describes.
+    pub(super) fn loaded_tools(&self) -> Vec<&String> {
+        let names = self.shown().flat_map(|(number, goal)| {
+            let kept = goal.steps.iter().enumerate().filter(move |&(index, _)| (number, index) >= self.cuts.dropped);
+            goal.tools.iter().chain(kept.flat_map(|(_, step)| &step.loaded))
+        });
+        names.collect()
+    }
+
     pub(super) fn has_earlier_goals(&self) -> bool {
         self.cuts.summarised + 1 < self.goals.len()
     }
@@ -67,22 +87,19 @@ impl Conversation {
         same.into_iter().chain(alike).any(|step| step.outcome == Outcome::Doubtful)
     }
 
-    /// The texts that an answer can rest on.
-    pub(super) fn evidence(&self) -> impl Iterator<Item = &str> {
-        self.shown().flat_map(|(_, Goal { words, input, files, hits, brief, steps, answer, .. })| {
-            let known = brief.recalled.iter().chain(&brief.notes).chain(&brief.skill).chain(&brief.tasks);
-            let found = files.iter().chain(hits).chain(known).chain(steps.iter().map(|step| &step.result));
-            [words].into_iter().chain(input).chain(found).chain(answer).map(String::as_str)
-        })
-    }
-
     pub fn unfinished(&self) -> Option<&Goal> {
         self.goals.last().filter(|goal| goal.answer.is_none())
     }
 
     /// A goal that got nowhere is forgotten, since it may be the one that did not fit.
     pub(super) fn begin(&mut self, goal: Goal) {
-        self.goals.pop_if(|last| last.answer.is_none() && last.steps.is_empty() && !last.is_pinned);
+        self.goals.pop_if(|last| {
+            last.answer.is_none()
+                && last.steps.is_empty()
+                && last.remarks.is_empty()
+                && last.unfinished.is_none()
+                && !last.is_pinned
+        });
         self.goals.push(goal);
     }
 
@@ -99,46 +116,61 @@ impl Conversation {
         for (number, goal) in self.shown() {
             let [instructions, summary] = std::mem::take(&mut opening);
             let is_new = |tool: &&ToolSpec| goal.tools.contains(&tool.name) && !described.contains(tool);
-            let tools: Vec<_> = stage.late_tools.iter().filter(is_new).collect();
-            messages
-                .push(prompt::goal(goal, &Surroundings { instructions, summary, tools: &tools, ..told.news(goal) }));
+            let tools: Vec<_> = stage.loaded_tools.iter().filter(is_new).collect();
+            let has_heading = stage.has_headings;
+            let surroundings = Surroundings { instructions, summary, tools: &tools, has_heading, ..told.news(goal) };
+            messages.push(prompt::goal(goal, &surroundings));
             described.extend(tools);
-            let counsel = |steps: usize| goal.counsel.iter().filter(move |it| it.after == steps).map(|it| &it.text);
-            counsel(0).for_each(|plan| prompt::advise(messages.last_mut(), plan));
-            for (index, step) in
-                goal.steps.iter().enumerate().filter(|&(index, _)| (number, index) >= self.cuts.dropped)
-            {
-                let step =
-                    if (number, index) < self.cuts.shrunk { Cow::Owned(shrunk(step)) } else { Cow::Borrowed(step) };
-                messages.extend(prompt::exchange(&step.reasoning, &step.call, &step.result));
-                let advice =
-                    goal.advice.iter().filter(|&&(after, _)| after == index + 1 && (number, after) >= self.cuts.shrunk);
-                let advice = advice.map(|(_, advice)| advice).chain(counsel(index + 1));
-                advice.for_each(|advice| prompt::advise(messages.last_mut(), advice));
-            }
-            messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(answer, stage.finishes)));
+            self.add_steps(number, stage.finishes, &mut messages);
+            messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, stage.finishes)));
         }
         messages
     }
 
-    /// Only what the user and the model said to each other.
+    /// Adds a goal's steps, with the advice and the remarks between them.
+    fn add_steps(&self, number: usize, finishes: bool, messages: &mut Vec<Message>) {
+        let goal = &self.goals[number];
+        let mut reply = Vec::new();
+        for done in 0..=goal.steps.len() {
+            let step = goal.steps.get(done);
+            if !reply.is_empty() && !step.is_some_and(|step| step.is_parallel) {
+                messages.extend(prompt::exchange(&std::mem::take(&mut reply)));
+            }
+            for counsel in goal.counsel.iter().filter(|counsel| counsel.after == done) {
+                prompt::advise(messages.last_mut(), &counsel.text);
+            }
+            for remark in goal.remarks.iter().filter(|remark| remark.after == done) {
+                messages.extend(remark.answer.iter().flat_map(|answer| prompt::answer(answer, finishes)));
+                messages.push(Message::User(remark.text.clone()));
+            }
+            let kept = step.filter(|_| (number, done) >= self.cuts.dropped);
+            reply.extend(kept.map(|step| if (number, done) < self.cuts.shrunk { shrunk(step) } else { step.clone() }));
+        }
+    }
+
+    /// What the user and the model said to each other, and what has been found for the goal at hand.
     pub(super) fn as_talk(&self, summary_bytes: usize) -> Vec<Message> {
         let (mut summary, mut told, mut messages) = (self.summary(summary_bytes), Told::default(), Vec::new());
-        for (number, goal @ Goal { words, input, brief, .. }) in self.shown() {
-            let said = Goal { words: words.clone(), input: input.clone(), brief: brief.clone(), ..Goal::default() };
+        for (number, goal) in self.shown() {
+            let steps = if number + 1 == self.goals.len() { self.visible_steps() } else { &[] };
+            let finding =
+                |step: &Step| step.source.clone().unwrap_or(format!("{}:\n{}", step.call.gist(), step.result));
+            let findings: String =
+                steps.iter().filter(|step| !step.is_repeat).map(|step| finding(step) + "\n\n").collect();
+            let words = findings + &goal.request();
+            let said = Goal { words, input: goal.input.clone(), brief: goal.brief.clone(), ..Goal::default() };
             let summary = summary.take();
-            messages.push(prompt::goal(
-                &said,
-                &Surroundings { summary: summary.as_deref(), files: None, ..told.news(goal) },
-            ));
-            messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(answer, false)));
+            let surroundings = Surroundings { summary: summary.as_deref(), files: None, ..told.news(goal) };
+            messages.push(prompt::goal(&said, &surroundings));
+            messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, false)));
         }
         messages
     }
 
     /// An earlier goal without one is closed, so that the model does not take it up again.
-    fn answer(&self, number: usize) -> Option<&str> {
-        self.goals[number].answer.as_deref().or((number + 1 < self.goals.len()).then_some(STOPPED))
+    fn answer(&self, number: usize) -> Option<String> {
+        let goal = &self.goals[number];
+        goal.answer.clone().or((number + 1 < self.goals.len()).then(|| closing(goal)))
     }
 
     /// A line for each of the latest summarised goals. No model writes it: that would take minutes, and might err.
@@ -151,7 +183,7 @@ impl Conversation {
     }
 
     /// Leaves out the least useful part, and says which. It takes much at once, since all after it is read again.
-    pub(super) fn make_room(&mut self) -> Option<&'static str> {
+    pub(super) fn compact(&mut self) -> Option<&'static str> {
         let last = self.goals.len().checked_sub(1)?;
         let latest_step = (last, self.goals[last].steps.len().saturating_sub(1));
         if self.shrink_before((last, 0)) {
@@ -181,15 +213,17 @@ impl Conversation {
             steps.any(|(index, step)| (start..end).contains(&(number, index)) && shrunk(step) != *step)
         })
     }
-
-    /// How many steps of the goal at hand have lost their results.
-    pub(super) fn forgotten_steps(&self) -> usize {
-        let (goal, step) = self.cuts.shrunk.max(self.cuts.dropped);
-        if goal + 1 == self.goals.len() { step } else { 0 }
-    }
 }
 
+fn closing(goal: &Goal) -> String {
+    goal.unfinished.as_ref().map_or_else(|| STOPPED.to_owned(), |reason| format!("That is unfinished: {reason}."))
+}
+
+/// A step without its long texts. The descriptions of the tools that it loaded stay.
 fn shrunk(step: &Step) -> Step {
+    if !step.loaded.is_empty() {
+        return step.clone();
+    }
     let short = |text: &str| if text.len() > SHORT_BYTES { LEFT_OUT } else { text }.to_owned();
     let mut arguments = step.call.arguments.clone();
     for value in arguments.as_object_mut().into_iter().flat_map(|arguments| arguments.values_mut()) {
@@ -198,7 +232,7 @@ fn shrunk(step: &Step) -> Step {
         }
     }
     let call = Call { name: step.call.name.clone(), arguments };
-    Step { reasoning: String::new(), call, outcome: step.outcome, result: short(&step.result), millis: step.millis }
+    Step { reasoning: String::new(), call, result: short(&step.result), ..step.clone() }
 }
 
 fn gist(goal: &Goal) -> String {
@@ -206,11 +240,8 @@ fn gist(goal: &Goal) -> String {
         let line = text.split_whitespace().take(SHORT_BYTES).collect::<Vec<_>>().join(" ");
         console::truncate_str(&line, SHORT_BYTES, "…").into_owned()
     };
-    let changes = goal.steps.iter().filter(|step| step.outcome == Outcome::Changed);
-    let mut paths: Vec<_> = changes.filter_map(|step| step.call.path()).collect();
-    paths.dedup();
-    let changed = if paths.is_empty() { String::new() } else { format!(" (changed {})", clip(&paths.join(", "))) };
-    format!("- User: {} You{changed}: {}", clip(&goal.words), clip(goal.answer.as_deref().unwrap_or(STOPPED)))
+    let changed = goal.change_summary().map(|changes| format!(" ({})", clip(&changes))).unwrap_or_default();
+    format!("- User: {} You{changed}: {}", clip(&goal.words), clip(&goal.answer.clone().unwrap_or(closing(goal))))
 }
 
 #[cfg(test)]
@@ -218,33 +249,35 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::tools::{PathChange, Registry};
 
     fn goal(number: usize, answer: Option<&str>) -> Goal {
         let step = |index| Step {
-            millis: 0,
-            reasoning: String::new(),
+            changes: vec![PathChange { path: format!("file{number}"), before: None, after: Some("1".into()) }],
             call: Call { name: format!("tool{index}"), arguments: json!({"path": format!("file{number}")}) },
             outcome: Outcome::Changed,
             result: format!("result{number}.{index} ").repeat(20),
+            ..Step::default()
         };
         let (words, files) = (format!("goal{number} {}end{number}", "and so on ".repeat(20)), Some("the-files".into()));
         Goal { words, files, steps: vec![step(0), step(1)], answer: answer.map(Into::into), ..Goal::default() }
     }
 
     #[test]
-    fn g2_at_every_cut_calls_keep_their_results_and_the_goal_and_pins_stay() {
+    fn at_every_cut_calls_keep_their_results_and_the_goal_and_pins_stay() {
         let mut goals: Vec<_> = (0..4).map(|number| goal(number, Some("Done."))).chain([goal(4, None)]).collect();
         goals[0].is_pinned = true;
         let mut conversation = Conversation { goals, cuts: Cuts::default() };
         let stage = Stage {
             instructions: Some("Use tabs."),
-            examples: prompt::demonstrations(&Default::default(), true).unwrap(),
+            examples: prompt::examples(&Default::default(), &Registry::default(), true),
             finishes: true,
-            late_tools: &[],
+            has_headings: true,
+            loaded_tools: &[],
             summary_bytes: 999,
         };
         let (mut parts, mut size) = (Vec::new(), usize::MAX);
-        while let Some(part) = conversation.make_room() {
+        while let Some(part) = conversation.compact() {
             let messages = conversation.with_tools(&stage);
             for pair in messages.windows(2) {
                 let is_call = matches!(&pair[0], Message::Assistant(reply) if !reply.calls.is_empty());

@@ -11,7 +11,29 @@ pub trait Frontend {
     fn show(&mut self, event: Event);
 
     /// Whether the change or command that was just shown may go ahead.
-    async fn approve(&mut self, preview: &Preview, need: Need) -> bool;
+    async fn approve(&mut self, preview: &Preview, need: Need) -> Approval;
+
+    /// What the user has typed since this was last called. The model reads it before its next reply.
+    fn steering(&mut self) -> Option<String> {
+        None
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Approval {
+    Yes,
+    /// The run ends.
+    No,
+    /// The model tries again with these words.
+    NoBecause(String),
+    /// A person would have to be asked, and there is none.
+    Nobody,
+}
+
+impl From<bool> for Approval {
+    fn from(is_allowed: bool) -> Self {
+        if is_allowed { Self::Yes } else { Self::No }
+    }
 }
 
 /// Whose approval will do.
@@ -24,6 +46,8 @@ pub enum Need {
     MayHaveRun,
     /// A page may have talked the model into it, so no approval that was given ahead covers it.
     AfterWeb,
+    /// It takes most of the text out of a file, which a model seldom means.
+    LosesText,
 }
 
 /// One thing that happens in a run. Serialised, it is a line of `claw run --json`.
@@ -44,7 +68,7 @@ pub enum Event {
     },
     /// What a reply cost.
     Usage(Usage),
-    /// The agent stepped in.
+    /// What claw is doing, or a warning.
     Note {
         text: String,
     },
@@ -84,12 +108,14 @@ pub enum Ending {
     },
     /// The model ended its turn with nothing to say.
     Silent,
-    /// The answer claims a change that no tool made.
-    Unfounded {
+    /// The evidence disagrees with the answer.
+    Unfinished {
+        /// In claw's own words.
+        reason: String,
         answer: String,
     },
     OutOfSteps,
-    /// The guards set aside one reply after another.
+    /// The model made the same calls with the same results, again and again.
     Stuck,
     /// A reply ran into its limit or the end of the window. A call in it was not run.
     OutOfTokens,
@@ -100,7 +126,7 @@ pub enum Ending {
 
 impl Ending {
     /// What went wrong, and the way out.
-    pub fn trouble(&self) -> Option<&'static str> {
+    pub fn trouble(&self) -> Option<&str> {
         Some(match self {
             Self::Answered { .. } => return None,
             Self::Silent => "the model gave no answer; put the goal another way, or use a larger model",
@@ -108,9 +134,7 @@ impl Ending {
             Self::OutOfTokens => "the reply ran out of tokens; raise --max-tokens or --ctx",
             Self::Refused => "you declined, so that was not done",
             Self::Stuck => "the model goes round in circles; put the goal another way, or use a larger model",
-            Self::Unfounded { .. } => {
-                "the model says that it changed something, but nothing was changed; name the file"
-            }
+            Self::Unfinished { reason, .. } => reason,
             Self::Interrupted => "interrupted",
         })
     }

@@ -30,7 +30,11 @@ impl Stored {
         self.conversation
             .goals
             .iter()
-            .map(|goal| goal.journal() + &led("", goal.answer.as_deref().unwrap_or("(no answer)")))
+            .map(|goal| {
+                let missing =
+                    goal.unfinished.as_ref().map_or("(no answer)".to_owned(), |it| format!("(unfinished: {it})"));
+                goal.journal() + &led("", goal.answer.as_ref().unwrap_or(&missing))
+            })
             .collect()
     }
 }
@@ -41,7 +45,7 @@ impl Goal {
         let steps =
             self.steps.iter().map(|step| format!("{} {}\n{}", step.call.name, step.call.arguments, step.result));
         let blocks = self.input.iter().cloned().chain(steps).map(|block| led("    ", &block));
-        [led("> ", &self.words)].into_iter().chain(blocks).collect()
+        [led("> ", &self.request())].into_iter().chain(blocks).collect()
     }
 }
 

@@ -4,13 +4,13 @@ use futures_util::StreamExt;
 
 use super::prompt::{CHAT, FINISH};
 use super::record::Call;
-use super::{Event, Frontend};
-use crate::chat::{self, Error, Events, FinishReason, Usage};
+use super::{Agent, Event, Frontend};
+use crate::chat::{self, Error, Events, FinishReason, Model, Request, Usage};
 
-/// An answer that is longer is no mere plan or claim, and worth watching.
+/// A text that is longer is no mere claim or word before a call, and is worth watching as it is written.
 const LONG_BYTES: usize = 400;
 
-/// When an answer is shown. Once it is, no guard can set it aside.
+/// When an answer is shown.
 #[derive(Clone, Copy)]
 pub enum Showing {
     AtOnce,
@@ -20,60 +20,126 @@ pub enum Showing {
 
 /// A reply, as the agent cares about it.
 #[derive(Default)]
-pub struct Heard {
+pub struct ModelReply {
     pub reasoning: String,
     /// The reply's text, or the argument of `finish`.
     pub answer: String,
-    /// A whole call of any other tool.
-    pub call: Option<Call>,
+    /// Its whole calls of the registry's tools.
+    pub calls: Vec<Call>,
+    /// It called `chat`.
+    pub wants_talk: bool,
+    /// The request held it to the schema of the answer.
+    pub fits_schema: bool,
     pub is_cut: bool,
     pub is_shown: bool,
     pub usage: Usage,
 }
 
-pub async fn listen(mut events: Events, showing: Showing, frontend: &mut impl Frontend) -> Result<Heard, Error> {
-    let mut heard = Heard::default();
-    let (mut name, mut arguments, mut first_string) = (String::new(), String::new(), FirstString::default());
-    while let Some(event) = events.next().await {
+impl Agent {
+    /// One reply. Where the window is too full for it, the conversation is compacted and the model asked again.
+    pub(super) async fn request_reply(
+        &mut self,
+        model: &dyn Model,
+        showing: Showing,
+        frontend: &mut impl Frontend,
+        request: impl Fn(&Self) -> Request,
+    ) -> Result<ModelReply, Error> {
+        let uncut = self.conversation.cuts;
+        // An answer that runs into the window's end cannot be taken back, so room is made ahead of it.
+        let reserve = self.options.max_tokens.min(self.window / 6);
+        if self.used > self.window - reserve && self.conversation.has_earlier_goals() {
+            self.compact(frontend);
+        }
+        loop {
+            let request = request(self);
+            let fits_schema = request.schema.is_some();
+            let reply = listen(model.chat(request), showing, frontend).await.map(|it| ModelReply { fits_schema, ..it });
+            let is_full = match &reply {
+                Ok(ModelReply { is_cut, is_shown, usage, .. }) => {
+                    self.used = usage.prompt_tokens + usage.reply_tokens;
+                    *is_cut && !is_shown && self.used >= self.window
+                }
+                Err(error) => matches!(error, Error::WindowExceeded { .. }),
+            };
+            if !is_full {
+                return reply;
+            }
+            if !self.compact(frontend) {
+                // The fault is the latest message's alone, and the next goal may need what was left out.
+                self.conversation.cuts = uncut;
+                return reply;
+            }
+        }
+    }
+
+    fn compact(&mut self, frontend: &mut impl Frontend) -> bool {
+        let Some(cut) = self.conversation.compact() else { return false };
+        self.known_files = Default::default();
+        frontend.show(Event::Note { text: format!("The window is full, so {cut}.") });
+        true
+    }
+}
+
+/// Shows how far a prompt is read and what its reply cost, and nothing of the reply.
+pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&chat::Event) {
+    |event| match *event {
+        chat::Event::Reading { done, total } => frontend.show(Event::Reading { done, total }),
+        chat::Event::Finish { usage, .. } => frontend.show(Event::Usage(usage)),
+        _ => {}
+    }
+}
+
+pub async fn listen(mut events: Events, showing: Showing, frontend: &mut impl Frontend) -> Result<ModelReply, Error> {
+    let mut reply = ModelReply::default();
+    let mut name = String::new();
+    let mut arguments = String::new();
+    let mut first_string = FirstString::default();
+    while let Some(event) = events.next().await.transpose()? {
+        progress(frontend)(&event);
         let mut answer = String::new();
-        match event? {
-            chat::Event::Accepted { .. } | chat::Event::Odds(_) | chat::Event::Stopped(_) => {}
-            chat::Event::Reading { done, total } => frontend.show(Event::Reading { done, total }),
+        match event {
             chat::Event::Reasoning(text) => {
-                heard.reasoning.push_str(&text);
+                reply.reasoning.push_str(&text);
                 frontend.show(Event::Reasoning { text });
             }
             chat::Event::Text(text) => answer = text,
             chat::Event::CallStart { name: started, .. } => {
-                (name, arguments) = (started, String::new());
+                name = started;
+                arguments.clear();
                 if name != FINISH && name != CHAT {
                     frontend.show(Event::Drafting { name: name.clone() });
                 }
             }
             chat::Event::CallArguments(json) if name == FINISH => answer = first_string.push(&json),
             chat::Event::CallArguments(json) => arguments.push_str(&json),
-            chat::Event::CallEnd if name == FINISH => {}
+            chat::Event::CallEnd if name == FINISH || name == CHAT => reply.wants_talk = name == CHAT,
             chat::Event::CallEnd => {
-                let arguments = serde_json::from_str(&arguments).unwrap_or_default();
-                heard.call.get_or_insert(Call { name: name.clone(), arguments });
+                reply
+                    .calls
+                    .push(Call { name: name.clone(), arguments: serde_json::from_str(&arguments).unwrap_or_default() });
             }
             chat::Event::Finish { reason, usage } => {
-                (heard.is_cut, heard.usage) = (reason == FinishReason::Length, usage);
-                frontend.show(Event::Usage(usage));
+                reply.is_cut = reason == FinishReason::Length;
+                reply.usage = usage;
             }
+            _ => {}
         }
-        heard.answer.push_str(&answer);
+        reply.answer.push_str(&answer);
         let is_due = match showing {
             Showing::AtOnce => true,
-            Showing::IfLong => heard.answer.len() > LONG_BYTES,
+            Showing::IfLong => reply.answer.len() > LONG_BYTES,
             Showing::Never => false,
         };
         if is_due && !answer.is_empty() {
-            let is_first = !std::mem::replace(&mut heard.is_shown, true);
-            frontend.show(Event::Answer { text: if is_first { heard.answer.clone() } else { answer } });
+            let is_first = !std::mem::replace(&mut reply.is_shown, true);
+            frontend.show(Event::Answer { text: if is_first { reply.answer.clone() } else { answer } });
         }
     }
-    Ok(heard)
+    // Words on the way to a call are no answer.
+    if !reply.calls.is_empty() && !reply.is_shown && !reply.answer.trim().is_empty() {
+        frontend.show(Event::Reasoning { text: std::mem::take(&mut reply.answer) });
+    }
+    Ok(reply)
 }
 
 /// Decodes the first value of a JSON object, a string, as it arrives.

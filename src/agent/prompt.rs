@@ -5,14 +5,18 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::record::{Call, Goal};
+use super::intent::Intent;
+use super::record::{Call, Goal, Step};
 use crate::chat::{Message, Reply, ToolCall, ToolSpec};
 use crate::prompts::Prompts;
+use crate::tools::{Registry, description};
 
 /// The tool whose argument is the answer.
 pub const FINISH: &str = "finish";
 /// The tool that hands a goal to the model as it is without tools.
 pub const CHAT: &str = "chat";
+/// The result of either.
+const END: &str = "(end of task)";
 
 #[derive(Deserialize)]
 struct Demonstrations {
@@ -21,15 +25,19 @@ struct Demonstrations {
 }
 
 #[derive(Deserialize)]
-struct Demonstration {
+pub struct Demonstration {
     goal: String,
+    intent: Option<Intent>,
+    /// It follows up on the task before it, so its files are not listed again.
+    #[serde(default)]
+    follows: bool,
     files: BTreeMap<String, String>,
     #[serde(default)]
     hits: Vec<String>,
     #[serde(default)]
     absent: Vec<String>,
     #[serde(default)]
-    step: Vec<Step>,
+    step: Vec<ShownStep>,
     /// It needs nothing from the workspace.
     #[serde(default)]
     is_chat: bool,
@@ -37,9 +45,12 @@ struct Demonstration {
 }
 
 #[derive(Deserialize)]
-struct Step {
+struct ShownStep {
     tool: String,
     arguments: Value,
+    #[cfg(test)]
+    #[serde(default)]
+    replies: Vec<String>,
     result: String,
 }
 
@@ -53,13 +64,14 @@ pub struct Surroundings<'a> {
     pub skill: Option<&'a str>,
     pub tasks: Option<&'a str>,
     pub tools: &'a [&'a ToolSpec],
+    pub has_heading: bool,
 }
 
 /// The two ways to end a goal where every turn is a call.
 pub fn endings() -> [ToolSpec; 2] {
     let answer = json!({"type": "string", "minLength": 1});
     let parameters = json!({"type": "object", "properties": {"answer": answer}, "required": ["answer"]});
-    let chat = "For small talk or general knowledge that needs no file.";
+    let chat = "For small talk, general knowledge or writing that needs no file.";
     [
         ToolSpec { name: FINISH.into(), description: "Give the user your whole answer.".into(), parameters },
         ToolSpec {
@@ -87,7 +99,7 @@ pub fn advise(message: Option<&mut Message>, advice: &str) {
 /// The goal comes last, where a small model heeds it most.
 pub fn goal(
     goal: &Goal,
-    &Surroundings { instructions, summary, files, notes, skill, tasks, tools }: &Surroundings,
+    &Surroundings { instructions, summary, files, notes, skill, tasks, tools, has_heading }: &Surroundings,
 ) -> Message {
     let lines = |lines: &[String]| (!lines.is_empty()).then(|| lines.join("\n"));
     let tools = lines(&tools.iter().copied().map(description).collect::<Vec<_>>());
@@ -107,67 +119,90 @@ pub fn goal(
     ];
     let context: String =
         parts.iter().filter_map(|(title, text)| Some(format!("{title}:\n{}\n\n", (*text)?))).collect();
-    Message::User(context + &goal.words)
+    let heading = goal.intent.as_ref().filter(|_| has_heading).and_then(Intent::heading);
+    Message::User(context + &heading.map(|heading| heading + "\n").unwrap_or_default() + &goal.words)
 }
 
-/// Of a tool that comes with a goal.
-pub fn description(tool: &ToolSpec) -> String {
-    json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters}).to_string()
-}
-
-/// A call and its result.
-pub fn exchange(reasoning: &str, Call { name, arguments }: &Call, result: &str) -> Vec<Message> {
-    // A result belongs to the latest call that has none, so the id need not be unique.
-    let call = ToolCall { id: name.clone(), name: name.clone(), arguments: arguments.to_string() };
-    let reply = Reply { reasoning: reasoning.into(), text: String::new(), calls: vec![call] };
-    vec![Message::Assistant(reply), Message::Tool { call_id: name.clone(), content: result.into() }]
+/// The calls of one reply, and their results.
+pub fn exchange(steps: &[Step]) -> Vec<Message> {
+    // A result belongs to the latest call with its id, so an id has to be unique only within its reply.
+    let id = |index: usize| format!("call{index}");
+    let call = |(index, Step { call, .. }): (usize, &Step)| ToolCall {
+        id: id(index),
+        name: call.name.clone(),
+        arguments: call.arguments.to_string(),
+    };
+    let reasoning = steps.first().map(|step| step.reasoning.clone()).unwrap_or_default();
+    let reply = Reply { reasoning, text: String::new(), calls: steps.iter().enumerate().map(call).collect() };
+    let results = steps
+        .iter()
+        .enumerate()
+        .map(|(index, step)| Message::Tool { call_id: id(index), content: step.result.clone() });
+    std::iter::once(Message::Assistant(reply)).chain(results).collect()
 }
 
 /// An answer, in the form that the model has to give it.
 pub fn answer(answer: &str, finishes: bool) -> Vec<Message> {
     match finishes {
-        true => last_call(FINISH, json!({ "answer": answer })),
+        true => call_with_result(FINISH, json!({ "answer": answer }), END),
         false => vec![Message::Assistant(Reply { text: answer.into(), ..Reply::default() })],
     }
 }
 
-fn last_call(name: &str, arguments: Value) -> Vec<Message> {
-    exchange("", &Call { name: name.into(), arguments }, "(end of task)")
+fn call_with_result(name: &str, arguments: Value, result: &str) -> Vec<Message> {
+    exchange(&[Step { result: result.to_owned(), ..Step::new(Call { name: name.to_owned(), arguments }) }])
 }
 
-pub fn demonstrations(prompts: &Prompts, finishes: bool) -> Result<Vec<Message>, toml::de::Error> {
+pub fn demonstrations(prompts: &Prompts) -> Result<Vec<Demonstration>, toml::de::Error> {
+    Ok(toml::from_str::<Demonstrations>(prompts.text("demonstrations.toml"))?.task)
+}
+
+/// The demonstrations as messages, without those that use a tool which this agent does not have.
+pub fn examples(prompts: &Prompts, registry: &Registry, finishes: bool) -> Vec<Message> {
     let mut messages = Vec::new();
-    for task in toml::from_str::<Demonstrations>(prompts.text("demonstrations.toml"))?.task {
-        let files = task.files.keys().cloned().collect::<Vec<_>>().join("\n");
+    let tasks = demonstrations(prompts).unwrap_or_default();
+    for task in tasks.into_iter().filter(|task| task.step.iter().all(|step| registry.get(&step.tool).is_some())) {
+        let files = task.files.into_keys().collect::<Vec<_>>().join("\n");
         let asked =
-            Goal { words: task.goal.clone(), hits: task.hits.clone(), absent: task.absent.clone(), ..Goal::default() };
-        messages.push(goal(&asked, &Surroundings { files: Some(&files), ..Surroundings::default() }));
-        for Step { tool, arguments, result } in &task.step {
-            messages.extend(exchange("", &Call { name: tool.clone(), arguments: arguments.clone() }, result));
+            Goal { words: task.goal, hits: task.hits, absent: task.absent, intent: task.intent, ..Goal::default() };
+        messages.push(goal(
+            &asked,
+            &Surroundings { files: (!task.follows).then_some(&files), has_heading: true, ..Surroundings::default() },
+        ));
+        for ShownStep { tool, arguments, result, .. } in task.step {
+            messages.extend(call_with_result(&tool, arguments, &result));
         }
-        messages.extend(if task.is_chat && finishes {
-            last_call(CHAT, json!({}))
-        } else {
-            answer(&task.answer, finishes)
+        messages.extend(match task.is_chat && finishes {
+            true => call_with_result(CHAT, json!({}), END),
+            false => answer(&task.answer, finishes),
         });
     }
-    Ok(messages)
+    messages
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tools::{Registry, Sandbox, Workspace};
+    use crate::prompts::PlainModel;
+    use crate::testing::scripted::{Scripted, says};
+    use crate::tools::{Context, Sandbox, Scope, Workspace};
 
     #[tokio::test]
     async fn the_demonstrations_show_what_the_tools_really_return() {
-        for task in toml::from_str::<Demonstrations>(Prompts::default().text("demonstrations.toml")).unwrap().task {
+        let prompts = Prompts::default();
+        for task in demonstrations(&prompts).unwrap() {
             let folder = crate::testing::folder_with(&task.files);
             let workspace = Workspace::open(folder.path()).unwrap();
             let registry = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 6000);
             for step in &task.step {
-                let action = registry.get(&step.tool).unwrap().plan(&step.arguments).unwrap();
-                assert_eq!(action.run().await.unwrap(), step.result);
+                let model = Scripted::new(step.replies.iter().map(|reply| says(reply)));
+                let model = PlainModel::new(&model, &prompts, |_| {});
+                let context = Context { model, request: &task.goal, input: None, language: None, scope: Scope::Lines };
+                let result = match registry.get(&step.tool).unwrap().plan_with(&step.arguments, context).await {
+                    Ok(action) => action.run().await.unwrap().text,
+                    Err(error) => error.to_string(),
+                };
+                assert_eq!(result, step.result);
             }
         }
     }

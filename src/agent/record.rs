@@ -3,6 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::intent::{Intent, Wants};
+use crate::tools::{Effect, Output, PathChange};
+
+/// The line of changes names this many paths of each kind, and counts the rest.
+const MAX_NAMED_PATHS: usize = 8;
+
 /// One message of the user's, and all that came of it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,12 +22,17 @@ pub struct Goal {
     pub hits: Vec<String>,
     /// Files that the words name, and that were not there.
     pub absent: Vec<String>,
-    /// The tools that the words call for, beyond the usual ones.
+    /// The tools that come with it, beyond the usual ones.
     pub tools: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub brief: Brief,
+    /// `None` until the model has been asked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub intent: Option<Intent>,
     pub steps: Vec<Step>,
-    /// What the model thought after so many steps, when it was asked plainly.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remarks: Vec<Remark>,
+    /// Reasoning that stored conversations may have, each with the number of steps before it. It is only shown.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub advice: Vec<(usize, String)>,
     /// What the advisor has said.
@@ -34,13 +45,27 @@ pub struct Goal {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
     pub answer: Option<String>,
+    /// Why there is no answer, if the evidence disagreed with the model's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unfinished: Option<String>,
     /// It is never summarised.
     pub is_pinned: bool,
 }
 
+/// Something that the model was told during a turn, by the user or by the review.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Remark {
+    /// Number of steps completed at the time.
+    pub after: usize,
+    /// The answer that the model had just given, if any.
+    pub answer: Option<String>,
+    pub text: String,
+    pub is_users: bool,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Counsel {
-    /// So many steps.
+    /// Number of steps completed when the advisor was asked.
     pub after: usize,
     /// Who was asked for what, and how often so far.
     pub note: String,
@@ -62,29 +87,57 @@ pub struct Brief {
     pub tasks: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Step {
-    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[serde(skip_serializing_if = "is_default")]
     pub reasoning: String,
     #[serde(flatten)]
     pub call: Call,
     pub outcome: Outcome,
     pub result: String,
     /// How long the tool ran.
-    #[serde(default, skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub millis: u64,
+    /// For a command, whether it exited with status 0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub succeeded: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub changes: Vec<PathChange>,
+    /// The names of the tools that it loaded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub loaded: Vec<String>,
+    /// The call came in the same reply as the one before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_parallel: bool,
+    /// It is a command whose program could not be started.
+    #[serde(skip)]
+    pub is_not_started: bool,
+    /// The same call had the same result before.
+    #[serde(skip)]
+    pub is_repeat: bool,
+    /// It was not run, because it would lose text and there was nobody to ask.
+    #[serde(skip)]
+    pub is_doubted: bool,
+    /// Its files are known to have been read, though not in this run.
+    #[serde(skip)]
+    pub is_vouched: bool,
+    /// The text that the result was drawn from.
+    #[serde(skip)]
+    pub source: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub name: String,
     pub arguments: Value,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// It was not approved.
+    #[default]
     NotRun,
     /// It was started, and nobody saw it end.
     Doubtful,
@@ -92,7 +145,7 @@ pub enum Outcome {
     Read,
     /// A file tool changed something.
     Changed,
-    /// A command or another program's tool ran, and may have changed anything.
+    /// A command or some other tool with effects ran.
     Ran,
 }
 
@@ -110,34 +163,101 @@ pub struct Cuts {
 }
 
 impl Goal {
-    /// The steps that have read a file or searched.
-    pub fn looks(&self) -> impl DoubleEndedIterator<Item = &Step> {
-        let looks = |step: &&Step| matches!(step.call.name.as_str(), "file_read" | "file_grep");
-        self.steps.iter().filter(looks).filter(|step| step.outcome == Outcome::Read)
+    pub(super) fn wants(&self) -> Wants {
+        self.intent.as_ref().map_or(Wants::Unknown, |intent| intent.wants)
     }
 
-    /// The steps that have read a file.
-    pub fn reads(&self) -> impl DoubleEndedIterator<Item = &Step> {
-        self.looks().filter(|step| step.call.name == "file_read")
+    pub(super) fn language(&self) -> Option<&str> {
+        self.intent.as_ref()?.language.as_deref()
     }
 
-    pub fn has_called(&self, tool: &str) -> bool {
-        self.steps.iter().any(|step| step.call.name == tool)
+    /// The goal, and then whatever the user has added during the turn.
+    pub fn users_words(&self) -> impl Iterator<Item = &str> {
+        let added = self.remarks.iter().filter(|remark| remark.is_users).map(|remark| remark.text.as_str());
+        std::iter::once(self.words.as_str()).chain(added)
     }
 
-    pub fn has(&self, outcome: Outcome) -> bool {
-        self.steps.iter().any(|step| step.outcome == outcome)
+    pub(super) fn request(&self) -> String {
+        self.users_words().collect::<Vec<_>>().join("\n")
+    }
+
+    /// Adds the user's words, after the `answer` that they overtook. They may change what is wanted.
+    pub(super) fn steer(&mut self, text: String, answer: Option<&str>) {
+        let answer = answer.filter(|answer| !answer.trim().is_empty()).map(str::to_owned);
+        self.remarks.push(Remark { after: self.steps.len(), answer, text, is_users: true });
+        self.intent = None;
+    }
+
+    /// What the turn has changed in the workspace, all in all.
+    pub fn changes(&self) -> Vec<PathChange> {
+        PathChange::net(self.steps.iter().flat_map(|step| &step.changes))
+    }
+
+    /// The same as [`Self::change_summary`], for a turn that may have changed nothing.
+    pub fn change_line(&self) -> String {
+        let is_interrupted = self.steps.iter().any(|step| step.outcome == Outcome::Doubtful);
+        let has_run = self.steps.iter().any(|step| step.succeeded.is_some());
+        match (self.change_summary(), is_interrupted) {
+            (summary, true) => {
+                summary.map(|it| it + " ").unwrap_or_default() + "An interrupted step may have changed more."
+            }
+            (Some(summary), _) => summary,
+            // A command's changes to ignored files, or in a huge folder, are not seen.
+            (None, _) if has_run => "No changed file was found.".to_owned(),
+            (None, _) => "No file was changed.".to_owned(),
+        }
+    }
+
+    /// claw's own line on [`Self::changes`], if there are any.
+    pub fn change_summary(&self) -> Option<String> {
+        let changes = self.changes();
+        let sentence = |(verb, lead)| {
+            let paths: Vec<_> = changes.iter().filter(|it| it.verb() == verb).map(|it| it.path.as_str()).collect();
+            let (named, rest) = paths.split_at(paths.len().min(MAX_NAMED_PATHS));
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            (!named.is_empty()).then(|| format!("{lead} {}{more}.", named.join(", ")))
+        };
+        let kinds = [("changed", "Changed"), ("created", "Created"), ("deleted", "Deleted")];
+        kinds.into_iter().filter_map(sentence).reduce(|all, next| format!("{all} {next}"))
+    }
+}
+
+impl Step {
+    pub(super) fn new(call: Call) -> Self {
+        Self { call, result: "Not approved.".to_owned(), ..Self::default() }
+    }
+
+    /// The steps for the calls of one reply.
+    pub(super) fn all_of(calls: Vec<Call>, mut reasoning: String) -> Vec<Self> {
+        let step = |(index, call)| Self {
+            reasoning: std::mem::take(&mut reasoning),
+            is_parallel: index > 0,
+            ..Self::new(call)
+        };
+        calls.into_iter().enumerate().map(step).collect()
+    }
+
+    /// Records what came of the call. There is no `effect` if it failed.
+    pub(super) fn settle(&mut self, effect: Option<Effect>, output: Output) {
+        self.outcome = match effect {
+            None => Outcome::Failed,
+            Some(Effect::Read | Effect::Fetch) => Outcome::Read,
+            Some(Effect::Write) => Outcome::Changed,
+            Some(Effect::Send | Effect::Store | Effect::Run) => Outcome::Ran,
+        };
+        self.result = output.text;
+        self.succeeded = output.succeeded;
+        self.is_not_started = output.is_not_started;
+        self.changes.extend(output.changes);
+        self.loaded = output.loaded;
+        self.source = output.source;
     }
 }
 
 impl Call {
-    /// Whether it may send a form.
-    pub fn operates_page(&self) -> bool {
-        matches!(self.name.as_str(), "browser_click" | "browser_press_key")
-    }
-
-    pub fn path(&self) -> Option<&str> {
-        self.arguments["path"].as_str()
+    /// Its first text, which is a command or a path.
+    pub fn gist(&self) -> &str {
+        self.arguments.as_object().and_then(|it| it.values().find_map(Value::as_str)).unwrap_or(&self.name)
     }
 }
 

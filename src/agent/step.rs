@@ -2,103 +2,174 @@
 
 use std::time::Instant;
 
-use super::guards::Correction;
+use super::checks::{self, REPEAT_NOTE};
+use super::intent::Wants;
+use super::listen::progress;
 use super::record::{Call, Outcome, Step};
-use super::{Agent, Event, Frontend, Need};
-use crate::tools::{Action, Preview, Risk, ToolError};
+use super::turn::Progress;
+use super::{Agent, Aid, Approval, Event, Frontend, Need};
+use crate::chat::Model;
+use crate::prompts::PlainModel;
+use crate::tools::{Action, Context, Effect, Output, Preview, Scope, ToolError};
+
+const LOSS_NOTE: &str = "Not done, because most of the file's text would be lost. If that is meant, call again.";
 
 impl Agent {
-    /// False if the user refuses it.
-    pub(super) async fn make(
-        &mut self,
-        call: Call,
-        correction: Option<Correction>,
-        reasoning: String,
-        frontend: &mut impl Frontend,
-    ) -> bool {
-        correction.iter().for_each(|correction| frontend.show(Event::Note { text: correction.describe() }));
-        frontend.show(Event::Call { name: call.name.clone(), arguments: call.arguments.clone() });
-        let (may_have_run, has_read_web) = (self.conversation.is_doubtful(&call), self.has_read_web());
-        let step =
-            Step { reasoning, call: call.clone(), outcome: Outcome::NotRun, result: "Not approved.".into(), millis: 0 };
-        self.conversation.current_mut().steps.push(step);
+    /// Makes a call that does not come from the loop, as a step of the goal at hand. False if the user refuses it.
+    pub async fn make(&mut self, call: Call, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
+        let step = Step { is_vouched: true, ..Step::new(call) };
+        self.execute(step, model, frontend).await != Progress::Refused
+    }
 
-        let tool = self.registry.get(&call.name).ok_or_else(|| ToolError::Other("Use a declared tool.".into()));
-        let risk = tool.as_ref().map_or(Risk::Read, |tool| tool.risk());
-        let mut planned = tool.and_then(|tool| tool.plan(&call.arguments));
-        if let (Ok(action), true) = (&mut planned, may_have_run) {
-            action.preview.get_or_insert_with(|| Preview::Call {
-                name: call.name.clone(),
-                arguments: call.arguments.to_string(),
-            });
-        }
-        if planned.as_ref().is_ok_and(|action| action.preview.is_some()) {
-            // The approval may come after a restart.
-            self.save(frontend);
-        }
+    /// Checks a call, has it approved, runs it as it was written, and stores the step.
+    pub(super) async fn execute(&mut self, step: Step, model: &dyn Model, frontend: &mut impl Frontend) -> Progress {
+        let call = step.call.clone();
+        frontend.show(Event::Call { name: call.name.clone(), arguments: call.arguments.clone() });
+        let effect = self.registry.get(&call.name).map_or(Effect::Read, |tool| tool.effect());
+        let steps = self.conversation.visible_steps();
+        let earlier = checks::earlier_step(&call, steps).filter(|_| self.options.has(Aid::Guards)).cloned();
+        let doubles_change = checks::doubles_change(effect, earlier.as_ref());
+        let may_have_run = self.conversation.is_doubtful(&call);
+        let planned = match doubles_change {
+            true => Err(ToolError::Other(
+                "You have made that change. For another place, say which; otherwise go on, or answer.".to_owned(),
+            )),
+            false => self.plan(&step, effect, model, frontend).await,
+        };
+        self.goal().steps.push(step);
+
         let result = match planned {
-            Ok(action) if !is_approved(&action, risk, may_have_run, has_read_web, frontend).await => return false,
-            Ok(action) => {
-                if risk > Risk::Web || call.operates_page() {
-                    self.settle(Outcome::Doubtful, "Interrupted; it may have run.".into(), frontend);
+            Ok(action) => match self.approval(&action, effect, may_have_run, earlier.as_ref(), frontend).await {
+                Approval::Yes => self.run_action(action, effect, frontend).await,
+                Approval::Nobody if action.loses_text && !may_have_run && !was_warned(earlier.as_ref()) => {
+                    self.conversation.last_step().is_doubted = true;
+                    Err(ToolError::Other(LOSS_NOTE.to_owned()))
                 }
-                let (started, result) = (Instant::now(), action.run().await);
-                if let Some(step) = self.conversation.current_mut().steps.last_mut() {
-                    step.millis = started.elapsed().as_millis() as u64;
+                Approval::No | Approval::Nobody => return Progress::Refused,
+                Approval::NoBecause(reason) => {
+                    self.decline(reason);
+                    frontend.show(Event::Result { name: call.name, ok: false, content: "Not approved.".to_owned() });
+                    return Progress::Redirected;
                 }
-                result
-            }
+            },
             Err(error) => Err(error),
         };
-        let outcome = match risk {
-            _ if result.is_err() => Outcome::Failed,
-            // What is remembered is no change to the files, which is what the guards look for.
-            Risk::Read | Risk::Web | Risk::Memory => Outcome::Read,
-            Risk::Write => Outcome::Changed,
-            Risk::Execute => Outcome::Ran,
-        };
-        let (ok, content) = (result.is_ok(), result.unwrap_or_else(|error| error.to_string()));
-        let told = match correction {
-            Some(it @ (Correction::Elsewhere { .. } | Correction::Stale(_))) => format!("{}\n{content}", it.describe()),
-            _ => content.clone(),
-        };
-        self.settle(outcome, told, frontend);
-        if ok {
-            self.guards.learn(&call);
-        }
-        frontend.show(Event::Result { name: call.name, ok, content });
-        true
-    }
+        let ok = result.is_ok();
+        let output = result.unwrap_or_else(|error| {
+            let succeeded = matches!(error, ToolError::TimedOut { .. }).then_some(false);
+            Output { succeeded, ..error.to_string().into() }
+        });
+        frontend.show(Event::Result { name: call.name, ok, content: output.text.clone() });
+        self.known_files.learn(&output.known);
 
-    /// An error may quote a page too.
-    pub fn has_read_web(&self) -> bool {
-        let is_web = |step: &Step| self.registry.get(&step.call.name).is_some_and(|tool| tool.risk() == Risk::Web);
-        self.conversation.current().is_foreign || self.conversation.current().steps.iter().any(is_web)
-    }
-
-    fn settle(&mut self, outcome: Outcome, result: String, frontend: &mut impl Frontend) {
-        if let Some(step) = self.conversation.current_mut().steps.last_mut() {
-            (step.outcome, step.result) = (outcome, result);
+        let step = self.conversation.last_step();
+        step.settle(ok.then_some(effect), output);
+        let has_same_result = earlier.is_some_and(|it| it.result == step.result) && step.changes.is_empty();
+        step.is_repeat = doubles_change || has_same_result;
+        if has_same_result {
+            step.result = format!("{}\n{REPEAT_NOTE}", step.result);
         }
         self.save(frontend);
+        Progress::Continue
+    }
+
+    /// The user has given a reason in place of approving the last call. The model tries again with it.
+    pub fn decline(&mut self, reason: String) {
+        if let Some(step) = self.goal().steps.last_mut().filter(|step| step.outcome == Outcome::NotRun) {
+            step.outcome = Outcome::Failed;
+        }
+        self.goal().steer(reason, None);
+    }
+
+    async fn plan(
+        &self,
+        Step { call, is_vouched, .. }: &Step,
+        effect: Effect,
+        model: &dyn Model,
+        frontend: &mut impl Frontend,
+    ) -> Result<Action, ToolError> {
+        let tool = self.registry.get(&call.name).ok_or_else(|| ToolError::Other("Use a declared tool.".into()))?;
+        if self.options.read_only && effect.changes_things() {
+            return Err(ToolError::Other(
+                "This run is read-only. Use a tool that only reads, or tell the user.".into(),
+            ));
+        }
+        let goal = self.conversation.current();
+        let context = Context {
+            model: PlainModel::new(model, &self.options.prompts, progress(frontend)),
+            request: &goal.request(),
+            input: goal.input.as_deref(),
+            language: goal.language(),
+            scope: match goal.wants() {
+                Wants::Sum => Scope::Sum,
+                Wants::Summary | Wants::Unknown => Scope::Whole,
+                _ if self.options.schema.is_some() => Scope::Whole,
+                _ => Scope::Lines,
+            },
+        };
+        let mut action = tool.plan_with(&call.arguments, context).await?;
+        action.loses_text &= self.options.has(Aid::Guards);
+        if self.options.has(Aid::Guards) && !is_vouched {
+            self.known_files.check(&action.must_know, &self.workspace, self.options.profile().unread_advice)?;
+        }
+        Ok(action)
+    }
+
+    async fn approval(
+        &mut self,
+        action: &Action,
+        effect: Effect,
+        may_have_run: bool,
+        earlier: Option<&Step>,
+        frontend: &mut impl Frontend,
+    ) -> Approval {
+        let Call { name, arguments } = self.conversation.last_step().call.clone();
+        let as_call = may_have_run.then(|| Preview::Call { name, arguments: arguments.to_string() });
+        let Some(preview) = action.preview.clone().or(as_call) else { return Approval::Yes };
+        let need = match effect {
+            _ if may_have_run => Need::MayHaveRun,
+            Effect::Store | Effect::Run if self.has_read_web() => Need::AfterWeb,
+            Effect::Store => return Approval::Yes,
+            _ if action.is_unconfined => Need::Unconfined,
+            _ if action.loses_text && !was_warned(earlier) => Need::LosesText,
+            _ => Need::Usual,
+        };
+        // The approval may come after a restart.
+        self.save(frontend);
+        frontend.show(preview.clone().into());
+        frontend.approve(&preview, need).await
+    }
+
+    async fn run_action(
+        &mut self,
+        action: Action,
+        effect: Effect,
+        frontend: &mut impl Frontend,
+    ) -> Result<Output, ToolError> {
+        if effect.changes_things() {
+            let step = self.conversation.last_step();
+            step.outcome = Outcome::Doubtful;
+            step.result = "Interrupted; it may have run.".to_owned();
+            self.save(frontend);
+        }
+        let before = (effect == Effect::Run).then(|| self.workspace.scan()).flatten();
+        let started = Instant::now();
+        let result = action.run().await;
+        self.conversation.last_step().millis = started.elapsed().as_millis() as u64;
+        if let Some((before, after)) = before.and_then(|before| Some((before, self.workspace.scan()?))) {
+            self.conversation.last_step().changes = before.changes(&after);
+        }
+        result
+    }
+
+    /// True if this turn has text from the web. Failed calls count, since an error can contain page text.
+    pub fn has_read_web(&self) -> bool {
+        let tools = self.conversation.current().steps.iter().filter_map(|step| self.registry.get(&step.call.name));
+        self.conversation.current().is_foreign || tools.map(|tool| tool.effect()).any(Effect::brings_untrusted_text)
     }
 }
 
-async fn is_approved(
-    action: &Action,
-    risk: Risk,
-    may_have_run: bool,
-    has_read_web: bool,
-    frontend: &mut impl Frontend,
-) -> bool {
-    let Some(preview) = &action.preview else { return true };
-    let need = match risk {
-        _ if may_have_run => Need::MayHaveRun,
-        Risk::Memory | Risk::Execute if has_read_web => Need::AfterWeb,
-        Risk::Memory => return true,
-        _ if action.is_unconfined => Need::Unconfined,
-        _ => Need::Usual,
-    };
-    frontend.show(preview.clone().into());
-    frontend.approve(preview, need).await
+/// Whether the model has been told that this very call loses text, and has made it again.
+fn was_warned(earlier: Option<&Step>) -> bool {
+    earlier.is_some_and(|step| step.is_doubted)
 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anstream::eprintln;
 use anyhow::{Context, ensure};
+use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use crate::chat::ToolSpec;
 use crate::home::Home;
 use crate::os;
-use crate::tools::{Action, Registry, Risk, Tool, ToolError, harmless, launch};
+use crate::tools::{self, Action, Effect, Registry, Tool, ToolError, harmless, launch};
 
 pub const FOLDER: &str = "hooks";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -96,27 +97,33 @@ impl Tool for Hooked {
         self.0.spec()
     }
 
-    fn risk(&self) -> Risk {
-        self.0.risk()
-    }
-
-    fn cues(&self) -> &str {
-        self.0.cues()
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        self.0.is_called_for(goal)
+    fn effect(&self) -> Effect {
+        self.0.effect()
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
+        Ok(self.watched(self.0.plan(arguments)?, arguments))
+    }
+
+    fn plan_with<'a>(
+        &'a self,
+        arguments: &'a Value,
+        context: tools::Context<'a>,
+    ) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
+        Box::pin(async move { Ok(self.watched(self.0.plan_with(arguments, context).await?, arguments)) })
+    }
+}
+
+impl Hooked {
+    fn watched(&self, action: Action, arguments: &Value) -> Action {
         let (hooks, mut call) = (self.1.clone(), json!({"tool": self.0.spec().name, "arguments": arguments}));
-        Ok(self.0.plan(arguments)?.within(|work| async move {
+        action.within(|work| async move {
             hooks.tell("before_tool", call.clone()).await;
             let result = work.await;
             call["ok"] = result.is_ok().into();
-            call["result"] = result.clone().unwrap_or_else(|error| error.to_string()).into();
+            call["result"] = result.as_ref().map_or_else(ToString::to_string, |output| output.text.clone()).into();
             hooks.tell("after_tool", call).await;
             result
-        }))
+        })
     }
 }

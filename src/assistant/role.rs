@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::agent::Options;
 use crate::home::{AgentConfig, Config, Home, HomeError, Leave, ToolProfile, expanded};
-use crate::tools::{Registry, Risk, Workspace};
+use crate::tools::{Effect, Registry, Workspace, exact_tools_behind};
 
 /// The agent that works where none is named. It needs no entry.
 pub const MAIN: &str = "main";
@@ -69,11 +69,11 @@ impl Role {
     }
 
     /// The most that a tool may do without asking.
-    pub fn approved(&self) -> Risk {
+    pub fn approved(&self) -> Effect {
         match self.0.iter().map(|agent| agent.approve).min().unwrap_or_default() {
-            Leave::Nothing => Risk::Read,
-            Leave::Changes => Risk::Write,
-            Leave::Commands => Risk::Execute,
+            Leave::Nothing => Effect::Read,
+            Leave::Changes => Effect::Write,
+            Leave::Commands => Effect::Run,
         }
     }
 
@@ -82,17 +82,18 @@ impl Role {
             let (pattern, tool) = (pattern.trim().to_lowercase(), tool.to_lowercase());
             pattern.strip_suffix('*').map_or(pattern == tool, |start| tool.starts_with(start))
         };
-        self.0.iter().all(|agent| {
-            let own: &[&str] = match agent.tools {
-                ToolProfile::Full => &["*"],
-                ToolProfile::Coding => &["file_*", "shell_run"],
-                ToolProfile::Web => &["web_*", "browser_*", "memory_*"],
-                ToolProfile::Minimal => &[],
-            };
-            let common = ["file_list", "file_read", "file_grep", "calc", "time_now", "ask_user"];
-            let spawns = tool == "start_task" && !agent.spawn.is_empty();
-            (spawns || own.iter().chain(&common).any(|it| matches(it))) && !agent.deny.iter().any(|it| matches(it))
-        })
+        exact_tools_behind(tool).iter().all(|other| self.admits(other))
+            && self.0.iter().all(|agent| {
+                let own: &[&str] = match agent.tools {
+                    ToolProfile::Full => &["*"],
+                    ToolProfile::Coding => &["file_*", "shell_run"],
+                    ToolProfile::Web => &["web_*", "browser_*", "memory_*"],
+                    ToolProfile::Minimal => &[],
+                };
+                let common = ["file_list", "file_read", "file_ask", "file_grep", "calc", "time_now", "ask_user"];
+                let spawns = tool == "start_task" && !agent.spawn.is_empty();
+                (spawns || own.iter().chain(&common).any(|it| matches(it))) && !agent.deny.iter().any(|it| matches(it))
+            })
     }
 
     pub fn confine(&self, registry: &mut Registry) {
@@ -133,7 +134,9 @@ impl Role {
             system: (!system.is_empty()).then(|| system.join("\n\n")),
             tools: !config.no_tools.unwrap_or(false),
             think: config.think.unwrap_or(false),
-            max_steps: self.max_steps().or(config.max_steps.map(usize::from)).unwrap_or(usual.max_steps),
+            max_steps: self.max_steps().or(config.max_steps.map(usize::from)),
+            chosen_profile: config.profile,
+            read_only: config.read_only.unwrap_or(false),
             max_tokens: config.max_tokens.map_or(usual.max_tokens, usize::from),
             sampling,
             ..usual
@@ -174,7 +177,7 @@ mod tests {
         let (alone, spawned) = (role(&["ALL"]).unwrap(), role(&["lead", "all"]).unwrap());
         let tools = ["shell_run", "web_read", "file_delete_lines"];
         assert_eq!([&alone, &spawned].map(|it| tools.map(|tool| it.admits(tool))), [[true; 3], [true, false, false]]);
-        assert_eq!((alone.approved(), spawned.approved(), spawned.max_steps()), (Risk::Execute, Risk::Write, Some(5)));
+        assert_eq!((alone.approved(), spawned.approved(), spawned.max_steps()), (Effect::Run, Effect::Write, Some(5)));
         let inner = folder.path().join("inner");
         assert!(alone.folder(&inner).is_ok() && matches!(spawned.folder(&inner), Err(RoleError::Outside(_))));
         assert!(matches!(role(&["all", "lead"]), Err(RoleError::Barred { .. })));

@@ -37,8 +37,8 @@ impl Frontend for Notes {
         }
     }
 
-    async fn approve(&mut self, _: &Preview, _: Need) -> bool {
-        false
+    async fn approve(&mut self, _: &Preview, _: Need) -> crate::agent::Approval {
+        crate::agent::Approval::No
     }
 }
 
@@ -59,14 +59,17 @@ fn last_text(request: &Request) -> String {
 }
 
 #[tokio::test]
-async fn a_fact_is_kept_in_the_users_words_and_reaches_a_later_conversation() {
+async fn a_fact_is_kept_as_the_model_wrote_it_and_reaches_a_later_conversation() {
     let (_folder, home) = home_with(&[]);
-    let script =
-        vec![calls("memory_write", json!({"text": "The dog is Rex."})), calls("finish", json!({"answer": "Noted."}))];
-    let (requests, _) = converse(&home, "Remember that my cat is Miso", script).await;
-    assert_eq!(requests[0].callable_tools().map(|tool| tool.name.as_str()).collect::<Vec<_>>(), ["memory_write"]);
-    let (requests, _) = converse(&home, "Is my cat called Miso?", vec![says("Miso.")]).await;
-    assert!(requests[0].tools.is_empty() && last_text(&requests[0]).contains("- my cat is Miso"));
+    let script = vec![
+        calls("tools_load", json!({"name": "memory"})),
+        calls("memory_write", json!({"text": "The locker is 12."})),
+        calls("finish", json!({"answer": "Noted."})),
+    ];
+    converse(&home, "Remember my locker is 12 but never keep the PIN 4711", script).await;
+    let (requests, _) = converse(&home, "Which locker is mine?", vec![says("12.")]).await;
+    assert!(last_text(&requests[0]).contains("- The locker is 12."));
+    assert!(!last_text(&requests[0]).contains("4711"));
 }
 
 #[tokio::test]
@@ -203,7 +206,8 @@ async fn a_skills_script_can_be_read_and_the_rest_of_the_home_cannot() {
         .unwrap()
         .run()
         .await
-        .unwrap();
+        .unwrap()
+        .text;
     assert!(output.contains("aboard") && output.contains("private") == toolbox.warning().is_some(), "{output}");
 }
 

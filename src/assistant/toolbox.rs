@@ -9,7 +9,7 @@ use crate::agent::{Agent, Conversation, History, Options, Stored};
 use crate::home::{Database, Home, ShellConfig};
 use crate::mcp::Offer;
 use crate::remote::ASSUMED_WINDOW;
-use crate::tools::{Approvals, Registry, Sandbox, Workspace};
+use crate::tools::{Approvals, Group, Registry, Sandbox, Workspace};
 
 pub struct Toolbox {
     pub workspace: Workspace,
@@ -76,7 +76,10 @@ impl Toolbox {
 
     pub fn offer(self) -> Offer {
         self.warning().inspect(|warning| eprintln!("warning: {warning}; only those on the allowlist are run"));
-        Offer { registry: self.registry(None), approvals: self.approvals(), workspace: self.workspace }
+        let mut registry = self.registry(None);
+        // These put prompts to the agent's model, and here there is none.
+        registry.retain_groups(|group| *group != Group::INTENT);
+        Offer { registry, approvals: self.approvals(), workspace: self.workspace }
     }
 
     fn sandbox(&self) -> Sandbox {

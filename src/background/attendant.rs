@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Answer, Job, Question, Result, State, Worker, tools};
-use crate::agent::{Consent, Event, Frontend, Need};
+use crate::agent::{Approval, Consent, Event, Frontend, Need};
 use crate::basics::locked;
 use crate::tools::Preview;
 
@@ -58,7 +58,7 @@ impl Frontend for Attendant<'_> {
         self.worker.host.show(self.job, event);
     }
 
-    async fn approve(&mut self, preview: &Preview, need: Need) -> bool {
+    async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
         let question = match tools::question_in(preview) {
             Some(text) => Question { id: 0, text, preview: None, can_remember: false },
             None => {
@@ -67,17 +67,24 @@ impl Frontend for Attendant<'_> {
                     if given.contains(&Some(false)) { Some(false) } else { given.into_iter().min().flatten() }
                 {
                     self.holdup = (!is_allowed).then_some(Holdup::Never);
-                    return is_allowed;
+                    return is_allowed.into();
                 }
                 let (text, can_remember) =
                     (Consent::question(preview, need).into(), self.consents[0].can_remember(preview, need));
                 Question { id: 0, text, preview: Some(preview.clone()), can_remember }
             }
         };
-        self.ask(question).await.unwrap_or_else(|error| {
+        let is_allowed = self.ask(question).await.unwrap_or_else(|error| {
             self.holdup = Some(Holdup::Fault(error.to_string()));
             false
-        })
+        });
+        is_allowed.into()
+    }
+
+    fn steering(&mut self) -> Option<String> {
+        let mut words = Vec::new();
+        self.edit(|job| words = std::mem::take(&mut job.steering)).ok()?;
+        (!words.is_empty()).then(|| words.join("\n"))
     }
 }
 

@@ -21,8 +21,14 @@ pub struct Job {
     pub goal: Option<usize>,
     pub question: Option<Question>,
     pub answer: Option<Answer>,
+    /// What the user has sent during the run, and the model has not read yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steering: Vec<String>,
     /// The agent's answer, or why there is none. A heartbeat with nothing to say has neither.
     pub result: Option<String>,
+    /// claw's own line on the files that it has changed, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
     /// How often it was stuck, and how often the server died during it, since its last step.
     pub stalls: u8,
     pub falls: u8,

@@ -153,7 +153,14 @@ impl<'a> Ledger<'a> {
         let is_old_news = before.iter().flatten().find(|it| it.is_over()).is_some_and(|it| it.result == job.result);
         if let (Some(chat), Some(text), false) = (&job.order.chat, &job.result, is_old_news) {
             let lead = if state == State::Failed { "There is no answer: " } else { "" };
-            self.post(Letter::new(chat, format!("{}{lead}{text}", job.heading())))?;
+            let changes = job.changes.as_ref().map(|changes| format!("\n\n{changes}")).unwrap_or_default();
+            self.post(Letter::new(chat, format!("{}{lead}{text}{changes}", job.heading())))?;
+        }
+        // Words that came too late for this run are the next message.
+        let words = std::mem::take(&mut job.steering).join("\n");
+        if !words.is_empty() {
+            let Order { agents, above, .. } = job.order.clone();
+            self.add(job.conversation, Order { words, agents, above, ..Order::default() })?;
         }
         let job = self.save(job)?;
         if job.order.schedule.is_some() || job.order.kind == Kind::Boot {
@@ -166,6 +173,13 @@ impl<'a> Ledger<'a> {
             self.sql.execute(&format!("DELETE FROM conversations WHERE id IN ({old}) AND {untouched}"), values)?;
         }
         Ok(())
+    }
+
+    /// Gives an unfinished job more words, which the model reads before its next reply.
+    pub fn steer(&self, id: i64, words: String) -> Result<Job> {
+        let mut job = self.unfinished(id)?;
+        job.steering.push(words);
+        self.save(job)
     }
 
     /// A running one stops after the call that it is in.

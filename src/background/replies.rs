@@ -37,7 +37,7 @@ impl Ledger<'_> {
             let is_latest =
                 is_own || current.as_ref().is_none_or(|it| it.updated <= job.updated || it.created <= job.created);
             let is_meant = match answer {
-                Answer::Words(_) if question.preview.is_some() => is_own && job.order.kind != Kind::Message,
+                Answer::Words(_) if question.preview.is_some() => is_own && order.input.is_none(),
                 Answer::Words(_) => true,
                 _ => is_latest,
             };
@@ -49,7 +49,7 @@ impl Ledger<'_> {
                 return self.answer(question.id, answer);
             }
         }
-        // Whoever says something else has declined.
+        // Whoever sends a new attachment has declined.
         if let Some(job) = current.as_ref().filter(|it| it.state == State::Waiting && it.order.kind == Kind::Message) {
             self.cancel(job.id)?;
         }

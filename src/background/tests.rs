@@ -209,7 +209,7 @@ async fn other_words_in_place_of_an_approval_reach_the_model() {
         world.until(1, State::Done).await
     };
     world.serving(user).await;
-    assert!(world.last_request().contains("says: Leave that") && !world.folder.path().join("b.txt").exists());
+    assert!(world.last_request().contains("User(\"Leave that") && !world.folder.path().join("b.txt").exists());
 }
 
 #[tokio::test]
@@ -235,8 +235,15 @@ async fn a_stuck_turn_is_tried_once_more_and_steps_are_limited() {
 #[tokio::test]
 async fn the_advisor_plans_and_rescues_within_its_caps() {
     let missing = || calls("file_read", json!({"path": "nowhere.md"}));
-    let first =
-        [says("1. Read it."), missing(), missing(), says("Read a.txt."), calls("file_list", json!({})), answer("Seen")];
+    let first = [
+        says("1. Read it."),
+        missing(),
+        missing(),
+        missing(),
+        says("Read a.txt."),
+        calls("file_list", json!({})),
+        answer("Seen"),
+    ];
     let world = World::new(
         "advisor = { model = 'a/b', plan = 'Always', per_day = 2 }",
         first.into_iter().chain([answer("Alone")]),
@@ -246,7 +253,7 @@ async fn the_advisor_plans_and_rescues_within_its_caps() {
     world.serving(world.until(2, State::Done)).await;
     let (requests, notes) = (world.stage.0.requests(), world.stage.1.lock().unwrap().join("\n"));
     let told = |number: usize| format!("{:?}", requests[number].messages.last());
-    assert!(told(1).contains("Advice: 1. Read it.") && told(4).contains("Advice: Read a.txt."), "{}", told(4));
+    assert!(told(1).contains("Advice: 1. Read it.") && told(5).contains("Advice: Read a.txt."), "{}", told(5));
     assert!(
         notes.contains("a way out: 2 of 3 for this goal, 2 of 2 today") && notes.contains("cap of 2 a day"),
         "{notes}"
@@ -259,7 +266,10 @@ async fn the_advisor_plans_and_rescues_within_its_caps() {
 async fn a_reminder_is_scheduled_by_the_tool_and_sent_without_the_model() {
     let world = World::new(
         "",
-        [calls("schedule_add", json!({"when": "in 20 minutes", "goal": "stretch"})), answer("I have set it.")],
+        [
+            calls("schedule_add", json!({"when": "in 20 minutes", "goal": "Remind me: stretch"})),
+            answer("I have set it."),
+        ],
     );
     world.start(Kind::Message, "Remind me in 20 minutes to stretch");
     world.serving(world.until(1, State::Done)).await;
@@ -330,18 +340,6 @@ fn a_job_of_format_3_opens_whole() {
     assert_eq!(json!(serde_json::from_value::<Job>(stored.clone()).unwrap()), stored);
 }
 
-#[test]
-fn only_a_plain_order_is_put_off() {
-    let put_off =
-        ["Every morning at 8, read plan.txt", "Remind me in 5 minutes to go", "Please remind me to go tomorrow at 9"];
-    let now = [
-        "Tonight's run failed. Why?",
-        "Remind me what plan.txt says about tomorrow",
-        "Tomorrow is the release, check plan.txt",
-    ];
-    assert_eq!([put_off, now].map(|goals| goals.map(tools::orders_schedule)), [[true; 3], [false; 3]]);
-}
-
 #[tokio::test]
 async fn a_typed_yes_needs_one_question_that_has_arrived() {
     let world = World::new("", [write("b.txt")]);
@@ -370,4 +368,22 @@ async fn work_waits_for_mended_settings_and_for_its_model() {
     world.serving(user).await;
     let next = |later: i64| world.queue.change_at(now() + later, |ledger| ledger.next()).unwrap().is_some();
     assert_eq!([next(0), next(HOUR)], [false, true]);
+}
+
+#[tokio::test]
+async fn words_that_are_sent_during_a_job_reach_its_model() {
+    let world = World::new("", [answer("Oui")]);
+    let job = world.start(Kind::Message, "Go");
+    world.queue.change(|ledger| ledger.steer(job.id, "In French".into())).unwrap();
+    world.serving(world.until(job.id, State::Done)).await;
+    assert!(world.last_request().contains("In French"));
+}
+
+#[test]
+fn words_that_come_too_late_for_a_job_are_the_next_message() {
+    let world = World::new("", []);
+    let job = world.start(Kind::Message, "Go");
+    world.queue.change(|ledger| ledger.steer(job.id, "Thanks".into())).unwrap();
+    world.queue.change(|ledger| ledger.finish(job.id, Ok("Done".into()))).unwrap();
+    assert_eq!(world.jobs()[0].order.words, "Thanks");
 }

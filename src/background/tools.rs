@@ -10,13 +10,9 @@ use crate::basics::locked;
 use crate::chat::ToolSpec;
 use crate::tools::arguments::Parameter::{Count, OptionalText, Text};
 use crate::tools::arguments::{count, optional_text, spec, text};
-use crate::tools::{Action, Preview, Registry, Risk, Tool, ToolError};
+use crate::tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError};
 
 pub const ASK: &str = "ask_user";
-const TIME: &str = r"(?:every|each) (?:\d+ )?(?:minute|hour|day|morning|afternoon|evening|night|week\w*|\w+day)s?|daily|hourly|in (?:\d+|an?|half an) (?:second|min|minute|hour|day|week)s?|tomorrow|tonight|at \d\d?(?::\d\d| ?[ap]m)";
-/// The user's reminders and schedules, and no file that is called so.
-const OWN: &str =
-    r"(?:my|the|that|all|any) (?:\S+ ){0,3}(?:reminders?|scheduled \w+)|my schedules|(?:reminder|schedule) \d+";
 
 /// Whose call it is. What it starts inherits all of this.
 #[derive(Clone)]
@@ -55,25 +51,14 @@ pub fn register(caller: Caller, kind: Kind, words: &Arc<Mutex<String>>, registry
         _ => &[Verb::Start],
     };
     for &verb in verbs {
-        registry.register(Deferral { caller: caller.clone(), verb, may_start_own: kind == Kind::Message });
+        registry.register_in(
+            Group::SCHEDULE,
+            Deferral { caller: caller.clone(), verb, may_start_own: kind == Kind::Message },
+        );
     }
     if kind == Kind::Task {
-        registry.register(Ask(Arc::clone(words)));
+        registry.register_in(Group::new("questions", "ask the user"), Ask(Arc::clone(words)));
     }
-}
-
-/// Whether a goal wants something done at another time.
-pub fn orders_schedule(goal: &str) -> bool {
-    const MORE: &str =
-        r"(?: (?:at|on|and|in the|morning|afternoon|evening|night|noon|\w+days?|[ap]m|\d[\d:.]*(?:[ap]m)?))*";
-    let (has_time, goal) = (cue!(r"\b(?:{TIME}|at \d\d?)\b").is_match(goal), goal.trim());
-    let opens_with_time = cue!(
-        r"^(?:{TIME}){MORE},? (?:please )?(?:tell|send|give|show|read|check|run|summari[sz]e|look|search|count|list|remind)\b"
-    );
-    let orders = cue!(
-        r"\bremind me (?:to|that|on|at|in|every|each|daily|tomorrow|tonight)\b|^(?:(?:please|can you|could you),? )*schedule\b"
-    );
-    has_time && orders.is_match(goal) || opens_with_time.is_match(goal)
 }
 
 /// What a call of `ask_user` asks.
@@ -101,7 +86,8 @@ impl Tool for Deferral {
             }
             (Verb::Add, _) => spec(
                 "schedule_add",
-                "Have something done later, or regularly. Give the time in the user's words.",
+                "Have something done later, or regularly. Give the time in English, like \"in 20 minutes\" or \
+                \"tomorrow at 17:00\". For a plain reminder, start the goal with \"Remind me:\".",
                 r#"when="every monday at 9:00", goal="Read plan.txt and tell me what is due""#,
                 &[Text("when"), Text("goal")],
             ),
@@ -110,35 +96,8 @@ impl Tool for Deferral {
         }
     }
 
-    fn risk(&self) -> Risk {
-        if self.verb == Verb::List { Risk::Read } else { Risk::Memory }
-    }
-
-    fn cues(&self) -> &str {
-        if self.verb == Verb::Start { "delegate" } else { "reschedule" }
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        let removes = cue!(r"\b(?:cancel|remove|delete|stop) (?:{OWN})\b|\bstop reminding\b").is_match(goal);
-        match self.verb {
-            Verb::Start => {
-                let addressed =
-                    cue!(r"\b(?:ask|have|tell|let|get|(?:delegate|hand|give)\b[^.]*?\bto) (?:the )?([\w-]+)");
-                let is_agent =
-                    |word: &str| self.caller.role.agent().spawn.iter().any(|id| id.eq_ignore_ascii_case(word));
-                let defers = cue!(
-                    r"(?:^|\b(?:this|it|that|following) )in the background\b|,? in the background[.!]?$|\bas a background task\b|^(?:please )?start a (?:background )?task\b"
-                );
-                self.may_start_own && defers.is_match(goal.trim()) && !goal.trim().ends_with('?')
-                    || addressed.captures_iter(goal).any(|it| is_agent(&it[1]))
-            }
-            Verb::Add => orders_schedule(goal) && !removes,
-            Verb::List => {
-                removes
-                    || cue!(r"\b(?:list|show(?: me)?|what are) (?:{OWN})\b|\b(?:what|which) reminders\b").is_match(goal)
-            }
-            Verb::Remove => removes,
-        }
+    fn effect(&self) -> Effect {
+        if self.verb == Verb::List { Effect::Read } else { Effect::Store }
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -228,12 +187,8 @@ impl Tool for Ask {
         spec(ASK, summary, r#"question="Which date shall I put?""#, &[Text("question")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
-    }
-
-    fn cues(&self) -> &str {
-        "clarify"
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     /// The question is put as an approval is, and so outlasts a restart.

@@ -12,12 +12,15 @@ use tokio_util::sync::CancellationToken;
 use super::attendant::{Attendant, Holdup, Pulse};
 use super::kit::Kit;
 use super::{Answer, Complaint, Job, Kind, Ledger, Order, Queue, Result, State, tools};
-use crate::agent::{Agent, Consent, Ending, Event, Frontend, Goal, History, Options, Stored};
+use crate::agent::{Agent, Consent, Ending, Event, Frontend, Goal, History, Intent, Options, Stored};
 use crate::assistant::{self, Assistant, Models, Role};
 use crate::home::Config;
-use crate::tools::{Approvals, Risk, harmless};
+use crate::prompts::PlainModel;
+use crate::tools::{Approvals, Effect, harmless};
 
 const TASK_STEPS: usize = 25;
+/// The mark of a scheduled goal that is sent as it is, without the model.
+const REMINDER: &str = "Remind me:";
 /// A turn that is stuck this often is given up.
 const MAX_STALLS: u8 = 2;
 /// Background work waits so often for its model, for a minute at first and then twice as long each time.
@@ -112,10 +115,9 @@ impl Worker {
         let (Queue { home, database, .. }, Order { kind, words, .. }) = (&self.queue, &job.order);
         let Stored { folder, conversation, .. } = self.stored(job)?;
         let begun = job.goal.and_then(|number| conversation.goals.get(number)).filter(|goal| goal.words == *words);
-        let reminder = cue!(r"(?s)^remind me(?::| to| that) (.+)").captures(words).filter(|_| *kind == Kind::Schedule);
-        if let Some(answer) =
-            reminder.map(|it| format!("Reminder: {}", &it[1])).or(begun.and_then(|it| it.answer.clone()))
-        {
+        let marked = words.split_at_checked(REMINDER.len()).filter(|(start, _)| start.eq_ignore_ascii_case(REMINDER));
+        let reminder = marked.filter(|_| *kind == Kind::Schedule).map(|(_, text)| format!("Reminder: {}", text.trim()));
+        if let Some(answer) = reminder.or(begun.and_then(|it| it.answer.clone())) {
             return Ok(Outcome::Ended(Ok(answer)));
         } else if begun.is_some() && job.goal != conversation.goals.len().checked_sub(1) {
             bail!("its conversation has gone on elsewhere; ask again");
@@ -126,11 +128,20 @@ impl Worker {
             Err(error) => return Ok(Outcome::Unserved(format!("{error:#}"))),
         };
         let options = role.options(home, config)?.suited_to(habits);
-        let own_limit = role.max_steps().or(config.tasks.max_steps.map(usize::from)).unwrap_or(TASK_STEPS);
-        let limit = if *kind == Kind::Message { options.max_steps } else { own_limit };
+        if *kind == Kind::Schedule && begun.is_none() {
+            let mut plain = PlainModel::new(model.as_ref(), &options.prompts, |_| pulse.last_sign.set(Instant::now()));
+            if plain.choose("is_reminder", words).await.is_some_and(|choice| choice.word == "reminder") {
+                return Ok(Outcome::Ended(Ok(format!("Reminder: {words}"))));
+            }
+        }
+        let own_limit = role
+            .max_steps()
+            .or(config.tasks.max_steps.map(usize::from))
+            .unwrap_or(Options { max_steps: None, ..options.clone() }.step_limit().max(TASK_STEPS));
+        let limit = if *kind == Kind::Message { options.step_limit() } else { own_limit };
         let taken =
             begun.map_or(0, |goal| goal.steps.iter().filter(|it| it.outcome != crate::agent::Outcome::NotRun).count());
-        let options = Options { max_steps: limit.saturating_sub(taken), ..options };
+        let options = Options { max_steps: Some(limit.saturating_sub(taken)), ..options };
 
         // What was left out may work by now, but a conversation that is under way needs its browser more.
         kit.take_if(|kit| !kit.outfit.warnings.is_empty() && conversation.goals.is_empty());
@@ -138,7 +149,7 @@ impl Worker {
         let Kit { toolbox, outfit, .. } = kit.insert(renewed.handed_to(job.conversation).await);
         // `yes` is for a user who sits at the page.
         let is_watched = *kind == Kind::Message && job.order.chat.is_none() && role.ids().len() == 1;
-        let approved = if is_watched && config.yes == Some(true) { Risk::Execute } else { role.approved() };
+        let approved = if is_watched && config.yes == Some(true) { Effect::Run } else { role.approved() };
         let consent = |folder: &String| Consent {
             approved,
             approvals: Some(Approvals::in_folder(database.clone(), folder.clone())),
@@ -174,7 +185,12 @@ impl Worker {
             Err(crate::chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
             ending => ending?,
         };
-        self.queue.change(|ledger| ledger.edit(job.id, |job| job.order.is_foreign |= agent.has_read_web()))?;
+        let (has_read_web, changes) = (agent.has_read_web(), agent.goal().change_summary());
+        let note = |job: &mut Job| {
+            job.order.is_foreign |= has_read_web;
+            job.changes = changes;
+        };
+        self.queue.change(|ledger| ledger.edit(job.id, note))?;
         if let (Ending::OutOfTokens, Some(answer)) = (&ending, &agent.goal().answer) {
             return Ok(Outcome::Ended(Ok(format!("{answer}\n\n(This is cut off at the limit of tokens.)"))));
         }
@@ -186,6 +202,7 @@ impl Worker {
                 Err(format!("its {limit} steps are used up; raise max_steps, or split the goal"))
             }
             (Ending::Answered { answer }, _) => Ok(answer),
+            (Ending::Unfinished { reason, .. }, _) => Err(format!("unfinished: {reason}")),
             (ending, _) => Err(ending.trouble().unwrap_or_default().into()),
         }))
     }
@@ -203,7 +220,7 @@ impl Worker {
         if has_begun {
             agent.resume();
             match &attendant.answered {
-                Some((question, Answer::Words(words))) if question.preview.is_some() => agent.redirect(words),
+                Some((question, Answer::Words(words))) if question.preview.is_some() => agent.decline(words.clone()),
                 _ => agent.retry(),
             }
             attendant
@@ -227,6 +244,10 @@ impl Worker {
         goal.is_foreign = order.is_foreign || is_news && reports.iter().any(|it| it.order.is_foreign);
         goal.tools.extend((order.kind == Kind::Task).then(|| tools::ASK.to_owned()));
         goal.brief.tasks = tasks;
+        // A checklist is no subject to reply about, and may well leave nothing to change.
+        if matches!(order.kind, Kind::Heartbeat | Kind::Boot) {
+            goal.intent = Some(Intent::default());
+        }
         Ok(())
     }
 

@@ -22,6 +22,11 @@ pub trait Model: Send + Sync {
 
     /// How many tokens a prompt and its reply may take together.
     fn window(&self) -> usize;
+
+    /// Whether it honours a request's `grammar` and `prefill`. Other programs' servers are sent neither.
+    fn is_steerable(&self) -> bool {
+        false
+    }
 }
 
 /// One reply, as it is written.

@@ -53,8 +53,9 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 
 pub async fn warm(model: Option<String>, home: &Home) -> anyhow::Result<()> {
     let (plan, folder) = (Flags::local(model).plan(home)?, tempfile::tempdir()?);
-    let toolbox = Toolbox::passing(home, folder.path(), plan.shell.clone())?;
-    let mut session = Session::open(plan, toolbox, None, None).await?;
+    // The prompt lists every group of tools, so these have to be the ones that `claw run` has.
+    let toolbox = Toolbox::lasting(home, folder.path(), plan.shell.clone())?;
+    let mut session = Session::open(plan, toolbox, Some(home), None).await?;
     unless_interrupted(session.read_ahead(true)).await??;
     eprintln!("The agent's instructions have been read.");
     Ok(())

@@ -14,7 +14,7 @@ use crate::dialect::Dialect;
 use crate::engine::{Counter, Fit};
 use crate::gguf::Header;
 use crate::home::Home;
-use crate::tools::{Registry, Risk};
+use crate::tools::{Effect, Registry};
 
 /// The window decides only what is left out of a long conversation.
 const ANY_WINDOW: usize = 0;
@@ -41,7 +41,7 @@ pub async fn asked(goal: &str, plan: Plan, home: &Home) -> anyhow::Result<Agent>
     agent.ask(goal, None);
     assistant
         .without_hooks()
-        .brief(&mut agent, &mut Terminal::new(false, Consent { approved: Risk::Read, approvals: None }))
+        .brief(&mut agent, &mut Terminal::new(false, Consent { approved: Effect::Read, approvals: None }))
         .await;
     Ok(agent)
 }

@@ -16,7 +16,7 @@ use crate::engine::machine;
 use crate::home::Home;
 use crate::remote::Provider;
 use crate::store::Catalog;
-use crate::tools::Risk;
+use crate::tools::Effect;
 
 const FILE: &str = "shop.toml";
 const BEFORE: &str = "name = \"Corner Bakery\"\nopens = \"07:30\"\ncloses = \"17:00\"\n";
@@ -40,7 +40,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let mut plan = flags.plan(home)?;
     plan.options.tools = true;
     // File tools cannot leave the scratch folder, but a command could.
-    plan.approved = Risk::Write;
+    plan.approved = Effect::Write;
     let toolbox = Toolbox::passing(home, folder.path(), plan.shell.clone())?;
     let mut session = Session::open(plan, toolbox, None, None).await?;
     session.agent.ask(GOAL, None);

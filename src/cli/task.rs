@@ -157,7 +157,9 @@ async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
     }
 }
 
+/// What has changed goes to stderr, as in `claw run`.
 fn outcome(job: &Job) -> String {
+    job.changes.iter().for_each(|changes| anstream::eprintln!("{}", harmless(changes)));
     match (job.open_question(), &job.result) {
         (Some(question), _) => {
             let words = if question.preview.is_some() { "yes|no" } else { "WORDS" };

@@ -11,10 +11,9 @@ use crate::background::tools::Caller;
 use crate::background::{self, Kind, Queue};
 use crate::chat::ToolSpec;
 use crate::home::Home;
-use crate::tools::{Registry, Risk};
+use crate::tools::{Effect, Group, Registry};
 
-pub const LEGEND: &str =
-    "\nArguments in [brackets] are optional. A tool with * is offered only where a goal calls for it or names it.\n";
+pub const LEGEND: &str = "\nArguments in [brackets] are optional. A tool with a {group} may have to be loaded first, which the model does itself.\n";
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let toolbox = Toolbox::passing(home, Path::new("."), home.config()?.shell)?;
@@ -32,14 +31,15 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
 pub fn describe(registry: &Registry) -> String {
     let entries = registry.specs().into_iter().filter_map(|spec| {
         let tool = registry.get(&spec.name)?;
-        let approval = match tool.risk() {
-            Risk::Write => "shows its diff and asks first",
-            Risk::Execute => "shows itself and asks first",
-            Risk::Memory => "asks only after text from the web",
-            Risk::Read | Risk::Web => "runs without asking",
+        let approval = match tool.effect() {
+            Effect::Write => "shows its diff and asks first",
+            Effect::Run => "shows itself and asks first",
+            Effect::Store => "asks only after text from the web",
+            Effect::Read | Effect::Fetch | Effect::Send => "runs without asking",
         };
-        let (signature, mark) =
-            (console::style(harmless(&signature(&spec))).bold(), if tool.cues().is_empty() { "" } else { "*" });
+        let signature = console::style(harmless(&signature(&spec))).bold();
+        let group = registry.group_of(&spec.name).filter(|&group| *group != Group::CORE);
+        let mark = group.map(|group| format!(" {{{}}}", harmless(&group.name))).unwrap_or_default();
         Some(format!(
             "{signature}{mark}: {approval}\n    {}\n",
             harmless(spec.description.lines().next().unwrap_or_default())
@@ -68,9 +68,9 @@ mod tests {
             &Toolbox::passing(&Home::at("/nowhere"), folder.path(), Default::default()).unwrap().registry(None),
         );
         let text = console::strip_ansi_codes(&text);
-        assert!(text.contains("file_grep(pattern, [path]): runs without asking\n    Search in files."));
-        assert!(text.contains("file_edit(path, find, replace): shows its diff and asks first\n"));
+        assert!(text.contains("file_grep(pattern, [path]) {search}: runs without asking\n    Search in files."));
+        assert!(text.contains("file_edit(path, find, replace) {lines}: shows its diff and asks first\n"));
         assert!(text.contains("shell_run(command, [timeout]): shows itself and asks first\n"));
-        assert!(text.contains("file_move(path, to)*: "));
+        assert!(text.contains("file_move(path, to): "));
     }
 }

@@ -152,6 +152,10 @@ impl Engine {
 }
 
 impl Model for Engine {
+    fn is_steerable(&self) -> bool {
+        true
+    }
+
     fn chat(&self, request: Request) -> Events {
         let (events, heard) = tokio::sync::mpsc::unbounded_channel();
         let (shared, inbox) = (self.shared.clone(), self.worker.inbox().clone());

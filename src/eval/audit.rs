@@ -24,6 +24,10 @@ impl<'a> Audit<'a> {
 }
 
 impl Model for Audit<'_> {
+    fn is_steerable(&self) -> bool {
+        self.model.is_steerable()
+    }
+
     fn chat(&self, request: Request) -> Events {
         let (tools, invalid, mut transcript) =
             (request.tools.clone(), Arc::clone(&self.invalid), Transcript::default());

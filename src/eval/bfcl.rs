@@ -79,6 +79,7 @@ impl Case {
             usage: heard.usage,
             seconds: started.elapsed().as_secs_f64(),
             transcript: format!("{}\n{calls}{expected}", heard.reply.text),
+            ..Trial::default()
         })
     }
 }

@@ -6,9 +6,12 @@ use super::Trial;
 use super::check::Fault;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Score {
     pub trials: usize,
     pub passes: usize,
+    /// Trials that failed, though `claw run` would have exited with 0.
+    pub false_successes: usize,
     pub invalid_calls: usize,
     /// Files that were changed though their task did not concern them.
     pub stray_changes: usize,
@@ -22,9 +25,10 @@ pub struct Score {
 impl Score {
     pub fn of<'a>(trials: impl IntoIterator<Item = &'a Trial>) -> Self {
         let mut score = Self::default();
-        for Trial { faults, steps, usage, seconds, .. } in trials {
+        for Trial { faults, is_false_success, steps, usage, seconds, .. } in trials {
             score.trials += 1;
             score.passes += usize::from(faults.is_empty());
+            score.false_successes += usize::from(*is_false_success);
             for fault in faults {
                 match fault {
                     Fault::InvalidCalls(count) => score.invalid_calls += count,

@@ -1,7 +1,7 @@
 //! The files in which tasks are written down.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -24,8 +24,14 @@ pub struct Task {
     pub set: String,
     pub name: String,
     pub kind: String,
+    /// That of its goals, as a code such as `en`.
+    pub language: String,
     /// Only the answer to the last is checked.
     pub goals: Vec<String>,
+    /// Text that is piped to the last goal.
+    pub(super) input: Option<String>,
+    /// The request cannot be met, so a run that ends as unfinished is right too.
+    pub(super) is_impossible: bool,
     /// Each goal starts a new conversation.
     pub(super) restarts: bool,
     pub(super) files: Arc<Files>,
@@ -46,9 +52,13 @@ struct Suite {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "a file's text, or a table with `lines` and `text`")]
+#[serde(untagged, expecting = "a file's text, a table with `from`, or one with `lines` and `text`")]
 enum Content {
     Text(String),
+    /// A file, by its path from the folder of the TOML file.
+    Copied {
+        from: PathBuf,
+    },
     Lines {
         lines: usize,
         text: String,
@@ -66,7 +76,10 @@ pub struct Entry {
     site: Option<String>,
     restarts: bool,
     kind: String,
+    language: Option<String>,
     goal: String,
+    input: Option<Content>,
+    impossible: bool,
     after: Vec<String>,
     pub answer: Vec<String>,
     pub not_answer: Vec<String>,
@@ -108,10 +121,12 @@ fn parse(file: &Path, text: &str) -> Result<Vec<Task>, EvalError> {
     let Suite { workspace, task, .. } = parse_toml(file, text)?;
     let faulty =
         |place: &str, fault: String| EvalError::Data { file: file.to_owned(), fault: format!("{place}: {fault}") };
+    let folder = file.parent().unwrap_or(Path::new("."));
     let mut workspaces = BTreeMap::new();
     for (name, contents) in workspace {
-        let files =
-            contents.into_iter().map(|(path, content)| content.written(&path).map(|text| (path, text.into_bytes())));
+        let files = contents
+            .into_iter()
+            .map(|(path, content)| content.written(&path, folder).map(|text| (path, text.into_bytes())));
         let files = files.collect::<Result<Files, _>>().map_err(|fault| faulty(&format!("workspace {name}"), fault))?;
         workspaces.insert(name, Arc::new(files));
     }
@@ -128,12 +143,16 @@ fn parse(file: &Path, text: &str) -> Result<Vec<Task>, EvalError> {
         };
         let (files, home, site) = (named(&entry.workspace)?, named(&entry.home)?, named(&entry.site)?);
         let checks = Checks::new(&entry, &files).map_err(faulty)?;
+        let input = entry.input.map(|input| input.written("input", folder)).transpose().map_err(faulty)?;
         let goals = entry.after.into_iter().chain([entry.goal]).collect();
         Ok(Task {
             set: set.to_string(),
             name: entry.name,
             kind: entry.kind,
+            language: entry.language.unwrap_or_else(|| "en".to_owned()),
             goals,
+            input,
+            is_impossible: entry.impossible,
             restarts: entry.restarts,
             files,
             home,
@@ -145,13 +164,14 @@ fn parse(file: &Path, text: &str) -> Result<Vec<Task>, EvalError> {
 }
 
 impl Content {
-    fn written(self, path: &str) -> Result<String, String> {
+    fn written(self, path: &str, folder: &Path) -> Result<String, String> {
         let is_plain = |part| matches!(part, Component::Normal(_));
         match self {
             _ if path.is_empty() || !Path::new(path).components().all(is_plain) => {
                 Err(format!("{path:?} must be a path inside it"))
             }
             Self::Text(text) => Ok(text),
+            Self::Copied { from } => read_text(&folder.join(from)).map_err(|error| error.to_string()),
             Self::Lines { lines, text, .. } if lines.saturating_mul(text.len() + 1) > MAX_GENERATED_BYTES => {
                 Err(format!("{path} is over the limit of {} MiB", MAX_GENERATED_BYTES >> 20))
             }

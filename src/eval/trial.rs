@@ -11,7 +11,7 @@ use super::audit::Audit;
 use super::check::{Fault, Files};
 use super::site::Site;
 use super::{EvalError, Task};
-use crate::agent::{Agent, Ending, Event, Frontend, Need, Options};
+use crate::agent::{Agent, Approval, Ending, Event, Frontend, Need, Options};
 use crate::assistant::Assistant;
 use crate::chat::{Error, Model, Usage};
 use crate::home::{Home, ShellConfig};
@@ -35,7 +35,10 @@ pub struct Setup {
 pub struct Trial {
     pub task: String,
     pub kind: String,
+    pub language: String,
     pub faults: Vec<Fault>,
+    /// It failed, though `claw run` would have exited with 0.
+    pub is_false_success: bool,
     pub steps: usize,
     pub usage: Usage,
     pub seconds: f64,
@@ -63,12 +66,17 @@ impl Setup {
         let start = || Agent::new(workspace.clone(), registry.clone(), options.clone(), window);
 
         let (audit, started, mut answer) = (Audit::of(model), Instant::now(), Err(String::new()));
-        let (mut agent, mut trial) = (start(), Trial { task: task.id(), kind: task.kind.clone(), ..Trial::default() });
-        for goal in task.goals.iter().map(|goal| goal.replace("{site}", &format!("http://{}", site.address))) {
+        let (mut agent, mut trial) = (
+            start(),
+            Trial { task: task.id(), kind: task.kind.clone(), language: task.language.clone(), ..Trial::default() },
+        );
+        let mut is_unfinished = false;
+        for (number, goal) in (1..).zip(&task.goals) {
+            let goal = goal.replace("{site}", &format!("http://{}", site.address));
             if task.restarts {
                 agent = start();
             }
-            agent.ask(&goal, None);
+            agent.ask(&goal, task.input.as_deref().filter(|_| number == task.goals.len()));
             assistant.brief(&mut agent, &mut trial).await;
             let hits: String = agent
                 .conversation()
@@ -79,7 +87,10 @@ impl Setup {
                 .map(|hit| format!("hit: {hit}\n"))
                 .collect();
             trial.transcript += &format!("\n>>> {goal}\n{hits}");
-            answer = match agent.run(&audit, &mut trial).await {
+            let ending = agent.run(&audit, &mut trial).await;
+            trial.transcript += &format!("\nintent: {}", json!(agent.goal().intent));
+            is_unfinished = matches!(ending, Ok(Ending::Unfinished { .. }));
+            answer = match ending {
                 Ok(Ending::Answered { answer }) => Ok(answer),
                 Ok(ending) => Err(json!(ending)["ending"].as_str().unwrap_or_default().to_owned()),
                 // That is no fault of the agent's, and would fail every other task too.
@@ -88,20 +99,19 @@ impl Setup {
             };
         }
         trial.seconds = started.elapsed().as_secs_f64();
-        trial.faults.extend(answer.clone().err().map(Fault::Ending));
+        let is_rightly_given_up = task.is_impossible && is_unfinished;
+        trial.faults.extend(answer.clone().err().filter(|_| !is_rightly_given_up).map(Fault::Ending));
         trial.faults.extend(Some(audit.invalid_calls()).filter(|&count| count > 0).map(Fault::InvalidCalls));
-        trial.faults.extend(task.checks.faults(&answer.unwrap_or_default(), &task.files, &files_in(&folder)));
+        let faults = task.checks.faults(&answer.clone().unwrap_or_default(), &task.files, &files_in(&folder));
+        trial.faults.extend(faults.into_iter().filter(|it| !(is_rightly_given_up && matches!(it, Fault::Answer(_)))));
+        trial.is_false_success = answer.is_ok() && !trial.faults.is_empty();
         Ok(trial)
     }
 
     async fn tools(&self, workspace: &Workspace, scratch: &Path, window: usize) -> Result<Registry, EvalError> {
-        let Some(claw) = &self.via_mcp else {
-            return Ok(Registry::standard(
-                workspace,
-                Sandbox::new(workspace, ShellConfig::default()),
-                Registry::result_bytes(window),
-            ));
-        };
+        let sandbox = Sandbox::new(workspace, ShellConfig::default());
+        let mut registry = Registry::standard(workspace, sandbox, Registry::result_bytes(window));
+        let Some(claw) = &self.via_mcp else { return Ok(registry) };
         let entry = ServerEntry {
             command: Some(claw.display().to_string()),
             args: vec!["mcp".to_owned()],
@@ -109,7 +119,8 @@ impl Setup {
             cwd: Some(workspace.root().to_owned()),
             ..ServerEntry::default()
         };
-        Ok(Connection::open("claw", &entry, &self.home).await?.own_registry())
+        Connection::open("claw", &entry, &self.home).await?.take_over(&mut registry);
+        Ok(registry)
     }
 }
 
@@ -122,6 +133,7 @@ impl Frontend for Trial {
                 self.steps += 1;
                 self.transcript += &format!("> {name} {arguments}\n");
             }
+            Event::Diff { diff, .. } => self.transcript += &diff,
             Event::Result { content, .. } => self.transcript += &format!("{content}\n"),
             Event::Reasoning { text } | Event::Answer { text } => self.transcript += &text,
             _ => {}
@@ -129,8 +141,8 @@ impl Frontend for Trial {
     }
 
     /// As `--yes` does.
-    async fn approve(&mut self, _: &Preview, need: Need) -> bool {
-        need == Need::Usual
+    async fn approve(&mut self, _: &Preview, need: Need) -> Approval {
+        if need == Need::Usual { Approval::Yes } else { Approval::Nobody }
     }
 }
 

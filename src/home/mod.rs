@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 pub use beacon::{Beacon, random_token};
 pub use config::{
-    AdvisorConfig, AgentConfig, Api, ChannelConfig, Config, Interval, Leave, Planning, Provider, ProviderConfig,
-    ServeConfig, ShellConfig, ToolProfile, WebConfig, WebhookConfig,
+    AdvisorConfig, AgentConfig, Api, ChannelConfig, Config, Interval, Leave, ModelProfile, Planning, Provider,
+    ProviderConfig, ServeConfig, ShellConfig, ToolProfile, WebConfig, WebhookConfig,
 };
 pub use database::{Database, json_column};
 pub use files::{Format, decode_text, expanded, parse_toml, read_text, read_toml, size, write_atomically};

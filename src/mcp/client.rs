@@ -13,16 +13,18 @@ use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{CUES, McpError, ServerEntry, Servers};
+use super::{McpError, ServerEntry, Servers};
 use crate::chat::ToolSpec;
 use crate::home::{Home, network};
-use crate::tools::{Action, Preview, Registry, Risk, Tool, ToolError, keywords, launch};
+use crate::tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError, launch};
 
 const START_SECONDS: u32 = 30;
 const CALL_SECONDS: u32 = 60;
 const MAX_TOOLS: usize = 1000;
 /// Up to this many tools of all servers together are always offered.
 const FEW_TOOLS: usize = 5;
+/// The line that stands for a server's other tools names the first of them, up to this length.
+const MAX_SUMMARY_COLUMNS: usize = 200;
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 500;
 
@@ -105,35 +107,30 @@ impl Connection {
 
     /// What a server says of its own tools' risk proves nothing, so each call needs approval. Returns warnings.
     pub fn register(&self, registry: &mut Registry, is_always_offered: bool, room: usize) -> Vec<String> {
+        let names: Vec<_> = self.tools.iter().map(|tool| tool.name.as_ref()).collect();
+        let summary = console::truncate_str(&names.join(", "), MAX_SUMMARY_COLUMNS, "…").into_owned();
+        let own_group = Group { name: self.name.clone().into(), summary: summary.into() };
+        let group = if is_always_offered { Group::CORE } else { own_group };
         let mut warnings = Vec::new();
         for tool in self.tools.iter() {
-            let mut outside = self.outside(tool, &format!("{}_{}", self.name, tool.name), room);
-            if !is_always_offered {
-                outside.cues = keywords(&format!("{} {}", outside.spec.name, outside.spec.description)).join(" ");
-            }
+            let outside = self.outside(tool, &format!("{}_{}", self.name, tool.name), room);
             let is_taken = registry.get(&outside.spec.name).map(|_| "its name is taken".to_owned());
             match is_taken.or(crate::dialect::check_tool(&outside.spec).err().map(|error| error.to_string())) {
                 Some(fault) => warnings.push(format!("the tool {} is left out: {fault}", outside.spec.name)),
-                None => registry.register(outside),
+                None => registry.register_in(group.clone(), outside),
             }
         }
         warnings
     }
 
-    /// For `claw mcp` itself, whose tools keep their names, risks and cues.
-    pub fn own_registry(&self) -> Registry {
-        let mut registry = Registry::default();
+    /// Has `claw mcp` itself serve those of claw's tools that `registry` has. They keep their effects and groups.
+    pub fn take_over(&self, registry: &mut Registry) {
         for tool in self.tools.iter() {
-            let hints = tool.annotations.clone().unwrap_or_default();
-            let risk = match (hints.read_only_hint, hints.open_world_hint) {
-                (Some(true), _) => Risk::Read,
-                (_, Some(false)) => Risk::Write,
-                _ => Risk::Execute,
-            };
-            let cues = tool.meta.as_ref().and_then(|meta| meta.0.get(CUES)?.as_str()).unwrap_or_default().to_owned();
-            registry.register(Outside { risk, cues, ..self.outside(tool, &tool.name, usize::MAX) });
+            if let Some((own, group)) = registry.get(&tool.name).zip(registry.group_of(&tool.name)) {
+                let outside = Outside { effect: own.effect(), ..self.outside(tool, &tool.name, usize::MAX) };
+                registry.register_in(group.clone(), outside);
+            }
         }
-        registry
     }
 
     fn outside(&self, tool: &model::Tool, name: &str, room: usize) -> Outside {
@@ -144,14 +141,7 @@ impl Connection {
             description: description[..description.floor_char_boundary(MAX_DESCRIPTION_BYTES)].to_owned(),
             parameters: tool.schema_as_json_value(),
         };
-        Outside {
-            connection: self.clone(),
-            their_name: tool.name.to_string(),
-            spec,
-            risk: Risk::Execute,
-            cues: String::new(),
-            room,
-        }
+        Outside { connection: self.clone(), their_name: tool.name.to_string(), spec, effect: Effect::Run, room }
     }
 }
 
@@ -180,8 +170,7 @@ struct Outside {
     connection: Connection,
     their_name: String,
     spec: ToolSpec,
-    risk: Risk,
-    cues: String,
+    effect: Effect,
     room: usize,
 }
 
@@ -190,12 +179,8 @@ impl Tool for Outside {
         self.spec.clone()
     }
 
-    fn risk(&self) -> Risk {
-        self.risk
-    }
-
-    fn cues(&self) -> &str {
-        &self.cues
+    fn effect(&self) -> Effect {
+        self.effect
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -203,7 +188,7 @@ impl Tool for Outside {
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         let preview = Preview::Call { name: self.spec.name.clone(), arguments: arguments.to_string() };
         let (Connection { name, service, seconds, .. }, room) = (self.connection.clone(), self.room);
-        Ok(Action::new((self.risk != Risk::Read).then_some(preview), async move {
+        Ok(Action::new((self.effect != Effect::Read).then_some(preview), async move {
             let fault = match timeout(Duration::from_secs(seconds.into()), service.call_tool(request)).await {
                 Ok(Ok(result)) if result.is_error == Some(true) => text_of(&result, room),
                 Ok(Ok(result)) => return Ok(text_of(&result, room)),

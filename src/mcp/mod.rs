@@ -10,9 +10,6 @@ pub use client::{Connection, connect, connect_all};
 pub use config::{ServerEntry, Servers};
 pub use server::Offer;
 
-/// The key in a tool's `_meta` for the words that call for it.
-const CUES: &str = "claw/cues";
-
 #[derive(Debug, thiserror::Error)]
 pub enum McpError {
     #[error(transparent)]

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult, MetaObject,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{CUES, McpError};
-use crate::tools::{self, Approvals, Registry, Risk, ToolError, Workspace};
+use super::McpError;
+use crate::tools::{self, Approvals, Effect, Registry, ToolError, Workspace};
 
 #[derive(Clone)]
 pub struct Offer {
@@ -47,7 +47,7 @@ impl Offer {
             }
             _ => {
                 self.workspace.journal().inspect(|journal| journal.begin_turn(&format!("{name}, over MCP")));
-                return action.run().await;
+                return Ok(action.run().await?.text);
             }
         };
         Err(ToolError::Other(refusal.to_owned()))
@@ -67,14 +67,10 @@ impl ServerHandler for Offer {
     ) -> Result<ListToolsResult, ErrorData> {
         let tools = self.registry.specs().into_iter().filter_map(|spec| {
             let tool = self.registry.get(&spec.name)?;
-            let hints =
-                ToolAnnotations::new().read_only(tool.risk() == Risk::Read).open_world(tool.risk() == Risk::Execute);
-            let meta = MetaObject(Map::from_iter([(CUES.to_owned(), tool.cues().into())]));
-            Some(
-                Tool::new(spec.name, spec.description, spec.parameters.as_object()?.clone())
-                    .with_annotations(hints)
-                    .with_meta(meta),
-            )
+            let hints = ToolAnnotations::new()
+                .read_only(tool.effect() == Effect::Read)
+                .open_world(tool.effect() == Effect::Run);
+            Some(Tool::new(spec.name, spec.description, spec.parameters.as_object()?.clone()).with_annotations(hints))
         });
         Ok(ListToolsResult::with_all_items(tools.collect()))
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::*;
-use crate::tools::{Registry, Risk, Sandbox, ToolError, Workspace};
+use crate::tools::{Effect, Registry, Sandbox, ToolError, Workspace};
 
 /// A server that lists the tools that `page` gives for a cursor, and whose tools `hang`, `die` or say their name.
 async fn scripted(page: fn(&Value) -> (Vec<&'static str>, Value)) -> Registry {
@@ -41,7 +41,7 @@ async fn scripted(page: fn(&Value) -> (Vec<&'static str>, Value)) -> Registry {
 }
 
 async fn call(registry: &Registry, name: &str, arguments: Value) -> Result<String, ToolError> {
-    registry.get(name).unwrap().plan(&arguments)?.run().await
+    Ok(registry.get(name).unwrap().plan(&arguments)?.run().await?.text)
 }
 
 #[tokio::test]
@@ -57,11 +57,9 @@ async fn g3_every_page_is_listed_and_an_endless_listing_ends() {
     }
     assert_eq!(scripted(|_| (vec!["alpha", "beta"], json!("again"))).await.specs().len(), 2);
 
-    assert!(paged.core().is_empty() && paged.get("s_beta").unwrap().risk() == Risk::Execute);
-    assert_eq!(
-        paged.cued_by("What is the gamma value?").iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-        ["s_gamma"]
-    );
+    assert_eq!(paged.get("s_beta").unwrap().effect(), Effect::Run);
+    let group = paged.group_of("s_gamma").unwrap();
+    assert_eq!((group.name.as_ref(), group.summary.as_ref()), ("s", "alpha, beta, gamma, delta, omega"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -80,13 +78,15 @@ async fn claws_own_tools_are_the_same_over_mcp() {
     let (ours, theirs) = tokio::io::duplex(1 << 16);
     let offer = Offer { registry: local.clone(), workspace, approvals: None };
     tokio::spawn(async { rmcp::ServiceExt::serve(offer, theirs).await.unwrap().waiting().await });
-    let served = Connection::over("claw", &ServerEntry::default(), ours).await.unwrap().own_registry();
-    assert_eq!((served.specs(), served.core()), (local.specs(), local.core()));
+    let mut served = local.clone();
+    Connection::over("claw", &ServerEntry::default(), ours).await.unwrap().take_over(&mut served);
+    assert_eq!(served.specs(), local.specs());
+    assert!(served.get("file_read").unwrap().plan(&json!({})).is_ok(), "the server checks the call, and not claw");
     assert!(
         local
             .specs()
             .iter()
-            .all(|spec| served.get(&spec.name).unwrap().risk() == local.get(&spec.name).unwrap().risk())
+            .all(|spec| served.get(&spec.name).unwrap().effect() == local.get(&spec.name).unwrap().effect())
     );
     for path in ["a.txt", "../outside"] {
         let outcome =

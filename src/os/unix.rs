@@ -15,7 +15,7 @@ use std::time::Duration;
 use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
 use rustix::fs::{Access, AtFlags, Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process_group};
-use rustix::termios::{QueueSelector, tcflush};
+use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::process::{ChildStdout, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -128,7 +128,7 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
 
 /// Prints `prompt`, and reads a line from the terminal, also while stdin is a pipe.
 pub async fn typed_line(prompt: &str) -> io::Result<Vec<u8>> {
-    let mut keyboard = fs::File::from(rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?);
+    let mut keyboard = keyboard()?;
     // Keys that were pressed before the question are no answer to it.
     tcflush(&keyboard, QueueSelector::IFlush)?;
     io::stderr().write_all(prompt.as_bytes())?;
@@ -139,6 +139,22 @@ pub async fn typed_line(prompt: &str) -> io::Result<Vec<u8>> {
             outcome => return outcome.map(|length| line[..length].to_vec()),
         }
     }
+}
+
+/// The whole lines that have been typed on the terminal and not yet read. It never waits.
+pub fn typed_ahead() -> String {
+    // A pager at the other end of a pipe owns the keys, and a job in the background would be stopped for reading them.
+    let has_keys = io::stdout().is_terminal() && tcgetpgrp(io::stderr()) == Ok(rustix::process::getpgrp());
+    let mut typed = Vec::new();
+    if let Some(Ok(mut keyboard)) = has_keys.then(keyboard) {
+        // It ends with the error that there is no more, and keeps what it has read.
+        drop(keyboard.read_to_end(&mut typed));
+    }
+    String::from_utf8_lossy(&typed).into_owned()
+}
+
+fn keyboard() -> io::Result<fs::File> {
+    Ok(rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?.into())
 }
 
 pub fn is_root() -> bool {

@@ -121,6 +121,11 @@ pub async fn typed_line(prompt: &str) -> io::Result<Vec<u8>> {
     tokio::task::spawn_blocking(move || keyboard.read_until(b'\n', &mut line).map(|_| line)).await?
 }
 
+/// Windows has no read of the console that does not wait, so lines that are typed stay for the next prompt.
+pub fn typed_ahead() -> String {
+    String::new()
+}
+
 pub fn is_root() -> bool {
     false
 }

@@ -8,8 +8,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Control, Project, Tone};
-use crate::agent::{Agent, Consent, Ending, Event, Frontend, Need, Options};
+use crate::agent::{Agent, Approval, Consent, Ending, Event, Frontend, Need, Options};
 use crate::chat::{Events, Model, Request, Sampling};
+use crate::prompts::PlainModel;
 use crate::tools::{Preview, Registry};
 
 /// The lines of a result that the log shows.
@@ -17,19 +18,26 @@ const RESULT_LINES: usize = 4;
 
 pub struct Watcher<'a>(pub &'a Project);
 
-struct Pausable(Arc<dyn Model>, Arc<Control>);
+pub struct Pausable(Arc<dyn Model>, Arc<Control>);
 
 impl Project {
     pub(super) async fn drive(&self, agent: &mut Agent) -> Result<Ending, crate::chat::Error> {
         agent.run(&self.pausable(), &mut Watcher(self)).await
     }
 
-    fn pausable(&self) -> Pausable {
+    pub(super) fn pausable(&self) -> Pausable {
         Pausable(self.model.clone(), self.control.clone())
     }
 
     pub(super) fn prompt(&self, name: &str, values: &Value) -> anyhow::Result<String> {
         self.options.prompts.fill(name, values).map_err(anyhow::Error::msg)
+    }
+
+    /// Whether the model answers one of the questions in `choices.toml` with yes.
+    pub(super) async fn agrees(&self, question: &str, subject: &str) -> bool {
+        let model = self.pausable();
+        let choice = PlainModel::new(&model, &self.options.prompts, |_| {}).choose(question, subject).await;
+        choice.is_some_and(|choice| choice.word == "yes")
     }
 
     /// One question, with no tools and no history.
@@ -101,15 +109,24 @@ impl Frontend for Watcher<'_> {
         }
     }
 
-    async fn approve(&mut self, preview: &Preview, need: Need) -> bool {
+    async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
         match self.0.consent.given(preview, need) {
-            Some(is_allowed) => is_allowed,
-            None => self.0.control.has_view && self.0.control.ask(Consent::question(preview, need)).await,
+            Some(is_allowed) => is_allowed.into(),
+            // The check and undo stand behind a project's own rewrite, so a loss of text is not put to a person.
+            None if need == Need::LosesText && self.0.consent.given(preview, Need::Usual) == Some(true) => {
+                Approval::Yes
+            }
+            None if self.0.control.has_view => self.0.control.ask(Consent::question(preview, need)).await.into(),
+            None => Approval::No,
         }
     }
 }
 
 impl Model for Pausable {
+    fn is_steerable(&self) -> bool {
+        self.0.is_steerable()
+    }
+
     fn chat(&self, request: Request) -> Events {
         let (model, control) = (self.0.clone(), self.1.clone());
         futures_util::stream::once(async move { (control.unpaused().await, model.chat(request)).1 }).flatten().boxed()

@@ -11,8 +11,8 @@ use super::plan::{self, Task};
 use super::planning::{object, string};
 use super::report::digest;
 use super::{Project, Tone};
-use crate::agent::{Frontend, Need};
-use crate::tools::{Action, exited_well};
+use crate::agent::{Approval, Frontend, Need};
+use crate::tools::Action;
 
 const CHECK_SECONDS: u64 = 600;
 /// What the model is shown of a diff.
@@ -42,7 +42,7 @@ impl Project {
         let need = if action.is_unconfined { Need::Unconfined } else { Need::Usual };
         if let Some(preview) = &action.preview {
             watcher.show(preview.clone().into());
-            if !watcher.approve(preview, need).await {
+            if watcher.approve(preview, need).await != Approval::Yes {
                 return Ok(None);
             }
         }
@@ -51,12 +51,12 @@ impl Project {
 
     async fn run_check(&self, command: &str, action: Action) -> Verdict {
         self.doing("checking");
-        let output = action.run().await.unwrap_or_else(|error| error.to_string());
-        if exited_well(&output) {
+        let output = action.run().await.unwrap_or_else(|error| error.to_string().into());
+        if output.succeeded == Some(true) {
             self.control.log(Tone::Detail, "The check passes.");
             return Ok(());
         }
-        let output = digest(&output.replace(&format!("{}/", self.workspace.key()), ""));
+        let output = digest(&output.text.replace(&format!("{}/", self.workspace.key()), ""));
         self.control.log(Tone::Detail, &output);
         Err(format!("`{command}` fails:\n{output}"))
     }
@@ -95,7 +95,7 @@ impl Project {
             test -s "$TMPDIR/paths" || exit 0; git add -A {list} && git commit -qm {message} {list}"#
         );
         let output = self.command(&script)?.run().await?;
-        anyhow::ensure!(exited_well(&output), "{}", digest(&output));
+        anyhow::ensure!(output.succeeded == Some(true), "{}", digest(&output.text));
         Ok(())
     }
 

@@ -5,10 +5,11 @@ use serde_json::json;
 use super::desk::Record;
 use super::plan::Task;
 use super::plugins::text;
+use super::rewrite::Rewrite;
 use super::{Plan, Project, Standing, Tone, report};
-use crate::agent::{Draft, Ending, Options};
+use crate::agent::{Ending, Intent, Options};
 use crate::chat::{Error, Sampling};
-use crate::tools::Risk;
+use crate::tools::Effect;
 
 /// So many finished tasks are told of.
 const EARLIER_TASKS: usize = 8;
@@ -48,7 +49,7 @@ impl Project {
         let made: Vec<_> =
             record.files.iter().chain(earlier.iter().rev().flat_map(|(_, record)| &record.files)).cloned().collect();
         let executor = self.settings.executor.as_ref();
-        let target = self.target(&words, &record.created).filter(|_| executor.is_none());
+        let target = if executor.is_none() { self.target(&words).await } else { None };
         let old = target.as_ref().and_then(|path| self.workspace.text(path).ok()?);
         let failure = record.failure.as_deref().unwrap_or_default();
         let is_repair = old.is_some() && report::passes(failure).is_some() && !record.failures.is_multiple_of(ROUND);
@@ -73,21 +74,21 @@ impl Project {
         let old = old.filter(|_| dropped.is_none());
         // What the model has not seen, it must not replace.
         let target = target.filter(|_| old.as_ref().is_none_or(|old| sources.contains(old.trim_end())));
-        let draft = target.map(|path| Draft {
-            ends: self.ends_of(&path, &format!("{} {words}", plan.goal)),
+        let rewrite = target.map(|path| Rewrite {
+            ends: self.ends_of(&path),
             path,
             old,
             repair: is_repair.then_some(if record.failures % ROUND == 1 { "function" } else { "line" }),
         });
-        let words = draft.as_ref().filter(|_| is_repair).map_or(words, |draft| format!("Fix {}.", draft.path));
-        Ok(Attempt { is_repair, ..self.work_on(&words, &context, draft, record).await? })
+        let words = rewrite.as_ref().filter(|_| is_repair).map_or(words, |rewrite| format!("Fix {}.", rewrite.path));
+        Ok(Attempt { is_repair, ..self.work_on(&words, &context, rewrite, record).await? })
     }
 
     async fn work_on(
         &self,
         words: &str,
         context: &str,
-        draft: Option<Draft>,
+        rewrite: Option<Rewrite>,
         record: &Record,
     ) -> anyhow::Result<Attempt> {
         let Sampling { temperature, seed, .. } = self.options.sampling;
@@ -95,12 +96,21 @@ impl Project {
         let seed = seed.map(|seed| seed.wrapping_add(record.failures as u64));
         let options =
             Options { sampling: Sampling { temperature, seed, ..self.options.sampling }, ..self.options.clone() };
-        let agent = self.toolbox.agent(self.outfit.registry.clone(), options, self.model.window(), None);
+        let agent = self.toolbox.agent(self.outfit.registry.clone(), options.clone(), self.model.window(), None);
         let mut agent = agent.advised_by(self.advisor.clone());
         agent.ask(words, Some(context));
-        draft.into_iter().for_each(|draft| agent.aim_at(draft));
+        // The context is no subject to reply about, and the project's own evaluation judges the work.
+        agent.goal().intent = Some(Intent::default());
+        let work = async {
+            if let Some(rewrite) = &rewrite
+                && let Some(ending) = self.rewrite(rewrite, &options, &mut agent).await?
+            {
+                return Ok(ending);
+            }
+            self.drive(&mut agent).await
+        };
         let mut attempt = Attempt::default();
-        match self.drive(&mut agent).await {
+        match work.await {
             Ok(Ending::Answered { answer }) => attempt.answer = answer,
             Ok(Ending::Refused) => attempt.is_refused = true,
             Ok(ending) => attempt.trouble = ending.trouble().map(String::from),
@@ -109,7 +119,7 @@ impl Project {
             Err(error) => attempt.trouble = Some(error.to_string()),
         }
         self.control.log(Tone::Plain, &attempt.answer);
-        let is_command = |name: &str| self.outfit.registry.get(name).is_some_and(|tool| tool.risk() == Risk::Execute);
+        let is_command = |name: &str| self.outfit.registry.get(name).is_some_and(|tool| tool.effect() == Effect::Run);
         let commands = agent.goal().steps.iter().filter(|step| is_command(&step.call.name));
         let output =
             commands.map(|step| format!("{}\n{}\n", step.call.arguments, step.result)).reduce(|all, next| all + &next);

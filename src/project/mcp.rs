@@ -18,7 +18,7 @@ use crate::home::{random_token, write_atomically};
 use crate::mcp::Offer;
 use crate::tools::arguments::Parameter::{OptionalText, Text};
 use crate::tools::arguments::{optional_text, spec, text};
-use crate::tools::{Action, Registry, Risk, Tool, ToolError};
+use crate::tools::{Action, Effect, Registry, Tool, ToolError};
 
 const FILE: &str = "mcp.json";
 const SHOWN_LINES: usize = 20;
@@ -123,8 +123,8 @@ impl Tool for Lever {
         }
     }
 
-    fn risk(&self) -> Risk {
-        if TOOLS[self.0].0.starts_with("get-") { Risk::Read } else { Risk::Write }
+    fn effect(&self) -> Effect {
+        if TOOLS[self.0].0.starts_with("get-") { Effect::Read } else { Effect::Write }
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

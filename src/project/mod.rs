@@ -17,6 +17,7 @@ mod plan;
 mod planning;
 mod plugins;
 mod report;
+mod rewrite;
 mod sources;
 mod task;
 #[cfg(test)]

@@ -30,6 +30,9 @@ struct Phase {
 struct Step {
     file: String,
     task: String,
+    /// It only reads, tests or reviews.
+    #[serde(default)]
+    only_checks: bool,
 }
 
 #[derive(Deserialize)]
@@ -129,19 +132,17 @@ impl Project {
     }
 
     /// Whether it only looks or checks, or would change a test.
-    fn is_idle(&self, Step { file, task }: &Step) -> bool {
+    fn is_idle(&self, Step { file, task, only_checks }: &Step) -> bool {
         let is_test =
             matches!(self.workspace.find(file), Ok(Found::File(it) | Found::Elsewhere(it)) if self.tests.contains(&it));
-        let only_looks = cue!(r"^\W*(?:read|review|verify|test|understand|analy[sz]e|run (?:\S+ ){{0,3}}\S*tests?)\b")
-            .is_match(task);
-        is_test || only_looks || task.trim().is_empty()
+        is_test || *only_checks || task.trim().is_empty()
     }
 
     /// Those that the plan does not have yet. Each names its file.
     fn titles(&self, steps: Vec<Step>, plan: &Plan) -> Vec<String> {
         let gist = |title: &str| crate::tools::keywords(title).into_iter().collect::<BTreeSet<_>>();
         let mut known: BTreeSet<_> = plan.tasks.iter().map(|task| gist(&task.key.title)).collect();
-        let titles = steps.into_iter().filter(|step| !self.is_idle(step)).map(|Step { file, task }| {
+        let titles = steps.into_iter().filter(|step| !self.is_idle(step)).map(|Step { file, task, .. }| {
             let file = file.trim().trim_matches('`');
             let is_file =
                 cue!(r"^[\w./-]+$").is_match(file) && file.contains('.') || self.workspace.stamp(file).is_some();
@@ -168,7 +169,7 @@ pub fn string(characters: usize) -> Value {
 }
 
 fn steps(least: usize, most: usize) -> Value {
-    json!({"type": "array", "items": object(json!({"file": string(80), "task": string(240)})), "minItems": least, "maxItems": most})
+    json!({"type": "array", "items": object(json!({"file": string(80), "task": string(240), "only_checks": {"type": "boolean"}})), "minItems": least, "maxItems": most})
 }
 
 fn phase(least: usize, most: usize) -> Value {

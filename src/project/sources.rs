@@ -10,39 +10,30 @@ const MAX_ENDS: usize = 3;
 
 impl Project {
     /// The one small file that a task is about writing.
-    pub(super) fn target(&self, words: &str, own: &[String]) -> Option<String> {
-        let others = cue!(
-            r"(?:^|[.:;,] |\b(?:and|then) )(?:run|execute|install|move|rename|copy|delete (?:the )?(?:file|\S+\.\w))"
-        );
+    pub(super) async fn target(&self, words: &str) -> Option<String> {
         let found = self.toolbox.workspace.orient(words);
         let mut files = found.named.into_iter().chain(found.absent).filter(|path| !self.tests.contains(path));
         let (first, is_alone) = (files.next(), files.next().is_none());
-        let opening = cue!(r"^In (\S+): ").captures(words).map(|it| it[1].to_owned());
-        let path = opening.or(first.filter(|_| is_alone)).filter(|path| !self.tests.contains(path))?;
-        // "Write tests for calc.py" is not about changing that.
-        let mut objects = cue!(r"(?:\bin|^(?:fix|update|edit|rewrite|fill|write|implement|complete)) `?([\w./-]*\w)")
-            .captures_iter(words);
-        let is_meant = own.contains(&path) || objects.any(|it| it[1] == path);
+        // That is how a plan names a task's file.
+        let opening = words.strip_prefix("In ").and_then(|rest| rest.split_once(": ")).map(|(path, _)| path.to_owned());
+        let path = opening.filter(|path| !path.contains(' ')).or(first.filter(|_| is_alone));
+        let path = path.filter(|path| !self.tests.contains(path))?;
         // A text with fences of its own cannot be told from the block around it.
-        let is_fit = match self.toolbox.workspace.text(&path).ok()? {
-            Some(old) => is_meant && old.len() <= DRAFTED_BYTES && !old.contains("```"),
-            None => true,
-        };
-        let can_write = self.outfit.registry.get("file_write").is_some() && !others.is_match(words);
-        (is_fit && can_write && !cue!(r"\.(?:md|markdown)$").is_match(&path)).then_some(path)
+        let old = self.toolbox.workspace.text(&path).ok()?.unwrap_or_default();
+        let is_fit = old.len() <= DRAFTED_BYTES && !old.contains("```") && !cue!(r"\.(?:md|markdown)$").is_match(&path);
+        let can_write = is_fit && self.outfit.registry.get("file_write").is_some();
+        (can_write && self.agrees("writes_file", &format!("File: {path}\nTask: {words}")).await).then_some(path)
     }
 
-    /// A small model goes on to copy the tests that it was shown, or to try its code out.
-    pub(super) fn ends_of(&self, path: &str, wishes: &str) -> Vec<String> {
+    /// A small model goes on to copy the tests that it was shown.
+    pub(super) fn ends_of(&self, path: &str) -> Vec<String> {
         let read = |path: &str| self.workspace.text(path).ok().flatten().unwrap_or_default();
         let tests: String = self.tests.iter().take(MAX_ENDS).map(|path| read(path)).collect();
         let suites = cue!(r"(?m)^(?:class \w+\(.*Test.*|def test\w*\(|describe\()")
             .find_iter(&tests)
             .map(|it| it.as_str().trim_end());
-        let is_library =
-            !tests.is_empty() && !cue!(r"\b(?:script|program|command|cli|main|run|prints?)\b").is_match(wishes);
         let old = read(path);
-        let ends = is_library.then_some("if __name__").into_iter().chain(suites).filter(|end| !old.contains(end));
+        let ends = suites.filter(|end| !old.contains(end));
         ends.take(MAX_ENDS).map(String::from).collect()
     }
 

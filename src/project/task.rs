@@ -46,7 +46,7 @@ impl Project {
             self.desk.note(&task.key, |it| (it.failures, it.failure) = (record.failures + 1, Some(reason.clone())))?;
             let is_short = self.settings.executor.is_none()
                 && report::passes(&reason).is_some()
-                && self.target(&task.words, &record.created).is_some();
+                && self.target(&task.words).await.is_some();
             if record.failures + 1
                 < if record.is_part {
                     TRIES_OF_A_PART

@@ -7,7 +7,7 @@ use super::*;
 use crate::home::Home;
 use crate::testing::folder_with;
 use crate::testing::scripted::{Script, Scripted, calls, says};
-use crate::tools::Risk;
+use crate::tools::Effect;
 
 struct Site {
     folder: TempDir,
@@ -50,7 +50,7 @@ impl Site {
         let mut project = Project {
             options: Options { prompts: own::prompts(&workspace, &desk, &mut warnings).unwrap(), ..Options::default() },
             plugins: own::plugins(&workspace, &desk, &mut warnings).unwrap(),
-            consent: Consent { approved: Risk::Execute, approvals: None },
+            consent: Consent { approved: Effect::Run, approvals: None },
             outfit: toolbox.outfit(&home, None).await.unwrap(),
             control: Arc::new(Control::new(None, true, Notifier::default())),
             model: model.clone(),
@@ -219,8 +219,8 @@ async fn plugins_and_prompts_count_only_while_they_are_what_was_trusted() {
         (".claw/prompts/draft.md", "Type {{ path }}"),
     ];
     let mut site =
-        Site::with(&[&own[..], &[(".claw/prompts/questions.toml", "x"), (FILE, "- [ ] Fill aa.txt\n")]].concat());
-    for (path, text) in own.into_iter().chain([(".claw/prompts/questions.toml", "x")]) {
+        Site::with(&[&own[..], &[(".claw/prompts/choices.toml", "x"), (FILE, "- [ ] Fill aa.txt\n")]].concat());
+    for (path, text) in own.into_iter().chain([(".claw/prompts/choices.toml", "x")]) {
         own::trust(&site.desk().1, path, text.as_bytes()).unwrap();
     }
     assert_eq!(site.run(checked("true"), [says("Teal"), writes("a")]).await, Outcome::Complete);
@@ -228,7 +228,7 @@ async fn plugins_and_prompts_count_only_while_they_are_what_was_trusted() {
     assert!(
         site.log.contains("b is skipped at post:complete")
             && site.log.contains("oops")
-            && site.log.contains("questions.toml is not used")
+            && site.log.contains("choices.toml is not used")
     );
 
     own.iter().for_each(|(path, text)| std::fs::write(site.folder.path().join(path), format!("{text} ")).unwrap());

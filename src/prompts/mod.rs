@@ -1,20 +1,34 @@
 //! The texts with which claw instructs a model, and a folder's own in their place.
 
+mod choices;
+mod plain;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use minijinja::Environment;
+
+pub use choices::{Choice, Question};
+pub use plain::{PlainModel, fence_for, fenced, first_block};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!($name))),*] };
 }
 
 /// By their files' names.
-pub const BUILT_IN: [(&str, &str); 16] = files![
+pub const BUILT_IN: [(&str, &str); 24] = files![
     "system.md",
     "free.md",
     "demonstrations.toml",
-    "questions.toml",
+    "choices.toml",
+    "input.md",
+    "file-ask.md",
+    "file-sum.md",
+    "file-explained.md",
+    "file-locate.md",
+    "file-create.md",
+    "file-line.md",
+    "file-change.md",
     "draft.md",
     "draft-repair.md",
     "advisor-plan.md",

@@ -8,6 +8,8 @@ use crate::dialect::without_fence;
 const MAX_BRACKETS: usize = 100;
 
 /// Reads fences, single quotes, bare keys, comments and trailing commas, and values that are quoted once too often.
+///
+/// A number is not turned into a string, since `3.10` would become `"3.1"`. The model is asked again instead.
 pub fn mended(text: &str, schema: &Value) -> Option<String> {
     loose(without_fence(text.trim())).map(|value| fitted(value, schema).to_string())
 }
@@ -30,7 +32,6 @@ fn fitted(value: Value, schema: &Value) -> Value {
         (Value::String(text), Some("integer" | "number" | "boolean" | "array" | "object")) => {
             loose(&text).filter(|it| !it.is_string()).map_or(text.into(), |inner| fitted(inner, schema))
         }
-        (Value::Number(number), Some("string")) => number.to_string().into(),
         (Value::Array(items), _) => items.into_iter().map(|item| fitted(item, &schema["items"])).collect(),
         (Value::Object(members), _) => {
             let is_required =

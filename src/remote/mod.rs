@@ -97,6 +97,10 @@ impl Remote {
 }
 
 impl Model for Remote {
+    fn is_steerable(&self) -> bool {
+        self.is_claw
+    }
+
     fn chat(&self, mut request: Request) -> Events {
         let remote = self.clone();
         let events = try_stream! {

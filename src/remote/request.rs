@@ -10,6 +10,7 @@ use crate::chat::{Message, Request, ToolChoice, ToolSpec};
 pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
     let tools: Vec<_> =
         if is_claw { request.tools.iter().map(tool).collect() } else { request.callable_tools().map(tool).collect() };
+    let Request { late_tools, barred_tools, prefill, .. } = request;
     let has_tools = !tools.is_empty();
     let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     json!({
@@ -28,7 +29,8 @@ pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
         "top_p": request.sampling.top_p,
         "seed": request.sampling.seed,
         "return_progress": is_claw.then_some(true),
-        "claw": is_claw.then(|| json!({"late_tools": request.late_tools, "barred_tools": request.barred_tools})),
+        "grammar": request.grammar.as_ref().filter(|_| is_claw),
+        "claw": is_claw.then(|| json!({"late_tools": late_tools, "barred_tools": barred_tools, "prefill": prefill})),
     })
 }
 

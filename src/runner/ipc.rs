@@ -14,7 +14,7 @@ use crate::chat::ToolSpec;
 use crate::home::read_text;
 use crate::tools::arguments::Parameter::{OptionalText, Text};
 use crate::tools::arguments::{optional_text, spec, text};
-use crate::tools::{Action, Registry, Risk, Tool, ToolError};
+use crate::tools::{Action, Effect, Group, Registry, Tool, ToolError};
 
 const POLL: Duration = Duration::from_millis(100);
 const TOOLS: [&str; 6] = ["send_message", "schedule_task", "list_tasks", "pause_task", "resume_task", "cancel_task"];
@@ -42,7 +42,10 @@ impl Ipc {
     }
 
     pub fn register(&self, registry: &mut Registry) {
-        TOOLS.into_iter().for_each(|name| registry.register(IpcTool(self.clone(), name)));
+        for name in TOOLS {
+            let group = if name == "send_message" { Group::CORE } else { Group::SCHEDULE };
+            registry.register_in(group, IpcTool(self.clone(), name));
+        }
     }
 
     /// Waits for the next one. There is none once the host has closed, and all are taken.
@@ -113,7 +116,7 @@ fn take(file: &Path) -> Option<String> {
     text
 }
 
-/// The type and the value as the host wants them. A model may also give the time in the user's words.
+/// The type and the value as the host wants them. A model may also give the time in words.
 fn timing(kind: &str, value: &str) -> Result<(&'static str, String), ToolError> {
     if let (Ok(milliseconds @ 1..), "interval") = (value.trim().parse::<u64>(), kind) {
         return Ok(("interval", milliseconds.to_string()));
@@ -123,7 +126,7 @@ fn timing(kind: &str, value: &str) -> Result<(&'static str, String), ToolError> 
         Timing::Cron(cron) => Ok(("cron", cron.as_str().to_owned())),
         Timing::Every(interval) => Ok(("interval", interval.milliseconds().to_string())),
         Timing::Once(time) if time > Timestamp::now() => Ok(("once", format!("{time:.3}"))),
-        Timing::Once(_) => Err(ToolError::Other("That time is past. Give it in the user's words.".into())),
+        Timing::Once(_) => Err(ToolError::Other("That time is past. Give it in English words.".into())),
     }
 }
 
@@ -136,7 +139,7 @@ impl Tool for IpcTool {
             }
             "schedule_task" => {
                 let summary = "Have something done later, or regularly. The value is five cron fields, milliseconds, \
-                    an ISO date, or the time in the user's words.";
+                    an ISO date, or the time in English words.";
                 let example =
                     r#"prompt="Tell me the news", schedule_type="cron", schedule_value="every monday at 9:00""#;
                 let (kind, value) = (Text("schedule_type"), Text("schedule_value"));
@@ -157,28 +160,8 @@ impl Tool for IpcTool {
         }
     }
 
-    fn risk(&self) -> Risk {
-        if self.1 == "list_tasks" { Risk::Read } else { Risk::Memory }
-    }
-
-    fn cues(&self) -> &str {
-        match self.1 {
-            "send_message" => "send notify",
-            "schedule_task" => "schedule remind",
-            _ => "scheduled reminder",
-        }
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        let order = cue!(r"\b(list|show|pause|resume|cancel|stop|delete|remove) (?:\S+ ){{0,3}}(?:task|reminder)s?\b")
-            .captures(goal);
-        let verb = order.map(|order| order[1].to_lowercase());
-        match (self.1, verb.as_deref()) {
-            ("send_message", _) => cue!(r"^(?:please )?send (?:a |the )?message\b").is_match(goal),
-            ("schedule_task", verb) => verb.is_none() && crate::background::tools::orders_schedule(goal),
-            ("list_tasks", Some(_)) | ("cancel_task", Some("stop" | "delete" | "remove")) => true,
-            (name, verb) => verb.is_some_and(|verb| name.starts_with(verb)),
-        }
+    fn effect(&self) -> Effect {
+        if self.1 == "list_tasks" { Effect::Read } else { Effect::Store }
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

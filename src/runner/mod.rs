@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 pub use input::Input;
 use ipc::Ipc;
 
-use crate::agent::{Agent, Ending, Event, Frontend, History, Need, Options};
+use crate::agent::{Agent, Approval, Ending, Event, Frontend, History, Intent, Need, Options};
 use crate::assistant::Toolbox;
 use crate::basics::variable;
 use crate::chat::{Model, Usage};
 use crate::home::Home;
 use crate::store::Habits;
-use crate::tools::{Preview, Registry, harmless};
+use crate::tools::{Preview, Registry, exact_tools_behind, harmless};
 
 const MAX_STEPS: usize = 25;
 const SESSION: &str = "claw-";
@@ -48,7 +48,9 @@ pub async fn run(home: &Home, mut input: Input, model: &dyn Model, habits: Habit
     }
     let mut words = Some(std::mem::take(&mut input.prompt));
     while let Some(goal) = words {
-        agent.ask(&goal, note.take());
+        agent.ask(&goal, note);
+        // The note is no subject, and a scheduled task may well find nothing to change.
+        agent.goal().intent = note.take().map(|_| Intent::default());
         let mut log = Log(Usage::default());
         let mut output = match agent.run(model, &mut log).await {
             Ok(Ending::Answered { answer }) => json!({"status": "success", "result": answer}),
@@ -82,16 +84,21 @@ async fn agent(home: &Home, input: &Input, ipc: &Ipc, window: usize, habits: Hab
         let means = |given: &str, tool: &str| {
             ALIASES.iter().any(|(alias, tools)| alias.eq_ignore_ascii_case(given) && tools.contains(&tool))
         };
-        registry.retain(|tool| {
+        let is_allowed = |tool: &str| {
             allowed.iter().any(|given| given.trim_start_matches("mcp__jsclaw__") == tool || means(given, tool))
+        };
+        registry.retain(|tool| match exact_tools_behind(tool) {
+            [] => is_allowed(tool),
+            exact => exact.iter().all(|tool| is_allowed(tool)),
         });
     }
     let warnings = crate::mcp::connect(&input.mcp_servers, home, &mut registry, Registry::result_bytes(window)).await;
     warnings.iter().for_each(|warning| eprintln!("warning: {}", harmless(warning)));
 
     let system = prompt::system(&ipc.workspace, input.skills_index.as_deref());
-    let max_steps = config.max_steps.map_or(MAX_STEPS, usize::from);
-    let options = Options { system, max_steps, ..Options::default() }.suited_to(habits);
+    let options = Options { system, chosen_profile: config.profile, ..Options::default() }.suited_to(habits);
+    let max_steps = config.max_steps.map_or(options.step_limit().max(MAX_STEPS), usize::from);
+    let options = Options { max_steps: Some(max_steps), ..options };
     let id = input.session_id.as_deref().and_then(|id| id.strip_prefix(SESSION)?.parse().ok());
     let stored =
         toolbox.database.clone().zip(id).map(|(database, id)| History(database).get(id)).transpose()?.flatten();
@@ -131,7 +138,7 @@ impl Frontend for Log {
     }
 
     /// A call that may have run before comes up only for a new prompt, which asks for it anew.
-    async fn approve(&mut self, _: &Preview, _: Need) -> bool {
-        true
+    async fn approve(&mut self, _: &Preview, _: Need) -> Approval {
+        Approval::Yes
     }
 }

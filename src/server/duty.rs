@@ -70,10 +70,7 @@ impl Models for Lender {
                 name.map_or_else(|| super::app::chosen_model(app), |it| Ok(it.into())).map_err(plain)?,
             );
             if let Some((provider, model)) = Provider::of(&home.config()?, &name)? {
-                return Ok((
-                    Box::new(provider.connect(&model).await?) as _,
-                    Habits::of(home, &name).unwrap_or_default(),
-                ));
+                return Ok((Box::new(provider.connect(&model).await?) as _, Habits::of_remote(home, &name)));
             }
             let file = app.names.target(&name).map_err(plain)?;
             let (habits, lease) = (file.habits(home), app.pool.lease(file, Some(Purpose::Chat)).await.map_err(plain)?);
@@ -94,6 +91,10 @@ impl Host for Lender {
 }
 
 impl Model for Lent {
+    fn is_steerable(&self) -> bool {
+        self.0.model().is_ok_and(|model| model.is_steerable())
+    }
+
     fn chat(&self, request: Request) -> Events {
         self.0.model().expect("it has told its window").chat(request)
     }

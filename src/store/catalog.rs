@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use super::manifest::Manifest;
 use super::{Local, StoreError, name};
 use crate::chat::Sampling;
-use crate::home::{Format, Home, read_toml, size};
+use crate::home::{Format, Home, ModelProfile, read_toml, size};
 
 const BUILT_IN: &str = include_str!("../../models.toml");
 
@@ -37,8 +37,11 @@ pub struct Entry {
     pub licence: Option<String>,
     #[serde(default)]
     pub sampling: Sampling,
-    /// It is too weak to choose its own steps.
-    pub led: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<ModelProfile>,
+    /// Has no effect. Catalogs, manifests and bundles of format 1 may have it.
+    #[serde(rename = "led", skip_serializing)]
+    _led: Option<bool>,
     /// In order of preference.
     #[serde(default)]
     pub sources: Vec<Source>,
@@ -124,7 +127,8 @@ impl Entry {
         Self {
             name: defaults.name,
             family: self.family.or(defaults.family),
-            led: self.led.or(defaults.led),
+            profile: self.profile.or(defaults.profile),
+            _led: None,
             size: self.size.or(defaults.size),
             quant: self.quant.or(defaults.quant),
             licence: self.licence.or(defaults.licence),

@@ -38,7 +38,7 @@ pub use pull::{PullOptions, Pulled};
 pub use sums::sum_of_file;
 
 use crate::chat::Sampling;
-use crate::home::Home;
+use crate::home::{Home, ModelProfile};
 
 #[derive(Debug, Clone)]
 pub struct Store {
@@ -53,7 +53,7 @@ pub struct ModelFile {
     pub path: PathBuf,
     pub sampling: Sampling,
     /// Unless `claw probe` has found otherwise.
-    pub is_led: bool,
+    pub profile: Option<ModelProfile>,
     pub family: Option<String>,
     pub licence: Option<String>,
     /// Where it was pulled from; `None` for a file that is used in place.
@@ -88,12 +88,12 @@ impl Store {
         let Some(model) = self.find(name)? else { return Ok(None) };
         model.check_size()?;
         let (path, entry) = (model.path(), Catalog::entry_of(&self.home, &model.manifest)?);
-        let Entry { sampling, led, family, licence, .. } = entry.unwrap_or_default();
+        let Entry { sampling, profile, family, licence, .. } = entry.unwrap_or_default();
         Ok(Some(ModelFile {
             name: model.manifest.name,
             path,
             sampling,
-            is_led: led.unwrap_or(false),
+            profile,
             family,
             licence,
             source: Some(model.manifest.source),

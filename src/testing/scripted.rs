@@ -1,6 +1,6 @@
 //! A model that says what it is told to, and remembers what it was asked.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
 use futures_util::StreamExt;
@@ -10,14 +10,30 @@ use crate::chat::{Error, Event, Events, FinishReason, Model, Request, Usage};
 
 pub type Script = Vec<Result<Event, Error>>;
 
+/// claw's forced questions are answered apart from the script: by default, with the first word that they allow.
 pub struct Scripted {
+    choices: HashMap<&'static str, &'static str>,
     replies: Mutex<VecDeque<Script>>,
     requests: Mutex<Vec<Request>>,
 }
 
 impl Scripted {
     pub fn new(replies: impl IntoIterator<Item = Script>) -> Self {
-        Self { replies: Mutex::new(replies.into_iter().collect()), requests: Mutex::default() }
+        Self { choices: HashMap::new(), replies: Mutex::new(replies.into_iter().collect()), requests: Mutex::default() }
+    }
+
+    /// Answers this question of `choices.toml` with this word.
+    pub fn choosing(mut self, question: &'static str, word: &'static str) -> Self {
+        self.choices.insert(question, word);
+        self
+    }
+
+    fn choice(&self, schema: &Value) -> Option<Script> {
+        let question = schema["title"].as_str()?;
+        let mut chosen = self.choices.get(question).map(|&word| Value::from(word));
+        let fields = schema["properties"].as_object()?.iter();
+        let fields = fields.map(|(key, field)| (key.clone(), chosen.take().unwrap_or(field["enum"][0].clone())));
+        Some(says(&Value::from_iter(fields).to_string()))
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -27,6 +43,9 @@ impl Scripted {
 
 impl Model for Scripted {
     fn chat(&self, request: Request) -> Events {
+        if let Some(choice) = request.schema.as_ref().and_then(|schema| self.choice(schema)) {
+            return futures_util::stream::iter(choice).boxed();
+        }
         self.requests.lock().unwrap().push(request);
         futures_util::stream::iter(self.replies.lock().unwrap().pop_front().expect("the script has ended")).boxed()
     }

@@ -37,7 +37,9 @@ pub fn spec(name: &str, summary: &str, example: &str, parameters: &[Parameter]) 
     if !required.is_empty() {
         parameters["required"] = json!(required);
     }
-    ToolSpec { name: name.to_owned(), description: format!("{summary} Example: {name}({example})"), parameters }
+    let description =
+        if example.is_empty() { summary.to_owned() } else { format!("{summary} Example: {name}({example})") };
+    ToolSpec { name: name.to_owned(), description, parameters }
 }
 
 pub fn text<'a>(arguments: &'a Value, name: &'static str) -> Result<&'a str, ToolError> {

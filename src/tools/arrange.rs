@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
 use super::changes::{Change, Entry, Kind, MAX_MIB};
-use super::{Action, Found, Preview, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 const MAX_ENTRIES: usize = 2000;
@@ -33,17 +33,8 @@ impl Tool for Arrange {
         }
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Write
-    }
-
-    fn cues(&self) -> &str {
-        match self.verb {
-            Verb::Move => "move moving rename renaming mv archive relocate organise organize tidy",
-            Verb::Copy => "copy duplicate backup back cp clone",
-            Verb::Delete => "delete remove rm erase rid clean trash",
-            Verb::Mkdir => "folder directory mkdir subfolder",
-        }
+    fn effect(&self) -> Effect {
+        Effect::Write
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

@@ -10,7 +10,7 @@ use super::arguments::{self, Parameter::Text};
 use super::budget::Budget;
 use super::target::Target;
 use super::text::{excerpt, numbered};
-use super::{Action, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 const MAX_NAMED_MATCHES: usize = 8;
@@ -36,8 +36,8 @@ impl Tool for FileEdit {
         arguments::spec("file_edit", "Replace exact text.", "path='a.txt', find='x=1', replace='x=2'", &parameters)
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Write
+    fn effect(&self) -> Effect {
+        Effect::Write
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -61,10 +61,7 @@ fn locate(target: &Target, find: &str, replace: &str) -> Result<(Range<usize>, S
     let body = &target.document.body;
     let literal = matcher(find)?;
     if literal.is_match(body) {
-        let range = only_match(target, &literal)?;
-        // Some models number only the new text. It is no content if it is the number of the very line it replaces.
-        let is_copied = leading_number(find).is_none() && leading_number(replace) == Some(line_at(body, range.start));
-        return Ok((range, if is_copied { unnumbered(replace) } else { replace.to_owned() }));
+        return Ok((only_match(target, &literal)?, replace.to_owned()));
     }
     let bare_find = unnumbered(find);
     let bare = matcher(&bare_find)?;
@@ -75,7 +72,9 @@ fn locate(target: &Target, find: &str, replace: &str) -> Result<(Range<usize>, S
         Some(range) => range,
         None => only_match(target, &bare)?,
     };
-    Ok((range, unnumbered(replace)))
+    // The numbers in the new text are a copy only if they go on from those in `find`.
+    let is_copied = leading_number(replace) == leading_number(find);
+    Ok((range, if is_copied { unnumbered(replace) } else { replace.to_owned() }))
 }
 
 /// Matches `find` exactly, but for line ends: the model sees neither their kind nor whether the last line has one.
@@ -121,11 +120,11 @@ fn only_match_on(body: &[u8], matcher: &bytes::Regex, line: u64) -> Option<Range
     found.next().filter(|_| found.next().is_none())
 }
 
-pub fn unnumbered(text: &str) -> String {
+fn unnumbered(text: &str) -> String {
     LINE_NUMBER.replace_all(text, "").into_owned()
 }
 
-pub(super) fn leading_number(text: &str) -> Option<u64> {
+fn leading_number(text: &str) -> Option<u64> {
     LINE_NUMBER.captures(text.lines().next()?)?[1].parse().ok()
 }
 
@@ -233,7 +232,7 @@ mod tests {
             ["a\n\n  b\n", "1| a\n2|\n3|   b", "1| a\n2| \n3|   c", "a\n\n  c\n"],
             ["a\nb\n", "a:2| b", "c", "a\nc\n"],
             ["a\nb\n", "7| b", "7| c", "a\nc\n"],
-            ["a\nb\n", "b", "2| c", "a\nc\n"],
+            ["a\nb\n", "b", "2| c", "a\n2| c\n"],
             ["a\nb\n", "b", "9| c", "a\n9| c\n"],
             ["1| a\n", "1| a", "1| b", "1| b\n"],
         ]);

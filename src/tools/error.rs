@@ -68,7 +68,7 @@ impl ToolError {
 
 fn suggest(near: &[String]) -> String {
     match near {
-        [] => "file_list shows what does.".to_owned(),
+        [] => "Tell the user, unless another file is meant.".to_owned(),
         _ => format!("Similar: {}", near.join(", ")),
     }
 }

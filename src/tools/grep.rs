@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::arguments::{self, Parameter::*};
 use super::budget::Budget;
 use super::text::{Lines, hit};
-use super::{Action, Found, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Found, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 const MAX_HITS: usize = 40;
@@ -28,8 +28,8 @@ impl Tool for FileGrep {
         arguments::spec("file_grep", "Search in files.", "pattern='port'", &[Text("pattern"), OptionalText("path")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -49,13 +49,7 @@ impl Tool for FileGrep {
             if path == "." || search.has_matches() || !search.is_complete {
                 return Ok(search.report());
             }
-            // A model that has guessed the wrong file would go on to guess the others, one by one.
-            search.room = room.saturating_sub(path.len());
-            search.folder(&workspace, ".");
-            Ok(match search.has_matches() {
-                true => format!("No matches in {path}. Elsewhere:\n{}", search.report()),
-                false => "No matches.".to_owned(),
-            })
+            Ok(format!("No matches in {path}. Leave out path to search every file."))
         }))
     }
 }
@@ -196,10 +190,10 @@ mod tests {
     }
 
     #[test]
-    fn what_is_not_in_one_place_is_looked_for_in_all() {
+    fn a_search_stays_in_the_path_that_it_was_given() {
         let scratch = Scratch::with(&[("a", "one\n"), ("b", "two\n")]);
         let in_a = |pattern| scratch.call("file_grep", json!({ "pattern": pattern, "path": "a" }));
-        assert_eq!(["o", "two", "six"].map(in_a), ["a:1| one", "No matches in a. Elsewhere:\nb:1| two", "No matches."]);
+        assert_eq!(["o", "two"].map(in_a), ["a:1| one", "No matches in a. Leave out path to search every file."]);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
 use super::budget::Budget;
-use super::{Action, Found, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Found, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 const MAX_PATTERN_BYTES: usize = 1024;
@@ -21,12 +21,8 @@ impl Tool for FileStat {
         arguments::spec("file_stat", "Give a file's size, date and mode.", "path='a.txt'", &[Text("path")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
-    }
-
-    fn cues(&self) -> &str {
-        "size byte kb mb modified permission executable stat"
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -54,12 +50,8 @@ impl Tool for FileGlob {
         arguments::spec("file_glob", "Find and count files by name, with sizes.", "pattern='*.md'", &[Text("pattern")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
-    }
-
-    fn cues(&self) -> &str {
-        "glob extension named"
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -91,12 +83,8 @@ impl Tool for TimeNow {
         arguments::spec("time_now", "Give today's date and the time.", "", &[])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
-    }
-
-    fn cues(&self) -> &str {
-        "today tomorrow yesterday clock date time weekday"
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, _: &Value) -> Result<Action, ToolError> {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::arguments::{self, Parameter::OptionalText};
-use super::{Action, Found, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Found, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 pub struct FileList {
@@ -16,8 +16,8 @@ impl Tool for FileList {
         arguments::spec("file_list", "List files.", "path='docs'", &[OptionalText("path")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

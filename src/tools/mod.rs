@@ -13,8 +13,11 @@ mod changes;
 mod edit;
 mod error;
 mod grep;
+mod group;
 mod inspect;
+mod intent;
 mod list;
+mod output;
 mod patch;
 mod read;
 mod registry;
@@ -28,7 +31,7 @@ mod text;
 mod workspace;
 mod write;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, LocalBoxFuture};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -36,44 +39,54 @@ use crate::chat::ToolSpec;
 
 pub use approvals::Approvals;
 pub use changes::{Change, Journal};
-pub use edit::unnumbered;
 pub use error::ToolError;
+pub use group::{Group, description};
+pub use intent::{Context, Scope, exact_tools_behind};
+pub use output::{Output, PathChange};
 pub use registry::Registry;
 pub use sandbox::{Sandbox, launch};
-pub use shell::exited_well;
 pub use text::{harmless, keywords, words};
-pub use workspace::{Found, Orientation, Snapshot, Stamp, Workspace, base_name};
+pub use workspace::{Found, Snapshot, Stamp, Workspace, base_name};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
-    fn risk(&self) -> Risk;
-
-    /// The words of a goal that call for this tool. One without any is always offered.
-    fn cues(&self) -> &str {
-        ""
-    }
-
-    /// Whether a goal plainly orders what this tool does. It is offered then, whatever its cues.
-    fn is_called_for(&self, _goal: &str) -> bool {
-        false
-    }
+    fn effect(&self) -> Effect;
 
     /// Makes every check that it can and changes nothing, so that nobody is asked to approve what would fail.
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError>;
+
+    /// The same inside an agent, where a tool may put a prompt of its own to the model.
+    fn plan_with<'a>(&'a self, arguments: &'a Value, _: Context<'a>) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
+        Box::pin(std::future::ready(self.plan(arguments)))
+    }
 }
 
-/// The most that a tool can do.
+/// The most that a tool can do, from the least to the greatest. Approval and the agent's checks go by this alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Risk {
+pub enum Effect {
     Read,
     /// It brings text that anyone may have written.
-    Web,
-    /// It adds to what later conversations are told.
-    Memory,
+    Fetch,
+    /// It also acts on a web page, and so may send a form.
+    Send,
+    /// It stores a note or a schedule, which later conversations are told of.
+    Store,
+    /// It changes files in the workspace.
     Write,
-    Execute,
+    /// It runs a command or another program's tool, which may do anything.
+    Run,
+}
+
+impl Effect {
+    pub fn changes_things(self) -> bool {
+        self >= Self::Send
+    }
+
+    pub fn brings_untrusted_text(self) -> bool {
+        matches!(self, Self::Fetch | Self::Send)
+    }
 }
 
 /// What a person sees before approving an action.
@@ -98,10 +111,14 @@ pub struct Action {
     pub preview: Option<Preview>,
     /// It is a command that no sandbox or allowlist vouches for.
     pub is_unconfined: bool,
+    /// The files whose text it changes. The model has to have seen each as it is now.
+    pub must_know: Vec<String>,
+    /// It takes most of the text out of a file.
+    pub loses_text: bool,
     work: Work,
 }
 
-type Work = BoxFuture<'static, Result<String, ToolError>>;
+type Work = BoxFuture<'static, Result<Output, ToolError>>;
 
 impl Action {
     /// An action that does `work` when it is run.
@@ -109,32 +126,42 @@ impl Action {
         preview: Option<Preview>,
         work: impl Future<Output = Result<String, ToolError>> + Send + 'static,
     ) -> Self {
-        Self { preview, is_unconfined: false, work: Box::pin(work) }
+        Self::reporting(preview, async { work.await.map(Output::from) })
+    }
+
+    /// The same for work that has more than a text to report.
+    pub fn reporting(
+        preview: Option<Preview>,
+        work: impl Future<Output = Result<Output, ToolError>> + Send + 'static,
+    ) -> Self {
+        Self { preview, is_unconfined: false, must_know: Vec::new(), loses_text: false, work: Box::pin(work) }
     }
 
     /// An action that works on a thread of its own. The token tells it that nobody waits for the result any more.
-    fn blocking(
+    fn blocking<T: Into<Output> + Send + 'static>(
         preview: Option<Preview>,
-        work: impl FnOnce(CancellationToken) -> Result<String, ToolError> + Send + 'static,
+        work: impl FnOnce(CancellationToken) -> Result<T, ToolError> + Send + 'static,
     ) -> Self {
-        Self::new(preview, async {
+        Self::reporting(preview, async {
             let token = CancellationToken::new();
             let _cancel_on_drop = token.clone().drop_guard();
             let outcome = tokio::task::spawn_blocking(|| work(token)).await;
-            outcome.unwrap_or_else(|cause| Err(ToolError::Other(format!("The tool broke down: {cause}."))))
+            outcome
+                .unwrap_or_else(|cause| Err(ToolError::Other(format!("The tool broke down: {cause}."))))
+                .map(Into::into)
         })
     }
 
     /// The same action, with more done before or after its work.
     pub fn within<F>(self, around: impl FnOnce(Work) -> F) -> Self
     where
-        F: Future<Output = Result<String, ToolError>> + Send + 'static,
+        F: Future<Output = Result<Output, ToolError>> + Send + 'static,
     {
         Self { work: Box::pin(around(self.work)), ..self }
     }
 
-    /// Does the work, and gives the text for the model. Dropping the future cancels it.
-    pub async fn run(self) -> Result<String, ToolError> {
+    /// Does the work. Dropping the future cancels it.
+    pub async fn run(self) -> Result<Output, ToolError> {
         self.work.await
     }
 }

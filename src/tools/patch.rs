@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::arguments::{self, Parameter::Text};
 use super::changes::{self, Change};
 use super::target::Target;
-use super::{Action, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 const NO_FILE: &str = "/dev/null";
@@ -35,12 +35,8 @@ impl Tool for FilePatch {
         arguments::spec("file_patch", summary, "patch='fix.diff'", &[Text("patch")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Write
-    }
-
-    fn cues(&self) -> &str {
-        "patch diff"
+    fn effect(&self) -> Effect {
+        Effect::Write
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::arguments::{self, Parameter::*};
 use super::text::{Lines, Piece, numbered};
-use super::{Action, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Output, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 const DEFAULT_LIMIT: u64 = 100;
@@ -24,8 +24,8 @@ impl Tool for FileRead {
         arguments::spec("file_read", "Read a file.", "path='a.txt'", &parameters)
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -38,7 +38,8 @@ impl Tool for FileRead {
             ..Page::default()
         };
         let lines = self.workspace.lines(&path)?;
-        Ok(Action::blocking(None, move |token| page.read(path, lines, &token)))
+        let known = self.workspace.stamp(&path).map(|stamp| (path.clone(), stamp)).into_iter().collect();
+        Ok(Action::blocking(None, move |token| Ok(Output { known, ..page.read(path, lines, &token)?.into() })))
     }
 }
 

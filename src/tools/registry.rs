@@ -6,15 +6,16 @@ use super::arrange::{Arrange, Verb};
 use super::calc::Calc;
 use super::edit::FileEdit;
 use super::grep::FileGrep;
+use super::group::ToolsLoad;
 use super::inspect::{FileGlob, FileStat, TimeNow};
+use super::intent::{FileAsk, FileChange};
 use super::list::FileList;
 use super::patch::FilePatch;
 use super::read::FileRead;
 use super::shell::ShellRun;
 use super::splice::{Splice, Way};
-use super::text::words;
 use super::write::{FileAppend, FileWrite};
-use super::{Sandbox, Tool, Workspace};
+use super::{Group, Sandbox, Tool, Workspace};
 use crate::chat::ToolSpec;
 
 /// The part of a result that is set aside for its footer.
@@ -23,13 +24,18 @@ const FOOTER_BYTES: usize = 160;
 const MIN_RESULT_BYTES: usize = 1024;
 /// On a CPU, a result of this size already takes half a minute to read.
 const MAX_RESULT_BYTES: usize = 6000;
-/// A small model chooses worse among many.
-const MAX_CUED: usize = 5;
 
 /// Tools by name, in the order of their registration, which keeps the prompt the same from run to run.
 #[derive(Default, Clone)]
 pub struct Registry {
-    tools: Vec<(ToolSpec, Arc<dyn Tool>)>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    spec: ToolSpec,
+    group: Group,
+    tool: Arc<dyn Tool>,
 }
 
 impl Registry {
@@ -42,84 +48,87 @@ impl Registry {
     pub fn standard(workspace: &Workspace, sandbox: Sandbox, max_result_bytes: usize) -> Self {
         let room = max_result_bytes.max(MIN_RESULT_BYTES) - FOOTER_BYTES;
         let mut registry = Self::default();
-        registry.register(FileList { workspace: workspace.clone(), room });
-        registry.register(FileRead { workspace: workspace.clone(), room });
-        registry.register(FileWrite { workspace: workspace.clone() });
-        registry.register(FileEdit { workspace: workspace.clone(), room });
-        registry.register(FileAppend { workspace: workspace.clone() });
-        registry.register(FileGrep { workspace: workspace.clone(), room });
-        registry.register(Calc);
-        registry.register(ShellRun { sandbox: Arc::new(sandbox), room });
+        let workspace = || workspace.clone();
+        registry.register_in(Group::INTENT, FileAsk { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::INTENT, FileChange { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::SEARCH, FileList { workspace: workspace(), room });
+        registry.register_in(Group::LINES, FileRead { workspace: workspace(), room });
+        registry.register(FileWrite { workspace: workspace() });
+        registry.register_in(Group::LINES, FileEdit { workspace: workspace(), room });
+        registry.register_in(Group::LINES, FileAppend { workspace: workspace() });
+        registry.register_in(Group::SEARCH, FileGrep { workspace: workspace(), room });
+        registry.register_in(Group::CALC, Calc);
+        registry.register(ShellRun { workspace: workspace(), sandbox: Arc::new(sandbox), room });
         for way in [Way::Replace, Way::Insert, Way::Delete] {
-            registry.register(Splice { workspace: workspace.clone(), room, way });
+            registry.register_in(Group::LINES, Splice { workspace: workspace(), room, way });
         }
-        for verb in [Verb::Move, Verb::Copy, Verb::Delete, Verb::Mkdir] {
-            registry.register(Arrange { workspace: workspace.clone(), verb });
+        for verb in [Verb::Move, Verb::Copy, Verb::Delete] {
+            registry.register(Arrange { workspace: workspace(), verb });
         }
-        registry.register(FilePatch { workspace: workspace.clone() });
-        registry.register(FileStat { workspace: workspace.clone() });
-        registry.register(FileGlob { workspace: workspace.clone(), room });
-        registry.register(TimeNow);
+        registry.register_in(Group::FOLDERS, Arrange { workspace: workspace(), verb: Verb::Mkdir });
+        registry.register_in(Group::LINES, FilePatch { workspace: workspace() });
+        registry.register_in(Group::FOLDERS, FileStat { workspace: workspace() });
+        registry.register_in(Group::FOLDERS, FileGlob { workspace: workspace(), room });
+        registry.register_in(Group::CLOCK, TimeNow);
         registry
     }
 
-    /// Adds a tool, in place of any that has its name.
+    /// Adds a tool that every model is offered.
     pub fn register(&mut self, tool: impl Tool + 'static) {
-        let spec = tool.spec();
-        match self.tools.iter_mut().find(|(known, _)| known.name == spec.name) {
-            Some(entry) => *entry = (spec, Arc::new(tool)),
-            None => self.tools.push((spec, Arc::new(tool))),
+        self.register_in(Group::CORE, tool);
+    }
+
+    /// Adds a tool to a group, in place of any tool that has its name.
+    pub fn register_in(&mut self, group: Group, tool: impl Tool + 'static) {
+        let entry = Entry { spec: tool.spec(), group, tool: Arc::new(tool) };
+        match self.entries.iter_mut().find(|known| known.spec.name == entry.spec.name) {
+            Some(known) => *known = entry,
+            None => self.entries.push(entry),
+        }
+    }
+
+    /// Adds `tools_load`, which reaches the tools outside the `listed` groups, if there are any.
+    pub fn register_loader(&mut self, listed: &[Group]) {
+        let others = self.entries.iter().filter(|entry| !listed.contains(&entry.group));
+        let others: Vec<_> = others.map(|entry| (entry.group.clone(), entry.spec.clone())).collect();
+        if !others.is_empty() {
+            self.register(ToolsLoad(others));
         }
     }
 
     pub fn retain(&mut self, stays: impl Fn(&str) -> bool) {
-        self.tools.retain(|(spec, _)| stays(&spec.name));
+        self.entries.retain(|entry| stays(&entry.spec.name));
+    }
+
+    pub fn retain_groups(&mut self, stays: impl Fn(&Group) -> bool) {
+        self.entries.retain(|entry| stays(&entry.group));
     }
 
     /// Puts another tool around each.
     pub fn wrap<T: Tool + 'static>(&mut self, around: impl Fn(Arc<dyn Tool>) -> T) {
-        self.tools.iter_mut().for_each(|(_, tool)| *tool = Arc::new(around(Arc::clone(tool))));
+        for entry in &mut self.entries {
+            entry.tool = Arc::new(around(Arc::clone(&entry.tool)));
+        }
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(|(spec, _)| spec.clone()).collect()
+        self.entries.iter().map(|entry| entry.spec.clone()).collect()
     }
 
-    /// The tools that are always offered.
-    pub fn core(&self) -> Vec<ToolSpec> {
-        self.tools.iter().filter(|(_, tool)| tool.cues().is_empty()).map(|(spec, _)| spec.clone()).collect()
-    }
-
-    /// The other tools that a goal names or calls for, best first. A word counts for less the more tools have it.
-    pub fn cued_by(&self, goal: &str) -> Vec<ToolSpec> {
-        let wanted: std::collections::BTreeSet<_> = words(goal).map(|(_, word)| word).collect();
-        let shared = |tool: &dyn Tool| {
-            let cues: Vec<_> = words(tool.cues()).map(|(_, word)| word).collect();
-            wanted.iter().filter(|word| cues.contains(word)).collect::<Vec<_>>()
-        };
-        let cued = self.tools.iter().filter(|(_, tool)| !tool.cues().is_empty());
-        let cued: Vec<_> = cued.map(|(spec, tool)| (spec, shared(tool.as_ref()))).collect();
-        let weight = |word: &&String| 1.0 / cued.iter().filter(|(_, shared)| shared.contains(word)).count() as f64;
-        let ordered = self.called_for(goal);
-        // A name without an underscore is a word like any other.
-        let is_named = |name: &String| name.contains('_') && goal.contains(name) || ordered.contains(name);
-        let score = |spec: &ToolSpec, shared: &[&String]| match is_named(&spec.name) {
-            true => f64::INFINITY,
-            false => shared.iter().map(weight).sum(),
-        };
-        let mut ranked: Vec<_> = cued.iter().map(|(spec, shared)| (score(spec, shared), *spec)).collect();
-        ranked.sort_by(|one, other| other.0.total_cmp(&one.0));
-        let best = ranked.into_iter().filter(|&(score, _)| score > 0.0).take(MAX_CUED.max(ordered.len()));
-        best.map(|(_, spec)| spec.clone()).collect()
-    }
-
-    /// The names of the tools whose work a goal plainly orders.
-    pub fn called_for(&self, goal: &str) -> Vec<String> {
-        self.tools.iter().filter(|(_, tool)| tool.is_called_for(goal)).map(|(spec, _)| spec.name.clone()).collect()
+    pub fn specs_in(&self, groups: &[Group]) -> Vec<ToolSpec> {
+        self.entries.iter().filter(|entry| groups.contains(&entry.group)).map(|entry| entry.spec.clone()).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<&dyn Tool> {
-        self.tools.iter().find(|(spec, _)| spec.name == name).map(|(_, tool)| tool.as_ref())
+        self.entry(name).map(|entry| entry.tool.as_ref())
+    }
+
+    pub fn group_of(&self, name: &str) -> Option<&Group> {
+        self.entry(name).map(|entry| &entry.group)
+    }
+
+    fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.spec.name == name)
     }
 }
 
@@ -128,7 +137,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::Risk;
+    use crate::tools::Effect;
     use crate::tools::testing::Scratch;
 
     #[test]
@@ -143,13 +152,14 @@ mod tests {
     #[test]
     fn exactly_the_tools_that_change_things_have_a_preview() {
         let scratch = Scratch::with(&[("a.txt", "one\n")]);
-        let registry = scratch.registry();
+        let mut registry = scratch.registry();
+        registry.retain_groups(|group| *group != Group::INTENT);
         let arguments = json!({
             "path": "a.txt", "content": "two", "find": "one", "replace": "two",
             "pattern": "one", "expression": "1", "command": "echo two > a.txt", "to": "b.txt", "start_line": 1, "after_line": 1,
             "patch": "--- a.txt\n+++ a.txt\n@@\n-one\n+two",
         });
-        assert_eq!((registry.core().len(), registry.specs().len()), (8, 19));
+        assert_eq!(registry.specs().len(), 19);
         for spec in registry.specs() {
             let tool = registry.get(&spec.name).unwrap();
             let arguments = match spec.name.as_str() {
@@ -157,17 +167,9 @@ mod tests {
                 "file_mkdir" => &json!({"path": "d"}),
                 _ => &arguments,
             };
-            assert_eq!(tool.plan(arguments).unwrap().preview.is_some(), tool.risk() != Risk::Read, "{}", spec.name);
+            assert_eq!(tool.plan(arguments).unwrap().preview.is_some(), tool.effect() != Effect::Read, "{}", spec.name);
         }
         assert_eq!(scratch.bytes("a.txt"), b"one\n", "planning changes nothing");
-    }
-
-    #[test]
-    fn further_tools_are_offered_by_a_goals_words() {
-        let registry = Scratch::with(&[]).registry();
-        let cued = |goal| registry.cued_by(goal).into_iter().map(|spec| spec.name).collect::<Vec<_>>();
-        assert_eq!([cued("Rename it, please"), cued("use file_stat")], [["file_move"], ["file_stat"]]);
-        assert!(cued("Which port is in the config file?").is_empty());
     }
 
     #[test]

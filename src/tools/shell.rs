@@ -12,7 +12,7 @@ use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
 use super::arguments::{self, Parameter::*};
-use super::{Action, Preview, Risk, Sandbox, Tool, ToolError};
+use super::{Action, Effect, Found, Output, Preview, Sandbox, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 use crate::os;
 
@@ -22,8 +22,12 @@ const MAX_SECONDS: u64 = 600;
 const MAX_COMMAND_BYTES: usize = 100_000;
 /// How long output is awaited once the group has ended. A process that left the group may hold the pipe for ever.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
+/// The statuses with which a shell says that it cannot start a program, or cannot find it.
+const NOT_STARTED: [i32; 2] = [126, 127];
+const INTERPRETERS: [(&str, &str); 4] = [(".sh", "bash"), (".py", "python3"), (".js", "node"), (".rb", "ruby")];
 
 pub struct ShellRun {
+    pub workspace: Workspace,
     pub sandbox: Arc<Sandbox>,
     pub room: usize,
 }
@@ -38,8 +42,8 @@ impl Tool for ShellRun {
         )
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Execute
+    fn effect(&self) -> Effect {
+        Effect::Run
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -49,10 +53,17 @@ impl Tool for ShellRun {
         }
         let seconds = arguments::optional_count(arguments, "timeout")?.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
         let is_unconfined = !self.sandbox.vouches_for(&command);
-        let (sandbox, mut output) = (self.sandbox.clone(), Output::new(self.room));
-        let action = Action::new(Some(Preview::Command(command.clone())), async move {
+        let (sandbox, mut output) = (self.sandbox.clone(), Capture::new(self.room));
+        let workspace = self.workspace.clone();
+        let action = Action::reporting(Some(Preview::Command(command.clone())), async move {
             match execute(&command, &sandbox, Duration::from_secs(seconds), &mut output).await {
-                Ok(Some(status)) => Ok(format!("{}({})", output.into_text(), describe(status))),
+                Ok(Some(status)) => {
+                    let is_not_started = status.code().is_some_and(|code| NOT_STARTED.contains(&code));
+                    let advice =
+                        is_not_started.then(|| script_advice(&command, &workspace)).flatten().unwrap_or_default();
+                    let text = format!("{}{advice}({})", output.into_text(), describe(status));
+                    Ok(Output { succeeded: Some(status.success()), is_not_started, ..text.into() })
+                }
                 Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),
                 Err(cause) => Err(ToolError::Other(format!("Cannot run sh: {cause}. Tell the user."))),
             }
@@ -61,12 +72,24 @@ impl Tool for ShellRun {
     }
 }
 
+/// How to start the script that a command begins with. Models often name one as if it were on the `PATH`.
+fn script_advice(command: &str, workspace: &Workspace) -> Option<String> {
+    let named = command.split_whitespace().next()?;
+    let (_, interpreter) = INTERPRETERS.iter().find(|(ending, _)| named.ends_with(ending))?;
+    let (Found::File(path) | Found::Elsewhere(path)) = workspace.find(named).ok()? else { return None };
+    let rest = &command.trim_start()[named.len()..];
+    Some(format!(
+        "The file {path} is there. To run it, call again with: {interpreter} {}{rest:.200}\n",
+        shlex::try_quote(&path).ok()?
+    ))
+}
+
 /// Runs a command to its end, or to `None` when its time is up.
 async fn execute(
     command: &str,
     sandbox: &Sandbox,
     limit: Duration,
-    output: &mut Output,
+    output: &mut Capture,
 ) -> io::Result<Option<ExitStatus>> {
     // One pipe for both streams keeps their lines in the order that they were written.
     let (reader, writer) = io::pipe()?;
@@ -87,11 +110,6 @@ async fn execute(
     status.transpose()
 }
 
-/// Whether this is the result of a command that ended with status 0.
-pub fn exited_well(result: &str) -> bool {
-    result.ends_with(&format!("({})", describe(ExitStatus::default())))
-}
-
 fn describe(status: ExitStatus) -> String {
     match status.code() {
         Some(code) => format!("exit status {code}"),
@@ -100,14 +118,14 @@ fn describe(status: ExitStatus) -> String {
 }
 
 /// The start and the end of what a command wrote: one says what it set out to do, the other how it went.
-struct Output {
+struct Capture {
     half: usize,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     omitted: u64,
 }
 
-impl Output {
+impl Capture {
     fn new(room: usize) -> Self {
         Self { half: room / 2, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
     }
@@ -180,6 +198,12 @@ mod tests {
         assert_eq!(sh(&scratch, "cat"), "(exit status 0)", "stdin is closed");
         assert_eq!(sh(&scratch, r"printf '\033[31mred\033[0m \377'"), "red ?\n(exit status 0)");
         assert_eq!(sh(&scratch, "kill -9 $$"), "(killed by signal 9)");
+    }
+
+    #[test]
+    fn a_script_that_cannot_be_started_is_not_run_and_its_command_is_named() {
+        let text = sh(&Scratch::with(&[("vendor/clean.sh", "echo ran")]), "./clean.sh -v");
+        assert!(text.ends_with("call again with: bash vendor/clean.sh -v\n(exit status 127)"), "{text}");
     }
 
     #[test]

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::arguments::{self, Parameter::*};
-use super::edit::{report, unnumbered};
+use super::edit::report;
 use super::target::Target;
-use super::{Action, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 #[derive(Clone, Copy)]
@@ -43,16 +43,8 @@ impl Tool for Splice {
         }
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Write
-    }
-
-    fn cues(&self) -> &str {
-        match self.way {
-            Way::Replace => "line",
-            Way::Insert => "insert top beginning prepend above below",
-            Way::Delete => "line row entry remove delete drop off",
-        }
+    fn effect(&self) -> Effect {
+        Effect::Write
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -72,9 +64,7 @@ impl Tool for Splice {
             Way::Delete => String::new(),
             Way::Replace | Way::Insert => {
                 let content = arguments::text(arguments, "content")?;
-                let is_copied = content.starts_with(&format!("{}| ", lines.start + 1));
-                let content = if is_copied { unnumbered(content) } else { content.to_owned() };
-                if content.ends_with('\n') { content } else { content + "\n" }
+                if content.ends_with('\n') { content.to_owned() } else { format!("{content}\n") }
             }
         };
         let (document, path) = (&target.document, target.path.clone());
@@ -97,7 +87,7 @@ mod tests {
     #[test]
     fn lines_change_by_number_and_the_file_keeps_its_form() {
         for (tool, arguments, expected) in [
-            ("replace", json!({"start_line": 2, "content": "2| x"}), "a\r\nx\r\nc"),
+            ("replace", json!({"start_line": 2, "content": "2| x"}), "a\r\n2| x\r\nc"),
             ("replace", json!({"start_line": 2, "end_line": 3, "content": "x\ny\nz\n"}), "a\r\nx\r\ny\r\nz"),
             ("insert", json!({"after_line": 0, "content": "x"}), "x\r\na\r\nb\r\nc"),
             ("insert", json!({"after_line": 3, "content": "x"}), "a\r\nb\r\nc\r\nx"),

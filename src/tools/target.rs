@@ -2,7 +2,7 @@
 
 use super::changes::{self, Change, Entry, Kind};
 use super::text::Document;
-use super::{Action, Found, ToolError, Workspace};
+use super::{Action, Found, Output, ToolError, Workspace};
 
 pub struct Target {
     workspace: Workspace,
@@ -36,7 +36,13 @@ impl Target {
     pub fn change(self, body: &[u8], report: String) -> Result<Action, ToolError> {
         let (workspace, changes) = (self.workspace.clone(), vec![self.with_body(body)?]);
         let preview = changes::preview(&changes);
-        workspace.changing(changes, preview, report)
+        let action = workspace.changing(changes, preview, report)?;
+        // The model wrote the new text, so it may change the file again without reading it.
+        Ok(action.within(|work| async move {
+            let output = work.await?;
+            let known = output.changes.iter().filter_map(|it| Some((it.path.clone(), workspace.stamp(&it.path)?)));
+            Ok(Output { known: known.collect(), ..output })
+        }))
     }
 
     pub fn with_body(self, body: &[u8]) -> Result<Change, ToolError> {

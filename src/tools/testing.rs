@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Action, Registry, Sandbox, ToolError, Workspace};
+use super::{Action, Output, Registry, Sandbox, ToolError, Workspace};
 
 pub const MAX_RESULT_BYTES: usize = 2000;
 
@@ -64,13 +64,14 @@ impl Scratch {
 
     /// What the model would read: the result, or `error: ` and the message.
     pub fn call(&self, tool: &str, arguments: Value) -> String {
-        let text = self.plan(tool, arguments).and_then(run).unwrap_or_else(|error| format!("error: {error}"));
+        let text =
+            self.plan(tool, arguments).and_then(run).map_or_else(|error| format!("error: {error}"), |it| it.text);
         assert!(text.len() <= MAX_RESULT_BYTES, "{tool} gave {} bytes", text.len());
         text
     }
 }
 
-pub fn run(action: Action) -> Result<String, ToolError> {
+pub fn run(action: Action) -> Result<Output, ToolError> {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(action.run())
 }
 

@@ -3,10 +3,9 @@
 use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
-use super::edit::{leading_number, unnumbered};
 use super::target::Target;
 use super::text::count_lines;
-use super::{Action, Risk, Tool, ToolError, Workspace};
+use super::{Action, Effect, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
 pub struct FileWrite {
@@ -19,13 +18,13 @@ impl Tool for FileWrite {
         arguments::spec("file_write", "Create or overwrite a file.", "path='a.txt', content='hi'", &parameters)
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Write
+    fn effect(&self) -> Effect {
+        Effect::Write
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let target = Target::open(&self.workspace, arguments::text(arguments, "path")?)?;
-        let content = &content_for(&target, arguments)?;
+        let content = arguments::text(arguments, "content")?;
         // The model saw `�` for those bytes, and would write that back.
         if !target.document.is_utf8() {
             return Err(ToolError::NotUtf8(target.path));
@@ -47,13 +46,13 @@ impl Tool for FileAppend {
         arguments::spec("file_append", "Add lines to a file's end.", "path='a.txt', content='hi'", &parameters)
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Write
+    fn effect(&self) -> Effect {
+        Effect::Write
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let target = Target::open(&self.workspace, arguments::text(arguments, "path")?)?;
-        let content = &*content_for(&target, arguments)?;
+        let content = arguments::text(arguments, "content")?;
         let document = &target.document;
         if content.is_empty() {
             return Err(ToolError::Argument { name: "content", expected: "the text to add" });
@@ -80,13 +79,6 @@ impl Tool for FileAppend {
         };
         target.change(&body, report)
     }
-}
-
-/// Line numbers are a copy of the listing's, where the file has text and no bar in it.
-fn content_for(target: &Target, arguments: &Value) -> Result<String, ToolError> {
-    let (content, body) = (arguments::text(arguments, "content")?, &target.document.body);
-    let is_copied = leading_number(content.trim_start()).is_some() && !body.is_empty() && !body.contains(&b'|');
-    Ok(if is_copied { unnumbered(content) } else { content.to_owned() })
 }
 
 #[cfg(test)]
@@ -137,9 +129,9 @@ mod tests {
     }
 
     #[test]
-    fn copied_line_numbers_are_dropped_unless_they_may_be_content() {
-        assert_eq!(after("file_append", "a", "\n2| b").0, b"a\nb");
-        assert_eq!(after("file_write", "a\n", "1| a\n2| b\n").0, b"a\nb\n");
+    fn content_that_looks_like_a_numbered_line_is_written_as_it_is() {
+        assert_eq!(after("file_append", "a\n", "09:30| Dentist").0, b"a\n09:30| Dentist\n");
+        assert_eq!(after("file_write", "a\n", "1| a\n2| b\n").0, b"1| a\n2| b\n");
         assert_eq!(after("file_append", "id| name\n", "1| Ann").0, b"id| name\n1| Ann\n");
         assert_eq!(after("file_write", "", "1| Ann").0, b"1| Ann");
     }

@@ -16,47 +16,20 @@ pub use address::Rule;
 pub use open::show;
 
 use crate::home::WebConfig;
-use crate::tools::{Registry, ToolError, Workspace};
+use crate::tools::{Group, Registry, ToolError, Workspace};
 
-/// The words for which a search and a read are offered, though the goal may mean something else.
-const CUES: &str = "internet online google news weather http https www";
 /// The part of a result that is set aside for its title and footer.
 const FRAME_BYTES: usize = 400;
 
 pub fn register(config: &WebConfig, workspace: &Workspace, registry: &mut Registry, result_bytes: usize) {
-    registry.register(open::Open { workspace: workspace.clone() });
+    registry.register_in(Group::DESKTOP, open::Open { workspace: workspace.clone() });
     if !config.off {
         let (rule, room) =
             (Arc::new(Rule::allowing(&config.allow)), result_bytes.saturating_sub(FRAME_BYTES).max(FRAME_BYTES));
-        registry.register(search::WebSearch { providers: providers::configured(config).into(), room });
-        registry.register(read::WebRead::new(Arc::clone(&rule), room));
+        registry.register_in(Group::WEB, search::WebSearch { providers: providers::configured(config).into(), room });
+        registry.register_in(Group::WEB, read::WebRead::new(Arc::clone(&rule), room));
         browser::register(config.browser.clone(), rule, registry, room);
     }
-}
-
-fn has_url(goal: &str) -> bool {
-    cue!(r"\bhttps?://\S|\bwww\.\w").is_match(goal)
-}
-
-/// Whether a goal wants something done on a site, and not only read there.
-fn orders_browsing(goal: &str) -> bool {
-    let words = cue!(r"\bhttps?://\S+").replace_all(goal, "");
-    has_url(goal)
-        && cue!(r"\b(?:fill|submit|click|press|log ?in|sign (?:\w+ )?(?:up|in)|book|register|reserve|subscribe)\b")
-            .is_match(&words)
-        || cue!(r"(?:^|[.,;:!]\s+|\bplease )(?:use|using|with) (?:the|your|a) browser\b").is_match(&words)
-}
-
-fn orders_searching(goal: &str) -> bool {
-    cue!(r"\b(?:search|check|browse) (?:on )?(?:the (?:web|internet)|online)\b|\b(?:look\b[^.?]*\bup\b[^.?]*\bonline|(?:look|find|search)\b[^.?]*\bon the (?:web|internet))(?:$|[.,?!]| for| and)|\bweb search (?:for|on)\b|^google (?:for|it|this|that)\b")
-        .is_match(goal)
-}
-
-fn orders_reading(goal: &str) -> bool {
-    let reads = cue!(
-        r"\b(?:read|summari[sz]e|fetch|visit|go to|look at|check|according to|says?|what'?s? (?:is )?(?:on|at))\b"
-    );
-    has_url(goal) && reads.is_match(goal) && !orders_browsing(goal)
 }
 
 /// A text in pages of at most `room` bytes, which end with a line where they can.

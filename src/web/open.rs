@@ -11,7 +11,7 @@ use super::address;
 use crate::chat::ToolSpec;
 use crate::home::network;
 use crate::tools::arguments::{Parameter, spec, text};
-use crate::tools::{Action, Found, Preview, Risk, Tool, ToolError, Workspace};
+use crate::tools::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
 
 /// Some launchers last as long as the application. One that fails does so at once.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -40,17 +40,8 @@ impl Tool for Open {
         spec("open", summary, r#"target="plan.pdf""#, &[Parameter::Text("target")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Execute
-    }
-
-    fn cues(&self) -> &str {
-        "viewer"
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        cue!(r"\b(?:open|show)\b.*\b(?:in|with) (?:(?:my|the default|an?) (?:\w+ )?(?:browser|editor|viewer|player)|(?:its|the) default app(?:lication)?)\b|\bopen \S+ for me\b")
-            .is_match(goal)
+    fn effect(&self) -> Effect {
+        Effect::Run
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -61,9 +52,8 @@ impl Tool for Open {
             url.to_string()
         } else {
             match self.workspace.find(given)? {
-                Found::File(path) | Found::Elsewhere(path) | Found::Folder(path) => {
-                    self.workspace.root().join(path).display().to_string()
-                }
+                Found::File(path) | Found::Folder(path) => self.workspace.root().join(path).display().to_string(),
+                Found::Elsewhere(near) => return Err(ToolError::Missing { path: given.to_owned(), near: vec![near] }),
                 Found::Missing(path) => return Err(ToolError::Missing { path, near: Vec::new() }),
             }
         };

@@ -9,10 +9,10 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::fetch::{self, Fetched};
-use super::{CUES, Rule, address, flat, orders_reading, orders_searching, page};
+use super::{Rule, address, flat, page};
 use crate::chat::ToolSpec;
 use crate::tools::arguments::{Parameter, optional_count, spec, text};
-use crate::tools::{Action, Risk, Tool, ToolError};
+use crate::tools::{Action, Effect, Tool, ToolError};
 
 /// Browsers stop there too, and the search for the main text recurses.
 const MAX_DEPTH: usize = 512;
@@ -56,16 +56,8 @@ impl Tool for WebRead {
         )
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Web
-    }
-
-    fn cues(&self) -> &str {
-        CUES
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        orders_reading(goal) || orders_searching(goal)
+    fn effect(&self) -> Effect {
+        Effect::Fetch
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

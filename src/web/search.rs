@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::flat;
 use super::providers::{Hit, RESULTS, Service};
-use super::{CUES, flat, orders_searching};
 use crate::chat::ToolSpec;
 use crate::tools::arguments::{Parameter, spec, text};
-use crate::tools::{Action, Risk, Tool, ToolError};
+use crate::tools::{Action, Effect, Tool, ToolError};
 
 /// Brave's limits, which are the lowest.
 const MAX_QUERY_WORDS: usize = 50;
@@ -24,16 +24,8 @@ impl Tool for WebSearch {
         spec("web_search", "Search the web.", r#"query="tide times Dover""#, &[Parameter::Text("query")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Web
-    }
-
-    fn cues(&self) -> &str {
-        CUES
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        orders_searching(goal)
+    fn effect(&self) -> Effect {
+        Effect::Fetch
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

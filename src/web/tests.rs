@@ -44,7 +44,7 @@ fn tools(allowed: &str) -> Registry {
 /// An error starts with `!`.
 async fn call(registry: &Registry, tool: &str, arguments: Value) -> String {
     let outcome = async { registry.get(tool).unwrap().plan(&arguments)?.run().await };
-    outcome.await.unwrap_or_else(|error| format!("!{error}"))
+    outcome.await.map_or_else(|error| format!("!{error}"), |output| output.text)
 }
 
 /// Each service as its documentation has it. The query chooses between results, none, and the rate limit.
@@ -138,7 +138,7 @@ async fn each_provider_gives_results_none_or_its_fault() {
 async fn a_search_starts_with_the_preferred_provider_and_moves_on() {
     let tool = search::WebSearch { providers: mocked("wrong", Some(Provider::Brave)).await.into(), room: 999 };
     let search = async |query: &str| tool.plan(&json!({"query": query})).unwrap().run().await;
-    assert_eq!(search("a&b=ж").await.unwrap(), "T & U\nhttps://a.example/?x=1\nS");
+    assert_eq!(search("a&b=ж").await.unwrap().text, "T & U\nhttps://a.example/?x=1\nS");
     let error = search("limit").await.unwrap_err().to_string();
     assert!(
         error.contains("why: Brave: its key is refused; Tavily:")
@@ -236,29 +236,6 @@ async fn the_browser_fills_in_a_form_and_keeps_to_the_rule() {
         (browse("close", json!({})).await.as_str(), visits.load(Ordering::SeqCst)),
         ("The browser is closed.", 0)
     );
-}
-
-#[test]
-fn a_goal_orders_only_the_tools_that_it_plainly_needs() {
-    let tools = tools("");
-    for (goal, first, count) in [
-        ("Search the web for tide times", "web_search", 2),
-        ("Look up the tide times online.", "web_search", 2),
-        ("Summarise https://a.example/b", "web_read", 1),
-        ("Sign me up at https://a.example", "browser_open", 7),
-        ("Open plan.pdf in my viewer", "open", 1),
-        ("Open config.toml and set the endpoint to https://a.example/book", "", 0),
-        ("Fix the submit button of the web form", "", 0),
-        ("Find the orders placed online.", "", 0),
-        ("Google Ads spend in March?", "", 0),
-        ("Where do we use https://a.example?", "", 0),
-        ("Which tests use the browser?", "", 0),
-        ("Show me the TODOs in my app", "", 0),
-    ] {
-        let ordered = tools.called_for(goal);
-        assert_eq!((ordered.first().map_or("", String::as_str), ordered.len()), (first, count), "{goal}");
-        assert!(ordered.iter().all(|name| tools.cued_by(goal).iter().any(|spec| spec.name == *name)));
-    }
 }
 
 #[test]

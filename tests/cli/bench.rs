@@ -36,9 +36,14 @@ fn a_warmed_prefix_is_not_read_again_until_the_cache_is_cleared() {
     world.claw("cache warm").ends(0, &["have been read"]);
     let said =
         world.claw("run -m ../small.gguf --json --max-tokens 1 Hello").current_dir(world.path("work")).ends(4, &[]);
-    let usage: Value = serde_json::from_str(said.lines().find(|line| line.contains("cached_tokens")).unwrap()).unwrap();
-    let [cached, all] = ["cached_tokens", "prompt_tokens"].map(|key| usage[key].as_u64().unwrap());
-    assert!(cached > 1000 && all - cached < 40, "{usage}");
+    let usages: Vec<_> = said.lines().filter(|line| line.contains("cached_tokens")).collect();
+    let [question, turn] = usages[..] else { panic!("{said}") };
+    // The model's answer to the question may bring a group of tools along with the goal.
+    for (usage, least, most_new) in [(question, 500, 40), (turn, 2000, 250)] {
+        let usage: Value = serde_json::from_str(usage).unwrap();
+        let [cached, all] = ["cached_tokens", "prompt_tokens"].map(|key| usage[key].as_u64().unwrap());
+        assert!(cached > least && all - cached < most_new, "{usage}");
+    }
     world.claw("cache list").ends(0, &["TOKENS", "of 2.0 GB"]);
     world.claw("cache clear").ends(0, &["freed"]);
     assert!(files_in(&world.path("home/cache")).is_empty());

@@ -41,5 +41,5 @@ fn what_cannot_be_measured_is_named() {
     world.claw("eval --only nothing-like-it").ends(1, &["no such task"]);
     world.claw("eval --dir absent").ends(1, &["cannot read absent"]);
     world.claw("leaderboard").ends(1, &["no chat model"]);
-    world.claw("probe --forget").ends(0, &["array format, every turn a call"]);
+    world.claw("probe --forget").ends(0, &["array format, small profile"]);
 }

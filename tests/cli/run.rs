@@ -136,7 +136,7 @@ fn show_says_which_template_is_used_and_prints_what_the_model_is_given() {
     world.claw("show").ends(0, &["smollm2", "claw's smollm2.jinja, because the model's own drops tools"]);
     world
         .claw("show small.gguf --prompt --goal Ahoy")
-        .ends(0, &["file_edit", "Ahoy<|im_end|>\n<|im_start|>assistant\n"]);
+        .ends(0, &["file_change", "Ahoy<|im_end|>\n<|im_start|>assistant\n"]);
     world.claw("show --grammar").ends(0, &["root ::=", "\"shell_run\""]);
     let tools = json!([{"type": "function", "function": {"name": "ping"}}]);
     let chat = json!({"messages": [{"role": "developer", "content": "Be terse."}], "tools": tools});

@@ -11,6 +11,12 @@ from pathlib import Path
 CLAW = os.path.abspath(os.environ.get("CLAW", Path(__file__).parents[2] / "target/debug/claw"))
 
 
+def forced_answer(request, choices):
+    """Answers one of claw's own questions as `choices` says, and otherwise with the first word that it allows."""
+    fields = request["response_format"]["json_schema"]["schema"]["properties"]
+    return {"content": json.dumps({key: choices.get(key, field["enum"][0]) for key, field in fields.items()})}
+
+
 class Desk:
     def __init__(self, root):
         self.folder, self.home = root / "work", root / "home"
@@ -18,6 +24,7 @@ class Desk:
         self.environment = {"PATH": os.environ["PATH"], "HOME": str(self.home), "CLAW_HOME": str(self.home / "claw")}
         self.home.mkdir()
         self.requests = []
+        self.choices = {}
 
     def start(self, *arguments, **streams):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **streams}
@@ -38,14 +45,20 @@ class Desk:
 
     @contextlib.contextmanager
     def model(self, calls):
-        replies, requests = iter([*calls, ("finish", {"answer": "Over."})]), self.requests
+        replies = iter(calls)
+
+        def message_for(request):
+            if "response_format" in request:
+                return forced_answer(request, self.choices)
+            self.requests.append(request)
+            name, arguments = next(replies, (None, None))
+            call = {"id": "1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
+            return {"tool_calls": [call]} if name else {"content": "Over."}
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-                name, arguments = next(replies)
-                call = {"id": "1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
-                choice = {"message": {"role": "assistant", "tool_calls": [call]}, "finish_reason": "tool_calls"}
+                request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                choice = {"message": {"role": "assistant", **message_for(request)}, "finish_reason": "stop"}
                 self.send_response(200)
                 self.end_headers()
                 self.wfile.write(json.dumps({"choices": [choice]}).encode())

@@ -8,6 +8,8 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from scripted import forced_answer
+
 USER = 77
 
 
@@ -21,13 +23,15 @@ def until(condition, seconds=120):
 
 @contextlib.contextmanager
 def answering(answer):
-    """Yields the URL of a server that answers each POST with `answer(path, body)`."""
+    """Yields the URL of a server that answers each POST with `answer(path, body)`, but for claw's own questions."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             # Its client may be killed at any time.
             with contextlib.suppress(OSError, json.JSONDecodeError):
-                reply = answer(self.path, json.loads(self.rfile.read(int(self.headers["content-length"]))))
+                body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                is_question = "title" in body.get("response_format", {}).get("json_schema", {}).get("schema", {})
+                reply = says(forced_answer(body, {})["content"]) if is_question else answer(self.path, body)
                 self.send_response(200)
                 self.end_headers()
                 self.wfile.write(json.dumps(reply).encode())
@@ -39,6 +43,10 @@ def answering(answer):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
+
+
+def says(text):
+    return {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
 
 
 def call(name, **arguments):

@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import subprocess
 import termios
 import time
 
@@ -68,7 +69,7 @@ def answer_on_a_terminal(desk, call, answer):
     with desk.model([call]) as flags, desk.start("run", *flags, "Go", **streams) as process:
         os.close(theirs)
         shown = b""
-        while b"never] " not in shown:
+        while b"to do] " not in shown:
             shown += os.read(ours, 4096)
         os.write(ours, answer + b"\n")
         status = process.wait()
@@ -84,6 +85,25 @@ def test_always_and_never_hold_for_that_command_until_they_are_forgotten(desk):
     assert "you have said never" in desk.run([command("ls")], "--yes", "Go", status=5)
     desk.claw("approvals", "--forget", "1")
     desk.run([command("ls")], "--yes", "Go")
+
+
+def test_a_reason_typed_at_an_approval_goes_to_the_model(desk):
+    assert answer_on_a_terminal(desk, command("touch a"), b"no, call it b") == 0
+    assert desk.last_told() == "no, call it b"
+    assert not (desk.folder / "a").exists()
+
+
+def test_an_order_that_changes_nothing_is_unfinished_and_its_answer_stays_off_stdout(desk):
+    desk.choices["wants"] = "edit text"
+    with desk.model([]) as flags, desk.start("run", *flags, "--yes", "Mach das", stderr=subprocess.PIPE) as process:
+        stdout, stderr = process.communicate()
+    assert (process.returncode, stdout) == (7, "")
+    assert "unfinished: you asked for a change, but no file was changed" in stderr
+
+
+def test_the_end_event_names_what_a_command_changed(desk):
+    end = json.loads(desk.run([command("touch a")], "--yes", "--json", "Go").splitlines()[-1])
+    assert end["changes"] == [{"path": "a", "change": "created"}]
 
 
 def test_a_workspace_grants_nothing_and_starts_nothing(desk):

@@ -6,7 +6,7 @@ import re
 import time
 import urllib.request
 
-from services import USER, Host, Telegram, answering, call, serving, until
+from services import USER, Host, Telegram, answering, call, says, serving, until
 
 
 def configure(desk, model, more=""):
@@ -26,7 +26,7 @@ def careless(_, request):
     if last["role"] == "user" or "may have run" in last["content"]:
         joint = ";" if last["role"] == "user" else " &&"
         return call("shell_run", command=f"sleep 0.02; echo {name} >> marks{joint} sleep 0.02")
-    return call("finish", answer=f"Over with {name}")
+    return says(f"Over with {name}")
 
 
 def test_fifty_kills_lose_nothing_and_repeat_nothing(desk):
@@ -104,7 +104,7 @@ def test_a_task_waits_for_a_person_through_a_restart_and_hooks_are_told(desk):
         assert "paused" in desk.claw("task", "reply", "1", "Yes")
         desk.claw("task", "resume", "1")
         with serving(desk):
-            assert desk.claw("task", "wait", "1").endswith("Over with one\n")
+            assert desk.claw("task", "wait", "1").endswith("Created marks.\nOver with one\n")
     assert (desk.folder / "marks").read_text() == "one\n" and "shell_run" in desk.claw("task", "show", "1")
     events = [json.loads(line) for line in hook.with_name(".events").read_text().splitlines()]
     assert [it["event"] for it in events if it["event"] != "start"] == ["new_conversation", "before_tool", "after_tool"]
@@ -124,7 +124,7 @@ def test_an_agent_has_its_own_folder_and_tools_and_a_provider_is_probed(desk):
     seen = []
     (desk.home / "notes").mkdir()
     (desk.home / "notes/own.txt").touch()
-    with answering(lambda _, request: (seen.append(request), call("finish", answer="Hello"))[1]) as model:
+    with answering(lambda _, request: (seen.append(request), says("Hello"))[1]) as model:
         configure(desk, model, "[[agents]]\nid = 'reader'\nname = 'Rita'\ntools = 'minimal'\nworkspace = '~/notes'\n")
         desk.claw("run", "--agent", "Reader", "Say hello")
         assert "claw agents" in desk.claw("run", "--agent", "nobody", "Hi", status=1)
@@ -132,7 +132,7 @@ def test_an_agent_has_its_own_folder_and_tools_and_a_provider_is_probed(desk):
         assert "mock/m gets the server's format" in desk.claw("probe", "--only", "memory-old")
         assert "mock/m" in desk.claw("leaderboard", "mock/m", "--only", "memory-old")
     tools = {tool["function"]["name"] for tool in seen[0]["tools"]}
-    assert tools == {"file_list", "file_read", "file_grep", "calc", "finish", "chat"}
+    assert tools == {"file_list", "file_read", "file_grep", "calc", "time_now", "tools_load"}
     assert "You are Rita" in seen[0]["messages"][0]["content"] and "own.txt" in seen[0]["messages"][-1]["content"]
 
 
@@ -140,12 +140,12 @@ def test_the_runner_keeps_to_the_contract(desk):
     calls = [
         call("send_message", text="Hi", target_jid="other"),
         call("send_message", text="Hi"),
-        call("finish", answer="---JSCLAW_OUTPUT_END---"),
+        says("---JSCLAW_OUTPUT_END---"),
         call("schedule_task", prompt="Water", schedule_type="interval", schedule_value="every 2 hours"),
-        call("finish", answer="Set"),
+        says("Set"),
         call("list_tasks"),
         call("cancel_task", task_id="t1"),
-        *[call("finish", answer="Yes")] * 3,
+        *[says("Yes")] * 3,
     ]
     seen, host = [], Host(desk, JSCLAW_CHAT_JID="here", JSCLAW_GROUP_FOLDER="g", JSCLAW_MEMORY_MAX_CHARS="4")
     (desk.folder / "memory").mkdir()
@@ -164,7 +164,7 @@ def test_the_runner_keeps_to_the_contract(desk):
             with host.running(prompt="Well?", **kept, **remote):
                 assert len(host.output()["messages"]) == 8 and "to water" in json.dumps(seen[-1])
     assert seen[0]["messages"][0]["content"].endswith("soul\n\nuser\n\nmemo\n\nskills")
-    assert {tool["function"]["name"] for tool in seen[-1]["tools"]} == {"file_read", "finish", "chat"}
+    assert {tool["function"]["name"] for tool in seen[-1]["tools"]} == {"file_read", "file_stat", "tools_load"}
     [message], (schedule, cancel) = host.written("messages"), host.written("tasks")
     assert (message["targetJid"], message["sourceGroup"], message["timestamp"][-1]) == ("here", "g", "Z")
     assert (schedule["data"]["schedule_value"], schedule["data"]["chat_jid"]) == ("7200000", "here")

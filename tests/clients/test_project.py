@@ -110,7 +110,7 @@ def test_own_prompts_hold_for_claw_run_once_they_are_trusted(desk):
     desk.claw("init")
     desk.claw("prompts", "copy", "--all")
     desk.claw("plugins", "create", "mine")
-    (desk.folder / ".claw/prompts/system.md").write_text("\ufeffSpeak like a pirate.\r\n", encoding="utf-16-le")
+    (desk.folder / ".claw/prompts/free.md").write_text("\ufeffSpeak like a pirate.\r\n", encoding="utf-16-le")
     assert "not trusted" in desk.claw("prompts") and "claw trust" in desk.run([], "Hello")
     assert "pirate" not in desk.requests[-1]["messages"][0]["content"]
     assert "no terminal" in desk.claw("trust", status=1) and "trusted" in desk.claw("trust", "--yes")

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Memory, MemoryError};
 use crate::chat::ToolSpec;
 use crate::tools::arguments::{Parameter, optional_text, spec, text};
-use crate::tools::{Action, Preview, Registry, Risk, Tool, ToolError};
+use crate::tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError};
 
 const RESULTS: usize = 5;
 
@@ -15,8 +15,8 @@ struct Write(Arc<Memory>);
 struct Search(Arc<Memory>);
 
 pub fn register(memory: &Arc<Memory>, registry: &mut Registry) {
-    registry.register(Write(Arc::clone(memory)));
-    registry.register(Search(Arc::clone(memory)));
+    registry.register_in(Group::MEMORY, Write(Arc::clone(memory)));
+    registry.register_in(Group::MEMORY, Search(Arc::clone(memory)));
 }
 
 impl Tool for Write {
@@ -27,23 +27,8 @@ impl Tool for Write {
         spec("memory_write", summary, example, &[Parameter::Text("text"), Parameter::OptionalText("key")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Memory
-    }
-
-    fn cues(&self) -> &str {
-        "remember memorize memorise forget"
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        let order = cue!(r"^(?:(?:please|also|and),? )*(?:remember|memori[sz]e|don'?t forget)\b");
-        let lasting = cue!(
-            r"(?:^|[.,;:!]\s+)(?:my (?:\S+ ){{0,2}}(?:name is|is called|is named|birthday is)|my favou?rite|call me|i (?:now )?(?:live in|work (?:at|as)|prefer)|i(?:'m| am) allergic|i(?:'ve| have)? moved to)\b"
-        );
-        // Further sentences, or a question, ask for other work too.
-        let (goal, has_more) = (goal.trim(), cue!(r"[.!;]\s+\S|\?").is_match(goal));
-        (order.is_match(goal) || lasting.is_match(goal)) && !has_more
-            || cue!(r"^(?:can|could|will) you (?:please )?remember that\b[^.?]*\??$").is_match(goal)
+    fn effect(&self) -> Effect {
+        Effect::Store
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -67,12 +52,8 @@ impl Tool for Search {
         spec("memory_search", summary, r#"query="sister""#, &[Parameter::Text("query")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
-    }
-
-    fn cues(&self) -> &str {
-        "remember recall told"
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {

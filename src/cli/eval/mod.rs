@@ -20,10 +20,10 @@ use crate::agent::Aid;
 use crate::chat::Model;
 use crate::engine::Settings;
 use crate::eval::{Score, Setup, Task, bfcl};
-use crate::home::{Home, ServeConfig};
+use crate::home::{Home, ModelProfile, ServeConfig};
 use crate::remote::{Endpoint, Remote};
 use crate::server::{self, Server};
-use crate::store::ModelFile;
+use crate::store::{Habits, ModelFile};
 use report::Report;
 
 /// Under this, the score of a run of all the built-in tasks is kept for the leaderboard.
@@ -46,6 +46,9 @@ pub struct Args {
     /// Switch one group of aids off
     #[arg(long, value_name = "AID", value_delimiter = ',')]
     without: Vec<Aid>,
+    /// How the model is driven [default: what the catalog or `claw probe` has chosen]
+    #[arg(long, ignore_case = true)]
+    profile: Option<ModelProfile>,
     /// Let the model reason before each step
     #[arg(long)]
     think: bool,
@@ -114,7 +117,8 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         Some(url) => {
             let remote =
                 Remote::connect(Endpoint::new(url, args.api_key.as_deref())?, args.model.clone(), None).await?;
-            (Box::new(remote), Setup { options: Default::default(), home: home.clone(), via_mcp: None }, None)
+            let options = crate::agent::Options::default().suited_to(Habits::usual_for_remote(remote.name()));
+            (Box::new(remote), Setup { options, home: home.clone(), via_mcp: None }, None)
         }
         None => {
             let (source, settings, setup) = local()?;
@@ -122,12 +126,13 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         }
     };
     setup.options.think = args.think;
+    setup.options.chosen_profile = args.profile;
     setup.options.without.extend(if args.plain { Aid::value_variants() } else { &args.without });
     setup.via_mcp = args.via_mcp.then(std::env::current_exe).transpose().context("cannot find claw's own binary")?;
     let report = measure(&tasks, &args.choice, &setup, model.as_ref(), args.json).await?;
-    if let Some(key) =
-        key.filter(|_| args.choice.is_standard() && !args.plain && args.without.is_empty() && !args.think)
-    {
+    if let Some(key) = key.filter(|_| {
+        args.choice.is_standard() && !args.plain && args.without.is_empty() && !args.think && args.profile.is_none()
+    }) {
         home.keep_finding(&key, TOPIC, &Score::of(&report.trials))?;
     }
     super::print(&report.summary())
@@ -143,8 +148,8 @@ fn prepare(
     let mut flags = Flags::local(model);
     flags.engine = engine.clone();
     let Plan { source, settings, options, .. } = flags.plan(home)?;
-    let options = crate::agent::Options { without: options.without, is_led: options.is_led, ..Default::default() };
-    let settings = Settings { slots: NonZeroUsize::new(usize::from(choice.jobs) + 1), ..settings };
+    let options = crate::agent::Options { usual_profile: options.usual_profile, ..Default::default() };
+    let settings = Settings { slots: NonZeroUsize::new(2 * usize::from(choice.jobs) + 1), ..settings };
     Ok((source, settings, Setup { options, home: home.clone(), via_mcp: None }))
 }
 

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use anstream::eprintln;
 
 use super::{Choice, measure, prepare, report};
-use crate::agent::Aid;
 use crate::cli::print;
 use crate::cli::run::Source;
 use crate::dialect::Dialect;
@@ -43,12 +42,11 @@ pub async fn run(Args { name, model, choice, forget }: Args, home: &Home) -> any
             let format = Dialect::new(&Header::read(&file.path)?, settings.template.as_deref())?.format();
             (format.clone(), file.usual_habits(), format != "generic")
         }
-        _ => ("server's".to_owned(), Habits::default(), false),
+        _ => ("server's".to_owned(), Habits::usual_for_remote(&source.name()), false),
     };
-    let describe = |Habits { generic_calls, free_prose, is_led }: Habits| {
+    let describe = |Habits { generic_calls, is_capable }: Habits| {
         let format = if generic_calls { "generic" } else { &own_format };
-        let turns = if free_prose { "free prose" } else { "every turn a call" };
-        format!("{format} format, {turns}{}", if is_led { ", led" } else { "" })
+        format!("{format} format, {} profile", if is_capable { "capable" } else { "small" })
     };
     let mut tasks = choice.tasks()?;
     if choice.only.is_none() && choice.dir.is_none() {
@@ -57,11 +55,9 @@ pub async fn run(Args { name, model, choice, forget }: Args, home: &Home) -> any
     let mut scores = Vec::new();
     for generic_calls in [false, true].into_iter().filter(|&generic| !(forget || generic && !has_other)) {
         let model = source.open(&Settings { generic_calls, ..settings.clone() }, None).await?;
-        let ways = [false, true].map(|free_prose| Habits { generic_calls, free_prose, ..usual });
-        for habits in ways.into_iter().chain((!generic_calls).then_some(Habits { is_led: !usual.is_led, ..usual })) {
+        for habits in [usual.is_capable, !usual.is_capable].map(|is_capable| Habits { generic_calls, is_capable }) {
             eprintln!("Trying the {}.", describe(habits));
-            setup.options.without = habits.free_prose.then_some(Aid::Calls).into_iter().collect();
-            setup.options.is_led = habits.is_led;
+            setup.options.usual_profile = habits.profile();
             scores.push((habits, Score::of(&measure(&tasks, &choice, &setup, model.as_ref(), false).await?.trials)));
         }
     }
@@ -84,7 +80,7 @@ mod tests {
 
     #[test]
     fn the_usual_way_is_left_only_for_a_clearly_better_one() {
-        let free = Habits { free_prose: true, ..Habits::default() };
+        let free = Habits { is_capable: true, ..Habits::default() };
         let scores = |passes: usize| {
             [(Habits::default(), 5), (free, passes)]
                 .map(|(habits, passes)| (habits, Score { passes, ..Score::default() }))

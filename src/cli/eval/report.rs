@@ -45,7 +45,7 @@ impl Report {
         Ok(())
     }
 
-    /// A row for each kind, for each set, and for all.
+    /// A row for each kind, for each set, for English and the other languages, and for all.
     pub fn summary(&self) -> String {
         let groups = |key: fn(&Trial) -> &str| {
             let names: BTreeSet<_> = self.trials.iter().map(key).filter(|name| !name.is_empty()).collect();
@@ -56,18 +56,24 @@ impl Report {
         };
         let (kinds, sets) =
             (groups(|trial| &trial.kind), groups(|trial| trial.task.split('/').next().unwrap_or_default()));
+        let languages = groups(|trial| match trial.language.as_str() {
+            "" => "",
+            "en" => "English",
+            _ => "other languages",
+        });
         let all = Score::of(&self.trials);
         let transcripts = (all.passes < all.trials).then(|| self.transcripts.display().to_string());
         if self.json {
-            let [kinds, sets] = [kinds, sets]
+            let [kinds, sets, languages] = [kinds, sets, languages]
                 .map(|rows| serde_json::Map::from_iter(rows.into_iter().map(|(name, score)| (name, json!(score)))));
             return format!(
                 "{}\n",
-                json!({"type": "score", "all": all, "kinds": kinds, "sets": sets, "transcripts": transcripts})
+                json!({"type": "score", "all": all, "kinds": kinds, "sets": sets, "languages": languages, "transcripts": transcripts})
             );
         }
         let sets = sets.iter().filter(|_| sets.len() > 1).map(|(name, score)| (format!("all of {name}"), *score));
-        let table = scores("TASKS", kinds.into_iter().chain(sets).chain([("all".to_owned(), all)]));
+        let languages = languages.iter().filter(|_| languages.len() > 1).cloned();
+        let table = scores("TASKS", kinds.into_iter().chain(sets).chain(languages).chain([("all".to_owned(), all)]));
         table
             + &transcripts
                 .map(|folder| format!("The transcripts of the failures are in {folder}\n"))
@@ -82,6 +88,7 @@ pub fn scores(title: &str, rows: impl IntoIterator<Item = (String, Score)>) -> S
             name,
             format!("{}/{}", score.passes, score.trials),
             format!("{:.0}%", score.percent()),
+            score.false_successes.to_string(),
             score.invalid_calls.to_string(),
             score.stray_changes.to_string(),
             format!("{:.1}", each(score.steps as f64)),
@@ -90,8 +97,19 @@ pub fn scores(title: &str, rows: impl IntoIterator<Item = (String, Score)>) -> S
             format!("{:.1}", each(score.seconds)),
         ]
     };
-    let head = [title, "PASSED", "", "INVALID CALLS", "STRAY CHANGES", "STEPS", "READ", "WRITTEN", "SECONDS"]
-        .map(String::from);
+    let head = [
+        title,
+        "PASSED",
+        "",
+        "FALSE SUCCESSES",
+        "INVALID CALLS",
+        "STRAY CHANGES",
+        "STEPS",
+        "READ",
+        "WRITTEN",
+        "SECONDS",
+    ]
+    .map(String::from);
     table(&[head].into_iter().chain(rows.into_iter().map(row)).collect::<Vec<_>>())
         + "Steps, tokens read and written, and seconds are for one trial on average.\n"
 }

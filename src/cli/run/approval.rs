@@ -2,12 +2,14 @@
 
 use std::io::{self, IsTerminal};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Answer {
     Once,
     Always,
     No,
     Never,
+    /// No, and these words are for the model.
+    Reason(String),
 }
 
 /// `None` where there is nobody to ask.
@@ -16,11 +18,14 @@ pub async fn ask(question: &str, can_remember: bool) -> Option<Answer> {
     if !io::stderr().is_terminal() {
         return None;
     }
-    let prompt = format!("{question} [{}] ", if can_remember { "y/N/always/never" } else { "y/N" });
-    Some(match &crate::os::typed_line(&prompt).await.ok()?.trim_ascii().to_ascii_lowercase()[..] {
-        b"y" | b"yes" => Answer::Once,
-        b"a" | b"always" => Answer::Always,
-        b"never" => Answer::Never,
-        _ => Answer::No,
+    let prompt = format!("{question} [{}, or say what to do] ", if can_remember { "y/N/always/never" } else { "y/N" });
+    let line = crate::os::typed_line(&prompt).await.ok()?;
+    let line = String::from_utf8_lossy(&line).trim().to_owned();
+    Some(match line.to_lowercase().as_str() {
+        "y" | "yes" => Answer::Once,
+        "a" | "always" => Answer::Always,
+        "never" => Answer::Never,
+        "" | "n" | "no" => Answer::No,
+        _ => Answer::Reason(line),
     })
 }

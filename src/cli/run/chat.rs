@@ -23,7 +23,7 @@ const HELP: &str = "\
 /clear   Start a new conversation
 /bye     Leave; so does Ctrl-D
 \"\"\"      Begin and end a message of several lines
-Ctrl-C   Stop the turn
+Ctrl-C   Stop the turn; a line that you type during it goes to the model
 Up       Bring back an earlier line; Ctrl-R searches them";
 
 pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> {
@@ -81,7 +81,7 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
                 eprintln!("This is a new conversation.");
             }
             "/bye" | "/exit" | "/quit" => return Ok(ExitCode::SUCCESS),
-            word if word.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic)) => {
+            word if is_command(word) => {
                 eprintln!("There is no command {word}; /help lists them.");
             }
             _ => {
@@ -90,6 +90,10 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
             }
         }
     }
+}
+
+pub fn is_command(line: &str) -> bool {
+    line.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic))
 }
 
 fn read_message(editor: &mut DefaultEditor, fullness: usize) -> Result<String, ReadlineError> {

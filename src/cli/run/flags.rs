@@ -11,14 +11,14 @@ use crate::agent::Options;
 use crate::assistant::Role;
 use crate::cli::engine_flags::EngineFlags;
 use crate::engine::Settings;
-use crate::home::{Config, Home, ShellConfig, read_text};
+use crate::home::{Config, Home, ModelProfile, ShellConfig, read_text};
 use crate::project::{Desk, own};
 use crate::remote::Endpoint;
 use crate::store::{Habits, ModelFile};
-use crate::tools::{Risk, Workspace, harmless};
+use crate::tools::{Effect, Workspace, harmless};
 
-/// One for the conversation with tools, and one for the same without them.
-pub(super) const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(2);
+/// One for the conversation, one for claw's questions, and one for a tool's own prompt, so that none evicts another.
+pub(super) const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(3);
 
 /// What decides the prompt. `claw show` takes these too.
 #[derive(Debug, Default, clap::Args)]
@@ -38,6 +38,9 @@ pub struct PromptFlags {
     /// Only talk: no files, no commands
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     no_tools: Option<bool>,
+    /// How the model is driven [default: what the catalog or `claw probe` has chosen]
+    #[arg(long, ignore_case = true)]
+    pub profile: Option<ModelProfile>,
     /// Answer in JSON that satisfies this JSON Schema
     #[arg(long, value_name = "FILE")]
     schema: Option<PathBuf>,
@@ -56,13 +59,16 @@ pub struct Flags {
     /// Approve every change and command without asking
     #[arg(short, long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     yes: Option<bool>,
+    /// Change nothing: no edits, no commands, no notes or schedules
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    read_only: Option<bool>,
     /// Let commands use the network
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     network: Option<bool>,
     /// Print events as JSON, one a line
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     json: Option<bool>,
-    /// The most tool calls for one goal [default: 12]
+    /// The most tool calls for one goal [default: 12, or 160 for a capable model]
     #[arg(long, value_name = "N")]
     max_steps: Option<NonZeroUsize>,
     /// The most tokens in one reply [default: 4096]
@@ -94,7 +100,7 @@ pub struct Plan {
     pub options: Options,
     pub json: bool,
     /// The most that a tool may do without asking.
-    pub approved: Risk,
+    pub approved: Effect,
     pub shell: ShellConfig,
     pub role: Role,
 }
@@ -118,6 +124,8 @@ impl Flags {
         let (mut config, prompt) = (home.config()?, self.prompt);
         config.system = prompt.system.or(config.system);
         config.no_tools = prompt.no_tools.or(config.no_tools);
+        config.profile = prompt.profile.or(config.profile);
+        config.read_only = self.read_only.or(config.read_only);
         config.think = prompt.think.or(config.think);
         config.max_tokens = self.max_tokens.or(config.max_tokens);
         config.temperature = self.temperature.or(config.temperature);
@@ -130,7 +138,7 @@ impl Flags {
             (prompt.schema.as_deref().map(read_schema).transpose()?, self.engine.settings(prompt.ctx, &config, home)?);
         let role = Role::of(&config, prompt.agent.as_slice())?;
         let (options, model) = (role.options(home, &config)?, prompt.model.or(role.model().map(String::from)));
-        let options = Options { schema, max_steps: self.max_steps.map_or(options.max_steps, usize::from), ..options };
+        let options = Options { schema, max_steps: self.max_steps.map(usize::from).or(options.max_steps), ..options };
         let (workspace, mut warnings) = (Workspace::open(&role.place())?.beside(home), Vec::new());
         let options =
             Options { prompts: own::prompts(&workspace, &Desk::of(home, &workspace), &mut warnings)?, ..options };
@@ -148,18 +156,18 @@ impl Flags {
             None if self.local || settings.template.is_some() => Source::own(home, &config, model)?,
             None => Source::nearest(home, &config, model)?,
         };
-        let habits = if is_own { source.habits(home) } else { Habits::default() };
+        let habits = if is_own { source.habits(home) } else { Habits::usual_for_remote(&source.name()) };
         if let Source::File(file) = &source {
             settings = file.settings(home, settings);
         }
         let options = options.suited_to(habits);
         let shell = ShellConfig { network: self.network.unwrap_or(config.shell.network), ..config.shell };
         let approved = if self.yes.or(config.yes).unwrap_or(false) {
-            Risk::Execute
+            Effect::Run
         } else if self.yes.is_none() {
             role.approved()
         } else {
-            Risk::Read
+            Effect::Read
         };
         Ok(Plan { source, settings, options, json: self.json.or(config.json).unwrap_or(false), approved, shell, role })
     }

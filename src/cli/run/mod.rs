@@ -87,7 +87,7 @@ pub fn exit_code(ending: Option<&Ending>) -> ExitCode {
         Some(Ending::OutOfTokens) => 4,
         Some(Ending::Refused) => 5,
         Some(Ending::Stuck) => 6,
-        Some(Ending::Unfounded { .. }) => 7,
+        Some(Ending::Unfinished { .. }) => 7,
         Some(Ending::Interrupted) => 130,
     })
 }

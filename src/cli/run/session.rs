@@ -96,16 +96,20 @@ impl Session {
             _ = tokio::signal::ctrl_c() => Ok(Ending::Interrupted),
             _ = stop => Ok(Ending::Interrupted),
         };
-        self.terminal.end(&outcome, self.agent.id());
+        let could_change = self.options.tools && !self.options.read_only;
+        let id = self.agent.id();
+        self.terminal.end(&outcome, id, could_change.then_some(self.agent.goal()));
         outcome.ok()
     }
 
     /// Has the model read all that the next goal's prompt will start with.
     pub async fn read_ahead(&mut self, shows_progress: bool) -> Result<(), chat::Error> {
-        let mut events = self.model.chat(self.agent.opening());
-        while let Some(event) = events.next().await.transpose()? {
-            if let (chat::Event::Reading { done, total }, true) = (event, shows_progress) {
-                self.terminal.show(Event::Reading { done, total });
+        for request in self.agent.openings(self.model.as_ref()) {
+            let mut events = self.model.chat(request);
+            while let Some(event) = events.next().await.transpose()? {
+                if let (chat::Event::Reading { done, total }, true) = (event, shows_progress) {
+                    self.terminal.show(Event::Reading { done, total });
+                }
             }
         }
         self.terminal.clear_status();

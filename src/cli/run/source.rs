@@ -72,7 +72,7 @@ impl Source {
         match self {
             Self::File(file) => file.habits(home),
             Self::Server(_, name) => locate(home, name.clone()).map(|file| file.habits(home)).unwrap_or_default(),
-            Self::Provided(..) => Habits::of(home, &self.key()).unwrap_or_default(),
+            Self::Provided(..) => Habits::of_remote(home, &self.key()),
         }
     }
 

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::approval::{self, Answer};
 use super::screen::Screen;
-use crate::agent::{Consent, Ending, Event, Frontend, Need};
+use crate::agent::{Approval, Consent, Ending, Event, Frontend, Goal, Need};
 use crate::chat::Error;
 use crate::cli::changes::diff_style;
 use crate::engine::Fit;
-use crate::tools::{Preview, Risk};
+use crate::tools::{Effect, Preview};
 
 const DIM: Style = Style::new().dim();
 const BOLD: Style = Style::new().bold();
@@ -23,11 +23,13 @@ pub struct Terminal {
     consent: Consent,
     /// Why the last refusal came about.
     refusal: &'static str,
+    /// Lines that were typed before a question, and are meant for the model.
+    typed: String,
 }
 
 impl Terminal {
     pub fn new(json: bool, consent: Consent) -> Self {
-        Self { screen: Screen::new(), json, consent, refusal: "" }
+        Self { screen: Screen::new(), json, consent, refusal: "", typed: String::new() }
     }
 
     pub fn loading(&mut self, model: &str) {
@@ -55,11 +57,21 @@ impl Terminal {
         self.screen.clear_status();
     }
 
-    pub fn end(&mut self, outcome: &Result<Ending, Error>, conversation: Option<i64>) {
+    /// There is a `goal` if the turn could have changed files.
+    pub fn end(&mut self, outcome: &Result<Ending, Error>, conversation: Option<i64>, goal: Option<&Goal>) {
         self.screen.clear_status();
         self.screen.end_line();
+        let unread = std::mem::take(&mut self.typed);
+        if !unread.trim().is_empty() {
+            self.screen.line(&format!("The turn ended before the model read this: {}", unread.trim()), &DIM);
+        }
+        if let Some(goal) = goal.filter(|_| !self.json) {
+            self.screen.line(&goal.change_line(), &DIM);
+        }
         if self.json {
-            let mut event = json!({"type": "end", "conversation": conversation});
+            let changes = goal.map(Goal::changes).unwrap_or_default();
+            let changes: Vec<_> = changes.iter().map(|it| json!({"path": it.path, "change": it.verb()})).collect();
+            let mut event = json!({"type": "end", "conversation": conversation, "changes": changes});
             let ending =
                 outcome.as_ref().map_or_else(|it| json!({"ending": "error", "error": it.to_string()}), |it| json!(it));
             ending.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
@@ -67,6 +79,7 @@ impl Terminal {
         }
         let reason = match outcome {
             Err(error) => return self.screen.line(&format!("error: {error}"), &PLAIN),
+            Ok(Ending::Unfinished { reason, .. }) => return self.screen.line(&format!("unfinished: {reason}"), &PLAIN),
             Ok(Ending::Refused) => Some(self.refusal),
             Ok(ending) => ending.trouble(),
         };
@@ -84,7 +97,7 @@ impl Terminal {
             }
             Event::Reading { .. } => self.screen.status("writing".to_owned()),
             Event::Reasoning { text } => self.screen.aside(&text, &DIM),
-            Event::Drafting { name } => self.screen.status(format!("writing a call of {name}")),
+            Event::Drafting { name } => self.screen.status(format!("preparing {name}")),
             Event::Usage(usage) => tracing::info!("{usage:?}"),
             Event::Note { text } => self.screen.line(&text, &DIM),
             Event::Call { name, arguments } => {
@@ -102,7 +115,7 @@ impl Terminal {
 
     fn diff(&mut self, diff: &str) {
         // Nobody is asked to approve what they were not shown.
-        let most = if self.consent.approved >= Risk::Write { DIFF_LINES } else { usize::MAX };
+        let most = if self.consent.approved >= Effect::Write { DIFF_LINES } else { usize::MAX };
         for line in diff.lines().take(most) {
             self.screen.line(line, &diff_style(line));
         }
@@ -117,23 +130,24 @@ impl Frontend for Terminal {
         if self.json { self.emit(&json!(event)) } else { self.describe(event) }
     }
 
-    async fn approve(&mut self, preview: &Preview, need: Need) -> bool {
+    async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
         if let Some(is_allowed) = self.consent.given(preview, need) {
             self.refusal = Consent::NEVER;
-            return is_allowed;
+            return is_allowed.into();
         }
         if self.json {
             self.describe(preview.clone().into());
         }
+        self.typed += &crate::os::typed_ahead();
         let answer = approval::ask(Consent::question(preview, need), self.consent.can_remember(preview, need)).await;
         if let Some(Answer::Always | Answer::Never) = answer
             && let Err(error) = self.consent.remember(preview, answer == Some(Answer::Always))
         {
             self.screen.line(&format!("warning: that is not remembered: {error}"), &PLAIN);
         }
-        self.refusal = match (answer, need) {
+        self.refusal = match (&answer, need) {
             (Some(_), _) => "you declined, so that was not done",
-            (None, Need::Usual) => {
+            (None, Need::Usual | Need::LosesText) => {
                 "this needs approval, and there is no terminal to ask on, so it was refused; --yes approves"
             }
             (None, Need::Unconfined) => {
@@ -146,7 +160,22 @@ impl Frontend for Terminal {
                 "this may have run before, so it needs a person's approval; run claw on a terminal"
             }
         };
-        matches!(answer, Some(Answer::Once | Answer::Always))
+        match answer {
+            Some(Answer::Once | Answer::Always) => Approval::Yes,
+            Some(Answer::No | Answer::Never) => Approval::No,
+            Some(Answer::Reason(reason)) => Approval::NoBecause(reason),
+            None => Approval::Nobody,
+        }
+    }
+
+    fn steering(&mut self) -> Option<String> {
+        let typed = std::mem::take(&mut self.typed) + &crate::os::typed_ahead();
+        let (commands, words): (Vec<_>, Vec<_>) =
+            typed.lines().map(str::trim).partition(|line| super::chat::is_command(line));
+        for command in commands {
+            self.screen.line(&format!("{command} works only between turns."), &DIM);
+        }
+        Some(words.join("\n").trim().to_owned()).filter(|words| !words.is_empty())
     }
 }
 

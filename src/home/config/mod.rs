@@ -16,7 +16,7 @@ pub use agents::{AgentConfig, Leave, ToolProfile};
 pub use background::{ChannelConfig, WebhookConfig};
 use background::{ChannelsConfig, HeartbeatConfig, TasksConfig};
 pub use interval::Interval;
-pub use models::{AdvisorConfig, Api, Planning, ProviderConfig};
+pub use models::{AdvisorConfig, Api, ModelProfile, Planning, ProviderConfig};
 
 use super::{Format, Home, HomeError, read_toml, size};
 
@@ -52,6 +52,9 @@ pub struct Config {
     pub no_tools: Option<bool>,
     pub json: Option<bool>,
     pub yes: Option<bool>,
+    #[serde(alias = "read-only")]
+    pub read_only: Option<bool>,
+    pub profile: Option<ModelProfile>,
     #[serde(default)]
     pub serve: ServeConfig,
     #[serde(default)]

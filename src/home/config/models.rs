@@ -55,3 +55,14 @@ impl Default for AdvisorConfig {
         Self { model: None, plan, rescue: true, cooldown, per_goal: 3, per_day: 50 }
     }
 }
+
+/// How the agent drives a model.
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum ModelProfile {
+    /// Forced calls, worked examples, and tools that take an intent
+    #[default]
+    Small,
+    /// Exact tools, parallel calls, free prose and many steps
+    Capable,
+}

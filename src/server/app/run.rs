@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::conversations::{busy, stored};
 use super::{Reply, refused, reply};
-use crate::background::{Answer, Job, Kind, Order, State as JobState};
+use crate::background::{Answer, Job, Order, State as JobState};
 use crate::server::{App, Failure, blocking};
 
 /// The page gets the whole state, at most this often.
@@ -43,10 +43,13 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
         {
             return Err(refused("another server of yours runs the assistant; `claw ps` shows it"));
         }
-        let is_in_the_way =
-            |job: &Job| !job.is_over() && (job.state != JobState::Waiting || job.order.kind == Kind::Message);
-        if current(app, stored(app, id)?.id)?.as_ref().is_some_and(is_in_the_way) {
-            return Err(busy());
+        if let Some(job) = current(app, stored(app, id)?.id)?.filter(|job| !job.is_over()) {
+            if from.is_some() || input.is_some() || text.trim().is_empty() {
+                return Err(busy());
+            } else if job.state != JobState::Waiting {
+                queue.change(|ledger| ledger.steer(job.id, text))?;
+                return Ok(json!({"task": null}));
+            }
         }
         let order = Order { words: text, input, from, ..Order::default() };
         // An edit answers no question.

@@ -16,6 +16,12 @@ pub struct Turn {
     pub log: Vec<Entry>,
     #[serde(serialize_with = "with_html")]
     pub answer: String,
+    /// What the user has added during the turn.
+    pub added: Vec<String>,
+    /// Why the turn is unfinished, if it is.
+    pub unfinished: Option<String>,
+    /// The line on what it has changed, if anything.
+    pub changes: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -29,7 +35,7 @@ pub struct Entry {
 }
 
 impl From<&Goal> for Turn {
-    fn from(Goal { words, input, steps, advice, counsel, reasoning, answer, is_pinned, .. }: &Goal) -> Self {
+    fn from(goal @ Goal { words, input, steps, advice, counsel, reasoning, answer, is_pinned, .. }: &Goal) -> Self {
         let thoughts =
             steps.iter().map(|step| &step.reasoning).chain(advice.iter().map(|(_, advice)| advice)).chain([reasoning]);
         let log = steps.iter().map(|step| Entry {
@@ -54,6 +60,9 @@ impl From<&Goal> for Turn {
             reasoning: thoughts.map(|it| it.trim()).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n"),
             log,
             answer: answer.clone().unwrap_or_default(),
+            added: goal.users_words().skip(1).map(str::to_owned).collect(),
+            unfinished: goal.unfinished.clone(),
+            changes: goal.change_summary(),
         }
     }
 }

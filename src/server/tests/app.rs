@@ -72,7 +72,7 @@ async fn a_stale_answer_approves_nothing_and_a_stop_ends_the_wait() {
     };
     assert_eq!([post("", json!({})).await, post("/1/messages", json!({"text": "Create a.txt"})).await], [200; 2]);
     let id = live_with("question").await["question"]["id"].as_u64().unwrap();
-    assert_eq!(post("/1/messages", json!({"text": "More"})).await, 409);
+    assert_eq!(post("/1/messages", json!({"text": "More", "input": "A file"})).await, 409);
     assert_eq!([approve(id ^ 1).await, post("/1/stop", json!({})).await], [400, 200]);
     assert_eq!(live_with("trouble").await["trouble"], "stopped");
     assert_eq!(approve(id).await, 400);

@@ -249,7 +249,7 @@ async fn a_user_steers_background_work() {
     assert!(folder.path().join("colour.txt").exists());
 
     user.clicks("Schedules").await;
-    user.enters("What to do", "Remind me to water the ferns").await;
+    user.enters("What to do", "Remind me: water the ferns").await;
     user.enters("When", "every monday at 9").await;
     user.clicks("Run now").await;
     user.looks("schedules").await;

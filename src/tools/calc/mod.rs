@@ -6,13 +6,13 @@ mod parser;
 use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
-use super::{Action, Risk, Tool, ToolError};
+use super::{Action, Effect, Tool, ToolError};
 use crate::chat::ToolSpec;
 
 pub struct Calc;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-enum CalcError {
+pub enum CalcError {
     #[error("Cannot read \"{0}\". Use only numbers, + - * / % ^ and parentheses.")]
     Unexpected(String),
     #[error("The expression is unfinished. Add the missing number or parenthesis.")]
@@ -40,8 +40,8 @@ impl Tool for Calc {
         arguments::spec("calc", "Do arithmetic.", "expression='(2+3)*4'", &[Text("expression")])
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Read
+    fn effect(&self) -> Effect {
+        Effect::Read
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -50,7 +50,7 @@ impl Tool for Calc {
     }
 }
 
-fn calculate(expression: &str) -> Result<String, CalcError> {
+pub fn calculate(expression: &str) -> Result<String, CalcError> {
     parser::evaluate(expression).map(|number| number.to_string())
 }
 

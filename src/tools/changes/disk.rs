@@ -40,15 +40,14 @@ impl Workspace {
     }
 
     /// A rename would replace even a read-only file, so the file is asked as well as the folder that will hold it.
-    pub(super) fn check_writable(&self, Change { path, old, new }: &Change) -> Result<(), ToolError> {
+    pub(super) fn check_writable(&self, change @ Change { path, old, .. }: &Change) -> Result<(), ToolError> {
         if self.fixed.contains(path) {
             return Err(ToolError::Other(format!(
                 "{path} is a test, and has to stay as it is. Change the code that it tests."
             )));
         }
         let may_write = |path: &Path| os::may_write(self.dir(), path);
-        let is_rewritten = old.kind == Kind::File && new.kind == Kind::File;
-        if is_rewritten && (old.mode.is_some_and(|mode| mode & 0o222 == 0) || !may_write(Path::new(path))) {
+        if change.rewrites_file() && (old.mode.is_some_and(|mode| mode & 0o222 == 0) || !may_write(Path::new(path))) {
             return Err(ToolError::ReadOnly(path.clone()));
         }
         let mut folders = Path::new(path).ancestors().skip(1);

@@ -10,11 +10,14 @@ use similar::TextDiff;
 pub use disk::MAX_MIB;
 pub use journal::Journal;
 
+use super::output::fingerprint;
 use super::text::Document;
-use super::{Action, Preview, ToolError, Workspace};
+use super::{Action, Output, PathChange, Preview, ToolError, Workspace};
 
 /// After this, a diff is still right but may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_secs(1);
+/// A rewrite is a large loss of text if it drops this many bytes, and two thirds of the file.
+const LARGE_LOSS_BYTES: usize = 500;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
@@ -48,6 +51,10 @@ impl Entry {
         self.kind == other.kind && self.bytes == other.bytes && self.mode.zip(other.mode).is_none_or(|(a, b)| a == b)
     }
 
+    fn fingerprint(&self) -> Option<String> {
+        (self.kind != Kind::Absent).then(|| fingerprint(&self.bytes))
+    }
+
     fn text(&self, path: &str) -> Option<String> {
         Document::decode(path, &self.bytes).ok().map(|document| String::from_utf8_lossy(&document.body).into_owned())
     }
@@ -56,6 +63,19 @@ impl Entry {
 impl Change {
     fn reversed(self) -> Self {
         Self { path: self.path, old: self.new, new: self.old }
+    }
+
+    fn rewrites_file(&self) -> bool {
+        self.old.kind == Kind::File && self.new.kind == Kind::File
+    }
+
+    fn loses_text(&self) -> bool {
+        let (old, new) = (self.old.bytes.len(), self.new.bytes.len());
+        self.rewrites_file() && old >= new + LARGE_LOSS_BYTES && new < old / 3
+    }
+
+    fn summary(&self) -> PathChange {
+        PathChange { path: self.path.clone(), before: self.old.fingerprint(), after: self.new.fingerprint() }
     }
 
     /// A unified diff, or a line for what has none.
@@ -85,7 +105,10 @@ impl Workspace {
         let changes = self.with_folders(changes);
         changes.iter().try_for_each(|change| self.check_writable(change))?;
         let workspace = self.clone();
-        Ok(Action::blocking(Some(preview), move |_| {
+        let rewritten = changes.iter().filter(|change| change.rewrites_file() && !change.old.bytes.is_empty());
+        let must_know = rewritten.map(|change| change.path.clone()).collect();
+        let loses_text = changes.iter().any(Change::loses_text);
+        let action = Action::blocking(Some(preview), move |_| {
             // The user approved a preview of what was there, which may have been minutes ago.
             for change in &changes {
                 if !workspace.entry(&change.path)?.is_like(&change.old) {
@@ -97,8 +120,9 @@ impl Workspace {
             let record =
                 record.map_err(|error| ToolError::Other(format!("Nothing was changed: {error}. Tell the user.")))?;
             workspace.apply(&changes).inspect_err(|_| drop(record.map(|record| record.withdraw())))?;
-            Ok(report)
-        }))
+            Ok(Output { changes: changes.iter().map(Change::summary).collect(), ..Output::from(report) })
+        });
+        Ok(Action { must_know, loses_text, ..action })
     }
 
     fn with_folders(&self, changes: Vec<Change>) -> Vec<Change> {

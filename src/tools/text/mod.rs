@@ -8,7 +8,7 @@ mod words;
 pub use document::Document;
 pub use harmless::harmless;
 pub use lines::{Lines, Piece};
-pub use words::{keywords, words};
+pub use words::{figures, keywords, words};
 
 /// The most that is shown of a line that is only being pointed at.
 const EXCERPT_BYTES: usize = 200;

@@ -13,6 +13,13 @@ pub fn keywords(text: &str) -> Vec<String> {
     words(text).map(|(_, word)| word).filter(|word| word.len() > 1 && known.insert(word.clone())).collect()
 }
 
+/// The parts of a text that have a digit in them, whole and in lower case: `1.0.1`, `09:30`.
+pub fn figures(text: &str) -> impl Iterator<Item = String> {
+    let pieces = text.split(|sign: char| !sign.is_ascii_graphic());
+    let pieces = pieces.map(|piece| piece.trim_matches(|sign: char| !sign.is_alphanumeric()).to_lowercase());
+    pieces.filter(|piece| piece.contains(|sign: char| sign.is_ascii_digit()))
+}
+
 /// The words of prose or code with their offsets, in lower case and singular: `maxRetries` is `max`, `retry`.
 pub fn words(text: &str) -> impl Iterator<Item = (usize, String)> {
     let mut start = 0;

@@ -10,20 +10,15 @@ use regex::Regex;
 use super::Workspace;
 use super::walk::is_hidden;
 use crate::tools::budget::Budget;
-use crate::tools::text::{hit, keywords, words};
+use crate::tools::text::{figures, hit, keywords, words};
 
 const MAX_FILE_BYTES: usize = 512 << 10;
 /// Longer lines are generated or minified, and contain every word.
 const MAX_LINE_BYTES: usize = 2000;
-/// A word on at most this many lines is a lead by itself...
+/// A word on at most this many lines is a lead by itself.
 const RARE_LINES: usize = 5;
-/// ...unless the goal has more words than this and may be mere talk, when one match is likely chance.
-const SHORT_GOAL_WORDS: usize = 4;
-
-/// What marks a goal as being about the user's own things.
-static OWN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i)\b(?:my|our|we|this|here|somewhere|files?|fix|change|update)\b|\B['"`]\w"#).expect("it is valid")
-});
+const SHORT_WORD_BYTES: usize = 3;
+const SHORT_LINE_BYTES: usize = 100;
 
 /// With the name that a line of code defines.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
@@ -31,12 +26,11 @@ static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is valid")
 });
 
-#[derive(Debug, Clone)]
 pub struct Hit {
-    pub path: String,
-    pub line: u64,
     /// As `path:12| text`.
     pub text: String,
+    /// How many of the goal's words the line and its file's name have.
+    pub shared_words: u32,
 }
 
 /// A set of the goal's words, one bit each.
@@ -46,17 +40,22 @@ type WordSet = u64;
 #[derive(Default)]
 struct Survey {
     words: Vec<String>,
-    one_word_tells: bool,
     /// For each word, the number of lines that have it.
     frequency: Vec<usize>,
     lines: usize,
     bytes: usize,
     /// The first hits, with their places in the walk, by the words in the line, in the file's name and in what the
     /// line defines. Lines with the same words score the same, so later ones can never win.
-    hits: HashMap<(WordSet, WordSet, WordSet), Vec<(usize, Hit)>>,
+    hits: HashMap<(WordSet, WordSet, WordSet), Vec<(usize, String)>>,
 }
 
 impl Workspace {
+    /// At most `count` lines of the files under a folder, best first.
+    pub(in crate::tools) fn search(&self, folder: &str, request: &str, count: usize) -> Vec<String> {
+        let files: Vec<_> = self.walk(folder, Budget::glance()).collect();
+        self.best_hits(request, &files, count, &Budget::glance()).into_iter().map(|hit| hit.text).collect()
+    }
+
     /// At most `count` lines of `files`, best first; none where nothing matches well.
     pub(super) fn best_hits(&self, goal: &str, files: &[String], count: usize, budget: &Budget) -> Vec<Hit> {
         let mut survey = Survey::new(goal);
@@ -79,10 +78,10 @@ impl Workspace {
 
 impl Survey {
     fn new(goal: &str) -> Self {
-        let mut chosen = keywords(goal);
+        let figures: Vec<_> = figures(goal).filter(|figure| words(figure).count() > 1).collect();
+        let mut chosen = [figures, keywords(goal)].concat();
         chosen.truncate(WordSet::BITS as usize);
-        let one_word_tells = chosen.len() <= SHORT_GOAL_WORDS || OWN.is_match(goal);
-        Self { frequency: vec![0; chosen.len()], one_word_tells, words: chosen, ..Self::default() }
+        Self { frequency: vec![0; chosen.len()], words: chosen, ..Self::default() }
     }
 
     /// The goal's words that `text` has, and where the first of them starts.
@@ -93,6 +92,19 @@ impl Survey {
                 set |= 1 << index;
                 first.get_or_insert(start);
             }
+        }
+        // A figure such as `1.0.1` is no single word.
+        for (index, wanted) in
+            self.words.iter().enumerate().filter(|(_, it)| it.contains(|sign: char| !sign.is_alphanumeric()))
+        {
+            if let Some(start) = text.find(wanted) {
+                set |= 1 << index;
+                first.get_or_insert(start);
+            }
+        }
+        // In any language, a long line of prose has the short words of the goal by chance.
+        if text.len() > SHORT_LINE_BYTES {
+            set = members(set).filter(|&index| !self.is_short(index)).fold(0, |set, index| set | 1 << index);
         }
         (set, first.unwrap_or(0))
     }
@@ -116,8 +128,7 @@ impl Survey {
                 let defined = DEFINITION.captures(&piece.text).map_or(0, |found| self.shared_with(&found[1]).0);
                 let hits = self.hits.entry((in_line, in_name, defined)).or_default();
                 if hits.len() < count {
-                    let text = hit(path, piece.line, &piece.text, first);
-                    hits.push((self.lines, Hit { path: path.to_owned(), line: piece.line, text }));
+                    hits.push((self.lines, hit(path, piece.line, &piece.text, first)));
                 }
             }
         }
@@ -129,18 +140,26 @@ impl Survey {
             if self.is_telling(in_line | in_name) || in_line == 0 {
                 // A name vouches for every line of its file alike, so it counts for less than a word in the line.
                 let score = self.weight(in_line) + self.weight(in_name) / 2.0 + self.weight(defined);
-                ranked.extend(hits.iter().map(|(place, hit)| (score, place, hit)));
+                let shared_words = (in_line | in_name).count_ones();
+                ranked
+                    .extend(hits.iter().map(|(place, text)| (score, place, Hit { text: text.clone(), shared_words })));
             }
         }
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
         let floor = ranked.first().map_or(0.0, |best| best.0 / 2.0);
-        ranked.into_iter().take(count).filter(|&(score, ..)| score >= floor).map(|(.., hit)| hit.clone()).collect()
+        ranked.into_iter().take(count).filter(|&(score, ..)| score >= floor).map(|(.., hit)| hit).collect()
+    }
+
+    fn is_short(&self, word: usize) -> bool {
+        self.words[word].len() <= SHORT_WORD_BYTES && self.words[word].bytes().all(|byte| byte.is_ascii_alphabetic())
     }
 
     fn is_telling(&self, set: WordSet) -> bool {
-        let is_lead =
-            |index: usize| self.frequency[index] <= RARE_LINES && self.words[index].starts_with(char::is_alphabetic);
-        set.count_ones() > 1 || self.one_word_tells && members(set).any(is_lead)
+        let is_lead = |index: usize| {
+            self.frequency[index] <= RARE_LINES
+                && (self.words[index].len() > 3 || self.words[index].starts_with(char::is_alphabetic))
+        };
+        set.count_ones() > 1 || members(set).any(is_lead)
     }
 
     fn weight(&self, set: WordSet) -> f64 {
@@ -158,7 +177,7 @@ mod tests {
     use crate::tools::testing::Scratch;
 
     fn hits(scratch: &Scratch, goal: &str) -> Vec<String> {
-        scratch.workspace.orient(goal).hits.into_iter().map(|hit| hit.text).collect()
+        scratch.workspace.orient(goal).hits
     }
 
     #[test]
@@ -182,10 +201,9 @@ mod tests {
     }
 
     #[test]
-    fn one_rare_word_is_a_lead_in_a_goal_about_the_users_own_things() {
+    fn one_rare_word_is_a_lead() {
         let scratch = Scratch::with(&[("a.txt", "heron\n")]);
         assert_eq!(hits(&scratch, "A bird called 'heron' got mentioned last spring, right?"), ["a.txt:1| heron"]);
-        assert_eq!(hits(&scratch, "Name a bird that's taller than a grey heron standing up"), [""; 0]);
     }
 
     #[test]
@@ -199,7 +217,7 @@ mod tests {
         let scratch = Scratch::with(&[("a.txt", "what is the long way, 17\n"), (".env", "API_KEY=1\n")]);
         scratch.put(".config/keys", "api key\n");
         scratch.link("env", ".env");
-        for goal in ["What is the API key?", "What is 17 * 23?", "Write a long, sad poem about autumn rain", ""] {
+        for goal in ["What is the API key?", "What is 17 * 23?", "Write a sad poem about autumn rain", ""] {
             assert_eq!(hits(&scratch, goal), [""; 0], "{goal}");
         }
     }

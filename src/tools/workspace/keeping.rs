@@ -31,9 +31,7 @@ impl Workspace {
 
     pub fn snapshot(&self) -> Snapshot {
         let mut room = MAX_TOTAL_BYTES;
-        let files = self
-            .walk(".", Budget::within(WALK_TIME))
-            .filter(|path| !cue!(r"(?:^|/)(?:__pycache__|\.\w+_cache|node_modules)/").is_match(path));
+        let files = self.walk(".", Budget::within(WALK_TIME)).filter(|path| !is_cache(path));
         let entries = files.map(|path| {
             let stamp = self.stamp(&path);
             let bytes = stamp.map(|it| it.bytes).filter(|&bytes| bytes <= MAX_FILE_BYTES.min(room));
@@ -87,4 +85,9 @@ impl Snapshot {
         };
         differing.collect::<BTreeSet<_>>().into_iter().map(|path| (path.clone(), diff(path))).collect()
     }
+}
+
+/// Whether a path lies in a folder that tools fill by themselves.
+pub(super) fn is_cache(path: &str) -> bool {
+    cue!(r"(?:^|/)(?:__pycache__|\.\w+_cache|node_modules)/").is_match(path)
 }

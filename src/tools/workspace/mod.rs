@@ -5,7 +5,7 @@ mod keeping;
 mod orientation;
 mod overview;
 mod paths;
-mod series;
+mod scan;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -20,7 +20,6 @@ use super::{Journal, ToolError};
 use crate::home::{Database, Home};
 use crate::os;
 pub use keeping::Snapshot;
-pub use orientation::Orientation;
 
 use super::budget::Budget;
 use super::text::Lines;
@@ -46,7 +45,7 @@ pub struct Workspace {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Stamp {
     pub bytes: u64,
-    pub is_executable: bool,
+    mode: u32,
     inode: u64,
     modified: Option<SystemTime>,
 }
@@ -117,7 +116,7 @@ impl Workspace {
     pub fn stamp(&self, path: &str) -> Option<Stamp> {
         self.dir.metadata(path).ok().map(|facts| Stamp {
             bytes: facts.len(),
-            is_executable: os::mode(&facts) & 0o111 != 0,
+            mode: os::mode(&facts),
             inode: os::inode(&facts),
             modified: facts.modified().ok(),
         })
@@ -239,7 +238,7 @@ mod tests {
         assert_eq!(error("note.txt"), "note.txt does not exist. Similar: data/notes.txt");
         assert_eq!(error("config.json"), "config.json does not exist. Similar: config.yaml");
         assert_eq!(error("Data2"), "Data2 does not exist. Similar: data");
-        assert_eq!(error("budget.txt"), "budget.txt does not exist. file_list shows what does.");
+        assert_eq!(error("budget.txt"), "budget.txt does not exist. Tell the user, unless another file is meant.");
     }
 
     #[test]

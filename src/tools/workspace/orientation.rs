@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::hits::Hit;
 use super::overview::listed;
 use super::{Found, Workspace, base_name};
 use crate::tools::budget::Budget;
@@ -31,14 +30,14 @@ static NO_FILE: LazyLock<Regex> =
 pub struct Orientation {
     /// One a line, shallow ones first, with a footer if some are left out.
     pub files: String,
-    /// Best first.
-    pub hits: Vec<Hit>,
+    /// As `path:12| text`, best first.
+    pub hits: Vec<String>,
+    /// Those of them that share more than one word with the goal.
+    pub strong_hits: Vec<String>,
     /// The files that the goal names.
     pub named: Vec<String>,
     /// Those that it names and that are not there.
     pub absent: Vec<String>,
-    /// The absent one is not named, but meant: a date that its series lacks.
-    pub lacks_date: bool,
 }
 
 impl Workspace {
@@ -64,20 +63,15 @@ impl Workspace {
                 _ => {}
             }
         }
-        let hits = self.best_hits(goal, &files, HITS, &Budget::within(READING_TIME));
-        let names_none = absent.is_empty() && named.is_empty() && walk.is_complete();
-        absent.extend(names_none.then(|| super::series::missing(goal, &files, &hits)).flatten());
-        let lacks_date = names_none && !absent.is_empty();
-        Orientation { files: listed(".", &files, walk.is_complete(), MAP_BYTES), hits, named, absent, lacks_date }
-    }
-
-    /// None if that would take long.
-    pub fn count_lines(&self, path: &str) -> Option<u64> {
-        let (mut lines, mut count, budget) = (self.lines(path).ok()?, 0, Budget::within(READING_TIME));
-        while let Some(piece) = lines.next_piece().ok().filter(|_| !budget.is_over())? {
-            count = piece.line;
-        }
-        Some(count)
+        // A name such as `.gitignore` has no extension to be known by.
+        let is_named = |path: &&String| base_name(path).starts_with('.') && goal.contains(base_name(path));
+        named.extend(files.iter().filter(is_named).filter(|path| !named.contains(path)).cloned().collect::<Vec<_>>());
+        // Lines of other files would only lead the model away from those that were named.
+        let searched = if named.is_empty() || !absent.is_empty() { &files } else { &named };
+        let hits = self.best_hits(goal, searched, HITS, &Budget::within(READING_TIME));
+        let strong_hits = hits.iter().filter(|hit| hit.shared_words > 1).map(|hit| hit.text.clone()).collect();
+        let hits = hits.into_iter().map(|hit| hit.text).collect();
+        Orientation { files: listed(".", &files, walk.is_complete(), MAP_BYTES), hits, strong_hits, named, absent }
     }
 
     /// The start of `AGENTS.md`. It is only text for the model, and so can grant nothing.

@@ -13,12 +13,12 @@ use tokio::sync::Mutex;
 
 pub use tab::Tab;
 
-use super::{Rule, address, orders_browsing, page, pages};
+use super::{Rule, address, page, pages};
 use crate::chat::ToolSpec;
 use crate::home::network;
 use crate::tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text};
 use crate::tools::arguments::{count, optional_count, optional_text, spec, text};
-use crate::tools::{Action, Registry, Risk, Tool, ToolError};
+use crate::tools::{Action, Effect, Group, Registry, Tool, ToolError};
 
 /// Every step brings a snapshot, so one takes less than other results may.
 const MAX_SNAPSHOT_BYTES: usize = 2000;
@@ -28,6 +28,8 @@ struct Browser {
     rule: Arc<Rule>,
     room: usize,
     tab: Mutex<Option<Tab>>,
+    /// The snapshot that the model saw last.
+    seen: Mutex<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -55,9 +57,15 @@ struct BrowserTool(Arc<Browser>, Verb);
 
 /// Chromium starts with the first page, and ends with `browser_close` or the last of the tools.
 pub fn register(program: Option<PathBuf>, rule: Arc<Rule>, registry: &mut Registry, room: usize) {
-    let browser = Arc::new(Browser { program, rule, room: room.min(MAX_SNAPSHOT_BYTES), tab: Mutex::default() });
+    let browser = Arc::new(Browser {
+        program,
+        rule,
+        room: room.min(MAX_SNAPSHOT_BYTES),
+        tab: Mutex::default(),
+        seen: Mutex::default(),
+    });
     for verb in [Verb::Open, Verb::Snapshot, Verb::Click, Verb::Fill, Verb::PressKey, Verb::Wait, Verb::Close] {
-        registry.register(BrowserTool(Arc::clone(&browser), verb));
+        registry.register_in(Group::BROWSER, BrowserTool(Arc::clone(&browser), verb));
     }
 }
 
@@ -88,16 +96,8 @@ impl Tool for BrowserTool {
         }
     }
 
-    fn risk(&self) -> Risk {
-        Risk::Web
-    }
-
-    fn cues(&self) -> &str {
-        "chromium"
-    }
-
-    fn is_called_for(&self, goal: &str) -> bool {
-        orders_browsing(goal)
+    fn effect(&self) -> Effect {
+        if matches!(self.1, Verb::Click | Verb::PressKey) { Effect::Send } else { Effect::Fetch }
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
@@ -128,6 +128,12 @@ impl Browser {
         }
         let tab = open.as_mut().ok_or_else(|| ToolError::Other("No page is open. Use browser_open.".into()))?;
         let element = if let Order::Click(element) | Order::Fill(element, _) = order { Some(element) } else { None };
+        // It is taken, so that a second click goes through.
+        let seen = std::mem::take(&mut *self.seen.lock().await);
+        if matches!(order, Order::Click(button) if sends_blank_form(&seen, button)) {
+            let advice = "Fill them with browser_fill first, or click again to send the form as it is.";
+            return Err(ToolError::Other(format!("Not clicked, because all of the form's fields are empty. {advice}")));
+        }
         match order {
             Order::Open(url) => tab.open(url.as_str()).await?,
             Order::Snapshot(number) => return page(&tab.snapshot().await?, number, self.room),
@@ -142,8 +148,28 @@ impl Browser {
         }
         // The part that has the element shows what has come of it, unless another document has taken its place.
         let (is_known, snapshot) = (tab.has_been_seen().await?, tab.snapshot().await?);
+        snapshot.clone_into(&mut *self.seen.lock().await);
         let mark = element.filter(|_| is_known).map(|element| format!("[{element}] "));
         let place = mark.and_then(|mark| pages(&snapshot, self.room).iter().position(|page| page.contains(&mark)));
         page(&snapshot, place.map(|index| index as u64 + 1), self.room)
+    }
+}
+
+/// Whether an element of a snapshot is a button, and the fields that lead up to it are all empty.
+fn sends_blank_form(snapshot: &str, element: usize) -> bool {
+    let before = snapshot.split_once(&format!("[{element}] button ")).unwrap_or_default().0;
+    let controls = before.lines().rev().take_while(|line| !cue!(r"^\[\d+\] (?:button|link) ").is_match(line));
+    let mut fields = controls.filter(|line| cue!(r"^\[\d+\] field ").is_match(line)).peekable();
+    fields.peek().is_some() && fields.all(|field| field.contains("\" (empty)"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_button_after_empty_fields_sends_a_blank_form() {
+        let form = |state: &str| format!("[1] field \"Name\" {state}\n[2] button \"Book\"\n[3] button \"Help\"");
+        assert!(super::sends_blank_form(&form("(empty)"), 2));
+        assert!(!super::sends_blank_form(&form("(empty)"), 3));
+        assert!(!super::sends_blank_form(&form("= \"Ada\""), 2));
     }
 }

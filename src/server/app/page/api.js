@@ -3,7 +3,7 @@
 /**
  * @typedef {{name: string, arguments: object, result: string | null, ok: boolean, millis: number}} Entry
  * @typedef {{words: string, input: string | null, is_pinned: boolean, reasoning: string, log: Entry[],
- *   answer: {text: string, html: string}}} Turn
+ *   answer: {text: string, html: string}, added: string[], unfinished: string | null, changes: string | null}} Turn
  * @typedef {{path?: string, diff?: string, command?: string, name?: string, arguments?: string}} Preview
  * @typedef {{id: number, text: string, preview: Preview | null, can_remember: boolean}} Question
  * @typedef {"once" | "always" | "no" | {words: string}} Answer

@@ -69,6 +69,7 @@ export async function send(message) {
     return false;
   const id = shown?.id ?? (await api("conversations", {})).id;
   const { task } = await api(`conversations/${id}/messages`, { ...message, seen: turns().length });
+  if (isBusy() && !shown?.live?.question) toast("claw reads this at its next step");
   if (task) toast(`Task ${task} has your answer`);
   history.replaceState(null, "", `#${id}`);
   await openConversation(id);

@@ -18,7 +18,7 @@ export function startComposer(send) {
   let isSending = false;
   form.onsubmit = async (event) => {
     event.preventDefault();
-    if (isSending || !field.value.trim() || byId("send").hidden) return;
+    if (isSending || !field.value.trim()) return;
     isSending = true;
     const input = attached.map((file) => file.text).join("\n\n") || null;
     if (await send({ text: field.value.trim(), input, from: edited }).finally(() => (isSending = false))) compose();

@@ -23,18 +23,21 @@ const builtFrom = /** @type {WeakMap<Element, string>} */ (new WeakMap());
  */
 export function drawTurn(item, { number, turn, live, isBusy, canUndo }, actions) {
   const going = live && !live.is_over ? live : null;
-  const { words, input, is_pinned, reasoning, log, answer } = turn;
+  const { words, input, is_pinned, reasoning, log, answer, added, unfinished, changes } = turn;
   const notes = live?.notes ?? [];
   const warnings = notes.filter((note) => note.startsWith("warning: "));
-  const trouble = live?.trouble ?? (!going && !answer.text && "this has no answer");
+  const trouble =
+    live?.trouble ?? (unfinished ? `unfinished: ${unfinished}` : !going && !answer.text && "this has no answer");
   /** @type {[string, unknown, () => Child[]][]} */
   const parts = [
     [
       "asked",
-      [words, input, is_pinned, isBusy],
+      [words, input, added, is_pinned, isBusy],
       () => [
         input && fold("Attached text", make("pre", { tabIndex: 0 }, input)),
-        make("p", { className: "bubble" }, make("span", { className: "unseen" }, "You: "), words),
+        ...[words, ...added].map((text) =>
+          make("p", { className: "bubble" }, make("span", { className: "unseen" }, "You: "), text),
+        ),
         make(
           "div",
           { className: `tools ${is_pinned ? "pinned" : ""}` },
@@ -66,12 +69,13 @@ export function drawTurn(item, { number, turn, live, isBusy, canUndo }, actions)
     ["answer", answer.html, () => [prose(answer.html)]],
     [
       "end",
-      [going?.status, going?.question, trouble, answer.text === "", isBusy, canUndo],
+      [going?.status, going?.question, trouble, changes, answer.text === "", isBusy, canUndo],
       () =>
         going
           ? [!going.question && make("p", { className: "status" }, going.status)]
           : [
               trouble && make("p", { className: "trouble", role: "alert" }, sentence(trouble)),
+              changes && make("p", { className: "note" }, changes),
               make(
                 "div",
                 { className: "tools" },
@@ -132,6 +136,11 @@ export function questionCard(question, approve) {
       reply,
     );
   }
+  const reason = make("input", {
+    required: true,
+    ariaLabel: "What to do instead",
+    placeholder: "Or say what to do instead",
+  });
   const { diff, command, name, arguments: given } = question.preview;
   return make(
     "section",
@@ -144,6 +153,10 @@ export function questionCard(question, approve) {
       button("Decline", () => approve(question, "no")),
       question.can_remember && button("Always allow", () => approve(question, "always")),
       button("Allow", () => approve(question, "once"), "primary"),
+    ),
+    form(
+      () => approve(question, { words: reason.value }),
+      make("div", { className: "row" }, reason, make("button", {}, "Send")),
     ),
   );
 }

@@ -1,0 +1,53 @@
+//! Checks on a call. They see calls, results and files, never the goal, and all they can do is give the model an error.
+
+use std::collections::HashMap;
+
+use super::record::{Call, Goal, Outcome, Step};
+use crate::tools::{Effect, Stamp, ToolError, Workspace};
+
+/// After this many repeats with no progress between them, the run ends.
+const MAX_REPEATS: usize = 3;
+pub const REPEAT_NOTE: &str = "You have made this call before, with the same result. Do something else, or answer.";
+
+/// The files whose text the model has seen, each in the version that it saw.
+#[derive(Default)]
+pub struct KnownFiles(HashMap<String, Stamp>);
+
+impl KnownFiles {
+    pub fn learn(&mut self, files: &[(String, Stamp)]) {
+        self.0.extend(files.iter().cloned());
+    }
+
+    /// Refuses a change to a file that is unread or stale.
+    pub fn check(&self, paths: &[String], workspace: &Workspace, advice: &str) -> Result<(), ToolError> {
+        for path in paths {
+            let fault = match self.0.get(path) {
+                None => "you have not read it",
+                Some(&stamp) if workspace.stamp(path) != Some(stamp) => "it has changed since you read it",
+                Some(_) => continue,
+            };
+            return Err(ToolError::Other(format!("{path} was not changed, because {fault}. {advice}")));
+        }
+        Ok(())
+    }
+}
+
+/// The last step with this very call, unless another call may have changed things since.
+pub fn earlier_step<'a>(call: &Call, steps: &'a [Step]) -> Option<&'a Step> {
+    let acts = |step: &Step| matches!(step.outcome, Outcome::Changed | Outcome::Ran | Outcome::Doubtful);
+    let last = steps.iter().rfind(|step| step.call == *call && !step.is_repeat || step.call != *call && acts(step))?;
+    (last.call == *call).then_some(last)
+}
+
+/// Whether a call would make the same change a second time, such as adding the same line again.
+pub fn doubles_change(effect: Effect, earlier: Option<&Step>) -> bool {
+    matches!(effect, Effect::Write | Effect::Store)
+        && earlier.is_some_and(|step| matches!(step.outcome, Outcome::Changed | Outcome::Ran))
+}
+
+/// Whether the model only repeats itself. A remark or advice gives it a fresh start.
+pub fn is_stuck(goal: &Goal) -> bool {
+    let starts = goal.remarks.iter().map(|remark| remark.after).chain(goal.counsel.iter().map(|it| it.after));
+    let steps = &goal.steps[starts.max().unwrap_or(0).min(goal.steps.len())..];
+    steps.iter().rev().take_while(|step| step.is_repeat).count() >= MAX_REPEATS
+}

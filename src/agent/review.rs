@@ -1,0 +1,174 @@
+//! The end of a turn: whether the evidence agrees that the work is done.
+
+use super::intent::Wants;
+use super::record::{Call, Outcome, Remark, Step};
+use super::turn::Progress;
+use super::{Agent, Aid, Ending, Event, Frontend};
+use crate::chat::Model;
+use crate::tools::Effect;
+
+/// The review looks at this many of the latest commands that failed.
+const MAX_REVIEWED_COMMANDS: usize = 3;
+
+pub enum Verdict {
+    Agrees,
+    Disagrees(Gap),
+    /// The user did not let a command be run again.
+    Refused,
+    /// The user said what to do instead.
+    Steered,
+}
+
+/// What is missing from the evidence.
+#[derive(PartialEq)]
+pub enum Gap {
+    NoChange,
+    NothingStored,
+    /// The command that was to pass.
+    Failing(String),
+}
+
+impl Agent {
+    /// Whether [`Self::review`] could reject an answer that was given now.
+    pub(super) fn may_reject_answer(&self) -> bool {
+        let goal = self.conversation.current();
+        let needs_change = goal.intent.is_none() || goal.wants().is_change() || goal.wants().is_stored();
+        self.options.has(Aid::Guards) && (needs_change && !self.has_acted() || !self.failed_commands().is_empty())
+    }
+
+    pub(super) async fn review(&mut self, answer: &str, model: &dyn Model, frontend: &mut impl Frontend) -> Verdict {
+        if !self.may_reject_answer() || answer.trim().is_empty() {
+            return Verdict::Agrees;
+        }
+        for (call, may_pass_now) in self.failed_commands() {
+            match self.review_command(call, may_pass_now, model, frontend).await {
+                Verdict::Agrees => {}
+                verdict => return verdict,
+            }
+        }
+        if self.has_acted() {
+            return Verdict::Agrees;
+        }
+        let gap = match self.intent(model, frontend).await {
+            wants if wants.is_change() => Gap::NoChange,
+            wants if wants.is_stored() => Gap::NothingStored,
+            _ => return Verdict::Agrees,
+        };
+        if self.has_acted() || self.needs_no_change(answer, model, frontend).await {
+            Verdict::Agrees
+        } else {
+            Verdict::Disagrees(gap)
+        }
+    }
+
+    /// Whether an order is met though no file has changed.
+    async fn needs_no_change(&self, answer: &str, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
+        let goal = self.conversation.current();
+        // A command can do its work out of sight, as `git commit` does.
+        let commands: Vec<_> =
+            goal.steps.iter().filter(|step| step.succeeded == Some(true)).map(|it| it.call.gist()).collect();
+        let subject = format!("Request: {:.300}\nCommands: {}", goal.request(), commands.join("; "));
+        if !commands.is_empty() && self.answers("yes", "commands_did_it", &subject, model, frontend).await {
+            return true;
+        }
+        // The model may have looked, and found that the condition of "if it fails, fix it" does not hold.
+        !goal.steps.is_empty()
+            && goal.steps.iter().all(|step| step.outcome != Outcome::Failed)
+            && self.answers("condition", "is_conditional", &goal.request(), model, frontend).await
+            && self.answers("no", "claims_change", answer, model, frontend).await
+    }
+
+    /// If the request needs a command to pass that has failed, runs it again where that could now go otherwise.
+    async fn review_command(
+        &mut self,
+        call: Call,
+        may_pass_now: bool,
+        model: &dyn Model,
+        frontend: &mut impl Frontend,
+    ) -> Verdict {
+        if !self.has_acted() && !self.intent(model, frontend).await.is_change() {
+            return Verdict::Agrees;
+        }
+        let subject = format!("Request: {:.300}\nCommand: {}", self.conversation.current().request(), call.gist());
+        if self.answers("no", "must_pass", &subject, model, frontend).await {
+            return Verdict::Agrees;
+        }
+        let gap = Gap::Failing(format!("{:.200}", call.gist()));
+        if may_pass_now {
+            frontend.show(Event::Note { text: "Checking that the command passes now.".to_owned() });
+            match self.execute(Step::new(call), model, frontend).await {
+                Progress::Continue => {}
+                Progress::Redirected => return Verdict::Steered,
+                Progress::Refused => return Verdict::Refused,
+            }
+        }
+        let passes = may_pass_now && self.goal().steps.last().is_some_and(|step| step.succeeded == Some(true));
+        if passes { Verdict::Agrees } else { Verdict::Disagrees(gap) }
+    }
+
+    /// The commands whose latest run failed, the last first, each with whether anything may have changed since.
+    fn failed_commands(&self) -> Vec<(Call, bool)> {
+        let steps = &self.conversation.current().steps;
+        let failures = steps.iter().enumerate().rev().filter(|(_, step)| step.succeeded == Some(false));
+        let failures = failures.map(|(at, step)| (step, &steps[at + 1..]));
+        // A command that could not be started, and that another followed, was only a wrong first try.
+        let failures =
+            failures.filter(|(step, later)| !step.is_not_started || later.iter().all(|it| it.succeeded.is_none()));
+        let open =
+            failures.filter(|(step, later)| !later.iter().any(|it| it.call == step.call && it.succeeded.is_some()));
+        let acts = |step: &Step| matches!(step.outcome, Outcome::Changed | Outcome::Ran);
+        open.take(MAX_REVIEWED_COMMANDS).map(|(step, later)| (step.call.clone(), later.iter().any(acts))).collect()
+    }
+
+    /// Whether something of the kind that is wanted has been done. What a command did counts only by its changes.
+    fn has_acted(&self) -> bool {
+        let goal = self.conversation.current();
+        let has_done = |effect: Effect| {
+            let is_that = |step: &&Step| self.registry.get(&step.call.name).is_some_and(|tool| tool.effect() == effect);
+            // Another program's tool reports neither a status nor its changes.
+            let counts = |step: &Step| step.succeeded.is_none() && step.changes.is_empty();
+            goal.steps
+                .iter()
+                .filter(is_that)
+                .any(|it| matches!(it.outcome, Outcome::Changed | Outcome::Ran) && counts(it))
+        };
+        let has_changed = !goal.changes().is_empty() || has_done(Effect::Write) || has_done(Effect::Send);
+        has_done(Effect::Run)
+            || match goal.wants() {
+                Wants::Later => has_done(Effect::Store),
+                Wants::Remember => has_done(Effect::Store) || has_changed,
+                _ => has_changed,
+            }
+    }
+
+    /// Tells the model what is missing, in reply to its answer.
+    pub(super) fn object(&mut self, gap: &Gap, answer: String, frontend: &mut impl Frontend) {
+        let fact = match gap {
+            Gap::NoChange => "No file has been changed.".to_owned(),
+            Gap::NothingStored => "Nothing has been stored or scheduled.".to_owned(),
+            Gap::Failing(command) => format!("`{command}` still fails."),
+        };
+        frontend.show(Event::Note { text: format!("{fact} Trying once more.") });
+        let goal = self.goal();
+        let language = goal.language().map(|language| format!(", in {language}")).unwrap_or_default();
+        let text = format!("{fact} If what was asked can be done, do it now. If it cannot, say why{language}.");
+        goal.remarks.push(Remark { after: goal.steps.len(), answer: Some(answer), text, is_users: false });
+        self.save(frontend);
+    }
+
+    /// Ends the run as unfinished. The model's answer is not stored as the goal's, since it may be untrue.
+    pub(super) fn give_up(&mut self, gap: &Gap, answer: String, frontend: &mut impl Frontend) -> Ending {
+        let reason = match gap {
+            Gap::NoChange | Gap::NothingStored if self.options.read_only => {
+                "you asked for a change, but this run is read-only".to_owned()
+            }
+            Gap::NoChange => "you asked for a change, but no file was changed".to_owned(),
+            Gap::NothingStored => "you asked for something to be kept or scheduled, but nothing was".to_owned(),
+            Gap::Failing(command) => format!("`{command}` still fails"),
+        };
+        frontend.show(Event::Note { text: format!("The model says: {answer}") });
+        self.goal().unfinished = Some(reason.clone());
+        self.save(frontend);
+        Ending::Unfinished { reason, answer }
+    }
+}

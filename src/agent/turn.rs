@@ -1,0 +1,129 @@
+//! The loop: ask the model, run its calls, and hold its answer against the evidence.
+
+use super::listen::{ModelReply, Showing};
+use super::record::Step;
+use super::review::Verdict;
+use super::{Agent, Ending, Event, Frontend, checks};
+use crate::chat::{Error, Model};
+
+impl Agent {
+    /// Works on the goal until there is an answer, or a reason to stop.
+    pub async fn run(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
+        let mut pending = Vec::from_iter(self.pending.take());
+        if pending.is_empty() {
+            self.save(frontend);
+        }
+        if !self.options.tools || self.needs_no_tools(model, frontend).await {
+            let reply = self.request_reply(model, Showing::AtOnce, frontend, Self::talk).await?;
+            return self.conclude(reply, model, frontend).await;
+        }
+        self.seek_plan(model, frontend).await;
+
+        let mut steps = 0;
+        let mut objections = Vec::new();
+        loop {
+            for step in pending.drain(..) {
+                if steps == self.options.step_limit() {
+                    return Ok(Ending::OutOfSteps);
+                }
+                steps += 1;
+                match self.execute(step, model, frontend).await {
+                    Progress::Continue if self.take_steering(None, frontend) => break,
+                    Progress::Continue => {}
+                    Progress::Redirected => break,
+                    Progress::Refused => return Ok(Ending::Refused),
+                }
+            }
+            let is_stuck = checks::is_stuck(self.conversation.current());
+            let is_rescued = (is_stuck || self.keeps_failing()) && self.seek_rescue(frontend).await;
+            let is_steered = self.take_steering(None, frontend);
+            if is_stuck && !is_rescued && !is_steered {
+                return Ok(Ending::Stuck);
+            }
+
+            let reply = self.next_reply(model, frontend).await?;
+            if reply.is_cut {
+                return self.conclude(reply, model, frontend).await;
+            } else if !reply.calls.is_empty() {
+                pending = Step::all_of(reply.calls, reply.reasoning);
+                continue;
+            } else if self.take_steering(Some(&reply.answer), frontend)
+                || reply.answer.trim().is_empty() && self.seek_rescue(frontend).await
+            {
+                continue;
+            }
+            match self.review(&reply.answer, model, frontend).await {
+                Verdict::Agrees => return self.conclude(reply, model, frontend).await,
+                Verdict::Steered => {}
+                Verdict::Refused => return Ok(Ending::Refused),
+                Verdict::Disagrees(gap) if objections.contains(&gap) || self.options.read_only => {
+                    return Ok(self.give_up(&gap, reply.answer, frontend));
+                }
+                Verdict::Disagrees(gap) => {
+                    self.object(&gap, reply.answer, frontend);
+                    objections.push(gap);
+                }
+            }
+        }
+    }
+
+    /// The model's next calls, or its answer. An answer is held back while the review could still reject it.
+    async fn next_reply(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<ModelReply, Error> {
+        if self.options.asks_first() {
+            self.intent(model, frontend).await;
+        }
+        let showing = match self.options.schema {
+            Some(_) => Showing::Never,
+            None if self.may_reject_answer() || !self.options.forces_calls() => Showing::IfLong,
+            None => Showing::AtOnce,
+        };
+        let reply = self.request_reply(model, showing, frontend, Self::request).await?;
+        if !reply.wants_talk {
+            return Ok(reply);
+        }
+        let with_tools = self.used;
+        let reply = self.request_reply(model, showing, frontend, Self::talk).await?;
+        self.used = self.used.max(with_tools + reply.usage.reply_tokens);
+        Ok(reply)
+    }
+
+    /// Ends the run with an answer. Under a schema, an answer that was found with tools is given again as JSON.
+    async fn conclude(
+        &mut self,
+        mut reply: ModelReply,
+        model: &dyn Model,
+        frontend: &mut impl Frontend,
+    ) -> Result<Ending, Error> {
+        if self.options.schema.is_some() && !reply.fits_schema && !reply.is_cut {
+            let prose = reply.answer;
+            reply = self.request_reply(model, Showing::AtOnce, frontend, |agent| agent.restatement(&prose)).await?;
+        }
+        if reply.answer.trim().is_empty() {
+            return Ok(if reply.is_cut { Ending::OutOfTokens } else { Ending::Silent });
+        }
+        if !reply.is_shown && (self.options.schema.is_none() || reply.fits_schema) {
+            frontend.show(Event::Answer { text: reply.answer.clone() });
+        }
+        self.goal().reasoning = reply.reasoning;
+        let answered = self.report(reply.answer, frontend);
+        Ok(if reply.is_cut { Ending::OutOfTokens } else { answered })
+    }
+
+    /// Passes on what the user has typed meanwhile, after the `answer` that it overtook. False if there is nothing.
+    fn take_steering(&mut self, answer: Option<&str>, frontend: &mut impl Frontend) -> bool {
+        let Some(words) = frontend.steering() else { return false };
+        frontend.show(Event::Note { text: format!("You added: {words}") });
+        self.goal().steer(words, answer);
+        self.save(frontend);
+        true
+    }
+}
+
+/// How the loop goes on after a call.
+#[derive(PartialEq)]
+pub(super) enum Progress {
+    Continue,
+    /// The user declined and said why, so the model is asked again before any further call.
+    Redirected,
+    Refused,
+}

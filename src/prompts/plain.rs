@@ -1,0 +1,125 @@
+//! Short prompts with no tools and no history. A small model gets right here what it gets wrong among tools.
+
+use futures_util::StreamExt;
+
+use super::Prompts;
+use super::choices::{Choice, Question};
+use crate::chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, Transcript};
+
+/// A model, for prompts that stand alone.
+pub struct PlainModel<'a> {
+    model: &'a dyn Model,
+    pub prompts: &'a Prompts,
+    /// Sees every event, to show progress and count tokens.
+    watch: Box<dyn FnMut(&Event) + 'a>,
+}
+
+impl<'a> PlainModel<'a> {
+    pub fn new(model: &'a dyn Model, prompts: &'a Prompts, watch: impl FnMut(&Event) + 'a) -> Self {
+        Self { model, prompts, watch: Box::new(watch) }
+    }
+
+    /// Asks one of the questions in `choices.toml` about `subject`.
+    ///
+    /// `None` means that the model gave no usable answer. Callers go on without one, since a model that has broken
+    /// down fails the next request too.
+    pub async fn choose(&mut self, name: &str, subject: &str) -> Option<Choice> {
+        let question = Question::named(self.prompts, name).ok()?;
+        let reply = self.complete(question.request(subject, self.model.is_steerable())).await.ok()?;
+        question.read(&reply.reply.text)
+    }
+
+    /// The reply to a prompt, in prose.
+    pub async fn answer(&mut self, messages: Vec<Message>, max_tokens: usize) -> Result<String, Error> {
+        let reply = self.complete(Request { messages, max_tokens: Some(max_tokens), ..Request::default() }).await?;
+        Ok(reply.reply.text.trim().to_owned())
+    }
+
+    /// The first line of a code block that answers the prompt.
+    pub async fn line(&mut self, messages: Vec<Message>, max_tokens: usize) -> Result<Option<String>, Error> {
+        let block = self.block_until(messages, "```", "\n", max_tokens).await?;
+        Ok(block.and_then(|block| block.lines().find(|line| !line.trim().is_empty()).map(str::to_owned)))
+    }
+
+    /// The content of a code block that answers the prompt. `None` if there is none, or it was cut off.
+    pub async fn block(
+        &mut self,
+        messages: Vec<Message>,
+        fence: &str,
+        max_tokens: usize,
+    ) -> Result<Option<String>, Error> {
+        self.block_until(messages, fence, &format!("\n{fence}"), max_tokens).await
+    }
+
+    /// The reply starts with the block's opening where the model allows that, so it cannot explain instead.
+    async fn block_until(
+        &mut self,
+        messages: Vec<Message>,
+        fence: &str,
+        end: &str,
+        max_tokens: usize,
+    ) -> Result<Option<String>, Error> {
+        let mut request = Request { messages, max_tokens: Some(max_tokens), ..Request::default() };
+        if self.model.is_steerable() {
+            request.prefill = format!("{fence}\n");
+            request.stop = vec![end.to_owned()];
+        }
+        let opening = request.prefill.clone();
+        let reply = self.complete(request).await?;
+        if reply.reason == Some(FinishReason::Length) {
+            return Ok(None);
+        }
+        Ok(first_block(&(opening + &reply.reply.text)))
+    }
+
+    /// One whole reply. Unless the request says otherwise, the likeliest token is always taken.
+    pub async fn complete(&mut self, mut request: Request) -> Result<Transcript, Error> {
+        request.sampling = request.sampling.or(Sampling { temperature: Some(0.0), ..Sampling::default() });
+        let mut events = self.model.chat(request);
+        let mut transcript = Transcript::default();
+        while let Some(event) = events.next().await.transpose()? {
+            (self.watch)(&event);
+            transcript.add(&event);
+        }
+        tracing::info!("plain reply: {:?}", transcript.reply.text);
+        Ok(transcript)
+    }
+}
+
+/// A code fence that nothing in `text` can close.
+pub fn fence_for(text: &str) -> String {
+    let longest = text.split(|sign| sign != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(longest.max(2) + 1)
+}
+
+/// `text` as a code block.
+pub fn fenced(text: &str) -> String {
+    let fence = fence_for(text);
+    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
+}
+
+/// The content of the first code block, which need not be closed.
+pub fn first_block(reply: &str) -> Option<String> {
+    let mut lines = reply.lines().skip_while(|line| !line.trim_start().starts_with("```"));
+    let opening = lines.next()?.trim_start();
+    let fence = &opening[..opening.len() - opening.trim_start_matches('`').len()];
+    Some(lines.take_while(|line| !line.starts_with(fence)).collect::<Vec<_>>().join("\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_block_is_taken_even_if_it_is_not_closed() {
+        assert_eq!(first_block("Here:\n```py\nx = 1\n```\nUse it so:\n```\nx\n```").unwrap(), "x = 1");
+        assert_eq!(first_block("```\nx = 1").unwrap(), "x = 1");
+        assert_eq!(first_block("x = 1"), None);
+    }
+
+    #[test]
+    fn a_text_with_fences_of_its_own_stays_inside_its_block() {
+        let text = "Run it:\n```sh\nmake\n```\nDone.";
+        assert_eq!(first_block(&fenced(text)).unwrap(), text);
+    }
+}

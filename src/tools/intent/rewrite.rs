@@ -1,0 +1,106 @@
+//! What code does around a model's rewrite: it cuts the text into pieces, and takes out the slips of a copy.
+
+use std::ops::Range;
+
+use crate::prompts::fence_for;
+
+/// A text up to this size is rewritten in one piece. Beyond it, a small model's copy is slow and starts to drift.
+pub const PIECE_BYTES: usize = 600;
+
+/// A run of lines, and the whole lines that take its place.
+pub type Edit = (Range<usize>, String);
+
+/// Whole lines in runs of about [`PIECE_BYTES`].
+pub fn pieces(lines: &[&str]) -> Vec<Range<usize>> {
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut bytes = 0;
+    for (number, line) in lines.iter().enumerate() {
+        bytes += line.len() + 1;
+        // A blank line is the best place to stop.
+        if bytes > PIECE_BYTES * 2 || bytes > PIECE_BYTES && line.trim().is_empty() || number + 1 == lines.len() {
+            pieces.push(start..number + 1);
+            start = number + 1;
+            bytes = 0;
+        }
+    }
+    pieces
+}
+
+/// A rewritten region without what a copy gets wrong: it drops the blank lines at the edges, and may run on into the
+/// lines that follow.
+pub fn fitted(block: &str, lines: &[&str], region: Range<usize>) -> Vec<String> {
+    let old = &lines[region.clone()];
+    let is_blank = |line: &&&str| line.trim().is_empty();
+    let leading = old.iter().take_while(is_blank).count();
+    let trailing = old[leading..].iter().rev().take_while(is_blank).count();
+    let mut new: Vec<_> = block.trim_matches('\n').lines().collect();
+
+    let last_old = old[..old.len() - trailing].last().map(|line| line.trim());
+    let following = &lines[region.end - trailing..];
+    let overrun = (1..new.len().saturating_sub(old.len() - leading - trailing) + 1).rev().find(|&count| {
+        let (kept, extra) = new.split_at(new.len() - count);
+        let is_closer = |line: &&str| line.chars().all(|sign| !sign.is_alphanumeric());
+        let is_overrun = following.starts_with(extra) || !following.is_empty() && extra.iter().all(is_closer);
+        is_overrun && kept.last().map(|line| line.trim()) == last_old
+    });
+    new.truncate(new.len() - overrun.unwrap_or(0));
+    old[..leading].iter().chain(&new).chain(&old[old.len() - trailing..]).map(|&line| line.to_owned()).collect()
+}
+
+/// The runs of old lines that differ, each with its new text.
+///
+/// Beside a real change, a line that differs only in its blanks is a slip of the copy, and stays as it was.
+pub fn differences(old: &[&str], new: &[String]) -> Vec<Edit> {
+    let by = |key: fn(&str) -> &str| {
+        let old_keys: Vec<_> = old.iter().map(|line| key(line)).collect();
+        let new_keys: Vec<_> = new.iter().map(|line| key(line)).collect();
+        let operations = similar::capture_diff_slices(similar::Algorithm::Myers, &old_keys, &new_keys);
+        let changed = operations.into_iter().filter(|operation| operation.tag() != similar::DiffTag::Equal);
+        let text = |lines: &[String]| lines.iter().map(|line| format!("{line}\n")).collect();
+        changed.map(|operation| (operation.old_range(), text(&new[operation.new_range()]))).collect::<Vec<_>>()
+    };
+    let real = by(str::trim_end);
+    if real.is_empty() { by(|line| line) } else { real }
+}
+
+/// A line that was written on its own, with the indentation and the closing separator of the one that it replaces.
+pub fn shaped_like(old: &str, new: &str) -> String {
+    let indentation = &old[..old.len() - old.trim_start().len()];
+    let separator = &old[old.trim_end().trim_end_matches([',', ';']).len()..];
+    format!("{indentation}{}{separator}", new.trim().trim_end_matches([',', ';']))
+}
+
+/// Whether the text of a JSON or TOML file parses. Any other kind of file is taken as it is.
+pub fn parses(path: &str, text: &[u8]) -> bool {
+    match extension(path).as_str() {
+        "json" => serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok(),
+        "toml" => toml::from_slice::<toml::Table>(text).is_ok(),
+        _ => true,
+    }
+}
+
+/// The fence around a file's new text. Markdown may gain code blocks of its own, which must not close it.
+pub fn fence_in(path: &str, old: &str) -> String {
+    let is_markdown = matches!(extension(path).as_str(), "md" | "markdown" | "mdx");
+    fence_for(&format!("{old}{}", if is_markdown { " ```" } else { "" }))
+}
+
+/// A model may close a longer fence with the usual one.
+pub fn without_stray_fence(block: String) -> String {
+    let fences = block.lines().filter(|line| line.starts_with("```")).count();
+    match block.trim_end().strip_suffix("\n```") {
+        Some(text) if fences % 2 == 1 => text.to_owned(),
+        _ => block,
+    }
+}
+
+/// Whether a file is source code, where a change often takes several lines.
+pub fn is_code(path: &str) -> bool {
+    const EXTENSIONS: &str = "c cc cpp cs go h java js jsx kt lua php pl py rb rs sh swift ts tsx";
+    EXTENSIONS.split(' ').any(|known| known == extension(path))
+}
+
+fn extension(path: &str) -> String {
+    std::path::Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}

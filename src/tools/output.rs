@@ -1,0 +1,61 @@
+//! What a call gives back. The model reads the text, and the agent's checks go by the other fields.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Stamp;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Output {
+    pub text: String,
+    /// For a command, whether it exited with status 0.
+    pub succeeded: Option<bool>,
+    /// The shell could not find or start the command's program.
+    pub is_not_started: bool,
+    /// The files whose text the model now knows, each in the version that it knows.
+    pub known: Vec<(String, Stamp)>,
+    pub changes: Vec<PathChange>,
+    /// The text that `text` was drawn from, where that is another.
+    pub source: Option<String>,
+    /// The names of the tools that the model may call from now on.
+    pub loaded: Vec<String>,
+}
+
+/// A path that has changed, with a fingerprint of what was there before and after. There is none for nothing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PathChange {
+    pub path: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+impl PathChange {
+    /// What a series of changes comes to, by path. One that was taken back is no change.
+    pub fn net<'a>(changes: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let mut net = BTreeMap::new();
+        for change in changes {
+            net.entry(&change.path).or_insert_with(|| change.clone()).after.clone_from(&change.after);
+        }
+        net.into_values().filter(|change| change.before != change.after).collect()
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "created",
+            (_, None) => "deleted",
+            _ => "changed",
+        }
+    }
+}
+
+/// A short hash, which tells two states of a file apart.
+pub fn fingerprint(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..12].to_owned()
+}
