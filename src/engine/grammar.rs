@@ -111,6 +111,12 @@ impl Constraint {
         !self.unfinished.is_empty()
     }
 
+    /// Whether the reply ends with a digit that is no part of a text, where any letter could follow.
+    pub fn is_in_number(&mut self) -> bool {
+        let letter = self.vocabulary.letters.iter().find(|&&(letter, _)| letter == 'z').map(|&(_, token)| token);
+        self.text.ends_with(|sign: char| sign.is_ascii_digit()) && self.allowed(letter.as_slice()).is_empty()
+    }
+
     /// What the last token added: whole characters only, and so perhaps none.
     pub fn text(&self) -> &str {
         &self.text

@@ -64,8 +64,8 @@ impl Sampler {
             return Some(longest);
         }
 
-        let ends_value = vocabulary.ends_value(refused);
-        let keeps_meaning = |token: &LlamaToken| !(ends_value && vocabulary.extends_value(*token));
+        let ends_number = vocabulary.ends_value(refused) && constraint.is_in_number();
+        let keeps_meaning = |token: &LlamaToken| !(ends_number && vocabulary.extends_value(*token));
         best((0..).map(LlamaToken).zip(scores.iter().copied()), RUNNERS_UP, &mut self.candidates);
         let runners_up: Vec<_> = self.candidates.iter().map(|&(token, _)| token).filter(keeps_meaning).collect();
         if let Some(token) = self.draw(constraint.allowed(&runners_up).into_iter().map(scored)) {

@@ -164,7 +164,7 @@ impl Vocabulary {
         }
     }
 
-    /// Whether `token` could add to a number or a word before it.
+    /// Whether `token` could add to a number before it.
     pub fn extends_value(&self, token: LlamaToken) -> bool {
         let first = self.role(token).text().and_then(<[u8]>::first);
         first.is_some_and(|first| !first.is_ascii_whitespace() && !b",}])\"'<".contains(first))

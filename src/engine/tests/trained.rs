@@ -80,6 +80,11 @@ fn a_number_that_the_model_has_ended_gets_no_further_digit() {
     assert_eq!(drawn(only_key(json!({"type": "number"})), r#"{"a": 12"#, &[",", "0", ".", "}"]), "}");
 }
 
+#[test]
+fn inside_a_text_a_refused_end_gives_way_to_the_next_likeliest_token() {
+    assert_eq!(drawn(only_key(json!({"enum": ["R2D2", "R2"]})), r#"{"a": "R"#, &["}", "2"]), "2");
+}
+
 #[tokio::test]
 async fn c10_t1_a_constant_is_written_whatever_the_model_prefers() {
     let engine = engine();
