@@ -13,6 +13,9 @@ mod os;
 
 mod gguf;
 
+#[doc(hidden)]
+pub mod content;
+
 mod home;
 
 mod prompts;

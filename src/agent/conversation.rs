@@ -158,7 +158,8 @@ impl Conversation {
             let findings: String =
                 steps.iter().filter(|step| !step.is_repeat).map(|step| finding(step) + "\n\n").collect();
             let words = findings + &goal.request();
-            let said = Goal { words, input: goal.input.clone(), brief: goal.brief.clone(), ..Goal::default() };
+            let input = goal.digest.clone().or(goal.input.clone());
+            let said = Goal { words, input, brief: goal.brief.clone(), ..Goal::default() };
             let summary = summary.take();
             let surroundings = Surroundings { summary: summary.as_deref(), files: None, ..told.news(goal) };
             messages.push(prompt::goal(&said, &surroundings));
@@ -170,7 +171,7 @@ impl Conversation {
     /// An earlier goal without one is closed, so that the model does not take it up again.
     fn answer(&self, number: usize) -> Option<String> {
         let goal = &self.goals[number];
-        goal.answer.clone().or((number + 1 < self.goals.len()).then(|| closing(goal)))
+        goal.bare_answer().map(str::to_owned).or((number + 1 < self.goals.len()).then(|| closing(goal)))
     }
 
     /// A line for each of the latest summarised goals. No model writes it: that would take minutes, and might err.

@@ -6,7 +6,7 @@ use super::listen::progress;
 use super::{Agent, Frontend};
 use crate::chat::Model;
 use crate::prompts::{Choice, PlainModel};
-use crate::tools::Group;
+use crate::tools::{Group, Scope};
 
 /// A longer goal probably has a text pasted into it.
 const PASTED_BYTES: usize = 300;
@@ -31,10 +31,17 @@ pub enum Wants {
     /// An answer that needs the whole of a file.
     #[serde(alias = "summarize file")]
     Summary,
+    #[serde(alias = "translate file")]
+    Translation,
     #[serde(alias = "calculate total", alias = "calculate average")]
     Sum,
     #[serde(alias = "edit text", alias = "add text", alias = "remove text", alias = "delete text")]
+    #[serde(alias = "sort rows")]
     Edit,
+    #[serde(alias = "replace everywhere")]
+    Replace,
+    #[serde(alias = "fix tests")]
+    Repair,
     #[serde(alias = "create file")]
     Create,
     #[serde(alias = "rename file", alias = "move file")]
@@ -65,14 +72,16 @@ pub enum Wants {
 }
 
 impl Intent {
-    fn of(Choice { word, language }: Choice) -> Self {
+    pub(super) fn of(Choice { word, language }: Choice) -> Self {
         Self { wants: serde_json::from_value(word.into()).unwrap_or_default(), language }
     }
 
     /// The line above a goal that tells a small model what kind of goal it is.
     pub(super) fn heading(&self) -> Option<String> {
         let kind = match self.wants {
-            Wants::Question | Wants::Summary | Wants::Sum => "A question",
+            Wants::Question | Wants::Summary | Wants::Sum | Wants::Translation => "A question",
+            Wants::Replace => "Something for file_replace",
+            Wants::Repair => "Something for file_repair",
             Wants::Edit => "A change to make",
             Wants::Create => "A file to write",
             Wants::Move => "A file to move",
@@ -92,7 +101,10 @@ impl Intent {
 
 impl Wants {
     pub fn is_change(self) -> bool {
-        matches!(self, Self::Edit | Self::Create | Self::Move | Self::Copy | Self::Delete)
+        matches!(
+            self,
+            Self::Edit | Self::Replace | Self::Repair | Self::Create | Self::Move | Self::Copy | Self::Delete
+        )
     }
 
     /// Whether it is for a note or a schedule.
@@ -100,10 +112,23 @@ impl Wants {
         matches!(self, Self::Remember | Self::Later)
     }
 
+    pub(super) fn scope(self) -> Scope {
+        match self {
+            Self::Sum => Scope::Sum,
+            Self::Summary => Scope::Summary,
+            Self::Translation => Scope::Translation,
+            Self::Create => Scope::Creation,
+            Self::Unknown => Scope::Whole,
+            _ => Scope::Lines,
+        }
+    }
+
     /// The tools that come with such a goal, which spares a small model the call that loads them.
     fn group(self) -> Option<Group> {
         match self {
             Self::Sum => Some(Group::CALC),
+            Self::Replace => Some(Group::REPLACE),
+            Self::Repair => Some(Group::REPAIR),
             Self::Remember => Some(Group::MEMORY),
             Self::Later => Some(Group::SCHEDULE),
             Self::Web => Some(Group::WEB),
@@ -126,16 +151,36 @@ impl Agent {
             None => request.clone(),
         };
         let mut intent = self.choose("wants", &subject, model, frontend).await.map(Intent::of).unwrap_or_default();
+        let mut groups = Vec::new();
         // Among so many answers, a small model overlooks a URL.
         if self.options.asks_first() && request.contains("://") {
             let use_of_url =
                 self.choose("url_use", &request, model, frontend).await.map(Intent::of).unwrap_or_default();
-            if use_of_url.wants != Wants::Unknown && !intent.wants.is_stored() {
+            groups.extend(use_of_url.wants.group());
+            // "Save what this page says in a.txt" needs the web, and is still a change.
+            let names_file = intent.wants.is_change() && self.workspace.orient(&request).names_a_file();
+            if use_of_url.wants != Wants::Unknown && !intent.wants.is_stored() && !names_file {
                 intent.wants = use_of_url.wants;
             }
         }
+        let goal = self.conversation.current();
+        match intent.wants {
+            // A question about the folder's contents can sound like one of general knowledge.
+            Wants::Talk
+                if goal.has_strong_hit && self.answers("asks fact", "talk_kind", &request, model, frontend).await =>
+            {
+                intent.wants = Wants::Question;
+            }
+            Wants::Translation | Wants::Summary
+                if !goal.absent.is_empty() && self.answers("create", "new_file", &request, model, frontend).await =>
+            {
+                intent.wants = Wants::Create;
+            }
+            _ => {}
+        }
         let wants = intent.wants;
-        let tools = self.registry.specs_in(wants.group().filter(|_| self.options.asks_first()).as_slice());
+        groups.extend(wants.group());
+        let tools = self.registry.specs_in(if self.options.asks_first() { &groups } else { &[] });
         self.goal().tools.extend(tools.into_iter().map(|tool| tool.name));
         self.goal().intent = Some(intent);
         wants
@@ -145,7 +190,7 @@ impl Agent {
     ///
     /// Among tools, a small model looks for that text in the folder.
     pub(super) async fn needs_no_tools(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
-        let goal = self.conversation.current().clone();
+        let goal = self.conversation.current();
         if goal.intent.is_some() || !goal.steps.is_empty() || !self.options.asks_first() {
             return goal.wants() == Wants::Text;
         }
@@ -158,14 +203,15 @@ impl Agent {
             }
             None => None,
         };
-        self.goal().intent = choice.map(Intent::of).filter(|intent| intent.wants == Wants::Text);
-
         let notes = goal.brief.recalled.iter().chain(&goal.brief.notes).cloned().collect::<Vec<_>>().join("\n");
-        if !notes.is_empty() && goal.hits.is_empty() && self.intent(model, frontend).await == Wants::Question {
-            let subject = format!("Notes:\n{notes}\nQuestion: {}", goal.words);
-            if self.answers("answered", "notes_answer", &subject, model, frontend).await {
-                self.goal().intent.iter_mut().for_each(|intent| intent.wants = Wants::Text);
-            }
+        let subject =
+            (!notes.is_empty() && goal.hits.is_empty()).then(|| format!("Notes:\n{notes}\nQuestion: {}", goal.words));
+        self.goal().intent = choice.map(Intent::of).filter(|intent| intent.wants == Wants::Text);
+        if let Some(subject) = subject
+            && self.intent(model, frontend).await == Wants::Question
+            && self.answers("answered", "notes_answer", &subject, model, frontend).await
+        {
+            self.goal().intent.iter_mut().for_each(|intent| intent.wants = Wants::Text);
         }
         self.conversation.current().wants() == Wants::Text
     }
@@ -179,11 +225,11 @@ impl Agent {
         model: &dyn Model,
         frontend: &mut impl Frontend,
     ) -> bool {
-        self.choose(question, subject, model, frontend).await.is_some_and(|choice| choice.word == word)
+        PlainModel::new(model, &self.options.prompts, progress(frontend)).answers(word, question, subject).await
     }
 
     /// Puts one of the questions in `choices.toml` to the model.
-    async fn choose(
+    pub(super) async fn choose(
         &self,
         question: &str,
         subject: &str,

@@ -10,6 +10,7 @@ mod conversation;
 mod event;
 mod export;
 mod history;
+mod input;
 mod intent;
 mod listen;
 mod options;
@@ -51,6 +52,8 @@ pub struct Agent {
     registry: Registry,
     /// Contents of the workspace's AGENTS.md, if any.
     instructions: Option<String>,
+    /// What the user is told at the start of the first run.
+    warning: Option<String>,
     conversation: Conversation,
     log: Option<Log>,
     known_files: KnownFiles,
@@ -67,13 +70,15 @@ impl Agent {
     /// An agent for a model whose window holds this many tokens.
     pub fn new(workspace: Workspace, mut registry: Registry, options: Options, window: usize) -> Self {
         if !options.has(Aid::Advice) {
-            registry.retain_groups(|group| *group != crate::tools::Group::INTENT);
+            registry.retain_groups(|group| !group.needs_model());
         }
         if let Some(listed) = options.listed_groups() {
             registry.register_loader(listed);
         }
+        let (instructions, warning) = workspace.instructions().unzip();
         Self {
-            instructions: workspace.instructions(),
+            instructions,
+            warning: warning.flatten().filter(|_| options.tools),
             conversation: Conversation::default(),
             log: None,
             known_files: KnownFiles::default(),
@@ -102,7 +107,7 @@ impl Agent {
     /// For an agent whose instructions hold the folder's `AGENTS.md` already.
     #[must_use]
     pub fn without_folder_notes(self) -> Self {
-        Self { instructions: None, ..self }
+        Self { instructions: None, warning: None, ..self }
     }
 
     pub fn conversation(&self) -> &Conversation {
@@ -128,12 +133,15 @@ impl Agent {
         let mut goal = Goal { words: words.to_owned(), input: input.map(str::to_owned), ..Goal::default() };
         if self.options.has(Aid::Orientation) && self.registry.get("file_read").is_some() {
             let orientation = self.workspace.orient(words);
+            // Input is the subject, and lines from the folder would compete with it.
+            let mut leads = if input.is_none() { self.workspace.leads(words, &orientation) } else { Vec::new() };
             // "Sorry, I meant 8" is about the turn before, and a line that has one of its words is there by chance.
-            let hits = if self.conversation.goals.is_empty() { orientation.hits } else { orientation.strong_hits };
+            leads.retain(|lead| lead.is_strong || self.conversation.goals.is_empty());
+            goal.has_strong_hit = leads.iter().any(|lead| lead.is_strong);
+            goal.matching_table = leads.first().and_then(|lead| lead.table.clone());
+            goal.hits = leads.into_iter().map(|lead| lead.text).collect();
             goal.files = Some(orientation.files);
             goal.absent = orientation.absent;
-            // Input is the subject, and lines from the folder would compete with it.
-            goal.hits = if input.is_none() { hits } else { Vec::new() };
         }
         self.workspace.journal().inspect(|journal| journal.begin_turn(words));
         self.conversation.begin(goal);

@@ -38,6 +38,9 @@ const CAPABLE: Profile = Profile {
     groups: &[
         Group::CORE,
         Group::SEARCH,
+        Group::TABLES,
+        Group::CODE,
+        Group::REPLACE,
         Group::CALC,
         Group::LINES,
         Group::FOLDERS,

@@ -115,7 +115,7 @@ pub fn goal(
         ("What the user has told you before", recalled.as_deref()),
         ("Background tasks", tasks),
         ("Follow these instructions", skill),
-        ("Input", goal.input.as_deref()),
+        ("Input", goal.digest.as_deref().or(goal.input.as_deref())),
     ];
     let context: String =
         parts.iter().filter_map(|(title, text)| Some(format!("{title}:\n{}\n\n", (*text)?))).collect();
@@ -183,7 +183,6 @@ pub fn examples(prompts: &Prompts, registry: &Registry, finishes: bool) -> Vec<M
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::prompts::PlainModel;
     use crate::testing::scripted::{Scripted, says};
     use crate::tools::{Context, Sandbox, Scope, Workspace};
 
@@ -196,8 +195,8 @@ mod tests {
             let registry = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 6000);
             for step in &task.step {
                 let model = Scripted::new(step.replies.iter().map(|reply| says(reply)));
-                let model = PlainModel::new(&model, &prompts, |_| {});
-                let context = Context { model, request: &task.goal, input: None, language: None, scope: Scope::Lines };
+                let (mut context, _reports) = Context::new(&model, &prompts, &task.goal);
+                context.scope = task.intent.as_ref().map_or(Scope::Lines, |intent| intent.wants.scope());
                 let result = match registry.get(&step.tool).unwrap().plan_with(&step.arguments, context).await {
                     Ok(action) => action.run().await.unwrap().text,
                     Err(error) => error.to_string(),

@@ -16,10 +16,19 @@ pub struct Goal {
     pub words: String,
     /// What was piped in with them.
     pub input: Option<String>,
+    /// What the model gets in place of an input that is too long: notes, passages or a query's result.
+    #[serde(skip_serializing_if = "is_default")]
+    pub digest: Option<String>,
     /// The workspace's files at the time.
     pub files: Option<String>,
     /// The lines of those that match the words best.
     pub hits: Vec<String>,
+    /// One of the hits is unlikely to match by chance.
+    #[serde(skip)]
+    pub has_strong_hit: bool,
+    /// The file of the best hit, if it is a table.
+    #[serde(skip)]
+    pub matching_table: Option<String>,
     /// Files that the words name, and that were not there.
     pub absent: Vec<String>,
     /// The tools that come with it, beyond the usual ones.
@@ -45,6 +54,9 @@ pub struct Goal {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
     pub answer: Option<String>,
+    /// The last lines of the answer, which are claw's own: where it was found, or the query.
+    #[serde(skip_serializing_if = "is_default")]
+    pub footnotes: Vec<String>,
     /// Why there is no answer, if the evidence disagreed with the model's.
     #[serde(skip_serializing_if = "is_default")]
     pub unfinished: Option<String>,
@@ -125,6 +137,11 @@ pub struct Step {
     /// The text that the result was drawn from.
     #[serde(skip)]
     pub source: Option<String>,
+    #[serde(skip)]
+    pub deliverable: Option<String>,
+    /// The command for which it found no repair.
+    #[serde(skip)]
+    pub failing: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -186,6 +203,22 @@ impl Goal {
         let answer = answer.filter(|answer| !answer.trim().is_empty()).map(str::to_owned);
         self.remarks.push(Remark { after: self.steps.len(), answer, text, is_users: true });
         self.intent = None;
+    }
+
+    /// The answer without its footnotes. A model that saw them would make some up.
+    pub fn bare_answer(&self) -> Option<&str> {
+        let answer = self.answer.as_deref()?;
+        Some(answer.strip_suffix(&self.footnote_text()).unwrap_or(answer))
+    }
+
+    pub(super) fn footnote_text(&self) -> String {
+        if self.footnotes.is_empty() { String::new() } else { format!("\n\n{}", self.footnotes.join("\n")) }
+    }
+
+    /// What tools have made for the user, which stands in place of the model's retelling. A turn that changes files has none.
+    pub(super) fn deliverables(&self) -> Option<String> {
+        let steps = self.steps.iter().filter(|step| !step.is_repeat && self.changes().is_empty());
+        steps.filter_map(|step| step.deliverable.clone()).reduce(|all, next| format!("{all}\n\n{next}"))
     }
 
     /// What the turn has changed in the workspace, all in all.
@@ -251,6 +284,8 @@ impl Step {
         self.changes.extend(output.changes);
         self.loaded = output.loaded;
         self.source = output.source;
+        self.deliverable = output.deliverable;
+        self.failing = output.failing;
     }
 }
 

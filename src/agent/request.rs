@@ -76,9 +76,7 @@ impl Agent {
         request.single_call = options.profile().forces_calls;
         request.late_tools = loaded.len();
         request.tools = [tools, loaded].concat();
-        // Reasoning at a low temperature goes round in circles.
-        request.sampling.temperature = request.sampling.temperature.or((!request.think).then_some(CALL_TEMPERATURE));
-        request
+        narrowed(request)
     }
 
     /// The conversation as it would be without tools, whose examples would make the model curt.
@@ -90,8 +88,7 @@ impl Agent {
                 let rule = self.options.prompts.fill("input.md", &json!({"language": goal.language()}));
                 *words += &format!("\n\n{}", rule.unwrap_or_default());
             }
-            request.sampling.temperature =
-                request.sampling.temperature.or((!request.think).then_some(CALL_TEMPERATURE));
+            request = narrowed(request);
         }
         Request { schema: self.options.schema.clone(), ..request }
     }
@@ -103,8 +100,7 @@ impl Agent {
         let mut request = self.talk();
         request.messages.extend(prompt::answer(answer, false));
         request.messages.push(Message::User("Give the same answer again.".into()));
-        request.sampling.temperature = request.sampling.temperature.or(Some(CALL_TEMPERATURE));
-        Request { think: false, ..request }
+        narrowed(Request { think: false, ..request })
     }
 
     fn asking(&self, own_instructions: Option<&str>, mut messages: Vec<Message>) -> Request {
@@ -135,4 +131,10 @@ impl Agent {
     fn summary_bytes(&self) -> usize {
         self.window / 2
     }
+}
+
+/// Reasoning keeps the model's own temperature, since at a low one it goes round in circles.
+fn narrowed(mut request: Request) -> Request {
+    request.sampling.temperature = request.sampling.temperature.or((!request.think).then_some(CALL_TEMPERATURE));
+    request
 }

@@ -5,7 +5,7 @@ use super::record::{Call, Outcome, Remark, Step};
 use super::turn::Progress;
 use super::{Agent, Aid, Ending, Event, Frontend};
 use crate::chat::Model;
-use crate::tools::Effect;
+use crate::tools::{Effect, Group, description};
 
 /// The review looks at this many of the latest commands that failed.
 const MAX_REVIEWED_COMMANDS: usize = 3;
@@ -26,6 +26,14 @@ pub enum Gap {
     NothingStored,
     /// The command that was to pass.
     Failing(String),
+    /// The table that has the subject of a question.
+    Unread(String),
+}
+
+impl Gap {
+    pub fn needs_change(&self) -> bool {
+        !matches!(self, Self::Unread(_))
+    }
 }
 
 impl Agent {
@@ -33,12 +41,23 @@ impl Agent {
     pub(super) fn may_reject_answer(&self) -> bool {
         let goal = self.conversation.current();
         let needs_change = goal.intent.is_none() || goal.wants().is_change() || goal.wants().is_stored();
-        self.options.has(Aid::Guards) && (needs_change && !self.has_acted() || !self.failed_commands().is_empty())
+        let is_open = needs_change && !self.has_acted() || !self.failed_commands().is_empty();
+        self.options.has(Aid::Guards) && (is_open || self.unread_table().is_some())
+    }
+
+    /// A table that matches a question, while nothing has been read. The model hears of it once, and may know better.
+    fn unread_table(&self) -> Option<&String> {
+        let goal = self.conversation.current();
+        let is_question = matches!(goal.wants(), Wants::Question | Wants::Sum);
+        goal.matching_table.as_ref().filter(|_| is_question && goal.steps.is_empty() && goal.remarks.is_empty())
     }
 
     pub(super) async fn review(&mut self, answer: &str, model: &dyn Model, frontend: &mut impl Frontend) -> Verdict {
         if !self.may_reject_answer() || answer.trim().is_empty() {
             return Verdict::Agrees;
+        }
+        if let Some(path) = self.unread_table() {
+            return Verdict::Disagrees(Gap::Unread(path.clone()));
         }
         for (call, may_pass_now) in self.failed_commands() {
             match self.review_command(call, may_pass_now, model, frontend).await {
@@ -70,6 +89,9 @@ impl Agent {
         let subject = format!("Request: {:.300}\nCommands: {}", goal.request(), commands.join("; "));
         if !commands.is_empty() && self.answers("yes", "commands_did_it", &subject, model, frontend).await {
             return true;
+        }
+        if goal.wants() == Wants::Repair && !commands.is_empty() {
+            return self.answers("no", "claims_change", answer, model, frontend).await;
         }
         // The model may have looked, and found that the condition of "if it fails, fix it" does not hold.
         !goal.steps.is_empty()
@@ -147,11 +169,21 @@ impl Agent {
             Gap::NoChange => "No file has been changed.".to_owned(),
             Gap::NothingStored => "Nothing has been stored or scheduled.".to_owned(),
             Gap::Failing(command) => format!("`{command}` still fails."),
+            Gap::Unread(path) => format!("{path} has not been read."),
         };
         frontend.show(Event::Note { text: format!("{fact} Trying once more.") });
+        let repairs = self.registry.specs_in(&[Group::REPAIR]).pop().filter(|_| matches!(gap, Gap::Failing(_)));
         let goal = self.goal();
+        let offer = repairs.zip(goal.steps.last_mut()).map(|(tool, step)| {
+            step.loaded.push(tool.name.clone());
+            format!("\nYou can now call:\n{}", description(&tool))
+        });
         let language = goal.language().map(|language| format!(", in {language}")).unwrap_or_default();
-        let text = format!("{fact} If what was asked can be done, do it now. If it cannot, say why{language}.");
+        let advice = match gap {
+            Gap::Unread(_) => "Call file_ask with it and the user's question.".to_owned(),
+            _ => format!("If what was asked can be done, do it now. If it cannot, say why{language}."),
+        };
+        let text = format!("{fact} {advice}{}", offer.unwrap_or_default());
         goal.remarks.push(Remark { after: goal.steps.len(), answer: Some(answer), text, is_users: false });
         self.save(frontend);
     }
@@ -165,8 +197,11 @@ impl Agent {
             Gap::NoChange => "you asked for a change, but no file was changed".to_owned(),
             Gap::NothingStored => "you asked for something to be kept or scheduled, but nothing was".to_owned(),
             Gap::Failing(command) => format!("`{command}` still fails"),
+            Gap::Unread(path) => format!("{path} was not read"),
         };
-        frontend.show(Event::Note { text: format!("The model says: {answer}") });
+        if !answer.is_empty() {
+            frontend.show(Event::Note { text: format!("The model says: {answer}") });
+        }
         self.goal().unfinished = Some(reason.clone());
         self.save(frontend);
         Ending::Unfinished { reason, answer }

@@ -2,17 +2,18 @@
 
 use std::time::Instant;
 
+use tokio::sync::mpsc::UnboundedReceiver;
+
 use super::checks::{self, REPEAT_NOTE};
-use super::intent::Wants;
 use super::listen::progress;
 use super::record::{Call, Outcome, Step};
 use super::turn::Progress;
 use super::{Agent, Aid, Approval, Event, Frontend, Need};
 use crate::chat::Model;
-use crate::prompts::PlainModel;
-use crate::tools::{Action, Context, Effect, Output, Preview, Scope, ToolError};
+use crate::tools::{Action, Context, Effect, Output, Preview, Report, Scope, ToolError};
 
 const LOSS_NOTE: &str = "Not done, because most of the file's text would be lost. If that is meant, call again.";
+const DOUBLE_NOTE: &str = "You have made that change. For another place, say which; otherwise go on, or answer.";
 
 impl Agent {
     /// Makes a call that does not come from the loop, as a step of the goal at hand. False if the user refuses it.
@@ -31,28 +32,22 @@ impl Agent {
         let doubles_change = checks::doubles_change(effect, earlier.as_ref());
         let may_have_run = self.conversation.is_doubtful(&call);
         let planned = match doubles_change {
-            true => Err(ToolError::Other(
-                "You have made that change. For another place, say which; otherwise go on, or answer.".to_owned(),
-            )),
+            true => Ok(Err(ToolError::Other(DOUBLE_NOTE.to_owned()))),
             false => self.plan(&step, effect, model, frontend).await,
         };
         self.goal().steps.push(step);
 
         let result = match planned {
-            Ok(action) => match self.approval(&action, effect, may_have_run, earlier.as_ref(), frontend).await {
+            Ok(Ok(action)) => match self.approval(&action, effect, may_have_run, earlier.as_ref(), frontend).await {
                 Approval::Yes => self.run_action(action, effect, frontend).await,
                 Approval::Nobody if action.loses_text && !may_have_run && !was_warned(earlier.as_ref()) => {
                     self.conversation.last_step().is_doubted = true;
                     Err(ToolError::Other(LOSS_NOTE.to_owned()))
                 }
-                Approval::No | Approval::Nobody => return Progress::Refused,
-                Approval::NoBecause(reason) => {
-                    self.decline(reason);
-                    frontend.show(Event::Result { name: call.name, ok: false, content: "Not approved.".to_owned() });
-                    return Progress::Redirected;
-                }
+                refusal => return self.take_refusal(refusal, call.name, frontend),
             },
-            Err(error) => Err(error),
+            Ok(Err(error)) => Err(error),
+            Err(refusal) => return self.take_refusal(refusal, call.name, frontend),
         };
         let ok = result.is_ok();
         let output = result.unwrap_or_else(|error| {
@@ -62,6 +57,8 @@ impl Agent {
         frontend.show(Event::Result { name: call.name, ok, content: output.text.clone() });
         self.known_files.learn(&output.known);
 
+        let footnotes = &mut self.goal().footnotes;
+        footnotes.extend(output.footnote.clone().filter(|footnote| !footnotes.contains(footnote)));
         let step = self.conversation.last_step();
         step.settle(ok.then_some(effect), output);
         let has_same_result = earlier.is_some_and(|it| it.result == step.result) && step.changes.is_empty();
@@ -73,6 +70,13 @@ impl Agent {
         Progress::Continue
     }
 
+    fn take_refusal(&mut self, refusal: Approval, name: String, frontend: &mut impl Frontend) -> Progress {
+        let Approval::NoBecause(reason) = refusal else { return Progress::Refused };
+        self.decline(reason);
+        frontend.show(Event::Result { name, ok: false, content: "Not approved.".to_owned() });
+        Progress::Redirected
+    }
+
     /// The user has given a reason in place of approving the last call. The model tries again with it.
     pub fn decline(&mut self, reason: String) {
         if let Some(step) = self.goal().steps.last_mut().filter(|step| step.outcome == Outcome::NotRun) {
@@ -81,38 +85,75 @@ impl Agent {
         self.goal().steer(reason, None);
     }
 
+    /// The outer error is a refusal of something that the tool had to run first.
     async fn plan(
         &self,
         Step { call, is_vouched, .. }: &Step,
         effect: Effect,
         model: &dyn Model,
         frontend: &mut impl Frontend,
-    ) -> Result<Action, ToolError> {
-        let tool = self.registry.get(&call.name).ok_or_else(|| ToolError::Other("Use a declared tool.".into()))?;
+    ) -> Result<Result<Action, ToolError>, Approval> {
+        let fault = |message: &str| Ok(Err(ToolError::Other(message.to_owned())));
+        let Some(tool) = self.registry.get(&call.name) else { return fault("Use a declared tool.") };
         if self.options.read_only && effect.changes_things() {
-            return Err(ToolError::Other(
-                "This run is read-only. Use a tool that only reads, or tell the user.".into(),
-            ));
+            return fault("This run is read-only. Use a tool that only reads, or tell the user.");
         }
         let goal = self.conversation.current();
-        let context = Context {
-            model: PlainModel::new(model, &self.options.prompts, progress(frontend)),
-            request: &goal.request(),
-            input: goal.input.as_deref(),
-            language: goal.language(),
-            scope: match goal.wants() {
-                Wants::Sum => Scope::Sum,
-                Wants::Summary | Wants::Unknown => Scope::Whole,
-                _ if self.options.schema.is_some() => Scope::Whole,
-                _ => Scope::Lines,
-            },
+        let request = goal.request();
+        let (mut context, reports) = Context::new(model, &self.options.prompts, &request);
+        context.input = goal.digest.as_deref().or(goal.input.as_deref());
+        context.language = goal.language();
+        context.scope = match goal.wants().scope() {
+            Scope::Lines | Scope::Summary if self.options.schema.is_some() => Scope::Whole,
+            scope => scope,
         };
-        let mut action = tool.plan_with(&call.arguments, context).await?;
-        action.loses_text &= self.options.has(Aid::Guards);
-        if self.options.has(Aid::Guards) && !is_vouched {
-            self.known_files.check(&action.must_know, &self.workspace, self.options.profile().unread_advice)?;
+        let planned = self.supervise(tool.plan_with(&call.arguments, context), reports, frontend).await?;
+        Ok(planned.and_then(|mut action| {
+            action.loses_text &= self.options.has(Aid::Guards);
+            if self.options.has(Aid::Guards) && !is_vouched {
+                self.known_files.check(&action.must_know, &self.workspace, self.options.profile().unread_advice)?;
+            }
+            Ok(action)
+        }))
+    }
+
+    /// Passes on what a tool reports while it works. A refusal ends the work.
+    pub(super) async fn supervise<T>(
+        &self,
+        work: impl Future<Output = T>,
+        mut reports: UnboundedReceiver<Report>,
+        frontend: &mut impl Frontend,
+    ) -> Result<T, Approval> {
+        let mut work = std::pin::pin!(work);
+        let mut outcome = None;
+        loop {
+            let report = tokio::select! {
+                biased;
+                Some(report) = reports.recv(), if outcome.is_none() || !reports.is_empty() => report,
+                done = &mut work, if outcome.is_none() => {
+                    outcome = Some(done);
+                    continue;
+                }
+                else => return Ok(outcome.expect("the work has ended")),
+            };
+            match report {
+                Report::Model(event) => progress(frontend)(&event),
+                Report::Note(text) => frontend.show(Event::Note { text }),
+                Report::Answer(text) => frontend.show(Event::Answer { text }),
+                Report::Approval { preview, is_unconfined, reply } => {
+                    let need = match () {
+                        () if self.has_read_web() => Need::AfterWeb,
+                        () if is_unconfined => Need::Unconfined,
+                        () => Need::Usual,
+                    };
+                    frontend.show(preview.clone().into());
+                    match frontend.approve(&preview, need).await {
+                        Approval::Yes => _ = reply.send(()),
+                        refusal => return Err(refusal),
+                    }
+                }
+            }
         }
-        Ok(action)
     }
 
     async fn approval(

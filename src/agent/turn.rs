@@ -1,8 +1,8 @@
 //! The loop: ask the model, run its calls, and hold its answer against the evidence.
 
 use super::listen::{ModelReply, Showing};
-use super::record::Step;
-use super::review::Verdict;
+use super::record::{Outcome, Step};
+use super::review::{Gap, Verdict};
 use super::{Agent, Ending, Event, Frontend, checks};
 use crate::chat::{Error, Model};
 
@@ -12,6 +12,12 @@ impl Agent {
         let mut pending = Vec::from_iter(self.pending.take());
         if pending.is_empty() {
             self.save(frontend);
+        }
+        if let Some(warning) = self.warning.take() {
+            frontend.show(Event::Note { text: format!("warning: {warning}") });
+        }
+        if let Some(ending) = self.digest_input(model, frontend).await? {
+            return Ok(ending);
         }
         if !self.options.tools || self.needs_no_tools(model, frontend).await {
             let reply = self.request_reply(model, Showing::AtOnce, frontend, Self::talk).await?;
@@ -33,6 +39,11 @@ impl Agent {
                     Progress::Redirected => break,
                     Progress::Refused => return Ok(Ending::Refused),
                 }
+            }
+            // A small model would go on to guess, and leave the files changed.
+            let failing = self.conversation.current().steps.last().and_then(|step| step.failing.clone());
+            if let Some(command) = failing.filter(|_| self.options.asks_first()) {
+                return Ok(self.give_up(&Gap::Failing(command), String::new(), frontend));
             }
             let is_stuck = checks::is_stuck(self.conversation.current());
             let is_rescued = (is_stuck || self.keeps_failing()) && self.seek_rescue(frontend).await;
@@ -56,7 +67,9 @@ impl Agent {
                 Verdict::Agrees => return self.conclude(reply, model, frontend).await,
                 Verdict::Steered => {}
                 Verdict::Refused => return Ok(Ending::Refused),
-                Verdict::Disagrees(gap) if objections.contains(&gap) || self.options.read_only => {
+                Verdict::Disagrees(gap)
+                    if objections.contains(&gap) || self.options.read_only && gap.needs_change() =>
+                {
                     return Ok(self.give_up(&gap, reply.answer, frontend));
                 }
                 Verdict::Disagrees(gap) => {
@@ -74,6 +87,7 @@ impl Agent {
         }
         let showing = match self.options.schema {
             Some(_) => Showing::Never,
+            None if self.conversation.current().deliverables().is_some() => Showing::Never,
             None if self.may_reject_answer() || !self.options.forces_calls() => Showing::IfLong,
             None => Showing::AtOnce,
         };
@@ -98,11 +112,24 @@ impl Agent {
             let prose = reply.answer;
             reply = self.request_reply(model, Showing::AtOnce, frontend, |agent| agent.restatement(&prose)).await?;
         }
+        let goal = self.conversation.current();
+        if let Some(text) = goal.deliverables().filter(|_| self.options.schema.is_none()) {
+            // The model's own words still matter if a part of the work has failed.
+            let has_failed = goal.steps.iter().any(|step| step.outcome == Outcome::Failed);
+            reply.answer = if has_failed { format!("{text}\n\n{}", reply.answer) } else { text };
+        }
         if reply.answer.trim().is_empty() {
             return Ok(if reply.is_cut { Ending::OutOfTokens } else { Ending::Silent });
         }
         if !reply.is_shown && (self.options.schema.is_none() || reply.fits_schema) {
             frontend.show(Event::Answer { text: reply.answer.clone() });
+        }
+        if self.options.schema.is_some() {
+            std::mem::take(&mut self.goal().footnotes).into_iter().for_each(|text| frontend.show(Event::Note { text }));
+        } else if !self.goal().footnotes.is_empty() {
+            let text = self.goal().footnote_text();
+            reply.answer += &text;
+            frontend.show(Event::Answer { text });
         }
         self.goal().reasoning = reply.reasoning;
         let answered = self.report(reply.answer, frontend);

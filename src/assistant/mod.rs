@@ -19,7 +19,7 @@ pub use memory::Memory;
 pub use models::{Models, advisor};
 pub use role::{Role, RoleError};
 pub use skills::Skills;
-pub use toolbox::{Outfit, Toolbox};
+pub use toolbox::{CONTENT_CACHE, Outfit, Toolbox};
 
 use crate::agent::{Agent, Brief, Event, Frontend};
 use crate::home::{Database, Home, HomeError, WebConfig};
@@ -86,6 +86,10 @@ impl Assistant {
             Ok(skills) => {
                 if let Some(skill) = skills.relevant_to(&words) {
                     frontend.show(Event::Note { text: format!("The skill {} is used.", skill.name) });
+                    let limit = skills::MAX_BODY_BYTES;
+                    faults.extend(
+                        skill.is_cut().then(|| format!("the model gets only the first {limit} bytes of that skill")),
+                    );
                     brief.skill = Some(skill.instructions());
                 }
                 faults.extend(skills.faults);

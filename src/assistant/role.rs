@@ -90,7 +90,17 @@ impl Role {
                     ToolProfile::Web => &["web_*", "browser_*", "memory_*"],
                     ToolProfile::Minimal => &[],
                 };
-                let common = ["file_list", "file_read", "file_ask", "file_grep", "calc", "time_now", "ask_user"];
+                let reading = [
+                    "file_list",
+                    "file_read",
+                    "file_ask",
+                    "file_grep",
+                    "file_search",
+                    "file_query",
+                    "file_outline",
+                    "file_symbol",
+                ];
+                let common = [&reading[..], &["calc", "time_now", "ask_user"]].concat();
                 let spawns = tool == "start_task" && !agent.spawn.is_empty();
                 (spawns || own.iter().chain(&common).any(|it| matches(it))) && !agent.deny.iter().any(|it| matches(it))
             })

@@ -128,7 +128,7 @@ async fn edits_by_hand_are_picked_up_and_a_bad_file_costs_only_itself() {
     let memory = memory_of(&home);
     let leeks = memory.search("leek", 1).await.unwrap().notes[0].id;
     std::fs::write(home.join("memory/a.md"), "- Plays tuba\n- Grows leeks\n").unwrap();
-    std::fs::write(home.join("memory/b.md"), b"Plays \xff").unwrap();
+    std::fs::write(home.join("memory/b.md"), b"Plays \0").unwrap();
     assert_eq!(found(&memory, "playing").await, ["Plays tuba"]);
     assert!(memory.list(9).unwrap().faults[0].contains("b.md"));
     assert!(memory.forget(&[leeks, 999]).is_err() && memory.forget(&[leeks]).is_ok());
@@ -153,6 +153,23 @@ async fn repeats_do_not_crowd_out_another_note() {
         notes.iter().skip(1).map(|note| note.path.as_str()).collect::<Vec<_>>(),
         ["memory/2020-02.md", "memory/2020-01.md"]
     );
+}
+
+#[tokio::test]
+async fn a_korean_word_is_found_before_its_particle_in_a_file_with_lone_carriage_returns() {
+    let (_folder, home) = home_with(&[("MEMORY.md", "- 자전거는 지하실에 있다\r- Plays the cello\r")]);
+    assert_eq!(found(&memory_of(&home), "자전거").await, ["자전거는 지하실에 있다"]);
+}
+
+#[tokio::test]
+async fn notes_that_were_indexed_by_whole_words_are_indexed_again_and_keep_their_ids() {
+    let (_folder, home) = home_with(&[("MEMORY.md", "- Bicycles are in the basement\n")]);
+    let id = memory_of(&home).list(1).unwrap().notes[0].id;
+    let as_released = format!(
+        "UPDATE note_files SET stamp = substr(stamp, 10); DELETE FROM note_words; INSERT INTO note_words (rowid, words) VALUES ({id}, 'basement')"
+    );
+    home.database().unwrap().write(|it| it.execute_batch(&as_released)).unwrap();
+    assert_eq!(memory_of(&home).search("basement", 1).await.unwrap().notes[0].id, id);
 }
 
 #[tokio::test]

@@ -4,12 +4,16 @@ use std::path::Path;
 
 use anstream::eprintln;
 
-use super::{Assistant, skills};
+use super::memory::Meaning;
+use super::{Assistant, profile, skills};
 use crate::agent::{Agent, Conversation, History, Options, Stored};
 use crate::home::{Database, Home, ShellConfig};
 use crate::mcp::Offer;
 use crate::remote::ASSUMED_WINDOW;
-use crate::tools::{Approvals, Group, Registry, Sandbox, Workspace};
+use crate::tools::{Approvals, Registry, Sandbox, Workspace};
+
+/// The folder in the home for indexes and large tables.
+pub const CONTENT_CACHE: &str = "cache/content";
 
 pub struct Toolbox {
     pub workspace: Workspace,
@@ -30,12 +34,14 @@ impl Toolbox {
     /// It leaves no trace in the home.
     pub fn passing(home: &Home, folder: &Path, mut shell: ShellConfig) -> anyhow::Result<Self> {
         shell.read.push(home.join(skills::FOLDER));
-        Ok(Self { workspace: Workspace::open(folder)?.beside(home), database: None, shell })
+        let workspace = Workspace::open(folder)?.beside(home).indexed(None, Meaning::for_index(home));
+        Ok(Self { workspace, database: None, shell })
     }
 
     /// It keeps changes for `claw undo`. A home that cannot be written to is no reason not to work.
     pub fn lasting(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
         let mut toolbox = Self::passing(home, folder, shell)?;
+        toolbox.workspace = toolbox.workspace.indexed(Some(home.join(CONTENT_CACHE)), Meaning::for_index(home));
         match home.database() {
             Ok(database) => {
                 (toolbox.workspace, toolbox.database) = (toolbox.workspace.journaled(database.clone()), Some(database))
@@ -54,7 +60,14 @@ impl Toolbox {
         let (assistant, mut registry) = (Assistant::open(home, self.database.clone())?, self.registry(window));
         let result_bytes = Registry::result_bytes(window.unwrap_or(ASSUMED_WINDOW));
         assistant.equip(&mut registry, &self.workspace, result_bytes);
-        let warnings = crate::mcp::connect_all(home, &mut registry, result_bytes).await?;
+        let mut warnings = crate::mcp::connect_all(home, &mut registry, result_bytes).await?;
+        for part in profile::parts(home).unwrap_or_default().into_iter().filter(|part| part.is_cut) {
+            warnings.push(format!(
+                "the model gets only the first {} bytes of {}; shorten it",
+                profile::MAX_BYTES,
+                part.file
+            ));
+        }
         Ok(Outfit { registry, assistant, warnings })
     }
 
@@ -78,7 +91,7 @@ impl Toolbox {
         self.warning().inspect(|warning| eprintln!("warning: {warning}; only those on the allowlist are run"));
         let mut registry = self.registry(None);
         // These put prompts to the agent's model, and here there is none.
-        registry.retain_groups(|group| *group != Group::INTENT);
+        registry.retain_groups(|group| !group.needs_model());
         Offer { registry, approvals: self.approvals(), workspace: self.workspace }
     }
 

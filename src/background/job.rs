@@ -146,9 +146,7 @@ impl Question {
             Some(Preview::Command(command)) => format!("$ {command}"),
             Some(Preview::Call { name, arguments }) => format!("{name} {arguments}"),
         };
-        let longest = cue!("`+").find_iter(&shown).map(|ticks| ticks.len()).max().unwrap_or(0);
-        let fence = "`".repeat(longest.max(2) + 1);
-        format!("{}\n{fence}\n{}\n{fence}", self.text, crate::tools::harmless(&shown))
+        format!("{}\n{}", self.text, crate::prompts::fenced(&crate::tools::harmless(&shown)))
     }
 
     /// What a person means by typing this.

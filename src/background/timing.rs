@@ -83,7 +83,11 @@ fn in_words(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
     }
     let length = |text: &str| {
         let counted = cue!(r"^(?:an? |one )?([a-z])").replace(text, "1 $1");
-        if text == "half an hour" { "30m".parse::<Interval>().ok() } else { counted.parse().ok() }
+        if matches!(text, "half an hour" | "half hour" | "half-hour") {
+            "30m".parse::<Interval>().ok()
+        } else {
+            counted.parse().ok()
+        }
     };
     if let Some(interval) = text.strip_prefix("in ").and_then(length) {
         return now.checked_add(interval.duration()).ok().map(Timing::Once);
@@ -91,7 +95,15 @@ fn in_words(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
     if let Some(interval) = text.replace("hourly", "every hour").strip_prefix("every ").and_then(length) {
         return Some(Timing::Every(interval));
     }
+    if let Some((rest, date)) = split_date(text) {
+        return on_date(&rest, date, zone, now);
+    }
     let (days, time) = split_time(text)?;
+    let days = cue!(r"\b({DAY}) ?(?:to|through|thru|until|-) ?({DAY})\b").replace(&days, |range: &regex::Captures| {
+        let [first, last] = [1, 2].map(|end| DAYS.iter().position(|day| range[end].starts_with(day)).unwrap_or(0));
+        let days = DAYS.iter().cycle().skip(first).take((last + 7 - first) % 7 + 1);
+        format!("every {}", days.copied().collect::<Vec<_>>().join(" "))
+    });
     let words: Vec<_> = cue!(r"[\w-]+").find_iter(&days).map(|word| word.as_str()).collect();
     let is_filler =
         |word: &&str| matches!(*word, "at" | "on" | "and" | "in" | "the" | "every" | "each" | "next" | "this");
@@ -129,6 +141,54 @@ fn in_words(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
     cron(&format!("{} {} * * {weekdays}", time.minute(), time.hour())).ok()
 }
 
+/// A day of the month as people write it, perhaps with its month and its year.
+struct DayOfMonth {
+    day: i8,
+    month: Option<i8>,
+    year: Option<i16>,
+}
+
+/// The day of the month in a text, and the rest of the text.
+fn split_date(text: &str) -> Option<(String, DayOfMonth)> {
+    const MONTH: &str = "(?<month>jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?";
+    const YEAR: &str = r"(?:,? (?<year>[0-9]{4})\b)?";
+    let patterns = [
+        cue!(r"\b{MONTH} (?:the )?(?<day>[0-9]{{1,2}})(?:st|nd|rd|th)?{YEAR}(?:$|[ ,])"),
+        cue!(r"(?:^| )(?<day>[0-9]{{1,2}})(?:st|nd|rd|th|\.)? (?:of )?{MONTH}{YEAR}"),
+        cue!(r"(?:^| )(?<day>[0-9]{{1,2}})(?:st|nd|rd|th)\b"),
+        cue!(r"\bthe (?<day>[0-9]{{1,2}})(?:$|[ ,])"),
+    ];
+    // In "5 May 9:00" and "5 May 9 am", the number after the month is no day.
+    let found = patterns
+        .into_iter()
+        .filter_map(|pattern| pattern.captures(text))
+        .min_by_key(|found| found.get_match().start())?;
+    let months = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    let month = found.name("month").and_then(|name| months.iter().position(|it| *it == name.as_str()));
+    let year = found.name("year").and_then(|year| year.as_str().parse().ok());
+    let date = DayOfMonth { day: found["day"].parse().ok()?, month: month.map(|index| index as i8 + 1), year };
+    Some((text.replacen(&found[0], " ", 1), date))
+}
+
+fn on_date(rest: &str, DayOfMonth { day, month, year }: DayOfMonth, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
+    let (rest, time) = split_time(rest)?;
+    let is_known = cue!(
+        r"^(?:[ ,]|\b(?:at|on|the|of|in|every|each|month|monthly|year|yearly|morning|afternoon|evening|night)\b)*$"
+    );
+    is_known.is_match(&rest).then_some(())?;
+    if cue!(r"\b(?:every|each|monthly|yearly)\b").is_match(&rest) {
+        let month = month.map(|month| month.to_string()).or((!rest.contains("year")).then(|| "*".to_owned()))?;
+        return cron(&format!("{} {} {day} {month} *", time.minute(), time.hour())).ok();
+    }
+    if let Some(year) = year {
+        return zone.to_timestamp(Date::new(year, month?, day).ok()?.to_datetime(time)).ok().map(Timing::Once);
+    }
+    // Within eight years, even the 29th of February comes round.
+    let days = zone.to_datetime(now).date().series(1.day()).take(8 * 366);
+    let fitting = days.filter(|date| date.day() == day && month.is_none_or(|month| date.month() == month));
+    fitting.filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok()).find(|&time| time > now).map(Timing::Once)
+}
+
 /// The time of day in a text, and the rest of the text.
 fn split_time(text: &str) -> Option<(String, Time)> {
     let text = text.replace("noon", "12pm").replace("after12pm", "afternoon").replace("midnight", "12am");
@@ -136,6 +196,11 @@ fn split_time(text: &str) -> Option<(String, Time)> {
     let clock =
         cue!(r"(?:^|\s)([0-9]{{1,2}})(?:[:.]([0-9]{{2}})(?::[0-9.]+)?)? ?(?:([ap])\.?m\.?|o'clock)?(?:$|[\s,])")
             .captures(&text)?;
+    // In "every 15" and "in 5", the unit is missing.
+    let is_bare = clock[0].trim_matches([' ', ',']) == &clock[1];
+    if is_bare && cue!(r"\b(?:every|each|in|on|the|after|for)\s*$").is_match(&text[..clock.get_match().start()]) {
+        return None;
+    }
     let (hour, minute) = (clock[1].parse::<i8>().ok()?, clock.get(2).map_or(Ok(0), |it| it.as_str().parse()).ok()?);
     let is_late = cue!(r"\b(?:afternoon|evening|(?:to)?night)\b").is_match(&text);
     let hour = match clock.get(3).map(|half| half.as_str()) {
@@ -169,6 +234,12 @@ mod tests {
             ("every evening at 7", "0 19 * * *"),
             ("weekdays at noon", "0 12 * * 1-5"),
             ("every Monday and Thursday at 9 am", "0 9 * * 1,4"),
+            ("every monday to friday at 9", "0 9 * * 1,2,3,4,5"),
+            ("every month on the 1st at 9", "0 9 1 * *"),
+            ("January 5 at 9am", "2032-01-05T08:00:00Z"),
+            ("on the 5th of March 2031 at 17:30", "2031-03-05T16:30:00Z"),
+            ("on the 20 at 9", "2031-01-20T08:00:00Z"),
+            ("every half hour", "every 30m"),
             ("every hour", "every 1h"),
             ("every 90 minutes", "every 1h 30m"),
             ("in 20 minutes", "2031-01-15T11:20:00Z"),
@@ -186,6 +257,13 @@ mod tests {
         for text in
             ["", "61 * * * *", "every 0s", "every 2 weeks at 9", "every month", "soon", "at 25:00", "13pm", "in -5m"]
         {
+            assert!(read(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_number_without_its_unit_is_not_taken_for_a_time_of_day() {
+        for text in ["on the 15", "every 15", "in 5", "January 5"] {
             assert!(read(text).is_err(), "{text}");
         }
     }

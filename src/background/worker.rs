@@ -130,7 +130,7 @@ impl Worker {
         let options = role.options(home, config)?.suited_to(habits);
         if *kind == Kind::Schedule && begun.is_none() {
             let mut plain = PlainModel::new(model.as_ref(), &options.prompts, |_| pulse.last_sign.set(Instant::now()));
-            if plain.choose("is_reminder", words).await.is_some_and(|choice| choice.word == "reminder") {
+            if plain.answers("reminder", "is_reminder", words).await {
                 return Ok(Outcome::Ended(Ok(format!("Reminder: {words}"))));
             }
         }

@@ -12,7 +12,7 @@ use super::output::size;
 use super::run::{Flags, Session};
 use super::signals::unless_interrupted;
 use super::{harmless, print};
-use crate::assistant::Toolbox;
+use crate::assistant::{CONTENT_CACHE, Toolbox};
 use crate::engine::Library;
 use crate::home::Home;
 use crate::store::Store;
@@ -33,7 +33,7 @@ enum Command {
         /// A name from `claw list`, or the path of a GGUF file [default: the one set by `claw use`]
         model: Option<String>,
     },
-    /// Delete them all; each is read again when it is next needed
+    /// Delete them all, and the indexes of folders; each is read again when it is next needed
     Clear,
 }
 
@@ -45,6 +45,11 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Clear => {
             let freed = total(&library);
             clear(home)?;
+            let content = home.join(CONTENT_CACHE);
+            if content.exists() {
+                std::fs::remove_dir_all(&content)
+                    .with_context(|| format!("cannot clear {}; check the folder", content.display()))?;
+            }
             eprintln!("freed {freed}");
         }
     }

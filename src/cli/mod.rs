@@ -17,6 +17,7 @@ mod export;
 mod history;
 mod hooks;
 mod import;
+mod index;
 mod list;
 mod manual;
 mod mcp;
@@ -53,6 +54,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use output::{harmless, print, print_text};
 
+use crate::content::isolation;
 use crate::engine;
 use crate::home::{Home, network};
 
@@ -144,6 +146,10 @@ enum Command {
     Ps,
     /// Stop the server, or unload one model
     Stop(stop::Args),
+    /// Index this folder now, so that questions about it start at once
+    Index,
+    #[command(name = isolation::COMMAND, hide = true)]
+    ReadFile { name: String },
     /// List the agent's tools
     Tools,
     /// List, show, search, export or delete stored conversations
@@ -197,6 +203,7 @@ pub fn main() -> ExitCode {
     network::settle(cli.offline);
     let outcome = match cli.command {
         _ if cli.version => print(&version()),
+        Some(Command::ReadFile { name }) => isolation::serve(&name).map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Some(command) => dispatch(command, cli.home),
         None => print(&Cli::command().render_help().to_string()),
     };
@@ -208,6 +215,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command, home: Option<PathBuf>) -> anyhow::Result<ExitCode> {
     let home = Home::locate(home)?;
+    std::env::current_exe().into_iter().for_each(isolation::use_program);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let outcome = runtime.block_on(execute(command, &home));
     // A search or a conversion may still be blocking a thread, and must not hold the exit.
@@ -257,6 +265,8 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Eval(args) => eval::run(args, home).await,
         Command::Leaderboard(args) => eval::leaderboard::run(args, home).await,
         Command::Bench(args) => bench::run(args, home).await,
+        Command::Index => index::run(home).await,
+        Command::ReadFile { .. } => unreachable!("it needs no home, and has been run"),
         Command::Cache(args) => cache::run(args, home).await,
         Command::Devices(args) => devices::run(&args, home),
         Command::Doctor(args) => doctor::run(&args, home).await,

@@ -12,6 +12,7 @@ use super::run::{Flags, Session, exit_code};
 use super::signals::termination;
 use crate::agent::Ending;
 use crate::assistant::Toolbox;
+use crate::assistant::memory::MULTILINGUAL;
 use crate::engine::machine;
 use crate::home::Home;
 use crate::remote::Provider;
@@ -30,6 +31,10 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
         );
     }
     let model = best_model(home).await?;
+    eprintln!("A second, small model lets claw search your files by meaning, in any language.");
+    if let Err(error) = pull(home, MULTILINGUAL).await {
+        eprintln!("warning: files are searched by their words alone until `claw pull {MULTILINGUAL}` works: {error}");
+    }
     let folder = tempfile::Builder::new().prefix("claw-quickstart-").tempdir()?;
     let file = folder.path().join(FILE);
     std::fs::write(&file, BEFORE)?;

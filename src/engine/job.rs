@@ -11,8 +11,9 @@ use super::grammar::{Constraint, Taken};
 use super::intake::{Prepared, Shared};
 use super::odds::{adjusted, odds};
 use super::sampler::Sampler;
+use super::vocabulary::Role;
 use super::vocabulary::Vocabulary;
-use crate::chat::{Error, Event, FinishReason, Odds, Request, Usage};
+use crate::chat::{Error, Event, FinishReason, Message, Odds, Request, Usage};
 use crate::dialect::{Reader, Turn};
 
 /// A draft model that has often been wrong is asked only once in so many tokens.
@@ -81,6 +82,16 @@ impl<'a> Job<'a> {
 
     pub fn marks(&self) -> &[usize] {
         &self.attempt.marks
+    }
+
+    /// For a reply that a grammar or a stop text holds to a form, how many of the prompt's tokens stand before the last message.
+    pub fn example_tokens(&self) -> usize {
+        let Attempt { turn, tokens, prompt_tokens, .. } = &self.attempt;
+        let is_forced = turn.request.grammar.is_some() || !turn.request.stop.is_empty();
+        let has_examples = matches!(turn.request.messages[..], [Message::System(_), _, _, ..]);
+        let mut ends =
+            (1..*prompt_tokens).rev().filter(|&end| *self.shared.vocabulary.role(tokens[end - 1]) == Role::End);
+        ends.nth(1).filter(|_| is_forced && has_examples).unwrap_or(0)
     }
 
     /// Makes the guesses that [`Self::draft`] chooses from.

@@ -12,14 +12,17 @@ const WORTH_RESTORING: usize = 64;
 const WORTH_SAVING: usize = 256;
 
 /// Saves the slot if a quarter of it is new. A conversation then costs only a few times its size in writes.
-pub fn save(shelf: &Shelf, cache: &Cache, slot: usize) {
+///
+/// The first `examples` tokens will come again with other questions, so they are saved however short they are.
+pub fn save(shelf: &Shelf, cache: &Cache, slot: usize, examples: usize) {
     let tokens = cache.tokens(slot);
-    if tokens.len() < WORTH_SAVING {
+    let examples = examples.min(tokens.len());
+    if tokens.len() < WORTH_SAVING && examples < WORTH_RESTORING {
         return;
     }
     let entries: Vec<_> = entries(shelf, cache).collect();
     let known = entries.iter().map(|(_, saved)| usable(cache, saved, tokens)).max().unwrap_or(0);
-    if tokens.len() - known >= WORTH_SAVING.max(tokens.len() / 4)
+    if (tokens.len() - known >= WORTH_SAVING.max(tokens.len() / 4) || known + WORTH_RESTORING / 2 <= examples)
         && shelf.add(cache.state_bytes(slot), |file| cache.save(slot, file))
         && cache.saves_every_start()
     {

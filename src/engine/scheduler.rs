@@ -107,9 +107,9 @@ impl<'a> Scheduler<'a> {
     /// Ends a running job.
     fn release(&mut self, index: usize) {
         // The job goes last, since its stream ends with it.
-        let (slot, _job) = self.running.remove(index);
+        let (slot, job) = self.running.remove(index);
         if let Some(shelf) = self.aids.shelf.as_ref().filter(|_| self.cache.saves_every_start()) {
-            recall::save(shelf, &self.cache, slot);
+            recall::save(shelf, &self.cache, slot, job.example_tokens());
         }
         self.idle.push(slot);
     }
@@ -140,7 +140,7 @@ impl<'a> Scheduler<'a> {
         job.has_read(read);
         if job.marks().contains(&read) {
             cache.checkpoint(slot);
-            self.aids.shelf.iter().for_each(|shelf| recall::save(shelf, cache, slot));
+            self.aids.shelf.iter().for_each(|shelf| recall::save(shelf, cache, slot, job.example_tokens()));
         }
         let Some(row) = row else { return };
         let (draft, scores) = (&cache.tokens(slot)[read..], (row..).take(drafted + 1).map(|row| cache.scores(row)));

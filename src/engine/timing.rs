@@ -189,7 +189,7 @@ impl Slot {
     /// Into an empty library.
     pub fn save(&mut self) {
         drop(self.library.clear());
-        recall::save(&self.shelf, &self.cache, 0);
+        recall::save(&self.shelf, &self.cache, 0, 0);
     }
 
     /// Returns how many tokens came from the disk.

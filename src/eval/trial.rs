@@ -13,6 +13,7 @@ use super::site::Site;
 use super::{EvalError, Task};
 use crate::agent::{Agent, Approval, Ending, Event, Frontend, Need, Options};
 use crate::assistant::Assistant;
+use crate::assistant::memory::Meaning;
 use crate::chat::{Error, Model, Usage};
 use crate::home::{Home, ShellConfig};
 use crate::mcp::{Connection, ServerEntry};
@@ -58,6 +59,7 @@ impl Setup {
         home.set("web.off", Some(&task.site.is_empty().to_string()))?;
 
         let workspace = Workspace::open(&folder).map_err(io::Error::other)?.beside(&self.home);
+        let workspace = workspace.indexed(None, Meaning::for_index(&self.home));
         let (assistant, window) = (Assistant::open(&home, Some(home.database()?))?, model.window());
         let mut registry = self.tools(&workspace, scratch.path(), window).await?;
         assistant.equip(&mut registry, &workspace, Registry::result_bytes(window));
@@ -91,7 +93,8 @@ impl Setup {
             trial.transcript += &format!("\nintent: {}", json!(agent.goal().intent));
             is_unfinished = matches!(ending, Ok(Ending::Unfinished { .. }));
             answer = match ending {
-                Ok(Ending::Answered { answer }) => Ok(answer),
+                // A line number or a query below the answer must not pass for it.
+                Ok(Ending::Answered { .. }) => Ok(agent.goal().bare_answer().unwrap_or_default().to_owned()),
                 Ok(ending) => Err(json!(ending)["ending"].as_str().unwrap_or_default().to_owned()),
                 // That is no fault of the agent's, and would fail every other task too.
                 Err(error @ Error::Failed(_)) => return Err(error.into()),

@@ -8,6 +8,8 @@ pub enum Value {
     Float(f64),
     Text(String),
     List(Vec<Value>),
+    /// Only for writing. It reads back as a list of numbers.
+    Bytes(Vec<u8>),
 }
 
 impl Value {

@@ -88,6 +88,11 @@ impl Writer {
             Value::Int(number) => self.u32(u32::try_from(*number).map_err(io::Error::other)?),
             Value::Float(number) => self.out.write_all(&(*number as f32).to_le_bytes()),
             Value::Text(text) => self.text(text),
+            Value::Bytes(bytes) => {
+                self.u32(0)?;
+                self.u64(bytes.len() as u64)?;
+                self.out.write_all(bytes)
+            }
             Value::List(items) => {
                 self.u32(match items.first() {
                     None | Some(Value::Text(_)) => 8,
@@ -125,7 +130,7 @@ fn kind(value: &Value) -> u32 {
         Value::Float(_) => 6,
         Value::Bool(_) => 7,
         Value::Text(_) => 8,
-        Value::List(_) => 9,
+        Value::List(_) | Value::Bytes(_) => 9,
     }
 }
 

@@ -8,6 +8,7 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::HomeError;
+use crate::content::encoding;
 
 /// Far above any settings file, template or schema, and far below a model that was named by mistake.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -41,17 +42,14 @@ pub fn read_text(path: &Path) -> Result<String, HomeError> {
     std::fs::File::open(path).and_then(decode_text).map_err(|cause| HomeError::Read { path: path.to_owned(), cause })
 }
 
-/// Text as an editor saved it: UTF-8, or UTF-16 with a byte order mark.
+/// Text as an editor saved it, in any encoding.
 pub fn decode_text(source: impl io::Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     io::copy(&mut source.take(MAX_TEXT_BYTES + 1), &mut bytes)?;
     if bytes.len() as u64 > MAX_TEXT_BYTES {
         return Err(io::Error::other(format!("it is over the limit of {} MiB", MAX_TEXT_BYTES >> 20)));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(io::Error::other("it is not UTF-8 or UTF-16 text; save it as UTF-8")),
-    }
+    encoding::decode_text(&bytes).map_err(|error| io::Error::other(format!("it {error}")))
 }
 
 /// A TOML file, or `None` where there is no such file. A fault is reported with its line.

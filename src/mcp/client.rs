@@ -65,6 +65,7 @@ pub async fn connect(
 impl Connection {
     pub async fn open(name: &str, entry: &ServerEntry, home: &Home) -> Result<Self, McpError> {
         let start = async {
+            let entry = &entry.expanded(|name| std::env::var(name).ok())?;
             match (&entry.command, &entry.url) {
                 (Some(program), _) => Self::over(name, entry, child(program, entry, home)?).await,
                 (None, Some(_)) if entry.other.get("type") == Some(&json!("sse")) => {
@@ -113,7 +114,14 @@ impl Connection {
         let group = if is_always_offered { Group::CORE } else { own_group };
         let mut warnings = Vec::new();
         for tool in self.tools.iter() {
-            let outside = self.outside(tool, &format!("{}_{}", self.name, tool.name), room);
+            let name = format!("{}_{}", self.name, tool.name);
+            let mut outside = self.outside(tool, &name, room);
+            // A name has to be short and ASCII, so two can come out alike. A hash tells them apart, in every run the same.
+            if !tool.name.is_ascii() || outside.spec.name != name && registry.get(&outside.spec.name).is_some() {
+                let hash = blake3::hash(name.as_bytes()).to_hex();
+                outside.spec.name = format!("{:.55}_{}", outside.spec.name.trim_end_matches('_'), &hash[..8]);
+                outside.spec.description = format!("{:.80}: {}", tool.name, outside.spec.description);
+            }
             let is_taken = registry.get(&outside.spec.name).map(|_| "its name is taken".to_owned());
             match is_taken.or(crate::dialect::check_tool(&outside.spec).err().map(|error| error.to_string())) {
                 Some(fault) => warnings.push(format!("the tool {} is left out: {fault}", outside.spec.name)),

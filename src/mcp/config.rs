@@ -54,17 +54,75 @@ impl Servers {
 
     pub fn read(file: &Path) -> Result<Self, McpError> {
         let text = read_text(file)?;
-        let servers = if text.trim().is_empty() { Ok(Self::default()) } else { serde_json::from_str(&text) };
-        servers.map_err(|error| McpError::Config { file: file.to_owned(), fault: format!("{error}; mend it") })
+        let servers = if text.trim().is_empty() { Ok(Self::default()) } else { Self::parse(&text) };
+        servers.map_err(|fault| McpError::Config { file: file.to_owned(), fault: format!("{fault}; mend it") })
     }
 
-    /// Only the owner can read the file, which may hold keys.
+    /// People paste these from a README: with comments, a trailing comma, a code fence, or without the outer braces.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let text = cue!(r"(?m)^\s*```\w*\s*$").replace_all(text, "");
+        let braced = || json5::from_str(&format!("{{{text}\n}}"));
+        let mut value: Value = json5::from_str(&text).or_else(|error| braced().map_err(|_| error.to_string()))?;
+        let is_entry = |entry: &Value| entry.get("command").or(entry.get("url")).is_some();
+        if value.as_object().is_some_and(|members| !members.is_empty() && members.values().all(is_entry)) {
+            value = json!({ "mcpServers": value });
+        }
+        let lists = value
+            .as_object_mut()
+            .into_iter()
+            .flatten()
+            .filter(|(key, _)| matches!(key.as_str(), "mcpServers" | "servers"));
+        for entry in lists
+            .filter_map(|(_, list)| list.as_object_mut())
+            .flat_map(Map::values_mut)
+            .filter_map(Value::as_object_mut)
+        {
+            if entry.shift_remove("enabled").is_some_and(|enabled| enabled == false || enabled == "false") {
+                entry.insert("disabled".to_owned(), true.into());
+            }
+            for (_, texts) in entry.iter_mut().filter(|(key, _)| matches!(key.as_str(), "env" | "args" | "headers")) {
+                let values: Vec<_> = match texts {
+                    Value::Array(items) => items.iter_mut().collect(),
+                    other => other.as_object_mut().into_iter().flat_map(Map::values_mut).collect(),
+                };
+                values
+                    .into_iter()
+                    .filter(|it| it.is_number() || it.is_boolean())
+                    .for_each(|it| *it = it.to_string().into());
+            }
+        }
+        serde_json::from_value(value).map_err(|error| error.to_string())
+    }
+
+    /// Only the owner can read the file, which may hold keys. One with comments is kept beside it, since they are not written.
     pub fn save(&self, home: &Home) -> Result<(), McpError> {
+        let is_loose = |text: &String| !text.trim().is_empty() && serde_json::from_str::<Value>(text).is_err();
+        if let Some(old) = read_text(&home.join(FILE)).ok().filter(is_loose) {
+            write_atomically(&home.join(&format!("{FILE}.bak")), old.as_bytes())?;
+        }
         Ok(write_atomically(&home.join(FILE), format!("{:#}\n", json!(self)).as_bytes())?)
     }
 }
 
 impl ServerEntry {
+    /// With claw's own variables in place of `${NAME}`, `${env:NAME}` and `${NAME:-default}`.
+    pub(super) fn expanded(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let mut entry = self.clone();
+        let mut unset = None;
+        let Self { command, args, env, url, headers, .. } = &mut entry;
+        for text in command.iter_mut().chain(args).chain(env.values_mut()).chain(url).chain(headers.values_mut()) {
+            let value = |found: &regex::Captures| {
+                // A shell in the command fills in the entry's own variables itself.
+                let own = self.env.get(&found[1]).filter(|value| !value.contains("${")).map(|_| found[0].to_owned());
+                let value =
+                    own.or_else(|| variable(&found[1])).or(found.get(2).map(|default| default.as_str().to_owned()));
+                value.unwrap_or_else(|| unset.insert(found[1].to_owned()).clone())
+            };
+            *text = cue!(r"\$\{{(?:env:)?(\w+)(?::-([^}}]*))?\}}").replace_all(text, value).into_owned();
+        }
+        unset.map_or(Ok(entry), |name| Err(format!("it needs the variable {name}, which is not set")))
+    }
+
     /// Without its variables, headers and query, which may be secret.
     pub fn describe(&self) -> String {
         match (&self.command, &self.url) {
@@ -75,5 +133,32 @@ impl ServerEntry {
                 url.as_deref().and_then(|url| url.split('?').next()).unwrap_or("(no command or url)").to_owned()
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_reads_the_same_however_it_was_pasted() {
+        let clean =
+            Servers::parse(r#"{"mcpServers": {"a": {"command": "x", "env": {"PORT": "80"}, "disabled": true}}}"#)
+                .unwrap();
+        let entry = r#""a": {"command": "x", "env": {"PORT": 80,}, "enabled": false}"#;
+        for text in [
+            format!("```json\n{{\n// mine\n\"mcpServers\": {{{entry}}},\n}}\n```"),
+            format!(r#""mcpServers": {{{entry}}}"#),
+            entry.to_owned(),
+        ] {
+            assert_eq!(Servers::parse(&text).unwrap().entries, clean.entries, "{text}");
+        }
+    }
+
+    #[test]
+    fn variables_are_filled_in_and_an_unset_one_is_named() {
+        let entry = ServerEntry { url: Some("${HOST:-h}/${env:KEY}".into()), ..ServerEntry::default() };
+        assert_eq!(entry.expanded(|name| (name == "KEY").then(|| "k".into())).unwrap().url.unwrap(), "h/k");
+        assert_eq!(entry.expanded(|_| None).unwrap_err(), "it needs the variable KEY, which is not set");
     }
 }

@@ -62,6 +62,11 @@ async fn g3_every_page_is_listed_and_an_endless_listing_ends() {
     assert_eq!((group.name.as_ref(), group.summary.as_ref()), ("s", "alpha, beta, gamma, delta, omega"));
 }
 
+#[tokio::test]
+async fn tools_whose_names_come_out_alike_are_all_kept() {
+    assert_eq!(scripted(|_| (vec!["查询", "删除", "a_b", "a.b"], Value::Null)).await.specs().len(), 4);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_hung_or_dead_server_costs_one_error() {
     let registry = scripted(|_| (vec!["hang", "die", "fine"], Value::Null)).await;

@@ -157,6 +157,15 @@ fn keyboard() -> io::Result<fs::File> {
     Ok(rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?.into())
 }
 
+/// Limits this process's memory, and ends it after this much work even if its parent is gone.
+pub fn limit_process(bytes: u64, time: Duration) {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    for (resource, limit) in [(Resource::Data, bytes), (Resource::Cpu, time.as_secs() * 2), (Resource::Core, 0)] {
+        // A lower limit that is already set stays.
+        let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
+    }
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

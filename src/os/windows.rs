@@ -126,6 +126,8 @@ pub fn typed_ahead() -> String {
     String::new()
 }
 
+pub fn limit_process(_bytes: u64, _time: std::time::Duration) {}
+
 pub fn is_root() -> bool {
     false
 }

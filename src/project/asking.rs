@@ -36,8 +36,7 @@ impl Project {
     /// Whether the model answers one of the questions in `choices.toml` with yes.
     pub(super) async fn agrees(&self, question: &str, subject: &str) -> bool {
         let model = self.pausable();
-        let choice = PlainModel::new(&model, &self.options.prompts, |_| {}).choose(question, subject).await;
-        choice.is_some_and(|choice| choice.word == "yes")
+        PlainModel::new(&model, &self.options.prompts, |_| {}).answers("yes", question, subject).await
     }
 
     /// One question, with no tools and no history.
@@ -112,6 +111,12 @@ impl Frontend for Watcher<'_> {
     async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
         match self.0.consent.given(preview, need) {
             Some(is_allowed) => is_allowed.into(),
+            // The user has given that command, and the project runs it after every try anyway.
+            None if matches!(preview, Preview::Command(it) if Some(it) == self.0.settings.check.as_ref())
+                && need != Need::AfterWeb =>
+            {
+                Approval::Yes
+            }
             // The check and undo stand behind a project's own rewrite, so a loss of text is not put to a person.
             None if need == Need::LosesText && self.0.consent.given(preview, Need::Usual) == Some(true) => {
                 Approval::Yes

@@ -27,8 +27,6 @@ pub struct Record {
     /// The tries that have failed, and why the last did.
     pub failures: usize,
     pub failure: Option<String>,
-    /// The most tests that have passed since its file was last written whole.
-    pub passes: u32,
     /// Its work seems done, but the project's check needs later tasks too.
     pub awaits_check: bool,
     /// It came of a split, and is not split again.

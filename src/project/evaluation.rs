@@ -15,8 +15,6 @@ pub enum Finding {
     /// The project's check failed before it and still does, and later tasks are to change that.
     AwaitsCheck,
     Failed(String),
-    /// It fails, but more tests pass than before.
-    Better(String),
     Ends(Outcome),
 }
 

@@ -9,10 +9,10 @@ use serde_json::json;
 use super::asking::Watcher;
 use super::plan::{self, Task};
 use super::planning::{object, string};
-use super::report::digest;
 use super::{Project, Tone};
 use crate::agent::{Approval, Frontend, Need};
 use crate::tools::Action;
+use crate::tools::repair::output::digest;
 
 const CHECK_SECONDS: u64 = 600;
 /// What the model is shown of a diff.
@@ -77,8 +77,17 @@ impl Project {
             return Ok(Err("nothing was changed, and nothing was run".into()));
         }
         self.doing("judging");
-        let values =
-            json!({"task": task.words, "evidence": evidence[..evidence.floor_char_boundary(EVIDENCE_BYTES)].trim()});
+        let mut shown = evidence[..evidence.floor_char_boundary(EVIDENCE_BYTES)].trim().to_owned();
+        if evidence.len() > EVIDENCE_BYTES {
+            let files = changes.keys().cloned().collect::<Vec<_>>().join(", ");
+            shown += &format!("\n(This is only the start. These files have changed: {files:.500})");
+            let warning = format!(
+                "The verdict rests on the first {EVIDENCE_BYTES} of {} bytes; a check would see all.",
+                evidence.len()
+            );
+            self.control.log(Tone::Bad, &warning);
+        }
+        let values = json!({"task": task.words, "evidence": shown});
         let schema = object(json!({"reason": string(240), "is_done": {"type": "boolean"}}));
         let Opinion { reason, is_done } = self.form("project-verdict.md", &values, schema).await?;
         Ok(is_done.then_some(()).ok_or(reason))

@@ -2,21 +2,23 @@
 
 use serde_json::json;
 
+use super::asking::Watcher;
 use super::desk::Record;
 use super::plan::Task;
 use super::plugins::text;
 use super::rewrite::Rewrite;
-use super::{Plan, Project, Standing, Tone, report};
-use crate::agent::{Ending, Intent, Options};
+use super::{Plan, Project, Standing, Tone};
+use crate::agent::{Call, Ending, Intent, Options};
 use crate::chat::{Error, Sampling};
+use crate::content::code::Source;
 use crate::tools::Effect;
+use crate::tools::repair::output;
 
 /// So many finished tasks are told of.
 const EARLIER_TASKS: usize = 8;
 /// A later try that was drawn as narrowly as the first would fail as that did.
 const TEMPERATURES: [f32; 2] = [0.2, 0.7];
-/// Of so many tries at one file, one writes it whole, and the others mend a part.
-pub const ROUND: usize = 3;
+const REPAIR: &str = "file_repair_command";
 
 /// What came of a try.
 #[derive(Default)]
@@ -26,7 +28,6 @@ pub struct Attempt {
     pub trouble: Option<String>,
     /// What its commands have printed, if it has run any. Those may have changed anything.
     pub output: Option<String>,
-    pub is_repair: bool,
     pub is_refused: bool,
 }
 
@@ -52,17 +53,22 @@ impl Project {
         let target = if executor.is_none() { self.target(&words).await } else { None };
         let old = target.as_ref().and_then(|path| self.workspace.text(path).ok()?);
         let failure = record.failure.as_deref().unwrap_or_default();
-        let is_repair = old.is_some() && report::passes(failure).is_some() && !record.failures.is_multiple_of(ROUND);
+        let is_code = target.as_ref().zip(old.as_ref()).is_some_and(|(path, old)| Source::parse(path, old).is_some());
+        let can_repair = is_code && output::passes(failure).is_some() && self.outfit.registry.get(REPAIR).is_some();
+        if let Some(check) =
+            task.check.as_ref().or(self.settings.check.as_ref()).filter(|_| can_repair && record.failures % 2 == 1)
+        {
+            return self.repair(&words, check).await;
+        }
         // A small model clings to the code that it is shown, so what this task has written is not shown again.
-        let dropped = target.as_deref().filter(|&path| !is_repair && record.created.iter().any(|it| it == path));
-        let shown: Vec<_> = target.iter().cloned().chain(made.into_iter().filter(|_| !is_repair)).collect();
-        let sources = self.sources_without(if is_repair { "" } else { &words }, &shown, !is_repair, dropped);
-        let failure = if is_repair { report::failure(failure, record.failures % ROUND - 1) } else { failure };
+        let dropped = target.as_deref().filter(|&path| record.created.iter().any(|it| it == path));
+        let shown: Vec<_> = target.iter().cloned().chain(made).collect();
+        let sources = self.sources_without(&words, &shown, true, dropped);
         let values = json!({
             "brief": plan.brief, "goal": plan.goal, "earlier": earlier.iter().map(line).collect::<Vec<_>>().join("\n"),
             "notes": told["notes"], "sources": sources, "failure": failure, "is_fresh": dropped.is_some(),
         });
-        let context = self.prompt(if is_repair { "project-repair.md" } else { "project-task.md" }, &values)?;
+        let context = self.prompt("project-task.md", &values)?;
         if let Some(command) = executor {
             return self
                 .hand_over(
@@ -74,14 +80,22 @@ impl Project {
         let old = old.filter(|_| dropped.is_none());
         // What the model has not seen, it must not replace.
         let target = target.filter(|_| old.as_ref().is_none_or(|old| sources.contains(old.trim_end())));
-        let rewrite = target.map(|path| Rewrite {
-            ends: self.ends_of(&path),
-            path,
-            old,
-            repair: is_repair.then_some(if record.failures % ROUND == 1 { "function" } else { "line" }),
-        });
-        let words = rewrite.as_ref().filter(|_| is_repair).map_or(words, |rewrite| format!("Fix {}.", rewrite.path));
-        Ok(Attempt { is_repair, ..self.work_on(&words, &context, rewrite, record).await? })
+        let rewrite = target.map(|path| Rewrite { ends: self.ends_of(&path), path, old });
+        self.work_on(&words, &context, rewrite, record).await
+    }
+
+    /// A try by `file_repair`, which changes the files only if the check then passes.
+    async fn repair(&self, words: &str, check: &str) -> anyhow::Result<Attempt> {
+        let mut agent =
+            self.toolbox.agent(self.outfit.registry.clone(), self.options.clone(), self.model.window(), None);
+        agent.ask(words, Some(check));
+        let call = Call { name: REPAIR.to_owned(), arguments: json!({ "command": check }) };
+        let is_refused = !agent.make(call, &self.pausable(), &mut Watcher(self)).await;
+        let answer = agent.goal().steps.last().map(|step| step.result.clone()).unwrap_or_default();
+        if !is_refused {
+            agent.report(answer.clone(), &mut Watcher(self));
+        }
+        Ok(Attempt { answer, is_refused, ..Attempt::default() })
     }
 
     async fn work_on(

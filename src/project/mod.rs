@@ -16,7 +16,6 @@ pub mod own;
 mod plan;
 mod planning;
 mod plugins;
-mod report;
 mod rewrite;
 mod sources;
 mod task;
@@ -96,15 +95,12 @@ impl Outcome {
 
 /// The files of a workspace that look like tests, or that the check names as its script.
 pub fn tests_in(workspace: &Workspace, check: &str) -> BTreeSet<String> {
-    let is_test = cue!(
-        r"(?:^|/)(?:(?:tests?|specs?|__tests__)/|test_|(?:conftest|tests?|checks?)\.\w+$)|[._](?:test|spec)\.\w+$"
-    );
     let script =
         cue!(r"^\s*(?:\./|(?:ba)?sh +)(\S+)").captures(check).map(|it| it[1].trim_start_matches("./").to_owned());
     workspace
         .snapshot()
         .paths()
-        .filter(|&path| is_test.is_match(path) || script.as_ref() == Some(path))
+        .filter(|&path| crate::content::code::is_test(path) || script.as_ref() == Some(path))
         .cloned()
         .collect()
 }

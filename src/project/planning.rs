@@ -140,7 +140,7 @@ impl Project {
 
     /// Those that the plan does not have yet. Each names its file.
     fn titles(&self, steps: Vec<Step>, plan: &Plan) -> Vec<String> {
-        let gist = |title: &str| crate::tools::keywords(title).into_iter().collect::<BTreeSet<_>>();
+        let gist = |title: &str| crate::content::words::keywords(title).into_iter().collect::<BTreeSet<_>>();
         let mut known: BTreeSet<_> = plan.tasks.iter().map(|task| gist(&task.key.title)).collect();
         let titles = steps.into_iter().filter(|step| !self.is_idle(step)).map(|Step { file, task, .. }| {
             let file = file.trim().trim_matches('`');

@@ -4,14 +4,14 @@ use serde_json::json;
 
 use super::desk::Record;
 use super::evaluation::Finding;
-use super::execution::{Attempt, ROUND};
+use super::execution::Attempt;
 use super::plan::Task;
-use super::{FILE, Outcome, Plan, Project, Standing, Tone, report};
+use super::{FILE, Outcome, Plan, Project, Standing, Tone};
+use crate::tools::repair::output;
 
-/// Those that make more tests pass are not counted.
 const TRIES: usize = 3;
-/// Where tests are counted and one file is worked on, a try is short and cannot make things worse.
-const SHORT_TRIES: usize = 9;
+/// Where tests are counted and one file is worked on, a try is short, and every second one is a repair.
+const SHORT_TRIES: usize = 6;
 const TRIES_OF_A_PART: usize = 2;
 
 impl Project {
@@ -31,12 +31,6 @@ impl Project {
                     return self.desk.note(&task.key, |record| record.awaits_check = true).map(|()| None);
                 }
                 Finding::Ends(outcome) => return Ok(Some(outcome)),
-                Finding::Better(reason) => {
-                    self.desk.note(&task.key, |it| {
-                        (it.failures, it.failure) = (record.failures / ROUND * ROUND + 1, Some(reason))
-                    })?;
-                    continue;
-                }
                 Finding::Failed(reason) => reason,
             };
             self.control.log(
@@ -45,7 +39,7 @@ impl Project {
             );
             self.desk.note(&task.key, |it| (it.failures, it.failure) = (record.failures + 1, Some(reason.clone())))?;
             let is_short = self.settings.executor.is_none()
-                && report::passes(&reason).is_some()
+                && output::passes(&reason).is_some()
                 && self.target(&task.words).await.is_some();
             if record.failures + 1
                 < if record.is_part {
@@ -101,18 +95,11 @@ impl Project {
 
         let passed_before = *check_passes;
         let finding = self.evaluate(task, plan, &changes, &attempt, check_passes).await?;
-        let passes = if let Finding::Failed(reason) = &finding { report::passes(reason) } else { None };
-        let is_worse = attempt.is_repair && passes.is_some_and(|passes| passes < record.passes);
-        if (passed_before && !*check_passes || is_worse) && self.last_turn() != last_turn && self.undo().is_some() {
+        if passed_before && !*check_passes && self.last_turn() != last_turn && self.undo().is_some() {
             self.control.log(Tone::Plain, "That made things worse, so it is taken back.");
             *check_passes = self.check().await?.is_ok();
-            return Ok(record.failure.clone().filter(|_| is_worse).map_or(finding, Finding::Failed));
         }
-        self.desk.note(&task.key, |record| record.passes = passes.unwrap_or(0))?;
-        Ok(match finding {
-            Finding::Failed(reason) if attempt.is_repair && passes > Some(record.passes) => Finding::Better(reason),
-            finding => finding,
-        })
+        Ok(finding)
     }
 
     /// What a task's subtasks have made, as if that were a try at it.

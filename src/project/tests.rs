@@ -238,13 +238,12 @@ async fn plugins_and_prompts_count_only_while_they_are_what_was_trusted() {
 }
 
 #[tokio::test]
-async fn a_repair_stays_only_if_no_fewer_tests_pass() {
-    let check = r#"n=$(grep -c good aa.txt); echo "FAIL: line"; echo "$n passed"; test "$n" = 3"#;
-    let mut site = Site::with(&[(FILE, "- [ ] Fill aa.txt\n")]);
-    let first = writes("first = good\nsecond = poor\nthird = poor");
-    let replies = [first, writes("first = poor"), writes("second = good"), writes("third = good")];
-    assert_eq!(site.run(checked(check), replies).await, Outcome::Complete, "{}", site.log);
-    assert!(site.requests[1].contains("corrected function") && site.log.contains("taken back"));
+async fn after_a_failed_try_at_code_a_repair_is_searched_for_in_a_copy() {
+    let test = "import unittest\nfrom aa import twice\n\nclass T(unittest.TestCase):\n    def test_twice(self):\n        self.assertEqual(twice(3), 6)\n";
+    let mut site = Site::with(&[(FILE, "- [ ] Fill aa.py\n"), ("test_aa.py", test)]);
+    let replies = [writes("def twice(n):\n    return n - n")];
+    assert_eq!(site.run(checked("python3 -B -m unittest"), replies).await, Outcome::Complete, "{}", site.log);
+    assert_eq!(site.file("aa.py"), "def twice(n):\n    return n + n\n");
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ const MAX_SUBJECT_BYTES: usize = 900;
 /// Room for a hosted model that reasons before it answers.
 const MAX_TOKENS: usize = 1024;
 /// The date that a template prints above a question. It never changes, so the examples stay cached.
-const DATE: DateTime = date(2026, 1, 1).at(0, 0, 0, 0);
+pub(super) const DATE: DateTime = date(2026, 1, 1).at(0, 0, 0, 0);
 
 /// One table of `choices.toml`.
 #[derive(Deserialize)]

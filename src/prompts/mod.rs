@@ -1,6 +1,7 @@
 //! The texts with which claw instructs a model, and a folder's own in their place.
 
 mod choices;
+mod examples;
 mod plain;
 
 use std::collections::BTreeMap;
@@ -16,11 +17,12 @@ macro_rules! files {
 }
 
 /// By their files' names.
-pub const BUILT_IN: [(&str, &str); 24] = files![
+pub const BUILT_IN: [(&str, &str); 28] = files![
     "system.md",
     "free.md",
     "demonstrations.toml",
     "choices.toml",
+    "examples.toml",
     "input.md",
     "file-ask.md",
     "file-sum.md",
@@ -29,13 +31,16 @@ pub const BUILT_IN: [(&str, &str); 24] = files![
     "file-create.md",
     "file-line.md",
     "file-change.md",
+    "file-notes.md",
+    "file-transform.md",
+    "file-extract.md",
+    "file-each.md",
+    "file-repair.md",
     "draft.md",
-    "draft-repair.md",
     "advisor-plan.md",
     "advisor-rescue.md",
     "project-plan.md",
     "project-task.md",
-    "project-repair.md",
     "project-verdict.md",
     "project-split.md",
     "project-review.md",

@@ -4,6 +4,7 @@ use futures_util::StreamExt;
 
 use super::Prompts;
 use super::choices::{Choice, Question};
+use super::examples::Examples;
 use crate::chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, Transcript};
 
 /// A model, for prompts that stand alone.
@@ -19,6 +20,14 @@ impl<'a> PlainModel<'a> {
         Self { model, prompts, watch: Box::new(watch) }
     }
 
+    pub fn reborrow(&mut self) -> PlainModel<'_> {
+        PlainModel::new(self.model, self.prompts, &mut self.watch)
+    }
+
+    pub fn window(&self) -> usize {
+        self.model.window()
+    }
+
     /// Asks one of the questions in `choices.toml` about `subject`.
     ///
     /// `None` means that the model gave no usable answer. Callers go on without one, since a model that has broken
@@ -29,6 +38,22 @@ impl<'a> PlainModel<'a> {
         question.read(&reply.reply.text)
     }
 
+    /// Whether the model answers one of those questions with this word.
+    pub async fn answers(&mut self, word: &str, name: &str, subject: &str) -> bool {
+        self.choose(name, subject).await.is_some_and(|choice| choice.word == word)
+    }
+
+    /// The content of a code block that answers the messages, after one of the sets in `examples.toml`.
+    pub async fn like_examples(
+        &mut self,
+        name: &str,
+        messages: Vec<Message>,
+        max_tokens: usize,
+    ) -> Result<Option<String>, Error> {
+        let examples = Examples::named(self.prompts, name).map_err(Error::InvalidRequest)?;
+        self.block_until(examples.request(messages, max_tokens), "```", "\n```").await
+    }
+
     /// The reply to a prompt, in prose.
     pub async fn answer(&mut self, messages: Vec<Message>, max_tokens: usize) -> Result<String, Error> {
         let reply = self.complete(Request { messages, max_tokens: Some(max_tokens), ..Request::default() }).await?;
@@ -37,7 +62,9 @@ impl<'a> PlainModel<'a> {
 
     /// The first line of a code block that answers the prompt.
     pub async fn line(&mut self, messages: Vec<Message>, max_tokens: usize) -> Result<Option<String>, Error> {
-        let block = self.block_until(messages, "```", "\n", max_tokens).await?;
+        let block = self
+            .block_until(Request { messages, max_tokens: Some(max_tokens), ..Request::default() }, "```", "\n")
+            .await?;
         Ok(block.and_then(|block| block.lines().find(|line| !line.trim().is_empty()).map(str::to_owned)))
     }
 
@@ -48,18 +75,12 @@ impl<'a> PlainModel<'a> {
         fence: &str,
         max_tokens: usize,
     ) -> Result<Option<String>, Error> {
-        self.block_until(messages, fence, &format!("\n{fence}"), max_tokens).await
+        let request = Request { messages, max_tokens: Some(max_tokens), ..Request::default() };
+        self.block_until(request, fence, &format!("\n{fence}")).await
     }
 
     /// The reply starts with the block's opening where the model allows that, so it cannot explain instead.
-    async fn block_until(
-        &mut self,
-        messages: Vec<Message>,
-        fence: &str,
-        end: &str,
-        max_tokens: usize,
-    ) -> Result<Option<String>, Error> {
-        let mut request = Request { messages, max_tokens: Some(max_tokens), ..Request::default() };
+    pub async fn block_until(&mut self, mut request: Request, fence: &str, end: &str) -> Result<Option<String>, Error> {
         if self.model.is_steerable() {
             request.prefill = format!("{fence}\n");
             request.stop = vec![end.to_owned()];

@@ -18,8 +18,6 @@ use crate::channels::{Inbox, is_signed, whatsapp};
 use crate::home::{Config, WebhookConfig, decode_text};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
-/// The model is shown so much of a body.
-const SHOWN_CHARACTERS: usize = 6000;
 const PER_MINUTE: usize = 30;
 const SIGNATURE: &str = "x-hub-signature-256";
 const DELIVERY_IDS: [&str; 4] = ["idempotency-key", "x-github-delivery", "x-gitlab-event-uuid", "webhook-id"];
@@ -69,8 +67,7 @@ async fn call(
             let message = "this webhook is called too often; try again later, or raise its per_minute";
             return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message));
         }
-        let cut = if text.chars().nth(SHOWN_CHARACTERS).is_some() { "\n(the rest is left out)" } else { "" };
-        let input = Some(format!("{text:.SHOWN_CHARACTERS$}{cut}")).filter(|text| !text.trim().is_empty());
+        let input = Some(text).filter(|text| !text.trim().is_empty());
         let (agents, is_foreign) = (Vec::from_iter(hook.agent), input.is_some() && !hook.trusted);
         let order = Order {
             kind: Kind::Webhook,

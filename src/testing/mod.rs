@@ -47,3 +47,13 @@ pub fn pulled(name: &'static str) -> PathBuf {
 pub fn cache() -> PathBuf {
     std::env::home_dir().unwrap().join(".cache/claw-tests")
 }
+
+/// Few cases and a fixed seed, so that property tests are quick and fail the same way each time.
+pub fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 128,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

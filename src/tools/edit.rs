@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Regex, bytes};
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::arguments::{self, Parameter::Text};
 use super::budget::Budget;
@@ -12,6 +13,7 @@ use super::target::Target;
 use super::text::{excerpt, numbered};
 use super::{Action, Effect, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
+use crate::content::words::normalized;
 
 const MAX_NAMED_MATCHES: usize = 8;
 /// The model has just written these lines, so a few are enough to show where they went.
@@ -64,7 +66,7 @@ fn locate(target: &Target, find: &str, replace: &str) -> Result<(Range<usize>, S
         return Ok((only_match(target, &literal)?, replace.to_owned()));
     }
     let bare_find = unnumbered(find);
-    let bare = matcher(&bare_find)?;
+    let bare = matcher_by(&bare_find, lookalikes)?;
     if !bare.is_match(body) {
         return Err(ToolError::NoMatch { path: target.path.clone(), closest: closest_line(body, &bare_find) });
     }
@@ -73,16 +75,44 @@ fn locate(target: &Target, find: &str, replace: &str) -> Result<(Range<usize>, S
         None => only_match(target, &bare)?,
     };
     // The numbers in the new text are a copy only if they go on from those in `find`.
-    let is_copied = leading_number(replace) == leading_number(find);
-    Ok((range, if is_copied { unnumbered(replace) } else { replace.to_owned() }))
+    let is_copied = leading_number(find).is_some() && leading_number(replace) == leading_number(find);
+    let replace = if is_copied { unnumbered(replace) } else { replace.to_owned() };
+    let replace = with_own_spaces(&String::from_utf8_lossy(&body[range.clone()]), &replace);
+    Ok((range, replace))
+}
+
+/// A pattern for a line, in which a space is any kind of space, and an accent may be a character of its own.
+pub(super) fn lookalikes(line: &str) -> String {
+    let pattern = |sign: char| match sign.nfd().collect::<String>() {
+        _ if sign == ' ' => r"\p{Zs}".to_owned(),
+        parts if parts.chars().count() > 1 => format!("(?:{sign}|{})", regex::escape(&parts)),
+        _ => regex::escape(sign.encode_utf8(&mut [0; 4])),
+    };
+    normalized(line).chars().map(pattern).collect()
+}
+
+/// The new text, with the old one's no-break spaces wherever they stand among the same first or last characters.
+fn with_own_spaces(old: &str, new: &str) -> String {
+    let (old, mut new): (Vec<char>, Vec<char>) = (old.chars().collect(), new.chars().collect());
+    let keep = |(old, new): (&char, &mut char)| {
+        let is_alike = *old == *new || *new == ' ' && old.is_whitespace() && !old.is_ascii();
+        is_alike.then(|| *new = *old)
+    };
+    old.iter().zip(&mut new).map_while(keep).for_each(drop);
+    old.iter().rev().zip(new.iter_mut().rev()).map_while(keep).for_each(drop);
+    new.into_iter().collect()
 }
 
 /// Matches `find` exactly, but for line ends: the model sees neither their kind nor whether the last line has one.
 fn matcher(find: &str) -> Result<bytes::Regex, ToolError> {
+    matcher_by(find, regex::escape)
+}
+
+fn matcher_by(find: &str, pattern: fn(&str) -> String) -> Result<bytes::Regex, ToolError> {
     if find.is_empty() {
         return Err(ToolError::Other("find is empty. Copy the text to replace, or use file_append.".to_owned()));
     }
-    let lines: Vec<String> = find.lines().map(regex::escape).collect();
+    let lines: Vec<String> = find.lines().map(pattern).collect();
     let end = if find.ends_with('\n') { r"(?:\r?\n|\z)" } else { "" };
     bytes::Regex::new(&(lines.join(r"\r?\n") + end))
         .map_err(|_| ToolError::Argument { name: "find", expected: "a shorter text" })
@@ -220,10 +250,27 @@ mod tests {
     }
 
     #[test]
-    fn undecodable_bytes_are_edited_around() {
-        assert_eq!(edit(b"caf\xe9 = 1\n", "= 1", "= 2").0, b"caf\xe9 = 2\n");
-        let (bytes, told) = edit(b"caf\xe9 = 1\n", "caf� = 1", "caf� = 2");
-        assert!(bytes == b"caf\xe9 = 1\n" && told.contains("not UTF-8"), "{told}");
+    fn an_edit_keeps_a_legacy_encoding_and_lone_carriage_returns() {
+        assert_eq!(
+            edit(b"K\xf6ln;gro\xdf\rBonn\r", "Köln;groß", "Köln;schön\nUlm").0,
+            b"K\xf6ln;sch\xf6n\rUlm\rBonn\r"
+        );
+        let (bytes, told) = edit(b"K\xf6ln;gro\xdf\n", "Köln", "Кёльн");
+        assert!(bytes == b"K\xf6ln;gro\xdf\n" && told.contains("is saved as windows-1252"), "{told}");
+    }
+
+    #[test]
+    fn a_broken_character_is_edited_around() {
+        let file = |value: &str| ["größe, Köln ".as_bytes(), b"\xc3 = ", value.as_bytes()].concat();
+        assert_eq!(edit(file("1"), "= 1", "= 2").0, file("2"));
+    }
+
+    #[test]
+    fn characters_that_look_alike_match_and_the_files_own_spaces_stay() {
+        assert_edits(&[
+            ["Pay 10\u{a0}€ now\n", "10 € now", "12 € now", "Pay 12\u{a0}€ now\n"],
+            ["Cafe\u{301} 1\n", "Café 1", "Bar 1", "Bar 1\n"],
+        ]);
     }
 
     #[test]

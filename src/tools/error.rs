@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::content::ContentError;
+
 /// A message for the model, which names its next move. None of these ends a run.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -23,6 +25,8 @@ pub enum ToolError {
     Special(String),
     #[error("{0} is a binary file, not text. Use another file.")]
     Binary(String),
+    #[error("{path} {cause}. Tell the user.")]
+    Content { path: String, cause: ContentError },
     #[error("Cannot use {path}: {cause}. Use another path, or tell the user.")]
     Io { path: String, cause: String },
     #[error("{path} ends at line {lines}. Use a lower start_line.")]
@@ -40,6 +44,8 @@ pub enum ToolError {
     TooLarge { path: String, limit_mib: u64 },
     #[error("{0} has bytes that are not UTF-8. Use file_edit or file_append, with ASCII text only.")]
     NotUtf8(String),
+    #[error("{path} is saved as {encoding}, which lacks one of those characters. Use others, or tell the user.")]
+    Encoding { path: String, encoding: &'static str },
     #[error("{0} is damaged UTF-16 and cannot be changed safely. Tell the user.")]
     DamagedUtf16(String),
     #[error("That changes nothing: {0} already has this text.")]
@@ -59,6 +65,25 @@ pub enum ToolError {
 }
 
 impl ToolError {
+    pub(super) fn content(path: &str, cause: ContentError) -> Self {
+        match cause {
+            ContentError::Binary => Self::Binary(path.to_owned()),
+            cause => Self::Content { path: path.to_owned(), cause },
+        }
+    }
+
+    /// The message without its advice to the model.
+    pub fn for_user(&self) -> String {
+        match self {
+            Self::Content { path, cause } => format!("{path} {cause}"),
+            Self::Binary(path) => format!("{path} {}", ContentError::Binary),
+            other => {
+                let message = other.to_string();
+                message.split(". Tell the user").next().unwrap_or_default().trim_end_matches('.').to_owned()
+            }
+        }
+    }
+
     pub(super) fn io(path: &str, cause: &io::Error) -> Self {
         // The error's number means nothing to a model.
         let cause = cause.to_string().split(" (os error").next().unwrap_or_default().to_owned();

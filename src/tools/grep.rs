@@ -8,6 +8,7 @@ use super::budget::Budget;
 use super::text::{Lines, hit};
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
+use crate::content::words::normalized;
 
 const MAX_HITS: usize = 40;
 /// A model miscounts more lines than this.
@@ -65,7 +66,7 @@ struct Reading {
 
 /// The pattern as a regex, then as plain text: models often search for `f(x)` or `$5` without escaping it.
 fn readings(pattern: &str) -> Result<Vec<Reading>, ToolError> {
-    let pattern = pattern.trim_matches(['\r', '\n']);
+    let pattern = &*normalized(pattern.trim_matches(['\r', '\n']));
     let unusable = ToolError::Argument { name: "pattern", expected: "a word or a short regex, on one line" };
     if pattern.is_empty() || pattern.len() > MAX_PATTERN_BYTES || pattern.contains('\n') {
         return Err(unusable);
@@ -111,10 +112,10 @@ impl Search {
             }
             let overlap = if piece.column == 0 { 0 } else { OVERLAP_BYTES };
             window.drain(..window.floor_char_boundary(window.len().saturating_sub(overlap)));
-            let columns_before = piece.column - window.chars().count() as u64;
+            let columns_before = piece.column.saturating_sub(window.chars().count() as u64);
             // The edges of a window are not those of the line, so `^` and `$` must not match there.
             let from = window.ceil_char_boundary(1);
-            window.push_str(&piece.text);
+            window.push_str(&normalized(&piece.text));
             let is_real =
                 |found: &regex::Match| piece.ends_line || found.end() < window.len() || found.len() >= OVERLAP_BYTES;
             for reading in self.readings.iter_mut().filter(|reading| reading.last_line != piece.line) {
@@ -187,6 +188,13 @@ mod tests {
         scratch.put("docs/d", utf16("x\r\nGröße\r\n", u16::to_le_bytes));
         assert_eq!(grep(&scratch, "größe"), "docs/d:2| Größe");
         assert_eq!(scratch.call("file_grep", json!({ "pattern": "größe", "path": "a.log" })), "a.log:1| größe");
+    }
+
+    #[test]
+    fn a_word_is_found_in_any_encoding_and_with_any_line_ends() {
+        let scratch = Scratch::with(&[("c", "x\nKo\u{308}ln\u{a0}Süd\n")]);
+        scratch.put("a.csv", b"Stadt;Gr\xf6\xdfe\rK\xf6ln S\xfcd;1\r");
+        assert_eq!(grep(&scratch, "Köln Süd"), "a.csv:2| Köln Süd;1\nc:2| Köln Süd");
     }
 
     #[test]

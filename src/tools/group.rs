@@ -25,7 +25,11 @@ impl Group {
     pub const CORE: Self = Self::new("core", "write, move and delete files; run commands");
     /// The tools that take an intent, and put a prompt of their own to the model.
     pub const INTENT: Self = Self::new("intent", "ask about a file, or have it changed, in words");
-    pub const SEARCH: Self = Self::new("search", "list files, and grep");
+    pub const SEARCH: Self = Self::new("search", "list files, grep, and find passages");
+    pub const TABLES: Self = Self::new("tables", "SQL on spreadsheets");
+    pub const CODE: Self = Self::new("code", "outlines, definitions and uses");
+    pub const REPLACE: Self = Self::new("replace", "rename or replace in every file");
+    pub const REPAIR: Self = Self::new("repair", "make failing tests pass");
     pub const CALC: Self = Self::new("calc", "arithmetic");
     pub const LINES: Self = Self::new("lines", "read or edit exact lines; patch");
     pub const FOLDERS: Self = Self::new("folders", "make folders; sizes and dates of files");
@@ -35,6 +39,11 @@ impl Group {
     pub const WEB: Self = Self::new("web", "search the web, and read pages");
     pub const BROWSER: Self = Self::new("browser", "fill in forms and click on web pages");
     pub const DESKTOP: Self = Self::new("desktop", "open a file in its application");
+
+    /// Whether its tools put prompts of their own to the agent's model.
+    pub fn needs_model(&self) -> bool {
+        *self == Self::INTENT || *self == Self::REPAIR
+    }
 
     pub const fn new(name: &'static str, summary: &'static str) -> Self {
         Self { name: Cow::Borrowed(name), summary: Cow::Borrowed(summary) }

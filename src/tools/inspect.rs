@@ -9,6 +9,7 @@ use super::arguments::{self, Parameter::Text};
 use super::budget::Budget;
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
+use crate::content::words::normalized;
 
 const MAX_PATTERN_BYTES: usize = 1024;
 
@@ -55,7 +56,7 @@ impl Tool for FileGlob {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let pattern = arguments::text(arguments, "pattern")?.trim_start_matches("./");
+        let pattern = &*normalized(arguments::text(arguments, "pattern")?.trim_start_matches("./"));
         // As in a .gitignore, a pattern without a slash holds in every folder.
         let pattern = if pattern.contains('/') { pattern.to_owned() } else { format!("**/{pattern}") };
         let is_modest = pattern.len() <= MAX_PATTERN_BYTES && pattern.matches('{').count() <= 16;
@@ -63,9 +64,21 @@ impl Tool for FileGlob {
             is_modest.then(|| GlobBuilder::new(&pattern).case_insensitive(true).literal_separator(true).build().ok());
         let glob = glob.flatten().ok_or(ToolError::Argument { name: "pattern", expected: "a glob such as *.md" })?;
         let (workspace, mut room, matcher) = (self.workspace.clone(), self.room, glob.compile_matcher());
+        // Web frameworks name folders `[shop]`, so brackets also stand for themselves.
+        let literal = cue!(r"[\[\]]").replace_all(&pattern, "[$0]");
+        let literal = GlobBuilder::new(&literal)
+            .case_insensitive(true)
+            .literal_separator(true)
+            .build()
+            .map(|it| it.compile_matcher());
         Ok(Action::blocking(None, move |token| {
             let mut walk = workspace.walk(".", Budget::search(token));
-            let paths: Vec<_> = walk.by_ref().filter(|path| matcher.is_match(path)).collect();
+            let paths: Vec<_> = walk
+                .by_ref()
+                .filter(|path| {
+                    [Ok(&matcher), literal.as_ref()].iter().flatten().any(|it| it.is_match(&*normalized(path)))
+                })
+                .collect();
             let line =
                 |path: &String| format!("{path} ({} bytes)\n", workspace.dir().metadata(path).map_or(0, |it| it.len()));
             let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
@@ -97,6 +110,13 @@ mod tests {
     use serde_json::json;
 
     use crate::tools::testing::Scratch;
+
+    #[test]
+    fn brackets_in_a_pattern_also_match_themselves() {
+        let found =
+            Scratch::with(&[("routes/[shop]/a.ts", "")]).call("file_glob", json!({"pattern": "routes/[shop]/*.ts"}));
+        assert!(found.starts_with("routes/[shop]/a.ts"), "{found}");
+    }
 
     #[test]
     fn files_are_found_by_name_and_described() {

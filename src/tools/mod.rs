@@ -21,9 +21,13 @@ mod output;
 mod patch;
 mod read;
 mod registry;
+pub mod repair;
+mod replace;
 mod sandbox;
+mod search;
 mod shell;
 mod splice;
+mod sql;
 mod target;
 #[cfg(test)]
 mod testing;
@@ -41,11 +45,11 @@ pub use approvals::Approvals;
 pub use changes::{Change, Journal};
 pub use error::ToolError;
 pub use group::{Group, description};
-pub use intent::{Context, Scope, exact_tools_behind};
+pub use intent::{Context, Digest, InputJob, Report, Scope, exact_tools_behind};
 pub use output::{Output, PathChange};
 pub use registry::Registry;
 pub use sandbox::{Sandbox, launch};
-pub use text::{harmless, keywords, words};
+pub use text::harmless;
 pub use workspace::{Found, Snapshot, Stamp, Workspace, base_name};
 
 /// Something that a model can call.

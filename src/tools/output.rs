@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Stamp;
 
+const DELIVERED_START_BYTES: usize = 200;
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Output {
     pub text: String,
@@ -18,6 +20,12 @@ pub struct Output {
     pub changes: Vec<PathChange>,
     /// The text that `text` was drawn from, where that is another.
     pub source: Option<String>,
+    /// Text that goes to the user as it is, such as a summary or many rows. The model need not retell it.
+    pub deliverable: Option<String>,
+    /// What the user is shown below the answer: the file and the page, or the query.
+    pub footnote: Option<String>,
+    /// A command that still fails after every repair that the tool could try.
+    pub failing: Option<String>,
     /// The names of the tools that the model may call from now on.
     pub loaded: Vec<String>,
 }
@@ -28,6 +36,19 @@ pub struct PathChange {
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,
+}
+
+impl Output {
+    /// The model gets only the start, since it would take long to read all of it.
+    pub(super) fn delivering(text: String) -> Self {
+        let start = &text[..text.floor_char_boundary(DELIVERED_START_BYTES)];
+        let told = if start.len() < text.len() {
+            format!("{start}…\n(The user gets all of this with your answer.)")
+        } else {
+            text.clone()
+        };
+        Self { deliverable: Some(text), ..told.into() }
+    }
 }
 
 impl From<String> for Output {

@@ -189,7 +189,8 @@ mod tests {
     fn what_is_not_plain_text_is_named() {
         assert_eq!(read("", json!({})), "(empty file)");
         assert_eq!(read(b"\x89PNG\0", json!({})), "error: a is a binary file, not text. Use another file.");
-        assert_eq!(read(b"caf\xe9", json!({})), "1| caf�\n(lines 1-1 of 1; � is not UTF-8)");
+        let broken = ["größe, Köln ".as_bytes(), b"\xc3"].concat();
+        assert_eq!(read(broken, json!({})), "1| größe, Köln �\n(lines 1-1 of 1; � is not UTF-8)");
         let scratch = Scratch::with(&[("docs/a", "")]);
         scratch.pipe("pipe");
         assert!(scratch.call("file_read", json!({ "path": "docs" })).contains("docs is a folder"));

@@ -12,8 +12,12 @@ use super::intent::{FileAsk, FileChange};
 use super::list::FileList;
 use super::patch::FilePatch;
 use super::read::FileRead;
+use super::repair::FileRepair;
+use super::replace::FileReplace;
+use super::search::{FileOutline, FileSearch, FileSymbol};
 use super::shell::ShellRun;
 use super::splice::{Splice, Way};
+use super::sql::{FileExport, FileQuery, FileUpdate};
 use super::write::{FileAppend, FileWrite};
 use super::{Group, Sandbox, Tool, Workspace};
 use crate::chat::ToolSpec;
@@ -49,6 +53,7 @@ impl Registry {
         let room = max_result_bytes.max(MIN_RESULT_BYTES) - FOOTER_BYTES;
         let mut registry = Self::default();
         let workspace = || workspace.clone();
+        let sandbox = Arc::new(sandbox);
         registry.register_in(Group::INTENT, FileAsk { workspace: workspace(), max_bytes: room });
         registry.register_in(Group::INTENT, FileChange { workspace: workspace(), max_bytes: room });
         registry.register_in(Group::SEARCH, FileList { workspace: workspace(), room });
@@ -58,7 +63,7 @@ impl Registry {
         registry.register_in(Group::LINES, FileAppend { workspace: workspace() });
         registry.register_in(Group::SEARCH, FileGrep { workspace: workspace(), room });
         registry.register_in(Group::CALC, Calc);
-        registry.register(ShellRun { workspace: workspace(), sandbox: Arc::new(sandbox), room });
+        registry.register(ShellRun { workspace: workspace(), sandbox: sandbox.clone(), room });
         for way in [Way::Replace, Way::Insert, Way::Delete] {
             registry.register_in(Group::LINES, Splice { workspace: workspace(), room, way });
         }
@@ -70,6 +75,19 @@ impl Registry {
         registry.register_in(Group::FOLDERS, FileStat { workspace: workspace() });
         registry.register_in(Group::FOLDERS, FileGlob { workspace: workspace(), room });
         registry.register_in(Group::CLOCK, TimeNow);
+        registry.register_in(Group::SEARCH, FileSearch { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::TABLES, FileQuery { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::TABLES, FileUpdate { workspace: workspace() });
+        registry.register_in(Group::TABLES, FileExport { workspace: workspace() });
+        registry.register_in(Group::CODE, FileOutline { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::CODE, FileSymbol { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::REPLACE, FileReplace { workspace: workspace(), max_bytes: room });
+        for takes_command in [false, true] {
+            registry.register_in(
+                Group::REPAIR,
+                FileRepair { workspace: workspace(), sandbox: sandbox.clone(), takes_command },
+            );
+        }
         registry
     }
 
@@ -151,20 +169,23 @@ mod tests {
 
     #[test]
     fn exactly_the_tools_that_change_things_have_a_preview() {
-        let scratch = Scratch::with(&[("a.txt", "one\n")]);
+        let scratch = Scratch::with(&[("a.txt", "one\n"), ("t.csv", "a,b\nx,1\n")]);
         let mut registry = scratch.registry();
-        registry.retain_groups(|group| *group != Group::INTENT);
+        registry.retain_groups(|group| !group.needs_model());
         let arguments = json!({
             "path": "a.txt", "content": "two", "find": "one", "replace": "two",
-            "pattern": "one", "expression": "1", "command": "echo two > a.txt", "to": "b.txt", "start_line": 1, "after_line": 1,
+            "pattern": "one", "query": "one", "name": "one", "expression": "1", "command": "echo two > a.txt", "to": "b.txt", "start_line": 1, "after_line": 1,
             "patch": "--- a.txt\n+++ a.txt\n@@\n-one\n+two",
         });
-        assert_eq!(registry.specs().len(), 19);
+        assert_eq!(registry.specs().len(), 26);
         for spec in registry.specs() {
             let tool = registry.get(&spec.name).unwrap();
             let arguments = match spec.name.as_str() {
                 "file_list" => &json!({}),
                 "file_mkdir" => &json!({"path": "d"}),
+                "file_query" | "file_update" | "file_export" => {
+                    &json!({"path": "t.csv", "sql": "SELECT * FROM t LIMIT 0", "to": "u.csv"})
+                }
                 _ => &arguments,
             };
             assert_eq!(tool.plan(arguments).unwrap().preview.is_some(), tool.effect() != Effect::Read, "{}", spec.name);

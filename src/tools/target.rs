@@ -32,6 +32,17 @@ impl Target {
         self.old.kind != Kind::Absent
     }
 
+    /// Text under the name of a workbook or a PDF is a file that no program opens.
+    pub fn check_is_text(&self) -> Result<(), ToolError> {
+        let advice = "Rows can be saved as .xlsx by file_change or file_export, and text as .md or .txt.";
+        let is_binary = !self.exists() && crate::content::Kind::of(&self.path).is_binary();
+        if is_binary {
+            Err(ToolError::Other(format!("{} cannot be written as text. {advice}", self.path)))
+        } else {
+            Ok(())
+        }
+    }
+
     /// The action that gives the file this body, and then tells the model `report`.
     pub fn change(self, body: &[u8], report: String) -> Result<Action, ToolError> {
         let (workspace, changes) = (self.workspace.clone(), vec![self.with_body(body)?]);
@@ -49,7 +60,8 @@ impl Target {
         if self.exists() && body == self.document.body {
             return Err(ToolError::Unchanged(self.path));
         }
-        let new = Entry { kind: Kind::File, mode: self.old.mode, bytes: self.document.encode(body) };
+        self.check_is_text()?;
+        let new = Entry { kind: Kind::File, mode: self.old.mode, bytes: self.document.encode(&self.path, body)? };
         Ok(Change { path: self.path, old: self.old, new })
     }
 

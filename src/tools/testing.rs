@@ -6,6 +6,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Action, Output, Registry, Sandbox, ToolError, Workspace};
+pub use crate::testing::seeded;
 
 pub const MAX_RESULT_BYTES: usize = 2000;
 
@@ -78,14 +79,4 @@ pub fn run(action: Action) -> Result<Output, ToolError> {
 /// `text` behind a byte order mark; `order` is `u16::to_le_bytes` or `u16::to_be_bytes`.
 pub fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
-}
-
-/// Few cases and a fixed seed, so that property tests are quick and fail the same way each time.
-pub fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        cases: 128,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
 }

@@ -138,10 +138,11 @@ mod tests {
 
     #[test]
     fn bytes_that_could_not_be_decoded_are_never_rewritten() {
-        assert_eq!(after("file_append", b"caf\xe9\n", "tea").0, b"caf\xe9\ntea\n");
+        let broken = ["größe, Köln ".as_bytes(), b"\xc3\n"].concat();
+        assert_eq!(after("file_append", &broken, "tea").0, [&broken[..], b"tea\n"].concat());
         for (tool, before, content, cause) in [
-            ("file_write", &b"caf\xe9\n"[..], "tea", "not UTF-8"),
-            ("file_append", b"caf\xe9\n", "thé", "not UTF-8"),
+            ("file_write", &broken[..], "tea", "not UTF-8"),
+            ("file_append", &broken, "thé", "not UTF-8"),
             ("file_append", b"\xff\xfea\0\x00\xd8", "tea", "damaged UTF-16"),
         ] {
             let (bytes, told) = after(tool, before, content);

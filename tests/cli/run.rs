@@ -65,7 +65,7 @@ fn piped_input_is_context_or_else_the_goal() {
     assert_eq!(prompt_tokens("", "\u{feff}Explain\r\n"), prompt_tokens("Explain", ""));
     assert!(prompt_tokens("Explain", &"word ".repeat(100)) > prompt_tokens("Explain", "") + 100);
     world.claw("run").write_stdin("").ends(1, &["there is no goal"]);
-    world.claw("run Explain").write_stdin(b"\xff\xfd\0".to_vec()).ends(1, &["piped input", "UTF-8"]);
+    world.claw("run Explain").write_stdin(b"\xff\xfd\0".to_vec()).ends(1, &["piped input", "binary file"]);
 }
 
 #[test]

@@ -112,3 +112,13 @@ async fn a_written_file_is_no_reminder() {
     let ending = bench.run("Go", [writes, answers("Set."), answers("Set.")]).await;
     assert!(matches!(ending, Ok(Ending::Unfinished { .. })));
 }
+
+#[tokio::test]
+async fn an_answer_that_skips_the_matching_table_is_questioned_once() {
+    let mut bench = Bench::new(|options| options.read_only = true).choosing("wants", "find answer");
+    std::fs::write(bench.folder.path().join("towns.csv"), "town,lakes\nAlder,2\nMulberry,7\n").unwrap();
+    let ending = bench.run("How many lakes has Mulberry?", [says("It is a fruit."), says("Seven.")]).await;
+    assert_eq!(ending, answered("Seven."));
+    assert!(bench.last_told(1).starts_with("towns.csv has not been read."));
+    assert_eq!(bench.answer_pieces(), ["Seven."]);
+}

@@ -9,8 +9,8 @@ use jiff::civil::Date;
 
 use super::Note;
 use crate::assistant::{profile, start_of, uncommented};
+use crate::content::words::words;
 use crate::home::{Home, HomeError, write_atomically};
-use crate::tools::words;
 
 pub const FACTS: &str = "MEMORY.md";
 const FOLDER: &str = "memory";

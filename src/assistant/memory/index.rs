@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, HashSet};
 
 use rusqlite::{Row, Transaction, params};
-use unicode_normalization::UnicodeNormalization;
 
 use super::{Files, Note, meaning};
+use crate::content::index::likeness;
+use crate::content::words::{query_terms, terms};
 use crate::home::{Database, HomeError};
-use crate::tools::{keywords, words};
 
 const MAX_TERMS: usize = 32;
+/// Each stamp starts with the number of the way in which notes are split into terms, so a new way has them indexed again.
+const TERMS: &str = "terms 2: ";
 
 pub struct Index(pub Database);
 
@@ -19,7 +21,9 @@ impl Index {
         let known: BTreeMap<String, String> = self.0.read(|it| {
             it.prepare("SELECT path, stamp FROM note_files")?.query_map([], |row| row.try_into())?.collect()
         })?;
-        let (stamps, mut faults) = (files.stamps(), Vec::new());
+        let stamps: BTreeMap<_, _> =
+            files.stamps().into_iter().map(|(path, stamp)| (path, format!("{TERMS}{stamp}"))).collect();
+        let mut faults = Vec::new();
         if stamps == known {
             return Ok(faults);
         }
@@ -54,9 +58,7 @@ impl Index {
 
     /// The query is only ever words, each in quotes, so nothing in it is read as syntax.
     pub fn matching(&self, query: &str, most: usize) -> Result<Vec<Note>, HomeError> {
-        let query: String = query.nfc().collect();
-        let terms = Some(keywords(&query)).filter(|terms| !terms.is_empty());
-        let terms = terms.unwrap_or_else(|| words(&query).map(|(_, word)| word).collect());
+        let terms = Some(query_terms(query)).filter(|terms| !terms.is_empty()).unwrap_or_else(|| terms(query));
         let terms: Vec<_> = terms.iter().take(MAX_TERMS).map(|term| format!("\"{term}\"")).collect();
         let query = "SELECT id, path, text FROM note_words JOIN notes ON id = note_words.rowid
             WHERE note_words MATCH ? ORDER BY rank, path DESC, id DESC LIMIT ?";
@@ -78,7 +80,7 @@ impl Index {
     }
 
     pub fn nearest(&self, model: &str, wanted: &[u8], most: usize) -> Result<Vec<Note>, HomeError> {
-        let scored = |row: &Row| Ok((meaning::likeness(row.get_ref(1)?.as_blob()?, wanted), row.get::<_, i64>(0)?));
+        let scored = |row: &Row| Ok((likeness(row.get_ref(1)?.as_blob()?, wanted), row.get::<_, i64>(0)?));
         let query = "SELECT note, vector FROM note_vectors WHERE model = ?";
         let mut all: Vec<_> = self.0.read(|it| it.prepare(query)?.query_map([model], scored)?.collect())?;
         all.retain(|&(likeness, _)| likeness >= meaning::RELATED);
@@ -94,19 +96,27 @@ impl Index {
 
 /// A note that stays keeps its id and its vector.
 fn update(database: &Transaction, path: &str, stamp: &str, notes: Vec<String>) -> rusqlite::Result<()> {
+    let has_other_terms =
+        !database.prepare("SELECT * FROM note_files WHERE path = ? AND stamp LIKE ? || '%'")?.exists([path, TERMS])?;
     database.execute("INSERT INTO note_files VALUES (?1, ?2) ON CONFLICT DO UPDATE SET stamp = ?2", [path, stamp])?;
     let mut query = database.prepare_cached("SELECT id, text FROM notes WHERE path = ?")?;
     let old: Vec<(i64, String)> = query.query_map([path], |row| row.try_into())?.collect::<Result<_, _>>()?;
+    old.iter().filter(|_| has_other_terms).try_for_each(|(id, text)| store_words(database, *id, text))?;
     let mut new: HashSet<_> = notes.iter().collect();
     for (id, _) in old.iter().filter(|(_, text)| !new.remove(text)) {
         database.execute("DELETE FROM notes WHERE id = ?", [id])?;
     }
     for text in notes.iter().filter(|text| new.remove(text)) {
         let id = database.prepare_cached("INSERT INTO notes (path, text) VALUES (?, ?)")?.insert([path, text])?;
-        let words = words(&text.nfc().collect::<String>()).map(|(_, word)| word).collect::<Vec<_>>().join(" ");
-        database.prepare_cached("INSERT INTO note_words (rowid, words) VALUES (?, ?)")?.execute(params![id, words])?;
+        store_words(database, id, text)?;
     }
     Ok(())
+}
+
+fn store_words(database: &Transaction, id: i64, text: &str) -> rusqlite::Result<()> {
+    database.prepare_cached("DELETE FROM note_words WHERE rowid = ?")?.execute([id])?;
+    let mut insert = database.prepare_cached("INSERT INTO note_words (rowid, words) VALUES (?, ?)")?;
+    insert.execute(params![id, terms(text).join(" ")]).map(drop)
 }
 
 fn limit(most: usize) -> i64 {

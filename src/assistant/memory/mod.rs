@@ -7,15 +7,16 @@ mod ranking;
 mod tools;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub use files::FACTS;
 use files::Files;
 use index::Index;
-pub use meaning::Meaning;
+pub use meaning::{MULTILINGUAL, Meaning};
 pub use tools::register;
 
+use crate::content::words::{keywords, words};
 use crate::home::{Database, Home, HomeError};
-use crate::tools::{keywords, words};
 
 pub const MAX_NOTE_BYTES: usize = 1000;
 /// So many notes come with a goal.
@@ -29,7 +30,7 @@ const MAX_QUERY_BYTES: usize = 2000;
 pub struct Memory {
     files: Files,
     index: Index,
-    meaning: Meaning,
+    meaning: Arc<Meaning>,
 }
 
 /// One line of a file.
@@ -61,7 +62,7 @@ pub enum MemoryError {
 
 impl Memory {
     pub fn new(home: &Home, database: Database) -> Self {
-        Self { files: Files(home.clone()), index: Index(database), meaning: Meaning::of(home) }
+        Self { files: Files(home.clone()), index: Index(database), meaning: Meaning::shared(home) }
     }
 
     /// Adds to the day's notes or, with a key, to the facts. Returns the fact that this one replaces.

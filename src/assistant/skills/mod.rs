@@ -9,8 +9,8 @@ use document::Document;
 pub use install::{install, remove};
 
 use super::start_of;
+use crate::content::words::keywords;
 use crate::home::{Home, HomeError, read_text};
-use crate::tools::keywords;
 
 pub const FOLDER: &str = "skills";
 const FILE: &str = "SKILL.md";

@@ -1,12 +1,15 @@
-//! Text that is piped in.
+//! Text that is piped in, and files that are attached.
 
 use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anstream::eprintln;
 use anyhow::Context;
 
+use crate::content::{ContentError, Kind, MAX_FILE_BYTES, Text, tables};
 use crate::home::decode_text;
+use crate::tools::Workspace;
 
 /// After this long, a user whose pipe never closes is told what claw waits for.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -26,4 +29,46 @@ pub async fn piped() -> anyhow::Result<Option<String>> {
     };
     let text = text.context("cannot use the piped input")?.replace("\r\n", "\n");
     Ok((!text.trim().is_empty()).then(|| text.trim_matches('\n').to_owned()))
+}
+
+#[derive(Default)]
+pub struct Attached {
+    /// Files of the workspace, which the goal names. The tools can then change them too.
+    pub names: Vec<String>,
+    /// The texts of the others.
+    pub texts: Vec<String>,
+}
+
+pub fn attached(files: &[PathBuf], workspace: &Workspace, has_tools: bool) -> anyhow::Result<Attached> {
+    let mut attached = Attached::default();
+    for file in files {
+        let real = file.canonicalize().with_context(|| format!("cannot attach {}", file.display()))?;
+        anyhow::ensure!(real.is_file(), "cannot attach {}: it is no file; --each takes a folder", file.display());
+        let inside =
+            real.strip_prefix(workspace.root()).ok().and_then(Path::to_str).map(|path| path.replace('\\', "/"));
+        match inside.filter(|path| has_tools && workspace.open_as_named(path).is_ok()) {
+            Some(path) => attached.names.push(path),
+            None => attached
+                .texts
+                .push(text_of(&real, files.len() > 1).map_err(|cause| anyhow::anyhow!("{} {cause}", file.display()))?),
+        }
+    }
+    Ok(attached)
+}
+
+/// A table comes as CSV and without a title, so that it is still known as one.
+fn text_of(file: &Path, needs_title: bool) -> Result<String, ContentError> {
+    let unreadable = |error: io::Error| ContentError::Other(format!("cannot be read: {error}"));
+    if file.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {
+        return Err(ContentError::TooLarge(MAX_FILE_BYTES));
+    }
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let bytes = std::fs::read(file).map_err(unreadable)?;
+    let text = match tables::as_csv(&name, &bytes)? {
+        Some(csv) => csv.into(),
+        None => Text::read(&name, &bytes)?,
+    };
+    text.caveat().inspect(|caveat| eprintln!("warning: {}: {caveat}", crate::tools::harmless(&name)));
+    let is_bare = !needs_title && matches!(Kind::of(&name), Kind::Table(_));
+    Ok(if is_bare { text.body } else { format!("{name}:\n{}", text.body.trim_end()) })
 }

@@ -2,6 +2,7 @@
 
 pub mod approval;
 mod chat;
+mod each;
 mod flags;
 mod input;
 mod screen;
@@ -10,7 +11,7 @@ mod source;
 mod terminal;
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
@@ -39,21 +40,43 @@ pub struct Args {
     /// The same for a conversation from `claw history`
     #[arg(short, long, value_name = "ID", conflicts_with = "continues")]
     resume: Option<i64>,
+    /// Attach a file of any kind that claw reads, as piped input is; it may be given several times
+    #[arg(short, long = "file", value_name = "PATH")]
+    files: Vec<PathBuf>,
+    /// Do the goal for each of these files alone, and print a row for each; a folder, or a glob in quotes
+    #[arg(long, value_name = "GLOB", conflicts_with_all = ["continues", "resume", "files"])]
+    each: Option<String>,
+    /// The form of those rows [default: csv]
+    #[arg(long, requires = "each", ignore_case = true)]
+    format: Option<each::Format>,
     #[command(flatten)]
     flags: Flags,
 }
 
-pub async fn run(Args { mut words, continues, resume, mut flags }: Args, home: &Home) -> anyhow::Result<ExitCode> {
+pub async fn run(
+    Args { mut words, continues, resume, files, each, format, mut flags }: Args,
+    home: &Home,
+) -> anyhow::Result<ExitCode> {
     if flags.prompt.model.is_none() && words.first().is_some_and(|word| names_a_model(word, home)) {
         flags.prompt.model = Some(words.remove(0));
     }
     let plan = flags.plan(home)?;
+    let toolbox = Toolbox::lasting(home, &plan.role.place(), plan.shell.clone())?;
+    if let Some(pattern) = each {
+        return each::run(&pattern, &words, format.unwrap_or_default(), plan, &toolbox.workspace, home).await;
+    }
+    if words.is_empty() && !files.is_empty() {
+        bail!("--file needs a goal, as in `claw run --file report.pdf \"Summarise it\"`");
+    }
     let is_chat = words.is_empty() && io::stdin().is_terminal();
+    let attached = input::attached(&files, &toolbox.workspace, plan.options.tools)?;
     let goal = match (words.join(" "), input::piped().await?) {
-        (goal, input) if !goal.trim().is_empty() => Some((goal, input)),
+        (goal, piped) if !goal.trim().is_empty() => {
+            let input = attached.texts.into_iter().chain(piped).reduce(|all, next| format!("{all}\n\n{next}"));
+            Some((attached.names.into_iter().fold(goal, |goal, name| format!("{goal} ({name})")), input))
+        }
         (_, input) => input.map(|input| (input, None)),
     };
-    let toolbox = Toolbox::lasting(home, &plan.role.place(), plan.shell.clone())?;
     let earlier = (continues || resume.is_some()).then(|| session::earlier(resume, &toolbox)).transpose()?;
     if goal.is_none() && !is_chat && earlier.as_ref().is_none_or(|it| it.conversation.unfinished().is_none()) {
         bail!("there is no goal; give one, as in `claw run \"What is in this folder?\"`");

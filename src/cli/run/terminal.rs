@@ -109,6 +109,7 @@ impl Terminal {
             Event::Result { ok, content, .. } => {
                 self.screen.line(&clip(&format!("  {}", summary(&content))), &if ok { DIM } else { PLAIN.yellow() });
             }
+            Event::Answer { text } if text.is_empty() => {}
             Event::Answer { text } => self.screen.out(&text),
         }
     }

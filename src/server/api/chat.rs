@@ -37,6 +37,7 @@ fn request(body: &Field) -> Result<Request, Error> {
         think: body.object("chat_template_kwargs")?.get("enable_thinking").optional()?.unwrap_or(think),
         late_tools: body.object("claw")?.get("late_tools").optional()?.unwrap_or(0),
         prefill: body.object("claw")?.get("prefill").optional()?.unwrap_or_default(),
+        now: body.object("claw")?.get("now").optional::<String>()?.and_then(|now| now.parse().ok()),
         barred_tools: body.object("claw")?.get("barred_tools").texts()?,
         reasoning_budget: given_budget.and_then(|tokens| tokens.try_into().ok()).or(budget),
         logprobs: fields::top_logprobs(&body.get("top_logprobs"), body.get("logprobs").flag()?)?,

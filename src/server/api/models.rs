@@ -159,7 +159,7 @@ fn scalar(value: &gguf::Value) -> Option<Value> {
         gguf::Value::Float(number) => Some(json!(number)),
         gguf::Value::Bool(flag) => Some(json!(flag)),
         gguf::Value::Text(text) => Some(json!(text)),
-        gguf::Value::List(_) => None,
+        gguf::Value::List(_) | gguf::Value::Bytes(_) => None,
     }
 }
 

@@ -14,13 +14,19 @@ use super::view::{self, Turn};
 use super::{Reply, refused, reply};
 use crate::agent::{History, Stored};
 use crate::background::{Job, folder_for};
+use crate::content::Text;
 use crate::engine::Library;
-use crate::home::decode_text;
 use crate::server::{App, Failure, blocking};
 use crate::tools::{Change, Journal, Workspace};
 
 const LISTED: usize = 200;
 const MAX_TITLE_CHARACTERS: usize = 120;
+
+#[derive(Deserialize)]
+pub struct Attachment {
+    #[serde(default)]
+    name: String,
+}
 
 #[derive(Deserialize)]
 pub struct Search {
@@ -136,13 +142,11 @@ pub async fn export(State(app): State<App>, Path((id, form)): Path<(i64, Form)>)
     Ok(([(CONTENT_DISPOSITION, format!("attachment; filename=\"conversation-{id}.{extension}\""))], text))
 }
 
-/// A file's text, read as piped input is.
-pub async fn attach(bytes: Bytes) -> Reply {
-    let text = decode_text(&bytes[..]).map_err(refused)?;
-    match text.contains('\0') {
-        true => Err(refused("it is not text; attach a text file")),
-        false => Ok(Json(json!({"text": text.replace("\r\n", "\n")}))),
-    }
+/// A file's text. Its name picks the reader, as for a file in the folder.
+pub async fn attach(Query(Attachment { name }): Query<Attachment>, bytes: Bytes) -> Reply {
+    let read = move || Text::read(&name, &bytes).map_err(|cause| refused(format!("it {cause}")));
+    let text = blocking(read).await?;
+    Ok(Json(json!({"text": text.caveat().map(|caveat| caveat + "\n").unwrap_or_default() + &text.body})))
 }
 
 pub fn stored(app: &App, id: i64) -> Result<Stored, Failure> {

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::Value as Json;
 use tokenizers::{ModelWrapper, NormalizerWrapper, Tokenizer};
@@ -68,7 +69,9 @@ enum Kind {
 /// Adds the vocabulary and the chat template to `metadata`, trying it out in the file `trial`.
 pub fn append(metadata: &mut Metadata, folder: &Path, config: &Config, trial: &Path) -> Result<(), ImportError> {
     let (tokenizer, model) = read(folder)?;
-    if config.architecture == Architecture::Bert {
+    if config.architecture == Architecture::Bert && matches!(tokenizer.get_model(), ModelWrapper::Unigram(_)) {
+        return append_unigrams(metadata, &tokenizer, config, trial);
+    } else if config.architecture == Architecture::Bert {
         return append_word_pieces(metadata, &tokenizer, config, trial);
     }
     let merges = model.merges.ok_or(ImportError::Unsupported("a tokenizer other than BPE".into()))?;
@@ -140,6 +143,47 @@ fn append_word_pieces(
         vec![entry("model", Value::Text("bert".into()))],
         tokenizer,
         probes.map(String::from).collect(),
+        trial,
+    )
+}
+
+/// The multilingual models split text as SentencePiece does, which llama.cpp has under the name of T5.
+fn append_unigrams(
+    metadata: &mut Metadata,
+    tokenizer: &Tokenizer,
+    config: &Config,
+    trial: &Path,
+) -> Result<(), ImportError> {
+    let ModelWrapper::Unigram(unigram) = tokenizer.get_model() else {
+        return Err(ImportError::faulty(FILE, "it has no unigrams"));
+    };
+    let tokens = tokens(tokenizer, config.vocabulary, false)?;
+    let scores = unigram.iter().map(|(_, score)| *score).chain(std::iter::repeat(0.0)).take(tokens.len());
+    let (&[opening, closing], Some(unknown)) = (&encode(tokenizer, "", true)?[..], tokenizer.token_to_id("<unk>"))
+    else {
+        return Err(ImportError::Missing("<s>, </s> or <unk> token".into()));
+    };
+    metadata.extend([
+        entry("scores", Value::List(scores.map(Value::Float).collect())),
+        entry("token_type", Value::List(tokens.iter().map(|(_, kind)| Value::Int(*kind as i64)).collect())),
+        entry("tokens", Value::List(tokens.into_iter().map(|(text, _)| Value::Text(text)).collect())),
+        entry("token_type_count", Value::Int(config.token_types as i64)),
+        entry("bos_token_id", Value::Int(opening.into())),
+        entry("eos_token_id", Value::Int(closing.into())),
+        entry("unknown_token_id", Value::Int(unknown.into())),
+        entry("padding_token_id", Value::Int(tokenizer.token_to_id("<pad>").unwrap_or(unknown).into())),
+    ]);
+    let flags = ["add_bos_token", "add_eos_token", "add_space_prefix", "remove_extra_whitespaces"];
+    metadata.extend(flags.map(|flag| entry(flag, Value::Bool(true))));
+    if let Some(table) = serde_json::json!(tokenizer.get_normalizer())["precompiled_charsmap"].as_str() {
+        let table = BASE64_STANDARD.decode(table).map_err(|error| ImportError::faulty(FILE, error))?;
+        metadata.push(entry("precompiled_charsmap", Value::Bytes(table)));
+    }
+    choose(
+        metadata,
+        vec![entry("model", Value::Text("t5".into()))],
+        tokenizer,
+        PROBES.map(String::from).to_vec(),
         trial,
     )
 }

@@ -13,6 +13,7 @@ pub use journal::Journal;
 use super::output::fingerprint;
 use super::text::Document;
 use super::{Action, Output, PathChange, Preview, ToolError, Workspace};
+use crate::content::{self, tables::Format};
 
 /// After this, a diff is still right but may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_secs(1);
@@ -56,6 +57,9 @@ impl Entry {
     }
 
     fn text(&self, path: &str) -> Option<String> {
+        if content::Kind::of(path) == content::Kind::Table(Format::Workbook) && !self.bytes.is_empty() {
+            return content::Text::read(path, &self.bytes).ok().map(|text| text.body);
+        }
         Document::decode(path, &self.bytes).ok().map(|document| String::from_utf8_lossy(&document.body).into_owned())
     }
 }

@@ -1,20 +1,24 @@
-//! `file_ask`.
+//! `file_ask`, and its method for one text.
 
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
+use super::code::CodeFile;
 use super::excerpt::Ranking;
-use super::{Context, Scope, without_model};
+use super::{Context, Scope, unblocked, without_model};
 use crate::chat::{Message, Reply, ToolSpec};
+use crate::content::{Text as FileText, logs};
 use crate::prompts::fenced;
 use crate::tools::arguments::{self, Parameter::Text};
 use crate::tools::calc::calculate;
-use crate::tools::target::Target;
 use crate::tools::{Action, Effect, Found, Output, Tool, ToolError, Workspace};
 
-const MAX_ANSWER_TOKENS: usize = 400;
-const FOLDER_HITS: usize = 8;
+pub(super) const MAX_ANSWER_TOKENS: usize = 400;
+const MAX_SUMMARY_TOKENS: usize = 800;
+/// A text is prose if two thirds of it are in lines of words that are longer than this.
+const PROSE_LINE_BYTES: usize = 50;
 
+#[derive(Clone)]
 pub struct FileAsk {
     pub workspace: Workspace,
     /// The most that the model is shown of a file.
@@ -23,11 +27,11 @@ pub struct FileAsk {
 
 impl Tool for FileAsk {
     fn spec(&self) -> ToolSpec {
-        let example = "path='a.txt', question='Who signed it?'";
+        let summary = "Answer a question from a file or table of any size, or from the folder \".\".";
         arguments::spec(
             "file_ask",
-            "Answer a question from a file, or from the folder \".\".",
-            example,
+            summary,
+            "path='a.txt', question='Who signed it?'",
             &[Text("path"), Text("question")],
         )
     }
@@ -43,60 +47,128 @@ impl Tool for FileAsk {
     fn plan_with<'a>(
         &'a self,
         arguments: &'a Value,
-        context: Context<'a>,
+        mut context: Context<'a>,
     ) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
         Box::pin(async move {
-            let output = self.ask(arguments, context).await?;
+            let (given, question) = (arguments::text(arguments, "path")?, arguments::text(arguments, "question")?);
+            let mut output = match self.workspace.resolve(given)? {
+                Found::File(path) => self.ask_file(&path, question, &mut context).await?,
+                Found::Folder(path) => self.ask_folder(&path, question, &mut context).await?,
+                _ => self.ask_each(self.workspace.files_at(given)?, question, &mut context).await?,
+            };
+            if output.text.len() > self.max_bytes {
+                output.text.truncate(output.text.floor_char_boundary(self.max_bytes));
+                output.text += "\n(This is only the start. To save all of it, call file_change with a new path.)";
+            }
             Ok(Action::reporting(None, async { Ok(output) }))
         })
     }
 }
 
 impl FileAsk {
-    /// A title and a text. A folder's text is the names of its files, and the lines that match the request.
-    fn text_at(&self, path: &str, request: &str) -> Result<(String, String), ToolError> {
-        if let Found::Folder(folder) = self.workspace.resolve(path)? {
-            let hits = self.workspace.search(&folder, request, FOLDER_HITS).join("\n");
-            let files = self.workspace.listing(&folder, self.max_bytes / 10);
-            return Ok(("The folder's files, and the lines that match".to_owned(), format!("{files}\n\n{hits}")));
+    pub(super) async fn ask_file(
+        &self,
+        path: &str,
+        question: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Output, ToolError> {
+        if self.workspace.is_table(path) && context.scope != Scope::Translation {
+            let tables = self.related_tables(path, context.search_text(question)).await?;
+            return context.ask_tables(tables, question, self.max_bytes).await;
         }
-        let target = Target::existing(&self.workspace, path)?;
-        Ok((target.path, String::from_utf8_lossy(&target.document.body).into_owned()))
-    }
-
-    async fn ask(&self, arguments: &Value, mut context: Context<'_>) -> Result<Output, ToolError> {
-        let question = arguments::text(arguments, "question")?;
-        let request = format!("{question} {}", context.request);
-        let (path, text) = self.text_at(arguments::text(arguments, "path")?, &request)?;
-        if text.trim().is_empty() {
+        let (workspace, file) = (self.workspace.clone(), path.to_owned());
+        let text = unblocked(move || workspace.read_text(&file)).await?;
+        if text.body.trim().is_empty() {
             return Ok(Output::from("(empty file)".to_owned()));
         }
-        let ranking = Ranking::new(&text, &request);
-        let excerpt = match context.scope {
-            Scope::Lines => ranking.excerpt(self.max_bytes / 5, self.max_bytes),
-            Scope::Whole | Scope::Sum => ranking.excerpt(self.max_bytes, self.max_bytes),
-        };
-        let source = fenced(&excerpt.text);
-        let values = json!({
-            "path": path, "text": source, "is_part": excerpt.shown_lines.is_some(), "question": question,
-            "scope": context.scope,
-        });
-        let mut messages = vec![Message::User(context.prompt("file-ask.md", question, values)?)];
-        let mut answer = context.model.answer(messages.clone(), MAX_ANSWER_TOKENS).await?;
-
-        // Models cannot add, so the model picks the numbers and code does the arithmetic.
-        if context.scope == Scope::Sum {
-            messages.push(Message::Assistant(Reply { text: answer.clone(), ..Reply::default() }));
-            messages.push(Message::User(context.prompt("file-sum.md", question, json!({}))?));
-            let line = context.model.line(messages, MAX_ANSWER_TOKENS).await?.unwrap_or_default();
-            let sum = line.split('=').find_map(|side| Some((side.trim(), calculate(side).ok()?)));
-            if let Some((expression, value)) = sum {
-                answer = format!("Calculated: {expression} = {value}");
-            }
-        }
-        if let Some(shown) = excerpt.shown_lines {
-            answer += &format!("\n(from {shown} of {} lines)", ranking.lines.len());
-        }
-        Ok(Output { source: Some(format!("{path}:\n{source}")), ..Output::from(answer) })
+        let output = self.ask_text(path, &text, question, context).await?;
+        let footnote = output.footnote.into_iter().chain(text.caveat()).reduce(|all, next| format!("{all}\n{next}"));
+        Ok(Output { footnote, ..output })
     }
+
+    async fn ask_text(
+        &self,
+        path: &str,
+        text: &FileText,
+        question: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let (body, request) = (text.body.as_str(), context.search_text(question));
+        let is_short = body.len() <= self.max_bytes / 5;
+        let code = CodeFile::new(path, body).filter(|_| !is_short);
+        let shown = match (context.scope, &code) {
+            (Scope::Translation, _) => return Ok(Output::delivering(context.transform(path, body, question).await?)),
+            (Scope::Lines | Scope::Creation, Some(code)) => code.excerpt(&request, self.max_bytes / 3),
+            (Scope::Lines | Scope::Creation, None) if is_short => body.to_owned(),
+            (Scope::Lines | Scope::Creation, None) if is_prose(text) && self.workspace.may_index(path) => {
+                return self.ask_passages(path, question, context).await;
+            }
+            (Scope::Lines | Scope::Creation, None) => {
+                let collapsed =
+                    logs::collapsed(body).filter(|log| body.len() > self.max_bytes && log.len() <= self.max_bytes / 3);
+                let excerpt = Ranking::new(body, &request).excerpt(self.max_bytes / 5, self.max_bytes).text;
+                collapsed.map_or(excerpt.clone(), |log| format!("{excerpt}\n\nAll of it, without repeats:\n{log}"))
+            }
+            (Scope::Whole | Scope::Summary, Some(code)) if body.len() > self.max_bytes => {
+                code.excerpt(&request, self.max_bytes)
+            }
+            _ => context.condense(path, body, question, self.max_bytes).await?,
+        };
+        let answer = context.answer_from(path, &shown, shown.trim_end() != body.trim_end(), question).await?;
+        let source = Some(format!("{path}:\n{}", fenced(&shown)));
+        if context.scope == Scope::Summary {
+            return Ok(Output { source, ..Output::delivering(answer) });
+        }
+        let place = match Ranking::new(body, &format!("{answer} {question}"))
+            .best_line()
+            .filter(|_| context.scope != Scope::Sum)
+        {
+            Some(line) => text
+                .page_of(line)
+                .map_or_else(|| format!("{path}, line {}", line + 1), |page| format!("{path}, page {page}")),
+            None => path.to_owned(),
+        };
+        let footnote = (context.scope == Scope::Sum || context.is_answer(&answer).await).then(|| format!("({place})"));
+        Ok(Output { source, footnote, ..Output::from(answer) })
+    }
+}
+
+impl Context<'_> {
+    /// The answer from one text. Models cannot add, so for a sum the model picks the numbers and code calculates.
+    pub(super) async fn answer_from(
+        &mut self,
+        title: &str,
+        text: &str,
+        is_part: bool,
+        question: &str,
+    ) -> Result<String, ToolError> {
+        let values =
+            json!({"path": title, "text": fenced(text), "is_part": is_part, "question": question, "scope": self.scope});
+        let mut messages = vec![self.prompt("file-ask.md", question, values)?];
+        let max_tokens = if self.scope == Scope::Summary { MAX_SUMMARY_TOKENS } else { MAX_ANSWER_TOKENS };
+        let answer = self.model.answer(messages.clone(), max_tokens).await?;
+        if self.scope != Scope::Sum {
+            return Ok(answer);
+        }
+        messages.push(Message::Assistant(Reply { text: answer.clone(), ..Reply::default() }));
+        messages.push(self.prompt("file-sum.md", question, json!({}))?);
+        let line = self.model.line(messages, MAX_ANSWER_TOKENS).await?.unwrap_or_default();
+        let sum = line.split('=').find_map(|side| Some((side.trim(), calculate(side).ok()?)));
+        Ok(sum.map_or(answer, |(expression, value)| format!("Calculated: {expression} = {value}")))
+    }
+
+    /// Whether a reply gives an answer, as against saying that the text has none.
+    pub(super) async fn is_answer(&mut self, reply: &str) -> bool {
+        !self.model.answers("missing", "is_answer", &format!("{reply:.240}")).await
+    }
+}
+
+fn is_prose(text: &FileText) -> bool {
+    let lines: Vec<_> = text.body.lines().filter(|line| !line.trim().is_empty()).take(2000).collect();
+    let is_worded = |line: &&&str| {
+        !line.starts_with([' ', '\t', '*', '-', '#', '[', '{', '<']) && !line.starts_with(char::is_numeric)
+    };
+    let worded: usize =
+        lines.iter().filter(is_worded).filter(|line| line.len() > PROSE_LINE_BYTES).map(|line| line.len()).sum();
+    !text.page_starts.is_empty() || worded * 3 > lines.iter().map(|line| line.len()).sum::<usize>() * 2
 }

@@ -2,17 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use aho_corasick::AhoCorasick;
-
-use crate::tools::text::{excerpt, figures, keywords};
+use crate::content::words::{query_terms, terms};
+use crate::tools::text::excerpt;
 
 /// Lines that are shown on each side of a match.
 const CONTEXT_LINES: usize = 3;
 /// Lines that are always shown of the start and the end, which hold a header and the latest entries.
 const EDGE_LINES: usize = 4;
-/// Words are compared by this many characters, so that their endings do not count.
-const STEM_CHARACTERS: usize = 6;
-const MAX_TERMS: usize = 64;
 /// A longer line is generated or minified, and is shown only around its first match.
 const MAX_LINE_BYTES: usize = 1000;
 
@@ -20,7 +16,10 @@ const MAX_LINE_BYTES: usize = 1000;
 pub struct Ranking<'a> {
     pub lines: Vec<&'a str>,
     scores: Vec<f64>,
-    terms: Option<AhoCorasick>,
+    /// The terms that each line has, one bit each, and their weights.
+    sets: Vec<u64>,
+    weights: Vec<f64>,
+    terms: Vec<String>,
 }
 
 /// A text, or the parts of it that fit a prompt.
@@ -34,21 +33,36 @@ impl<'a> Ranking<'a> {
     /// A term counts for more the fewer lines have it.
     pub fn new(text: &'a str, request: &str) -> Self {
         let lines: Vec<_> = text.lines().collect();
-        let terms = AhoCorasick::new(terms(request)).ok();
+        let wanted = query_terms(request);
+        // Splitting every line of a large log into words would take seconds, so most are ruled out by a term's start.
+        let starts = wanted.iter().map(|term| regex::escape(&format!("{:.3}", term.split('_').next().unwrap_or(term))));
+        let filter = regex::Regex::new(&format!(r"(?i)[^\x00-\x7f]|{}", starts.collect::<Vec<_>>().join("|"))).ok();
         let terms_in = |line: &&str| {
-            let line = line.to_lowercase();
-            let found = terms.iter().flat_map(|terms| terms.find_overlapping_iter(&line));
-            found.fold(0_u64, |set, found| set | 1 << found.pattern().as_usize())
+            let found =
+                filter.iter().filter(|filter| !wanted.is_empty() && filter.is_match(line)).flat_map(|_| terms(line));
+            found.filter_map(|term| wanted.iter().position(|it| *it == term)).fold(0_u64, |set, index| set | 1 << index)
         };
         let sets: Vec<u64> = lines.iter().map(terms_in).collect();
         let weight = |term: usize| {
             let frequency = sets.iter().filter(|&set| set >> term & 1 == 1).count();
             (lines.len() as f64 / frequency.max(1) as f64).ln()
         };
-        let weights: Vec<_> = (0..terms.as_ref().map_or(0, AhoCorasick::patterns_len)).map(weight).collect();
+        let weights: Vec<_> = (0..wanted.len()).map(weight).collect();
         let score =
             |set: &u64| weights.iter().enumerate().filter(|(term, _)| set >> term & 1 == 1).map(|it| it.1).sum();
-        Self { scores: sets.iter().map(score).collect(), lines, terms }
+        Self { scores: sets.iter().map(score).collect(), sets, weights, lines, terms: wanted }
+    }
+
+    /// The first of the lines that match best, if any matches.
+    pub fn best_line(&self) -> Option<usize> {
+        let matching = (0..self.lines.len()).rev().filter(|&line| self.sets[line] != 0);
+        matching.max_by(|&one, &other| self.scores[one].total_cmp(&self.scores[other]))
+    }
+
+    /// The weight of the terms that these lines have, each counted once.
+    pub fn score_of(&self, lines: impl Iterator<Item = usize>) -> f64 {
+        let set = lines.filter_map(|line| self.sets.get(line)).fold(0, |all, set| all | set);
+        self.weights.iter().enumerate().filter(|(term, _)| set >> term & 1 == 1).map(|(_, weight)| weight).sum()
     }
 
     /// How well a line and those around it match.
@@ -101,14 +115,7 @@ impl<'a> Ranking<'a> {
         if text.len() <= MAX_LINE_BYTES {
             return text.to_owned();
         }
-        let first = self.terms.as_ref().and_then(|terms| terms.find(&text.to_lowercase()));
-        excerpt(text, first.map_or(0, |found| found.start()))
+        let lower = text.to_lowercase();
+        excerpt(text, self.terms.iter().find_map(|term| lower.find(term)).unwrap_or(0))
     }
-}
-
-/// The stems of a request's words, and whatever has a digit in it whole, such as `1.0.1`.
-fn terms(request: &str) -> Vec<String> {
-    let stems = keywords(request).into_iter().map(|word| word.chars().take(STEM_CHARACTERS).collect());
-    let mut known = BTreeSet::new();
-    figures(request).chain(stems).filter(|term: &String| known.insert(term.clone())).take(MAX_TERMS).collect()
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::content::code::Source;
+use crate::content::{Kind, extension};
 use crate::prompts::fence_for;
 
 /// A text up to this size is rewritten in one piece. Beyond it, a small model's copy is slow and starts to drift.
@@ -71,13 +73,14 @@ pub fn shaped_like(old: &str, new: &str) -> String {
     format!("{indentation}{}{separator}", new.trim().trim_end_matches([',', ';']))
 }
 
-/// Whether the text of a JSON or TOML file parses. Any other kind of file is taken as it is.
-pub fn parses(path: &str, text: &[u8]) -> bool {
-    match extension(path).as_str() {
-        "json" => serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok(),
-        "toml" => toml::from_slice::<toml::Table>(text).is_ok(),
-        _ => true,
-    }
+/// Whether a file of code, JSON or TOML parses worse than it did. Any other kind of file is taken as it is.
+pub fn breaks(path: &str, old: &str, new: &str) -> bool {
+    let faults = |text: &str| match extension(path).as_str() {
+        "json" => usize::from(serde_json::from_str::<serde::de::IgnoredAny>(text).is_err()),
+        "toml" => usize::from(toml::from_str::<toml::Table>(text).is_err()),
+        _ => Source::parse(path, text).map_or(0, |source| source.faults()),
+    };
+    faults(new) > faults(old)
 }
 
 /// The fence around a file's new text. Markdown may gain code blocks of its own, which must not close it.
@@ -97,10 +100,5 @@ pub fn without_stray_fence(block: String) -> String {
 
 /// Whether a file is source code, where a change often takes several lines.
 pub fn is_code(path: &str) -> bool {
-    const EXTENSIONS: &str = "c cc cpp cs go h java js jsx kt lua php pl py rb rs sh swift ts tsx";
-    EXTENSIONS.split(' ').any(|known| known == extension(path))
-}
-
-fn extension(path: &str) -> String {
-    std::path::Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    Kind::of(path) == Kind::Code
 }

@@ -2,21 +2,38 @@
 
 use serde_json::{Value, json};
 
-use super::{Context, Scope};
+use super::{Context, Report, Scope};
 use crate::chat::FinishReason;
-use crate::prompts::{PlainModel, Prompts};
+use crate::prompts::Prompts;
 use crate::testing::scripted::{Scripted, finish, says};
 use crate::tools::testing::Scratch;
+use crate::tools::{Output, ToolError};
 
 /// What the agent's model is told.
-async fn call(scratch: &Scratch, model: &Scripted, tool: &str, arguments: Value, scope: Scope) -> String {
+pub async fn call(scratch: &Scratch, model: &Scripted, tool: &str, arguments: Value, scope: Scope) -> String {
+    output(scratch, model, tool, arguments, scope).await.map_or_else(|error| format!("error: {error}"), |it| it.text)
+}
+
+/// Whatever the tool asks for is approved.
+async fn output(
+    scratch: &Scratch,
+    model: &Scripted,
+    tool: &str,
+    arguments: Value,
+    scope: Scope,
+) -> Result<Output, ToolError> {
     let prompts = Prompts::default();
-    let model = PlainModel::new(model, &prompts, |_| {});
-    let context = Context { model, request: "my own words", input: None, language: Some("Dutch"), scope };
-    match scratch.registry().get(tool).unwrap().plan_with(&arguments, context).await {
-        Ok(action) => action.run().await.unwrap().text,
-        Err(error) => format!("error: {error}"),
-    }
+    let (mut context, mut reports) = Context::new(model, &prompts, "my own words");
+    context.language = Some("Dutch");
+    context.scope = scope;
+    tokio::spawn(async move {
+        while let Some(report) = reports.recv().await {
+            if let Report::Approval { reply, .. } = report {
+                reply.send(()).unwrap();
+            }
+        }
+    });
+    scratch.registry().get(tool).unwrap().plan_with(&arguments, context).await?.run().await
 }
 
 /// The file after the call, and what the agent's model is told.
@@ -55,7 +72,7 @@ async fn of_a_long_file_the_matching_lines_and_both_ends_are_shown() {
     let scratch = Scratch::with(&[("a", &long_text().replace("entry 150 is fine", "a heron"))]);
     let model = Scripted::new([says("There.")]);
     let told = call(&scratch, &model, "file_ask", json!({"path": "a", "question": "Any herons?"}), Scope::Lines).await;
-    assert_eq!(told, "There.\n(from 15 of 300 lines)");
+    assert_eq!(told, "There.");
     for line in ["entry 1 is", "a heron", "entry 300 is"] {
         assert!(format!("{:?}", model.requests()[0].messages).contains(line), "{line}");
     }
@@ -139,4 +156,146 @@ async fn the_users_message_is_not_written_into_the_file() {
 #[tokio::test]
 async fn an_empty_reply_does_not_empty_the_file() {
     assert_eq!(changed("a\nb\n", "Add c", blocks([""])).await.0, "a\nb\n");
+}
+
+const SALES: &str = "Shop;Sum\r\nKöln;1,50\r\nBonn;2,00\r\nKöln;4,00\r\n";
+
+async fn asked(scratch: &Scratch, path: &str, model: &Scripted, scope: Scope) -> Output {
+    output(scratch, model, "file_ask", json!({"path": path, "question": "What about the herons?"}), scope)
+        .await
+        .unwrap()
+}
+
+fn last_prompt(model: &Scripted, request: usize) -> String {
+    format!("{:?}", model.requests()[request].messages.last().unwrap())
+}
+
+#[tokio::test]
+async fn an_error_and_a_missing_value_go_back_to_the_model_and_the_query_is_shown() {
+    let sql = |column: &str, shop: &str| format!("SELECT sum({column}) AS s FROM t WHERE shop = '{shop}'");
+    let model = blocks([&sql("summ", "Koeln"), &sql("sum", "Koeln"), &sql("sum", "Köln")]);
+    let output = asked(&Scratch::with(&[("t.csv", SALES)]), "t.csv", &model, Scope::Sum).await;
+    assert_eq!(
+        (output.text.as_str(), output.footnote.unwrap()),
+        ("s: 5.5", format!("(t.csv: {})", sql("sum", "Köln")))
+    );
+    assert!(last_prompt(&model, 1).contains("The nearest are sum"));
+    assert!(last_prompt(&model, 2).contains("The nearest are 'Köln'"));
+}
+
+#[tokio::test]
+async fn a_small_table_is_read_whole_if_no_query_finds_anything() {
+    let nothing = "SELECT shop FROM t WHERE sum IS NULL";
+    let model = blocks([nothing, nothing, "None."]);
+    let output = asked(&Scratch::with(&[("t.csv", SALES)]), "t.csv", &model, Scope::Lines).await;
+    assert_eq!(output.footnote.unwrap(), "(t.csv: all rows)");
+    assert!(last_prompt(&model, 2).contains("Bonn | 2"));
+}
+
+#[tokio::test]
+async fn many_rows_go_to_the_user_without_being_retold() {
+    let scratch = Scratch::with(&[("t.csv", &format!("n,m\n{}", "1,2\n".repeat(30)))]);
+    let output = asked(&scratch, "t.csv", &blocks(["SELECT * FROM t"]), Scope::Lines).await;
+    assert_eq!(output.deliverable.unwrap().matches("| 1 | 2 |").count(), 30);
+}
+
+#[tokio::test]
+async fn rows_are_changed_and_saved_by_sql() {
+    let scratch = Scratch::with(&[("t.csv", SALES)]);
+    let change = |path: &str| json!({"path": path, "instruction": "Do it with t.csv"});
+    call(&scratch, &blocks(["DELETE FROM t WHERE shop = 'Bonn'"]), "file_change", change("t.csv"), Scope::Lines).await;
+    call(&scratch, &blocks(["SELECT * FROM t WHERE sum > 2"]), "file_change", change("big.csv"), Scope::Creation).await;
+    assert_eq!(scratch.bytes("t.csv"), SALES.replace("Bonn;2,00\r\n", "").as_bytes());
+    assert_eq!(scratch.bytes("big.csv"), "Shop;Sum\nKöln;4,00\n".as_bytes());
+}
+
+#[tokio::test]
+async fn an_answer_from_the_folder_names_its_file_and_line() {
+    let scratch = Scratch::with(&[("a.md", "Buy milk.\n"), ("b.md", "Birds\nThe herons nest in March.\n")]);
+    let output = asked(&scratch, ".", &Scripted::new([says("They nest in March.")]), Scope::Lines).await;
+    assert_eq!(output.footnote.unwrap(), "(b.md, line 2)");
+}
+
+#[tokio::test]
+async fn a_folder_without_the_answer_says_so_and_names_what_it_could_not_read() {
+    let scratch = Scratch::with(&[("a.md", "Herons are grey.\n"), ("b.pdf", "%PDF")]);
+    let model = Scripted::new([says("It does not say.")]).choosing("is_answer", "missing");
+    let output = asked(&scratch, ".", &model, Scope::Lines).await;
+    assert!(
+        output.text.starts_with("The folder does not have the answer")
+            && output.footnote.unwrap().starts_with("b.pdf is damaged")
+    );
+}
+
+fn long_prose() -> String {
+    (0..300_u32)
+        .map(|n| {
+            format!(
+                "{} went to the market, and came home again late.\n\n",
+                String::from_iter([n / 26, n % 26].map(|it| char::from(b'a' + it as u8)))
+            )
+        })
+        .collect()
+}
+
+#[tokio::test]
+async fn a_long_text_is_summarised_from_notes_on_each_part() {
+    let model = Scripted::new(["Note 1", "Note 2", "Note 3", "Note 4", "All in all."].map(says));
+    let output = asked(&Scratch::with(&[("a.txt", &long_prose())]), "a.txt", &model, Scope::Summary).await;
+    assert_eq!(output.deliverable.unwrap(), "All in all.");
+    assert!(last_prompt(&model, 4).contains(r"Note 1\n\nNote 2\n\nNote 3\n\nNote 4"));
+}
+
+#[tokio::test]
+async fn a_translation_into_a_new_file_has_every_part() {
+    let scratch = Scratch::with(&[("in.txt", &long_prose()[..1500])]);
+    let model = Scripted::new(["Eins", "Zwei", "Drei"].map(says)).choosing("text_job", "translate");
+    call(
+        &scratch,
+        &model,
+        "file_change",
+        json!({"path": "de.txt", "instruction": "Translate in.txt"}),
+        Scope::Creation,
+    )
+    .await;
+    assert_eq!(scratch.bytes("de.txt"), b"Eins\n\nZwei\n\nDrei\n");
+}
+
+#[tokio::test]
+async fn each_file_gives_a_row_and_so_does_a_failure() {
+    let scratch = Scratch::with(&[("r/a.txt", "Total 3"), ("r/b.pdf", "no"), ("r/c.txt", "Total 4")]);
+    let model = Scripted::new([says("```\ntotal\n```"), says(r#"{"total": "3"}"#), says(r#"{"total": "4"}"#)]);
+    call(&scratch, &model, "file_change", json!({"path": "t.csv", "instruction": "The total of r/*"}), Scope::Creation)
+        .await;
+    let table = String::from_utf8(scratch.bytes("t.csv")).unwrap();
+    assert!(
+        table.starts_with("file,total,error\nr/a.txt,3,\nr/b.pdf,,\"r/b.pdf is damaged")
+            && table.ends_with("r/c.txt,4,\n"),
+        "{table}"
+    );
+}
+
+fn module() -> String {
+    (0..30).map(|number| format!("def step_{number}(x):\n    return x + {number}\n\n")).collect()
+}
+
+async fn changed_module(instruction: &str, model: Scripted) -> (String, String) {
+    let scratch = Scratch::with(&[("a.py", &module())]);
+    let told =
+        call(&scratch, &model, "file_change", json!({"path": "a.py", "instruction": instruction}), Scope::Lines).await;
+    (String::from_utf8(scratch.bytes("a.py")).unwrap(), told)
+}
+
+#[tokio::test]
+async fn several_changes_each_rewrite_the_function_that_they_name() {
+    let replies =
+        ["double in step_7\nhalve in step_21", "def step_7(x):\n    return x * 2", "def step_21(x):\n    return x / 2"];
+    let (text, _) = changed_module("Change two", blocks(replies).choosing("change_count", "several")).await;
+    assert_eq!(text, module().replace("x + 7", "x * 2").replace("x + 21", "x / 2"));
+}
+
+#[tokio::test]
+async fn code_that_would_no_longer_parse_is_not_offered() {
+    let (text, told) = changed_module("double in step_7", blocks(["def step_7(x):\n    return (x * 2"])).await;
+    assert!(text == module() && told.contains("would no longer parse"), "{told}");
 }

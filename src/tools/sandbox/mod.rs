@@ -67,6 +67,14 @@ impl Sandbox {
         Self { workspace: root.to_owned(), config, home, claws_home, lack, temporary: OnceLock::new() }
     }
 
+    /// The same for a copy of the workspace. Commands can still read the original, to which the copy has links.
+    pub(super) fn for_copy(&self, copy: &Workspace) -> Self {
+        let mut config = self.config.clone();
+        config.read.push(self.workspace.clone());
+        let (home, claws_home, lack) = (self.home.clone(), self.claws_home.clone(), self.lack.clone());
+        Self { workspace: copy.root().to_owned(), config, home, claws_home, lack, temporary: OnceLock::new() }
+    }
+
     /// Why commands cannot be confined here.
     pub fn lack(&self) -> Option<&str> {
         self.lack.as_deref()

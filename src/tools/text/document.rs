@@ -1,45 +1,32 @@
 //! A whole text file, held so that it can be saved again the way it was.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16LE};
-
-use super::is_binary;
+use crate::content::encoding::{self, Form};
 use crate::tools::ToolError;
 
 #[derive(Debug, Clone, Default)]
 pub struct Document {
-    /// UTF-8 without the byte order mark. Bytes that are not UTF-8 stay as they were.
+    /// UTF-8 without the byte order mark. In a file that no encoding reads without loss, the bytes stay as they were.
     pub body: Vec<u8>,
-    /// The encoding that the file's byte order mark named.
-    marked: Option<&'static Encoding>,
+    form: Form,
 }
 
 impl Document {
     pub fn decode(path: &str, saved: &[u8]) -> Result<Self, ToolError> {
-        let (marked, rest) = match Encoding::for_bom(saved) {
-            Some((encoding, length)) => (Some(encoding), &saved[length..]),
-            None => (None, saved),
-        };
-        let body = match marked.filter(|&encoding| encoding != UTF_8) {
-            Some(utf16) => (utf16.decode_without_bom_handling_and_without_replacement(rest))
-                .ok_or_else(|| ToolError::DamagedUtf16(path.to_owned()))?
-                .into_owned()
-                .into_bytes(),
-            None => rest.to_vec(),
-        };
-        if is_binary(&body) { Err(ToolError::Binary(path.to_owned())) } else { Ok(Self { body, marked }) }
+        let (text, form) = encoding::decode(saved).map_err(|cause| ToolError::content(path, cause))?;
+        match form.encode(&text) {
+            Some(bytes) if bytes == saved => Ok(Self { body: text.into_bytes(), form }),
+            _ if form.encoding.is_ascii_compatible() => Ok(Self { body: saved.to_vec(), form: Form::default() }),
+            _ => Err(ToolError::DamagedUtf16(path.to_owned())),
+        }
     }
 
     /// The bytes of this file with another body.
-    pub fn encode(&self, body: &[u8]) -> Vec<u8> {
-        match self.marked {
-            None => body.to_vec(),
-            Some(encoding) if encoding == UTF_8 => ["\u{feff}".as_bytes(), body].concat(),
-            // encoding_rs reads UTF-16 but does not write it.
-            Some(encoding) => {
-                let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-                [0xfeff].into_iter().chain(String::from_utf8_lossy(body).encode_utf16()).flat_map(order).collect()
-            }
+    pub fn encode(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, ToolError> {
+        if self.form == Form::default() {
+            return Ok(body.to_vec());
         }
+        let lacks = || ToolError::Encoding { path: path.to_owned(), encoding: self.form.encoding.name() };
+        self.form.encode(&String::from_utf8_lossy(body)).ok_or_else(lacks)
     }
 
     pub fn is_utf8(&self) -> bool {

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::is_binary;
+use crate::content::encoding::{encoding_of, has_cr_lines, is_binary};
 use crate::tools::ToolError;
 
 const PIECE_BYTES: u64 = 256 << 10;
@@ -18,6 +19,9 @@ pub struct Lines {
     bytes: Vec<u8>,
     line: u64,
     column: u64,
+    terminator: u8,
+    /// It is chosen at the first line that is not ASCII.
+    encoding: Option<&'static Encoding>,
 }
 
 /// A line without its line end, or a part of one.
@@ -33,12 +37,12 @@ pub struct Piece<'a> {
 impl Piece<'_> {
     /// Whether `�` stands in for bytes that are not UTF-8.
     pub fn is_lossy(&self) -> bool {
-        matches!(self.text, Cow::Owned(_))
+        matches!(self.text, Cow::Owned(_)) && self.text.contains('�')
     }
 }
 
 impl Lines {
-    /// Reads UTF-8, or UTF-16 with a byte order mark, and refuses a binary file.
+    /// Reads any encoding, and refuses a binary file.
     pub fn new(path: &str, file: impl Read + Send + 'static) -> Result<Self, ToolError> {
         let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let mut head = Vec::new();
@@ -46,8 +50,16 @@ impl Lines {
         if is_binary(&head) {
             return Err(ToolError::Binary(path.to_owned()));
         }
+        let terminator = if has_cr_lines(
+            head.strip_suffix(b"\r").filter(|it| it.len() >= SNIFF_BYTES as usize - 1).unwrap_or(&head),
+        ) {
+            b'\r'
+        } else {
+            b'\n'
+        };
         let whole: Box<dyn Read + Send> = Box::new(Cursor::new(head).chain(decoded));
-        Ok(Self { path: path.to_owned(), reader: BufReader::new(whole), bytes: Vec::new(), line: 1, column: 0 })
+        let reader = BufReader::with_capacity(PIECE_BYTES as usize, whole);
+        Ok(Self { path: path.to_owned(), reader, bytes: Vec::new(), line: 1, column: 0, terminator, encoding: None })
     }
 
     pub fn next_piece(&mut self) -> Result<Option<Piece<'_>>, ToolError> {
@@ -55,9 +67,15 @@ impl Lines {
         if self.bytes.is_empty() {
             return Ok(None);
         }
+        if self.encoding.is_none() && !self.bytes.is_ascii() {
+            let ahead = self.reader.fill_buf().map_err(|cause| ToolError::io(&self.path, &cause))?;
+            let whole_lines = ahead.iter().rposition(|&byte| byte == self.terminator).map_or(0, |last| last + 1);
+            self.encoding = Some(encoding_of(&[&self.bytes, &ahead[..whole_lines]].concat()));
+        }
         let bytes = self.bytes.as_slice();
-        let bare = bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(b"\n")).unwrap_or(bytes);
-        let piece = Piece { line: self.line, column: self.column, text: String::from_utf8_lossy(bare), ends_line };
+        let bare = bytes.strip_suffix(b"\r\n").or_else(|| bytes.strip_suffix(&[self.terminator])).unwrap_or(bytes);
+        let text = self.encoding.unwrap_or(UTF_8).decode_without_bom_handling(bare).0;
+        let piece = Piece { line: self.line, column: self.column, text, ends_line };
         if ends_line {
             (self.line, self.column) = (self.line + 1, 0);
         } else {
@@ -69,10 +87,10 @@ impl Lines {
     /// Reads the next piece's bytes, and tells whether they end a line.
     fn fill(&mut self) -> io::Result<bool> {
         self.bytes.clear();
-        self.reader.by_ref().take(PIECE_BYTES).read_until(b'\n', &mut self.bytes)?;
+        self.reader.by_ref().take(PIECE_BYTES).read_until(self.terminator, &mut self.bytes)?;
         // A piece must not end inside a character or a CRLF, which together take at most five more bytes.
         for _ in 0..5 {
-            if self.bytes.ends_with(b"\n") {
+            if self.bytes.ends_with(&[self.terminator]) {
                 break;
             }
             match self.reader.fill_buf()?.first() {
@@ -81,7 +99,7 @@ impl Lines {
             }
             self.reader.consume(1);
         }
-        Ok(self.bytes.ends_with(b"\n") || self.reader.fill_buf()?.is_empty())
+        Ok(self.bytes.ends_with(&[self.terminator]) || self.reader.fill_buf()?.is_empty())
     }
 }
 

@@ -3,20 +3,13 @@
 mod document;
 mod harmless;
 mod lines;
-mod words;
 
 pub use document::Document;
 pub use harmless::harmless;
 pub use lines::{Lines, Piece};
-pub use words::{figures, keywords, words};
 
 /// The most that is shown of a line that is only being pointed at.
 const EXCERPT_BYTES: usize = 200;
-
-/// Text has no NUL near its start. git and grep go by the same sign.
-fn is_binary(decoded: &[u8]) -> bool {
-    decoded[..decoded.len().min(8000)].contains(&0)
-}
 
 pub fn numbered(line: u64, text: &str) -> String {
     format!("{line}| {text}")

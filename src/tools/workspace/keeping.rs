@@ -52,7 +52,7 @@ impl Workspace {
         let (Found::File(path) | Found::Folder(path) | Found::Elsewhere(path) | Found::Missing(path)) =
             self.resolve(path)?;
         let (old, document, text) = self.document(&path)?.unwrap_or_default();
-        let new = Entry { kind: Kind::File, mode: old.mode, bytes: document.encode(change(&text).as_bytes()) };
+        let new = Entry { kind: Kind::File, mode: old.mode, bytes: document.encode(&path, change(&text).as_bytes())? };
         if new == old { Ok(()) } else { self.apply(&[Change { path, old, new }]) }
     }
 

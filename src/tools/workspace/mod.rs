@@ -1,11 +1,12 @@
 //! The folder that the file tools work in, and never leave.
 
-mod hits;
 mod keeping;
 mod orientation;
 mod overview;
 mod paths;
+mod reading;
 mod scan;
+mod search;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -22,7 +23,6 @@ use crate::os;
 pub use keeping::Snapshot;
 
 use super::budget::Budget;
-use super::text::Lines;
 
 /// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
 const MIN_LIKENESS: f64 = 0.6;
@@ -36,6 +36,7 @@ pub struct Workspace {
     /// It holds the settings that decide what an agent may do, so no file tool touches it.
     claws_home: Option<Arc<Path>>,
     journal: Option<Arc<Journal>>,
+    search: Arc<search::Search>,
     /// A file that the tools do not see, and those that they do not change.
     hidden: Option<&'static str>,
     pub(super) fixed: Arc<BTreeSet<String>>,
@@ -67,6 +68,18 @@ pub enum Found {
     Missing(String),
 }
 
+impl Stamp {
+    fn of(facts: &cap_std::fs::Metadata) -> Self {
+        Self { bytes: facts.len(), mode: os::mode(facts), inode: os::inode(facts), modified: facts.modified().ok() }
+    }
+
+    /// The same as a text, for a cache.
+    pub fn version(&self) -> String {
+        let age = self.modified.and_then(|time| time.into_std().duration_since(std::time::UNIX_EPOCH).ok());
+        format!("{} {} {}", self.bytes, self.inode, age.unwrap_or_default().as_nanos())
+    }
+}
+
 impl Workspace {
     pub fn open(path: &Path) -> Result<Self, WorkspaceError> {
         let open = || {
@@ -77,6 +90,7 @@ impl Workspace {
                 dir: Arc::new(dir),
                 claws_home: None,
                 journal: None,
+                search: Arc::default(),
                 hidden: None,
                 fixed: Arc::default(),
             })
@@ -114,12 +128,7 @@ impl Workspace {
 
     /// For a resolved path.
     pub fn stamp(&self, path: &str) -> Option<Stamp> {
-        self.dir.metadata(path).ok().map(|facts| Stamp {
-            bytes: facts.len(),
-            mode: os::mode(&facts),
-            inode: os::inode(&facts),
-            modified: facts.modified().ok(),
-        })
+        self.dir.metadata(path).ok().map(|facts| Stamp::of(&facts))
     }
 
     pub fn root(&self) -> &Path {
@@ -174,11 +183,6 @@ impl Workspace {
     /// Opens a regular file by a path as a person wrote it.
     pub fn open_as_named(&self, path: &str) -> Result<File, ToolError> {
         self.open_file(&self.existing_file(path)?)
-    }
-
-    /// Opens a text file by its resolved path.
-    pub(super) fn lines(&self, path: &str) -> Result<Lines, ToolError> {
-        Lines::new(path, self.open_file(path)?)
     }
 
     /// The one file with this path's base name. Letter case counts only where it tells two files apart.

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Found, Workspace};
+use crate::content::words::normalized;
 use crate::tools::ToolError;
 
 const MAX_PATH_BYTES: usize = 1024;
@@ -30,7 +31,7 @@ impl Workspace {
                     names.pop().ok_or_else(outside)?;
                     continue;
                 }
-                _ => names.push(name),
+                _ => names.push(self.spelled(&names.join("/"), name)),
             }
             self.check_allowed(&names.join("/"))?;
             let Some(mut target) = self.link_target(&names)? else { continue };
@@ -65,8 +66,10 @@ impl Workspace {
                 return Err(ToolError::Argument { name: "path", expected: "a file or folder inside the workspace" });
             }
             Found::File(file) => return Err(ToolError::NotFolder(file)),
-            Found::Folder(folder) if folder == "." => name.to_owned(),
-            Found::Folder(folder) | Found::Elsewhere(folder) | Found::Missing(folder) => format!("{folder}/{name}"),
+            Found::Folder(folder) if folder == "." => self.spelled("", name.to_owned()),
+            Found::Folder(folder) | Found::Elsewhere(folder) | Found::Missing(folder) => {
+                format!("{folder}/{}", self.spelled(&folder, name.to_owned()))
+            }
         };
         self.check_allowed(&path).map(|()| path)
     }
@@ -83,6 +86,17 @@ impl Workspace {
         } else {
             Ok(())
         }
+    }
+
+    /// The folder's own spelling of a name. macOS stores accents apart, and has a narrow space in screenshots' names.
+    fn spelled(&self, folder: &str, name: String) -> String {
+        let folder = Path::new(if folder.is_empty() { "." } else { folder });
+        if name.is_ascii() && !name.contains(' ') || self.dir.symlink_metadata(folder.join(&name)).is_ok() {
+            return name;
+        }
+        let names = self.dir.read_dir(folder).into_iter().flatten().map_while(Result::ok);
+        let mut names = names.filter_map(|entry| entry.file_name().into_string().ok());
+        names.find(|known| normalized(known) == normalized(&name)).unwrap_or(name)
     }
 
     fn check_form(&self, given: &str) -> Result<(), ToolError> {
@@ -153,6 +167,14 @@ mod tests {
         for path in ["", ".", "./", "docs/.."] {
             assert_eq!(scratch.workspace.find(path), Ok(Found::Folder(".".into())), "{path}");
         }
+    }
+
+    #[test]
+    fn a_name_that_looks_the_same_is_the_same_file() {
+        let stored = "Bu\u{308}ro/Shot 9.41\u{202f}AM.txt";
+        let scratch = Scratch::with(&[(stored, "a\n")]);
+        scratch.call("file_append", json!({"path": "Büro/Shot 9.41 AM.txt", "content": "b"}));
+        assert_eq!((scratch.workspace.listing(".", 999).as_str(), scratch.bytes(stored)), (stored, b"a\nb\n".to_vec()));
     }
 
     #[test]

@@ -56,7 +56,7 @@ export function leaveEdit() {
 /** @param {File[]} files */
 async function attach(files) {
   for (const file of files) {
-    const { text } = await api("attachment", file).catch((error) =>
+    const { text } = await api(`attachment?name=${encodeURIComponent(file.name)}`, file).catch((error) =>
       Promise.reject(new Error(`${file.name}: ${error.message}`)),
     );
     attached.push({ name: file.name, text: `Attached, and not in the folder (${file.name}):\n${text}` });

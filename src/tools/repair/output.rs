@@ -1,4 +1,4 @@
-//! What a failed check has printed, as far as the usual test runners' words tell.
+//! What a failed command has printed, as far as the usual test runners' words tell.
 
 /// What the model is shown of it.
 const SHOWN_BYTES: usize = 1500;
@@ -6,7 +6,7 @@ const SHOWN_BYTES: usize = 1500;
 /// Without its rules, its empty lines and the frames of other people's code. Of a long one, the first failures tell most.
 pub fn digest(output: &str) -> String {
     let output = cue!(r#"(?m)^  File "[/<].*\n(?:    .*\n)*"#).replace_all(output, "");
-    let is_noise = cue!(r"^[\s=_~^-]*$|^Traceback|^(?-i:[.EF]+)$");
+    let is_noise = cue!(r"^[\s=_~^-]*$|^Traceback|^(?-i:[.EF]+)$|^E +\+ +(?:where|and) ");
     let text = output.lines().filter(|line| !is_noise.is_match(line)).collect::<Vec<_>>().join("\n");
     if text.len() <= SHOWN_BYTES {
         return text;

@@ -1,0 +1,64 @@
+//! Input that the conversation cannot take as it is: a long text, or a table.
+
+use super::intent::{Intent, Wants};
+use super::{Agent, Ending, Event, Frontend};
+use crate::chat::{Error, Model};
+use crate::content::tables;
+use crate::tools::{Context, Digest, InputJob, Registry};
+
+/// A longer text is translated or rewritten in parts, and a longer table is asked by SQL.
+const PARTED_BYTES: usize = 3000;
+const TABLE_BYTES: usize = 400;
+
+impl Agent {
+    /// Puts a digest in the place of such input. Where the answer is as long as the input, this ends the run.
+    pub(super) async fn digest_input(
+        &mut self,
+        model: &dyn Model,
+        frontend: &mut impl Frontend,
+    ) -> Result<Option<Ending>, Error> {
+        let goal = self.conversation.current();
+        let is_new = goal.digest.is_none() && goal.intent.is_none() && goal.steps.is_empty();
+        let Some(input) = goal.input.as_deref().filter(|_| is_new) else { return Ok(None) };
+        // At two bytes for a token, this fills the window.
+        let is_long = input.len() > self.window * 2;
+        let is_table = input.len() > TABLE_BYTES && self.options.asks_first() && tables::extension_for(input).is_some();
+        if !(is_long || is_table || input.len() > PARTED_BYTES && self.options.asks_first()) {
+            return Ok(None);
+        }
+        let choice = self.choose("input", &goal.words, model, frontend).await;
+        let job = match choice.as_ref().map_or("", |choice| choice.word.as_str()) {
+            "translate text" | "rewrite text" if self.options.schema.is_none() => InputJob::Transform,
+            "extract data" if self.options.schema.is_none() => InputJob::Extract,
+            "answer question" => InputJob::Question,
+            word if word.ends_with(" text") || word == "extract data" || word.is_empty() => InputJob::Summarize,
+            _ => InputJob::Background,
+        };
+        let intent = choice.map(Intent::of).filter(|intent| intent.wants == Wants::Text);
+        let is_queried = is_table && matches!(job, InputJob::Question | InputJob::Extract);
+        if !(is_long || is_queried || job == InputJob::Transform && input.len() > PARTED_BYTES) {
+            self.goal().intent = intent;
+            return Ok(None);
+        }
+        let (mut context, reports) = Context::new(model, &self.options.prompts, &goal.words);
+        let max_bytes = Registry::result_bytes(self.window).max(self.window * 3 / 4);
+        let work = async move { context.digest(input, job, max_bytes).await };
+        let Ok(digest) = self.supervise(work, reports, frontend).await else { return Ok(Some(Ending::Refused)) };
+        match digest.map_err(|error| Error::InvalidRequest(error.for_user()))? {
+            Digest::Answer(answer, is_shown) => {
+                if !is_shown {
+                    frontend.show(Event::Answer { text: answer.clone() });
+                }
+                Ok(Some(if answer.trim().is_empty() { Ending::Silent } else { self.report(answer, frontend) }))
+            }
+            Digest::Shorter(text, footnote) => {
+                let goal = self.goal();
+                goal.digest = Some(text);
+                goal.footnotes.extend(footnote);
+                goal.intent = intent;
+                self.save(frontend);
+                Ok(None)
+            }
+        }
+    }
+}

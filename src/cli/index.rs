@@ -1,0 +1,41 @@
+//! `claw index`.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anstream::eprintln;
+
+use super::harmless;
+use crate::assistant::Toolbox;
+use crate::assistant::memory::MULTILINGUAL;
+use crate::home::Home;
+use crate::tools::ToolError;
+
+/// Progress is shown this often. The work is stored as it goes, so an interruption loses none.
+const STEP: Duration = Duration::from_secs(5);
+
+pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
+    let workspace = Toolbox::lasting(home, Path::new("."), home.config()?.shell)?.workspace;
+    let for_user = |error: ToolError| anyhow::anyhow!(error.for_user());
+    let mut before = None;
+    loop {
+        let backlog = workspace.catch_up(".", STEP).map_err(for_user)?;
+        match (backlog.files, backlog.passages) {
+            (0, 0) => break,
+            (0, _) if before.replace(backlog) == Some(backlog) => {
+                anyhow::bail!("the embedding model fails; `claw -v index` shows why, and `claw verify` checks its file")
+            }
+            (0, passages) => eprintln!("{passages} passages are left to embed"),
+            (files, _) => eprintln!("{files} files are left to read"),
+        }
+    }
+    for (path, fault) in workspace.unreadable(".").map_err(for_user)? {
+        eprintln!("warning: {}", harmless(&format!("{path} {fault}")));
+    }
+    match workspace.searches_by_meaning() {
+        true => eprintln!("The folder is indexed by its words and their meaning."),
+        false => eprintln!("The folder is indexed by its words. `claw pull {MULTILINGUAL}` adds their meaning."),
+    }
+    Ok(ExitCode::SUCCESS)
+}

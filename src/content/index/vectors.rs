@@ -1,0 +1,72 @@
+//! The passages' vectors, for a search by meaning.
+
+use std::time::Instant;
+
+use rusqlite::params;
+
+use super::{Index, Role, is_within};
+
+/// A vector is stored at this length, with a signed byte for each number.
+const LENGTH: f32 = 127.0;
+/// Passages are embedded this many at a time, between looks at the clock.
+const BATCH: usize = 4;
+/// The rows of a table are alike, so its first passages stand for it.
+const DATA_PASSAGES: u32 = 2;
+
+/// A model that turns texts into vectors.
+pub trait Embedding: Send + Sync {
+    /// What its vectors are kept under.
+    fn name(&self) -> String;
+
+    /// A [`packed`] vector for each text. `None` if the model has failed.
+    fn embed(&self, texts: Vec<String>) -> Option<Vec<Vec<u8>>>;
+}
+
+pub fn packed(vector: &[f32]) -> Vec<u8> {
+    let length = vector.iter().map(|number| number * number).sum::<f32>().sqrt();
+    vector.iter().map(|number| ((number / length * LENGTH).round() as i8).cast_unsigned()).collect()
+}
+
+/// The cosine of two packed vectors.
+pub fn likeness(one: &[u8], other: &[u8]) -> f32 {
+    let product = |(one, other): (&u8, &u8)| i32::from(one.cast_signed()) * i32::from(other.cast_signed());
+    one.iter().zip(other).map(product).sum::<i32>() as f32 / (LENGTH * LENGTH)
+}
+
+impl Index {
+    /// Embeds the passages in `scope` until the deadline, and returns how many are left.
+    ///
+    /// Every file's start comes before any file's end, so that each can soon be found.
+    pub fn embed(&mut self, model: &dyn Embedding, scope: &str, deadline: Instant) -> rusqlite::Result<usize> {
+        let name = model.name();
+        if self.connection.query_one("SELECT model FROM embedding", [], |row| row.get::<_, String>(0)).ok()
+            != Some(name.clone())
+        {
+            let transaction = self.connection.transaction()?;
+            transaction.execute_batch("DELETE FROM vectors; DELETE FROM embedding")?;
+            transaction.execute("INSERT INTO embedding VALUES (?)", [name])?;
+            transaction.commit()?;
+        }
+        let sql = "SELECT passages.id, path FROM passages JOIN files ON files.id = file
+            WHERE passages.id NOT IN (SELECT passage FROM vectors) AND role != ?1 AND (role != ?2 OR place < ?3) ORDER BY place, role";
+        let mut statement = self.connection.prepare(sql)?;
+        let rows = statement.query_map(params![Role::Test as u8, Role::Data as u8, DATA_PASSAGES], |row| {
+            <(i64, String)>::try_from(row)
+        })?;
+        let missing: Vec<_> = rows.flatten().filter(|(_, path)| is_within(path, scope)).map(|(id, _)| id).collect();
+        let mut left = missing.len();
+        for ids in missing.chunks(BATCH).take_while(|_| Instant::now() < deadline) {
+            let text =
+                |id: &i64| self.connection.query_one("SELECT text FROM passages WHERE id = ?", [id], |row| row.get(0));
+            let texts: Vec<String> = ids.iter().map(text).collect::<Result<_, _>>()?;
+            let Some(vectors) = model.embed(texts.clone()) else { break };
+            // Another process may have given the id to another passage meanwhile.
+            let insertion = "REPLACE INTO vectors SELECT id, ? FROM passages WHERE id = ? AND text = ?";
+            for ((id, text), vector) in ids.iter().zip(texts).zip(vectors) {
+                self.connection.execute(insertion, params![vector, id, text])?;
+            }
+            left -= ids.len();
+        }
+        Ok(left)
+    }
+}

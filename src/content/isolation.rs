@@ -1,0 +1,97 @@
+//! Reading documents and workbooks in a process of their own.
+//!
+//! A small file can make a parser loop, overflow its stack or ask for all memory, and only another process can be
+//! stopped or lost without harm.
+
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::{OnceLock, mpsc};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::tables::{Sheet, read_workbook};
+use super::{ContentError, Kind, Text};
+
+pub const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// The hidden command that runs [`serve`].
+pub const COMMAND: &str = "read-file";
+const MEMORY_LIMIT: u64 = 2 << 30;
+const MAX_REPLY_BYTES: u64 = 256 << 20;
+
+static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+
+/// Has files read by this claw binary from now on. Without one, as in a library's use, they are read in this process.
+pub fn use_program(binary: PathBuf) {
+    PROGRAM.get_or_init(|| binary);
+}
+
+/// The other process: a file's bytes on stdin, and what they hold as JSON on stdout.
+pub fn serve(name: &str) -> io::Result<()> {
+    crate::os::limit_process(MEMORY_LIMIT, TIME_LIMIT);
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    match Kind::of(name) {
+        Kind::Table(_) => reply(&read_workbook(name, &bytes)),
+        _ => reply(&read_document(name, &bytes)),
+    }
+}
+
+pub(super) fn document(name: &str, bytes: &[u8], time: Duration) -> Result<Text, ContentError> {
+    isolated(name, bytes, time, read_document)
+}
+
+pub(super) fn sheets(name: &str, bytes: &[u8], time: Duration) -> Result<Vec<Sheet>, ContentError> {
+    isolated(name, bytes, time, read_workbook)
+}
+
+fn read_document(name: &str, bytes: &[u8]) -> Result<Text, ContentError> {
+    match Kind::of(name) {
+        Kind::Document(format) => format.read(bytes),
+        _ => Text::plain(bytes),
+    }
+}
+
+fn reply(outcome: &impl Serialize) -> io::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    serde_json::to_writer(&mut out, outcome)?;
+    out.flush()
+}
+
+fn isolated<T: DeserializeOwned>(
+    name: &str,
+    bytes: &[u8],
+    time: Duration,
+    read: fn(&str, &[u8]) -> Result<T, ContentError>,
+) -> Result<T, ContentError> {
+    let broke_down = || ContentError::Damaged("its reader broke down".to_owned());
+    let Some(program) = PROGRAM.get() else {
+        return std::panic::catch_unwind(|| read(name, bytes)).unwrap_or_else(|_| Err(broke_down()));
+    };
+    let mut command = Command::new(program);
+    command.args([COMMAND, &format!("file.{}", super::extension(name))]);
+    let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+    let mut child =
+        started.map_err(|error| ContentError::Other(format!("needs a reader that cannot start: {error}")))?;
+    let (mut input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+    let (done, outcome) = mpsc::channel();
+    let reply = std::thread::scope(|threads| {
+        threads.spawn(move || input.write_all(bytes));
+        threads.spawn(move || {
+            let mut reply = Vec::new();
+            drop(output.take(MAX_REPLY_BYTES).read_to_end(&mut reply));
+            done.send(reply)
+        });
+        let reply = outcome.recv_timeout(time);
+        drop(child.kill());
+        drop(child.wait());
+        reply
+    });
+    match reply {
+        Ok(reply) if reply.len() as u64 == MAX_REPLY_BYTES => Err(ContentError::TooLarge(MAX_REPLY_BYTES)),
+        Ok(reply) => serde_json::from_slice(&reply).unwrap_or_else(|_| Err(broke_down())),
+        Err(_) => Err(ContentError::TimedOut(time.as_secs())),
+    }
+}

@@ -1,0 +1,130 @@
+//! CSV and its relatives, with any separator.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::Cell;
+use super::numbers::Number;
+use crate::content::ContentError;
+use crate::content::encoding::{self, Form};
+
+/// Where several fit alike, the first wins: a comma is the likeliest to be inside the values.
+const SEPARATORS: [u8; 7] = *b"\t;|\x1f,^~";
+const SNIFFED_RECORDS: usize = 200;
+
+pub struct Delimited {
+    pub text: String,
+    pub form: Form,
+    pub separator: u8,
+    /// The records start here, after a line such as Excel's `sep=;`.
+    start: usize,
+}
+
+impl Delimited {
+    pub fn read(bytes: &[u8]) -> Result<Self, ContentError> {
+        let (text, form) = encoding::decode(bytes)?;
+        let declared =
+            cue!(r#"\A"?sep=([[:ascii:]])"?\r?\n"#).captures(&text).map(|it| (it[1].as_bytes()[0], it[0].len()));
+        let (separator, start) = declared.unwrap_or_else(|| (sniff(&text).map_or(SEPARATORS[3], |it| it.0), 0));
+        let file = Self { text, form, separator, start };
+        file.check_quotes().map(|()| file)
+    }
+
+    /// Visits at most `limit` records, each with its number and its bytes without the line end.
+    pub fn for_each(&self, limit: usize, mut visit: impl FnMut(usize, Range<usize>, &[Cell])) {
+        let mut reader = reader(&self.text[self.start..], self.separator);
+        let mut record = csv::StringRecord::new();
+        let mut number = 0;
+        let mut end = self.start;
+        while number < limit && reader.read_record(&mut record).unwrap_or(false) {
+            let raw = &self.text[end..self.start + reader.position().byte() as usize];
+            let start = end + raw.len() - raw.trim_start_matches(['\r', '\n']).len();
+            // The library passes over empty lines, which tell a table from a title or a footnote.
+            if self.text[end..start].matches('\n').count() > usize::from(number > 0) {
+                visit(number, start..start, &[]);
+                number += 1;
+            }
+            end += raw.trim_end_matches(['\r', '\n']).len().max(start - end);
+            visit(number, start..end, &record.iter().map(|field| Cell::Text(field.into())).collect::<Vec<_>>());
+            number += 1;
+        }
+    }
+
+    /// A record's fields as they are written, quotes and all.
+    pub fn raw_fields(&self, span: Range<usize>) -> Vec<&str> {
+        let mut fields = Vec::new();
+        let mut start = span.start;
+        let mut is_quoted = false;
+        for (offset, byte) in span.clone().zip(self.text[span.clone()].bytes()) {
+            if byte == b'"' && self.text[start..].starts_with('"') {
+                is_quoted = !is_quoted;
+            } else if byte == self.separator && !is_quoted {
+                fields.push(&self.text[start..offset]);
+                start = offset + 1;
+            }
+        }
+        fields.push(&self.text[start..span.end]);
+        fields
+    }
+
+    /// A quote that is never closed takes all the rows after it for one cell.
+    fn check_quotes(&self) -> Result<(), ContentError> {
+        if self.text.bytes().filter(|&byte| byte == b'"').count() % 2 == 0 {
+            return Ok(());
+        }
+        let mut open = None;
+        self.for_each(usize::MAX, |_, span, _| {
+            let is_open =
+                |field: &&str| field.starts_with('"') && field.matches('"').count() % 2 == 1 && field.contains('\n');
+            if open.is_none() && self.raw_fields(span.clone()).iter().any(is_open) {
+                open = Some(self.text[..span.start].matches('\n').count() + 1);
+            }
+        });
+        open.map_or(Ok(()), |line| {
+            Err(ContentError::Other(format!("has a quote on line {line} that is never closed; mend it")))
+        })
+    }
+}
+
+/// Whether a text without a name is evenly split into columns.
+pub fn is_table(text: &str) -> bool {
+    let start = &text[..text.floor_char_boundary(64 << 10)];
+    let is_terse = start.lines().next().is_some_and(|first| first.len() < 2000 && !first.contains(": "));
+    is_terse && start.lines().count() >= 5 && sniff(start).is_some_and(|(_, share)| share >= 0.95)
+}
+
+/// A text as a field.
+pub fn field(text: &str, separator: u8, is_quoted: bool) -> String {
+    let needs_quotes = text.contains(['"', '\r', '\n', char::from(separator)]);
+    if is_quoted || needs_quotes { super::quoted(text, '"') } else { text.to_owned() }
+}
+
+/// A text that a spreadsheet program will not take for a formula.
+pub fn inert(text: String) -> String {
+    let is_harmless = text.len() < 2 || text.chars().all(|sign| sign.is_ascii_digit() || " +-.,".contains(sign));
+    if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_harmless { format!("'{text}") } else { text }
+}
+
+fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
+    csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes())
+}
+
+/// The separator that gives the most records the same number of fields, and their share. `None` for a single column.
+fn sniff(text: &str) -> Option<(u8, f64)> {
+    let evenness = |separator: u8| {
+        let mut counts: HashMap<usize, usize> = HashMap::new();
+        for record in reader(text, separator).byte_records().map_while(Result::ok).take(SNIFFED_RECORDS) {
+            *counts.entry(record.len()).or_default() += 1;
+        }
+        let commonest = counts.iter().filter(|&(&fields, _)| fields > 1).map(|(_, &records)| records).max()?;
+        Some((separator, commonest as f64 / counts.values().sum::<usize>() as f64))
+    };
+    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).take(SNIFFED_RECORDS).collect();
+    let is_number = |line: &&str| Number::scan(line.trim()).is_some_and(|number| number.is_whole);
+    // Under a header without a separator, `1,5` is one number.
+    if lines.first()?.bytes().all(|byte| !SEPARATORS.contains(&byte)) && lines[1..].iter().all(is_number) {
+        return None;
+    }
+    let best = SEPARATORS.into_iter().rev().filter_map(evenness).max_by(|one, other| one.1.total_cmp(&other.1));
+    best.filter(|&(_, share)| share >= 0.25)
+}

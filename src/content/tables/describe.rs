@@ -1,0 +1,155 @@
+//! What a model is told about tables: their columns, sample values, and the values that a query got wrong.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use rusqlite::types::Value;
+
+use super::column::{Type, show};
+use super::load::UNION;
+use super::query::nearest;
+use super::{Column, Table, Tables, quoted};
+use crate::content::words::{query_terms, terms};
+
+/// Values are sampled from this many rows, and compared with this many different ones.
+const SAMPLED_ROWS: usize = 20_000;
+const COMPARED_VALUES: usize = 2000;
+const SAMPLES: usize = 2;
+/// A column with up to this many different short texts shows them all.
+const FEW_VALUES: usize = 6;
+const MAX_SAMPLE_CHARACTERS: usize = 36;
+
+impl Tables {
+    /// Each table with its columns. Values that share words with the `request` come first among the samples.
+    pub fn describe(&self, request: &str, max_bytes: usize) -> String {
+        let wanted: HashSet<_> = query_terms(request).into_iter().collect();
+        let mut tables: Vec<_> = self.tables.iter().collect();
+        let shared = |table: &Table| {
+            let names = table.columns.iter().map(|column| &column.name).chain([&table.name]);
+            names.flat_map(|name| terms(name)).filter(|term| wanted.contains(term)).count()
+        };
+        tables.sort_by_cached_key(|table| (table.name != UNION, Reverse(shared(table))));
+        let mut text = String::new();
+        for (index, table) in tables.iter().enumerate() {
+            if text.len() > max_bytes * 3 / 4 || index > 0 && tables[0].name == UNION {
+                let others: Vec<_> = tables[index..].iter().map(|table| sql_form(&table.name)).collect();
+                text += &format!("More tables: {}\n", others.join(", "));
+                break;
+            }
+            let title = if table.title.is_empty() { String::new() } else { format!(" ({})", table.title) };
+            text += &format!("Table {}{title}, {} rows:\n", sql_form(&table.name), table.rows);
+            for column in &table.columns {
+                let has_room = text.len() < max_bytes * 2 / 3;
+                let samples = if has_room { self.samples(table, column, &wanted) } else { String::new() };
+                let unit = if column.unit.is_empty() || column.kind != Type::Number {
+                    String::new()
+                } else {
+                    format!(", {}", column.unit)
+                };
+                let kind = format!("{:?}", column.kind).to_lowercase();
+                text += &format!("- {} ({kind}{unit}){samples}\n", sql_form(&column.name));
+            }
+        }
+        text[..text.floor_char_boundary(max_bytes)].trim_end().to_owned()
+    }
+
+    /// The least and the greatest value of each column of numbers or dates, and how many different texts the others have.
+    pub fn ranges(&mut self, max_bytes: usize) -> String {
+        let mut queries = Vec::new();
+        for (table, column) in
+            self.tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)))
+        {
+            let figures = match column.kind {
+                Type::Text => "count(DISTINCT x) || ' different values'",
+                Type::Date => "'from ' || min(x) || ' to ' || max(x)",
+                Type::Number => "printf('from %.15g to %.15g, mean %.6g', min(x), max(x), avg(x))",
+            };
+            let [from, name] = [&table.name, &column.name].map(|name| quoted(name, '"'));
+            queries.push((column.name.clone(), format!("SELECT {figures} FROM (SELECT {name} AS x FROM {from})")));
+        }
+        let mut text = String::new();
+        for (name, sql) in queries {
+            if let Some(rows) = (text.len() < max_bytes).then(|| self.query(&sql, 1).ok()).flatten() {
+                text.extend(rows.rows.iter().flatten().map(|value| format!("{name}: {}\n", show(value))));
+            }
+        }
+        text
+    }
+
+    /// For each text that a query looks for in a column that lacks it, a sentence with the nearest values.
+    pub fn missing_values(&self, sql: &str) -> Vec<String> {
+        let comparison = cue!(r#"(\w+|"[^"]+")\s*(==?|like|in\s*\()\s*((?:'(?:[^']|'')*'\s*,?\s*)+)"#);
+        // What stands before WHERE in an UPDATE is a new value.
+        let conditions = cue!(r"(?s)\bset\b.*?(?:\bwhere\b|;|$)").replace_all(sql, " ");
+        let mut sentences = Vec::new();
+        for found in comparison.captures_iter(&conditions) {
+            let name = found[1].trim_matches('"');
+            let columns = self.named_in(sql).flat_map(|table| table.columns.iter().map(move |column| (table, column)));
+            let columns: Vec<_> = columns.filter(|(_, column)| column.name.eq_ignore_ascii_case(name)).collect();
+            let Some(&(table, column)) = columns.first() else { continue };
+            let operator = if found[2].eq_ignore_ascii_case("like") { "LIKE" } else { "=" };
+            for literal in cue!(r"'((?:[^']|'')*)'").captures_iter(&found[3]) {
+                let value = literal[1].replace("''", "'");
+                if !columns.iter().any(|(table, column)| self.has(table, column, operator, &value)) {
+                    sentences.push(self.advice(table, column, value.trim_matches('%')));
+                }
+            }
+        }
+        sentences
+    }
+
+    fn advice(&self, table: &Table, column: &Column, value: &str) -> String {
+        let values: Vec<_> = self.values(table, column).iter().map(show).collect();
+        let near: Vec<_> = nearest(value, values.iter().map(String::as_str)).into_iter().map(literal).collect();
+        let mut others = table.columns.iter().filter(|other| other.name != column.name && other.kind == Type::Text);
+        let elsewhere = others.find(|other| self.has(table, other, "LIKE", &format!("%{value}%")));
+        let elsewhere = elsewhere.map(|other| format!(" It occurs in {}.", other.name)).unwrap_or_default();
+        format!("No {} is {}. The nearest are {}.{elsewhere}", column.name, literal(value), near.join(", "))
+    }
+
+    fn has(&self, table: &Table, column: &Column, operator: &str, value: &str) -> bool {
+        let [table, column] = [&table.name, &column.name].map(|name| quoted(name, '"'));
+        let sql = format!("SELECT EXISTS (SELECT * FROM {table} WHERE {column} {operator} ?)");
+        self.connection.query_row(&sql, [value], |row| row.get(0)).unwrap_or(true)
+    }
+
+    fn values(&self, table: &Table, column: &Column) -> Vec<Value> {
+        let [table, name] = [&table.name, &column.name].map(|name| quoted(name, '"'));
+        let limit = if column.kind == Type::Text { COMPARED_VALUES } else { FEW_VALUES };
+        let rows = format!("SELECT {name} FROM {table} LIMIT {SAMPLED_ROWS}");
+        let sql = format!("SELECT DISTINCT * FROM ({rows}) WHERE {name} NOT NULL LIMIT {limit}");
+        let values = self.connection.prepare(&sql).and_then(|mut it| it.query_map([], |row| row.get(0))?.collect());
+        values.unwrap_or_default()
+    }
+
+    fn samples(&self, table: &Table, column: &Column, wanted: &HashSet<String>) -> String {
+        let mut values = self.values(table, column);
+        let shared = |value: &Value| {
+            let found: HashSet<_> = terms(&format!("{:.200}", show(value))).into_iter().collect();
+            found.intersection(wanted).count()
+        };
+        let is_text = column.kind == Type::Text;
+        if is_text {
+            values.sort_by_cached_key(|value| Reverse(shared(value)));
+        }
+        let are_few =
+            is_text && values.len() <= FEW_VALUES && values.iter().map(|it| show(it).len()).sum::<usize>() <= 80;
+        let matching = values.iter().take(SAMPLES + 1).filter(|value| is_text && shared(value) > 0).count();
+        let count = if are_few { FEW_VALUES } else { matching.max(SAMPLES) };
+        let sample = |value: &Value| if let Value::Text(text) = value { literal(text) } else { show(value) };
+        let shown: Vec<_> = values.iter().take(count).map(sample).collect();
+        if shown.is_empty() { String::new() } else { format!(": {}", shown.join(", ")) }
+    }
+}
+
+fn literal(text: &str) -> String {
+    let text = text.replace(['\r', '\n'], " ");
+    let cut = if text.chars().count() > MAX_SAMPLE_CHARACTERS { "…" } else { "" };
+    quoted(&format!("{text:.MAX_SAMPLE_CHARACTERS$}{cut}"), '\'')
+}
+
+/// Only the names in a database file can need quotes.
+fn sql_form(name: &str) -> String {
+    let is_plain = name.chars().all(|sign| !sign.is_ascii() || sign.is_alphanumeric() || sign == '_');
+    if is_plain { name.to_owned() } else { quoted(name, '"') }
+}

@@ -1,0 +1,98 @@
+//! JSON and JSON Lines. An array of objects is a table, and a nested key is a column with a dotted name.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::{Cell, Sheet};
+use crate::content::ContentError;
+
+const MAX_COLUMNS: usize = 500;
+/// Up to here, a float holds every whole number.
+const MAX_EXACT: f64 = 1e15;
+
+/// The objects of one array, by their places in the text.
+pub struct Array {
+    name: String,
+    pub spans: Vec<Range<usize>>,
+}
+
+/// The file's own array, its lines, or the arrays that are its members.
+pub fn arrays(text: &str) -> Result<Vec<Array>, ContentError> {
+    let values: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    let values = values.map_err(|error| ContentError::Other(format!("is not valid JSON: {error}; mend it")))?;
+    let items = |value: &RawValue| -> Option<Vec<Range<usize>>> {
+        Some(
+            serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.into_iter().map(|it| span_of(text, it)).collect(),
+        )
+    };
+    let mut arrays = match values[..] {
+        [only] => match serde_json::from_str::<HashMap<String, &RawValue>>(only.get()) {
+            Ok(members) => {
+                members.into_iter().filter_map(|(name, it)| Some(Array { name, spans: items(it)? })).collect()
+            }
+            Err(_) => Vec::from_iter(items(only).map(|spans| Array { name: String::new(), spans })),
+        },
+        _ => vec![Array { name: String::new(), spans: values.iter().map(|it| span_of(text, it)).collect() }],
+    };
+    arrays.retain(|array| !array.spans.is_empty() && array.spans.iter().all(|it| text[it.clone()].starts_with('{')));
+    arrays.sort_by_key(|array| array.spans[0].start);
+    Ok(arrays)
+}
+
+/// Whether a file is data, as against settings with a list in them.
+pub fn is_mostly_rows(text: &str) -> bool {
+    let spans = arrays(text).unwrap_or_default().into_iter().flat_map(|array| array.spans);
+    let (count, bytes) = spans.fold((0, 0), |(count, bytes), span| (count + 1, bytes + span.len()));
+    count >= 3 && bytes * 3 >= text.len() * 2
+}
+
+pub fn sheets(text: &str) -> Result<Vec<Sheet>, ContentError> {
+    arrays(text)?.into_iter().map(|array| sheet(text, array)).collect()
+}
+
+fn sheet(text: &str, Array { name, spans }: Array) -> Result<Sheet, ContentError> {
+    let mut fields: HashMap<String, usize> = HashMap::new();
+    let mut rows = vec![Vec::new()];
+    for span in spans {
+        let object = serde_json::from_str(&text[span]).map_err(ContentError::damaged)?;
+        let mut row = vec![Cell::Text("".into()); fields.len()];
+        for (key, cell) in flattened(String::new(), object) {
+            let field = *fields.entry(key).or_insert_with_key(|key| {
+                rows[0].push(Cell::Text(key.clone().into()));
+                rows[0].len() - 1
+            });
+            row.resize(row.len().max(field + 1), Cell::Text("".into()));
+            row[field] = cell;
+        }
+        if fields.len() > MAX_COLUMNS {
+            return Err(ContentError::NoTable);
+        }
+        rows.push(row);
+    }
+    Ok(Sheet { name, rows, is_regular: true, ..Sheet::default() })
+}
+
+fn flattened(path: String, value: Json) -> Vec<(String, Cell<'static>)> {
+    let cell = match value {
+        Json::Object(members) => {
+            let inner = |key: String| if path.is_empty() { key } else { format!("{path}.{key}") };
+            return members.into_iter().flat_map(|(key, value)| flattened(inner(key), value)).collect();
+        }
+        Json::Null => Cell::Text("".into()),
+        Json::String(text) => Cell::Text(text.into()),
+        other => other
+            .as_f64()
+            .filter(|it| it.abs() < MAX_EXACT)
+            .map_or_else(|| Cell::Text(other.to_string().into()), Cell::Number),
+    };
+    vec![(path, cell)]
+}
+
+/// A raw value borrows from the text, so its address tells its place.
+fn span_of(text: &str, value: &RawValue) -> Range<usize> {
+    let start = value.get().as_ptr().addr() - text.as_ptr().addr();
+    start..start + value.get().len()
+}

@@ -1,0 +1,177 @@
+//! Which records of a grid are its header and its data, as against titles, totals and footnotes.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::column::{Profile, Type, is_blank};
+use super::numbers::Number;
+use super::{Cell, Column, Grid, Value};
+
+/// The header is looked for among this many records.
+const SAMPLE_RECORDS: usize = 100;
+const TOTAL_LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme insgesamt zwischensumme totale totaal \
+    totaux somme suma soma razem toplam итого всего 合计 总计 合計 總計 小计 小計 합계 tổng";
+
+pub struct Layout {
+    pub title: String,
+    pub header: Option<usize>,
+    /// The first record of data.
+    pub start: usize,
+    pub names: Vec<String>,
+    /// Every record after the header is data.
+    pub is_regular: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Data,
+    /// An empty row, a title, or the header once more.
+    Filler,
+    /// It is labelled as a total, or with more words such as "Total 2024". Its figures and its place decide.
+    Total {
+        is_bare: bool,
+    },
+    /// Only its first cell is filled, and an empty row comes before it.
+    Footnote,
+}
+
+impl Layout {
+    pub fn of(grid: &Grid) -> Option<Self> {
+        let mut sample: Vec<Vec<String>> = Vec::new();
+        grid.for_each(SAMPLE_RECORDS, |_, cells| sample.push(cells.iter().map(|it| it.text().into_owned()).collect()));
+        let is_regular = matches!(grid, Grid::Sheet(sheet) if sheet.is_regular);
+        let filled = |row: &[String]| row.iter().filter(|text| !text.is_empty()).count();
+        let mut counts: Vec<_> = sample.iter().map(|row| filled(row)).filter(|&count| count > 0).collect();
+        counts.sort_unstable();
+        let usual = *counts.get(counts.len() * 3 / 4)?;
+        // A title is narrower than the table, or has an empty row below it and a wider row after that.
+        let starts_table = |number: &usize| {
+            let count = filled(&sample[*number]);
+            let is_apart = sample.get(number + 1).is_some_and(|next| filled(next) == 0);
+            let is_narrow = count < usual && (is_apart || count == 1 || sample[*number].len() < usual);
+            let is_corner = count + 1 == usual && sample[*number][0].is_empty() && !is_apart;
+            // A bank's export starts with a line about the account, which may be as wide as the table.
+            let next = (number + 1..sample.len()).find(|&next| filled(&sample[next]) > 0);
+            let is_preamble =
+                is_apart && next.is_some_and(|next| is_like_rows(&sample[next], &sample[next + 1..]) == Some(false));
+            count > 0 && !is_preamble && (is_corner || !is_narrow && count * 2 > usual)
+        };
+        let first = if is_regular { 0 } else { (0..sample.len()).find(starts_table)? };
+        let title: Vec<_> = sample[..first].iter().flatten().filter(|text| !text.is_empty()).cloned().collect();
+        let has_header = is_regular || is_like_rows(&sample[first], &sample[first + 1..]) != Some(true);
+        Some(Self {
+            title: format!("{:.100}", title.join(" ")),
+            header: has_header.then_some(first),
+            start: first + usize::from(has_header),
+            names: if has_header { sample[first].clone() } else { vec![String::new(); sample[first].len()] },
+            is_regular,
+        })
+    }
+
+    pub fn role(&self, number: usize, cells: &[Cell], follows_gap: bool) -> Role {
+        if self.is_regular && number >= self.start {
+            return Role::Data;
+        }
+        let Some(first) = cells.iter().position(|cell| !cell.is_empty()).filter(|_| number >= self.start) else {
+            return Role::Filler;
+        };
+        let is_header = self.header.is_some() && cells.iter().map(Cell::text).eq(self.names.iter().map(String::as_str));
+        let is_alone = self.names.len() > 1 && cells[first + 1..].iter().all(Cell::is_empty);
+        match () {
+            () if is_header => Role::Filler,
+            () if let Some(is_bare) = total_label(&cells[first].text()) => Role::Total { is_bare },
+            () if is_alone && follows_gap && first == 0 => Role::Footnote,
+            () => Role::Data,
+        }
+    }
+}
+
+/// Running sums of each column, by which a row of totals is known.
+pub struct Sums {
+    all: Vec<f64>,
+    since_total: Vec<f64>,
+    rows: usize,
+}
+
+impl Sums {
+    pub fn new(columns: usize) -> Self {
+        Self { all: vec![0.0; columns], since_total: vec![0.0; columns], rows: 0 }
+    }
+
+    pub fn add(&mut self, values: &[Value]) {
+        self.rows += 1;
+        for (index, value) in values.iter().enumerate() {
+            if let Value::Real(number) = value {
+                self.all[index] += number;
+                self.since_total[index] += number;
+            }
+        }
+    }
+
+    /// Whether a row adds up those before it. A bare label needs one sum, or the last place. Any other row needs all its sums.
+    pub fn is_total(&mut self, columns: &[Column], values: &[Value], role: Role, is_last: bool) -> bool {
+        let figures = || {
+            values
+                .iter()
+                .enumerate()
+                .filter_map(|(at, it)| if let Value::Real(it) = it { Some((at, *it)) } else { None })
+        };
+        let adds_up = |(index, figure): (usize, f64)| {
+            figure != 0.0 && [self.all[index], self.since_total[index]].iter().any(|sum| (sum - figure).abs() < 0.011)
+        };
+        let texts =
+            columns.iter().zip(values).filter(|(column, _)| column.kind != Type::Number && !column.is_companion);
+        let (text_columns, texts) = (texts.clone().count(), texts.filter(|(_, value)| **value != Value::Null).count());
+        let all_add_up = self.rows > 1
+            && figures().count() > 0
+            && figures().all(|it| it.1 == 0.0 || adds_up(it))
+            && figures().any(adds_up);
+        let is_total = match role {
+            Role::Total { is_bare: true } => figures().any(adds_up) || is_last && texts <= 1,
+            Role::Total { is_bare: false } => all_add_up,
+            _ => is_last && text_columns > 0 && texts == 0 && all_add_up,
+        };
+        if is_total {
+            self.since_total.fill(0.0);
+        }
+        is_total
+    }
+}
+
+/// For a text with a word for a total at its start or its end, whether that is all of it.
+fn total_label(text: &str) -> Option<bool> {
+    static LABELS: LazyLock<Regex> = LazyLock::new(|| {
+        let labels = TOTAL_LABELS.split(' ').collect::<Vec<_>>().join("|");
+        Regex::new(&format!(r"(?i)^((?:grand )?(?:{labels})[:.]?$)|^(?:{labels})[ :.(]| (?:{labels}):?$"))
+            .expect("it is valid")
+    });
+    let is_possible =
+        text.len() <= 40 && !text.starts_with(|sign: char| sign.is_ascii_digit()) && LABELS.is_match(text);
+    is_possible.then(|| LABELS.captures(text))?.map(|found| found.get(1).is_some())
+}
+
+/// Whether a row is like those below it, and so is no header. `None` where all are text, and it cannot be told.
+///
+/// Years above other numbers are a header, and so are numbers that count up from column to column.
+fn is_like_rows(first: &[String], below: &[Vec<String>]) -> Option<bool> {
+    let is_year = |text: &str| text.parse().is_ok_and(|year: u16| (1800..2200).contains(&year));
+    let counted: Vec<i64> = first.iter().filter_map(|text| text.parse().ok()).collect();
+    let counts_up = counted.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+    let mut typed = 0;
+    for (field, text) in first.iter().enumerate().filter(|(_, text)| !is_blank(text)) {
+        let others = || below.iter().filter_map(|row| row.get(field)).filter(|text| !text.is_empty());
+        let (mut own, mut column) = (Profile::default(), Profile::default());
+        own.add(&Cell::Text(text.into()));
+        others().for_each(|other| column.add(&Cell::Text(other.into())));
+        let is_numeric = Number::scan(text).is_some_and(|number| number.is_whole);
+        let is_label =
+            is_year(text) && !others().all(|other| is_year(other)) || is_numeric && counts_up && counted.len() > 2;
+        match column.kind() {
+            Type::Text => typed += usize::from(is_numeric && others().all(|other| Number::scan(other).is_some())),
+            kind if kind != own.kind() || is_label => return Some(false),
+            _ => typed += 1,
+        }
+    }
+    (typed > 0 && !below.is_empty()).then_some(true)
+}

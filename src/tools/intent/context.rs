@@ -1,0 +1,138 @@
+//! What a tool has at hand while it puts prompts of its own to the model.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::chat::{self, Message, Model};
+use crate::prompts::{PlainModel, Prompts};
+use crate::tools::{Action, Preview, ToolError};
+
+/// Of a long request or input, a tool's prompt has only the start.
+const MAX_REQUEST_BYTES: usize = 2000;
+
+pub struct Context<'a> {
+    pub model: PlainModel<'a>,
+    /// The user's own words, since a call may have lost a detail of them.
+    pub request: &'a str,
+    /// Text that came with the request.
+    pub input: Option<&'a str>,
+    pub language: Option<&'a str>,
+    pub scope: Scope,
+    pub(super) reports: mpsc::UnboundedSender<Report>,
+}
+
+/// What the request needs of a file.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    /// A few lines, which a search can find.
+    Lines,
+    /// All of it, for a short answer.
+    Whole,
+    /// All of it, for an answer that goes to the user as it is.
+    Summary,
+    /// All of it, for a figure that has to be calculated.
+    Sum,
+    Translation,
+    /// The request is for a new file.
+    Creation,
+}
+
+/// What a tool tells the user, or asks of them, before it has a result.
+pub enum Report {
+    Model(chat::Event),
+    Note(String),
+    /// The next part of a long answer.
+    Answer(String),
+    /// A command that it has to run. The reply comes only with a yes; otherwise the tool is dropped.
+    Approval {
+        preview: Preview,
+        is_unconfined: bool,
+        reply: oneshot::Sender<()>,
+    },
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        model: &'a dyn Model,
+        prompts: &'a Prompts,
+        request: &'a str,
+    ) -> (Self, mpsc::UnboundedReceiver<Report>) {
+        let (reports, received) = mpsc::unbounded_channel();
+        let events = reports.clone();
+        let model = PlainModel::new(model, prompts, move |event| drop(events.send(Report::Model(event.clone()))));
+        (Self { model, request, input: None, language: None, scope: Scope::Lines, reports }, received)
+    }
+
+    /// The same for a shorter time, in which it may get other words.
+    pub(super) fn reborrow(&mut self) -> Context<'_> {
+        Context { model: self.model.reborrow(), reports: self.reports.clone(), ..*self }
+    }
+
+    /// A prompt as a user's message. It gets the user's words too, unless `said` is those already.
+    pub(in crate::tools) fn prompt(&self, name: &str, said: &str, mut values: Value) -> Result<Message, ToolError> {
+        values["request"] = json!(self.words_beside(said));
+        values["language"] = json!(self.language);
+        let text = self.model.prompts.fill(name, &values);
+        text.map(Message::User).map_err(|fault| ToolError::Other(format!("Tell the user that {fault}.")))
+    }
+
+    pub(super) fn words_beside(&self, said: &str) -> String {
+        let parts = [Some(self.request).filter(|request| request.trim() != said.trim()), self.input];
+        let parts = parts.into_iter().flatten().map(|part| &part[..part.floor_char_boundary(MAX_REQUEST_BYTES)]);
+        parts.collect::<Vec<_>>().join("\n")
+    }
+
+    /// A call's words and the user's, for a search.
+    pub(super) fn search_text(&self, said: &str) -> String {
+        if self.request.trim() == said.trim() { said.to_owned() } else { format!("{said}\n{:.500}", self.request) }
+    }
+
+    pub(in crate::tools) fn note(&self, text: impl Into<String>) {
+        drop(self.reports.send(Report::Note(text.into())));
+    }
+
+    /// Shows the next part of a long answer.
+    pub fn deliver(&self, text: String) {
+        drop(self.reports.send(Report::Answer(text)));
+    }
+
+    /// Tells how far a job of several parts has come, and how long the rest will take at that pace.
+    pub fn note_progress(&self, what: &str, done: usize, total: usize, started: Instant) {
+        let seconds = started.elapsed().as_secs() as usize * (total - done) / done.max(1);
+        let left = match seconds {
+            _ if done == 0 => String::new(),
+            0..90 => format!(", about {} seconds left", seconds.max(1).next_multiple_of(5)),
+            _ => format!(", about {} minutes left", (seconds + 30) / 60),
+        };
+        self.note(format!("{what} {} of {total}{left}.", done + 1));
+    }
+
+    /// Returns once the action is approved.
+    pub(in crate::tools) async fn have_approved(&self, action: &Action) -> Result<(), ToolError> {
+        let Some(preview) = action.preview.clone() else { return Ok(()) };
+        let (reply, approved) = oneshot::channel();
+        drop(self.reports.send(Report::Approval { preview, is_unconfined: action.is_unconfined, reply }));
+        approved.await.map_err(|_| ToolError::Other("Not approved.".to_owned()))
+    }
+}
+
+/// Does slow work on a thread of its own, so that the run can still be interrupted.
+pub async fn unblocked<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
+) -> Result<T, ToolError> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|cause| Err(ToolError::Other(format!("The tool broke down: {cause}."))))
+}
+
+pub fn without_model() -> ToolError {
+    ToolError::Other("This tool works only inside claw's own agent. Use file_read and file_edit.".to_owned())
+}
+
+impl From<chat::Error> for ToolError {
+    fn from(error: chat::Error) -> Self {
+        Self::Other(format!("The file could not be worked on: {error}. Tell the user."))
+    }
+}

@@ -1,0 +1,150 @@
+//! `file_change` on a file that is not there: it is made from tables, from other files, or from the instruction alone.
+
+use serde_json::json;
+
+use super::each::ALL_ROWS;
+use super::rewrite::{fence_in, without_stray_fence};
+use super::{Context, FileAsk, FileChange, Scope, unblocked};
+use crate::content::Kind;
+use crate::content::tables::Tables;
+use crate::tools::target::Target;
+use crate::tools::text::count_lines;
+use crate::tools::{Action, ToolError};
+
+const MAX_NEW_TOKENS: usize = 1000;
+
+impl FileChange {
+    /// Only if the user has asked for a new file.
+    pub(super) async fn create(
+        &self,
+        path: &str,
+        instruction: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Action, ToolError> {
+        let is_wanted = matches!(context.scope, Scope::Creation | Scope::Translation);
+        if !is_wanted && !context.model.answers("create", "new_file", context.request).await {
+            return Err(self.workspace.missing(path.to_owned()));
+        }
+        let sources = self.workspace.named_sources(&context.search_text(instruction));
+        if matches!(Kind::of(path), Kind::Table(_))
+            && let Some((tables, sql)) = self.rows_from(&sources, instruction, context).await?
+        {
+            let (workspace, path, mut tables) = (self.workspace.clone(), path.to_owned(), tables);
+            return unblocked(move || workspace.exporting(&mut tables, &sql, &path)).await;
+        }
+        let target = Target::open(&self.workspace, path)?;
+        target.check_is_text()?;
+        let content = match &sources[..] {
+            [source] => self.text_from(source, path, instruction, context).await?,
+            _ => None,
+        };
+        let content = match content {
+            Some(content) => content,
+            None => self.write(path, None, instruction, context).await?,
+        };
+        let content = format!("{}\n", content.trim_end());
+        let report = format!("Created {path} ({}).", count_lines(&content));
+        target.change(content.as_bytes(), report)
+    }
+
+    /// Tables and a query for the new file's rows. `None` if they come from the instruction itself.
+    async fn rows_from(
+        &self,
+        sources: &[String],
+        instruction: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Option<(Tables, String)>, ToolError> {
+        let mut sources = sources.to_vec();
+        if sources.is_empty() && context.model.answers("from files", "row_source", context.request).await {
+            let (hits, _) = self.reader().find(".", context.search_text(instruction), context).await?;
+            let best = hits.first().map(|hit| hit.path.clone());
+            let tables = self.workspace.table_files(".").ok().filter(|files| files.len() == 1);
+            sources = match best {
+                Some(path) if self.workspace.is_table(&path) => vec![path],
+                Some(path) if tables.is_none() => {
+                    self.workspace.files_at(path.rsplit_once('/').map_or(".", |(folder, _)| folder))?
+                }
+                _ => tables.unwrap_or_default(),
+            };
+        }
+        let tables = match &sources[..] {
+            [only] if self.workspace.is_table(only) => {
+                self.reader().related_tables(only, context.search_text(instruction)).await?
+            }
+            [] | [_] => return Ok(None),
+            _ if sources.iter().all(|path| self.workspace.is_table(path)) => self.workspace.tables(&sources)?,
+            _ => {
+                return Ok(Some((
+                    context.tabulate(&self.workspace, &sources, instruction).await?.0,
+                    ALL_ROWS.to_owned(),
+                )));
+            }
+        };
+        let (tables, sql, rows) = context.query(tables, instruction, self.max_bytes).await?;
+        if rows.is_empty() {
+            return Err(ToolError::Other(format!(
+                "No row matches, so nothing was saved. {} Tell the user.",
+                tables.missing_values(&sql).join(" ")
+            )));
+        }
+        Ok(Some((tables, sql)))
+    }
+
+    /// The new file's text, where it is drawn from this file.
+    async fn text_from(
+        &self,
+        source: &str,
+        path: &str,
+        instruction: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Option<String>, ToolError> {
+        if self.workspace.is_table(source) && context.scope != Scope::Translation {
+            let tables = self.reader().related_tables(source, context.search_text(instruction)).await?;
+            let (_, sql, rows) = context.query(tables, instruction, self.max_bytes).await?;
+            let text = rows.markdown(usize::MAX);
+            if text.len() > self.max_bytes || rows.rows.len() < rows.count {
+                return Err(ToolError::Other(format!(
+                    "That is {} rows. Save them as .csv or .xlsx, or tell the user.",
+                    rows.count
+                )));
+            }
+            let result = format!("The result of {sql}:\n{}", rows.text(self.max_bytes));
+            return self.write(path, Some((source, &result)), instruction, context).await.map(Some);
+        }
+        let (workspace, file) = (self.workspace.clone(), source.to_owned());
+        let text = unblocked(move || workspace.read_text(&file)).await?.body;
+        let job = context.model.choose("text_job", context.request).await.map(|choice| choice.word).unwrap_or_default();
+        Ok(Some(match job.as_str() {
+            "convert" => text,
+            "translate" | "rewrite" => context.transform(source, &text, instruction).await?,
+            "extract" if text.len() > self.max_bytes => context.extract(source, &text, instruction).await?,
+            _ => {
+                context.scope = Scope::Summary;
+                let text = context.condense(source, &text, instruction, self.max_bytes).await?;
+                self.write(path, Some((source, &text)), instruction, context).await?
+            }
+        }))
+    }
+
+    async fn write(
+        &self,
+        path: &str,
+        source: Option<(&str, &str)>,
+        instruction: &str,
+        context: &mut Context<'_>,
+    ) -> Result<String, ToolError> {
+        let source = source.map(|(title, text)| format!("{title}:\n{}", crate::prompts::fenced(text)));
+        let prompt = context.prompt(
+            "file-create.md",
+            instruction,
+            json!({"path": path, "instruction": instruction, "source": source}),
+        )?;
+        let content = context.model.block(vec![prompt], &fence_in(path, ""), MAX_NEW_TOKENS).await?;
+        let content = content.map(without_stray_fence).filter(|content| !content.trim().is_empty());
+        content.ok_or_else(|| ToolError::Other("No text came of that. Use file_write.".into()))
+    }
+
+    fn reader(&self) -> FileAsk {
+        FileAsk { workspace: self.workspace.clone(), max_bytes: self.max_bytes }
+    }
+}

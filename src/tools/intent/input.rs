@@ -1,0 +1,88 @@
+//! Piped or attached text that is too long for the conversation, or is a table.
+
+use super::excerpt::Ranking;
+use super::{Context, Report, Scope};
+use crate::content::index::{Index, Listed, Query};
+use crate::content::tables::{self, Tables};
+use crate::content::{ContentError, logs};
+use crate::tools::ToolError;
+
+const TITLE: &str = "The input";
+const PASSAGES: usize = 5;
+
+/// What is to be done with the input.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum InputJob {
+    Summarize,
+    /// The answer is as long as the text: a translation, or a rewrite.
+    Transform,
+    Extract,
+    Question,
+    /// It only tells about work on files.
+    Background,
+}
+
+pub enum Digest {
+    /// What the conversation gets in place of the input, and a footnote for the answer.
+    Shorter(String, Option<String>),
+    /// The whole answer, and whether it has been shown.
+    Answer(String, bool),
+}
+
+impl Context<'_> {
+    pub async fn digest(&mut self, input: &str, job: InputJob, max_bytes: usize) -> Result<Digest, ToolError> {
+        let request = self.request;
+        let table = tables::extension_for(input).filter(|_| matches!(job, InputJob::Question | InputJob::Extract));
+        if let Some(extension) = table {
+            let mut tables = Tables::new().map_err(|error| ToolError::content(TITLE, error.into()))?;
+            tables
+                .add_bytes(&format!("input.{extension}"), input.as_bytes())
+                .map_err(|cause| ToolError::content(TITLE, cause))?;
+            let output = self.ask_tables(tables, request, max_bytes).await?;
+            return Ok(match output.deliverable {
+                Some(rows) => Digest::Answer(format!("{rows}\n\n{}", output.footnote.unwrap_or_default()), false),
+                None => Digest::Shorter(output.source.unwrap_or(output.text), output.footnote),
+            });
+        }
+        let log = logs::collapsed(input).filter(|_| job != InputJob::Transform && job != InputJob::Extract);
+        let text = log.as_deref().unwrap_or(input);
+        let shorter = match job {
+            InputJob::Transform => {
+                let reports = self.reports.clone();
+                let show = |part: &str| drop(reports.send(Report::Answer(part.to_owned())));
+                return Ok(Digest::Answer(self.transform_showing(TITLE, text, request, show).await?, true));
+            }
+            _ if text.len() <= max_bytes => text.to_owned(),
+            InputJob::Extract => return Ok(Digest::Answer(self.extract(TITLE, text, request).await?, false)),
+            InputJob::Background => {
+                Ranking::new(text, request).excerpt(max_bytes, max_bytes).text + "\n(These are only parts of it.)"
+            }
+            InputJob::Question => match passages(text, request).map_err(|cause| ToolError::content(TITLE, cause))? {
+                Some(passages) => passages,
+                None => self.condense(TITLE, text, request, max_bytes).await?,
+            },
+            InputJob::Summarize => {
+                self.scope = Scope::Summary;
+                self.condense(TITLE, text, request, max_bytes).await?
+            }
+        };
+        Ok(Digest::Shorter(shorter, None))
+    }
+}
+
+/// The passages that match a question best, in their order. `None` if none matches well.
+fn passages(text: &str, question: &str) -> Result<Option<String>, ContentError> {
+    let mut index = Index::in_memory()?;
+    let deadline = std::time::Instant::now() + crate::content::isolation::TIME_LIMIT;
+    index.update(&[Listed { path: "-".to_owned(), version: String::new() }], deadline, |_| {
+        Some(Ok(text.to_owned().into()))
+    })?;
+    let mut hits = index.search(&Query { text: question, scope: ".", vector: None })?;
+    hits.retain(|hit| hit.is_telling);
+    hits.truncate(PASSAGES);
+    hits.sort_by_key(|hit| hit.place);
+    Ok(hits
+        .iter()
+        .map(|hit| format!("(from line {})\n{}", hit.line + 1, hit.text.trim()))
+        .reduce(|all, next| format!("{all}\n\n{next}")))
+}

@@ -1,0 +1,143 @@
+//! Texts that are longer than one prompt. The model gets them in parts.
+
+use std::time::Instant;
+
+use serde_json::json;
+
+use super::Context;
+use crate::chat::{FinishReason, Request};
+use crate::content::logs;
+use crate::content::passages::split;
+use crate::prompts::fenced;
+use crate::tools::ToolError;
+
+/// On a CPU, a job of this many parts already takes half a day.
+const MAX_PARTS: usize = 2000;
+/// A small model translates this much without leaving anything out.
+const TRANSFORMED_BYTES: usize = 1200;
+const MIN_NOTE_TOKENS: usize = 100;
+const MAX_NOTE_TOKENS: usize = 400;
+
+impl Context<'_> {
+    /// The text if it fits. Otherwise a log without its repeats, and then notes on each part, until those fit.
+    pub(super) async fn condense(
+        &mut self,
+        title: &str,
+        text: &str,
+        question: &str,
+        max_bytes: usize,
+    ) -> Result<String, ToolError> {
+        if text.len() <= max_bytes {
+            return Ok(text.to_owned());
+        }
+        let mut text = logs::collapsed(text).unwrap_or_else(|| text.to_owned());
+        while text.len() > max_bytes {
+            let parts = self.parts(title, &text, self.part_bytes())?;
+            let max_tokens = (max_bytes / 4 / parts.len()).clamp(MIN_NOTE_TOKENS, MAX_NOTE_TOKENS);
+            let notes = self.each_part(title, &parts, question, "file-notes.md", |_| max_tokens, |_| {}).await?;
+            let notes = notes.iter().map(|(note, _)| note.as_str()).collect::<Vec<_>>().join("\n\n");
+            if notes.len() >= text.len() {
+                return Err(ToolError::Other(format!(
+                    "The notes on {title} are no shorter than its text. Tell the user."
+                )));
+            }
+            text = notes;
+        }
+        Ok(text)
+    }
+
+    /// The whole text, translated or rewritten part by part.
+    pub(super) async fn transform(&mut self, title: &str, text: &str, instruction: &str) -> Result<String, ToolError> {
+        self.transform_showing(title, text, instruction, |_| {}).await
+    }
+
+    /// The same, with each part passed to `show` once it is done.
+    pub(super) async fn transform_showing(
+        &mut self,
+        title: &str,
+        text: &str,
+        instruction: &str,
+        show: impl FnMut(&str),
+    ) -> Result<String, ToolError> {
+        let parts = self.parts(title, text, TRANSFORMED_BYTES)?;
+        let done = self
+            .each_part(title, &parts, instruction, "file-transform.md", |part| part.len() + MAX_NOTE_TOKENS, show)
+            .await?;
+        if let Some(number) = done.iter().position(|(text, is_cut)| *is_cut || text.is_empty()) {
+            return Err(ToolError::Other(format!(
+                "Part {} of {title} came out empty or endless. Tell the user.",
+                number + 1
+            )));
+        }
+        Ok(done.iter().zip(&parts).map(|((new, _), old)| format!("{new}{}", ending(old))).collect())
+    }
+
+    /// What each part has of the things that are asked for, each line once.
+    pub(super) async fn extract(&mut self, title: &str, text: &str, question: &str) -> Result<String, ToolError> {
+        let parts = self.parts(title, text, self.part_bytes() / 2)?;
+        let found = self
+            .each_part(title, &parts, question, "file-extract.md", |part| part.len() / 2 + MAX_NOTE_TOKENS, |_| {})
+            .await?;
+        let mut known = std::collections::HashSet::new();
+        let lines = found.iter().flat_map(|(text, _)| text.lines()).filter(|line| line.contains(char::is_alphanumeric));
+        Ok(lines.filter(|line| known.insert(*line)).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// A part takes at most half of the window, even in a script with one token for each two bytes.
+    fn part_bytes(&self) -> usize {
+        self.model.window().max(TRANSFORMED_BYTES)
+    }
+
+    fn parts<'t>(&self, title: &str, text: &'t str, max_bytes: usize) -> Result<Vec<&'t str>, ToolError> {
+        if text.len() / max_bytes > MAX_PARTS {
+            return Err(ToolError::Other(format!(
+                "{title} is over {MAX_PARTS} parts long. Tell the user to split it, or to ask for one thing in it."
+            )));
+        }
+        Ok(split(text, max_bytes, &[])
+            .into_iter()
+            .map(|part| part.text)
+            .filter(|text| !text.trim().is_empty())
+            .collect())
+    }
+
+    /// Each reply, with whether it was cut off.
+    async fn each_part(
+        &mut self,
+        title: &str,
+        parts: &[&str],
+        question: &str,
+        prompt: &str,
+        max_tokens: impl Fn(&str) -> usize,
+        mut show: impl FnMut(&str),
+    ) -> Result<Vec<(String, bool)>, ToolError> {
+        let started = Instant::now();
+        let mut replies = Vec::new();
+        for (done, part) in parts.iter().enumerate() {
+            if parts.len() > 1 {
+                self.note_progress(&format!("{title}: part"), done, parts.len(), started);
+            }
+            let values = json!({
+                "path": title, "text": fenced(part.trim_matches('\n')), "question": question, "scope": self.scope,
+                "words": max_tokens(part) / 2,
+            });
+            let messages = vec![self.prompt(prompt, question, values)?];
+            let reply = self
+                .model
+                .complete(Request { messages, max_tokens: Some(max_tokens(part)), ..Request::default() })
+                .await?;
+            let text = reply.reply.text.trim();
+            let unwrapped = crate::prompts::first_block(text)
+                .filter(|_| text.starts_with("```") && !part.trim_start().starts_with("```"));
+            let text = unwrapped.unwrap_or_else(|| text.to_owned());
+            show(&format!("{text}{}", ending(part)));
+            replies.push((text, reply.reason == Some(FinishReason::Length)));
+        }
+        Ok(replies)
+    }
+}
+
+/// The blanks and line ends after a part.
+fn ending(part: &str) -> &str {
+    &part[part.trim_end().len()..]
+}

@@ -1,0 +1,127 @@
+//! A question about prose, answered from the few passages that the index finds.
+
+use std::time::{Duration, Instant};
+
+use super::excerpt::Ranking;
+use super::{Context, FileAsk, unblocked};
+use crate::content::index::Hit;
+use crate::prompts::fenced;
+use crate::tools::search::place;
+use crate::tools::{Output, ToolError};
+
+/// Progress is shown this often while files are indexed.
+const INDEXING_STEP: Duration = Duration::from_secs(4);
+/// After these times, a question is answered from what has been indexed, and from what has been embedded.
+const MAX_INDEXING: Duration = Duration::from_secs(120);
+const MAX_EMBEDDING: Duration = Duration::from_secs(20);
+/// The model reads this many passages at once. If they lack the answer, it gets one more such batch.
+const BATCH: usize = 3;
+const BATCHES: usize = 2;
+/// A passage that scores less than this share of the best one only confuses the first try.
+const MIN_SHARE: f32 = 0.6;
+
+impl FileAsk {
+    /// The best passages of a file or folder, and how many of its files were not searched.
+    pub(super) async fn find(
+        &self,
+        scope: &str,
+        text: String,
+        context: &Context<'_>,
+    ) -> Result<(Vec<Hit>, usize), ToolError> {
+        let started = Instant::now();
+        let mut before = None;
+        let backlog = loop {
+            let (workspace, scope) = (self.workspace.clone(), scope.to_owned());
+            let backlog = unblocked(move || workspace.catch_up(&scope, INDEXING_STEP)).await?;
+            match (backlog.files, backlog.passages) {
+                _ if before.replace(backlog) == Some(backlog) => break backlog,
+                (files @ 1.., _) if started.elapsed() < MAX_INDEXING => {
+                    context.note(format!("Indexing; {files} files are left."))
+                }
+                (0, passages @ 1..) if started.elapsed() < MAX_EMBEDDING => {
+                    context.note(format!("Embedding; {passages} passages are left."))
+                }
+                (0, 0) => break backlog,
+                _ => {
+                    context.note("The index is not complete yet; `claw index` completes it.");
+                    break backlog;
+                }
+            }
+        };
+        let (workspace, scope) = (self.workspace.clone(), scope.to_owned());
+        Ok((unblocked(move || workspace.search(&text, &scope, true)).await?, backlog.files))
+    }
+
+    pub(super) async fn ask_passages(
+        &self,
+        path: &str,
+        question: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let (hits, _) = self.find(path, context.search_text(question), context).await?;
+        if hits.is_empty() {
+            // No word is shared, as with a question in another language, or about the text's start or end.
+            let text = self.workspace.read_text(path)?.body;
+            let excerpt = Ranking::new(&text, "").excerpt(self.max_bytes, self.max_bytes);
+            let is_part = excerpt.shown_lines.is_some();
+            let answer = context.answer_from(path, &excerpt.text, is_part, question).await?;
+            let extent =
+                if is_part { "(Only the start and the end were read.)".to_owned() } else { format!("({path})") };
+            return Ok(Output { footnote: Some(extent), ..Output::from(answer) });
+        }
+        let missing =
+            format!("{path} does not say. If another file may, ask the folder \".\". Otherwise tell the user.");
+        Ok(context.answer_from_hits(&hits, question).await?.unwrap_or_else(|| missing.into()))
+    }
+}
+
+impl Context<'_> {
+    /// `None` if the passages do not have the answer.
+    pub(super) async fn answer_from_hits(
+        &mut self,
+        mut hits: &[Hit],
+        question: &str,
+    ) -> Result<Option<Output>, ToolError> {
+        for _ in 0..BATCHES {
+            let Some(best) = hits.first().map(|hit| hit.score) else { break };
+            let count = hits.iter().take(BATCH).take_while(|hit| hit.score >= best * MIN_SHARE).count();
+            let mut batch: Vec<_> = hits[..count.max(1)].iter().collect();
+            hits = &hits[batch.len()..];
+            let first = &batch[0].path;
+            let title =
+                if batch.iter().all(|hit| hit.path == *first) { first.clone() } else { "the folder".to_owned() };
+            batch.sort_by_key(|hit| (&hit.path, hit.line, hit.place));
+            let passage = |hit: &&Hit| {
+                if hit.path == title {
+                    hit.text.trim().to_owned()
+                } else {
+                    format!("{}:\n{}", hit.path, hit.text.trim())
+                }
+            };
+            let text = batch.iter().map(passage).collect::<Vec<_>>().join("\n\n");
+            let answer = self.answer_from(&title, &text, true, question).await?;
+            if self.is_answer(&answer).await {
+                let footnote = Some(format!("({})", source_of(&batch, &format!("{answer} {question}"))));
+                return Ok(Some(Output {
+                    footnote,
+                    source: Some(format!("{title}:\n{}", fenced(&text))),
+                    ..Output::from(answer)
+                }));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The place of the line that shares most with an answer.
+fn source_of(hits: &[&Hit], answer: &str) -> String {
+    let lines =
+        hits.iter().flat_map(|&hit| (hit.line..).zip(hit.text.lines()).map(move |(number, line)| (hit, number, line)));
+    let lines: Vec<_> = lines.collect();
+    let text = lines.iter().map(|&(.., line)| line).collect::<Vec<_>>().join("\n");
+    let best = hits.iter().max_by(|one, other| one.score.total_cmp(&other.score)).expect("a batch is never empty");
+    match Ranking::new(&text, answer).best_line() {
+        Some(index) => place(lines[index].0, lines[index].1),
+        None => place(best, best.best_line().0),
+    }
+}

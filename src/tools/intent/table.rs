@@ -1,0 +1,220 @@
+//! A question about tables, or a change to one. The model writes SQL, and never a row.
+
+use std::collections::HashSet;
+
+use super::{Context, FileAsk, Scope, unblocked};
+use crate::chat::{Message, Reply};
+use crate::content::tables::{Rows, Tables, quoted};
+use crate::content::words::{query_terms, terms};
+use crate::prompts::fenced;
+use crate::tools::{Action, Output, ToolError, Workspace};
+
+const TRIES: usize = 3;
+const MAX_SQL_TOKENS: usize = 300;
+/// The agent's model puts up to this many rows into words. More go to the user as they are.
+const RETOLD_ROWS: usize = 5;
+const SMALL_TABLE_ROWS: usize = 60;
+const SMALL_TABLE_BYTES: usize = 2500;
+const SHOWN_ROWS: usize = 200;
+const SHOWN_BYTES: usize = 20_000;
+/// A table that the request does not name is joined only in a folder with few tables, and only if it is small.
+const MAX_NEIGHBOURS: usize = 8;
+const MAX_NEIGHBOUR_BYTES: u64 = 4 << 20;
+
+/// The model's tries at one piece of SQL.
+struct Exchange {
+    name: &'static str,
+    messages: Vec<Message>,
+}
+
+impl FileAsk {
+    /// The file's tables, those of the files that the request names, and those beside it that it needs and can join.
+    pub(super) async fn related_tables(&self, path: &str, request: String) -> Result<Tables, ToolError> {
+        let (workspace, path) = (self.workspace.clone(), path.to_owned());
+        unblocked(move || {
+            let mut paths = vec![path.clone()];
+            paths.extend(
+                workspace.orient(&request).named.into_iter().filter(|it| *it != path && workspace.is_table(it)),
+            );
+            paths.sort();
+            paths.dedup();
+            let own = workspace.tables(&paths)?;
+            let count = paths.len();
+            paths.extend(joinable_neighbours(&workspace, &own, &request));
+            if paths.len() > count { workspace.tables(&paths) } else { Ok(own) }
+        })
+        .await
+    }
+}
+
+impl Context<'_> {
+    pub(super) async fn ask_tables(
+        &mut self,
+        tables: Tables,
+        question: &str,
+        max_bytes: usize,
+    ) -> Result<Output, ToolError> {
+        if self.scope == Scope::Summary {
+            let mut tables = tables;
+            let text = format!("{}\n\n{}", tables.describe("", max_bytes / 2), tables.ranges(max_bytes / 4));
+            return Ok(Output::delivering(self.answer_from("The tables", &text, false, question).await?));
+        }
+        let (mut tables, sql, rows) = self.query(tables, question, max_bytes).await?;
+        let mut paths: Vec<_> = tables.named_in(&sql).map(|table| table.path.as_str()).collect();
+        paths.dedup();
+        let paths = paths.join(", ");
+        // Where a condition has missed, a table this small can simply be read.
+        if let Some(all) =
+            (rows.is_empty() && self.scope == Scope::Lines).then(|| small_table(&mut tables, &sql)).flatten()
+        {
+            let answer = self.answer_from(&paths, &all, false, question).await?;
+            return Ok(Output { footnote: Some(format!("({paths}: all rows)")), ..answer.into() });
+        }
+        let notes: String =
+            [tables.missing_values(&sql), tables.notes_for(&sql)].concat().iter().map(|it| format!("\n{it}")).collect();
+        let footnote = Some(format!("({paths}: {}){notes}", sql.split_whitespace().collect::<Vec<_>>().join(" ")));
+        let source = Some(format!("The result of {sql}:\n{}", fenced(&rows.text(max_bytes))));
+        let output = match self.scope {
+            _ if rows.count == 1 => rows.record(max_bytes / 4).into(),
+            _ if rows.count <= RETOLD_ROWS => rows.text(max_bytes / 4).into(),
+            Scope::Creation => {
+                format!("There are {} rows. To save them, call file_change with the new file's path.", rows.count)
+                    .into()
+            }
+            _ => Output { text: rows.text(max_bytes / 20), ..Output::delivering(rows.markdown(SHOWN_BYTES)) },
+        };
+        Ok(Output { footnote, source, ..output })
+    }
+
+    /// A SELECT for the question, and its result. An error, or a value that a column lacks, goes back to the model.
+    pub(super) async fn query(
+        &mut self,
+        tables: Tables,
+        question: &str,
+        max_bytes: usize,
+    ) -> Result<(Tables, String, Rows), ToolError> {
+        let (mut tables, mut exchange) = self.exchange("query", tables, question, max_bytes).await?;
+        let mut doubted = None;
+        let mut fault = String::new();
+        for _ in 0..TRIES {
+            let sql = exchange.next(self).await?;
+            let query = sql.clone();
+            let (outcome, missing);
+            (tables, outcome, missing) = unblocked(move || {
+                let (outcome, missing) = (tables.query(&query, SHOWN_ROWS), tables.missing_values(&query));
+                Ok((tables, outcome, missing))
+            })
+            .await?;
+            match outcome {
+                // The model has been told, so nothing may well be the right answer.
+                Ok(rows) if missing.is_empty() && !rows.is_empty() => return Ok((tables, sql, rows)),
+                Ok(rows) if doubted.is_none() => {
+                    fault = if missing.is_empty() { "That finds nothing.".to_owned() } else { missing.join(" ") };
+                    doubted = Some((sql, rows));
+                }
+                Ok(_) => break,
+                Err(error) => fault = error.0,
+            }
+            exchange.object(&fault);
+        }
+        let (sql, rows) =
+            doubted.ok_or_else(|| ToolError::Other(format!("No query worked: {fault:.300} Tell the user.")))?;
+        Ok((tables, sql, rows))
+    }
+
+    pub(super) async fn change_table(
+        &mut self,
+        workspace: &Workspace,
+        path: &str,
+        instruction: &str,
+        max_bytes: usize,
+    ) -> Result<Action, ToolError> {
+        let (own, file) = (workspace.clone(), path.to_owned());
+        let tables = unblocked(move || own.tables(&[file])).await?;
+        let (_, mut exchange) = self.exchange("change", tables, instruction, max_bytes).await?;
+        let mut fault = String::new();
+        for _ in 0..TRIES {
+            let sql = exchange.next(self).await?;
+            let (own, file) = (workspace.clone(), path.to_owned());
+            match unblocked(move || own.updating(&file, &sql)).await {
+                Err(ToolError::Other(message)) => fault = message,
+                outcome => return outcome,
+            }
+            exchange.object(&fault);
+        }
+        Err(ToolError::Other(format!("{fault} Tell the user.")))
+    }
+
+    async fn exchange(
+        &self,
+        name: &'static str,
+        tables: Tables,
+        said: &str,
+        max_bytes: usize,
+    ) -> Result<(Tables, Exchange), ToolError> {
+        let request = self.search_text(said);
+        let (tables, description) = unblocked(move || {
+            let description = tables.describe(&request, max_bytes / 2);
+            Ok((tables, description))
+        })
+        .await?;
+        let own_words = Some(self.words_beside(said)).filter(|words| !words.is_empty());
+        let own_words = own_words.map(|words| format!("The user wrote: {words}\n")).unwrap_or_default();
+        Ok((tables, Exchange { name, messages: vec![Message::User(format!("{description}\n\n{own_words}{said}"))] }))
+    }
+}
+
+impl Exchange {
+    async fn next(&mut self, context: &mut Context<'_>) -> Result<String, ToolError> {
+        let sql =
+            context.model.like_examples(self.name, self.messages.clone(), MAX_SQL_TOKENS).await?.unwrap_or_default();
+        let sql = sql.trim().trim_end_matches(';').to_owned();
+        context.note(sql.clone());
+        self.messages.push(Message::Assistant(Reply { text: fenced(&sql), ..Reply::default() }));
+        Ok(sql)
+    }
+
+    fn object(&mut self, fault: &str) {
+        self.messages.push(Message::User(format!("{fault:.600}\nWrite it again, corrected.")));
+    }
+}
+
+/// All rows of the one table that the query reads, if they are few.
+fn small_table(tables: &mut Tables, sql: &str) -> Option<String> {
+    let [table] = tables.named_in(sql).collect::<Vec<_>>()[..] else { return None };
+    let all = (table.rows <= SMALL_TABLE_ROWS).then(|| format!("SELECT * FROM {}", quoted(&table.name, '"')))?;
+    let rows = tables.query(&all, SMALL_TABLE_ROWS).ok()?;
+    Some(rows.text(usize::MAX)).filter(|text| text.len() <= SMALL_TABLE_BYTES)
+}
+
+/// Tables in the same folder that share a column with these, and have words of the request that these lack.
+fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Vec<String> {
+    let Some(first) = own.tables.first() else { return Vec::new() };
+    let folder =
+        first.path.rsplit_once('/').map_or("*".to_owned(), |(folder, _)| format!("{}/*", globset::escape(folder)));
+    let mut files = workspace.files_at(&folder).unwrap_or_default();
+    files.retain(|path| {
+        matches!(crate::content::Kind::of(path), crate::content::Kind::Table(_))
+            && own.tables.iter().all(|it| it.path != *path)
+    });
+    if files.len() > MAX_NEIGHBOURS {
+        return Vec::new();
+    }
+    let words_of =
+        |tables: &Tables| terms(&tables.describe(request, usize::MAX / 4)).into_iter().collect::<HashSet<_>>();
+    let columns_of = |tables: &Tables| -> HashSet<String> {
+        let keys = tables.tables.iter().map(|table| format!("{}_id", table.name.trim_end_matches('s')));
+        tables.tables.iter().flat_map(|table| &table.columns).map(|column| column.name.clone()).chain(keys).collect()
+    };
+    let known = words_of(own);
+    let lacking: Vec<_> = query_terms(request).into_iter().filter(|term| !known.contains(term)).collect();
+    let is_needed = |path: &String| {
+        let is_small = workspace.stamp(path).is_some_and(|stamp| stamp.bytes <= MAX_NEIGHBOUR_BYTES);
+        let tables =
+            (is_small && workspace.is_table(path)).then(|| workspace.tables(std::slice::from_ref(path)).ok()).flatten();
+        tables.is_some_and(|it| {
+            !columns_of(&it).is_disjoint(&columns_of(own)) && words_of(&it).iter().any(|word| lacking.contains(word))
+        })
+    };
+    files.into_iter().filter(|_| !lacking.is_empty()).filter(is_needed).take(2).collect()
+}

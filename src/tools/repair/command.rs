@@ -1,0 +1,37 @@
+//! The command that runs a project's tests, by the files at its top.
+
+use crate::content::code::is_test;
+use crate::tools::Workspace;
+
+const BY_FILE: [(&str, &str); 6] = [
+    ("Cargo.toml", "cargo test"),
+    ("go.mod", "go test ./..."),
+    ("pom.xml", "mvn -q test"),
+    ("gradlew", "./gradlew test"),
+    ("phpunit.xml", "vendor/bin/phpunit"),
+    ("phpunit.xml.dist", "vendor/bin/phpunit"),
+];
+
+pub fn for_tests(workspace: &Workspace) -> Option<String> {
+    let has = |path: &str| workspace.root().join(path).exists();
+    let text = |path: &str| workspace.text(path).ok().flatten().unwrap_or_default();
+    if let Some((_, command)) = BY_FILE.into_iter().find(|(file, _)| has(file)) {
+        return Some(command.to_owned());
+    }
+    if serde_json::from_str::<serde_json::Value>(&text("package.json"))
+        .is_ok_and(|it| it["scripts"]["test"].is_string())
+    {
+        return Some("npm test".to_owned());
+    }
+    let files = workspace.files_at(".").unwrap_or_default();
+    if let Some(test) = files.iter().find(|path| path.ends_with(".py") && is_test(path)) {
+        let own = [".venv/bin/pytest", "venv/bin/pytest"].into_iter().find(|path| has(path));
+        let folder = test.rsplit_once('/').map(|(folder, _)| folder).filter(|it| !has(&format!("{it}/__init__.py")));
+        return Some(match (own.or(which::which("pytest").is_ok().then_some("pytest")), folder) {
+            (Some(pytest), _) => format!("{pytest} -q"),
+            (None, Some(folder)) => format!("python3 -m unittest discover -s {}", shlex::try_quote(folder).ok()?),
+            (None, None) => "python3 -m unittest".to_owned(),
+        });
+    }
+    cue!(r"(?m)^test\s*:").is_match(&text("Makefile")).then(|| "make test".to_owned())
+}

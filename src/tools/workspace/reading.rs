@@ -1,0 +1,124 @@
+//! A file of the workspace as text or as tables, by its kind.
+
+use std::io::{Cursor, Read};
+use std::time::Duration;
+
+use globset::GlobBuilder;
+
+use super::walk::is_hidden;
+use super::{Found, Workspace};
+use crate::content::tables::{self, Format, Source, Tables};
+use crate::content::{ContentError, Kind, MAX_FILE_BYTES, Text, documents, isolation};
+use crate::tools::ToolError;
+use crate::tools::budget::Budget;
+use crate::tools::text::Lines;
+
+const MAX_TABLE_FILES: usize = 200;
+const MAX_PATTERN_BYTES: usize = 1024;
+/// A JSON file of this size is data, and is not parsed only to find that out.
+const DATA_BYTES: u64 = 1 << 20;
+
+impl Workspace {
+    /// The text of a file of any kind, by its resolved path.
+    pub fn read_text(&self, path: &str) -> Result<Text, ToolError> {
+        self.read_within(path, isolation::TIME_LIMIT).map_err(|cause| ToolError::content(path, cause))
+    }
+
+    pub(super) fn read_within(&self, path: &str, time: Duration) -> Result<Text, ContentError> {
+        Text::read_within(path, &self.bytes(path)?, time)
+    }
+
+    /// Opens a file by its resolved path. A document's pages each start with a line that gives their number.
+    pub(in crate::tools) fn lines(&self, path: &str) -> Result<Lines, ToolError> {
+        let is_mail = matches!(Kind::of(path), Kind::Document(documents::Format::Mail | documents::Format::Mailbox));
+        if !(Kind::of(path).is_binary() || is_mail) || Kind::of(path) == Kind::Table(Format::Sqlite) {
+            return Lines::new(path, self.open_file(path)?);
+        }
+        let text = self.read_text(path)?;
+        let line = |(number, line): (usize, &str)| match text.page_starts.binary_search(&number) {
+            Ok(page) => format!("[page {}] {line}\n", page + 1),
+            Err(_) => format!("{line}\n"),
+        };
+        Lines::new(path, Cursor::new(text.body.lines().enumerate().map(line).collect::<String>()))
+    }
+
+    /// Whether a file holds rows. A JSON file with settings does not.
+    pub fn is_table(&self, path: &str) -> bool {
+        match Kind::of(path) {
+            Kind::Table(Format::Json) if self.stamp(path).is_some_and(|stamp| stamp.bytes < DATA_BYTES) => {
+                self.read_text(path).is_ok_and(|text| tables::extension_for(&text.body) == Some("json"))
+            }
+            kind => matches!(kind, Kind::Table(_)),
+        }
+    }
+
+    /// The tables of these files, by their resolved paths.
+    pub(in crate::tools) fn tables(&self, paths: &[String]) -> Result<Tables, ToolError> {
+        if paths.len() > MAX_TABLE_FILES {
+            return Err(ToolError::Other(format!("That is over {MAX_TABLE_FILES} files. Name fewer.")));
+        }
+        let mut tables = Tables::new().map_err(|error| ToolError::content("The table", error.into()))?;
+        paths.iter().try_for_each(|path| self.add_tables(&mut tables, path))?;
+        tables.unite().map_err(|cause| ToolError::content("The union of the tables", cause))?;
+        Ok(tables)
+    }
+
+    fn add_tables(&self, tables: &mut Tables, path: &str) -> Result<(), ToolError> {
+        self.open_file(path)?;
+        let stamp = self.stamp(path).ok_or_else(|| self.missing(path.to_owned()))?;
+        let location = self.root.join(path);
+        let source = Source {
+            path,
+            location: &location,
+            version: stamp.version(),
+            bytes: stamp.bytes,
+            read: &|| self.bytes(path),
+        };
+        tables.add(&source, self.search.table_cache().as_deref()).map_err(|cause| ToolError::content(path, cause))
+    }
+
+    /// The files that a path, a folder or a glob stands for. Only a path reaches a hidden file.
+    pub fn files_at(&self, given: &str) -> Result<Vec<String>, ToolError> {
+        let listed = |folder: &str| {
+            let mut walk = self.walk(folder, Budget::search(Default::default()));
+            let files: Vec<_> = walk
+                .by_ref()
+                .filter(|path| {
+                    !is_hidden(path.strip_prefix(&format!("{folder}/")).unwrap_or(path))
+                        && !super::keeping::is_cache(path)
+                })
+                .collect();
+            walk.is_complete()
+                .then_some(files)
+                .ok_or_else(|| ToolError::Other(format!("{folder} has too many files. Name a folder inside it.")))
+        };
+        let missing = match self.resolve(given)? {
+            Found::File(path) => return Ok(vec![path]),
+            Found::Folder(path) => return listed(&path),
+            Found::Elsewhere(path) | Found::Missing(path) => path,
+        };
+        let Some(wildcard) = missing.find(['*', '?', '[', '{']) else { return Err(self.missing(missing)) };
+        let folder = missing[..wildcard].rsplit_once('/').map_or(".", |(folder, _)| folder);
+        let is_modest = missing.len() <= MAX_PATTERN_BYTES && missing.matches('{').count() <= 16;
+        let glob =
+            is_modest.then(|| GlobBuilder::new(&missing).case_insensitive(true).literal_separator(true).build().ok());
+        let glob = glob
+            .flatten()
+            .ok_or(ToolError::Argument { name: "path", expected: "a path, or a glob such as docs/*.md" })?;
+        let matcher = glob.compile_matcher();
+        let files: Vec<_> = listed(folder)?.into_iter().filter(|path| matcher.is_match(path)).collect();
+        if files.is_empty() { Err(ToolError::Other(format!("No file matches {missing}."))) } else { Ok(files) }
+    }
+
+    fn bytes(&self, path: &str) -> Result<Vec<u8>, ContentError> {
+        let unreadable = |cause: &dyn std::fmt::Display| ContentError::Other(format!("cannot be read ({cause})"));
+        let file = self.open_file(path).map_err(|error| unreadable(&error))?;
+        let size = file.metadata().map_err(|error| unreadable(&error))?.len();
+        if size > MAX_FILE_BYTES {
+            return Err(ContentError::TooLarge(MAX_FILE_BYTES));
+        }
+        let mut bytes = Vec::with_capacity(size as usize);
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,178 @@
+//! The workspace's index: where it is kept, and keeping it up with the files.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::Workspace;
+use super::keeping::is_cache;
+use super::walk::is_hidden;
+use crate::basics::locked;
+use crate::content::index::{Embedding, Hit, Index, Listed, Query};
+use crate::content::{ContentError, Kind, Text, isolation};
+use crate::tools::ToolError;
+use crate::tools::budget::Budget;
+
+/// Of a larger file, only the start is indexed. A larger document is found by its name alone.
+const MAX_INDEXED_BYTES: u64 = 1 << 20;
+const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
+/// The cache holds the indexes of this many folders.
+const KEPT_INDEXES: usize = 20;
+
+#[derive(Default)]
+pub struct Search {
+    /// Without one, the index lasts as long as the process.
+    cache: Option<PathBuf>,
+    embedding: Option<Arc<dyn Embedding>>,
+    index: Mutex<Option<Index>>,
+}
+
+/// What the index still lacks.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Backlog {
+    pub files: usize,
+    /// Passages without a vector.
+    pub passages: usize,
+}
+
+impl Search {
+    pub(super) fn table_cache(&self) -> Option<PathBuf> {
+        Some(self.cache.as_ref()?.join("tables"))
+    }
+}
+
+impl std::fmt::Debug for Search {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Search").field("cache", &self.cache).finish_non_exhaustive()
+    }
+}
+
+impl Workspace {
+    /// Keeps the index and large tables in the `cache` folder, and searches by meaning too where there is a model.
+    #[must_use]
+    pub fn indexed(self, cache: Option<PathBuf>, embedding: Option<Arc<dyn Embedding>>) -> Self {
+        Self { search: Arc::new(Search { cache, embedding, index: Mutex::default() }), ..self }
+    }
+
+    pub fn searches_by_meaning(&self) -> bool {
+        self.search.embedding.is_some()
+    }
+
+    /// Indexes the new and changed files of a file or folder, and then embeds, for about this long.
+    pub fn catch_up(&self, scope: &str, time: Duration) -> Result<Backlog, ToolError> {
+        let deadline = Instant::now() + time;
+        let files = self.catch_up_words(scope, time)?;
+        Ok(Backlog { files, passages: self.embed(scope, deadline)? })
+    }
+
+    /// The same without embedding. Returns how many files are left.
+    pub(in crate::tools) fn catch_up_words(&self, scope: &str, time: Duration) -> Result<usize, ToolError> {
+        let deadline = Instant::now() + time;
+        let mut walk = self.walk(scope, Budget::search(Default::default()));
+        let files: Vec<_> = if self.dir.is_dir(scope) { walk.by_ref().collect() } else { vec![scope.to_owned()] };
+        self.index_files(scope, &files, walk.is_complete(), deadline, isolation::TIME_LIMIT)
+    }
+
+    /// Passages of a file or folder, best first. A file that has changed since it was indexed gives none.
+    pub fn search(&self, text: &str, scope: &str, by_meaning: bool) -> Result<Vec<Hit>, ToolError> {
+        let model = self.search.embedding.as_ref().filter(|_| by_meaning);
+        let vector = model.and_then(|model| model.embed(vec![format!("{text:.1000}")])?.pop());
+        let mut hits = self.with_index(|index| index.search(&Query { text, scope, vector: vector.as_deref() }))?;
+        hits.retain(|hit| {
+            self.may_index(&hit.path) && self.stamp(&hit.path).is_some_and(|it| it.version() == hit.version)
+        });
+        Ok(hits)
+    }
+
+    /// The indexed documents in a file or folder that could not be read, each with the cause.
+    pub fn unreadable(&self, scope: &str) -> Result<Vec<(String, String)>, ToolError> {
+        self.with_index(|index| index.faults(scope))
+    }
+
+    /// Hidden files often hold secrets, so their text is neither stored nor found.
+    pub(in crate::tools) fn may_index(&self, path: &str) -> bool {
+        !is_hidden(path) && !is_cache(path) && !self.hides(path)
+    }
+
+    /// Returns how many files are left. A document that takes longer than its `patience` is left for later.
+    pub(super) fn index_files(
+        &self,
+        scope: &str,
+        files: &[String],
+        is_complete: bool,
+        deadline: Instant,
+        patience: Duration,
+    ) -> Result<usize, ToolError> {
+        // A symlink would repeat its target's lines, or show those of a hidden file.
+        let listed = |path: &String| {
+            let facts = self.dir.symlink_metadata(path).ok().filter(|facts| facts.is_file())?;
+            Some(Listed { path: path.clone(), version: super::Stamp::of(&facts).version() })
+        };
+        let mut listed: Vec<_> = files.iter().filter(|path| self.may_index(path)).filter_map(listed).collect();
+        listed.sort_by_cached_key(|file| Kind::of(&file.path).is_binary());
+        let read = |path: &str| match self.indexed_text(path, patience) {
+            Err(ContentError::TimedOut(_)) if patience < isolation::TIME_LIMIT => None,
+            outcome => Some(outcome),
+        };
+        self.with_index(|index| {
+            if is_complete {
+                index.forget_others(scope, &listed)?;
+            }
+            index.update(&listed, deadline, read)
+        })
+    }
+
+    /// Returns how many passages are left.
+    pub(super) fn embed(&self, scope: &str, deadline: Instant) -> Result<usize, ToolError> {
+        let Some(model) = &self.search.embedding else { return Ok(0) };
+        self.with_index(|index| index.embed(model.as_ref(), scope, deadline))
+    }
+
+    pub(in crate::tools) fn with_index<T>(
+        &self,
+        work: impl FnOnce(&mut Index) -> rusqlite::Result<T>,
+    ) -> Result<T, ToolError> {
+        let failed = |error| {
+            ToolError::Other(format!("The index cannot be used: {error}. Tell the user to run `claw cache clear`."))
+        };
+        let mut index = locked(&self.search.index);
+        let index = match &mut *index {
+            Some(index) => index,
+            empty => empty.insert(self.open_index().map_err(failed)?),
+        };
+        work(index).map_err(failed)
+    }
+
+    fn open_index(&self) -> rusqlite::Result<Index> {
+        let Some(folder) = self.search.cache.as_ref().map(|cache| cache.join("index")) else {
+            return Index::in_memory();
+        };
+        let own = folder.join(&blake3::hash(self.key().as_bytes()).to_hex()[..32]);
+        let index = Index::open(&own.join("index.db")).or_else(|_| Index::in_memory());
+        // A folder's date tells when its database was last opened, since that makes and removes the log beside it.
+        let mut all: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        all.sort_by_cached_key(|folder| std::cmp::Reverse(folder.metadata().and_then(|it| it.modified()).ok()));
+        all.iter().skip(KEPT_INDEXES).filter(|&folder| *folder != own).for_each(|it| drop(std::fs::remove_dir_all(it)));
+        index
+    }
+
+    fn indexed_text(&self, path: &str, patience: Duration) -> Result<Text, ContentError> {
+        let bytes = self.stamp(path).map_or(0, |stamp| stamp.bytes);
+        let is_prose = matches!(crate::content::extension(path).as_str(), "txt" | "md");
+        match Kind::of(path) {
+            Kind::Table(crate::content::tables::Format::Workbook) if bytes > MAX_INDEXED_BYTES => {
+                Ok(path.to_owned().into())
+            }
+            Kind::Table(crate::content::tables::Format::Sqlite) => Ok(path.to_owned().into()),
+            Kind::Document(_) if bytes > MAX_DOCUMENT_BYTES => Ok(path.to_owned().into()),
+            Kind::Document(_) => self.read_within(path, patience),
+            _ if bytes <= MAX_INDEXED_BYTES * if is_prose { 16 } else { 1 } => self.read_within(path, patience),
+            _ => {
+                let mut start = Vec::new();
+                let file = self.open_file(path).map_err(|_| ContentError::Binary)?;
+                drop(std::io::Read::read_to_end(&mut std::io::Read::take(file, MAX_INDEXED_BYTES), &mut start));
+                Text::plain(&start)
+            }
+        }
+    }
+}
