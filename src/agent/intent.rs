@@ -179,7 +179,8 @@ impl Agent {
             _ => {}
         }
         let wants = intent.wants;
-        groups.extend(wants.group());
+        // A table is added up by a query. With a calculator at hand, a small model tries that instead.
+        groups.extend(wants.group().filter(|_| wants != Wants::Sum || goal.matching_table.is_none()));
         let tools = self.registry.specs_in(if self.options.asks_first() { &groups } else { &[] });
         self.goal().tools.extend(tools.into_iter().map(|tool| tool.name));
         self.goal().intent = Some(intent);

@@ -138,7 +138,8 @@ impl Agent {
             // "Sorry, I meant 8" is about the turn before, and a line that has one of its words is there by chance.
             leads.retain(|lead| lead.is_strong || self.conversation.goals.is_empty());
             goal.has_strong_hit = leads.iter().any(|lead| lead.is_strong);
-            goal.matching_table = leads.first().and_then(|lead| lead.table.clone());
+            let named_table = orientation.named.into_iter().find(|path| self.workspace.is_table(path));
+            goal.matching_table = leads.first().and_then(|lead| lead.table.clone()).or(named_table);
             goal.hits = leads.into_iter().map(|lead| lead.text).collect();
             goal.files = Some(orientation.files);
             goal.absent = orientation.absent;

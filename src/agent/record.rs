@@ -26,7 +26,7 @@ pub struct Goal {
     /// One of the hits is unlikely to match by chance.
     #[serde(skip)]
     pub has_strong_hit: bool,
-    /// The file of the best hit, if it is a table.
+    /// The table that has the best hit, or that the words name.
     #[serde(skip)]
     pub matching_table: Option<String>,
     /// Files that the words name, and that were not there.

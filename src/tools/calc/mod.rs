@@ -17,7 +17,10 @@ pub enum CalcError {
     Unexpected(String),
     #[error("The expression is unfinished. Add the missing number or parenthesis.")]
     Unfinished,
-    #[error("{0} is unknown. Use numbers, and sqrt, round, floor, ceil, abs, min, max, sum or avg.")]
+    #[error(
+        "{0} is unknown. Use numbers, and sqrt, round, floor, ceil, abs, min, max, sum or avg. \
+        For numbers in a file, use file_ask or file_query."
+    )]
     UnknownName(String),
     #[error("Wrong arguments. Write {0}.")]
     Usage(&'static str),

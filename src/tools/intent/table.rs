@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use rusqlite::types::Value;
+
 use super::{Context, FileAsk, Scope, unblocked};
 use crate::chat::{Message, Reply};
 use crate::content::tables::{Rows, Tables, quoted};
@@ -106,6 +108,10 @@ impl Context<'_> {
             })
             .await?;
             match outcome {
+                Ok(rows) if doubted.is_none() && self.scope == Scope::Sum && is_list_of_numbers(&rows) => {
+                    fault = format!("That lists {} numbers, and the question asks for one.", rows.count);
+                    doubted = Some((sql, rows));
+                }
                 // The model has been told, so nothing may well be the right answer.
                 Ok(rows) if missing.is_empty() && !rows.is_empty() => return Ok((tables, sql, rows)),
                 Ok(rows) if doubted.is_none() => {
@@ -168,7 +174,7 @@ impl Exchange {
     async fn next(&mut self, context: &mut Context<'_>) -> Result<String, ToolError> {
         let sql =
             context.model.like_examples(self.name, self.messages.clone(), MAX_SQL_TOKENS).await?.unwrap_or_default();
-        let sql = sql.trim().trim_end_matches(';').to_owned();
+        let sql = without_destination(&sql).trim().trim_end_matches(';').to_owned();
         context.note(sql.clone());
         self.messages.push(Message::Assistant(Reply { text: fenced(&sql), ..Reply::default() }));
         Ok(sql)
@@ -177,6 +183,15 @@ impl Exchange {
     fn object(&mut self, fault: &str) {
         self.messages.push(Message::User(format!("{fault:.600}\nWrite it again, corrected.")));
     }
+}
+
+fn is_list_of_numbers(rows: &Rows) -> bool {
+    rows.count > 1 && rows.rows.iter().all(|row| matches!(row[..], [Value::Integer(_) | Value::Real(_) | Value::Null]))
+}
+
+/// Asked to save rows, a model writes MySQL's way to do so. Saving is the caller's job.
+fn without_destination(sql: &str) -> &str {
+    cue!(r"\sinto\s+outfile\s+'").find(sql).map_or(sql, |clause| &sql[..clause.start()])
 }
 
 /// All rows of the one table that the query reads, if they are few.

@@ -193,9 +193,15 @@ async fn a_small_table_is_read_whole_if_no_query_finds_anything() {
 }
 
 #[tokio::test]
+async fn a_list_of_numbers_is_no_answer_to_a_sum() {
+    let model = blocks(["SELECT sum FROM t", "SELECT sum(sum) AS total FROM t"]);
+    assert_eq!(asked(&Scratch::with(&[("t.csv", SALES)]), "t.csv", &model, Scope::Sum).await.text, "total: 7.5");
+}
+
+#[tokio::test]
 async fn many_rows_go_to_the_user_without_being_retold() {
     let scratch = Scratch::with(&[("t.csv", &format!("n,m\n{}", "1,2\n".repeat(30)))]);
-    let output = asked(&scratch, "t.csv", &blocks(["SELECT * FROM t"]), Scope::Lines).await;
+    let output = asked(&scratch, "t.csv", &blocks(["SELECT * FROM t INTO OUTFILE 'a'"]), Scope::Lines).await;
     assert_eq!(output.deliverable.unwrap().matches("| 1 | 2 |").count(), 30);
 }
 
