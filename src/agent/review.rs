@@ -180,7 +180,7 @@ impl Agent {
         });
         let language = goal.language().map(|language| format!(", in {language}")).unwrap_or_default();
         let advice = match gap {
-            Gap::Unread(_) => "Call file_ask with it and the user's question.".to_owned(),
+            Gap::Unread(_) => format!("If it may have the answer, call file_ask. If not, answer again{language}."),
             _ => format!("If what was asked can be done, do it now. If it cannot, say why{language}."),
         };
         let text = format!("{fact} {advice}{}", offer.unwrap_or_default());

@@ -42,6 +42,8 @@ pub struct Hit {
     pub place: u32,
     /// Where in the text the line or sentence starts that matches best.
     pub focus: usize,
+    /// It has any term of the query.
+    pub has_word: bool,
     /// It has a rare term of the query, several terms in one line, or a related meaning.
     pub is_telling: bool,
     /// It has several terms in one line, or a close meaning.
@@ -188,6 +190,7 @@ impl Index {
             place,
             focus,
             is_strong: shared.len() > 1,
+            has_word: !shared.is_empty(),
             is_telling,
             score: 0.0,
             role,

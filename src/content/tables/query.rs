@@ -10,7 +10,7 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
 
-use super::column::show;
+use super::column::{Type, show};
 use super::{Column, Table, Value};
 
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -62,6 +62,15 @@ impl Tables {
 
     pub fn named_in(&self, sql: &str) -> impl Iterator<Item = &Table> {
         self.tables.iter().filter(move |table| mentions(sql, &table.name))
+    }
+
+    /// A line for each column that a query selects and that had a sign such as € or % in the file.
+    pub fn units_for(&self, sql: &str) -> String {
+        let selected = cue!(r"\bfrom\b").split(sql).next().unwrap_or(sql);
+        let columns = self.named_in(sql).flat_map(|table| &table.columns);
+        let columns =
+            columns.filter(|it| it.kind == Type::Number && !it.unit.is_empty() && mentions(selected, &it.name));
+        columns.map(|column| format!("\n({} is in {})", column.name, column.unit)).collect()
     }
 
     /// Runs SQL that someone else wrote.

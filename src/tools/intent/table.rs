@@ -61,7 +61,15 @@ impl Context<'_> {
             let text = format!("{}\n\n{}", tables.describe("", max_bytes / 2), tables.ranges(max_bytes / 4));
             return Ok(Output::delivering(self.answer_from("The tables", &text, false, question).await?));
         }
-        let (mut tables, sql, rows) = self.query(tables, question, max_bytes).await?;
+        let (mut tables, mut sql, mut rows) = self.query(tables, question, max_bytes).await?;
+        // A small model tends to list the numbers that it was asked to add up.
+        if let Some(total) = adding_up(&sql, &rows).filter(|_| self.scope == Scope::Sum) {
+            (tables, sql, rows) = unblocked(move || match tables.query(&total, 1) {
+                Ok(figures) => Ok((tables, total, figures)),
+                Err(_) => Ok((tables, sql, rows)),
+            })
+            .await?;
+        }
         let mut paths: Vec<_> = tables.named_in(&sql).map(|table| table.path.as_str()).collect();
         paths.dedup();
         let paths = paths.join(", ");
@@ -77,8 +85,8 @@ impl Context<'_> {
         let footnote = Some(format!("({paths}: {}){notes}", sql.split_whitespace().collect::<Vec<_>>().join(" ")));
         let source = Some(format!("The result of {sql}:\n{}", fenced(&rows.text(max_bytes))));
         let output = match self.scope {
-            _ if rows.count == 1 => rows.record(max_bytes / 4).into(),
-            _ if rows.count <= RETOLD_ROWS => rows.text(max_bytes / 4).into(),
+            _ if rows.count == 1 => (rows.record(max_bytes / 4) + &tables.units_for(&sql)).into(),
+            _ if rows.count <= RETOLD_ROWS => (rows.text(max_bytes / 4) + &tables.units_for(&sql)).into(),
             Scope::Creation => {
                 format!("There are {} rows. To save them, call file_change with the new file's path.", rows.count)
                     .into()
@@ -108,10 +116,6 @@ impl Context<'_> {
             })
             .await?;
             match outcome {
-                Ok(rows) if doubted.is_none() && self.scope == Scope::Sum && is_list_of_numbers(&rows) => {
-                    fault = format!("That lists {} numbers, and the question asks for one.", rows.count);
-                    doubted = Some((sql, rows));
-                }
                 // The model has been told, so nothing may well be the right answer.
                 Ok(rows) if missing.is_empty() && !rows.is_empty() => return Ok((tables, sql, rows)),
                 Ok(rows) if doubted.is_none() => {
@@ -185,8 +189,12 @@ impl Exchange {
     }
 }
 
-fn is_list_of_numbers(rows: &Rows) -> bool {
-    rows.count > 1 && rows.rows.iter().all(|row| matches!(row[..], [Value::Integer(_) | Value::Real(_) | Value::Null]))
+/// A query for the total and the average of what `sql` finds, if that is a list of numbers.
+fn adding_up(sql: &str, rows: &Rows) -> Option<String> {
+    let [name] = &rows.columns[..] else { return None };
+    let are_numbers = rows.rows.iter().flatten().all(|value| !matches!(value, Value::Text(_) | Value::Blob(_)));
+    let name = quoted(name, '"');
+    (rows.count > 1 && are_numbers).then(|| format!("SELECT sum({name}) AS total, avg({name}) AS per_row FROM ({sql})"))
 }
 
 /// Asked to save rows, a model writes MySQL's way to do so. Saving is the caller's job.

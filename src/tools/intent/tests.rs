@@ -193,9 +193,10 @@ async fn a_small_table_is_read_whole_if_no_query_finds_anything() {
 }
 
 #[tokio::test]
-async fn a_list_of_numbers_is_no_answer_to_a_sum() {
-    let model = blocks(["SELECT sum FROM t", "SELECT sum(sum) AS total FROM t"]);
-    assert_eq!(asked(&Scratch::with(&[("t.csv", SALES)]), "t.csv", &model, Scope::Sum).await.text, "total: 7.5");
+async fn code_adds_up_a_list_of_numbers_and_names_their_unit() {
+    let scratch = Scratch::with(&[("t.csv", "shop,paid\nUlm,1.50 €\nBonn,2.50 €\n")]);
+    let output = asked(&scratch, "t.csv", &blocks(["SELECT paid FROM t"]), Scope::Sum).await;
+    assert_eq!(output.text, "total: 4\nper_row: 2\n(paid is in €)");
 }
 
 #[tokio::test]

@@ -126,7 +126,11 @@ impl Workspace {
         let defines = |found: &crate::content::index::Hit, place: &Place| {
             found.path == place.path && (found.line..found.line + found.text.lines().count()).contains(&place.line)
         };
-        hits.retain(|found| found.is_telling);
+        // A value such as a category stands in many rows, and is the subject all the same.
+        let has_telling = hits.iter().any(|found| found.is_telling);
+        hits.retain(|found| {
+            found.is_telling || !has_telling && found.has_word && matches!(Kind::of(&found.path), Kind::Table(_))
+        });
         for found in hits.iter_mut().filter(|found| places.iter().any(|place| defines(found, place))) {
             found.score *= DEFINITION_GAIN;
         }
@@ -148,7 +152,7 @@ impl Workspace {
                 Some(place) => Lead { is_strong: false, ..definition(place) },
                 None => Lead {
                     text: hit(&found.path, line as u64 + 1, text, focus),
-                    is_strong: found.is_strong || is_table,
+                    is_strong: found.is_strong || is_table && found.is_telling,
                     table: is_table.then(|| found.path.clone()),
                 },
             };
@@ -260,6 +264,13 @@ mod tests {
     fn one_rare_word_is_a_lead() {
         let scratch = Scratch::with(&[("a.txt", "heron\n")]);
         assert_eq!(leads(&scratch, "A bird called 'heron' got mentioned last spring, right?"), ["a.txt:1| heron"]);
+    }
+
+    #[test]
+    fn a_value_that_many_rows_have_leads_to_its_table() {
+        let scratch = Scratch::with(&[("a.csv", &format!("kind,sum\n{}", "Fuel,1\nFood,2\n".repeat(3000)))]);
+        assert!(leads(&scratch, "What did we spend on fuel?")[0].ends_with("| Fuel,1"));
+        assert!(leads(&scratch, "What did we spend on rent?").is_empty());
     }
 
     #[test]
