@@ -8,6 +8,8 @@ import urllib.request
 
 from services import USER, Host, Telegram, answering, call, says, serving, until
 
+READING_TOOLS = ("file_read", "file_query", "file_search", "file_outline", "file_symbol")
+
 
 def configure(desk, model, more=""):
     (desk.home / "claw").mkdir()
@@ -132,7 +134,7 @@ def test_an_agent_has_its_own_folder_and_tools_and_a_provider_is_probed(desk):
         assert "mock/m gets the server's format" in desk.claw("probe", "--only", "memory-old")
         assert "mock/m" in desk.claw("leaderboard", "mock/m", "--only", "memory-old")
     tools = {tool["function"]["name"] for tool in seen[0]["tools"]}
-    assert tools == {"file_list", "file_read", "file_grep", "calc", "time_now", "tools_load"}
+    assert tools == {"file_list", "file_grep", "calc", "time_now", "tools_load", *READING_TOOLS}
     assert "You are Rita" in seen[0]["messages"][0]["content"] and "own.txt" in seen[0]["messages"][-1]["content"]
 
 
@@ -164,7 +166,7 @@ def test_the_runner_keeps_to_the_contract(desk):
             with host.running(prompt="Well?", **kept, **remote):
                 assert len(host.output()["messages"]) == 8 and "to water" in json.dumps(seen[-1])
     assert seen[0]["messages"][0]["content"].endswith("soul\n\nuser\n\nmemo\n\nskills")
-    assert {tool["function"]["name"] for tool in seen[-1]["tools"]} == {"file_read", "file_stat", "tools_load"}
+    assert {tool["function"]["name"] for tool in seen[-1]["tools"]} == {"file_stat", "tools_load", *READING_TOOLS}
     [message], (schedule, cancel) = host.written("messages"), host.written("tasks")
     assert (message["targetJid"], message["sourceGroup"], message["timestamp"][-1]) == ("here", "g", "Z")
     assert (schedule["data"]["schedule_value"], schedule["data"]["chat_jid"]) == ("7200000", "here")
