@@ -95,7 +95,7 @@ impl FileAsk {
     ) -> Result<Output, ToolError> {
         let (body, request) = (text.body.as_str(), context.search_text(question));
         let is_short = body.len() <= self.max_bytes / 5;
-        let code = CodeFile::new(path, body).filter(|_| !is_short);
+        let code = if is_short { None } else { CodeFile::new(path, body) };
         let shown = match (context.scope, &code) {
             (Scope::Translation, _) => return Ok(Output::delivering(context.transform(path, body, question).await?)),
             (Scope::Lines | Scope::Creation, Some(code)) => code.excerpt(&request, self.max_bytes / 3),
@@ -119,10 +119,11 @@ impl FileAsk {
         if context.scope == Scope::Summary {
             return Ok(Output { source, ..Output::delivering(answer) });
         }
-        let place = match Ranking::new(body, &format!("{answer} {question}"))
-            .best_line()
-            .filter(|_| context.scope != Scope::Sum)
-        {
+        let best_line = match context.scope {
+            Scope::Sum => None,
+            _ => Ranking::new(body, &format!("{answer} {question}")).best_line(),
+        };
+        let place = match best_line {
             Some(line) => text
                 .page_of(line)
                 .map_or_else(|| format!("{path}, line {}", line + 1), |page| format!("{path}, page {page}")),

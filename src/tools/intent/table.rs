@@ -52,12 +52,11 @@ impl FileAsk {
 impl Context<'_> {
     pub(super) async fn ask_tables(
         &mut self,
-        tables: Tables,
+        mut tables: Tables,
         question: &str,
         max_bytes: usize,
     ) -> Result<Output, ToolError> {
         if self.scope == Scope::Summary {
-            let mut tables = tables;
             let text = format!("{}\n\n{}", tables.describe("", max_bytes / 2), tables.ranges(max_bytes / 4));
             return Ok(Output::delivering(self.answer_from("The tables", &text, false, question).await?));
         }
@@ -220,7 +219,7 @@ fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Ve
         matches!(crate::content::Kind::of(path), crate::content::Kind::Table(_))
             && own.tables.iter().all(|it| it.path != *path)
     });
-    if files.len() > MAX_NEIGHBOURS {
+    if files.is_empty() || files.len() > MAX_NEIGHBOURS {
         return Vec::new();
     }
     let words_of =
@@ -231,13 +230,17 @@ fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Ve
     };
     let known = words_of(own);
     let lacking: Vec<_> = query_terms(request).into_iter().filter(|term| !known.contains(term)).collect();
+    if lacking.is_empty() {
+        return Vec::new();
+    }
+    let own_columns = columns_of(own);
     let is_needed = |path: &String| {
         let is_small = workspace.stamp(path).is_some_and(|stamp| stamp.bytes <= MAX_NEIGHBOUR_BYTES);
         let tables =
             (is_small && workspace.is_table(path)).then(|| workspace.tables(std::slice::from_ref(path)).ok()).flatten();
         tables.is_some_and(|it| {
-            !columns_of(&it).is_disjoint(&columns_of(own)) && words_of(&it).iter().any(|word| lacking.contains(word))
+            !columns_of(&it).is_disjoint(&own_columns) && words_of(&it).iter().any(|word| lacking.contains(word))
         })
     };
-    files.into_iter().filter(|_| !lacking.is_empty()).filter(is_needed).take(2).collect()
+    files.into_iter().filter(is_needed).take(2).collect()
 }
