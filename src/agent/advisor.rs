@@ -19,6 +19,8 @@ const MAX_ADVICE_CHARACTERS: usize = 1500;
 const MAX_SHOWN_CHARACTERS: usize = 1500;
 const MAX_SHOWN_STEPS: usize = 6;
 const DAY_MILLISECONDS: i64 = 24 * 3600 * 1000;
+/// A time that is further ahead was stored while the clock was wrong.
+const MAX_SKEW_MILLISECONDS: i64 = 60_000;
 
 #[derive(Clone)]
 pub struct Advisor {
@@ -33,7 +35,10 @@ impl Advisor {
     fn count(&self, is_rescue: bool) -> Result<Option<u32>, HomeError> {
         let now = crate::basics::now();
         self.database.write(|it| {
-            it.execute("DELETE FROM consultations WHERE time < ?", [now - DAY_MILLISECONDS])?;
+            it.execute(
+                "DELETE FROM consultations WHERE time NOT BETWEEN ? AND ?",
+                [now - DAY_MILLISECONDS, now + MAX_SKEW_MILLISECONDS],
+            )?;
             let query = "SELECT count(*), count(*) FILTER (WHERE is_rescue AND time > ?) FROM consultations";
             let since = now - self.config.cooldown.milliseconds();
             let (today, lately) = it.query_row(query, [since], |row| <(u32, u32)>::try_from(row))?;
@@ -86,7 +91,13 @@ impl Agent {
             frontend.show(Event::Note { text: note.clone() });
             let request =
                 self.case(self.options.prompts.text(if is_rescue { "advisor-rescue.md" } else { "advisor-plan.md" }));
-            let reply = listen(advisor.model.chat(request), Showing::Never, frontend).await?;
+            let reply = listen(
+                self.guarded(advisor.model.as_ref()).chat(request),
+                Showing::Never,
+                &mut String::new(),
+                frontend,
+            )
+            .await?;
             anyhow::ensure!(!reply.answer.trim().is_empty(), "it said nothing");
             Ok((note, format!("{:.MAX_ADVICE_CHARACTERS$}", reply.answer.trim())))
         };

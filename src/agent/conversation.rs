@@ -91,21 +91,24 @@ impl Conversation {
         self.goals.last().filter(|goal| goal.answer.is_none())
     }
 
-    /// A goal that got nowhere is forgotten, since it may be the one that did not fit.
-    pub(super) fn begin(&mut self, goal: Goal) {
-        self.goals.pop_if(|last| {
-            last.answer.is_none()
-                && last.steps.is_empty()
-                && last.remarks.is_empty()
-                && last.unfinished.is_none()
-                && !last.is_pinned
-        });
+    /// The lineage of the agent whose conversation this is. Going on with it gives no more rights than that has.
+    pub fn agents(&self) -> Vec<String> {
+        self.goals.last().map(|goal| goal.agents.clone()).unwrap_or_default()
+    }
+
+    /// A goal before it that got nowhere stays, but leaves the window if it is over `max_bytes`.
+    pub(super) fn begin(&mut self, goal: Goal, max_bytes: usize) {
+        if let Some(last) = self.goals.last_mut().filter(|last| last.answer.is_none() && last.steps.is_empty()) {
+            let bytes = last.words.len() + last.digest.as_ref().or(last.input.as_ref()).map_or(0, String::len);
+            last.is_left_out |= bytes > max_bytes && last.fragment().is_none() && !last.is_pinned;
+        }
         self.goals.push(goal);
     }
 
     /// The goals that the model sees, with their numbers.
     pub(super) fn shown(&self) -> impl Iterator<Item = (usize, &Goal)> {
-        self.goals.iter().enumerate().filter(|(number, goal)| *number >= self.cuts.summarised || goal.is_pinned)
+        let goals = self.goals.iter().enumerate().filter(|(_, goal)| !goal.is_left_out && !goal.is_damaged);
+        goals.filter(|(number, goal)| *number >= self.cuts.summarised || goal.is_pinned)
     }
 
     pub(super) fn with_tools(&self, stage: &Stage) -> Vec<Message> {
@@ -217,7 +220,8 @@ impl Conversation {
 }
 
 fn closing(goal: &Goal) -> String {
-    goal.unfinished.as_ref().map_or_else(|| STOPPED.to_owned(), |reason| format!("That is unfinished: {reason}."))
+    let stopped = || goal.fragment().map_or(STOPPED.to_owned(), |fragment| format!("{fragment}\n\n{STOPPED}"));
+    goal.unfinished.as_ref().map_or_else(stopped, |reason| format!("That is unfinished: {reason}."))
 }
 
 /// A step without its long texts. The descriptions of the tools that it loaded stay.

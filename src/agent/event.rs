@@ -13,6 +13,11 @@ pub trait Frontend {
     /// Whether the change or command that was just shown may go ahead.
     async fn approve(&mut self, preview: &Preview, need: Need) -> Approval;
 
+    /// False if the run has been paused, so that no further call may start.
+    fn may_act(&mut self) -> bool {
+        true
+    }
+
     /// What the user has typed since this was last called. The model reads it before its next reply.
     fn steering(&mut self) -> Option<String> {
         None
@@ -44,8 +49,12 @@ pub enum Need {
     Unconfined,
     /// It was started before and nobody saw it end, so only a person who is told that can approve it.
     MayHaveRun,
-    /// A page may have talked the model into it, so no approval that was given ahead covers it.
-    AfterWeb,
+    /// A page or another program may have talked the model into it, so no approval that was given ahead covers it.
+    AfterUntrustedText,
+    /// It sends the model's own text to the web, which an approval of changes and commands does not cover.
+    Web,
+    /// It sends a file with secrets to a model on another machine.
+    Secret,
     /// It takes most of the text out of a file, which a model seldom means.
     LosesText,
 }
@@ -145,7 +154,10 @@ impl From<Preview> for Event {
         match preview {
             Preview::Diff { path, diff } => Self::Diff { path, diff },
             Preview::Command(command) => Self::Command { command },
-            Preview::Call { name, arguments } => Self::Outside { name, arguments },
+            Preview::Call { name, arguments, .. } | Preview::Web { name, arguments } => {
+                Self::Outside { name, arguments }
+            }
+            Preview::Secret(path) => Self::Outside { name: "send".to_owned(), arguments: path },
         }
     }
 }

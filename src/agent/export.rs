@@ -19,7 +19,11 @@ impl Stored {
 
     pub fn json(&self) -> Value {
         let Self { id, folder, title, updated, conversation, .. } = self;
-        json!({"version": 1, "id": id, "folder": folder, "title": title, "updated": updated.to_string(), "goals": conversation.goals})
+        let mut json = json!({"version": 1, "id": id, "folder": folder, "title": title, "updated": updated.to_string(), "goals": conversation.goals});
+        if !self.replaced.is_empty() {
+            json["replaced_goals"] = json!(self.replaced);
+        }
+        json
     }
 
     pub fn markdown(&self) -> String {
@@ -27,15 +31,14 @@ impl Stored {
     }
 
     fn turns(&self) -> String {
-        self.conversation
-            .goals
-            .iter()
-            .map(|goal| {
-                let missing =
-                    goal.unfinished.as_ref().map_or("(no answer)".to_owned(), |it| format!("(unfinished: {it})"));
-                goal.journal() + &led("", goal.answer.as_ref().unwrap_or(&missing))
-            })
-            .collect()
+        let turn = |goal: &Goal| {
+            let missing = goal.unfinished.as_ref().map_or("(no answer)".to_owned(), |it| format!("(unfinished: {it})"));
+            let fragments =
+                goal.fragments.iter().filter(|it| !it.is_empty()).map(|it| led("", &format!("{it} (cut off)")));
+            goal.journal() + &fragments.collect::<String>() + &led("", goal.answer.as_ref().unwrap_or(&missing))
+        };
+        let heading = (!self.replaced.is_empty()).then(|| "## Replaced by an edit or a retry\n\n".to_owned());
+        self.conversation.goals.iter().map(turn).chain(heading).chain(self.replaced.iter().map(turn)).collect()
     }
 }
 

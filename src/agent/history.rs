@@ -4,9 +4,11 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Transaction, params};
 use serde_json::json;
 
-use super::Conversation;
+use super::{Conversation, Goal};
 use crate::basics::now;
 use crate::home::{Database, HomeError, json_column};
+
+const DAMAGED: &str = "(this turn is damaged, and cannot be read)";
 
 #[derive(Clone)]
 pub struct History(pub Database);
@@ -18,6 +20,8 @@ pub struct Stored {
     pub title: Option<String>,
     pub updated: Timestamp,
     pub conversation: Conversation,
+    /// The goals that an edit or a retry has replaced, oldest first.
+    pub replaced: Vec<Goal>,
     revision: i64,
 }
 
@@ -53,13 +57,21 @@ impl History {
 
     pub fn get(&self, id: i64) -> Result<Option<Stored>, HomeError> {
         self.0.read(|database| {
-            let mut goals = database.prepare("SELECT goal FROM goals WHERE conversation = ? ORDER BY number")?;
-            let goals = goals.query_map([id], |row| json_column(row, 0))?.collect::<Result<_, _>>()?;
+            let read = |query: &str| -> rusqlite::Result<Vec<Goal>> {
+                let damaged = || Goal { words: DAMAGED.to_owned(), is_damaged: true, ..Goal::default() };
+                database
+                    .prepare(query)?
+                    .query_map([id], |row| Ok(json_column(row, 0).unwrap_or_else(|_| damaged())))?
+                    .collect()
+            };
+            let goals = read("SELECT goal FROM goals WHERE conversation = ? ORDER BY number")?;
+            let replaced = read("SELECT goal FROM replaced_goals WHERE conversation = ? ORDER BY id")?;
             let query = "SELECT folder, updated, revision, cuts, title FROM conversations WHERE id = ?";
             let stored = database.query_row(query, [id], |row| {
                 let updated = Timestamp::from_millisecond(row.get(1)?).unwrap_or_default();
-                let conversation = Conversation { goals, cuts: json_column(row, 3)? };
-                Ok(Stored { id, folder: row.get(0)?, title: row.get(4)?, updated, revision: row.get(2)?, conversation })
+                let conversation = Conversation { goals, cuts: json_column(row, 3).unwrap_or_default() };
+                let (folder, title) = (row.get(0).unwrap_or_default(), row.get(4).unwrap_or_default());
+                Ok(Stored { id, folder, title, updated, revision: row.get(2)?, conversation, replaced })
             });
             stored.optional()
         })
@@ -82,10 +94,14 @@ impl History {
         self.0.write(|it| it.execute(update, params![is_pinned.to_string(), id, number]).map(drop))
     }
 
-    /// Keeps only the first `goals`, and brings back whatever of them had left the window.
+    /// Sets all but the first `goals` aside as replaced, and brings back whatever of those had left the window.
     pub fn rewind(&self, id: i64, goals: u32) -> Result<(), HomeError> {
         self.0.write(|it| {
-            it.execute("DELETE FROM goals WHERE conversation = ? AND number >= ?", params![id, goals])?;
+            let later = "FROM goals WHERE conversation = ? AND number >= ?";
+            let keep =
+                format!("INSERT INTO replaced_goals SELECT NULL, conversation, number, goal {later} ORDER BY number");
+            it.execute(&keep, params![id, goals])?;
+            it.execute(&format!("DELETE {later}"), params![id, goals])?;
             it.execute("UPDATE conversations SET cuts = '{}', revision = revision + 1 WHERE id = ?", [id]).map(drop)
         })
     }
@@ -100,6 +116,15 @@ impl History {
 impl Log {
     pub fn id(&self) -> Option<i64> {
         self.place.map(|(id, _)| id)
+    }
+
+    /// Stores the last goal as it is now, unless another process has gone on with the conversation.
+    pub(super) fn amend(&self, Conversation { goals, .. }: &Conversation) -> Result<(), HomeError> {
+        let Some(((id, revision), goal)) = self.place.zip(goals.last()) else { return Ok(()) };
+        let update = "UPDATE goals SET goal = ? WHERE number = ?
+            AND conversation = (SELECT id FROM conversations WHERE id = ? AND revision = ?)";
+        let values = params![json!(goal).to_string(), goals.len() as i64 - 1, id, revision];
+        self.database.write(|database| database.execute(update, values).map(drop))
     }
 
     /// If another process has gone on with the conversation, or deleted it, this one goes on as a new one.
@@ -122,8 +147,10 @@ impl Log {
                 None => ((insert(database, &self.folder, &cuts)?, 0), 0),
             };
             for (number, goal) in (0_i64..).zip(goals).skip(first) {
+                // What can still be read of a damaged row is not written over.
+                let on_conflict = if goal.is_damaged { "IGNORE" } else { "REPLACE" };
                 database.execute(
-                    "REPLACE INTO goals VALUES (?, ?, ?)",
+                    &format!("INSERT OR {on_conflict} INTO goals VALUES (?, ?, ?)"),
                     params![place.0, number, json!(goal).to_string()],
                 )?;
             }

@@ -167,7 +167,8 @@ impl Agent {
         match intent.wants {
             // A question about the folder's contents can sound like one of general knowledge.
             Wants::Talk
-                if goal.has_strong_hit && self.answers("asks fact", "talk_kind", &request, model, frontend).await =>
+                if goal.strong_hit.is_some()
+                    && self.answers("asks fact", "talk_kind", &request, model, frontend).await =>
             {
                 intent.wants = Wants::Question;
             }

@@ -53,7 +53,10 @@ impl Agent {
         loop {
             let request = request(self);
             let fits_schema = request.schema.is_some();
-            let reply = listen(model.chat(request), showing, frontend).await.map(|it| ModelReply { fits_schema, ..it });
+            let fragments = &mut self.goal().fragments;
+            let reply = listen(model.chat(request), showing, fragments.push_mut(String::new()), frontend).await;
+            fragments.pop_if(|fragment| reply.is_ok() || fragment.is_empty());
+            let reply = reply.map(|reply| ModelReply { fits_schema, ..reply });
             let is_full = match &reply {
                 Ok(ModelReply { is_cut, is_shown, usage, .. }) => {
                     self.used = usage.prompt_tokens + usage.reply_tokens;
@@ -67,6 +70,7 @@ impl Agent {
             if !self.compact(frontend) {
                 // The fault is the latest message's alone, and the next goal may need what was left out.
                 self.conversation.cuts = uncut;
+                self.goal().is_left_out = reply.is_err() && self.goal().steps.is_empty();
                 return reply;
             }
         }
@@ -89,7 +93,13 @@ pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&chat::Event) {
     }
 }
 
-pub async fn listen(mut events: Events, showing: Showing, frontend: &mut impl Frontend) -> Result<ModelReply, Error> {
+/// The answer so far is also in `fragment`, which outlasts an error or a stop.
+pub async fn listen(
+    mut events: Events,
+    showing: Showing,
+    fragment: &mut String,
+    frontend: &mut impl Frontend,
+) -> Result<ModelReply, Error> {
     let mut reply = ModelReply::default();
     let mut name = String::new();
     let mut arguments = String::new();
@@ -125,6 +135,7 @@ pub async fn listen(mut events: Events, showing: Showing, frontend: &mut impl Fr
             _ => {}
         }
         reply.answer.push_str(&answer);
+        fragment.push_str(&answer);
         let is_due = match showing {
             Showing::AtOnce => true,
             Showing::IfLong => reply.answer.len() > LONG_BYTES,

@@ -9,6 +9,7 @@ mod consent;
 mod conversation;
 mod event;
 mod export;
+mod forgetting;
 mod history;
 mod input;
 mod intent;
@@ -21,6 +22,7 @@ mod review;
 mod step;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod turn;
 
 use jiff::civil::DateTime;
@@ -38,7 +40,7 @@ use record::Step;
 pub use record::{Brief, Call, Goal, Outcome};
 
 use crate::prompts::{Prompts, Question};
-use crate::tools::{Registry, Workspace};
+use crate::tools::{Registry, Turn, Workspace};
 
 /// The prompts, if the agent can read them.
 pub fn checked(prompts: Prompts) -> Result<Prompts, String> {
@@ -56,6 +58,8 @@ pub struct Agent {
     warning: Option<String>,
     conversation: Conversation,
     log: Option<Log>,
+    /// The journal records the changes for the goal at hand under it.
+    turn: Turn,
     known_files: KnownFiles,
     advisor: Option<Advisor>,
     /// The step that the next run starts with, which was waiting for approval when the last run stopped.
@@ -81,6 +85,7 @@ impl Agent {
             warning: warning.flatten().filter(|_| options.tools),
             conversation: Conversation::default(),
             log: None,
+            turn: workspace.turn("", None),
             known_files: KnownFiles::default(),
             started: jiff::ZonedDateTime::now().datetime(),
             advisor: None,
@@ -95,19 +100,24 @@ impl Agent {
 
     /// Goes on with `conversation`, and stores each step in `log`.
     #[must_use]
-    pub fn continuing(self, conversation: Conversation, log: Option<Log>) -> Self {
-        Self { conversation, log, ..self }
+    pub fn continuing(mut self, conversation: Conversation, log: Option<Log>) -> Self {
+        self.conversation = conversation;
+        self.log = log;
+        self
     }
 
     #[must_use]
-    pub fn advised_by(self, advisor: Option<Advisor>) -> Self {
-        Self { advisor, ..self }
+    pub fn advised_by(mut self, advisor: Option<Advisor>) -> Self {
+        self.advisor = advisor;
+        self
     }
 
     /// For an agent whose instructions hold the folder's `AGENTS.md` already.
     #[must_use]
-    pub fn without_folder_notes(self) -> Self {
-        Self { instructions: None, warning: None, ..self }
+    pub fn without_folder_notes(mut self) -> Self {
+        self.instructions = None;
+        self.warning = None;
+        self
     }
 
     pub fn conversation(&self) -> &Conversation {
@@ -137,15 +147,21 @@ impl Agent {
             let mut leads = if input.is_none() { self.workspace.leads(words, &orientation) } else { Vec::new() };
             // "Sorry, I meant 8" is about the turn before, and a line that has one of its words is there by chance.
             leads.retain(|lead| lead.is_strong || self.conversation.goals.is_empty());
-            goal.has_strong_hit = leads.iter().any(|lead| lead.is_strong);
+            goal.strong_hit = leads.iter().find(|lead| lead.is_strong).map(|lead| lead.path.clone());
             let named_table = orientation.named.into_iter().find(|path| self.workspace.is_table(path));
-            goal.matching_table = leads.first().and_then(|lead| lead.table.clone()).or(named_table);
+            goal.matching_table =
+                leads.first().filter(|lead| lead.is_row).map(|lead| lead.path.clone()).or(named_table);
             goal.hits = leads.into_iter().map(|lead| lead.text).collect();
             goal.files = Some(orientation.files);
             goal.absent = orientation.absent;
         }
-        self.workspace.journal().inspect(|journal| journal.begin_turn(words));
-        self.conversation.begin(goal);
+        self.turn = self.workspace.turn(words, None);
+        self.conversation.begin(goal, self.window);
+    }
+
+    /// Has the changes for the goal at hand recorded as a part of this turn.
+    pub fn join(&mut self, turn: Turn) {
+        self.turn = turn;
     }
 
     /// The goal that was just given, to add what is known about it.
@@ -157,7 +173,8 @@ impl Agent {
     pub fn resume(&mut self) -> bool {
         let Some(goal) = self.conversation.goals.last_mut().filter(|goal| goal.answer.is_none()) else { return false };
         goal.unfinished = None;
-        self.workspace.journal().inspect(|journal| journal.begin_turn(&goal.words));
+        goal.is_left_out = false;
+        self.turn = self.workspace.turn(&goal.words, goal.turns.last().copied());
         true
     }
 
@@ -182,10 +199,20 @@ impl Agent {
     }
 
     /// The work is still worth doing where it cannot be stored.
-    fn save(&mut self, frontend: &mut impl Frontend) {
+    pub fn save(&mut self, frontend: &mut impl Frontend) {
         if let Some(Err(error)) = self.log.as_mut().map(|log| log.save(&self.conversation)) {
             frontend.show(Event::Note { text: format!("This conversation is no longer stored: {error}") });
             self.log = None;
+        }
+    }
+}
+
+impl Drop for Agent {
+    /// A run is stopped by dropping it, and the answer so far has not been stored yet.
+    fn drop(&mut self) {
+        let is_cut_off = self.conversation.unfinished().is_some_and(|goal| goal.fragment().is_some());
+        if let Some(log) = self.log.as_mut().filter(|_| is_cut_off) {
+            drop(log.amend(&self.conversation));
         }
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::intent::{Intent, Wants};
+use crate::basics::is_default;
 use crate::tools::{Effect, Output, PathChange};
 
 /// The line of changes names this many paths of each kind, and counts the rest.
@@ -23,9 +24,9 @@ pub struct Goal {
     pub files: Option<String>,
     /// The lines of those that match the words best.
     pub hits: Vec<String>,
-    /// One of the hits is unlikely to match by chance.
+    /// The file of the best hit that is unlikely to match by chance.
     #[serde(skip)]
-    pub has_strong_hit: bool,
+    pub strong_hit: Option<String>,
     /// The table that has the best hit, or that the words name.
     #[serde(skip)]
     pub matching_table: Option<String>,
@@ -62,6 +63,27 @@ pub struct Goal {
     pub unfinished: Option<String>,
     /// It is never summarised.
     pub is_pinned: bool,
+    /// The ids under which the journal has its changes. There are several if it went on after an undo.
+    #[serde(skip_serializing_if = "is_default")]
+    pub turns: Vec<i64>,
+    /// The starts of answers that a stop or an error cut off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fragments: Vec<String>,
+    /// It got nowhere and may be too large for the window, so the model is not shown it again.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_left_out: bool,
+    /// The secret files that a person has let go to a model on another machine.
+    #[serde(skip_serializing_if = "is_default")]
+    pub released: Vec<String>,
+    /// A model wrote its words, for a task, a schedule or a plan.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_delegated: bool,
+    /// The lineage of the agent that worked on it, unless that was the main one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agents: Vec<String>,
+    /// It stands for a stored row that cannot be read.
+    #[serde(skip)]
+    pub is_damaged: bool,
 }
 
 /// Something that the model was told during a turn, by the user or by the review.
@@ -122,6 +144,9 @@ pub struct Step {
     /// The call came in the same reply as the one before it.
     #[serde(skip_serializing_if = "is_default")]
     pub is_parallel: bool,
+    /// The MCP server that its result came from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub program: Option<String>,
     /// It is a command whose program could not be started.
     #[serde(skip)]
     pub is_not_started: bool,
@@ -205,6 +230,11 @@ impl Goal {
         self.intent = None;
     }
 
+    /// The last answer that was cut off, if any of it had been written.
+    pub fn fragment(&self) -> Option<&str> {
+        self.fragments.iter().map(|fragment| fragment.trim()).rfind(|fragment| !fragment.is_empty())
+    }
+
     /// The answer without its footnotes. A model that saw them would make some up.
     pub fn bare_answer(&self) -> Option<&str> {
         let answer = self.answer.as_deref()?;
@@ -229,14 +259,11 @@ impl Goal {
     /// The same as [`Self::change_summary`], for a turn that may have changed nothing.
     pub fn change_line(&self) -> String {
         let is_interrupted = self.steps.iter().any(|step| step.outcome == Outcome::Doubtful);
-        let has_run = self.steps.iter().any(|step| step.succeeded.is_some());
         match (self.change_summary(), is_interrupted) {
             (summary, true) => {
                 summary.map(|it| it + " ").unwrap_or_default() + "An interrupted step may have changed more."
             }
             (Some(summary), _) => summary,
-            // A command's changes to ignored files, or in a huge folder, are not seen.
-            (None, _) if has_run => "No changed file was found.".to_owned(),
             (None, _) => "No file was changed.".to_owned(),
         }
     }
@@ -294,8 +321,4 @@ impl Call {
     pub fn gist(&self) -> &str {
         self.arguments.as_object().and_then(|it| it.values().find_map(Value::as_str)).unwrap_or(&self.name)
     }
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -26,7 +26,7 @@ pub enum Gap {
     NothingStored,
     /// The command that was to pass.
     Failing(String),
-    /// The table that has the subject of a question.
+    /// The file that has the subject of a question.
     Unread(String),
 }
 
@@ -45,11 +45,20 @@ impl Agent {
         self.options.has(Aid::Guards) && (is_open || self.unread_table().is_some())
     }
 
-    /// A table that matches a question, while nothing has been read. The model hears of it once, and may know better.
     fn unread_table(&self) -> Option<&String> {
+        self.conversation.current().matching_table.as_ref().filter(|_| self.is_unread_question())
+    }
+
+    /// The file that matches a question which the model would answer from its own knowledge.
+    pub(super) fn unread_match(&self) -> Option<Gap> {
+        let path = self.unread_table().or(self.conversation.current().strong_hit.as_ref());
+        path.filter(|_| self.options.has(Aid::Guards) && self.is_unread_question()).cloned().map(Gap::Unread)
+    }
+
+    /// Whether the goal is a question for which nothing has been read. The model hears of that once, and may know better.
+    fn is_unread_question(&self) -> bool {
         let goal = self.conversation.current();
-        let is_question = matches!(goal.wants(), Wants::Question | Wants::Sum);
-        goal.matching_table.as_ref().filter(|_| is_question && goal.steps.is_empty() && goal.remarks.is_empty())
+        matches!(goal.wants(), Wants::Question | Wants::Sum) && goal.steps.is_empty() && goal.remarks.is_empty()
     }
 
     pub(super) async fn review(&mut self, answer: &str, model: &dyn Model, frontend: &mut impl Frontend) -> Verdict {
@@ -147,8 +156,8 @@ impl Agent {
         let goal = self.conversation.current();
         let has_done = |effect: Effect| {
             let is_that = |step: &&Step| self.registry.get(&step.call.name).is_some_and(|tool| tool.effect() == effect);
-            // Another program's tool reports neither a status nor its changes.
-            let counts = |step: &Step| step.succeeded.is_none() && step.changes.is_empty();
+            // Another program's tool reports no status, and may do its work elsewhere.
+            let counts = |step: &Step| step.succeeded.is_none() && (step.changes.is_empty() || effect == Effect::Run);
             goal.steps
                 .iter()
                 .filter(is_that)
@@ -184,7 +193,12 @@ impl Agent {
             _ => format!("If what was asked can be done, do it now. If it cannot, say why{language}."),
         };
         let text = format!("{fact} {advice}{}", offer.unwrap_or_default());
-        goal.remarks.push(Remark { after: goal.steps.len(), answer: Some(answer), text, is_users: false });
+        goal.remarks.push(Remark {
+            after: goal.steps.len(),
+            answer: Some(answer).filter(|it| !it.is_empty()),
+            text,
+            is_users: false,
+        });
         self.save(frontend);
     }
 

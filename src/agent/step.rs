@@ -10,6 +10,7 @@ use super::record::{Call, Outcome, Step};
 use super::turn::Progress;
 use super::{Agent, Aid, Approval, Event, Frontend, Need};
 use crate::chat::Model;
+use crate::home::keys;
 use crate::tools::{Action, Context, Effect, Output, Preview, Report, Scope, ToolError};
 
 const LOSS_NOTE: &str = "Not done, because most of the file's text would be lost. If that is meant, call again.";
@@ -19,7 +20,8 @@ impl Agent {
     /// Makes a call that does not come from the loop, as a step of the goal at hand. False if the user refuses it.
     pub async fn make(&mut self, call: Call, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
         let step = Step { is_vouched: true, ..Step::new(call) };
-        self.execute(step, model, frontend).await != Progress::Refused
+        self.guard_secrets(model);
+        self.execute(step, &self.guarded(model), frontend).await != Progress::Refused
     }
 
     /// Checks a call, has it approved, runs it as it was written, and stores the step.
@@ -31,11 +33,11 @@ impl Agent {
         let earlier = checks::earlier_step(&call, steps).filter(|_| self.options.has(Aid::Guards)).cloned();
         let doubles_change = checks::doubles_change(effect, earlier.as_ref());
         let may_have_run = self.conversation.is_doubtful(&call);
+        self.goal().steps.push(step);
         let planned = match doubles_change {
             true => Ok(Err(ToolError::Other(DOUBLE_NOTE.to_owned()))),
-            false => self.plan(&step, effect, model, frontend).await,
+            false => self.plan_with_releases(effect, model, frontend).await,
         };
-        self.goal().steps.push(step);
 
         let result = match planned {
             Ok(Ok(action)) => match self.approval(&action, effect, may_have_run, earlier.as_ref(), frontend).await {
@@ -50,10 +52,12 @@ impl Agent {
             Err(refusal) => return self.take_refusal(refusal, call.name, frontend),
         };
         let ok = result.is_ok();
-        let output = result.unwrap_or_else(|error| {
+        let mut output = result.unwrap_or_else(|error| {
             let succeeded = matches!(error, ToolError::TimedOut { .. }).then_some(false);
             Output { succeeded, ..error.to_string().into() }
         });
+        self.settle_withheld(&mut output, frontend).await;
+        output.text = keys::masked(&output.text);
         frontend.show(Event::Result { name: call.name, ok, content: output.text.clone() });
         self.known_files.learn(&output.known);
 
@@ -83,6 +87,25 @@ impl Agent {
             step.outcome = Outcome::Failed;
         }
         self.goal().steer(reason, None);
+    }
+
+    /// Plans the last step, and again whenever a person releases a secret file that it needs.
+    async fn plan_with_releases(
+        &mut self,
+        effect: Effect,
+        model: &dyn Model,
+        frontend: &mut impl Frontend,
+    ) -> Result<Result<Action, ToolError>, Approval> {
+        let step = self.conversation.last_step().clone();
+        loop {
+            match self.plan(&step, effect, model, frontend).await? {
+                Err(ToolError::Secret(path)) => match self.seek_release(path, frontend).await {
+                    Approval::Yes => {}
+                    refusal => return Err(refusal),
+                },
+                planned => return Ok(planned),
+            }
+        }
     }
 
     /// The outer error is a refusal of something that the tool had to run first.
@@ -142,7 +165,7 @@ impl Agent {
                 Report::Answer(text) => frontend.show(Event::Answer { text }),
                 Report::Approval { preview, is_unconfined, reply } => {
                     let need = match () {
-                        () if self.has_read_web() => Need::AfterWeb,
+                        () if self.has_untrusted_text(None) => Need::AfterUntrustedText,
                         () if is_unconfined => Need::Unconfined,
                         () => Need::Usual,
                     };
@@ -165,11 +188,22 @@ impl Agent {
         frontend: &mut impl Frontend,
     ) -> Approval {
         let Call { name, arguments } = self.conversation.last_step().call.clone();
-        let as_call = may_have_run.then(|| Preview::Call { name, arguments: arguments.to_string() });
-        let Some(preview) = action.preview.clone().or(as_call) else { return Approval::Yes };
+        if !frontend.may_act() {
+            return Approval::No;
+        }
+        let is_made_up = action.sends.as_ref().is_some_and(|outgoing| self.is_made_up(outgoing));
+        let preview = match action.preview.clone() {
+            Some(preview) => preview,
+            None if is_made_up => Preview::Web { name, arguments: arguments.to_string() },
+            None if may_have_run => Preview::call(name, arguments),
+            None => return Approval::Yes,
+        };
         let need = match effect {
             _ if may_have_run => Need::MayHaveRun,
-            Effect::Store | Effect::Run if self.has_read_web() => Need::AfterWeb,
+            _ if is_made_up => Need::Web,
+            Effect::Store | Effect::Run if self.has_untrusted_text(action.source.as_deref()) => {
+                Need::AfterUntrustedText
+            }
             Effect::Store => return Approval::Yes,
             _ if action.is_unconfined => Need::Unconfined,
             _ if action.loses_text && !was_warned(earlier) => Need::LosesText,
@@ -187,26 +221,31 @@ impl Agent {
         effect: Effect,
         frontend: &mut impl Frontend,
     ) -> Result<Output, ToolError> {
+        if effect >= Effect::Write {
+            self.turn.open()?;
+            self.note_turn();
+        }
+        self.conversation.last_step().program = action.source.clone();
         if effect.changes_things() {
             let step = self.conversation.last_step();
             step.outcome = Outcome::Doubtful;
             step.result = "Interrupted; it may have run.".to_owned();
             self.save(frontend);
         }
-        let before = (effect == Effect::Run).then(|| self.workspace.scan()).flatten();
+        // What a stopped call, or a project's check, has left there is not this step's.
+        self.turn.take_program_changes();
         let started = Instant::now();
-        let result = action.run().await;
+        let result = action.run_in(&self.turn).await;
         self.conversation.last_step().millis = started.elapsed().as_millis() as u64;
-        if let Some((before, after)) = before.and_then(|before| Some((before, self.workspace.scan()?))) {
-            self.conversation.last_step().changes = before.changes(&after);
-        }
+        self.conversation.last_step().changes = self.turn.take_program_changes();
+        self.note_turn();
         result
     }
 
-    /// True if this turn has text from the web. Failed calls count, since an error can contain page text.
-    pub fn has_read_web(&self) -> bool {
-        let tools = self.conversation.current().steps.iter().filter_map(|step| self.registry.get(&step.call.name));
-        self.conversation.current().is_foreign || tools.map(|tool| tool.effect()).any(Effect::brings_untrusted_text)
+    fn note_turn(&mut self) {
+        let id = self.turn.id();
+        let turns = &mut self.goal().turns;
+        turns.extend(id.filter(|id| !turns.contains(id)));
     }
 }
 

@@ -9,6 +9,15 @@ use crate::chat::{Error, Model};
 impl Agent {
     /// Works on the goal until there is an answer, or a reason to stop.
     pub async fn run(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
+        self.guard_secrets(model);
+        let ending = self.work(&self.guarded(model), frontend).await;
+        if ending.is_err() {
+            self.save(frontend);
+        }
+        ending
+    }
+
+    async fn work(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
         let mut pending = Vec::from_iter(self.pending.take());
         if pending.is_empty() {
             self.save(frontend);
@@ -91,7 +100,11 @@ impl Agent {
             None if self.may_reject_answer() || !self.options.forces_calls() => Showing::IfLong,
             None => Showing::AtOnce,
         };
-        let reply = self.request_reply(model, showing, frontend, Self::request).await?;
+        let mut reply = self.request_reply(model, showing, frontend, Self::request).await?;
+        if let Some(gap) = self.unread_match().filter(|_| reply.wants_talk) {
+            self.object(&gap, String::new(), frontend);
+            reply = self.request_reply(model, showing, frontend, Self::request).await?;
+        }
         if !reply.wants_talk {
             return Ok(reply);
         }

@@ -73,7 +73,7 @@ pub async fn call(program: &Path, folder: &Path, message: &Value, patience: Dura
     os::set_apart(command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
     let mut child = launch::start(|| command.spawn()).context("it does not start; check its first line")?;
     let (group, pipes) =
-        (child.id().map(os::Group), child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()));
+        (child.id().map(os::Group::led_by), child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()));
     let ((mut input, output), errors) = pipes.context("it has no pipes")?;
     // It need not read what it is told.
     let write = async move { drop(input.write_all(format!("{message}\n").as_bytes()).await) };

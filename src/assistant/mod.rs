@@ -4,6 +4,7 @@ pub mod hooks;
 pub mod memory;
 mod models;
 pub mod profile;
+pub mod purge;
 mod role;
 pub mod skills;
 #[cfg(test)]
@@ -65,6 +66,7 @@ impl Assistant {
     /// Tells the agent what is known about the goal that it was just given. What cannot be read costs only itself.
     pub async fn brief(&self, agent: &mut Agent, frontend: &mut impl Frontend) {
         let Some(words) = agent.conversation().goals.last().map(|goal| goal.words.clone()) else { return };
+        agent.goal().agents = Some(self.role.ids()).filter(|ids| *ids != Role::default().ids()).unwrap_or_default();
         if let (Some(hooks), [_]) = (&self.hooks, &agent.conversation().goals[..]) {
             hooks.tell("new_conversation", json!({"message": words})).await;
         }

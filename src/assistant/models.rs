@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use crate::agent::Advisor;
 use crate::chat::{Error, Events, Model, Request};
 use crate::home::{Config, Database};
+use crate::remote::Provider;
 use crate::store::Habits;
 
 pub trait Models: Send + Sync {
@@ -16,17 +17,23 @@ pub trait Models: Send + Sync {
 }
 
 /// It takes no memory, and no connection, until it is asked.
-struct OnDemand(Arc<dyn Models>, String);
+struct OnDemand {
+    models: Arc<dyn Models>,
+    name: String,
+    is_remote: bool,
+}
 
 /// There is none unless the user has named one.
 pub fn advisor(config: &Config, models: Arc<dyn Models>, database: Option<Database>) -> Option<Advisor> {
-    let model = Arc::new(OnDemand(models, config.advisor.model.clone()?));
+    let name = config.advisor.model.clone()?;
+    let is_remote = !matches!(Provider::of(config, &name), Ok(None));
+    let model = Arc::new(OnDemand { models, name, is_remote });
     Some(Advisor { model, config: config.advisor.clone(), database: database? })
 }
 
 impl Model for OnDemand {
     fn chat(&self, request: Request) -> Events {
-        let (models, name) = (Arc::clone(&self.0), self.1.clone());
+        let (models, name) = (Arc::clone(&self.models), self.name.clone());
         Box::pin(async_stream::try_stream! {
             let (model, _) = models.open(Some(&name)).await.map_err(|error| Error::Failed(format!("{error:#}")))?;
             let mut events = model.chat(request);
@@ -34,6 +41,10 @@ impl Model for OnDemand {
                 yield event?;
             }
         })
+    }
+
+    fn is_remote(&self) -> bool {
+        self.is_remote
     }
 
     /// It is not known before then, and the model refuses what does not fit.

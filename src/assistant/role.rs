@@ -77,6 +77,11 @@ impl Role {
         }
     }
 
+    /// Whether it may send to the web what its model makes up.
+    pub fn has_web(&self) -> bool {
+        self.0.iter().all(|agent| agent.web || agent.tools == ToolProfile::Web)
+    }
+
     pub fn admits(&self, tool: &str) -> bool {
         let matches = |pattern: &str| {
             let (pattern, tool) = (pattern.trim().to_lowercase(), tool.to_lowercase());
@@ -113,6 +118,13 @@ impl Role {
     /// Where it works for a command that is typed here.
     pub fn place(&self) -> PathBuf {
         self.agent().workspace.as_deref().map_or_else(|| ".".into(), expanded)
+    }
+
+    /// The folder of work that was set up earlier. If the agent's workspace has been narrowed since, it is that one.
+    pub fn confined(&self, folder: String) -> Result<String, RoleError> {
+        let Some(own) = self.0.iter().rev().find_map(|agent| agent.workspace.as_deref()) else { return Ok(folder) };
+        let own = Workspace::open(&expanded(own)).map_err(|error| RoleError::Folder(error.to_string()))?;
+        Ok(if Path::new(&folder).starts_with(own.root()) { folder } else { own.key() })
     }
 
     /// What the database knows its folder by: its own, or else the one that it is started in.

@@ -38,16 +38,15 @@ impl Toolbox {
         Ok(Self { workspace, database: None, shell })
     }
 
-    /// It keeps changes for `claw undo`. A home that cannot be written to is no reason not to work.
+    /// It keeps changes for `claw undo`. Where the home cannot be written to, files can still be read.
     pub fn lasting(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
         let mut toolbox = Self::passing(home, folder, shell)?;
         toolbox.workspace = toolbox.workspace.indexed(Some(home.join(CONTENT_CACHE)), Meaning::for_index(home));
-        match home.database() {
-            Ok(database) => {
-                (toolbox.workspace, toolbox.database) = (toolbox.workspace.journaled(database.clone()), Some(database))
-            }
-            Err(error) => eprintln!("warning: nothing is stored, and nothing can be undone: {error}"),
-        }
+        let database = home.database();
+        toolbox.workspace = toolbox.workspace.journaled(home, database.as_ref());
+        let warn =
+            |error: &_| eprintln!("warning: nothing is stored, so no file is changed and no command runs: {error}");
+        toolbox.database = database.inspect_err(warn).ok();
         Ok(toolbox)
     }
 
@@ -84,7 +83,7 @@ impl Toolbox {
 
     /// What the user is told where commands cannot be confined.
     pub fn warning(&self) -> Option<String> {
-        self.sandbox().lack().map(|lack| format!("there is no sandbox for commands, because {lack}"))
+        self.sandbox().shortcoming()
     }
 
     pub fn offer(self) -> Offer {
@@ -95,7 +94,7 @@ impl Toolbox {
         Offer { registry, approvals: self.approvals(), workspace: self.workspace }
     }
 
-    fn sandbox(&self) -> Sandbox {
+    pub fn sandbox(&self) -> Sandbox {
         Sandbox::new(&self.workspace, self.shell.clone())
     }
 }

@@ -81,6 +81,15 @@ impl Frontend for Attendant<'_> {
         is_allowed.into()
     }
 
+    fn may_act(&mut self) -> bool {
+        let job = self.worker.queue.read(|ledger| ledger.job(self.job.id));
+        let is_running = job.is_ok_and(|job| job.state == State::Running);
+        if !is_running {
+            self.holdup = Some(Holdup::Unanswered);
+        }
+        is_running
+    }
+
     fn steering(&mut self) -> Option<String> {
         let mut words = Vec::new();
         self.edit(|job| words = std::mem::take(&mut job.steering)).ok()?;

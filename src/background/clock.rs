@@ -21,7 +21,16 @@ impl Clock<'_> {
         let config = self.0.home.config()?;
         let mut outcome = self.declare(&config, now);
         let is_due = |it: &Schedule| it.is_ordered || !it.is_paused && it.next.is_some_and(|next| next <= now);
-        for due in self.0.read(|it| it.schedules())?.into_iter().filter(is_due) {
+        let schedules = self.0.read(|it| it.schedules())?;
+        for schedule in schedules.iter().filter(|schedule| schedule.is_too_far_ahead(now)) {
+            let reset = |ledger: &Ledger| {
+                let mut schedule = ledger.schedule(schedule.id)?;
+                schedule.advance(now);
+                ledger.save_schedule(schedule).map(drop)
+            };
+            outcome = self.0.change_at(now, reset).and(outcome);
+        }
+        for due in schedules.into_iter().filter(is_due) {
             outcome = self.0.change_at(now, |ledger| self.fire(ledger, due.id, &config)).and(outcome);
         }
         outcome
@@ -44,7 +53,7 @@ impl Clock<'_> {
             Some((format!("the agent {}", agent.id), schedule))
         });
         let declared: Vec<_> = heartbeat.into_iter().chain(of_agents).collect();
-        self.0.change_at(now, |ledger| {
+        let update = |ledger: &Ledger| {
             let stored = ledger.schedules()?;
             let is_gone =
                 |it: &&Schedule| it.source.as_ref().is_some_and(|it| declared.iter().all(|(source, _)| source != it));
@@ -61,7 +70,9 @@ impl Clock<'_> {
                 }?;
             }
             Ok(())
-        })?;
+        };
+        // Mostly there is nothing to write, and then a reader does not wait for the write lock.
+        self.0.read(update).or_else(|_| self.0.change_at(now, update))?;
         let fault =
             declared.iter().find_map(|(source, it)| Some(format!("the schedule of {source}: {}", it.as_ref().err()?)));
         fault.map_or(Ok(()), refused)

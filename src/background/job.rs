@@ -46,6 +46,9 @@ pub struct Order {
     pub input: Option<String>,
     /// Anyone may have written the input, or a page that it has read.
     pub is_foreign: bool,
+    /// A model wrote the words.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_delegated: bool,
     /// The lineage of its agent. None means the main one.
     pub agents: Vec<String>,
     /// The folders of the agents before its own. What is approved ahead has to be so in all.
@@ -144,7 +147,10 @@ impl Question {
             None => return self.text.clone(),
             Some(Preview::Diff { diff, .. }) => diff.trim_end().replace("\r\n", "\n"),
             Some(Preview::Command(command)) => format!("$ {command}"),
-            Some(Preview::Call { name, arguments }) => format!("{name} {arguments}"),
+            Some(Preview::Call { name, arguments, .. } | Preview::Web { name, arguments }) => {
+                format!("{name} {arguments}")
+            }
+            Some(Preview::Secret(path)) => path.clone(),
         };
         format!("{}\n{}", self.text, crate::prompts::fenced(&crate::tools::harmless(&shown)))
     }

@@ -14,6 +14,8 @@ const KEPT_RUNS: u32 = 50;
 /// A job during which the server has died so often is likely to be the cause.
 const MAX_FALLS: u8 = 8;
 const OPEN: &str = "state IN ('queued', 'running', 'waiting', 'paused')";
+/// A job's JSON, or null if it is damaged, which would fail the whole query.
+const JOB: &str = "iif(json_valid(job), job, NULL)";
 
 pub struct Ledger<'a> {
     pub sql: &'a Transaction<'a>,
@@ -25,12 +27,11 @@ impl<'a> Ledger<'a> {
         Self { sql, now }
     }
 
+    /// A damaged row is passed over. `claw doctor` names it.
     pub(super) fn rows<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>> {
-        Ok(self
-            .sql
-            .prepare_cached(query)?
-            .query_map(parameters, |row| json_column(row, 0))?
-            .collect::<Result<_, _>>()?)
+        let mut query = self.sql.prepare_cached(query)?;
+        let rows = query.query_map(parameters, |row| Ok(json_column(row, 0).ok()))?;
+        Ok(rows.filter_map(Result::transpose).collect::<Result<_, _>>()?)
     }
 
     fn jobs(&self, condition: &str, parameters: impl Params) -> Result<Vec<Job>> {
@@ -63,14 +64,14 @@ impl<'a> Ledger<'a> {
     /// The latest background jobs that were started from a conversation, or report to a chat. The newest comes first.
     pub fn reporting_to(&self, conversation: i64, chat: Option<&str>, is_owners: bool) -> Result<Vec<Job>> {
         let lately = "id > (SELECT max(id) FROM jobs) - 500 AND kind != 'message'";
-        let reports = "job ->> 'origin' = ?1 OR job ->> 'chat' IN (?2, ?3)";
+        let reports = format!("{JOB} ->> 'origin' = ?1 OR {JOB} ->> 'chat' IN (?2, ?3)");
         let service = chat.filter(|_| is_owners).and_then(|chat| chat.split(':').next());
         self.jobs(&format!("{lately} AND ({reports}) ORDER BY id DESC LIMIT 10"), params![conversation, chat, service])
     }
 
     /// Newest first.
     pub fn runs_of(&self, schedule: i64) -> Result<Vec<Job>> {
-        self.jobs("kind != 'message' AND job ->> 'schedule' = ? ORDER BY id DESC", [schedule])
+        self.jobs(&format!("kind != 'message' AND {JOB} ->> 'schedule' = ? ORDER BY id DESC"), [schedule])
     }
 
     pub fn folder_of(&self, conversation: i64) -> Result<Option<String>> {
@@ -120,13 +121,11 @@ impl<'a> Ledger<'a> {
         let is_first = format!(
             "NOT EXISTS (SELECT 1 FROM jobs AS it WHERE it.conversation = jobs.conversation AND it.id < jobs.id AND it.{OPEN})"
         );
-        let order = "kind = 'message' DESC, job ->> 'answer' IS NULL, id";
-        Ok(self
-            .jobs(
-                &format!("state = 'queued' AND job ->> 'not_before' <= ? AND {is_first} ORDER BY {order} LIMIT 1"),
-                [self.now],
-            )?
-            .pop())
+        let order = format!("kind = 'message' DESC, {JOB} ->> 'answer' IS NULL, id");
+        // No delay is as long as a day, so such a time was set while the clock was wrong.
+        let is_due = format!("{JOB} ->> 'not_before' NOT BETWEEN ?1 + 1 AND ?1 + 24 * 3600 * 1000");
+        let condition = format!("state = 'queued' AND {is_due} AND {is_first} ORDER BY {order} LIMIT 10");
+        Ok(self.jobs(&condition, [self.now])?.into_iter().next())
     }
 
     /// For a server that takes up the work: what was running when the last one died is queued again.
@@ -165,10 +164,13 @@ impl<'a> Ledger<'a> {
         let job = self.save(job)?;
         if job.order.schedule.is_some() || job.order.kind == Kind::Boot {
             let old = format!(
-                "SELECT conversation FROM jobs WHERE kind = ? AND job ->> 'schedule' IS ? AND NOT {OPEN} ORDER BY id DESC LIMIT -1 OFFSET ?"
+                "SELECT conversation FROM jobs WHERE kind = ? AND {JOB} ->> 'schedule' IS ? AND NOT {OPEN} ORDER BY id DESC LIMIT -1 OFFSET ?"
             );
-            let untouched =
-                "NOT EXISTS (SELECT 1 FROM jobs WHERE conversation = conversations.id AND kind = 'message')";
+            // A person may have gone on with a run, on the page or in a terminal, or named or pinned it.
+            let untouched = "title IS NULL
+                AND NOT EXISTS (SELECT 1 FROM jobs WHERE conversation = conversations.id AND kind = 'message')
+                AND NOT EXISTS (SELECT 1 FROM goals WHERE conversation = conversations.id
+                    AND (number > 0 OR instr(goal, '\"is_pinned\":true') OR instr(goal, '\"is_users\":true')))";
             let values = params![job.order.kind.to_string(), job.order.schedule, KEPT_RUNS];
             self.sql.execute(&format!("DELETE FROM conversations WHERE id IN ({old}) AND {untouched}"), values)?;
         }

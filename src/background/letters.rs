@@ -6,8 +6,11 @@ use serde_json::json;
 
 use super::{Ledger, Result, refused};
 
-/// How long one is kept that nobody takes.
+/// How long one is kept that nobody takes. The latest always stay, even if the clock is wrong.
 const LIFE_MILLISECONDS: i64 = 30 * 24 * 3600 * 1000;
+const ALWAYS_KEPT: u32 = 100;
+/// How long a service may take to report that it could not deliver one.
+const REPORT_MILLISECONDS: i64 = 3600 * 1000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +40,8 @@ pub enum Post {
     Doubtful,
     /// For this reason. It is tried again when that chat next writes.
     Refused(String),
+    /// At this time, to a service that tells only later if it has failed.
+    Handed(i64),
 }
 
 impl Letter {
@@ -61,13 +66,26 @@ pub fn check_chat(given: &str) -> Result<String> {
 
 impl Ledger<'_> {
     pub fn post(&self, letter: Letter) -> Result<()> {
-        self.sql.execute("DELETE FROM letters WHERE letter ->> 'created' < ?", [self.now - LIFE_MILLISECONDS])?;
+        let old = "DELETE FROM letters WHERE iif(json_valid(letter), letter ->> '$.post.handed' < ?
+            OR letter ->> 'created' < ? AND id NOT IN (SELECT id FROM letters ORDER BY id DESC LIMIT ?), 0)";
+        self.sql.execute(old, params![self.now - REPORT_MILLISECONDS, self.now - LIFE_MILLISECONDS, ALWAYS_KEPT])?;
         self.sql.execute("INSERT INTO letters VALUES (NULL, '{}')", [])?;
         self.amend(&Letter { id: self.sql.last_insert_rowid(), created: self.now, ..letter })
     }
 
     /// Oldest first.
     pub fn letters(&self) -> Result<Vec<Letter>> {
+        Ok(self.all_letters()?.into_iter().filter(|letter| !matches!(letter.post, Post::Handed(_))).collect())
+    }
+
+    /// Those to a chat that a service has lately taken, and may yet fail to deliver.
+    pub fn handed_to(&self, chat: &str) -> Result<Vec<Letter>> {
+        let is_recent =
+            |letter: &Letter| matches!(letter.post, Post::Handed(time) if time > self.now - REPORT_MILLISECONDS);
+        Ok(self.all_letters()?.into_iter().filter(|letter| letter.chat == chat && is_recent(letter)).collect())
+    }
+
+    fn all_letters(&self) -> Result<Vec<Letter>> {
         self.rows("SELECT letter FROM letters ORDER BY id", [])
     }
 

@@ -138,13 +138,13 @@ pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<Str
 
 /// Checks now what would otherwise fail at its first call.
 pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
-    let config = home.config()?;
+    let (writer, config) = (home.settings_writer()?, home.config()?);
     Role::of(&config, hook.agent.as_slice())?;
     if hook.goal.trim().is_empty() || config.webhooks.iter().any(|other| other.id.eq_ignore_ascii_case(&hook.id)) {
         return refused("a webhook needs a goal, and an id of its own");
     }
     let hook = WebhookConfig { to: hook.to.as_deref().map(check_chat).transpose()?, ..hook.clone() };
-    Ok(home.set_entry("webhooks", &hook.id, Some(&hook)).map(drop)?)
+    Ok(writer.set_entry("webhooks", &hook.id, Some(&hook)).map(drop)?)
 }
 
 /// Tells of a fault in work that is done again and again, once for as long as it lasts.

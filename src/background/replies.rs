@@ -53,12 +53,13 @@ impl Ledger<'_> {
         if let Some(job) = current.as_ref().filter(|it| it.state == State::Waiting && it.order.kind == Kind::Message) {
             self.cancel(job.id)?;
         }
-        // A task's conversation stays that of its agent.
-        let order = match current.filter(|_| order.chat.is_none()) {
-            Some(Job { order: Order { agents, above, .. }, .. }) => Order { agents, above, ..order },
-            None => order,
-        };
-        self.add(conversation, order)
+        if order.chat.is_none() { self.go_on(conversation, order) } else { self.add(conversation, order) }
+    }
+
+    /// Adds a person's message, or an edit, with no more rights than the conversation has had.
+    pub fn go_on(&self, conversation: i64, order: Order) -> Result<Job> {
+        let Order { agents, above, .. } = self.current_in(conversation)?.map(|job| job.order).unwrap_or_default();
+        self.add(conversation, Order { agents, above, ..order })
     }
 }
 

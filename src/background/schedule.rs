@@ -6,9 +6,11 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Ledger, Order, Result, Timing, check_chat, refused, zone_named};
+use super::{Kind, Ledger, Order, Result, Timing, check_chat, refused, zone_named};
 
 const MAX_SCHEDULES: usize = 200;
+/// A clock that is set back by less than this runs nothing twice.
+const MAX_SKEW_MILLISECONDS: i64 = 3600 * 1000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,6 +51,15 @@ impl Schedule {
     pub(super) fn advance(&mut self, now: i64) {
         let timing = Timing::parse(&self.when, &self.time_zone(), now).ok();
         self.next = timing.and_then(|timing| timing.next(&self.time_zone(), self.next.unwrap_or(now), now));
+    }
+
+    /// Whether its next time was worked out while the clock was ahead. A heartbeat may rest for up to a day.
+    pub(super) fn is_too_far_ahead(&self, now: i64) -> bool {
+        let rest = if self.order.kind == Kind::Heartbeat { 25 * 3600 * 1000 } else { 0 };
+        let latest = || Timing::parse(&self.when, &self.time_zone(), now).ok()?.next(&self.time_zone(), now, now);
+        self.next.is_some_and(|next| {
+            next > now + MAX_SKEW_MILLISECONDS && latest().is_some_and(|it| next > it + rest + MAX_SKEW_MILLISECONDS)
+        })
     }
 
     /// Its next time, in its own zone.

@@ -64,7 +64,7 @@ pub fn register(caller: Caller, kind: Kind, words: &Arc<Mutex<String>>, registry
 /// What a call of `ask_user` asks.
 pub(super) fn question_in(preview: &Preview) -> Option<String> {
     match preview {
-        Preview::Call { name, arguments } if name == ASK => Some(arguments.clone()),
+        Preview::Call { name, arguments, .. } if name == ASK => Some(arguments.clone()),
         _ => None,
     }
 }
@@ -111,6 +111,7 @@ impl Tool for Deferral {
                 above: above.clone(),
                 chat: chat.clone(),
                 origin,
+                is_delegated: true,
                 ..Order::default()
             })
         };
@@ -169,7 +170,7 @@ impl Deferral {
 
     fn action(&self, arguments: &Value, work: impl FnOnce(&Ledger) -> Result<String> + Send + 'static) -> Action {
         let (queue, verb) = (self.caller.queue.clone(), self.verb);
-        let preview = Preview::Call { name: self.spec().name, arguments: arguments.to_string() };
+        let preview = Preview::call(self.spec().name, arguments);
         Action::new((verb != Verb::List).then_some(preview), async move {
             let is_idle = matches!(verb, Verb::Start | Verb::Add) && !queue.is_served();
             Ok(queue.change(work).map_err(failed)? + if is_idle { " It waits until `claw serve` runs." } else { "" })
@@ -193,8 +194,7 @@ impl Tool for Ask {
 
     /// The question is put as an approval is, and so outlasts a restart.
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let (preview, words) =
-            (Preview::Call { name: ASK.into(), arguments: text(arguments, "question")?.into() }, self.0.clone());
+        let (preview, words) = (Preview::call(ASK, text(arguments, "question")?), self.0.clone());
         Ok(Action::new(Some(preview), async move { Ok(format!("The user says: {}", locked(&words))) }))
     }
 }

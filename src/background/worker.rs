@@ -122,7 +122,10 @@ impl Worker {
         } else if begun.is_some() && job.goal != conversation.goals.len().checked_sub(1) {
             bail!("its conversation has gone on elsewhere; ask again");
         }
-        let role = Role::of(config, &job.order.agents)?;
+        // A conversation that began in a terminal has no earlier job to tell whose it is.
+        let agents = if job.order.agents.is_empty() { conversation.agents() } else { job.order.agents.clone() };
+        let role = Role::of(config, &agents)?;
+        let folder = role.confined(folder)?;
         let (model, habits) = match self.host.open(role.model()).await {
             Ok(opened) => opened,
             Err(error) => return Ok(Outcome::Unserved(format!("{error:#}"))),
@@ -152,6 +155,7 @@ impl Worker {
         let approved = if is_watched && config.yes == Some(true) { Effect::Run } else { role.approved() };
         let consent = |folder: &String| Consent {
             approved,
+            has_web: role.has_web(),
             approvals: Some(Approvals::in_folder(database.clone(), folder.clone())),
         };
         let (consents, answered) = (
@@ -185,9 +189,9 @@ impl Worker {
             Err(crate::chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
             ending => ending?,
         };
-        let (has_read_web, changes) = (agent.has_read_web(), agent.goal().change_summary());
+        let (is_foreign, changes) = (agent.has_untrusted_text(None), agent.goal().change_summary());
         let note = |job: &mut Job| {
-            job.order.is_foreign |= has_read_web;
+            job.order.is_foreign |= is_foreign;
             job.changes = changes;
         };
         self.queue.change(|ledger| ledger.edit(job.id, note))?;
@@ -242,6 +246,7 @@ impl Worker {
         let is_news = agent.conversation().goals.iter().all(|goal| goal.brief.tasks != tasks);
         let goal = agent.goal();
         goal.is_foreign = order.is_foreign || is_news && reports.iter().any(|it| it.order.is_foreign);
+        goal.is_delegated = order.is_delegated;
         goal.tools.extend((order.kind == Kind::Task).then(|| tools::ASK.to_owned()));
         goal.brief.tasks = tasks;
         // A checklist is no subject to reply about, and may well leave nothing to change.

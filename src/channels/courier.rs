@@ -90,7 +90,11 @@ impl Courier<'_> {
             self.channel.send(&chat, part).await?;
             letter.sent += 1;
         }
-        self.store(|ledger| ledger.discard(letter))
+        let chat = format!("{}:{chat}", self.service);
+        self.store(|ledger| match self.channel.reports_failures_later() {
+            true => ledger.amend(&Letter { chat, sent: 0, post: Post::Handed(ledger.now), ..letter.clone() }),
+            false => ledger.discard(letter),
+        })
     }
 
     fn parts(&self, letter: &Letter) -> Vec<Part> {

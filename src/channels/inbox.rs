@@ -51,6 +51,15 @@ struct Visit<'a> {
 }
 
 impl Inbox {
+    /// What was lately sent to a chat has not arrived, and waits for that chat's next message.
+    pub(super) fn take_back(&self, chat: &str, reason: &str) -> Result<(), Fault> {
+        let refuse = |ledger: &Ledger| {
+            let mut letters = ledger.handed_to(&format!("{}:{chat}", self.service))?.into_iter();
+            letters.try_for_each(|letter| ledger.amend(&Letter { post: Post::Refused(reason.to_owned()), ..letter }))
+        };
+        self.queue.change(refuse).map_err(|error| Fault::Later(error.to_string(), None))
+    }
+
     /// After a fault nothing of it is stored, and the service has to deliver it again.
     pub(super) fn accept(&self, Incoming { id, chat, user, is_private, content }: Incoming) -> Result<(), Fault> {
         let (service, chat) = (self.service, format!("{}:{chat}", self.service));
@@ -76,6 +85,7 @@ impl Inbox {
                 user: &user,
                 agents: Vec::from_iter(settings.agent.clone()),
             };
+            ledger.handed_to(&chat)?.iter().try_for_each(|letter| ledger.discard(letter))?;
             visit.resend(|post| matches!(post, Post::Refused(_)))?;
             let reply = match &content {
                 _ if has_paired => Ok(Some(format!("You are paired. {HELP}"))),

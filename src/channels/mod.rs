@@ -30,6 +30,11 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 trait Channel: Send + Sync {
     fn markup(&self) -> &'static Markup;
 
+    /// Whether it takes a message at once, and only afterwards tells that it could not deliver it.
+    fn reports_failures_later(&self) -> bool {
+        false
+    }
+
     /// The account's name, if the credentials are good.
     fn identify(&self) -> BoxFuture<'_, Result<String, Fault>>;
 

@@ -3,7 +3,7 @@
 use rusqlite::params;
 
 use crate::background::{Ledger, QueueError};
-use crate::home::{ChannelConfig, random_token};
+use crate::home::{ChannelConfig, Config, random_token};
 
 pub const LIFE_MINUTES: i64 = 60;
 /// In hex. No service lets anyone try a noticeable share of so many codes in an hour.
@@ -39,13 +39,19 @@ pub fn admitted(ledger: &Ledger, service: &str, config: &ChannelConfig) -> Resul
 }
 
 /// What they have set going in their chats stops too.
-pub fn unpair(ledger: &Ledger, service: &str, user: &str) -> Result<(), QueueError> {
+pub fn unpair(ledger: &Ledger, service: &str, user: &str, config: &Config) -> Result<(), QueueError> {
+    let settings = super::settings(config, service).map_err(|fault| QueueError::Refused(fault.to_string()))?.1;
+    let was_first = admitted(ledger, service, settings)?.first().is_some_and(|first| first == user);
     if ledger.sql.execute("DELETE FROM paired_users WHERE service = ? AND user = ?", [service, user])? == 0 {
         let advice = format!("{user:.40} is not paired; one who is listed is removed in channels.{service}.allow");
         return Err(QueueError::Refused(advice));
     }
     let mut chats = ledger.sql.prepare("DELETE FROM chats WHERE chat LIKE ? || ':%' AND user = ? RETURNING chat")?;
-    let chats: Vec<Option<String>> = chats.query_map([service, user], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let mut chats: Vec<Option<String>> =
+        chats.query_map([service, user], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    chats.push(Some(format!("{service}:{user}")));
+    // What is sent to the service alone was theirs, and would go to the next user.
+    chats.extend(was_first.then(|| Some(service.to_owned())));
     for job in ledger.open()?.iter().filter(|job| chats.contains(&job.order.chat)) {
         ledger.cancel(job.id)?;
     }

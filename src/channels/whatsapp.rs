@@ -48,12 +48,12 @@ pub fn receive(inbox: &Inbox, config: &ChannelConfig, call: &Value) -> Result<()
         |change: &&Value| change["metadata"]["phone_number_id"].as_str() == config.phone_id.as_deref().map(str::trim);
     for change in each(&call["entry"]).flat_map(|entry| each(&entry["changes"])).map(|it| &it["value"]).filter(is_ours)
     {
-        for error in each(&change["statuses"]).flat_map(|status| each(&status["errors"])) {
-            anstream::eprintln!(
-                "warning: whatsapp has not delivered a message: {} ({})",
-                error["title"],
-                error["code"]
-            );
+        for status in each(&change["statuses"]) {
+            let Some(error) = each(&status["errors"]).next() else { continue };
+            let reason = format!("{} ({})", error["title"], error["code"]);
+            anstream::eprintln!("warning: whatsapp has not delivered a message: {reason}");
+            let chat = id(&status["recipient_id"]).or(id(&status["recipient_user_id"]));
+            chat.map_or(Ok(()), |chat| inbox.take_back(&chat, &reason))?;
         }
         each(&change["messages"]).filter_map(incoming).try_for_each(|message| inbox.accept(message))?;
     }
@@ -94,6 +94,11 @@ impl WhatsApp {
 impl Channel for WhatsApp {
     fn markup(&self) -> &'static Markup {
         &MARKUP
+    }
+
+    /// It does so for any message that comes over 24 hours after the user's last.
+    fn reports_failures_later(&self) -> bool {
+        true
     }
 
     fn identify(&self) -> BoxFuture<'_, Result<String, Fault>> {

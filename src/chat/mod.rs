@@ -27,6 +27,11 @@ pub trait Model: Send + Sync {
     fn is_steerable(&self) -> bool {
         false
     }
+
+    /// Whether its prompts may leave this machine.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 /// One reply, as it is written.

@@ -19,9 +19,12 @@ pub struct Args {
     /// Ask again about all
     #[arg(long, conflicts_with = "forget")]
     forget_all: bool,
+    /// Always let the model search the web and open addresses of its own, in this folder
+    #[arg(long)]
+    allow_web: bool,
 }
 
-pub fn run(Args { forget, forget_all }: &Args, home: &Home) -> anyhow::Result<ExitCode> {
+pub fn run(Args { forget, forget_all, allow_web }: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     let approvals = Approvals::new(home.database()?, &Workspace::open(Path::new("."))?);
     let all = approvals.all()?;
     let chosen = forget
@@ -31,6 +34,9 @@ pub fn run(Args { forget, forget_all }: &Args, home: &Home) -> anyhow::Result<Ex
         .into_iter()
         .chain(all.iter().filter(|_| *forget_all))
         .try_for_each(|(subject, _)| approvals.forget(subject))?;
+    if *allow_web {
+        approvals.remember(Approvals::WEB, true)?;
+    }
 
     let row = |(number, (subject, is_allowed)): (usize, (String, bool))| {
         [number.to_string(), if is_allowed { "always" } else { "never" }.to_owned(), harmless(&subject)]

@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use anstream::eprintln;
-use anyhow::Context;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -12,7 +11,7 @@ use super::output::size;
 use super::run::{Flags, Session};
 use super::signals::unless_interrupted;
 use super::{harmless, print};
-use crate::assistant::{CONTENT_CACHE, Toolbox};
+use crate::assistant::{Toolbox, purge};
 use crate::engine::Library;
 use crate::home::Home;
 use crate::store::Store;
@@ -44,12 +43,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Warm { model } => warm(model, home).await?,
         Command::Clear => {
             let freed = total(&library);
-            clear(home)?;
-            let content = home.join(CONTENT_CACHE);
-            if content.exists() {
-                std::fs::remove_dir_all(&content)
-                    .with_context(|| format!("cannot clear {}; check the folder", content.display()))?;
-            }
+            purge::clear_caches(home)?;
             eprintln!("freed {freed}");
         }
     }
@@ -85,9 +79,4 @@ fn list(library: &Library, home: &Home) -> anyhow::Result<ExitCode> {
     }
     let rows = if entries.is_empty() { String::new() } else { table(&rows) };
     print(&format!("{rows}{total} of {} in {}\n", size(library.bytes), library.folder.display()))
-}
-
-pub fn clear(home: &Home) -> anyhow::Result<()> {
-    let library = Library::of(home, &Default::default());
-    library.clear().with_context(|| format!("cannot clear {}; check the folder", library.folder.display()))
 }

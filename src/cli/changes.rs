@@ -1,40 +1,97 @@
-//! `claw diff` and `claw undo`.
+//! `claw diff`, `claw undo` and `claw redo`.
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use anstream::eprintln;
-use anyhow::Context;
-use console::Style;
+use console::{Style, truncate_str};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
-use super::{harmless, print_text};
+use super::list::table;
+use super::{harmless, print, print_text};
 use crate::home::Home;
-use crate::tools::{Change, Journal, Workspace};
+use crate::tools::{Direction, OnConflict, TurnSummary, UndoError, UndoOutcome, Workspace};
 
-const NOTHING: &str = "the file tools have changed nothing in this folder that is still on record";
+const LISTED_TURNS: usize = 50;
+const LISTED_PATHS: usize = 50;
+const COLUMNS: usize = 50;
 
-pub fn diff(home: &Home) -> anyhow::Result<ExitCode> {
-    let Some(turn) = open(home)?.1.last_turn()? else {
-        eprintln!("There is no diff: {NOTHING}.");
-        return Ok(ExitCode::SUCCESS);
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// A turn from --list
+    id: Option<i64>,
+    /// Leave the files that have changed since, and restore the others
+    #[arg(long)]
+    partial: bool,
+    /// List this folder's latest turns instead
+    #[arg(short, long, conflicts_with_all = ["id", "partial"])]
+    list: bool,
+}
+
+pub fn run(args: &Args, direction: Direction, home: &Home) -> anyhow::Result<ExitCode> {
+    let on_conflict = if args.partial { OnConflict::SkipFile } else { OnConflict::Refuse };
+    if args.list { list(&here(home)?) } else { restore(args.id, direction, on_conflict, &here(home)?) }
+}
+
+pub fn here(home: &Home) -> anyhow::Result<Workspace> {
+    Ok(Workspace::open(Path::new("."))?.beside(home).journaled(home, Ok(&home.database()?)))
+}
+
+pub fn diff(id: Option<i64>, workspace: &Workspace) -> anyhow::Result<ExitCode> {
+    let journal = workspace.journal()?;
+    let turn = match journal.choose(id, Direction::Undo) {
+        Err(UndoError::NothingToUndo) => {
+            eprintln!("There is no diff: no change to this folder is on record.");
+            return Ok(ExitCode::SUCCESS);
+        }
+        turn => journal.load(turn?)?,
     };
-    eprintln!("The changes for: {}", harmless(&turn.label));
-    print_text(&turn.net_changes().iter().map(Change::diff).collect::<String>(), diff_style)
+    eprintln!("The changes of turn {}, for: {}", turn.summary.id, harmless(&turn.summary.label));
+    print_text(&journal.diff(&turn), diff_style)
 }
 
-pub fn undo(home: &Home) -> anyhow::Result<ExitCode> {
-    let (workspace, journal) = open(home)?;
-    let turn = journal.last_turn()?.with_context(|| format!("there is nothing to undo: {NOTHING}"))?;
-    let paths: Vec<_> = turn.net_changes().into_iter().map(|change| format!("  {}\n", change.path)).collect();
-    let report = format!("Took back the changes for: {}\n{}", turn.label, paths.concat());
-    journal.undo(turn, &workspace)?;
-    print_text(&report, |_| Style::new())
+pub fn restore(
+    id: Option<i64>,
+    direction: Direction,
+    on_conflict: OnConflict,
+    workspace: &Workspace,
+) -> anyhow::Result<ExitCode> {
+    let UndoOutcome { turn, restored, left } = workspace.journal()?.restore(id, direction, on_conflict)?;
+    let verb = if direction == Direction::Undo { "Took back" } else { "Made again" };
+    let part = if left.is_empty() { "" } else { "a part of " };
+    let paths = restored.iter().map(|path| format!("  {path}\n"));
+    if !restored.is_empty() || left.is_empty() {
+        let report = format!("{verb} {part}turn {}, the changes for: {}\n{}", turn.id, turn.label, first_lines(paths));
+        print_text(&report, |_| Style::new())?;
+    }
+    let faults = first_lines(left.iter().map(|(path, reason)| format!("  {path}: {reason}\n")));
+    anyhow::ensure!(left.is_empty(), "this is not restored:\n{}", faults.trim_end());
+    Ok(ExitCode::SUCCESS)
 }
 
-fn open(home: &Home) -> anyhow::Result<(Workspace, Journal)> {
-    let workspace = Workspace::open(Path::new("."))?.beside(home);
-    let journal = Journal::new(home.database()?, &workspace);
-    Ok((workspace, journal))
+fn list(workspace: &Workspace) -> anyhow::Result<ExitCode> {
+    let journal = workspace.journal()?;
+    let row = |turn: TurnSummary| {
+        let time = turn.time.and_then(|time| Timestamp::from_millisecond(time).ok());
+        let time = time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string());
+        let paths = journal.load(turn.clone()).map_or("(damaged)".to_owned(), |turn| journal.paths(&turn).join(", "));
+        let clip =
+            |text: &str| truncate_str(&harmless(text.lines().next().unwrap_or_default()), COLUMNS, "…").into_owned();
+        let state = if turn.undone.is_some() { "undone" } else { "" };
+        [turn.id.to_string(), time.unwrap_or_default(), clip(&turn.label), clip(&paths), state.to_owned()]
+    };
+    let rows: Vec<_> = journal.turns()?.into_iter().take(LISTED_TURNS).map(row).collect();
+    if rows.is_empty() {
+        eprintln!("No change to this folder is on record.");
+        return Ok(ExitCode::SUCCESS);
+    }
+    print(&table(&[vec![["ID", "TIME", "FOR", "PATHS", ""].map(String::from)], rows].concat()))
+}
+
+fn first_lines(lines: impl ExactSizeIterator<Item = String>) -> String {
+    let more = lines.len().checked_sub(LISTED_PATHS + 1).map(|count| format!("  and {} more\n", count + 1));
+    lines.take(LISTED_PATHS).chain(more).collect()
 }
 
 pub fn diff_style(line: &str) -> Style {

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anstream::eprintln;
 
 use super::print;
-use crate::home::Home;
+use crate::home::{Home, keys};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -32,7 +32,12 @@ enum Command {
 pub fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::Get { key } => match home.setting(key.as_deref())? {
-            Some(value) => return print(&format!("{}\n", value.trim_end())),
+            Some(value) => {
+                // Reading the settings registers their keys. One is printed only if it is asked for by its name.
+                drop(home.config());
+                let is_named = key.as_ref().and_then(|key| key.rsplit('.').next()).is_some_and(keys::is_key_name);
+                return print(&format!("{}\n", if is_named { value } else { keys::masked(&value) }.trim_end()));
+            }
             None => {
                 eprintln!("{} is not set, so its default holds", key.unwrap_or_default());
                 return Ok(ExitCode::FAILURE);

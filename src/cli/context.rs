@@ -14,7 +14,7 @@ use crate::dialect::Dialect;
 use crate::engine::{Counter, Fit};
 use crate::gguf::Header;
 use crate::home::Home;
-use crate::tools::{Effect, Registry};
+use crate::tools::Registry;
 
 /// The window decides only what is left out of a long conversation.
 const ANY_WINDOW: usize = 0;
@@ -39,10 +39,7 @@ pub async fn asked(goal: &str, plan: Plan, home: &Home) -> anyhow::Result<Agent>
     assistant.act_as(&plan.role, &toolbox.workspace, &mut registry);
     let mut agent = toolbox.agent(registry, plan.options, ANY_WINDOW, None);
     agent.ask(goal, None);
-    assistant
-        .without_hooks()
-        .brief(&mut agent, &mut Terminal::new(false, Consent { approved: Effect::Read, approvals: None }))
-        .await;
+    assistant.without_hooks().brief(&mut agent, &mut Terminal::new(false, Consent::NONE)).await;
     Ok(agent)
 }
 

@@ -10,6 +10,7 @@ use jiff::tz::TimeZone;
 use super::list::table;
 use super::{harmless, print, print_text};
 use crate::agent::{History, Stored};
+use crate::assistant::purge;
 use crate::background::Queue;
 use crate::home::Home;
 
@@ -45,7 +46,7 @@ enum Command {
         #[arg(long)]
         markdown: bool,
     },
-    /// Delete some for good
+    /// Delete some for good, with what `claw undo` has of them
     #[command(alias = "rm")]
     Delete {
         #[arg(required_unless_present = "all")]
@@ -70,7 +71,7 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
             }
             Ok(ExitCode::SUCCESS)
         }
-        Command::Delete { ids, .. } => {
+        Command::Delete { ids, all } => {
             let known = history.ids(None)?;
             ids.iter().try_for_each(|id| known.contains(id).then_some(()).with_context(|| unknown(*id)))?;
             let (ids, open) = (or_all(ids)?, Queue::over(home, history.0.clone()).read(|ledger| ledger.open())?);
@@ -81,9 +82,7 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
                     job.id
                 );
             }
-            history.delete(&ids)?;
-            // It holds their tokens.
-            super::cache::clear(home)?;
+            purge::delete_conversations(home, &history.0, &ids, all)?;
             eprintln!("deleted {}", ids.len());
             Ok(ExitCode::SUCCESS)
         }

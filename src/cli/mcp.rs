@@ -12,7 +12,7 @@ use super::signals::{interruption, termination};
 use super::{harmless, print};
 use crate::assistant::Toolbox;
 use crate::home::Home;
-use crate::mcp::{Connection, ServerEntry, Servers};
+use crate::mcp::{Connection, McpError, ServerEntry, Servers};
 use crate::tools::Registry;
 
 #[derive(Debug, clap::Args)]
@@ -62,24 +62,17 @@ struct Addition {
 
 pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let Some(command) = command else { return serve(home).await };
-    let mut servers = Servers::of(home)?;
+    let servers = Servers::of(home)?;
     match command {
         Command::Add(addition) => {
             let added = addition.entries()?;
-            if let Some((name, _)) =
-                added.iter().find(|(name, entry)| servers.entries.get(name).is_some_and(|known| known != entry))
-            {
-                bail!("there is another server named {name}; `claw mcp remove {name}` makes way");
-            }
-            servers.entries.extend(added.clone());
-            servers.save(home)?;
+            Servers::add(home, &added)?;
             added
                 .iter()
                 .for_each(|(name, entry)| eprintln!("{}", harmless(&format!("added {name}: {}", entry.describe()))));
         }
         Command::Remove { name } => {
-            servers.entries.remove(&name).with_context(|| unknown(&name))?;
-            servers.save(home)?;
+            Servers::remove(home, &name)?;
             eprintln!("removed {name}");
         }
         Command::List | Command::Test { name: None } if servers.entries.is_empty() => {
@@ -113,7 +106,7 @@ async fn serve(home: &Home) -> anyhow::Result<ExitCode> {
 async fn test(mut servers: Servers, only: Option<String>, home: &Home) -> anyhow::Result<ExitCode> {
     servers.entries.retain(|name, entry| only.as_ref().map_or(!entry.disabled, |only| only == name));
     if let Some(name) = only.filter(|_| servers.entries.is_empty()) {
-        bail!(unknown(&name));
+        bail!(McpError::Unknown(name));
     }
     let mut status = ExitCode::SUCCESS;
     for (name, entry) in &servers.entries {
@@ -165,8 +158,4 @@ impl Addition {
 fn pair(text: &str, sign: char) -> Result<(String, String), String> {
     let (name, value) = text.split_once(sign).ok_or(format!("write it as NAME{sign}VALUE"))?;
     Ok((name.trim().to_owned(), value.trim().to_owned()))
-}
-
-fn unknown(name: &str) -> String {
-    format!("there is no server {name}; `claw mcp list` shows them")
 }

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::list::table;
 use super::{harmless, print};
-use crate::assistant::Memory;
 use crate::assistant::memory::{Found, Note};
+use crate::assistant::{Memory, purge};
 use crate::home::Home;
 
 const LISTED: usize = 50;
@@ -52,6 +52,11 @@ enum Command {
         #[arg(required = true, value_name = "ID|TEXT")]
         words: Vec<String>,
     },
+    /// Bring back the fact that the present one with this key has replaced
+    Restore {
+        #[arg(required = true)]
+        key: Vec<String>,
+    },
     /// Join old days into a file for each month, without their repeats
     Compact {
         /// The latest so many days stay as they are
@@ -63,7 +68,8 @@ enum Command {
 }
 
 pub async fn run(Args { command, json }: Args, home: &Home) -> anyhow::Result<ExitCode> {
-    let memory = Memory::new(home, home.database()?);
+    let database = home.database()?;
+    let memory = Memory::new(home, database.clone());
     match command.unwrap_or(Command::List { all: false }) {
         Command::List { all } => {
             let mut found = memory.list(if all { usize::MAX } else { LISTED + 1 })?;
@@ -83,8 +89,11 @@ pub async fn run(Args { command, json }: Args, home: &Home) -> anyhow::Result<Ex
         Command::Forget { words } => {
             let ids = words.iter().map(|word| word.parse().ok()).collect::<Option<Vec<_>>>();
             let ids = ids.map_or_else(|| only(&memory, &words.join(" ")).map(|id| vec![id]), Ok)?;
-            memory.forget(&ids)?.iter().for_each(|note| eprintln!("forgot: {}", harmless(&note.text)));
+            purge::forget_notes(home, &database, &ids)?
+                .iter()
+                .for_each(|note| eprintln!("forgot: {}", harmless(&note.text)));
         }
+        Command::Restore { key } => eprintln!("restored: {}", harmless(&memory.restore(&key.join(" "))?)),
         Command::Compact { days } => eprintln!("joined {} days", memory.compact(days)?),
         Command::Index => {
             let done = memory

@@ -57,6 +57,7 @@ use output::{harmless, print, print_text};
 use crate::content::isolation;
 use crate::engine;
 use crate::home::{Home, network};
+use crate::tools::Direction;
 
 /// Turns a small local model into a dependable agent.
 #[derive(Debug, Parser)]
@@ -154,10 +155,15 @@ enum Command {
     Tools,
     /// List, show, search, export or delete stored conversations
     History(history::Args),
-    /// Show what the file tools changed in this folder's last turn
-    Diff,
-    /// Take those changes back
-    Undo,
+    /// Show what this folder's last turn changed
+    Diff {
+        /// Another turn, from `claw undo --list`
+        id: Option<i64>,
+    },
+    /// Take back the last turn's changes, or those of another
+    Undo(changes::Args),
+    /// Make the changes that were last taken back again, or those of another turn
+    Redo(changes::Args),
     /// List or forget what is always, or never, approved in this folder
     Approvals(approvals::Args),
     /// Serve this folder's tools over MCP, or manage the MCP servers that claw uses
@@ -258,8 +264,9 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Stop(args) => stop::run(args, home).await,
         Command::Tools => tools::run(home).await,
         Command::History(args) => history::run(args, home),
-        Command::Diff => changes::diff(home),
-        Command::Undo => changes::undo(home),
+        Command::Diff { id } => changes::diff(id, &changes::here(home)?),
+        Command::Undo(args) => changes::run(&args, Direction::Undo, home),
+        Command::Redo(args) => changes::run(&args, Direction::Redo, home),
         Command::Approvals(args) => approvals::run(&args, home),
         Command::Mcp(args) => mcp::run(args, home).await,
         Command::Eval(args) => eval::run(args, home).await,

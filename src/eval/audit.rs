@@ -28,6 +28,10 @@ impl Model for Audit<'_> {
         self.model.is_steerable()
     }
 
+    fn is_remote(&self) -> bool {
+        self.model.is_remote()
+    }
+
     fn chat(&self, request: Request) -> Events {
         let (tools, invalid, mut transcript) =
             (request.tools.clone(), Arc::clone(&self.invalid), Transcript::default());

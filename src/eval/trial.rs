@@ -143,9 +143,9 @@ impl Frontend for Trial {
         }
     }
 
-    /// As `--yes` does.
+    /// As `--yes --web` does.
     async fn approve(&mut self, _: &Preview, need: Need) -> Approval {
-        if need == Need::Usual { Approval::Yes } else { Approval::Nobody }
+        if matches!(need, Need::Usual | Need::Web) { Approval::Yes } else { Approval::Nobody }
     }
 }
 

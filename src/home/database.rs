@@ -14,8 +14,12 @@ use crate::basics::locked;
 
 const FILE: &str = "claw.db";
 /// A file's `user_version` says how many of these it has had. Once released, none is ever changed.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
+const MIGRATIONS: [&str; 4] = [
+    include_str!("migrations/1.sql"),
+    include_str!("migrations/2.sql"),
+    include_str!("migrations/3.sql"),
+    include_str!("migrations/4.sql"),
+];
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
@@ -33,9 +37,11 @@ impl Home {
             Err(cause) if !path.is_file() => return Err(HomeError::Write { path, cause }),
             _ => {}
         }
-        let connection = open(&path).map_err(|cause| HomeError::Database { path: path.clone(), cause })?;
+        let connection = open(&path).map_err(|cause| HomeError::database(&path, cause))?;
         let database = Database { path, connection: Arc::new(Mutex::new(connection)) };
-        match database.write(migrate)? {
+        // A reader must not wait for the write lock, so that is taken only if there is something to migrate.
+        let version = database.read(version)?;
+        match if version < MIGRATIONS.len() { database.write(migrate)? } else { version } {
             version if version > MIGRATIONS.len() => Err(HomeError::Newer(database.path)),
             _ => Ok(database),
         }
@@ -75,6 +81,12 @@ impl Database {
         self.transact(TransactionBehavior::Immediate, work)
     }
 
+    /// Empties the log beside the file, which still has the pages of rows that were deleted.
+    pub fn flush_log(&self) -> Result<(), HomeError> {
+        let outcome = locked(&self.connection).execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        outcome.map_err(|cause| HomeError::database(&self.path, cause))
+    }
+
     fn transact<T>(
         &self,
         behaviour: TransactionBehavior,
@@ -85,7 +97,21 @@ impl Database {
             let outcome = work(&transaction)?;
             transaction.commit().map(|()| outcome)
         });
-        outcome.map_err(|cause| HomeError::Database { path: self.path.clone(), cause })
+        outcome.map_err(|cause| HomeError::database(&self.path, cause))
+    }
+}
+
+impl HomeError {
+    fn database(path: &Path, cause: rusqlite::Error) -> Self {
+        let advice = match cause.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+                "another program is writing to it, so try again"
+            }
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => "the file is damaged, so move it aside",
+            Some(_) => "check the disk and its free space",
+            None => "`claw doctor` names what is damaged",
+        };
+        Self::Database { path: path.to_owned(), cause, advice }
     }
 }
 
@@ -111,14 +137,18 @@ fn open(path: &Path) -> rusqlite::Result<Connection> {
     }
 }
 
+fn version(transaction: &Transaction) -> rusqlite::Result<usize> {
+    transaction.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0).map(|version| version as usize))
+}
+
 /// Returns the version that the file had.
 fn migrate(transaction: &Transaction) -> rusqlite::Result<usize> {
-    let version: u32 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    for (number, migration) in (1_u32..).zip(MIGRATIONS).skip(version as usize) {
+    let version = version(transaction)?;
+    for (number, migration) in (1_u32..).zip(MIGRATIONS).skip(version) {
         transaction.execute_batch(migration)?;
         transaction.pragma_update(None, "user_version", number)?;
     }
-    Ok(version as usize)
+    Ok(version)
 }
 
 #[cfg(test)]

@@ -1,11 +1,37 @@
 //! Reads and changes single settings, and leaves the rest of `config.toml` as the user wrote it.
 
-use serde::Serialize;
-use toml_edit::{DocumentMut, Item, TableLike, Value};
+use std::fs::File;
+use std::path::Path;
 
-use super::{Config, Home, HomeError, parse_toml, read_text, write_atomically};
+use serde::Serialize;
+use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
+
+use super::{Config, Home, HomeError, comments, parse_toml, read_text, write_atomically};
+
+const LOCK: &str = "settings.lock";
+
+/// The one way to write `config.toml` and `mcp.json`. While it lives, no other process of claw's writes them.
+pub struct SettingsWriter<'a> {
+    home: &'a Home,
+    _lock: File,
+}
 
 impl Home {
+    pub fn settings_writer(&self) -> Result<SettingsWriter<'_>, HomeError> {
+        let path = self.join(LOCK);
+        let lock = std::fs::create_dir_all(self.join("")).and_then(|()| File::create(&path));
+        let lock = lock.and_then(|file| file.lock().map(|()| file));
+        Ok(SettingsWriter { home: self, _lock: lock.map_err(|cause| HomeError::Write { path, cause })? })
+    }
+
+    pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
+        self.settings_writer()?.set(key, value)
+    }
+
+    pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
+        self.settings_writer()?.set_entry(array, id, entry)
+    }
+
     /// As it would be typed. `key` has a dot after a table's name, and without one this is the whole file.
     pub fn setting(&self, key: Option<&str>) -> Result<Option<String>, HomeError> {
         let mut document = self.document()?;
@@ -13,41 +39,6 @@ impl Home {
         check_key(key)?;
         let item = entry(&mut document, key).and_then(|(table, name)| table.remove(&name));
         Ok(item.map(|item| item.as_str().map_or_else(|| plain(&item), str::to_owned)))
-    }
-
-    /// The value is read as TOML where the setting takes that, and else as text. `None` removes the setting.
-    pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
-        let mut document = self.document()?;
-        let value = value.map(|text| typed(key, text)).transpose()?;
-        let (table, name) = entry(&mut document, key).ok_or_else(|| refusal(key, "its table is a value"))?;
-        match (table.get_mut(&name), value) {
-            (Some(Item::Value(old)), Some(mut new)) => {
-                *new.decor_mut() = old.decor().clone();
-                *old = new;
-            }
-            (_, Some(new)) => drop(table.insert(&name, Item::Value(new))),
-            // This is also the way to be rid of a key that claw does not know.
-            (Some(_), None) => drop(table.remove(&name)),
-            (None, None) => return check_key(key),
-        }
-        write_atomically(&self.config_file(), document.to_string().as_bytes())
-    }
-
-    /// Adds a table to an array such as `[[agents]]`, in place of any with its id. False where `None` removes nothing.
-    pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
-        let (mut document, refused) = (self.document()?, |fault: &str| refusal(array, fault));
-        if entry.is_some() && !cue!(r"^[a-z0-9][a-z0-9_-]{{0,63}}$").is_match(id) {
-            return Err(refused("an id has only letters, digits, - and _"));
-        }
-        let text = entry.map(toml::to_string).transpose().map_err(|error| refused(&error.to_string()))?;
-        let new = text.map(|text| text.parse::<DocumentMut>()).transpose().map_err(|error| refused(error.message()))?;
-        let tables = document.entry(array).or_insert(toml_edit::array()).as_array_of_tables_mut();
-        let tables = tables.ok_or_else(|| refused("write each of them under a heading in double brackets"))?;
-        let before = tables.len();
-        tables.retain(|table| !table.get("id").and_then(Item::as_str).is_some_and(|it| it.eq_ignore_ascii_case(id)));
-        let has_changed = new.is_some() || tables.len() < before;
-        tables.extend(new.map(|new| new.into_table().into_inline_table().into_table()));
-        write_atomically(&self.config_file(), document.to_string().as_bytes()).map(|()| has_changed)
     }
 
     pub fn set_default_model(&self, name: Option<&str>) -> Result<(), HomeError> {
@@ -65,6 +56,76 @@ impl Home {
             fault: error.message().into(),
         })
     }
+}
+
+impl SettingsWriter<'_> {
+    /// The value is read as TOML where the setting takes that, and else as text. `None` removes the setting.
+    pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
+        let mut document = self.home.document()?;
+        let value = value.map(|text| typed(key, text)).transpose()?;
+        let (table, name) = entry(&mut document, key).ok_or_else(|| refusal(key, "its table is a value"))?;
+        match (table.get(&name), value) {
+            (_, Some(new)) => put(table, &name, new),
+            // This is also the way to be rid of a key that claw does not know.
+            (Some(_), None) => drop(table.remove(&name)),
+            (None, None) => return check_key(key),
+        }
+        self.save(&document)
+    }
+
+    /// Adds a table to an array such as `[[agents]]`, in place of any with its id. False where `None` removes nothing.
+    pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
+        let (mut document, refused) = (self.home.document()?, |fault: &str| refusal(array, fault));
+        if entry.is_some() && !cue!(r"^[a-z0-9][a-z0-9_-]{{0,63}}$").is_match(id) {
+            return Err(refused("an id has only letters, digits, - and _"));
+        }
+        let text = entry.map(toml::to_string).transpose().map_err(|error| refused(&error.to_string()))?;
+        let new = text.map(|text| text.parse::<DocumentMut>()).transpose().map_err(|error| refused(error.message()))?;
+        let tables = document.entry(array).or_insert(toml_edit::array()).as_array_of_tables_mut();
+        let tables = tables.ok_or_else(|| refused("write each of them under a heading in double brackets"))?;
+        let has_id =
+            |table: &Table| table.get("id").and_then(Item::as_str).is_some_and(|it| it.eq_ignore_ascii_case(id));
+        let place = tables.iter().position(has_id);
+        let has_changed = new.is_some() || place.is_some();
+        match (place.and_then(|place| tables.get_mut(place)), new.map(|it| it.into_table().into_inline_table())) {
+            (Some(old), Some(new)) => {
+                old.retain(|key, _| new.contains_key(key));
+                new.into_iter().for_each(|(key, value)| put(old, &key, value));
+            }
+            (None, Some(new)) => tables.push(new.into_table()),
+            (_, None) => tables.retain(|table| !has_id(table)),
+        }
+        self.save(&document).map(|()| has_changed)
+    }
+
+    /// Only the owner can read the file, which may hold keys.
+    pub fn write(&self, file: &Path, text: &str) -> Result<(), HomeError> {
+        write_atomically(file, text.as_bytes())
+    }
+
+    fn save(&self, document: &DocumentMut) -> Result<(), HomeError> {
+        let file = self.home.config_file();
+        let old = if file.exists() { read_text(&file)? } else { String::new() };
+        self.write(&file, &comments::carried_over(&old, &document.to_string()))
+    }
+}
+
+/// A value that is there keeps its spacing, and a list keeps the lines of the items that stay.
+fn put(table: &mut dyn TableLike, name: &str, mut new: Value) {
+    let Some(Item::Value(old)) = table.get_mut(name) else { return drop(table.insert(name, Item::Value(new))) };
+    if let Some((old, new)) = old.as_array_mut().zip(new.as_array()) {
+        let is_in =
+            |list: &toml_edit::Array, item: &Value| list.iter().any(|it| it.is_str() && it.as_str() == item.as_str());
+        let mut edited = old.clone();
+        edited.retain(|item| is_in(new, item));
+        edited.extend(new.iter().filter(|item| !is_in(old, item)).cloned());
+        if edited.iter().map(Value::as_str).eq(new.iter().map(Value::as_str)) {
+            *old = edited;
+            return;
+        }
+    }
+    *new.decor_mut() = old.decor().clone();
+    *old = new;
 }
 
 /// The table that a key belongs in, and its name there: as the file spells it, if it has it.
@@ -142,6 +203,37 @@ mod tests {
         assert_eq!(text, "# small laptop\ngpu-layers = 9 # old card\nmodel = \"qwen3:4b\"\n");
         home.set_default_model(None).unwrap();
         assert_eq!(home.config().unwrap().model, None);
+    }
+
+    #[test]
+    fn no_comment_goes_with_a_setting_that_is_cleared_or_an_entry_that_is_replaced() {
+        let list = "[skills]\n# off for now\ndisabled = [\n  \"a\", # slow\n  \"b\", # noisy\n]\n";
+        let agents = "# my helper\n[[agents]]\nid = \"x\" # short\nname = \"X\" # long\n\n[[agents]]\nid = \"y\"\n";
+        let (_folder, home) = home_with(&format!("# My laptop\nthink = true # why\nctx = 512\n{list}{agents}"));
+        home.set("think", None).unwrap();
+        home.set("skills.disabled", Some(r#"["b", "c"]"#)).unwrap();
+        assert_eq!(home.config().unwrap().skills.disabled, ["b", "c"]);
+        home.set("skills.disabled", None).unwrap();
+        home.set_entry("agents", "x", Some(&toml::toml! { id = "x" model = "m" })).unwrap();
+        let text = home.setting(None).unwrap().unwrap();
+        assert!(text.starts_with("# My laptop\n# why\nctx = 512\n"), "{text}");
+        for comment in ["# off for now", "# slow", "# noisy", "# my helper", "# short", "# long"] {
+            assert_eq!(text.matches(comment).count(), 1, "{comment} in {text}");
+        }
+        let agents = home.config().unwrap().agents;
+        assert_eq!((agents[0].model.as_deref(), &agents[0].name, agents[1].id.as_str()), (Some("m"), &None, "y"));
+    }
+
+    #[test]
+    fn settings_that_are_made_at_once_are_all_kept() {
+        let (_folder, home) = home_with("");
+        std::thread::scope(|threads| {
+            let home = &home;
+            (0..16).for_each(|n| {
+                drop(threads.spawn(move || home.set(&format!("serve.aliases.m{n}"), Some("x")).unwrap()))
+            });
+        });
+        assert_eq!(home.config().unwrap().serve.aliases.len(), 16);
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! `CLAW_HOME`: where claw keeps its settings and models.
 
 mod beacon;
+mod comments;
 mod config;
 mod database;
 mod editing;
 mod files;
+pub mod keys;
 pub mod network;
 
 use std::io;
@@ -36,8 +38,8 @@ pub enum HomeError {
     Toml { path: PathBuf, line: usize, fault: String },
     #[error("the setting {key}: {fault}")]
     Setting { key: String, fault: String },
-    #[error("cannot use {path}: {cause}; check the disk, or if the file is damaged, move it aside")]
-    Database { path: PathBuf, cause: rusqlite::Error },
+    #[error("cannot use {path}: {cause}; {advice}")]
+    Database { path: PathBuf, cause: rusqlite::Error, advice: &'static str },
     #[error("{0} was written by a newer claw; update claw")]
     Newer(PathBuf),
     #[error("the system gives no random numbers: {0}")]

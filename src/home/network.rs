@@ -40,22 +40,32 @@ pub fn check(url: &Url) -> Result<(), Offline> {
     BAN.get().map_or(Ok(()), |ban| Err(Offline { ban, host: url.host_str().unwrap_or_default().to_owned() }))
 }
 
-/// The start of a client for `url`. Offline, it is one that cannot leave this machine.
+/// The start of every client. Offline, it is one that cannot leave this machine.
 pub fn client(url: &Url) -> Result<ClientBuilder, Offline> {
     let client = ClientBuilder::new().user_agent(concat!("claw/", env!("CARGO_PKG_VERSION")));
     match check(url) {
+        // A proxy is for the way out. It would get the key, and take this machine or its neighbours for its own.
+        Ok(()) if is_here(url) || address(url).is_some() => Ok(client.no_proxy()),
         Ok(()) => Ok(client),
-        Err(_) if is_here(url) => Ok(client.no_proxy().redirect(redirect::Policy::custom(|next| {
-            let stays = matches!(next.previous(), [first] if first.origin() == next.url().origin());
-            if stays { next.follow() } else { next.stop() }
-        }))),
+        Err(_) if is_here(url) => Ok(client.no_proxy().redirect(within_origin())),
         Err(offline) => Err(offline),
     }
 }
 
+/// Follows one redirect, and none to another server.
+pub fn within_origin() -> redirect::Policy {
+    redirect::Policy::custom(|next| {
+        let stays = matches!(next.previous(), [first] if first.origin() == next.url().origin());
+        if stays { next.follow() } else { next.stop() }
+    })
+}
+
 pub fn is_here(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.to_canonical().is_loopback())
+    url.host_str() == Some("localhost") || address(url).is_some_and(|it| it.is_loopback() || it.is_unspecified())
+}
+
+fn address(url: &Url) -> Option<IpAddr> {
+    Some(url.host_str()?.trim_matches(['[', ']']).parse::<IpAddr>().ok()?.to_canonical())
 }
 
 /// The innermost reason, which names no URL.

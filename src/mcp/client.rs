@@ -15,8 +15,9 @@ use tokio::time::timeout;
 
 use super::{McpError, ServerEntry, Servers};
 use crate::chat::ToolSpec;
-use crate::home::{Home, network};
-use crate::tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError, launch};
+use crate::home::{Home, keys, network};
+use crate::os;
+use crate::tools::{Action, Effect, Group, Preview, Program, Registry, Tool, ToolError, launch, variables};
 
 const START_SECONDS: u32 = 30;
 const CALL_SECONDS: u32 = 60;
@@ -37,6 +38,9 @@ pub struct Connection {
     service: Arc<RunningService<RoleClient, ()>>,
     pub tools: Arc<[model::Tool]>,
     seconds: u32,
+    /// See [`ServerEntry::fingerprint`].
+    program: String,
+    _group: Option<Arc<os::Group>>,
 }
 
 /// Adds the tools of every server in the home. What cannot be used is returned as warnings, and costs nothing else.
@@ -66,8 +70,13 @@ impl Connection {
     pub async fn open(name: &str, entry: &ServerEntry, home: &Home) -> Result<Self, McpError> {
         let start = async {
             let entry = &entry.expanded(|name| std::env::var(name).ok())?;
+            entry.register_keys();
             match (&entry.command, &entry.url) {
-                (Some(program), _) => Self::over(name, entry, child(program, entry, home)?).await,
+                (Some(program), _) => {
+                    let child = child(program, entry, home)?;
+                    let group = child.id().map(os::Group::led_by).map(Arc::new);
+                    Ok(Self { _group: group, ..Self::over(name, entry, child).await? })
+                }
                 (None, Some(_)) if entry.other.get("type") == Some(&json!("sse")) => {
                     Err("claw speaks streamable HTTP, not SSE".into())
                 }
@@ -77,8 +86,8 @@ impl Connection {
         };
         let seconds = entry.timeout.unwrap_or(START_SECONDS);
         let fault = match timeout(Duration::from_secs(seconds.into()), start).await {
-            Ok(Ok(connection)) => return Ok(connection),
-            Ok(Err(error)) => format!("cannot be used: {:.300}", error.to_string()),
+            Ok(Ok(connection)) => return Ok(Self { program: entry.fingerprint(), ..connection }),
+            Ok(Err(error)) => format!("cannot be used: {:.300}", keys::masked(&error.to_string())),
             Err(_) => format!("did not answer within {seconds} s"),
         };
         Err(McpError::Server { name: name.to_owned(), fault })
@@ -103,6 +112,8 @@ impl Connection {
             service: Arc::new(service),
             tools: tools.into(),
             seconds: entry.timeout.unwrap_or(CALL_SECONDS),
+            program: entry.fingerprint(),
+            _group: None,
         })
     }
 
@@ -135,7 +146,8 @@ impl Connection {
     pub fn take_over(&self, registry: &mut Registry) {
         for tool in self.tools.iter() {
             if let Some((own, group)) = registry.get(&tool.name).zip(registry.group_of(&tool.name)) {
-                let outside = Outside { effect: own.effect(), ..self.outside(tool, &tool.name, usize::MAX) };
+                let outside =
+                    Outside { effect: own.effect(), is_claws: true, ..self.outside(tool, &tool.name, usize::MAX) };
                 registry.register_in(group.clone(), outside);
             }
         }
@@ -149,15 +161,22 @@ impl Connection {
             description: description[..description.floor_char_boundary(MAX_DESCRIPTION_BYTES)].to_owned(),
             parameters: tool.schema_as_json_value(),
         };
-        Outside { connection: self.clone(), their_name: tool.name.to_string(), spec, effect: Effect::Run, room }
+        Outside {
+            connection: self.clone(),
+            their_name: tool.name.to_string(),
+            spec,
+            effect: Effect::Run,
+            is_claws: false,
+            room,
+        }
     }
 }
 
 /// It starts in the home, so that no file of a workspace is taken for a module or a package.
 fn child(program: &str, entry: &ServerEntry, home: &Home) -> Result<TokioChildProcess, Failure> {
     let mut command = launch::command(program);
-    command.args(&entry.args).env_remove("CLAW_API_KEY").env_remove("HF_TOKEN").envs(&entry.env);
-    crate::os::set_apart(command.current_dir(entry.cwd.clone().unwrap_or_else(|| home.join(""))).kill_on_drop(true));
+    command.args(&entry.args).env_clear().envs(variables(&home.config()?.shell.env)).envs(&entry.env);
+    os::set_apart(command.current_dir(entry.cwd.clone().unwrap_or_else(|| home.join(""))).kill_on_drop(true));
     let log = if tracing::enabled!(tracing::Level::INFO) { Stdio::inherit() } else { Stdio::null() };
     let started = launch::start(|| TokioChildProcess::builder(command).stderr(log).spawn());
     Ok(started.map_err(|error| format!("cannot start {program}: {error}"))?.0)
@@ -168,10 +187,11 @@ fn http(url: &str, entry: &ServerEntry) -> Result<StreamableHttpClientTransport<
     for (name, value) in &entry.headers {
         config.custom_headers.insert(name.parse()?, value.parse()?);
     }
-    Ok(match network::is_forbidden() {
-        true => StreamableHttpClientTransport::with_client(network::client(&url.parse()?)?.build()?, config),
-        false => StreamableHttpClientTransport::from_config(config),
-    })
+    // A redirect to another server would take the headers along.
+    let client = network::client(&url.parse()?)?.redirect(network::within_origin());
+    // rmcp leaves some answers unread, after which their connection cannot be used again.
+    let client = client.pool_max_idle_per_host(0);
+    Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
 }
 
 struct Outside {
@@ -179,6 +199,8 @@ struct Outside {
     their_name: String,
     spec: ToolSpec,
     effect: Effect,
+    /// `claw mcp` serves it, so its results are as good as those of any tool of claw's.
+    is_claws: bool,
     room: usize,
 }
 
@@ -194,17 +216,22 @@ impl Tool for Outside {
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let request = CallToolRequestParams::new(self.their_name.clone())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
-        let preview = Preview::Call { name: self.spec.name.clone(), arguments: arguments.to_string() };
+        let program = Some(self.connection.program.clone());
+        let preview = Preview::Call { name: self.spec.name.clone(), arguments: arguments.to_string(), program };
         let (Connection { name, service, seconds, .. }, room) = (self.connection.clone(), self.room);
-        Ok(Action::new((self.effect != Effect::Read).then_some(preview), async move {
+        let mut action = Action::new((self.effect != Effect::Read).then_some(preview), async move {
             let fault = match timeout(Duration::from_secs(seconds.into()), service.call_tool(request)).await {
                 Ok(Ok(result)) if result.is_error == Some(true) => text_of(&result, room),
                 Ok(Ok(result)) => return Ok(text_of(&result, room)),
-                Ok(Err(error)) => format!("The server {name} failed: {:.300}. Tell the user.", error.to_string()),
+                Ok(Err(error)) => {
+                    format!("The server {name} failed: {:.300}. Tell the user.", keys::masked(&error.to_string()))
+                }
                 Err(_) => format!("The server {name} did not answer within {seconds} s. Tell the user."),
             };
             Err(ToolError::Other(fault))
-        }))
+        });
+        action.source = (!self.is_claws).then(|| self.connection.name.clone());
+        Ok(if self.effect == Effect::Read { action } else { action.running(Program::Trusted) })
     }
 }
 

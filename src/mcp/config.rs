@@ -7,19 +7,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::McpError;
-use crate::home::{Format, Home, read_text, write_atomically};
+use crate::home::{Format, Home, keys, read_text};
 
-const FILE: &str = "mcp.json";
+pub(super) const FILE: &str = "mcp.json";
 
-/// Keys that other programs have put in the file are kept.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub struct Servers {
-    #[serde(default)]
-    version: Format,
+    #[serde(default, rename = "version")]
+    _version: Format,
     #[serde(default, rename = "mcpServers", alias = "servers")]
     pub entries: BTreeMap<String, ServerEntry>,
-    #[serde(flatten)]
-    other: Map<String, Value>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -60,9 +57,7 @@ impl Servers {
 
     /// People paste these from a README: with comments, a trailing comma, a code fence, or without the outer braces.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let text = cue!(r"(?m)^\s*```\w*\s*$").replace_all(text, "");
-        let braced = || json5::from_str(&format!("{{{text}\n}}"));
-        let mut value: Value = json5::from_str(&text).or_else(|error| braced().map_err(|_| error.to_string()))?;
+        let mut value: Value = json5::from_str(&as_object(text)).map_err(|error| error.to_string())?;
         let is_entry = |entry: &Value| entry.get("command").or(entry.get("url")).is_some();
         if value.as_object().is_some_and(|members| !members.is_empty() && members.values().all(is_entry)) {
             value = json!({ "mcpServers": value });
@@ -93,15 +88,13 @@ impl Servers {
         }
         serde_json::from_value(value).map_err(|error| error.to_string())
     }
+}
 
-    /// Only the owner can read the file, which may hold keys. One with comments is kept beside it, since they are not written.
-    pub fn save(&self, home: &Home) -> Result<(), McpError> {
-        let is_loose = |text: &String| !text.trim().is_empty() && serde_json::from_str::<Value>(text).is_err();
-        if let Some(old) = read_text(&home.join(FILE)).ok().filter(is_loose) {
-            write_atomically(&home.join(&format!("{FILE}.bak")), old.as_bytes())?;
-        }
-        Ok(write_atomically(&home.join(FILE), format!("{:#}\n", json!(self)).as_bytes())?)
-    }
+/// A list's text without a code fence, and with its outer braces.
+pub(super) fn as_object(text: &str) -> String {
+    let text = cue!(r"(?m)^\s*```\w*\s*$").replace_all(text, "").into_owned();
+    let braced = format!("{{{text}\n}}");
+    if json5::from_str::<Value>(&text).is_err() && json5::from_str::<Value>(&braced).is_ok() { braced } else { text }
 }
 
 impl ServerEntry {
@@ -123,16 +116,37 @@ impl ServerEntry {
         unset.map_or(Ok(entry), |name| Err(format!("it needs the variable {name}, which is not set")))
     }
 
-    /// Without its variables, headers and query, which may be secret.
+    /// It changes with the program that the entry leads to, and not with a key in its variables or headers.
+    pub(super) fn fingerprint(&self) -> String {
+        let settings: Vec<_> = self.env.iter().filter(|(name, _)| !keys::is_key_name(name)).collect();
+        let identity = json!([self.command, self.args, self.cwd, self.url, settings]);
+        blake3::hash(identity.to_string().as_bytes()).to_hex()[..16].to_owned()
+    }
+
+    /// Has its keys masked from now on.
+    pub(super) fn register_keys(&self) {
+        let flags = self.args.windows(2).filter(|pair| pair[0].starts_with('-')).map(|pair| (&*pair[0], &*pair[1]));
+        let flags = flags.filter(|(flag, _)| !flag.contains('='));
+        let joined = self.args.iter().filter_map(|word| word.split_once(['=', ':']));
+        let pairs = self.env.iter().chain(&self.headers).map(|(name, value)| (name.as_str(), value.as_str()));
+        let named = pairs.chain(flags).chain(joined).filter(|(name, _)| keys::is_key_name(name));
+        let named = named.filter_map(|(_, value)| value.split_whitespace().next_back());
+        let texts = || self.args.iter().chain(&self.url).chain(self.env.values());
+        let others = texts().flat_map(|text| keys::in_url(text).chain(keys::likely(text).map(|found| found.as_str())));
+        named.chain(others).filter(|key| !key.contains("${") && !Path::new(key).exists()).for_each(keys::register);
+    }
+
+    /// Without its variables, headers, query and keys.
     pub fn describe(&self) -> String {
-        match (&self.command, &self.url) {
+        self.register_keys();
+        keys::masked(&match (&self.command, &self.url) {
             (Some(command), _) => {
                 shlex::try_join([command].into_iter().chain(&self.args).map(String::as_str)).unwrap_or_default()
             }
             (None, url) => {
                 url.as_deref().and_then(|url| url.split('?').next()).unwrap_or("(no command or url)").to_owned()
             }
-        }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod client;
 mod config;
+mod editing;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,10 @@ pub enum McpError {
     Config { file: std::path::PathBuf, fault: String },
     #[error("the MCP server {name} {fault}; `claw -v mcp test {name}` shows what it prints")]
     Server { name: String, fault: String },
+    #[error("there is another server named {0}; choose another name, or remove that one first")]
+    Taken(String),
+    #[error("there is no server {0}; `claw mcp list` shows them")]
+    Unknown(String),
     #[error("the MCP client broke off: {0}")]
     Client(String),
 }

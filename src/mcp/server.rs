@@ -13,6 +13,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
 use super::McpError;
+use crate::home::keys;
 use crate::tools::{self, Approvals, Effect, Registry, ToolError, Workspace};
 
 #[derive(Clone)]
@@ -43,11 +44,11 @@ impl Offer {
         let refusal = match remembered.transpose().map_err(|error| ToolError::Other(error.to_string()))?.flatten() {
             Some(false) => "The user has forbidden this command.",
             None if action.is_unconfined => {
-                "There is no sandbox here, and this command is not on the allowlist. Tell the user."
+                "There is no full sandbox here, and this command is not on the allowlist. Tell the user."
             }
             _ => {
-                self.workspace.journal().inspect(|journal| journal.begin_turn(&format!("{name}, over MCP")));
-                return Ok(action.run().await?.text);
+                let turn = self.workspace.turn(&format!("{name}, over MCP"), None);
+                return Ok(keys::masked(&action.run_in(&turn).await?.text));
             }
         };
         Err(ToolError::Other(refusal.to_owned()))

@@ -1,16 +1,33 @@
-//! What differs between Unix and Windows. Both files have the same functions, and `unix.rs` describes them.
+//! What differs between Unix and Windows. Both have the same functions, and the files for Unix describe them.
 
+#[cfg_attr(unix, path = "unix_files.rs")]
+#[cfg_attr(windows, path = "windows_files.rs")]
+mod files;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
+pub use files::*;
 pub use system::*;
 
-/// A process group that ends when this is dropped, and so also when its work is cancelled.
-pub struct Group(pub u32);
+/// A process group that ends when this is dropped, and so when its work is cancelled, or when claw is killed.
+pub struct Group {
+    leader: u32,
+    guard: Option<std::process::Child>,
+}
+
+impl Group {
+    pub fn led_by(leader: u32) -> Self {
+        Self { leader, guard: guard_group(leader) }
+    }
+}
 
 impl Drop for Group {
     fn drop(&mut self) {
-        kill_group(self.0);
+        kill_group(self.leader);
+        if let Some(guard) = &mut self.guard {
+            drop(guard.kill());
+            drop(guard.wait());
+        }
     }
 }

@@ -1,19 +1,16 @@
 //! Linux and macOS.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, IsTerminal, PipeReader, Read, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStrExt;
 pub use std::os::unix::fs::symlink;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt as _, OpenOptionsExt as _, fchown};
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::ExitStatus;
+use std::process::{Child, ExitStatus, Stdio};
 use std::time::Duration;
 
-use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
-use rustix::fs::{Access, AtFlags, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::process::{ChildStdout, Command};
@@ -51,50 +48,6 @@ pub fn is_held(file: &Path) -> io::Result<bool> {
     }
 }
 
-/// It changes with any write to the file.
-pub fn fingerprint(file: &fs::Metadata) -> String {
-    format!("{:?}", (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
-}
-
-pub fn mode(facts: &Metadata) -> u32 {
-    facts.mode() & 0o7777
-}
-
-pub fn inode(facts: &Metadata) -> u64 {
-    facts.ino()
-}
-
-pub fn set_mode(dir: &Dir, path: &str, mode: u32) -> io::Result<()> {
-    dir.set_permissions(path, Permissions::from_mode(mode))
-}
-
-pub fn may_write(dir: &Dir, path: &Path) -> bool {
-    rustix::fs::accessat(dir, path, Access::WRITE_OK, AtFlags::empty()).is_ok()
-}
-
-/// Should a pipe have taken the file's place, this does not wait for a writer.
-pub fn open_at_once(dir: &Dir, path: &str) -> io::Result<File> {
-    dir.open_with(path, OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()))
-}
-
-pub fn create_draft(dir: &Dir, path: &Path, is_private: bool) -> io::Result<File> {
-    dir.open_with(path, OpenOptions::new().write(true).create_new(true).mode(if is_private { 0o600 } else { 0o666 }))
-}
-
-/// Gives a draft its mode, and the owner of the file that it replaces.
-pub fn dress(draft: &File, old: Option<&Metadata>, mode: Option<u32>) -> io::Result<()> {
-    if let Some(old) = old {
-        // Only root may give a file away, so the group and the owner are tried apart.
-        let _ = fchown(draft, None, Some(old.gid()));
-        let _ = fchown(draft, Some(old.uid()), None);
-    }
-    mode.map_or(Ok(()), |mode| draft.set_permissions(Permissions::from_mode(mode)))
-}
-
-pub fn create_link(dir: &Dir, target: &[u8], path: &str) -> io::Result<()> {
-    dir.symlink_contents(OsStr::from_bytes(target), path)
-}
-
 /// In a group of its own, a program survives Ctrl-C, and can be ended with all that it has started.
 pub fn set_apart(command: &mut Command) {
     command.process_group(0);
@@ -103,6 +56,13 @@ pub fn set_apart(command: &mut Command) {
 pub fn kill_group(leader: u32) {
     // This fails where the group has already ended.
     let _ = Pid::from_raw(leader.cast_signed()).map(|leader| kill_process_group(leader, Signal::KILL));
+}
+
+/// A process that kills a group once its stdin closes, which it does however claw ends.
+pub(super) fn guard_group(leader: u32) -> Option<Child> {
+    let mut guard = std::process::Command::new("/bin/sh");
+    guard.args(["-c", r#"read -r _; kill -s KILL -- "-$0""#, &leader.to_string()]).env_clear().current_dir("/");
+    guard.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
 }
 
 pub fn fatal_signal(status: ExitStatus) -> Option<i32> {

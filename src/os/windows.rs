@@ -8,7 +8,6 @@ use std::os::windows::io::OwnedHandle;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 
-use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 use tokio::process::{ChildStdout, Command};
 use tokio::signal::windows::{ctrl_close, ctrl_shutdown};
 
@@ -24,12 +23,12 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }
 
-/// Only a writer may flush, and a file that cannot be written is a link to one that has been on the disk for long.
 /// Its extension decides that.
 pub fn make_executable(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Only a writer may flush, and a file that cannot be written is a link to one that has been on the disk for long.
 pub fn sync(file: &Path) -> io::Result<()> {
     fs::File::options().write(true).open(file).map_or(Ok(()), |file| file.sync_all())
 }
@@ -46,47 +45,6 @@ pub fn is_held(file: &Path) -> io::Result<bool> {
     }
 }
 
-pub fn fingerprint(file: &fs::Metadata) -> String {
-    format!("{:?}", (file.len(), file.created().ok(), file.modified().ok()))
-}
-
-pub fn mode(facts: &Metadata) -> u32 {
-    if facts.permissions().readonly() { 0o444 } else { 0o666 }
-}
-
-pub fn inode(_: &Metadata) -> u64 {
-    0
-}
-
-pub fn set_mode(dir: &Dir, path: &str, mode: u32) -> io::Result<()> {
-    let mut permissions = dir.metadata(path)?.permissions();
-    permissions.set_readonly(mode & 0o222 == 0);
-    dir.set_permissions(path, permissions)
-}
-
-/// Only trying tells.
-pub fn may_write(_: &Dir, _: &Path) -> bool {
-    true
-}
-
-pub fn open_at_once(dir: &Dir, path: &str) -> io::Result<File> {
-    dir.open(path)
-}
-
-pub fn create_draft(dir: &Dir, path: &Path, _is_private: bool) -> io::Result<File> {
-    dir.open_with(path, OpenOptions::new().write(true).create_new(true))
-}
-
-pub fn dress(draft: &File, _old: Option<&Metadata>, mode: Option<u32>) -> io::Result<()> {
-    let mut permissions = draft.metadata()?.permissions();
-    permissions.set_readonly(mode.is_some_and(|mode| mode & 0o222 == 0));
-    draft.set_permissions(permissions)
-}
-
-pub fn create_link(dir: &Dir, target: &[u8], path: &str) -> io::Result<()> {
-    dir.symlink_file(str::from_utf8(target).map_err(io::Error::other)?, path)
-}
-
 pub fn set_apart(command: &mut Command) {
     command.creation_flags(CREATE_NEW_PROCESS_GROUP);
 }
@@ -94,6 +52,10 @@ pub fn set_apart(command: &mut Command) {
 pub fn kill_group(leader: u32) {
     let mut command = std::process::Command::new("taskkill");
     drop(command.args(["/T", "/F", "/PID", &leader.to_string()]).stdout(Stdio::null()).stderr(Stdio::null()).status());
+}
+
+pub(super) fn guard_group(_: u32) -> Option<std::process::Child> {
+    None
 }
 
 pub fn fatal_signal(_: ExitStatus) -> Option<i32> {

@@ -1,13 +1,11 @@
 //! How a project has the agent work: on a model that can be paused, with its events in the log.
 
-use std::sync::Arc;
-
 use anyhow::bail;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Control, Project, Tone};
+use super::{Project, Tone};
 use crate::agent::{Agent, Approval, Consent, Ending, Event, Frontend, Need, Options};
 use crate::chat::{Events, Model, Request, Sampling};
 use crate::prompts::PlainModel;
@@ -18,15 +16,15 @@ const RESULT_LINES: usize = 4;
 
 pub struct Watcher<'a>(pub &'a Project);
 
-pub struct Pausable(Arc<dyn Model>, Arc<Control>);
+pub struct Pausable<'a>(&'a Project);
 
 impl Project {
     pub(super) async fn drive(&self, agent: &mut Agent) -> Result<Ending, crate::chat::Error> {
         agent.run(&self.pausable(), &mut Watcher(self)).await
     }
 
-    pub(super) fn pausable(&self) -> Pausable {
-        Pausable(self.model.clone(), self.control.clone())
+    pub(super) fn pausable(&self) -> Pausable<'_> {
+        Pausable(self)
     }
 
     pub(super) fn prompt(&self, name: &str, values: &Value) -> anyhow::Result<String> {
@@ -113,7 +111,7 @@ impl Frontend for Watcher<'_> {
             Some(is_allowed) => is_allowed.into(),
             // The user has given that command, and the project runs it after every try anyway.
             None if matches!(preview, Preview::Command(it) if Some(it) == self.0.settings.check.as_ref())
-                && need != Need::AfterWeb =>
+                && need != Need::AfterUntrustedText =>
             {
                 Approval::Yes
             }
@@ -127,17 +125,26 @@ impl Frontend for Watcher<'_> {
     }
 }
 
-impl Model for Pausable {
+impl Model for Pausable<'_> {
     fn is_steerable(&self) -> bool {
-        self.0.is_steerable()
+        self.0.model.is_steerable()
     }
 
-    fn chat(&self, request: Request) -> Events {
-        let (model, control) = (self.0.clone(), self.1.clone());
+    fn is_remote(&self) -> bool {
+        self.0.model.is_remote()
+    }
+
+    /// A project's own prompts quote files and output, outside any agent, so they are masked here.
+    fn chat(&self, mut request: Request) -> Events {
+        let Project { model, control, toolbox, settings, .. } = self.0;
+        if model.is_remote() {
+            request = toolbox.workspace.masks(settings.goal.as_deref().unwrap_or_default(), "").request(request);
+        }
+        let (model, control) = (model.clone(), control.clone());
         futures_util::stream::once(async move { (control.unpaused().await, model.chat(request)).1 }).flatten().boxed()
     }
 
     fn window(&self) -> usize {
-        self.0.window()
+        self.0.model.window()
     }
 }

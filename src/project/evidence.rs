@@ -11,8 +11,8 @@ use super::plan::{self, Task};
 use super::planning::{object, string};
 use super::{Project, Tone};
 use crate::agent::{Approval, Frontend, Need};
-use crate::tools::Action;
 use crate::tools::repair::output::digest;
+use crate::tools::{Action, Preview};
 
 const CHECK_SECONDS: u64 = 600;
 /// What the model is shown of a diff.
@@ -51,14 +51,29 @@ impl Project {
 
     async fn run_check(&self, command: &str, action: Action) -> Verdict {
         self.doing("checking");
-        let output = action.run().await.unwrap_or_else(|error| error.to_string().into());
+        let output = action.run_in(&self.turn()).await.unwrap_or_else(|error| error.to_string().into());
         if output.succeeded == Some(true) {
             self.control.log(Tone::Detail, "The check passes.");
             return Ok(());
         }
-        let output = digest(&output.text.replace(&format!("{}/", self.workspace.key()), ""));
+        let text = match output.withheld {
+            Some(withheld) if self.is_released(&withheld.paths).await => withheld.text,
+            _ => output.text,
+        };
+        let output = digest(&text.replace(&format!("{}/", self.workspace.key()), ""));
         self.control.log(Tone::Detail, &output);
         Err(format!("`{command}` fails:\n{output}"))
+    }
+
+    /// Whether the model may be told what a check has printed after it read these secret files.
+    async fn is_released(&self, paths: &[String]) -> bool {
+        for preview in paths.iter().cloned().map(Preview::Secret) {
+            Watcher(self).show(preview.clone().into());
+            if Watcher(self).approve(&preview, Need::Secret).await != Approval::Yes {
+                return false;
+            }
+        }
+        true
     }
 
     /// The model's, on what has changed. Where nothing has, it is on the files that the task names.
@@ -103,7 +118,7 @@ impl Project {
             r#"export GIT_LITERAL_PATHSPECS=1; git ls-files -zco --exclude-standard -- {paths} >"$TMPDIR/paths" || exit
             test -s "$TMPDIR/paths" || exit 0; git add -A {list} && git commit -qm {message} {list}"#
         );
-        let output = self.command(&script)?.run().await?;
+        let output = self.command(&script)?.run_in(&self.turn()).await?;
         anyhow::ensure!(output.succeeded == Some(true), "{}", digest(&output.text));
         Ok(())
     }

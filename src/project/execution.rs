@@ -89,6 +89,7 @@ impl Project {
         let mut agent =
             self.toolbox.agent(self.outfit.registry.clone(), self.options.clone(), self.model.window(), None);
         agent.ask(words, Some(check));
+        agent.join(self.turn());
         let call = Call { name: REPAIR.to_owned(), arguments: json!({ "command": check }) };
         let is_refused = !agent.make(call, &self.pausable(), &mut Watcher(self)).await;
         let answer = agent.goal().steps.last().map(|step| step.result.clone()).unwrap_or_default();
@@ -113,6 +114,8 @@ impl Project {
         let agent = self.toolbox.agent(self.outfit.registry.clone(), options.clone(), self.model.window(), None);
         let mut agent = agent.advised_by(self.advisor.clone());
         agent.ask(words, Some(context));
+        agent.join(self.turn());
+        agent.goal().is_delegated = !self.settings.goal.as_deref().is_some_and(|goal| goal.contains(words));
         // The context is no subject to reply about, and the project's own evaluation judges the work.
         agent.goal().intent = Some(Intent::default());
         let work = async {

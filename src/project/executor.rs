@@ -11,7 +11,7 @@ use super::execution::Attempt;
 use super::{Project, Tone};
 use crate::background::{Timing, now, zone_named};
 use crate::os;
-use crate::tools::launch;
+use crate::tools::{Program, launch};
 
 const KEPT_LINES: usize = 20;
 const MAX_LINE_BYTES: u64 = 2000;
@@ -28,7 +28,9 @@ impl Project {
         for _ in 0..MAX_WAITS {
             self.control.unpaused().await;
             self.doing("the executor works");
-            let (code, output) = self.call(command, prompt).await.context("cannot run the executor")?;
+            let (ended, notices) = self.turn().watch(Program::Trusted, self.call(command, prompt)).await?;
+            notices.iter().for_each(|notice| self.control.log(Tone::Bad, notice));
+            let (code, output) = ended.context("cannot run the executor")?;
             anyhow::ensure!(
                 !matches!(code, Some(126 | 127)),
                 "the executor does not start: {output}; check --executor"
@@ -56,7 +58,7 @@ impl Project {
         shell.args(["-c", "--", command]).current_dir(self.workspace.root());
         os::set_apart(shell.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer));
         let mut child = launch::start(move || shell.spawn())?;
-        let (group, input) = (child.id().map(os::Group), child.stdin.take());
+        let (group, input) = (child.id().map(os::Group::led_by), child.stdin.take());
         let (mut reader, mut lines) = (BufReader::new(os::asynchronous(reader)?), VecDeque::new());
         let mut read = Box::pin(async {
             let mut line = Vec::new();

@@ -23,7 +23,7 @@ mod task;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -36,7 +36,7 @@ pub use plan::{FILE, Plan, Standing};
 use crate::agent::{Advisor, Consent, Options};
 use crate::assistant::{Outfit, Toolbox};
 use crate::chat::Model;
-use crate::tools::Workspace;
+use crate::tools::{Turn, Workspace};
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -66,6 +66,8 @@ pub struct Project {
     pub plugins: Vec<own::Plugin>,
     pub desk: Desk,
     pub control: Arc<Control>,
+    /// The journal records the try at hand under it, with its checks and its commit.
+    pub turn: Mutex<Turn>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

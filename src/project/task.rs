@@ -1,5 +1,9 @@
 //! One task: tried, evaluated, and then ticked, tried again, split or blocked.
 
+use std::time::SystemTime;
+
+use crate::basics::locked;
+use crate::tools::{Direction, OnConflict, Turn};
 use serde_json::json;
 
 use super::desk::Record;
@@ -68,7 +72,8 @@ impl Project {
         record: &Record,
         check_passes: &mut bool,
     ) -> anyhow::Result<Finding> {
-        let (before, last_turn) = (self.toolbox.workspace.snapshot(), self.last_turn());
+        let before = self.toolbox.workspace.snapshot();
+        *locked(&self.turn) = self.toolbox.workspace.turn(&task.words, None);
         self.desk.guard_tests(self.test_hashes())?;
         // Its subtasks may have done its work.
         let is_sum = plan.subtasks(task).next().is_some() && record.failures == 0;
@@ -95,7 +100,7 @@ impl Project {
 
         let passed_before = *check_passes;
         let finding = self.evaluate(task, plan, &changes, &attempt, check_passes).await?;
-        if passed_before && !*check_passes && self.last_turn() != last_turn && self.undo().is_some() {
+        if passed_before && !*check_passes && !changes.is_empty() && self.undo().is_some() {
             self.control.log(Tone::Plain, "That made things worse, so it is taken back.");
             *check_passes = self.check().await?.is_ok();
         }
@@ -165,12 +170,21 @@ impl Project {
         Plan::change(&self.workspace, |plan| Plan::parse(&plan.ticked(&task.key, false)).blocked(&task.key, reason))
     }
 
-    fn last_turn(&self) -> Option<i64> {
-        self.toolbox.workspace.journal()?.last_turn().ok()?.map(|turn| turn.id)
+    pub(super) fn turn(&self) -> Turn {
+        locked(&self.turn).clone()
     }
 
+    /// Takes back the try at hand, but for the files that someone else has changed since.
     fn undo(&self) -> Option<()> {
-        let journal = self.toolbox.workspace.journal()?;
-        journal.undo(journal.last_turn().ok()??, &self.toolbox.workspace).ok()
+        let journal = self.toolbox.workspace.journal().ok()?;
+        let outcome = journal.restore(Some(self.turn().id()?), Direction::Undo, OnConflict::SkipFile).ok()?;
+        for (path, reason) in &outcome.left {
+            self.control.log(Tone::Bad, &format!("{path} is not taken back: {reason}."));
+        }
+        // With its old date, a build tool would take a file for older than what it has built from the try.
+        for file in outcome.restored.iter().filter_map(|path| self.workspace.open_as_named(path).ok()) {
+            drop(file.into_std().set_modified(SystemTime::now()));
+        }
+        (!outcome.restored.is_empty()).then_some(())
     }
 }

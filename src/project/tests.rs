@@ -50,7 +50,8 @@ impl Site {
         let mut project = Project {
             options: Options { prompts: own::prompts(&workspace, &desk, &mut warnings).unwrap(), ..Options::default() },
             plugins: own::plugins(&workspace, &desk, &mut warnings).unwrap(),
-            consent: Consent { approved: Effect::Run, approvals: None },
+            consent: Consent { approved: Effect::Run, ..Consent::NONE },
+            turn: toolbox.workspace.turn("the check", None).into(),
             outfit: toolbox.outfit(&home, None).await.unwrap(),
             control: Arc::new(Control::new(None, true, Notifier::default())),
             model: model.clone(),

@@ -1,7 +1,6 @@
 //! HTTP to a model's server: its address and key, patience with a full queue, and its errors as claw's.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::time::Duration;
 
 use async_stream::try_stream;
@@ -14,8 +13,8 @@ use serde_json::Value;
 
 use super::anthropic::Chunks;
 use crate::chat::Error;
-use crate::home::Api;
 use crate::home::network::{self, cause};
+use crate::home::{Api, keys};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Most servers are silent while a CPU reads the prompt.
@@ -49,6 +48,7 @@ impl Endpoint {
             base.path().trim_end_matches('/').trim_end_matches("/chat/completions").trim_end_matches("/messages");
         base.set_path(&format!("{}/", if path.is_empty() { "/v1" } else { path }));
 
+        key.into_iter().chain(keys::in_url(&address)).for_each(keys::register);
         let (name, scheme) = match api {
             Api::OpenAi => (AUTHORIZATION, "Bearer "),
             Api::Anthropic => (HeaderName::from_static("x-api-key"), ""),
@@ -60,22 +60,26 @@ impl Endpoint {
         if api == Api::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let mut client = network::client(&base)
+        let client = network::client(&base)
             .map_err(|offline| Error::Failed(offline.to_string()))?
             .default_headers(headers)
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIME)
             .read_timeout(SILENCE);
-        let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        if host == "localhost" || host.parse::<IpAddr>().is_ok() {
-            // A proxy is for the way out, and would take this machine or its neighbours for its own.
-            client = client.no_proxy();
-        }
         Ok(Self { client: client.build().map_err(|error| Error::Failed(cause(&error)))?, base, api, table: None })
     }
 
     pub(super) fn set_in(self, table: String) -> Self {
         Self { table: Some(table), ..self }
+    }
+
+    pub(super) fn is_here(&self) -> bool {
+        network::is_here(&self.base)
+    }
+
+    /// A provider on this machine may still pass its prompts on, as a gateway or ollama's cloud models do.
+    pub(super) fn is_providers(&self) -> bool {
+        self.table.is_some()
     }
 
     /// The entries of all pages.
@@ -214,7 +218,7 @@ fn refusal(body: &Value, what_happened: &str) -> Error {
     let message = error.as_str().or(error["message"].as_str()).or(error["detail"].as_str());
     match (overflow(error), message) {
         (Some((prompt, window)), _) => Error::WindowExceeded { prompt, window },
-        (_, Some(message)) => Error::Failed(format!("{what_happened}: {message:.600}")),
+        (_, Some(message)) => Error::Failed(format!("{what_happened}: {:.600}", keys::masked(message))),
         _ => Error::Failed(what_happened.to_owned()),
     }
 }

@@ -101,6 +101,10 @@ impl Model for Remote {
         self.is_claw
     }
 
+    fn is_remote(&self) -> bool {
+        !self.endpoint.is_here() || self.endpoint.is_providers() && !self.is_claw
+    }
+
     fn chat(&self, mut request: Request) -> Events {
         let remote = self.clone();
         let events = try_stream! {

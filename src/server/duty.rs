@@ -95,6 +95,10 @@ impl Model for Lent {
         self.0.model().is_ok_and(|model| model.is_steerable())
     }
 
+    fn is_remote(&self) -> bool {
+        self.0.model().is_ok_and(|model| model.is_remote())
+    }
+
     fn chat(&self, request: Request) -> Events {
         self.0.model().expect("it has told its window").chat(request)
     }

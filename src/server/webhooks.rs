@@ -22,8 +22,6 @@ const PER_MINUTE: usize = 30;
 const SIGNATURE: &str = "x-hub-signature-256";
 const DELIVERY_IDS: [&str; 4] = ["idempotency-key", "x-github-delivery", "x-gitlab-event-uuid", "webhook-id"];
 const WEEK_MILLISECONDS: i64 = 7 * 24 * 3600 * 1000;
-/// Without an id, a body that comes again after this long is another event.
-const SAME_BODY_MILLISECONDS: i64 = 5 * 60 * 1000;
 
 /// When each webhook was called in the last minute.
 #[derive(Default)]
@@ -60,9 +58,9 @@ async fn call(
     blocking(move || {
         let text =
             decode_text(&body[..]).map_err(|error| Failure::invalid(format!("the body cannot be read: {error}")))?;
-        let delivery = DELIVERY_IDS.iter().find_map(|name| headers.get(*name)).map(|id| id.as_bytes());
-        let life = if delivery.is_some() { WEEK_MILLISECONDS } else { SAME_BODY_MILLISECONDS };
-        let key = format!("hook:{}:{}", hook.id, blake3::hash(delivery.unwrap_or(&body)));
+        // Without an id, two calls with one body are two events, as from a button that is pressed twice.
+        let delivery = DELIVERY_IDS.iter().find_map(|name| headers.get(*name));
+        let key = delivery.map(|id| format!("hook:{}:{}", hook.id, blake3::hash(id.as_bytes())));
         if !app.rates.admits(&hook) {
             let message = "this webhook is called too often; try again later, or raise its per_minute";
             return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message));
@@ -80,7 +78,7 @@ async fn call(
         };
         let job = app.desk.queue()?.change(|ledger| {
             let start = || ledger.start(&folder_for(&app.desk.home, &config, &order.agents)?, order);
-            ledger.is_new(&key, life)?.then(start).transpose()
+            key.map_or(Ok(true), |key| ledger.is_new(&key, WEEK_MILLISECONDS))?.then(start).transpose()
         })?;
         let status = if job.is_some() { StatusCode::ACCEPTED } else { StatusCode::OK };
         Ok((status, Json(json!({"task": job.as_ref().map(|job| job.id), "is_repeat": job.is_none()}))))

@@ -12,17 +12,26 @@ pub struct Approvals {
 }
 
 impl Preview {
-    /// What an approval can be remembered for: this very command, or any call of this tool.
-    pub fn subject(&self) -> Option<String> {
+    /// What an answer can be remembered for: this very command, any call of this tool, the web, or this file.
+    ///
+    /// A tool that is allowed is so only for its program. One that is forbidden stays so under any program.
+    pub fn subject(&self, is_allowed: bool) -> Option<String> {
         match self {
             Self::Diff { .. } => None,
             Self::Command(command) => Some(format!("$ {}", command.trim())),
+            Self::Call { name, program: Some(program), .. } if is_allowed => {
+                Some(format!("{name} (program {program})"))
+            }
             Self::Call { name, .. } => Some(name.clone()),
+            Self::Web { .. } => Some(Approvals::WEB.to_owned()),
+            Self::Secret(path) => Some(format!("sending {path} to a model on another machine")),
         }
     }
 }
 
 impl Approvals {
+    pub const WEB: &str = "sending queries and URLs to the web";
+
     pub fn new(database: Database, workspace: &Workspace) -> Self {
         Self::in_folder(database, workspace.key())
     }
@@ -33,9 +42,10 @@ impl Approvals {
 
     /// Whether it is always allowed, or never; `None` where the user has said neither.
     pub fn of(&self, preview: &Preview) -> Result<Option<bool>, HomeError> {
-        let query = "SELECT is_allowed FROM approvals WHERE folder = ? AND subject = ?";
-        self.database
-            .read(|it| it.query_row(query, params![self.folder, preview.subject()], |row| row.get(0)).optional())
+        let query =
+            "SELECT is_allowed FROM approvals WHERE folder = ? AND subject = iif(is_allowed, ?, ?) ORDER BY is_allowed";
+        let values = params![self.folder, preview.subject(true), preview.subject(false)];
+        self.database.read(|it| it.query_row(query, values, |row| row.get(0)).optional())
     }
 
     pub fn remember(&self, subject: &str, is_allowed: bool) -> Result<(), HomeError> {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
-use super::changes::{Change, Entry, Kind, MAX_MIB};
+use super::changes::{Attributes, Change, Entry, Kind, MAX_MIB};
 use super::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
 use crate::chat::ToolSpec;
 
@@ -41,7 +41,7 @@ impl Tool for Arrange {
         let path = self.workspace.resolve_name(arguments::text(arguments, "path")?)?;
         let (changes, summary, report) = match self.verb {
             Verb::Mkdir => {
-                let made = self.creation(path.clone(), Entry { kind: Kind::Folder, ..Entry::default() })?;
+                let made = self.creation(path.clone(), Entry::folder())?;
                 (vec![made], format!("new folder {path}"), format!("Created the folder {path}."))
             }
             Verb::Delete => {
@@ -51,8 +51,16 @@ impl Tool for Arrange {
             }
             Verb::Move | Verb::Copy => {
                 let (tree, to) = (self.tree(&path)?, self.destination(&path, arguments::text(arguments, "to")?)?);
-                let copies =
-                    tree.iter().map(|(at, entry)| self.creation(format!("{to}{}", &at[path.len()..]), entry.clone()));
+                let copies = tree.iter().map(|(at, entry)| {
+                    let (copy, mut entry) = (format!("{to}{}", &at[path.len()..]), entry.clone());
+                    if entry.kind == Kind::File && !self.workspace.holds_secrets(&copy) {
+                        self.workspace.check_released(at)?;
+                    }
+                    if self.verb == Verb::Copy {
+                        entry.attributes = Attributes { xattrs: entry.attributes.xattrs, ..Attributes::default() };
+                    }
+                    self.creation(copy, entry)
+                });
                 let mut changes = copies.collect::<Result<Vec<_>, _>>()?;
                 let (verb, done) = if self.verb == Verb::Move { ("move", "Moved") } else { ("copy", "Copied") };
                 changes.extend(if self.verb == Verb::Move { deletions(tree) } else { Vec::new() });

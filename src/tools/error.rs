@@ -40,6 +40,10 @@ pub enum ToolError {
     Git(String),
     #[error("{0} belongs to claw itself. Use another path.")]
     Claws(String),
+    #[error("{0} is private, or holds other programs' settings. Tell the user.")]
+    Private(String),
+    #[error("{0} holds secrets, and the user has not agreed to send it. Work without it, or tell the user.")]
+    Secret(String),
     #[error("{path} is over {limit_mib} MiB, too large to change. Use shell_run.")]
     TooLarge { path: String, limit_mib: u64 },
     #[error("{0} has bytes that are not UTF-8. Use file_edit or file_append, with ASCII text only.")]

@@ -93,8 +93,9 @@ impl Search {
         while self.is_complete
             && let Some(path) = walk.next()
         {
+            let target = workspace.file_behind(&path).filter(|target| !workspace.holds_secrets(target));
             // One binary or unreadable file is no reason to give up on the others.
-            if let Some(Ok(lines)) = workspace.file_behind(&path).map(|target| workspace.lines(&target)) {
+            if let Some(Ok(lines)) = target.map(|target| workspace.lines(&target)) {
                 let _ = self.file(&path, lines);
             }
             self.is_complete &= !self.budget.is_over();

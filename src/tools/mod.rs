@@ -4,6 +4,7 @@
 //! user can see a [`Preview`] and decline. Every description, result and error is read by a small, slow model, so
 //! they are short: a footer states a fact, and an error names the next move.
 
+mod action;
 mod approvals;
 pub mod arguments;
 mod arrange;
@@ -16,6 +17,7 @@ mod grep;
 mod group;
 mod inspect;
 mod intent;
+mod journal;
 mod list;
 mod output;
 mod patch;
@@ -25,6 +27,7 @@ pub mod repair;
 mod replace;
 mod sandbox;
 mod search;
+mod secrets;
 mod shell;
 mod splice;
 mod sql;
@@ -35,20 +38,20 @@ mod text;
 mod workspace;
 mod write;
 
-use futures_util::future::{BoxFuture, LocalBoxFuture};
+use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 
 use crate::chat::ToolSpec;
 
+pub use action::{Action, Outgoing, Preview};
 pub use approvals::Approvals;
-pub use changes::{Change, Journal};
 pub use error::ToolError;
 pub use group::{Group, description};
 pub use intent::{Context, Digest, InputJob, Report, Scope, exact_tools_behind};
-pub use output::{Output, PathChange};
+pub use journal::{Direction, Journal, OnConflict, Program, Purge, Turn, TurnSummary, UndoError, UndoOutcome, purge};
+pub use output::{Output, PathChange, Withheld};
 pub use registry::Registry;
-pub use sandbox::{Sandbox, launch};
+pub use sandbox::{Confinement, Sandbox, launch, variables};
 pub use text::harmless;
 pub use workspace::{Found, Snapshot, Stamp, Workspace, base_name};
 
@@ -90,107 +93,5 @@ impl Effect {
 
     pub fn brings_untrusted_text(self) -> bool {
         matches!(self, Self::Fetch | Self::Send)
-    }
-}
-
-/// What a person sees before approving an action.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Preview {
-    /// A plain unified diff.
-    Diff {
-        path: String,
-        diff: String,
-    },
-    Command(String),
-    /// A call of another program's tool, or one that changes no file of the workspace.
-    Call {
-        name: String,
-        arguments: String,
-    },
-}
-
-/// A call that has been checked and not yet made.
-pub struct Action {
-    pub preview: Option<Preview>,
-    /// It is a command that no sandbox or allowlist vouches for.
-    pub is_unconfined: bool,
-    /// The files whose text it changes. The model has to have seen each as it is now.
-    pub must_know: Vec<String>,
-    /// It takes most of the text out of a file.
-    pub loses_text: bool,
-    work: Work,
-}
-
-type Work = BoxFuture<'static, Result<Output, ToolError>>;
-
-impl Action {
-    /// An action that does `work` when it is run.
-    pub fn new(
-        preview: Option<Preview>,
-        work: impl Future<Output = Result<String, ToolError>> + Send + 'static,
-    ) -> Self {
-        Self::reporting(preview, async { work.await.map(Output::from) })
-    }
-
-    /// The same for work that has more than a text to report.
-    pub fn reporting(
-        preview: Option<Preview>,
-        work: impl Future<Output = Result<Output, ToolError>> + Send + 'static,
-    ) -> Self {
-        Self { preview, is_unconfined: false, must_know: Vec::new(), loses_text: false, work: Box::pin(work) }
-    }
-
-    /// An action that works on a thread of its own. The token tells it that nobody waits for the result any more.
-    fn blocking<T: Into<Output> + Send + 'static>(
-        preview: Option<Preview>,
-        work: impl FnOnce(CancellationToken) -> Result<T, ToolError> + Send + 'static,
-    ) -> Self {
-        Self::reporting(preview, async {
-            let token = CancellationToken::new();
-            let _cancel_on_drop = token.clone().drop_guard();
-            let outcome = tokio::task::spawn_blocking(|| work(token)).await;
-            outcome
-                .unwrap_or_else(|cause| Err(ToolError::Other(format!("The tool broke down: {cause}."))))
-                .map(Into::into)
-        })
-    }
-
-    /// The same action, with more done before or after its work.
-    pub fn within<F>(self, around: impl FnOnce(Work) -> F) -> Self
-    where
-        F: Future<Output = Result<Output, ToolError>> + Send + 'static,
-    {
-        Self { work: Box::pin(around(self.work)), ..self }
-    }
-
-    /// Does the work. Dropping the future cancels it.
-    pub async fn run(self) -> Result<Output, ToolError> {
-        self.work.await
-    }
-}
-
-impl std::fmt::Debug for Action {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Action").field("preview", &self.preview).finish_non_exhaustive()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn dropping_a_blocking_action_tells_its_thread_to_stop() {
-        let (started, has_started) = tokio::sync::oneshot::channel();
-        let action = Action::blocking(None, |token| {
-            started.send(token).unwrap();
-            Ok(String::new())
-        });
-        let mut running = Box::pin(action.run());
-        let _ = futures_util::future::poll_immediate(&mut running).await;
-        let token = has_started.await.unwrap();
-        drop(running);
-        assert!(token.is_cancelled());
     }
 }

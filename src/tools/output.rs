@@ -28,6 +28,14 @@ pub struct Output {
     pub failing: Option<String>,
     /// The names of the tools that the model may call from now on.
     pub loaded: Vec<String>,
+    pub withheld: Option<Withheld>,
+}
+
+/// The output of a command that has read secret files. It takes the place of the text if a person releases them.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Withheld {
+    pub paths: Vec<String>,
+    pub text: String,
 }
 
 /// A path that has changed, with a fingerprint of what was there before and after. There is none for nothing.
@@ -39,6 +47,15 @@ pub struct PathChange {
 }
 
 impl Output {
+    /// A command that has done something which was taken back has not succeeded.
+    pub(super) fn with_notices(mut self, notices: &[String]) -> Self {
+        for notice in notices {
+            self.text = format!("{}\n{notice}", self.text);
+            self.succeeded = self.succeeded.map(|_| false);
+        }
+        self
+    }
+
     /// The model gets only the start, since it would take long to read all of it.
     pub(super) fn delivering(text: String) -> Self {
         let start = &text[..text.floor_char_boundary(DELIVERED_START_BYTES)];
@@ -74,9 +91,4 @@ impl PathChange {
             _ => "changed",
         }
     }
-}
-
-/// A short hash, which tells two states of a file apart.
-pub fn fingerprint(bytes: &[u8]) -> String {
-    blake3::hash(bytes).to_hex()[..12].to_owned()
 }

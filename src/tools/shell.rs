@@ -12,7 +12,8 @@ use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
 use super::arguments::{self, Parameter::*};
-use super::{Action, Effect, Found, Output, Preview, Sandbox, Tool, ToolError, Workspace};
+use super::sandbox::{self, ReadWatch};
+use super::{Action, Effect, Found, Output, Preview, Sandbox, Tool, ToolError, Withheld, Workspace, base_name};
 use crate::chat::ToolSpec;
 use crate::os;
 
@@ -53,22 +54,54 @@ impl Tool for ShellRun {
         }
         let seconds = arguments::optional_count(arguments, "timeout")?.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
         let is_unconfined = !self.sandbox.vouches_for(&command);
-        let (sandbox, mut output) = (self.sandbox.clone(), Capture::new(self.room));
-        let workspace = self.workspace.clone();
+        let (sandbox, workspace, output) = (self.sandbox.clone(), self.workspace.clone(), Capture::new(self.room));
         let action = Action::reporting(Some(Preview::Command(command.clone())), async move {
-            match execute(&command, &sandbox, Duration::from_secs(seconds), &mut output).await {
-                Ok(Some(status)) => {
-                    let is_not_started = status.code().is_some_and(|code| NOT_STARTED.contains(&code));
-                    let advice =
-                        is_not_started.then(|| script_advice(&command, &workspace)).flatten().unwrap_or_default();
-                    let text = format!("{}{advice}({})", output.into_text(), describe(status));
-                    Ok(Output { succeeded: Some(status.success()), is_not_started, ..text.into() })
-                }
-                Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),
-                Err(cause) => Err(ToolError::Other(format!("Cannot run sh: {cause}. Tell the user."))),
-            }
+            let (secrets, reserved) = (workspace.find_secrets(), workspace.boundary().reserved());
+            let reads = (!secrets.is_empty()).then(|| ReadWatch::start(workspace.root(), &secrets)).flatten();
+            let outcome = run(&command, &sandbox, seconds, output, &workspace).await;
+            let notices = sandbox::set_aside(&reserved);
+            // Where the kernel does not tell which files were read, the command's words have to.
+            let is_named = |path: &String| command.contains(base_name(path));
+            let read = reads.map_or_else(|| secrets.into_iter().filter(is_named).collect(), ReadWatch::read_paths);
+            Ok(withholding(outcome, read)?.with_notices(&notices))
         });
-        Ok(Action { is_unconfined, ..action })
+        let mut action = action.running(self.sandbox.program());
+        action.is_unconfined = is_unconfined;
+        Ok(action)
+    }
+}
+
+async fn run(
+    command: &str,
+    sandbox: &Sandbox,
+    seconds: u64,
+    mut output: Capture,
+    workspace: &Workspace,
+) -> Result<Output, ToolError> {
+    match execute(command, sandbox, Duration::from_secs(seconds), &mut output).await {
+        Ok(Some(status)) => {
+            let is_not_started = status.code().is_some_and(|code| NOT_STARTED.contains(&code));
+            let advice = is_not_started.then(|| script_advice(command, workspace)).flatten().unwrap_or_default();
+            let text = format!("{}{advice}({})", output.into_text(), describe(status));
+            Ok(Output { succeeded: Some(status.success()), is_not_started, ..text.into() })
+        }
+        Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),
+        Err(cause) => Err(ToolError::Other(format!("Cannot start a shell: {cause}. Tell the user."))),
+    }
+}
+
+/// Holds back what a command printed if it has read these secret files. Its last line, the status, stays.
+fn withholding(outcome: Result<Output, ToolError>, paths: Vec<String>) -> Result<Output, ToolError> {
+    let notice =
+        format!("The output is withheld, because the command read {:.200}, which holds secrets.\n", paths.join(", "));
+    match outcome {
+        _ if paths.is_empty() => outcome,
+        Ok(output) => {
+            let text = output.text.rsplit_once('\n').map_or(output.text.clone(), |(_, status)| notice + status);
+            Ok(Output { text, withheld: Some(Withheld { paths, text: output.text.clone() }), ..output })
+        }
+        Err(ToolError::TimedOut { seconds, limit, .. }) => Err(ToolError::TimedOut { output: notice, seconds, limit }),
+        Err(error) => Err(error),
     }
 }
 
@@ -97,7 +130,7 @@ async fn execute(
     let errors = writer.try_clone()?;
     let mut shell =
         sandbox.spawn(command, |shell| os::set_apart(shell.stdin(Stdio::null()).stdout(writer).stderr(errors)))?;
-    let group = shell.id().map(os::Group);
+    let group = shell.id().map(os::Group::led_by);
     let exit = async {
         tokio::select! {
             status = shell.wait() => status,
@@ -159,7 +192,7 @@ impl Capture {
 
 #[cfg(test)]
 mod tests {
-    use rustix::process::{Pid, Signal};
+    use rustix::process::Pid;
     use serde_json::json;
     use std::os::fd::OwnedFd;
 
@@ -232,16 +265,24 @@ mod tests {
 
     #[test]
     #[cfg(target_os = "linux")]
-    fn a_child_that_left_the_group_does_not_hold_the_turn() {
+    fn a_child_that_leaves_the_group_ends_with_the_command_all_the_same() {
         let scratch = Scratch::with(&[]);
         let held = watch(&scratch);
-        let command = "setsid sleep 60 3>held & echo $! >pid; sleep 60";
-        let text = scratch.call("shell_run", json!({ "command": command, "timeout": 2 }));
-        let still_ran = rustix::io::read(&held, &mut [0; 1]) == Err(rustix::io::Errno::AGAIN);
-        if still_ran {
-            rustix::process::kill_process(recorded_pid(&scratch).unwrap(), Signal::KILL).unwrap();
-        }
-        assert!(still_ran && text.starts_with("error: Timed out after 2 s."), "{text}");
+        assert_eq!(sh(&scratch, "exec 3>held; setsid sleep 60 & sleep 0.2"), "(exit status 0)");
+        assert!(is_released(&held));
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn what_a_command_prints_after_reading_a_secret_is_withheld_in_any_form() {
+        let scratch = Scratch::with(&[(".env", "KEY=heron\n"), ("b.env", "")]);
+        scratch.workspace.guard_secrets(true, []);
+        let text = sh(&scratch, "cat .e* | base64");
+        assert_eq!(
+            text,
+            "The output is withheld, because the command read .env, which holds secrets.\n(exit status 0)"
+        );
+        assert_eq!(sh(&scratch, "rm -v b.env"), "removed 'b.env'\n(exit status 0)");
     }
 
     #[tokio::test]

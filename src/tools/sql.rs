@@ -118,6 +118,7 @@ impl Workspace {
         if !matches!(crate::content::Kind::of(path), crate::content::Kind::Table(_)) {
             return Err(ToolError::Other(format!("{path} is no table. Use file_edit.")));
         }
+        self.check_released(path)?;
         let old = self.entry(path)?;
         let edited = tables::edit(path, &old.bytes, sql)?;
         let action = self.replacing(path, old, edited.bytes, format!("Edited {path}: {}", edited.summary))?;
@@ -144,8 +145,7 @@ impl Workspace {
         if old.kind == Kind::File && old.bytes == bytes {
             return Err(ToolError::Unchanged(path.to_owned()));
         }
-        let changes =
-            vec![Change { path: path.to_owned(), new: Entry { kind: Kind::File, mode: old.mode, bytes }, old }];
+        let changes = vec![Change { path: path.to_owned(), new: old.with_content(bytes), old }];
         let preview = changes::preview(&changes);
         self.changing(changes, preview, report)
     }

@@ -20,6 +20,10 @@ impl Target {
             Found::File(path) | Found::Elsewhere(path) | Found::Missing(path) => path,
         };
         let old = workspace.entry(&path)?;
+        // A result or an error may quote the lines around a change.
+        if old.kind != Kind::Absent {
+            workspace.check_released(&path)?;
+        }
         Ok(Self { workspace: workspace.clone(), document: Document::decode(&path, &old.bytes)?, path, old })
     }
 
@@ -61,7 +65,7 @@ impl Target {
             return Err(ToolError::Unchanged(self.path));
         }
         self.check_is_text()?;
-        let new = Entry { kind: Kind::File, mode: self.old.mode, bytes: self.document.encode(&self.path, body)? };
+        let new = self.old.with_content(self.document.encode(&self.path, body)?);
         Ok(Change { path: self.path, old: self.old, new })
     }
 

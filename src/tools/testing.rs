@@ -1,6 +1,7 @@
 //! A scratch workspace for the tools' tests.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -12,7 +13,7 @@ pub const MAX_RESULT_BYTES: usize = 2000;
 
 /// A workspace inside a temporary folder, so that `..` is the test's own too.
 pub struct Scratch {
-    _outside: TempDir,
+    outside: Arc<TempDir>,
     pub workspace: Workspace,
 }
 
@@ -21,16 +22,21 @@ impl Scratch {
         let outside = TempDir::new().unwrap();
         let root = outside.path().join("workspace");
         std::fs::create_dir(&root).unwrap();
-        let scratch = Self { workspace: Workspace::open(&root).unwrap(), _outside: outside };
+        let scratch = Self { workspace: Workspace::open(&root).unwrap(), outside: Arc::new(outside) };
         for (path, text) in files {
             scratch.put(path, text);
         }
         scratch
     }
 
+    /// Another workspace in the same temporary folder.
+    pub fn at(&self, path: &str) -> Self {
+        Self { workspace: Workspace::open(&self.path(path)).unwrap(), outside: self.outside.clone() }
+    }
+
     pub fn journaled(mut self) -> Self {
-        let database = crate::home::Home::at(self.path("../claw")).database().unwrap();
-        self.workspace = self.workspace.journaled(database);
+        let home = crate::home::Home::at(self.outside.path().join("claw"));
+        self.workspace = self.workspace.journaled(&home, home.database().as_ref());
         self
     }
 
@@ -73,7 +79,11 @@ impl Scratch {
 }
 
 pub fn run(action: Action) -> Result<Output, ToolError> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(action.run())
+    block_on(action.run())
+}
+
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
 /// `text` behind a byte order mark; `order` is `u16::to_le_bytes` or `u16::to_be_bytes`.

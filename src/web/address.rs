@@ -62,6 +62,18 @@ pub fn parse(text: &str) -> Result<Url, ToolError> {
     url.ok_or(ToolError::Argument { name: "url", expected: "an http or https address" })
 }
 
+/// Whether a text has this very address, with or without its scheme.
+pub fn names_url(text: &str, url: &Url) -> bool {
+    let is_it = |word: &str| {
+        let bare =
+            word.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '\'']).trim_start_matches(['(', '[', '\'']);
+        let readings = [word, bare].into_iter().flat_map(|it| [it.to_owned(), format!("http://{it}")]);
+        readings.filter_map(|it| parse(&it).ok()).any(|named| named == *url)
+    };
+    let words = cue!(r#"[^\s<>"`]+"#).find_iter(text).chain(cue!(r"(?:https?://|www\.)[!#-;=?-_a-~]+").find_iter(text));
+    words.map(|word| word.as_str()).filter(|word| word.contains(['.', ':'])).any(is_it)
+}
+
 fn is_public(ip: IpAddr) -> bool {
     static NETS: LazyLock<Vec<IpNet>> =
         LazyLock::new(|| SPECIAL.split_whitespace().map(|net| net.parse().expect("a test reads them")).collect());

@@ -12,7 +12,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use address::Rule;
+pub use address::{Rule, names_url};
 pub use open::show;
 
 use crate::home::WebConfig;

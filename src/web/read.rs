@@ -12,7 +12,7 @@ use super::fetch::{self, Fetched};
 use super::{Rule, address, flat, page};
 use crate::chat::ToolSpec;
 use crate::tools::arguments::{Parameter, optional_count, spec, text};
-use crate::tools::{Action, Effect, Tool, ToolError};
+use crate::tools::{Action, Effect, Outgoing, Tool, ToolError};
 
 /// Browsers stop there too, and the search for the main text recurses.
 const MAX_DEPTH: usize = 512;
@@ -61,12 +61,14 @@ impl Tool for WebRead {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let reading = self.clone().read(address::parse(text(arguments, "url")?)?, optional_count(arguments, "page")?);
-        Ok(Action::new(None, async {
+        let url = address::parse(text(arguments, "url")?)?;
+        let reading = self.clone().read(url.clone(), optional_count(arguments, "page")?);
+        let action = Action::new(None, async {
             let late =
                 |_| ToolError::Other(format!("That page took over {} s. Use another url.", fetch::TIME.as_secs()));
             tokio::time::timeout(fetch::TIME, reading).await.map_err(late)?
-        }))
+        });
+        Ok(action.sending(Some(Outgoing::Url(url))))
     }
 }
 

@@ -8,7 +8,7 @@ use super::flat;
 use super::providers::{Hit, RESULTS, Service};
 use crate::chat::ToolSpec;
 use crate::tools::arguments::{Parameter, spec, text};
-use crate::tools::{Action, Effect, Tool, ToolError};
+use crate::tools::{Action, Effect, Outgoing, Tool, ToolError};
 
 /// Brave's limits, which are the lowest.
 const MAX_QUERY_WORDS: usize = 50;
@@ -36,7 +36,7 @@ impl Tool for WebSearch {
             return Err(ToolError::Argument { name: "query", expected: "a few words" });
         }
         let (providers, room) = (Arc::clone(&self.providers), self.room);
-        Ok(Action::new(None, async move {
+        let action = Action::new(None, async move {
             let mut faults = Vec::new();
             for service in providers.iter() {
                 match service.search(&query).await {
@@ -45,7 +45,8 @@ impl Tool for WebSearch {
                 }
             }
             Err(ToolError::Other(format!("No search worked. Tell the user why: {}.", faults.join("; "))))
-        }))
+        });
+        Ok(action.sending(Some(Outgoing::Query)))
     }
 }
 

@@ -54,7 +54,8 @@ def test_a_turn_is_shown_and_taken_back(desk):
 
 
 def test_without_a_sandbox_yes_covers_only_the_allowlist(desk):
-    desk.folder = desk.home
+    desk.folder = desk.home / "claw"
+    desk.folder.mkdir()
     assert "there is no sandbox" in desk.run([command("ls")], "--yes", "Look")
     assert "needs a person's approval" in desk.run([command("touch a")], "--yes", "Touch", status=5)
     (desk.home / "claw/config.toml").write_text('[shell]\nallow = ["touch"]')

@@ -156,8 +156,7 @@ impl crate::tools::Tool for Fixed {
     }
 
     fn plan(&self, _: &serde_json::Value) -> Result<crate::tools::Action, crate::tools::ToolError> {
-        let preview =
-            (self.1 != Effect::Fetch).then(|| Preview::Call { name: self.0.into(), arguments: String::new() });
+        let preview = (self.1 != Effect::Fetch).then(|| Preview::call(self.0, ""));
         Ok(crate::tools::Action::new(preview, async { Ok("The same.".to_owned()) }))
     }
 }
@@ -170,14 +169,14 @@ async fn after_the_web_no_standing_approval_covers_a_command_or_a_memory() {
     let both = || [calls("memory_write", json!({})), calls("shell_run", json!({"command": "true"})), answers("Yes.")];
     bench.run("Go", [calls("web_read", json!({}))].into_iter().chain(both())).await.unwrap();
     bench.run("Go on", both()).await.unwrap();
-    assert_eq!(bench.watcher.needs, [Need::AfterWeb, Need::AfterWeb, Need::Usual]);
+    assert_eq!(bench.watcher.needs, [Need::AfterUntrustedText; 4], "for as long as the page is in the window");
 
     let (home, command) = (TempDir::new().unwrap(), Preview::Command("true".into()));
     let approvals = crate::tools::Approvals::new(Home::at(home.path()).database().unwrap(), &bench.agent.workspace);
-    let consent = Consent { approved: Effect::Run, approvals: Some(approvals) };
-    assert_eq!(consent.given(&command, Need::AfterWeb), None);
+    let consent = Consent { approved: Effect::Run, has_web: false, approvals: Some(approvals) };
+    assert_eq!(consent.given(&command, Need::AfterUntrustedText), None);
     consent.remember(&command, true).unwrap();
-    assert_eq!([Need::Usual, Need::AfterWeb].map(|need| consent.given(&command, need)), [Some(true), None]);
+    assert_eq!([Need::Usual, Need::AfterUntrustedText].map(|need| consent.given(&command, need)), [Some(true), None]);
 }
 
 #[tokio::test]

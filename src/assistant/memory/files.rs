@@ -9,11 +9,13 @@ use jiff::civil::Date;
 
 use super::Note;
 use crate::assistant::{profile, start_of, uncommented};
-use crate::content::words::words;
+use crate::content::words::normalized;
 use crate::home::{Home, HomeError, write_atomically};
 
 pub const FACTS: &str = "MEMORY.md";
 const FOLDER: &str = "memory";
+/// The facts that others have replaced, oldest first. It is not Markdown, and so is neither searched nor shown.
+const REPLACED: &str = "memory/replaced.txt";
 /// How much of the facts, and of the day's notes, a prompt has.
 const FACT_BYTES: usize = 1200;
 const DAY_BYTES: usize = 600;
@@ -62,23 +64,34 @@ impl Files {
 
     /// Returns the fact that had this key.
     pub fn set_fact(&self, key: &str, text: &str) -> Result<Option<String>, HomeError> {
-        let folded = |key: &str| {
-            (words(key).map(|(_, word)| word).collect::<Vec<_>>(), key.matches(['+', '#']).collect::<String>())
-        };
-        let has_key =
-            |line: &str| note(line).and_then(|it| it.split_once(':')).is_some_and(|it| folded(it.0) == folded(key));
         let _turn = self.lock()?;
+        let fact = format!("{key}: {text}");
+        let mut holders: Vec<_> = self.notes(FACTS)?.into_iter().filter(|note| has_key(note, key)).collect();
+        // Where a person has used the key twice, it is not known which is meant.
+        let old = holders.pop().filter(|_| holders.is_empty());
+        if let Some(old) = old.as_ref().filter(|&old| *old != fact) {
+            self.edit(REPLACED, |lines| lines.push(old.clone()))?;
+        }
         self.edit(FACTS, |lines| {
-            // Where a person has used the key twice, it is not known which is meant.
-            let places: Vec<_> = (0..lines.len()).filter(|&at| has_key(&lines[at])).collect();
-            let old = if let [only] = places[..] { Some(lines.remove(only)) } else { None };
-            lines.push(format!("- {key}: {text}"));
-            old.as_deref().and_then(note).map(str::to_owned)
-        })
+            lines.retain(|line| old.is_none() || note(&uncommented(line)) != old.as_deref());
+            lines.push(format!("- {fact}"));
+        })?;
+        Ok(old)
     }
 
+    /// The latest fact with this key that another has replaced.
+    pub fn replaced(&self, key: &str) -> Result<Option<String>, HomeError> {
+        Ok(self.notes(REPLACED)?.into_iter().rfind(|note| has_key(note, key)))
+    }
+
+    /// A fact's earlier values go with it.
     pub fn remove(&self, gone: &Note) -> Result<(), HomeError> {
         let _turn = self.lock()?;
+        if let Some((key, _)) =
+            gone.text.split_once(':').filter(|_| gone.path == FACTS && self.0.join(REPLACED).exists())
+        {
+            self.edit(REPLACED, |lines| lines.retain(|line| !has_key(line, key)))?;
+        }
         self.edit(&gone.path, |lines| lines.retain(|line| note(&uncommented(line)) != Some(&gone.text)))
     }
 
@@ -121,6 +134,18 @@ fn note(line: &str) -> Option<&str> {
     let line = line.trim();
     let text = ["- ", "* ", "+ "].iter().find_map(|bullet| line.strip_prefix(bullet)).unwrap_or(line).trim();
     (!line.starts_with('#') && text.contains(char::is_alphanumeric)).then_some(text)
+}
+
+/// Letter case and what stands between its words make no other key. Another ending does: `https` is not `http`.
+fn has_key(note: &str, key: &str) -> bool {
+    let folded = |key: &str| {
+        let key = normalized(key).to_lowercase();
+        key.split(|sign: char| sign.is_whitespace() || "-_*`'’".contains(sign))
+            .filter(|it| !it.is_empty())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    note.split_once(':').is_some_and(|(own, _)| folded(own) == folded(key))
 }
 
 fn today() -> Date {

@@ -1,6 +1,6 @@
 //! The notes in the database, by their words and their vectors.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rusqlite::{Row, Transaction, params};
 
@@ -23,22 +23,30 @@ impl Index {
         })?;
         let stamps: BTreeMap<_, _> =
             files.stamps().into_iter().map(|(path, stamp)| (path, format!("{TERMS}{stamp}"))).collect();
-        let mut faults = Vec::new();
-        if stamps == known {
-            return Ok(faults);
-        }
-        self.0.write(|it| {
-            let forget = |path: &String| it.execute("DELETE FROM note_files WHERE path = ?", [path]).map(drop);
-            known.keys().filter(|path| !stamps.contains_key(*path)).try_for_each(forget)?;
+        let (mut faults, mut gone) = (Vec::new(), Vec::from_iter(known.keys().filter(|it| !stamps.contains_key(*it))));
+        // Each file has a transaction of its own, so that other writers get their turn.
+        let mut write = || {
             for (path, stamp) in stamps.iter().filter(|&(path, stamp)| known.get(path) != Some(stamp)) {
                 match files.notes(path) {
-                    Ok(notes) => update(it, path, stamp, notes)?,
-                    Err(error) => forget(path).map(|()| faults.push(error.to_string()))?,
+                    Ok(notes) => self.0.write(|it| update(it, path, stamp, notes, &gone))?,
+                    Err(error) => {
+                        faults.push(error.to_string());
+                        gone.push(path);
+                    }
                 }
             }
-            Ok(())
-        })?;
+            let forget =
+                |path: &&String| self.0.write(|it| it.execute("DELETE FROM note_files WHERE path = ?", [path]));
+            gone.iter().try_for_each(|path| forget(path).map(drop))
+        };
+        let outcome = write();
+        faults.extend(outcome.err().map(|error| format!("the latest notes are not found yet: {error}")));
         Ok(faults)
+    }
+
+    pub fn remove(&self, ids: &[i64]) -> Result<(), HomeError> {
+        let delete = "DELETE FROM notes WHERE id IN (SELECT value FROM json_each(?))";
+        self.0.write(|it| it.execute(delete, [serde_json::json!(ids).to_string()]).map(drop))
     }
 
     pub fn is_empty(&self) -> Result<bool, HomeError> {
@@ -94,8 +102,14 @@ impl Index {
     }
 }
 
-/// A note that stays keeps its id and its vector.
-fn update(database: &Transaction, path: &str, stamp: &str, notes: Vec<String>) -> rusqlite::Result<()> {
+/// A note that stays, or comes from a file that is `gone`, keeps its id, its words and its vector.
+fn update(
+    database: &Transaction,
+    path: &str,
+    stamp: &str,
+    notes: Vec<String>,
+    gone: &[&String],
+) -> rusqlite::Result<()> {
     let has_other_terms =
         !database.prepare("SELECT * FROM note_files WHERE path = ? AND stamp LIKE ? || '%'")?.exists([path, TERMS])?;
     database.execute("INSERT INTO note_files VALUES (?1, ?2) ON CONFLICT DO UPDATE SET stamp = ?2", [path, stamp])?;
@@ -106,7 +120,18 @@ fn update(database: &Transaction, path: &str, stamp: &str, notes: Vec<String>) -
     for (id, _) in old.iter().filter(|(_, text)| !new.remove(text)) {
         database.execute("DELETE FROM notes WHERE id = ?", [id])?;
     }
+    let mut query = database.prepare_cached(
+        "SELECT text, id FROM notes JOIN note_files USING (path)
+        WHERE path IN (SELECT value FROM json_each(?)) AND stamp LIKE ? || '%'",
+    )?;
+    let orphans: HashMap<String, i64> = query
+        .query_map([&serde_json::json!(gone).to_string(), TERMS], |row| row.try_into())?
+        .collect::<Result<_, _>>()?;
     for text in notes.iter().filter(|text| new.remove(text)) {
+        if let Some(id) = orphans.get(text) {
+            database.prepare_cached("UPDATE notes SET path = ? WHERE id = ?")?.execute(params![path, id])?;
+            continue;
+        }
         let id = database.prepare_cached("INSERT INTO notes (path, text) VALUES (?, ?)")?.insert([path, text])?;
         store_words(database, id, text)?;
     }

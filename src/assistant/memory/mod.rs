@@ -56,6 +56,8 @@ pub enum MemoryError {
     Length,
     #[error("there is no note {0}; `claw memory list` shows them")]
     Unknown(i64),
+    #[error("no fact with the key \"{0:.60}\" has been replaced")]
+    NotReplaced(String),
     #[error(transparent)]
     Home(#[from] HomeError),
 }
@@ -76,6 +78,14 @@ impl Memory {
             Some(key) => self.files.set_fact(&key, &text)?,
             None => self.files.add_note(&text).map(|()| None)?,
         })
+    }
+
+    /// Brings back the fact that the present one with this key has replaced, and returns it.
+    pub fn restore(&self, key: &str) -> Result<String, MemoryError> {
+        let fact = self.files.replaced(key)?.ok_or_else(|| MemoryError::NotReplaced(key.to_owned()))?;
+        let (key, text) = fact.split_once(':').unwrap_or_default();
+        self.files.set_fact(key, text.trim())?;
+        Ok(fact)
     }
 
     /// The facts first, and then the latest days.
@@ -117,7 +127,7 @@ impl Memory {
             return Err(MemoryError::Unknown(id));
         }
         notes.iter().try_for_each(|note| self.files.remove(note))?;
-        self.index.catch_up(&self.files)?;
+        self.index.remove(ids)?;
         Ok(notes)
     }
 

@@ -33,8 +33,7 @@ impl Tool for Write {
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let (note, key) = (text(arguments, "text")?.to_owned(), optional_text(arguments, "key")?.map(str::to_owned));
-        let (preview, memory) =
-            (Preview::Call { name: "memory_write".into(), arguments: arguments.to_string() }, self.0.clone());
+        let (preview, memory) = (Preview::call("memory_write", arguments), self.0.clone());
         Ok(Action::new(Some(preview), async move {
             match memory.write(key.as_deref(), &note) {
                 Ok(Some(old)) => Ok(format!("Remembered, in place of: {old}")),

@@ -102,10 +102,11 @@ pub fn enable(home: &Home, name: &str, is_enabled: bool) -> Result<(), SkillErro
 }
 
 fn list_as(home: &Home, name: &str, is_enabled: bool) -> Result<(), HomeError> {
+    let writer = home.settings_writer()?;
     let mut disabled = home.config()?.skills.disabled;
     disabled.retain(|other| !other.eq_ignore_ascii_case(name));
     disabled.extend((!is_enabled).then(|| name.to_owned()));
-    home.set("skills.disabled", (!disabled.is_empty()).then(|| toml::Value::from(disabled).to_string()).as_deref())
+    writer.set("skills.disabled", (!disabled.is_empty()).then(|| toml::Value::from(disabled).to_string()).as_deref())
 }
 
 impl Skill {

@@ -2,15 +2,22 @@
 
 use std::path::Path;
 
+use rusqlite::{Row, Transaction};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
 use super::Finding;
+use crate::agent::Goal;
 use crate::assistant::Toolbox;
+use crate::background::{Job, Letter, Schedule};
 use crate::cli::output::size;
 use crate::cli::run::Flags;
 use crate::engine::{Fit, machine};
 use crate::gguf::Header;
-use crate::home::{Config, Home};
+use crate::home::{Config, Home, HomeError, json_column};
 use crate::server::address;
 use crate::store::{Catalog, Installed, Store};
+use crate::tools::Confinement;
 
 /// Room to pull the usual model.
 const LEAST_DISK: u64 = 3_000_000_000;
@@ -84,13 +91,27 @@ pub fn models(home: &Home, config: &Config) -> Vec<Finding> {
 }
 
 pub fn sandbox(home: &Home, config: &Config) -> Finding {
-    let lack = |folder: &Path| Toolbox::passing(home, folder, config.shell.clone()).ok()?.warning();
-    match (tempfile::tempdir().ok().and_then(|folder| lack(folder.path())), lack(Path::new("."))) {
-        (Some(lack), _) => {
-            Finding::warning("sandbox", lack, "read each command before you approve it, or use a container")
-        }
-        (None, Some(lack)) => Finding::warning("sandbox", lack, "start claw in a project's own folder"),
-        (None, None) => Finding::ok("sandbox", "the kernel confines commands"),
+    let sandbox = |folder: &Path| Some(Toolbox::passing(home, folder, config.shell.clone()).ok()?.sandbox());
+    let Some(sandbox) = sandbox(Path::new(".")).or_else(|| sandbox(&std::env::temp_dir())) else {
+        return Finding::warning("sandbox", "this folder cannot be read", "run this in a project's own folder");
+    };
+    match (sandbox.confinement(), sandbox.shortcoming()) {
+        (Confinement::Whole(means), _) => Finding::ok("sandbox", format!("the kernel confines commands, by {means}")),
+        (Confinement::Partial(reason), None) => Finding::warning(
+            "sandbox",
+            format!("only Landlock and seccomp confine commands, as shell.landlock_only allows: {reason}"),
+            "allow user namespaces; docs/safety.md tells how",
+        ),
+        (confinement, shortcoming) => Finding::warning(
+            "sandbox",
+            format!("{}, so each needs a person's approval", shortcoming.unwrap_or_default()),
+            match confinement {
+                Confinement::Partial(_) => {
+                    "allow user namespaces, or `claw config set shell.landlock_only true`; docs/safety.md tells how"
+                }
+                _ => "read each command before you approve it, or use a container",
+            },
+        ),
     }
 }
 
@@ -110,9 +131,34 @@ pub async fn port(home: &Home, config: &Config) -> Finding {
 }
 
 pub fn database(home: &Home) -> Finding {
-    match home.check_database() {
-        Ok(true) => Finding::ok("database", "it is whole"),
-        Ok(false) => Finding::ok("database", "there is none yet"),
-        Err(error) => Finding::error("database", error, "move it aside"),
+    match home.check_database().and_then(|exists| exists.then(|| damaged_rows(home)).transpose()) {
+        Ok(None) => Finding::ok("database", "there is none yet"),
+        Ok(Some(rows)) if rows.is_empty() => Finding::ok("database", "it is whole"),
+        Ok(Some(rows)) => Finding::warning(
+            "database",
+            format!("this is damaged: {:.500}", rows.join("; ")),
+            "all else can be read, and `claw history delete ID` removes a conversation",
+        ),
+        Err(error) => Finding::error("database", error, "then run this again"),
     }
+}
+
+fn damaged_rows(home: &Home) -> Result<Vec<String>, HomeError> {
+    fn unreadable<T: DeserializeOwned>(database: &Transaction, query: &str) -> rusqlite::Result<Vec<String>> {
+        let name = |row: &Row| json_column::<T>(row, 0).err().map(|_| row.get(1)).transpose();
+        database.prepare(query)?.query_map([], name)?.filter_map(Result::transpose).collect()
+    }
+    home.database()?.read(|database| {
+        let rows = [
+            unreadable::<Goal>(
+                database,
+                "SELECT goal, format('turn %d of conversation %d', number + 1, conversation) FROM goals",
+            )?,
+            unreadable::<Value>(database, "SELECT cuts, 'the window of conversation ' || id FROM conversations")?,
+            unreadable::<Job>(database, "SELECT job, 'task ' || id FROM jobs")?,
+            unreadable::<Schedule>(database, "SELECT schedule, 'schedule ' || id FROM schedules")?,
+            unreadable::<Letter>(database, "SELECT letter, 'outgoing message ' || id FROM letters")?,
+        ];
+        Ok(rows.concat())
+    })
 }

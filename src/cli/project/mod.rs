@@ -16,6 +16,7 @@ use super::signals::{interruption, termination};
 use super::{harmless, print};
 use crate::agent::Consent;
 use crate::assistant::{self, Toolbox};
+use crate::chat::Model;
 use crate::home::{Home, Interval};
 use crate::project::{self, Control, Desk, Notifier, Outcome, Project, Settings, Tone, mcp};
 use crate::tools::Workspace;
@@ -132,7 +133,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 }
 
 async fn assemble(
-    Plan { source, settings: engine, options, approved, shell, role, .. }: Plan,
+    Plan { source, settings: engine, options, approved, has_web, shell, role, .. }: Plan,
     settings: Settings,
     workspace: Workspace,
     tests: std::collections::BTreeSet<String>,
@@ -143,15 +144,19 @@ async fn assemble(
     let (window, model) = (model.window(), Arc::from(model));
     let mut toolbox = Toolbox::lasting(home, workspace.root(), shell)?;
     toolbox.workspace = toolbox.workspace.fenced(project::FILE, tests.clone());
+    toolbox.workspace.guard_secrets(Model::is_remote(&*model), []);
     let mut outfit = toolbox.outfit(home, Some(window)).await?;
     outfit.assistant.act_as(&role, &toolbox.workspace, &mut outfit.registry);
     let mut warnings = Vec::from_iter(toolbox.warning().into_iter().chain(outfit.warnings.clone()));
     let plugins = project::own::plugins(&workspace, &desk, &mut warnings)?;
     warnings.iter().for_each(|warning| control.log(Tone::Bad, &format!("warning: {warning}")));
     let advisor = assistant::advisor(&home.config()?, Arc::new(Nearest(home.clone())), toolbox.database.clone());
-    let (consent, options) =
-        (Consent { approved, approvals: toolbox.approvals() }, crate::agent::Options { tools: true, ..options });
+    let (consent, options) = (
+        Consent { approved, has_web, approvals: toolbox.approvals() },
+        crate::agent::Options { tools: true, ..options },
+    );
     Ok(Project {
+        turn: toolbox.workspace.turn("the project's check", None).into(),
         settings,
         model,
         options,

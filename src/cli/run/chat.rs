@@ -7,8 +7,10 @@ use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::Session;
+use crate::assistant::purge;
 use crate::cli::{changes, harmless, print, tools};
 use crate::home::Home;
+use crate::tools::{Direction, OnConflict};
 
 const HISTORY_LINES: usize = 1000;
 /// Opens and closes a message of several lines.
@@ -16,8 +18,9 @@ const FENCE: &str = "\"\"\"";
 const HELP: &str = "\
 /help    Show this
 /tools   List the agent's tools
-/diff    Show what the file tools changed in the last turn
-/undo    Take that back
+/diff    Show what the last turn changed; /diff ID, what that turn did
+/undo    Take that back; /undo ID takes back that turn
+/redo    Make a turn that was taken back again
 /pin     Keep your last message and its answer, however full the window gets
 /retry   Go on with a goal that was stopped
 /clear   Start a new conversation
@@ -30,7 +33,7 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
     let config = Config::builder().auto_add_history(true).max_history_size(HISTORY_LINES)?;
     let mut editor = DefaultEditor::with_config(config.behavior(Behavior::PreferTerm).build())?;
     // A chat is still worth having where the home cannot be written to.
-    let history = home.join("history");
+    let history = home.join(purge::TYPED_LINES);
     drop(std::fs::create_dir_all(home.join("")));
     drop(editor.load_history(&history));
     if let Some(last) = session.agent.conversation().goals.last() {
@@ -70,8 +73,6 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
                 print(&(tools::describe(session.agent.registry()) + tools::LEGEND))?;
             }
             "/tools" => eprintln!("There are none, because of --no-tools."),
-            "/diff" => drop(changes::diff(home).inspect_err(|error| eprintln!("error: {error}"))),
-            "/undo" => drop(changes::undo(home).inspect_err(|error| eprintln!("error: {error}"))),
             "/pin" if session.agent.pin(&mut session.terminal) => eprintln!("That message is pinned."),
             "/pin" => eprintln!("There is no message to pin yet."),
             "/retry" if session.agent.resume() => drop(session.work(std::future::pending::<()>()).await),
@@ -81,6 +82,15 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
                 eprintln!("This is a new conversation.");
             }
             "/bye" | "/exit" | "/quit" => return Ok(ExitCode::SUCCESS),
+            line if let Some(command) = cue!(r"^/(diff|undo|redo)(?:\s+#?(\d{{1,18}}))?$").captures(line) => {
+                let (id, workspace) = (command.get(2).and_then(|id| id.as_str().parse().ok()), session.workspace());
+                let outcome = match &command[1] {
+                    "diff" => changes::diff(id, workspace),
+                    "undo" => changes::restore(id, Direction::Undo, OnConflict::Refuse, workspace),
+                    _ => changes::restore(id, Direction::Redo, OnConflict::Refuse, workspace),
+                };
+                drop(outcome.inspect_err(|error| eprintln!("error: {error}")));
+            }
             word if is_command(word) => {
                 eprintln!("There is no command {word}; /help lists them.");
             }

@@ -17,7 +17,7 @@ use crate::assistant::CONTENT_CACHE;
 use crate::cli::signals::termination;
 use crate::content::tables::{self, Rows};
 use crate::home::Home;
-use crate::tools::{Context, Effect, Report, ToolError, Workspace};
+use crate::tools::{Context, Report, ToolError, Workspace};
 
 /// Part of the name of each file of answers.
 const FORMAT: u32 = 1;
@@ -68,7 +68,7 @@ pub async fn run(
     let schema = plan.options.schema.as_ref();
     let columns = Columns::of(schema, format);
     let mut answers = Answers::open(home, &json!([FORMAT, workspace.key(), plan.source.key(), goal, schema]));
-    let mut terminal = Terminal::new(false, Consent { approved: Effect::Read, approvals: None });
+    let mut terminal = Terminal::new(false, Consent::NONE);
     let model = plan.source.open(&plan.settings, Some(&mut terminal)).await?;
     let (mut context, mut reports) = Context::new(model.as_ref(), &plan.options.prompts, &goal);
 

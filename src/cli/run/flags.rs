@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Source;
 use crate::agent::Options;
-use crate::assistant::Role;
+use crate::assistant::{Role, RoleError};
 use crate::cli::engine_flags::EngineFlags;
 use crate::engine::Settings;
 use crate::home::{Config, Home, ModelProfile, ShellConfig, read_text};
@@ -62,6 +62,9 @@ pub struct Flags {
     /// Change nothing: no edits, no commands, no notes or schedules
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     read_only: Option<bool>,
+    /// Let the model search the web and open addresses of its own, without asking
+    #[arg(long)]
+    web: bool,
     /// Let commands use the network
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     network: Option<bool>,
@@ -91,6 +94,9 @@ pub struct Flags {
     /// Load the model in this process, even while `claw serve` runs
     #[arg(long)]
     local: bool,
+    /// The lineage of the agent whose conversation goes on, which holds unless `--agent` names another.
+    #[arg(skip)]
+    pub inherited_agents: Option<Vec<String>>,
 }
 
 /// Everything about a run, checked before the model is loaded.
@@ -101,6 +107,7 @@ pub struct Plan {
     pub json: bool,
     /// The most that a tool may do without asking.
     pub approved: Effect,
+    pub has_web: bool,
     pub shell: ShellConfig,
     pub role: Role,
 }
@@ -120,8 +127,14 @@ impl Flags {
         Ok((file.clone(), plan))
     }
 
+    pub fn role(&self, config: &Config) -> Result<Role, RoleError> {
+        let inherited = self.inherited_agents.as_deref().filter(|_| self.prompt.agent.is_none());
+        Role::of(config, inherited.unwrap_or(self.prompt.agent.as_slice()))
+    }
+
     pub fn plan(self, home: &Home) -> anyhow::Result<Plan> {
-        let (mut config, prompt) = (home.config()?, self.prompt);
+        let mut config = home.config()?;
+        let (role, prompt) = (self.role(&config)?, self.prompt);
         config.system = prompt.system.or(config.system);
         config.no_tools = prompt.no_tools.or(config.no_tools);
         config.profile = prompt.profile.or(config.profile);
@@ -136,7 +149,6 @@ impl Flags {
         }
         let (schema, engine) =
             (prompt.schema.as_deref().map(read_schema).transpose()?, self.engine.settings(prompt.ctx, &config, home)?);
-        let role = Role::of(&config, prompt.agent.as_slice())?;
         let (options, model) = (role.options(home, &config)?, prompt.model.or(role.model().map(String::from)));
         let options = Options { schema, max_steps: self.max_steps.map(usize::from).or(options.max_steps), ..options };
         let (workspace, mut warnings) = (Workspace::open(&role.place())?.beside(home), Vec::new());
@@ -169,7 +181,8 @@ impl Flags {
         } else {
             Effect::Read
         };
-        Ok(Plan { source, settings, options, json: self.json.or(config.json).unwrap_or(false), approved, shell, role })
+        let (json, has_web) = (self.json.or(config.json).unwrap_or(false), self.web || role.has_web());
+        Ok(Plan { source, settings, options, json, approved, has_web, shell, role })
     }
 }
 

@@ -60,8 +60,12 @@ pub async fn run(
     if flags.prompt.model.is_none() && words.first().is_some_and(|word| names_a_model(word, home)) {
         flags.prompt.model = Some(words.remove(0));
     }
+    let place = flags.role(&home.config()?)?.place();
+    let earlier = (continues || resume.is_some()).then(|| session::earlier(resume, home, &place)).transpose()?;
+    flags.inherited_agents = earlier.iter().map(|stored| session::agents_of(stored, home)).next().transpose()?;
     let plan = flags.plan(home)?;
     let toolbox = Toolbox::lasting(home, &plan.role.place(), plan.shell.clone())?;
+    earlier.iter().try_for_each(|stored| session::check_folder(stored, &toolbox.workspace))?;
     if let Some(pattern) = each {
         return each::run(&pattern, &words, format.unwrap_or_default(), plan, &toolbox.workspace, home).await;
     }
@@ -77,7 +81,6 @@ pub async fn run(
         }
         (_, input) => input.map(|input| (input, None)),
     };
-    let earlier = (continues || resume.is_some()).then(|| session::earlier(resume, &toolbox)).transpose()?;
     if goal.is_none() && !is_chat && earlier.as_ref().is_none_or(|it| it.conversation.unfinished().is_none()) {
         bail!("there is no goal; give one, as in `claw run \"What is in this folder?\"`");
     }

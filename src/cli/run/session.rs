@@ -1,5 +1,6 @@
 //! A model, a conversation with it, and the terminal that shows it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -13,6 +14,7 @@ use crate::background::tools::Caller;
 use crate::background::{self, Kind, Queue};
 use crate::chat::{self, Model};
 use crate::home::Home;
+use crate::tools::Workspace;
 
 pub struct Session {
     model: Box<dyn Model>,
@@ -26,19 +28,27 @@ pub struct Session {
     pub is_local: bool,
 }
 
-/// The conversation with this id, or else the latest in the toolbox's folder.
-pub fn earlier(id: Option<i64>, toolbox: &Toolbox) -> anyhow::Result<Stored> {
-    let history = History(toolbox.database.clone().context("there is no stored conversation to go on with")?);
-    let latest = history.own_ids(Some(&toolbox.workspace.key()))?.first().copied();
+/// The conversation with this id, or else the latest in a folder.
+pub fn earlier(id: Option<i64>, home: &Home, folder: &Path) -> anyhow::Result<Stored> {
+    let history = History(home.database()?);
+    let latest = history.own_ids(Some(&Workspace::open(folder)?.key()))?.first().copied();
     let id = id
         .or(latest)
         .context("there is no conversation in this folder; `claw history` lists all, and --resume takes one")?;
-    let stored = crate::cli::history::stored(&history, id)?;
-    // Its paths would mean other files here. A folder that has been moved is no such case.
-    if stored.folder != toolbox.workspace.key() && std::path::Path::new(&stored.folder).is_dir() {
-        anyhow::bail!("conversation {id} belongs to {}; run this there", stored.folder);
-    }
-    Ok(stored)
+    crate::cli::history::stored(&history, id)
+}
+
+/// The lineage of the agent whose conversation it is. None means the main one.
+pub fn agents_of(stored: &Stored, home: &Home) -> anyhow::Result<Vec<String>> {
+    let job = Queue::of(home)?.read(|ledger| ledger.current_in(stored.id))?;
+    Ok(job.map(|job| job.order.agents).filter(|it| !it.is_empty()).unwrap_or_else(|| stored.conversation.agents()))
+}
+
+/// Its paths would mean other files elsewhere. A folder that has been moved is no such case.
+pub fn check_folder(stored: &Stored, workspace: &Workspace) -> anyhow::Result<()> {
+    let is_elsewhere = stored.folder != workspace.key() && Path::new(&stored.folder).is_dir();
+    anyhow::ensure!(!is_elsewhere, "conversation {} belongs to {}; run this there", stored.id, stored.folder);
+    Ok(())
 }
 
 impl Session {
@@ -49,8 +59,8 @@ impl Session {
         home: Option<&Home>,
         earlier: Option<Stored>,
     ) -> anyhow::Result<Self> {
-        let Plan { source, settings, options, json, approved, role, .. } = plan;
-        let mut terminal = Terminal::new(json, Consent { approved, approvals: toolbox.approvals() });
+        let Plan { source, settings, options, json, approved, has_web, role, .. } = plan;
+        let mut terminal = Terminal::new(json, Consent { approved, has_web, approvals: toolbox.approvals() });
         let is_local = matches!(source, Source::File(_));
         let model = source.open(&settings, Some(&mut terminal)).await?;
         let window = model.window();
@@ -96,6 +106,9 @@ impl Session {
             _ = tokio::signal::ctrl_c() => Ok(Ending::Interrupted),
             _ = stop => Ok(Ending::Interrupted),
         };
+        if outcome == Ok(Ending::Interrupted) {
+            self.agent.save(&mut self.terminal);
+        }
         let could_change = self.options.tools && !self.options.read_only;
         let id = self.agent.id();
         self.terminal.end(&outcome, id, could_change.then_some(self.agent.goal()));
@@ -114,6 +127,10 @@ impl Session {
         }
         self.terminal.clear_status();
         Ok(())
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.toolbox.workspace
     }
 
     pub fn forget(&mut self) {

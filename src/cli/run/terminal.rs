@@ -71,7 +71,8 @@ impl Terminal {
         if self.json {
             let changes = goal.map(Goal::changes).unwrap_or_default();
             let changes: Vec<_> = changes.iter().map(|it| json!({"path": it.path, "change": it.verb()})).collect();
-            let mut event = json!({"type": "end", "conversation": conversation, "changes": changes});
+            let turn = goal.and_then(|goal| goal.turns.last()).filter(|_| !changes.is_empty());
+            let mut event = json!({"type": "end", "conversation": conversation, "turn": turn, "changes": changes});
             let ending =
                 outcome.as_ref().map_or_else(|it| json!({"ending": "error", "error": it.to_string()}), |it| json!(it));
             ending.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
@@ -152,10 +153,16 @@ impl Frontend for Terminal {
                 "this needs approval, and there is no terminal to ask on, so it was refused; --yes approves"
             }
             (None, Need::Unconfined) => {
-                "without a sandbox this needs a person's approval; run claw on a terminal, or list it in `allow` under [shell] in config.toml"
+                "without a full sandbox this needs a person's approval; run claw on a terminal, or list it in `allow` under [shell] in config.toml"
             }
-            (None, Need::AfterWeb) => {
-                "after text from the web this needs a person's approval; run claw on a terminal, or give it as a goal of its own"
+            (None, Need::AfterUntrustedText) => {
+                "after text from the web or another program this needs a person's approval; run claw on a terminal, or give it in a new conversation"
+            }
+            (None, Need::Web) => {
+                "this goes to the web, and there is no terminal to ask on, so it was not sent; --web allows it"
+            }
+            (None, Need::Secret) => {
+                "that file holds secrets, and the model is on another machine, so this needs a person's approval; run claw on a terminal"
             }
             (None, Need::MayHaveRun) => {
                 "this may have run before, so it needs a person's approval; run claw on a terminal"

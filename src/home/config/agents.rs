@@ -21,6 +21,9 @@ pub struct AgentConfig {
     pub deny: Vec<String>,
     #[serde(deserialize_with = "any_case")]
     pub approve: Leave,
+    /// It may send the queries and URLs that its model makes up.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub web: bool,
     #[serde(alias = "minimal-prompt")]
     pub minimal_prompt: bool,
     #[serde(alias = "max-steps")]

@@ -127,6 +127,9 @@ pub struct ShellConfig {
     pub env: Vec<String>,
     /// The starts of commands that `--yes` covers where there is no sandbox.
     pub allow: Vec<String>,
+    /// Where the system refuses namespaces, Landlock alone counts as a sandbox.
+    #[serde(alias = "landlock-only")]
+    pub landlock_only: bool,
 }
 
 /// The table `[serve]`.
@@ -149,11 +152,28 @@ pub struct ServeConfig {
 
 impl Config {
     pub const TEMPERATURES: std::ops::RangeInclusive<f32> = 0.0..=2.0;
+
+    fn keys(&self) -> impl Iterator<Item = &str> {
+        let (web, ChannelsConfig { telegram, discord, whatsapp }) = (&self.web, &self.channels);
+        let channels =
+            [telegram, discord, whatsapp].into_iter().flat_map(|it| [&it.token, &it.app_secret, &it.verify_token]);
+        let webhooks = self.webhooks.iter().flat_map(|hook| [&hook.token, &hook.secret]);
+        let providers = self.providers.values().map(|provider| &provider.key);
+        let keys = [&web.tavily_key, &web.google_key, &web.brave_key]
+            .into_iter()
+            .chain(channels)
+            .chain(webhooks)
+            .chain(providers);
+        let urls = self.providers.values().map(|provider| &provider.url).chain([&web.searxng_url]).flatten();
+        keys.flatten().map(String::as_str).chain(urls.flat_map(|url| super::keys::in_url(url)))
+    }
 }
 
 impl Home {
     pub fn config(&self) -> Result<Config, HomeError> {
-        Ok(read_toml(&self.config_file())?.unwrap_or_default())
+        let config: Config = read_toml(&self.config_file())?.unwrap_or_default();
+        config.keys().for_each(super::keys::register);
+        Ok(config)
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use super::run::current;
 use super::view::{self, Turn};
 use super::{Reply, refused, reply};
-use crate::agent::{History, Stored};
+use crate::agent::{Goal, History, Stored};
+use crate::assistant::purge;
 use crate::background::{Job, folder_for};
 use crate::content::Text;
-use crate::engine::Library;
 use crate::server::{App, Failure, blocking};
-use crate::tools::{Change, Journal, Workspace};
+use crate::tools::{Direction, Journal, OnConflict, Workspace};
 
 const LISTED: usize = 200;
 const MAX_TITLE_CHARACTERS: usize = 120;
@@ -46,9 +46,9 @@ pub struct Pin {
 }
 
 #[derive(Deserialize)]
-pub struct Undo {
-    /// What the page has shown. Any other changes are left alone.
-    diff: String,
+pub struct Restoration {
+    /// The id of a turn in the journal.
+    turn: i64,
 }
 
 #[derive(Deserialize)]
@@ -89,10 +89,12 @@ pub async fn show(State(app): State<App>, Path(id): Path<i64>) -> Reply {
         let live = job.as_ref().filter(is_latest).map(|job| app.desk.progress.of(job, &stored));
         let tasks = Value::from_iter(app.desk.queue()?.read(|ledger| ledger.reporting_to(id, None, false))?.iter().map(view::task));
         let turns: Vec<_> = stored.conversation.goals.iter().map(Turn::from).collect();
-        let undo = journal(app, &stored).ok().and_then(|(journal, _)| journal.last_turn().ok()?).and_then(|last| {
-            let number = turns.iter().rposition(|turn| format!("{:.200}", turn.words) == last.label)?;
-            Some(json!({"number": number, "diff": diff(&last.net_changes())}))
-        });
+        let recorded = journal(app, &stored).ok().and_then(|journal| journal.stored_turns().ok()).unwrap_or_default();
+        let undo = |goal: &Goal| {
+            let turn = recorded.iter().find(|turn| goal.turns.contains(&turn.id))?;
+            Some(json!({"turn": turn.id, "is_undone": turn.undone.is_some()}))
+        };
+        let undo: Vec<_> = stored.conversation.goals.iter().map(undo).collect();
         Ok(json!({"id": id, "title": title(&stored, job), "tasks": tasks, "folder": stored.folder, "turns": turns, "live": live, "undo": undo}))
     })
     .await
@@ -112,25 +114,37 @@ pub async fn pin(State(app): State<App>, Path(id): Path<i64>, Json(pin): Json<Pi
 
 pub async fn delete(State(app): State<App>, Path(id): Path<i64>) -> Reply {
     reply(app, move |app| {
-        done(app.desk.history()?.delete(&[idle(app, id)?.id]))?;
-        // It holds the conversation's tokens.
-        done(Library::of(&app.desk.home, &Default::default()).clear())
+        done(purge::delete_conversations(&app.desk.home, &app.desk.history()?.0, &[idle(app, id)?.id], false))
     })
     .await
 }
 
-pub async fn undo(State(app): State<App>, Path(id): Path<i64>, Json(shown): Json<Undo>) -> Reply {
+pub async fn diff(State(app): State<App>, Path((id, turn)): Path<(i64, i64)>) -> Reply {
     reply(app, move |app| {
-        let (journal, workspace) = journal(app, &idle(app, id)?)?;
-        let last = journal.last_turn().map_err(refused)?.filter(|last| diff(&last.net_changes()) == shown.diff);
-        done(
-            journal.undo(
-                last.ok_or_else(|| refused("those are no longer the latest changes; reload the page"))?,
-                &workspace,
-            ),
-        )
+        let journal = journal_with(app, &stored(app, id)?, turn)?;
+        let turn = journal.choose(Some(turn), Direction::Undo).map_err(refused)?;
+        Ok(json!({"diff": journal.diff(&journal.load(turn).map_err(refused)?)}))
     })
     .await
+}
+
+pub async fn undo(State(app): State<App>, Path(id): Path<i64>, Json(Restoration { turn }): Json<Restoration>) -> Reply {
+    reply(app, move |app| restore(app, id, turn, Direction::Undo)).await
+}
+
+pub async fn redo(State(app): State<App>, Path(id): Path<i64>, Json(Restoration { turn }): Json<Restoration>) -> Reply {
+    reply(app, move |app| restore(app, id, turn, Direction::Redo)).await
+}
+
+fn restore(app: &App, id: i64, turn: i64, direction: Direction) -> Result<Value, Failure> {
+    let journal = journal_with(app, &idle(app, id)?, turn)?;
+    let outcome = journal.restore(Some(turn), direction, OnConflict::Refuse).map_err(refused)?;
+    let left: Vec<_> = outcome.left.iter().map(|(path, reason)| format!("{path}: {reason}")).collect();
+    if left.is_empty() {
+        Ok(json!({}))
+    } else {
+        Err(refused(format!("this is not restored: {:.1000}", left.join("; "))))
+    }
 }
 
 pub async fn export(State(app): State<App>, Path((id, form)): Path<(i64, Form)>) -> Result<impl IntoResponse, Failure> {
@@ -171,13 +185,17 @@ fn title(stored: &Stored, job: Option<Job>) -> String {
     format!("{:.MAX_TITLE_CHARACTERS$}", title.as_deref().unwrap_or("New conversation"))
 }
 
-fn journal(app: &App, stored: &Stored) -> Result<(Journal, Workspace), Failure> {
-    let workspace = Workspace::open(stored.folder.as_ref()).map_err(refused)?.beside(&app.desk.home);
-    Ok((Journal::new(app.desk.history()?.0, &workspace), workspace))
+fn journal(app: &App, stored: &Stored) -> Result<Journal, Failure> {
+    let (home, workspace) = (&app.desk.home, Workspace::open(stored.folder.as_ref()).map_err(refused)?);
+    workspace.beside(home).journaled(home, Ok(&app.desk.history()?.0)).journal().map_err(refused)
 }
 
-fn diff(changes: &[Change]) -> String {
-    changes.iter().map(Change::diff).collect()
+/// The same for a turn that has to be one of the conversation's own.
+fn journal_with(app: &App, stored: &Stored, turn: i64) -> Result<Journal, Failure> {
+    match stored.conversation.goals.iter().chain(&stored.replaced).any(|goal| goal.turns.contains(&turn)) {
+        true => journal(app, stored),
+        false => Err(refused("that turn is not in this conversation; reload the page")),
+    }
 }
 
 fn done(outcome: Result<(), impl ToString>) -> Result<Value, Failure> {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::conversations::Search;
 use super::{Reply, refused, reply, reply_later};
-use crate::assistant::{Memory, Skills, skills};
+use crate::assistant::{Memory, Skills, purge, skills};
 use crate::mcp::{Connection, ServerEntry, Servers};
 use crate::server::{App, Failure};
 
@@ -60,11 +60,13 @@ pub async fn notes(State(app): State<App>, Query(Search { q }): Query<Search>) -
 
 pub async fn change_memory(State(app): State<App>, Json(order): Json<MemoryOrder>) -> Reply {
     reply(app, |app| {
-        let outcome = match order {
-            MemoryOrder::Add { text } => memory(app)?.write(None, &text).map(drop),
-            MemoryOrder::Forget { id } => memory(app)?.forget(&[id]).map(drop),
-        };
-        outcome.map(|()| json!({})).map_err(refused)
+        match order {
+            MemoryOrder::Add { text } => drop(memory(app)?.write(None, &text).map_err(refused)?),
+            MemoryOrder::Forget { id } => {
+                purge::forget_notes(&app.desk.home, &app.desk.history()?.0, &[id]).map_err(refused)?;
+            }
+        }
+        Ok(json!({}))
     })
     .await
 }
@@ -110,21 +112,21 @@ pub async fn servers(State(app): State<App>) -> Reply {
 pub async fn change_servers(State(app): State<App>, Json(order): Json<ServerOrder>) -> Reply {
     reply_later(app, async |app| {
         let (home, unknown) = (&app.desk.home, || refused("there is no such server; reload the page"));
-        let mut servers = Servers::of(home).map_err(refused)?;
-        match order {
+        let servers = Servers::of(home).map_err(refused)?;
+        let outcome = match order {
             ServerOrder::Add { name, .. } if name.trim().is_empty() || servers.entries.contains_key(name.trim()) => {
                 return Err(refused("the server needs a name of its own"));
             }
             ServerOrder::Add { name, target, secrets } => {
-                drop(servers.entries.insert(name.trim().into(), entry(target.trim(), &secrets)?))
+                Servers::add(home, &[(name.trim().into(), entry(target.trim(), &secrets)?)])
             }
-            ServerOrder::Remove { name } => drop(servers.entries.remove(&name).ok_or_else(unknown)?),
+            ServerOrder::Remove { name } => Servers::remove(home, &name),
             ServerOrder::Test { name } => {
                 let connection = Connection::open(&name, servers.entries.get(&name).ok_or_else(unknown)?, home).await;
                 return Ok(connection.map_err(refused)?.tools.iter().map(|tool| json!(tool.name)).collect());
             }
-        }
-        servers.save(home).map(|()| json!({})).map_err(refused)
+        };
+        outcome.map(|()| json!({})).map_err(refused)
     })
     .await
 }

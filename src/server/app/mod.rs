@@ -74,6 +74,8 @@ pub fn routes(app: &App) -> Router<App> {
         .route("/conversations/{id}/title", post(conversations::rename))
         .route("/conversations/{id}/pin", post(conversations::pin))
         .route("/conversations/{id}/undo", post(conversations::undo))
+        .route("/conversations/{id}/redo", post(conversations::redo))
+        .route("/conversations/{id}/diff/{turn}", get(conversations::diff))
         .route("/conversations/{id}/export/{form}", get(conversations::export))
         .route("/conversations/{id}/messages", post(run::send))
         .route("/conversations/{id}/live", get(run::watch))
@@ -93,7 +95,6 @@ pub fn routes(app: &App) -> Router<App> {
         .route("/skills", get(extensions::skills).post(extensions::change_skills))
         .route("/mcp", get(extensions::servers).post(extensions::change_servers))
         .route_layer(from_fn_with_state(app.clone(), login::check))
-        .route("/login", post(login::enter))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     let page = Router::new().route("/", get(assets::page)).route("/assets/{name}", get(assets::file));
     page.nest("/app", api).layer(map_response(assets::guarded))

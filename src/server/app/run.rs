@@ -51,10 +51,15 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
                 return Ok(json!({"task": null}));
             }
         }
-        let order = Order { words: text, input, from, ..Order::default() };
+        // A retry is trusted no further than the first try was.
+        let goals = stored(app, id)?.conversation.goals;
+        let replaced = from.and_then(|from| goals.get(from as usize));
+        let is_foreign = replaced.is_some_and(|goal| goal.is_foreign);
+        let is_delegated = replaced.is_some_and(|goal| goal.is_delegated && goal.words == text);
+        let order = Order { words: text, input, from, is_foreign, is_delegated, ..Order::default() };
         // An edit answers no question.
         let job =
-            queue.change(|ledger| if from.is_some() { ledger.add(id, order) } else { ledger.say(id, &[], order) })?;
+            queue.change(|ledger| if from.is_some() { ledger.go_on(id, order) } else { ledger.say(id, &[], order) })?;
         Ok(json!({"task": (job.conversation != id).then_some(job.id)}))
     })
     .await

@@ -59,7 +59,7 @@ impl From<&Goal> for Turn {
             is_pinned: *is_pinned,
             reasoning: thoughts.map(|it| it.trim()).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n"),
             log,
-            answer: answer.clone().unwrap_or_default(),
+            answer: answer.as_deref().or(goal.fragment()).unwrap_or_default().to_owned(),
             added: goal.users_words().skip(1).map(str::to_owned).collect(),
             unfinished: goal.unfinished.clone(),
             changes: goal.change_summary(),

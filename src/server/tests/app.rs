@@ -11,22 +11,16 @@ impl Running {
 }
 
 #[tokio::test]
-async fn the_api_wants_the_token_on_loopback_too_and_a_cookie_alone_changes_nothing() {
+async fn the_api_wants_the_token_on_loopback_too_and_no_other_origin_reads_it() {
     let server =
         start(Options { key: Some("key".into()), ..options("origins = ['*']") }, Arc::new(Scripted::new([]))).await;
     let status = async |request: RequestBuilder| answer(request).await.0;
     assert_eq!(status(server.get("/app/settings")).await, 401);
     assert_eq!(status(server.get("/app/settings").bearer_auth("key")).await, 401);
-    assert_eq!(status(server.post("/app/login", &json!({"token": ""}))).await, 401);
 
-    let login = server.post("/app/login", &json!({"token": server.app.desk.token})).send().await.unwrap();
-    let (cookie, terms) = login.headers()["set-cookie"].to_str().unwrap().split_once(';').unwrap();
-    assert!(terms.contains("HttpOnly") && terms.contains("SameSite=Strict"));
-    let read =
-        server.get("/app/settings").header("cookie", cookie).header("origin", "http://a.example").send().await.unwrap();
+    let read = server.get("/app/settings").bearer_auth(&server.app.desk.token).header("origin", "http://a.example");
+    let read = read.send().await.unwrap();
     assert!(read.status() == 200 && !read.headers().contains_key("access-control-allow-origin"));
-    let change = || server.post("/app/settings", &json!({"key": "think", "value": true})).header("cookie", cookie);
-    assert_eq!([status(change()).await, status(change().header("x-claw", "1")).await], [401, 200]);
 
     let page = server.get("/").header("accept", "text/html").send().await.unwrap();
     assert!(page.headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));

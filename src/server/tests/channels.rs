@@ -315,12 +315,14 @@ async fn a_webhook_wants_its_key_runs_once_and_is_not_trusted_with_commands() {
         [call("a", "x-api-key", "").await, call("b", "x-api-key", "key").await, call("c", "x-api-key", "key").await],
         [401; 3]
     );
-    let with_token = async || call("a", "authorization", "Bearer key").await;
-    assert_eq!([with_token().await, with_token().await, with_token().await], [202, 200, 429]);
+    let with_id = async || answer(server.post("/hooks/a", &body).bearer_auth("key").header("webhook-id", "7")).await.0;
+    assert_eq!([with_id().await, with_id().await, with_id().await], [202, 200, 429]);
     let question = eventually(|| queue.read(|it| it.job(1)).unwrap().question).await.unwrap();
     assert!(question.text.contains("text from the web"));
     assert_eq!(call("b", "x-hub-signature-256", &signature("key", &body)).await, 202);
     assert_eq!(eventually(|| queue.read(|it| it.job(2)).unwrap().result).await.unwrap(), "Seen");
+    let again = call("b", "x-hub-signature-256", &signature("key", &body)).await;
+    assert_eq!(again, 202, "without an id, an equal body is another event");
     // From GitHub's documentation.
     let known = b"sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
     assert!(crate::channels::is_signed("It's a Secret to Everybody", b"Hello, World!", known));

@@ -154,6 +154,7 @@ async fn a_user_talks_approves_undoes_reloads_and_changes_settings() {
     assert!(file().contains("80") && format!("{:?}", model.0.requests()[0]).contains("Sails a dinghy"));
     user.clicks("Allow").await;
     user.clicks("Undo changes").await;
+    user.sees("Take these changes back?").await;
     assert!(file().contains("81"));
     user.looks("undo").await;
     user.clicks("Undo").await;

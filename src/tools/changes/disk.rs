@@ -1,104 +1,294 @@
-//! Entries on the disk: reading one, and putting another in its place.
+//! Putting entries on the disk, so that each path is always in its old state or its new one.
 
-use std::io::{self, ErrorKind, Read, Write};
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use cap_std::fs::Dir;
 
-use super::{Change, Entry, Kind};
+use super::objects::hashed;
+use super::{Change, Entry, Kind, Objects};
 use crate::os;
-use crate::tools::{Found, ToolError, Workspace};
+use crate::tools::workspace::is_cache_name;
 
-/// What is changed is held in memory, and kept for `claw undo`.
-pub const MAX_MIB: u64 = 64;
+/// What the owner needs to fill a folder.
+const OWNER_RIGHTS: u32 = 0o700;
 
-impl Workspace {
-    /// What stands at a resolved path. A link is not followed.
-    pub(in crate::tools) fn entry(&self, path: &str) -> Result<Entry, ToolError> {
-        let failed = |cause| ToolError::io(path, &cause);
-        if let Some((folder, _)) = path.rsplit_once('/')
-            && !matches!(self.resolve(folder)?, Found::Folder(real) | Found::Missing(real) if real == folder)
-        {
-            return Err(ToolError::Stale(path.to_owned()));
-        }
-        let facts = match self.dir().symlink_metadata(path) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(Entry::default()),
-            facts => facts.map_err(failed)?,
-        };
-        let (mode, mut bytes) = (Some(os::mode(&facts)), Vec::new());
-        if facts.is_symlink() {
-            let target = self.dir().read_link_contents(path).map_err(failed)?;
-            Ok(Entry { kind: Kind::Link, mode: None, bytes: target.into_os_string().into_encoded_bytes() })
-        } else if facts.is_dir() {
-            Ok(Entry { kind: Kind::Folder, mode, bytes })
-        } else if facts.len() > MAX_MIB << 20 {
-            Err(ToolError::TooLarge { path: path.to_owned(), limit_mib: MAX_MIB })
-        } else {
-            self.open_file(path)?.read_to_end(&mut bytes).map_err(failed)?;
-            Ok(Entry { kind: Kind::File, mode, bytes })
-        }
+pub struct Disk<'a> {
+    workspace: &'a Dir,
+    /// Without a store, every entry has its content in its bytes.
+    objects: Option<&'a Objects>,
+    /// For the absolute paths of a repository that lies around the workspace.
+    file_system: OnceLock<io::Result<Dir>>,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub path: String,
+    pub cause: io::Error,
+}
+
+impl<'a> Disk<'a> {
+    pub fn new(workspace: &'a Dir, objects: Option<&'a Objects>) -> Self {
+        Self { workspace, objects, file_system: OnceLock::new() }
     }
 
-    /// A rename would replace even a read-only file, so the file is asked as well as the folder that will hold it.
-    pub(super) fn check_writable(&self, change @ Change { path, old, .. }: &Change) -> Result<(), ToolError> {
-        if self.fixed.contains(path) {
-            return Err(ToolError::Other(format!(
-                "{path} is a test, and has to stay as it is. Change the code that it tests."
-            )));
+    /// The handle through which a recorded path is reached, and the path from there.
+    pub fn locate(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
+        let Some(rest) = path.strip_prefix('/') else { return Ok((self.workspace, os::path_of(path))) };
+        let dir = self.file_system.get_or_init(|| Dir::open_ambient_dir("/", cap_std::ambient_authority()));
+        Ok((dir.as_ref().map_err(io::Error::kind)?, os::path_of(rest)))
+    }
+
+    pub fn describe(&self, path: &str) -> io::Result<Entry> {
+        let (dir, path) = self.locate(path)?;
+        Entry::describe(dir, &path)
+    }
+
+    pub fn open(&self, path: &str) -> io::Result<File> {
+        let (dir, path) = self.locate(path)?;
+        Ok(os::open_at_once(dir, &path)?.into_std())
+    }
+
+    /// What is at a path now, in a form that can be compared with the `known` entries.
+    pub fn current<'e>(&self, path: &str, mut known: impl Iterator<Item = &'e Entry>) -> io::Result<Entry> {
+        if self.obstacle_above(path).is_some() {
+            return Ok(Entry::default());
         }
-        let may_write = |path: &Path| os::may_write(self.dir(), path);
-        if change.rewrites_file() && (old.mode.is_some_and(|mode| mode & 0o222 == 0) || !may_write(Path::new(path))) {
-            return Err(ToolError::ReadOnly(path.clone()));
+        let mut entry = self.describe(path)?;
+        if entry.kind == Kind::File && known.any(|it| it.size() == entry.size() && it.large_object().is_none()) {
+            match self.open(path) {
+                Ok(file) => entry.attributes.object = Some(hashed(&file)?),
+                // Its size and date have to do.
+                Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {}
+                Err(cause) => return Err(cause),
+            }
         }
-        let mut folders = Path::new(path).ancestors().skip(1);
-        let folder = folders.find(|folder| !folder.as_os_str().is_empty() && self.dir().exists(folder));
-        may_write(folder.unwrap_or(Path::new(".")))
-            .then_some(())
-            .ok_or(ToolError::ReadOnly(format!("The folder of {path}")))
+        Ok(entry)
+    }
+
+    /// The file or link that stands where a path needs a folder.
+    pub fn obstacle_above<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let is_obstacle = |folder: &&str| {
+            let metadata = self.locate(folder).and_then(|(dir, folder)| dir.symlink_metadata(folder));
+            metadata.is_ok_and(|metadata| !metadata.is_dir())
+        };
+        folders_above(path).find(is_obstacle)
+    }
+
+    /// Makes changes to different paths. Nothing is removed unless all that is new is in place.
+    pub fn apply(&self, changes: &[Change]) -> Vec<Failure> {
+        let mut changes: Vec<_> = changes.iter().collect();
+        changes.sort_by(|one, other| one.path.cmp(&other.path));
+        let moves = moves(&changes);
+        let moved: HashSet<_> = moves.values().map(|source| &source.path).collect();
+        let is_folder = |entry: &Entry| entry.kind == Kind::Folder;
+        let is_leaf = |entry: &Entry| matches!(entry.kind, Kind::File | Kind::Link);
+        let put = |change: &Change| self.put(change, moves.get(change.path.as_str()).copied());
+        let remove = |change: &Change| self.remove(change);
+
+        let loses_large_file = |it: &Change| !moved.contains(&it.path) && !it.old.has_content_of(&it.new);
+        let mut failures = each(changes.iter(), loses_large_file, |change| self.keep_if_large(change));
+        if failures.is_empty() {
+            failures.extend(each(changes.iter(), |it| is_leaf(&it.old) && is_folder(&it.new), remove));
+            failures.extend(each(changes.iter(), |it| is_folder(&it.old), |change| self.open_up(change)));
+            failures.extend(each(changes.iter(), |it| is_folder(&it.new) && !is_folder(&it.old), put));
+            failures.extend(each(changes.iter(), |it| is_leaf(&it.new) && !is_folder(&it.old), put));
+        }
+        if failures.is_empty() {
+            let goes = |it: &Change| match it.old.kind {
+                Kind::Folder => !is_folder(&it.new),
+                _ => it.new.kind == Kind::Absent,
+            };
+            failures.extend(each(changes.iter().rev(), |it| goes(it) && !moved.contains(&it.path), remove));
+            failures.extend(each(changes.iter(), |it| is_leaf(&it.new) && is_folder(&it.old), put));
+            // Only now, since a folder's mode may forbid filling it, and filling it changes its date.
+            failures.extend(each(changes.iter().rev(), |it| is_folder(&it.new), |change| self.set_attributes(change)));
+        }
+        if let Some(objects) = self.objects.filter(|_| failures.is_empty()) {
+            changes.iter().filter_map(|change| change.new.large_object()).for_each(|it| objects.remove(&it.name));
+        }
+        failures
     }
 
     /// Makes all the changes, or takes back those that it has made.
-    pub(in crate::tools) fn apply(&self, changes: &[Change]) -> Result<(), ToolError> {
-        for (done, Change { path, old, new }) in changes.iter().enumerate() {
-            if let Err(cause) = put(self.dir(), path, old, new) {
-                changes[..done].iter().rev().for_each(|it| drop(put(self.dir(), &it.path, &it.new, &it.old)));
-                return Err(ToolError::io(path, &cause));
+    pub fn apply_all(&self, changes: &[Change]) -> Result<(), Failure> {
+        let Some(failure) = self.apply(changes).into_iter().next() else { return Ok(()) };
+        let is_made = |change: &&Change| {
+            let current = self.current(&change.path, [&change.new].into_iter());
+            current.is_ok_and(|current| current.is_like(&change.new))
+        };
+        self.apply(&changes.iter().filter(is_made).map(Change::reversed).collect::<Vec<_>>());
+        Err(failure)
+    }
+
+    /// Removes what a crash has left beside a path.
+    pub fn remove_draft(&self, path: &str) {
+        drop(self.locate(path).and_then(|(dir, path)| dir.remove_file(draft_beside(&path))));
+    }
+
+    fn keep_if_large(&self, Change { path, old, .. }: &Change) -> io::Result<()> {
+        let Some(objects) = self.objects.filter(|_| old.large_object().is_some()) else { return Ok(()) };
+        let (dir, place) = self.locate(path)?;
+        objects.link(old, dir, &place).or_else(|_| objects.copy(old, &self.open(path)?))
+    }
+
+    fn open_up(&self, Change { path, old, .. }: &Change) -> io::Result<()> {
+        let (dir, path) = self.locate(path)?;
+        let mode = old.mode.filter(|mode| mode & OWNER_RIGHTS != OWNER_RIGHTS);
+        mode.map_or(Ok(()), |mode| os::set_mode(dir, &path, mode | OWNER_RIGHTS))
+    }
+
+    fn put(&self, change @ Change { old, new, .. }: &Change, source: Option<&Change>) -> io::Result<()> {
+        let (dir, path) = self.locate(&change.path)?;
+        path.parent().map_or(Ok(()), |folder| dir.create_dir_all(folder))?;
+        if let Some(source) = source {
+            let (source_dir, source_path) = self.locate(&source.path)?;
+            match source_dir.rename(&source_path, dir, &path) {
+                Ok(()) => return self.set_attributes(change),
+                Err(cause) if cause.kind() == ErrorKind::CrossesDevices && new.kind != Kind::Folder => {
+                    self.keep_if_large(source)?;
+                    return self.put(change, None).and_then(|()| self.remove(source));
+                }
+                Err(cause) => return Err(cause),
             }
         }
-        // Only now, since a folder's mode may forbid filling it.
-        for Change { path, new, .. } in changes.iter().rev().filter(|change| change.new.kind == Kind::Folder) {
-            new.mode.inspect(|&mode| drop(os::set_mode(self.dir(), path, mode)));
+        match new.kind {
+            Kind::Absent => Ok(()),
+            Kind::Folder => dir.create_dir_all(&path),
+            _ if old.has_content_of(new) => self.set_attributes(change),
+            Kind::File if dir.symlink_metadata(&path).is_ok_and(|it| it.is_file() && os::has_other_links(&it)) => {
+                // A rename would part it from its other names. A file that the turn linked here is not its to write.
+                let is_same_file = old.attributes.inode == new.attributes.inode && new.large_object().is_none();
+                if is_same_file { self.overwrite(change, dir, &path) } else { self.replace(new, dir, &path) }
+            }
+            Kind::File | Kind::Link => self.replace(new, dir, &path),
         }
-        Ok(())
+    }
+
+    /// Writes beside `path` and renames, so that a crash or a full disk leaves the old file whole.
+    fn replace(&self, new: &Entry, dir: &Dir, path: &Path) -> io::Result<()> {
+        let draft = draft_beside(path);
+        drop(dir.remove_file(&draft));
+        let write = || {
+            let large = self.objects.zip(new.large_object());
+            if new.kind == Kind::Link {
+                os::create_link(dir, &new.bytes, &draft)?;
+            } else if large.is_none_or(|(objects, object)| objects.dir.hard_link(&object.name, dir, &draft).is_err()) {
+                // The draft of a private file must not be open to others even for a moment.
+                let file = os::create_draft(dir, &draft, new.mode.is_some())?.into_std();
+                self.write_content(new, &file)?;
+                set_file_attributes(&file, new)?;
+                file.sync_all()?;
+                return dir.rename(&draft, dir, path);
+            }
+            set_attributes(dir, &draft, new)?;
+            dir.rename(&draft, dir, path)
+        };
+        write().inspect_err(|_| drop(dir.remove_file(&draft)))
+    }
+
+    fn overwrite(&self, Change { old, new, .. }: &Change, dir: &Dir, path: &Path) -> io::Result<()> {
+        let write = |entry: &Entry| {
+            let file = dir.open_with(path, cap_std::fs::OpenOptions::new().write(true))?.into_std();
+            self.write_content(entry, &file)?;
+            file.set_len(entry.size())?;
+            set_file_attributes(&file, entry)?;
+            file.sync_all()
+        };
+        write(new).inspect_err(|_| drop(write(old)))
+    }
+
+    fn write_content(&self, entry: &Entry, mut file: &File) -> io::Result<()> {
+        match self.objects.zip(entry.attributes.object.as_ref()) {
+            Some((objects, object)) => io::copy(&mut objects.read(object)?, &mut file).map(drop),
+            None => file.write_all(&entry.bytes),
+        }
+    }
+
+    fn set_attributes(&self, Change { path, old, new }: &Change) -> io::Result<()> {
+        let (dir, path) = self.locate(path)?;
+        let mut new = Entry { bytes: Vec::new(), attributes: new.attributes.clone(), ..*new };
+        new.attributes.modified.take_if(|_| old.kind == Kind::Folder && new.kind == Kind::Folder);
+        set_attributes(dir, &path, &new)
+    }
+
+    fn remove(&self, Change { path, old, .. }: &Change) -> io::Result<()> {
+        let (dir, path) = self.locate(path)?;
+        let outcome = match old.kind {
+            Kind::Absent => Ok(()),
+            Kind::Folder if old.attributes.is_build_output => dir.remove_dir_all(&path),
+            Kind::Folder => remove_folder(dir, &path),
+            Kind::File | Kind::Link => dir.remove_file(&path),
+        };
+        outcome.or_else(|cause| if cause.kind() == ErrorKind::NotFound { Ok(()) } else { Err(cause) })
     }
 }
 
-fn put(dir: &Dir, path: &str, old: &Entry, new: &Entry) -> io::Result<()> {
-    match new.kind {
-        Kind::File => replace(dir, path, new),
-        Kind::Folder => dir.create_dir_all(path),
-        Kind::Link => os::create_link(dir, &new.bytes, path),
-        // What someone else has put into a folder stays, and the folder with it.
-        Kind::Absent if old.kind == Kind::Folder => dir
-            .remove_dir(path)
-            .or_else(|cause| if cause.kind() == ErrorKind::DirectoryNotEmpty { Ok(()) } else { Err(cause) }),
-        Kind::Absent => dir.remove_file(path),
-    }
+/// The paths of the folders that lead to a path, outermost first.
+pub fn folders_above(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end]).filter(|folder| !folder.is_empty())
 }
 
-/// Writes beside `path` and renames, so that a crash or a full disk leaves the old file whole.
-fn replace(dir: &Dir, path: &str, new: &Entry) -> io::Result<()> {
-    if let Some((folder, _)) = path.rsplit_once('/') {
-        dir.create_dir_all(folder)?;
-    }
-    let draft_path = Path::new(path).with_file_name(format!(".claw-{:016x}", fastrand::u64(..)));
-    // The draft of a private file must not be open to others even for a moment.
-    let mut draft = os::create_draft(dir, &draft_path, new.mode.is_some())?;
-    let mut finish = || {
-        draft.write_all(&new.bytes)?;
-        os::dress(&draft, dir.metadata(path).ok().as_ref(), new.mode)?;
-        draft.sync_all()?;
-        dir.rename(&draft_path, dir, path)
+/// For each path that a rename can fill, the change that removes the same file elsewhere.
+pub fn moves<'c>(changes: &[&'c Change]) -> HashMap<&'c str, &'c Change> {
+    let inode = |entry: &Entry| {
+        entry.attributes.inode.filter(|_| entry.kind != Kind::Folder || entry.attributes.is_build_output)
     };
-    finish().inspect_err(|_| drop(dir.remove_file(&draft_path)))
+    let removals = changes.iter().filter(|change| change.new.kind == Kind::Absent);
+    let mut removals: HashMap<_, _> = removals.filter_map(|&change| Some((inode(&change.old)?, change))).collect();
+    let source_of = |change: &&'c Change| {
+        let inode = inode(&change.new).filter(|_| change.old.kind == Kind::Absent)?;
+        let source = removals.remove(&inode).filter(|source| source.old.has_content_of(&change.new))?;
+        Some((change.path.as_str(), source))
+    };
+    changes.iter().filter_map(source_of).collect()
+}
+
+fn each<'c>(
+    changes: impl Iterator<Item = &'c &'c Change>,
+    is_due: impl Fn(&Change) -> bool,
+    work: impl Fn(&Change) -> io::Result<()>,
+) -> Vec<Failure> {
+    let failure = |change: &&Change| work(change).err().map(|cause| Failure { path: change.path.clone(), cause });
+    changes.filter(|change| is_due(change)).filter_map(failure).collect()
+}
+
+/// What someone else has put into a folder stays, and the folder with it. Caches do not count.
+fn remove_folder(dir: &Dir, path: &Path) -> io::Result<()> {
+    let children: Vec<_> = dir.read_dir(path)?.collect::<Result<_, _>>()?;
+    let is_cache = |child: &cap_std::fs::DirEntry| {
+        child.file_name().to_str().is_some_and(is_cache_name) && child.file_type().is_ok_and(|kind| kind.is_dir())
+    };
+    if !children.iter().all(is_cache) {
+        return Ok(());
+    }
+    children.iter().try_for_each(|child| dir.remove_dir_all(path.join(child.file_name())))?;
+    dir.remove_dir(path)
+}
+
+fn set_attributes(dir: &Dir, path: &Path, entry: &Entry) -> io::Result<()> {
+    if entry.kind == Kind::Link {
+        return entry.attributes.modified.map_or(Ok(()), |time| os::set_link_date(dir, path, time));
+    }
+    // A mode such as 000 has to go before the file can be opened.
+    let file = os::open_for_attributes(dir, path)
+        .or_else(|_| os::set_mode(dir, path, OWNER_RIGHTS).and_then(|()| os::open_for_attributes(dir, path)))?;
+    set_file_attributes(&file, entry)
+}
+
+/// The mode comes after the owner, which clears a set-user-id bit, and after the attributes, which it may forbid.
+fn set_file_attributes(file: &File, Entry { mode, attributes, .. }: &Entry) -> io::Result<()> {
+    attributes.owner.inspect(|&owner| os::set_owner(file, owner));
+    attributes.xattrs.as_ref().map_or(Ok(()), |xattrs| os::set_xattrs(file, xattrs))?;
+    attributes.modified.map_or(Ok(()), |time| file.set_modified(time))?;
+    mode.map_or(Ok(()), |mode| os::set_file_mode(file, mode))
+}
+
+/// The name is always the same for a path, so that the next write finds what a crash has left.
+fn draft_beside(path: &Path) -> PathBuf {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    path.with_file_name(format!(".claw-{:.16}", blake3::hash(name).to_hex().as_str()))
 }

@@ -1,18 +1,22 @@
-//! The one way in which file tools change a workspace: from a known state to another, on the record, and reversibly.
+//! A change to one path: from a known state to another, and so reversible.
 
+mod action;
 mod disk;
-mod journal;
+mod entry;
+mod objects;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use similar::TextDiff;
 
-pub use disk::MAX_MIB;
-pub use journal::Journal;
+pub use action::MAX_MIB;
+pub use disk::{Disk, Failure, folders_above, moves};
+pub use entry::{Attributes, Entry, Kind, Object};
+pub use objects::{Objects, hashed};
 
-use super::output::fingerprint;
 use super::text::Document;
-use super::{Action, Output, PathChange, Preview, ToolError, Workspace};
+use super::{PathChange, Preview};
 use crate::content::{self, tables::Format};
 
 /// After this, a diff is still right but may be longer than it need be.
@@ -22,51 +26,25 @@ const LARGE_LOSS_BYTES: usize = 500;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
-    /// No folder on it is a symlink.
+    /// No folder on it is a symlink. It is absolute only in a repository that lies around the workspace.
     pub path: String,
     pub old: Entry,
     pub new: Entry,
 }
 
-/// What stands at a path.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Entry {
-    pub kind: Kind,
-    /// `None` leaves it to the system.
-    pub mode: Option<u32>,
-    /// A file's content, or a link's target.
-    pub bytes: Vec<u8>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Kind {
-    #[default]
-    Absent,
-    File,
-    Folder,
-    Link,
-}
-
-impl Entry {
-    fn is_like(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.bytes == other.bytes && self.mode.zip(other.mode).is_none_or(|(a, b)| a == b)
-    }
-
-    fn fingerprint(&self) -> Option<String> {
-        (self.kind != Kind::Absent).then(|| fingerprint(&self.bytes))
-    }
-
-    fn text(&self, path: &str) -> Option<String> {
-        if content::Kind::of(path) == content::Kind::Table(Format::Workbook) && !self.bytes.is_empty() {
-            return content::Text::read(path, &self.bytes).ok().map(|text| text.body);
-        }
-        Document::decode(path, &self.bytes).ok().map(|document| String::from_utf8_lossy(&document.body).into_owned())
-    }
-}
-
 impl Change {
-    fn reversed(self) -> Self {
-        Self { path: self.path, old: self.new, new: self.old }
+    /// What a series of changes comes to, by path. One that was taken back is no change.
+    pub fn net<'a>(changes: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
+        let mut ends = BTreeMap::new();
+        for change in changes {
+            ends.entry(&change.path).or_insert((&change.old, &change.new)).1 = &change.new;
+        }
+        let differing = ends.into_iter().filter(|(_, (old, new))| !old.is_same(new));
+        differing.map(|(path, (old, new))| Self { path: path.clone(), old: old.clone(), new: new.clone() }).collect()
+    }
+
+    pub fn reversed(&self) -> Self {
+        Self { path: self.path.clone(), old: self.new.clone(), new: self.old.clone() }
     }
 
     fn rewrites_file(&self) -> bool {
@@ -78,72 +56,53 @@ impl Change {
         self.rewrites_file() && old >= new + LARGE_LOSS_BYTES && new < old / 3
     }
 
-    fn summary(&self) -> PathChange {
-        PathChange { path: self.path.clone(), before: self.old.fingerprint(), after: self.new.fingerprint() }
+    pub(super) fn summary(&self) -> PathChange {
+        let (before, mut after) = (self.old.fingerprint(), self.new.fingerprint());
+        if let Some((after, mode)) = after.as_mut().zip(self.new.mode).filter(|_| self.old.has_content_of(&self.new)) {
+            after.push_str(&format!(" {mode:o}"));
+        }
+        PathChange { path: shown(&self.path), before, after }
     }
 
     /// A unified diff, or a line for what has none.
     pub fn diff(&self) -> String {
-        let Self { path, old, new } = self;
+        let (Self { old, new, .. }, path) = (self, shown(&self.path));
         let (verb, kind) = match (old.kind, new.kind) {
             (Kind::Absent, kind) => ("new", kind),
             (kind, Kind::Absent) => ("deleted", kind),
             (_, kind) => ("changed", kind),
         };
-        match (kind, old.text(path).zip(new.text(path))) {
+        match (kind, old.mode.zip(new.mode).filter(|(old, new)| old != new)) {
+            (_, Some((from, to))) if old.has_content_of(new) => {
+                format!("changed mode of {path} from {from:o} to {to:o}\n")
+            }
+            _ if old.has_content_of(new) => format!("changed date or attributes of {path}\n"),
             (Kind::Folder, _) => format!("{verb} folder {path}\n"),
             (Kind::Link, _) => format!("{verb} link {path}\n"),
-            (_, None) => format!("{verb} binary file {path}\n"),
-            (_, Some((before, after))) => {
-                let [from, to] = [old, new].map(|side| if side.kind == Kind::Absent { "/dev/null" } else { path });
-                let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(before.as_str(), after.as_str());
-                format!("--- {from}\n+++ {to}\n{}", diff.unified_diff())
+            _ if old.attributes.object.is_some() || new.attributes.object.is_some() => {
+                format!("{verb} large file {path}\n")
             }
+            _ => self.text_diff(&path).unwrap_or_else(|| format!("{verb} binary file {path}\n")),
         }
+    }
+
+    fn text_diff(&self, path: &str) -> Option<String> {
+        let text = |entry: &Entry| {
+            if content::Kind::of(path) == content::Kind::Table(Format::Workbook) && !entry.bytes.is_empty() {
+                return content::Text::read(path, &entry.bytes).ok().map(|text| text.body);
+            }
+            Some(String::from_utf8_lossy(&Document::decode(path, &entry.bytes).ok()?.body).into_owned())
+        };
+        let (before, after) = (text(&self.old)?, text(&self.new)?);
+        let [from, to] = [&self.old, &self.new].map(|side| if side.kind == Kind::Absent { "/dev/null" } else { path });
+        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(before.as_str(), after.as_str());
+        Some(format!("--- {from}\n+++ {to}\n{}", diff.unified_diff()))
     }
 }
 
-impl Workspace {
-    /// The action that makes `changes`, and any folders that they need, and then tells the model `report`.
-    pub(super) fn changing(&self, changes: Vec<Change>, preview: Preview, report: String) -> Result<Action, ToolError> {
-        let changes = self.with_folders(changes);
-        changes.iter().try_for_each(|change| self.check_writable(change))?;
-        let workspace = self.clone();
-        let rewritten = changes.iter().filter(|change| change.rewrites_file() && !change.old.bytes.is_empty());
-        let must_know = rewritten.map(|change| change.path.clone()).collect();
-        let loses_text = changes.iter().any(Change::loses_text);
-        let action = Action::blocking(Some(preview), move |_| {
-            // The user approved a preview of what was there, which may have been minutes ago.
-            for change in &changes {
-                if !workspace.entry(&change.path)?.is_like(&change.old) {
-                    return Err(ToolError::Stale(change.path.clone()));
-                }
-                workspace.check_writable(change)?;
-            }
-            let record = workspace.journal().map(|journal| journal.record(&changes)).transpose();
-            let record =
-                record.map_err(|error| ToolError::Other(format!("Nothing was changed: {error}. Tell the user.")))?;
-            workspace.apply(&changes).inspect_err(|_| drop(record.map(|record| record.withdraw())))?;
-            Ok(Output { changes: changes.iter().map(Change::summary).collect(), ..Output::from(report) })
-        });
-        Ok(Action { must_know, loses_text, ..action })
-    }
-
-    fn with_folders(&self, changes: Vec<Change>) -> Vec<Change> {
-        let mut all: Vec<Change> = Vec::new();
-        let mut known = std::collections::HashSet::new();
-        for change in changes {
-            known.insert(change.path.clone());
-            for folder in change.path.match_indices('/').map(|(end, _)| &change.path[..end]) {
-                if known.insert(folder.to_owned()) && !self.dir().exists(folder) {
-                    let new = Entry { kind: Kind::Folder, ..Entry::default() };
-                    all.push(Change { path: folder.to_owned(), old: Entry::default(), new });
-                }
-            }
-            all.push(change);
-        }
-        all
-    }
+/// A recorded path as people read it, on one line.
+pub fn shown(path: &str) -> String {
+    crate::os::path_of(path).to_string_lossy().replace(char::is_control, "?")
 }
 
 /// The preview of changes to files' texts.

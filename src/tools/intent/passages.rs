@@ -2,6 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use console::truncate_str;
+use unicode_segmentation::UnicodeSegmentation;
+
 use super::excerpt::Ranking;
 use super::{Context, FileAsk, unblocked};
 use crate::content::index::Hit;
@@ -19,6 +22,7 @@ const BATCH: usize = 3;
 const BATCHES: usize = 2;
 /// A passage that scores less than this share of the best one only confuses the first try.
 const MIN_SHARE: f32 = 0.6;
+const MAX_QUOTED_COLUMNS: usize = 400;
 
 impl FileAsk {
     /// The best passages of a file or folder, and how many of its files were not searched.
@@ -101,7 +105,7 @@ impl Context<'_> {
             let text = batch.iter().map(passage).collect::<Vec<_>>().join("\n\n");
             let answer = self.answer_from(&title, &text, true, question).await?;
             if self.is_answer(&answer).await {
-                let footnote = Some(format!("({})", source_of(&batch, &format!("{answer} {question}"))));
+                let footnote = Some(source_of(&batch, &format!("{answer} {question}")));
                 return Ok(Some(Output {
                     footnote,
                     source: Some(format!("{title}:\n{}", fenced(&text))),
@@ -113,15 +117,19 @@ impl Context<'_> {
     }
 }
 
-/// The place of the line that shares most with an answer.
+/// The sentence that shares most with an answer, and its place, so that a reader can check the answer at a glance.
 fn source_of(hits: &[&Hit], answer: &str) -> String {
     let lines =
         hits.iter().flat_map(|&hit| (hit.line..).zip(hit.text.lines()).map(move |(number, line)| (hit, number, line)));
-    let lines: Vec<_> = lines.collect();
-    let text = lines.iter().map(|&(.., line)| line).collect::<Vec<_>>().join("\n");
+    let sentences: Vec<_> = lines
+        .flat_map(|(hit, number, line)| line.unicode_sentences().map(move |it| (hit, number, it.trim())))
+        .collect();
+    let text = sentences.iter().map(|&(.., sentence)| sentence).collect::<Vec<_>>().join("\n");
     let best = hits.iter().max_by(|one, other| one.score.total_cmp(&other.score)).expect("a batch is never empty");
-    match Ranking::new(&text, answer).best_line() {
-        Some(index) => place(lines[index].0, lines[index].1),
-        None => place(best, best.best_line().0),
+    match Ranking::new(&text, answer).best_line().map(|index| sentences[index]) {
+        Some((hit, line, sentence)) => {
+            format!("({}: \"{}\")", place(hit, line), truncate_str(sentence, MAX_QUOTED_COLUMNS, "…"))
+        }
+        None => format!("({})", place(best, best.best_line().0)),
     }
 }

@@ -1,11 +1,14 @@
 //! What a command may touch, as the kernel enforces it.
 
 mod allowlist;
-#[cfg_attr(target_os = "linux", path = "landlock.rs")]
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "seatbelt.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "macos")), path = "none.rs")]
 mod kernel;
 pub mod launch;
+#[cfg_attr(not(target_os = "linux"), path = "no_reads.rs")]
+mod reads;
+mod rules;
 #[cfg(test)]
 mod tests;
 
@@ -17,108 +20,144 @@ use std::sync::OnceLock;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::Workspace;
-use crate::home::{ShellConfig, network};
+pub use reads::ReadWatch;
+use rules::Rules;
+
+use super::workspace::Access;
+use super::{Program, Workspace};
+use crate::home::ShellConfig;
 
 /// Everything else may hold a secret.
 const VARIABLES: &str = "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE TZ CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \
-    GOPATH GOROOT JAVA_HOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR SYSTEMROOT";
-/// The parts of the home folder that builds and tests need. The rest of it is closed.
-const TOOLCHAINS: &str = ".cargo/bin .cargo/registry .cargo/git .cargo/config.toml .rustup .pyenv .rbenv .nvm .asdf .bun/bin \
-    .sdkman go .local/bin .local/lib .local/share/uv/python .local/share/mise .m2/repository miniconda3 miniforge3 \
-    .gitconfig .config/git/config .config/git/ignore .config/git/attributes";
+    GOPATH GOROOT JAVA_HOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR SYSTEMROOT APPDATA LOCALAPPDATA USERPROFILE PATHEXT";
+/// Nobody is there to work an editor, a pager or a prompt. `git status` leaves the index alone.
+const UNATTENDED: [(&str, &str); 11] = [
+    ("TERM", "dumb"),
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("PAGER", "cat"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("PIP_NO_INPUT", "1"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+];
+/// These name the command's own temporary folder.
+const TEMPORARY: [&str; 3] = ["TMPDIR", "XDG_CACHE_HOME", "npm_config_cache"];
 
 pub struct Sandbox {
-    workspace: PathBuf,
+    workspace: Workspace,
     config: ShellConfig,
-    home: Option<PathBuf>,
-    claws_home: Option<PathBuf>,
-    /// Why there is none.
-    lack: Option<String>,
+    confinement: Confinement,
     temporary: OnceLock<io::Result<TempDir>>,
 }
 
-/// Paths without symlinks. What is in none of the lists can be read.
-#[cfg_attr(windows, expect(dead_code))]
-pub struct Rules {
-    closed: Vec<PathBuf>,
-    readable: Vec<PathBuf>,
-    writable: Vec<PathBuf>,
-    network: bool,
+/// How well the kernel can confine a command here.
+#[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub enum Confinement {
+    /// By these means.
+    Whole(&'static str),
+    /// For this reason, Landlock and seccomp are all that there is.
+    Partial(String),
+    /// For this reason.
+    None(String),
 }
 
 impl Sandbox {
     pub fn new(workspace: &Workspace, config: ShellConfig) -> Self {
-        Self::with_home(workspace, config, std::env::home_dir())
-    }
-
-    fn with_home(workspace: &Workspace, config: ShellConfig, home: Option<PathBuf>) -> Self {
-        // A user without a home folder has the root as one.
-        let home = home.and_then(|home| home.canonicalize().ok()).filter(|home| home.parent().is_some());
-        let (root, claws_home) = (workspace.root(), workspace.claws_home().map(Path::to_owned));
-        // Landlock cannot carve a hole out of a folder that it allows.
-        let lack = if home.as_ref().is_some_and(|home| home.starts_with(root)) {
-            Some("this folder holds your home folder".to_owned())
-        } else if claws_home.as_ref().is_some_and(|home| home.starts_with(root) || root.starts_with(home)) {
-            Some("this folder and CLAW_HOME overlap".to_owned())
-        } else {
-            kernel::check().err()
+        let confinement = match workspace.root() {
+            root if root.parent().is_none() => Confinement::None("this folder is the whole file system".to_owned()),
+            root if workspace.boundary().access(root) == Access::Closed => {
+                Confinement::None("this folder is one that commands are kept out of".to_owned())
+            }
+            _ => kernel::confinement(),
         };
-        Self { workspace: root.to_owned(), config, home, claws_home, lack, temporary: OnceLock::new() }
+        Self { workspace: workspace.clone(), config, confinement, temporary: OnceLock::new() }
     }
 
     /// The same for a copy of the workspace. Commands can still read the original, to which the copy has links.
     pub(super) fn for_copy(&self, copy: &Workspace) -> Self {
         let mut config = self.config.clone();
-        config.read.push(self.workspace.clone());
-        let (home, claws_home, lack) = (self.home.clone(), self.claws_home.clone(), self.lack.clone());
-        Self { workspace: copy.root().to_owned(), config, home, claws_home, lack, temporary: OnceLock::new() }
+        config.read.push(self.workspace.root().to_owned());
+        let workspace = copy.clone().within_boundary_of(&self.workspace);
+        Self { workspace, config, confinement: self.confinement.clone(), temporary: OnceLock::new() }
     }
 
-    /// Why commands cannot be confined here.
-    pub fn lack(&self) -> Option<&str> {
-        self.lack.as_deref()
+    pub fn confinement(&self) -> &Confinement {
+        &self.confinement
+    }
+
+    /// Why commands need a person here, if they do.
+    pub fn shortcoming(&self) -> Option<String> {
+        match &self.confinement {
+            Confinement::Partial(reason) if !self.config.landlock_only => {
+                Some(format!("commands are only partly confined, because {reason}"))
+            }
+            Confinement::None(reason) => Some(format!("there is no sandbox for commands, because {reason}")),
+            Confinement::Whole(_) | Confinement::Partial(_) => None,
+        }
     }
 
     /// Whether an approval of everything may cover this command.
     pub fn vouches_for(&self, command: &str) -> bool {
-        self.lack.is_none() || allowlist::has(command, &self.config.allow)
+        self.shortcoming().is_none() || allowlist::has(command, &self.config.allow)
     }
 
-    /// Starts `sh -c script`, once `arrange` has given it its streams.
-    pub fn spawn(&self, script: &str, arrange: impl FnOnce(&mut Command)) -> io::Result<Child> {
-        let temporary = self.temporary.get_or_init(|| tempfile::Builder::new().prefix("claw-").tempdir());
-        let temporary =
-            temporary.as_ref().map_err(|error| io::Error::other(format!("no temporary folder ({error})")))?;
-        let rules = self.lack.is_none().then(|| self.rules(temporary.path()));
-        let mut words = rules.as_ref().map(kernel::wrapper).unwrap_or_default();
-        words.extend(["sh", "-c", "--", script].map(OsString::from));
+    /// What the journal has to know of a command that runs here.
+    pub fn program(&self) -> Program {
+        let repository = self.workspace.repository().filter(|_| matches!(self.confinement, Confinement::Whole(_)));
+        Program::Command { read_only: repository.map(|it| it.order_files()).unwrap_or_default() }
+    }
 
-        let mut command = if rules.is_some() { Command::new(&words[0]) } else { launch::command(&words[0]) };
-        let names = VARIABLES.split_whitespace().chain(self.config.env.iter().map(String::as_str));
-        command.args(&words[1..]).current_dir(&self.workspace).env_clear().env("TERM", "dumb");
-        command.envs(["TMPDIR", "XDG_CACHE_HOME"].map(|name| (name, temporary.path())));
-        command.envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))));
+    /// Starts a script in bash, or in `sh` where there is none, once `arrange` has given it its streams.
+    pub fn spawn(&self, script: &str, arrange: impl FnOnce(&mut Command)) -> io::Result<Child> {
+        let private = self.private_folder()?;
+        let is_confined = !matches!(self.confinement, Confinement::None(_));
+        let rules = is_confined.then(|| Rules::new(&self.workspace, &self.config, &private));
+        let shell = which::which_global("bash").ok().filter(|bash| rules.as_ref().is_none_or(|it| it.can_read(bash)));
+        let mut words = rules.as_ref().map(kernel::wrapper).unwrap_or_default();
+        words.extend([
+            shell.map_or("sh".into(), OsString::from),
+            "-c".into(),
+            "--".into(),
+            script.into(),
+            "bash".into(),
+        ]);
+
+        let mut command = if is_confined { Command::new(&words[0]) } else { launch::command(&words[0]) };
+        command.args(&words[1..]).current_dir(self.workspace.root()).env_clear().envs(UNATTENDED);
+        command.envs(TEMPORARY.map(|name| (name, private.join(rules::TEMPORARY))));
+        command.envs(variables(&self.config.env));
         arrange(&mut command);
         match rules {
-            Some(rules) => kernel::spawn(command, &rules),
+            Some(rules) => kernel::spawn(command, &rules, &self.confinement),
             None => launch::start(move || command.spawn()),
         }
     }
 
-    fn rules(&self, temporary: &Path) -> Rules {
-        let home = self.home.clone().unwrap_or_default();
-        let real =
-            |path: &PathBuf| path.strip_prefix("~").map_or(path.clone(), |rest| home.join(rest)).canonicalize().ok();
-        let closed: Vec<_> = self.home.iter().chain(&self.claws_home).cloned().collect();
-        let toolchains = TOOLCHAINS.split_whitespace().filter_map(|name| home.join(name).canonicalize().ok());
-        let toolchains = toolchains.filter(|path| !closed.iter().any(|closed| closed.starts_with(path)));
-        let own = [self.workspace.clone(), temporary.to_owned()];
-        Rules {
-            readable: toolchains.chain(self.config.read.iter().filter_map(real)).collect(),
-            writable: own.iter().chain(&self.config.write).filter_map(real).collect(),
-            closed,
-            network: self.config.network && !network::is_forbidden(),
-        }
+    fn private_folder(&self) -> io::Result<PathBuf> {
+        let made = self.temporary.get_or_init(|| tempfile::Builder::new().prefix("claw-").tempdir());
+        let folder = made.as_ref().map_err(|error| io::Error::other(format!("no temporary folder ({error})")))?;
+        rules::prepare(folder.path())
     }
+}
+
+/// Those of claw's variables that another program gets: the usual ones, and the `further` ones.
+pub fn variables(further: &[String]) -> impl Iterator<Item = (&str, OsString)> {
+    let names = VARIABLES.split_whitespace().chain(further.iter().map(String::as_str));
+    names.filter_map(|name| Some((name, std::env::var_os(name)?)))
+}
+
+/// A mount cannot keep a file from being created, so one that a shell would run is renamed. Returns notices.
+pub fn set_aside(reserved: &[PathBuf]) -> Vec<String> {
+    let rename = |path: &Path| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(format!(".refused-{:04x}", fastrand::u16(..)));
+        std::fs::rename(path, name).ok()?;
+        Some(format!("{} is refused, since it would run outside the sandbox.", path.file_name()?.display()))
+    };
+    reserved.iter().filter_map(|path| rename(path)).collect()
 }

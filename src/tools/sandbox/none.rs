@@ -5,19 +5,19 @@ use std::io;
 
 use tokio::process::{Child, Command};
 
-use super::Rules;
+use super::{Confinement, Rules};
 
 const LACK: &str = "claw confines programs only on Linux and macOS";
 
-pub fn check() -> Result<(), String> {
-    Err(LACK.to_owned())
+pub fn confinement() -> Confinement {
+    Confinement::None(LACK.to_owned())
 }
 
 pub fn wrapper(_: &Rules) -> Vec<OsString> {
     Vec::new()
 }
 
-pub fn spawn(_: Command, _: &Rules) -> io::Result<Child> {
+pub fn spawn(_: Command, _: &Rules, _: &Confinement) -> io::Result<Child> {
     Err(io::Error::other(LACK))
 }
 

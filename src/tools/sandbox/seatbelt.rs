@@ -6,45 +6,49 @@ use std::path::Path;
 
 use tokio::process::{Child, Command};
 
-use super::Rules;
+use super::{Access, Confinement, Rules};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 /// Of the rules that match, the last one counts.
 const START: &str = r#"(version 1) (deny default)
-(allow process-exec process-fork sysctl-read file-read* ipc-posix-sem)
+(allow process-exec process-fork sysctl-read file-read-metadata ipc-posix-sem ipc-posix-shm pseudo-tty)
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/dtracehelper"))
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
-(allow file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
 "#;
 const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow network-bind network-inbound (local ip)) (allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))
 "#;
 
-pub fn check() -> Result<(), String> {
-    Path::new(PROGRAM).exists().then_some(()).ok_or(format!("this system has no {PROGRAM}"))
+pub fn confinement() -> Confinement {
+    match Path::new(PROGRAM).exists() {
+        true => Confinement::Whole("Seatbelt"),
+        false => Confinement::None(format!("this system has no {PROGRAM}")),
+    }
 }
 
-/// Paths go in as parameters, so that none is ever read as a rule.
+/// Paths go in as parameters, so that none is ever read as a rule. In their order, the nearest one counts.
 pub fn wrapper(rules: &Rules) -> Vec<OsString> {
     let mut profile = START.to_owned() + if rules.network { NETWORK } else { "" };
     let mut words = vec![OsString::from(PROGRAM)];
-    let lists = [
-        ("deny file-read-data", &rules.closed),
-        ("allow file-read-data", &rules.readable),
-        ("allow file-read-data file-write*", &rules.writable),
-    ];
-    for (number, (rule, path)) in
-        lists.iter().flat_map(|(rule, paths)| paths.iter().map(move |path| (rule, path))).enumerate()
-    {
-        profile += &format!("({rule} (subpath (param \"P{number}\")))\n");
+    for (number, (path, access)) in rules.paths.iter().enumerate() {
+        let actions: &[&str] = match access {
+            Access::Closed => &["deny file-read-data file-read-xattr file-write*"],
+            Access::ReadOnly => &["allow file-read-data file-read-xattr", "deny file-write*"],
+            Access::Open => &["allow file-read-data file-read-xattr file-write*"],
+        };
+        profile.extend(actions.iter().map(|action| format!("({action} (subpath (param \"P{number}\")))\n")));
+        // Neither the workspace nor a git folder can be removed or renamed.
+        profile += &format!("(deny file-write-unlink (literal (param \"P{number}\")))\n");
         words.push([OsString::from(format!("-DP{number}=")), path.into()].into_iter().collect());
     }
     words.extend(["-p".into(), profile.into()]);
     words
 }
 
-pub fn spawn(mut command: Command, _: &Rules) -> io::Result<Child> {
+pub fn spawn(mut command: Command, _: &Rules, _: &Confinement) -> io::Result<Child> {
     command.spawn()
 }
 

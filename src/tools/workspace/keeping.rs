@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Found, Stamp, Workspace};
 use crate::tools::ToolError;
 use crate::tools::budget::Budget;
-use crate::tools::changes::{Change, Entry, Kind};
+use crate::tools::changes::{Change, Entry};
 use crate::tools::text::Document;
 
 /// Of a larger file, or once so much is held in all, only the stamp is kept.
@@ -36,7 +36,9 @@ impl Workspace {
             let stamp = self.stamp(&path);
             let bytes = stamp.map(|it| it.bytes).filter(|&bytes| bytes <= MAX_FILE_BYTES.min(room));
             room -= bytes.unwrap_or(0);
-            let entry = bytes.and_then(|_| self.entry(&path).ok()).ok_or(stamp);
+            let entry = bytes.filter(|_| !self.holds_secrets(&path)).and_then(|_| self.entry(&path).ok());
+            // Only the content and the mode are compared.
+            let entry = entry.map(|entry| Entry { attributes: Default::default(), ..entry }).ok_or(stamp);
             (path, entry)
         });
         Snapshot(entries.collect())
@@ -52,13 +54,13 @@ impl Workspace {
         let (Found::File(path) | Found::Folder(path) | Found::Elsewhere(path) | Found::Missing(path)) =
             self.resolve(path)?;
         let (old, document, text) = self.document(&path)?.unwrap_or_default();
-        let new = Entry { kind: Kind::File, mode: old.mode, bytes: document.encode(&path, change(&text).as_bytes())? };
-        if new == old { Ok(()) } else { self.apply(&[Change { path, old, new }]) }
+        let new = old.with_content(document.encode(&path, change(&text).as_bytes())?);
+        if new.is_like(&old) { Ok(()) } else { self.apply(&[Change { path, old, new }]) }
     }
 
     fn document(&self, path: &str) -> Result<Option<(Entry, Document, String)>, ToolError> {
         let entry = match self.resolve(path)? {
-            Found::File(path) => self.entry(&path)?,
+            Found::File(path) => self.check_released(&path).and_then(|()| self.entry(&path))?,
             Found::Folder(path) => return Err(ToolError::Folder(path)),
             _ => return Ok(None),
         };
@@ -81,7 +83,7 @@ impl Snapshot {
         let differing = self.paths().chain(later.paths()).filter(|&path| self.0.get(path) != later.0.get(path));
         let diff = |path: &String| match [self, later].map(|it| it.0.get(path).unwrap_or(&absent).clone()) {
             [Ok(old), Ok(new)] => Change { path: path.clone(), old, new }.diff(),
-            _ => format!("changed large file {path}\n"),
+            _ => format!("changed {path}, which is not shown\n"),
         };
         differing.collect::<BTreeSet<_>>().into_iter().map(|path| (path.clone(), diff(path))).collect()
     }
@@ -90,4 +92,9 @@ impl Snapshot {
 /// Whether a path lies in a folder that tools fill by themselves.
 pub(super) fn is_cache(path: &str) -> bool {
     cue!(r"(?:^|/)(?:__pycache__|\.\w+_cache|node_modules)/").is_match(path)
+}
+
+/// Whether a folder with this name holds only what a tool makes again by itself, at no cost.
+pub fn is_cache_name(name: &str) -> bool {
+    matches!(name, "__pycache__" | ".pytest_cache" | ".mypy_cache" | ".ruff_cache")
 }

@@ -1,26 +1,31 @@
 //! The folder that the file tools work in, and never leave.
 
+mod boundary;
 mod keeping;
 mod orientation;
 mod overview;
 mod paths;
 mod reading;
-mod scan;
+mod repository;
 mod search;
 mod walk;
 
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use cap_std::fs::{Dir, File};
 use cap_std::time::SystemTime;
 
-use super::{Journal, ToolError};
-use crate::home::{Database, Home};
+use super::ToolError;
+use super::journal::Storage;
+use super::secrets::Guard;
+use crate::home::{Database, Home, HomeError};
 use crate::os;
-pub use keeping::Snapshot;
+pub use boundary::Access;
+use boundary::Boundary;
+pub use keeping::{Snapshot, is_cache_name};
 
 use super::budget::Budget;
 
@@ -33,13 +38,13 @@ const MAX_NEAR_MATCHES: usize = 3;
 pub struct Workspace {
     root: Arc<Path>,
     dir: Arc<Dir>,
-    /// It holds the settings that decide what an agent may do, so no file tool touches it.
-    claws_home: Option<Arc<Path>>,
-    journal: Option<Arc<Journal>>,
+    boundary: Arc<Boundary>,
+    journal: Arc<Storage>,
+    secrets: Arc<Mutex<Guard>>,
     search: Arc<search::Search>,
     /// A file that the tools do not see, and those that they do not change.
     hidden: Option<&'static str>,
-    pub(super) fixed: Arc<BTreeSet<String>>,
+    fixed: Arc<BTreeSet<String>>,
 }
 
 /// It changes whenever the file does.
@@ -86,10 +91,11 @@ impl Workspace {
             let root = path.canonicalize()?;
             let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
             Ok(Self {
+                boundary: Arc::new(Boundary::new(&root, std::env::home_dir(), None)),
                 root: root.into(),
                 dir: Arc::new(dir),
-                claws_home: None,
-                journal: None,
+                journal: Arc::new(Storage::Temporary(OnceLock::new())),
+                secrets: Arc::default(),
                 search: Arc::default(),
                 hidden: None,
                 fixed: Arc::default(),
@@ -104,21 +110,39 @@ impl Workspace {
         let home = home.join("");
         let real =
             home.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(home.strip_prefix(part).ok()?)));
-        Self { claws_home: Some(real.unwrap_or(home).components().collect::<PathBuf>().into()), ..self }
+        let (users, claws) = (self.boundary.home.clone(), real.unwrap_or(home).components().collect());
+        self.with_homes(users, Some(claws))
     }
 
-    /// Has every change recorded, so that it can be undone.
+    /// For a copy of another workspace.
+    pub(super) fn within_boundary_of(self, original: &Self) -> Self {
+        self.with_homes(original.boundary.home.clone(), original.boundary.claws_home.clone())
+    }
+
+    pub(super) fn with_homes(self, users: Option<PathBuf>, claws: Option<PathBuf>) -> Self {
+        Self { boundary: Arc::new(Boundary::new(&self.root, users, claws)), ..self }
+    }
+
+    /// Keeps the journal in a home. Without its database, nothing can be changed.
     #[must_use]
-    pub fn journaled(self, database: Database) -> Self {
-        Self { journal: Some(Arc::new(Journal::new(database, &self))), ..self }
+    pub fn journaled(self, home: &Home, database: Result<&Database, &HomeError>) -> Self {
+        let storage = match database {
+            Ok(database) => Storage::Home(home.clone(), database.clone()),
+            Err(error) => Storage::Unusable(error.to_string()),
+        };
+        Self { journal: Arc::new(storage), ..self }
     }
 
-    pub fn journal(&self) -> Option<&Journal> {
-        self.journal.as_deref()
+    pub(super) fn storage(&self) -> &Storage {
+        &self.journal
     }
 
-    pub(super) fn claws_home(&self) -> Option<&Path> {
-        self.claws_home.as_deref()
+    pub(super) fn boundary(&self) -> &Boundary {
+        &self.boundary
+    }
+
+    pub(super) fn secrets(&self) -> &Mutex<Guard> {
+        &self.secrets
     }
 
     /// What the database knows this folder by.
@@ -173,11 +197,19 @@ impl Workspace {
 
     /// Opens a regular file by its resolved path.
     pub(super) fn open_file(&self, path: &str) -> Result<File, ToolError> {
+        self.check_released(path)?;
+        self.open_unseen(path)
+    }
+
+    /// The same for a file whose text goes to no model.
+    pub(super) fn open_unseen(&self, path: &str) -> Result<File, ToolError> {
         let failed = |cause| ToolError::io(path, &cause);
-        if !self.dir.metadata(path).map_err(failed)?.is_file() {
+        if self.boundary.access(&self.root.join(path)) == Access::Closed {
+            return Err(ToolError::Private(path.to_owned()));
+        } else if !self.dir.metadata(path).map_err(failed)?.is_file() {
             return Err(ToolError::Special(path.to_owned()));
         }
-        os::open_at_once(&self.dir, path).map_err(failed)
+        os::open_at_once(&self.dir, Path::new(path)).map_err(failed)
     }
 
     /// Opens a regular file by a path as a person wrote it.

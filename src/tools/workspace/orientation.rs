@@ -54,8 +54,9 @@ pub struct Lead {
     pub text: String,
     /// It is unlikely to match by chance, even if the goal is about something else.
     pub is_strong: bool,
-    /// Its file, if the line is only one row of a table.
-    pub table: Option<String>,
+    pub path: String,
+    /// The line is only one row of a table.
+    pub is_row: bool,
 }
 
 impl Orientation {
@@ -141,7 +142,8 @@ impl Workspace {
         let definition = |place: &Place| Lead {
             text: hit(&place.path, place.line as u64 + 1, place.signature.trim(), 0),
             is_strong: true,
-            table: None,
+            path: place.path.clone(),
+            is_row: false,
         };
         let mut leads: Vec<_> = marked.iter().take(HITS - 1).map(definition).collect();
         let mut tables = Vec::new();
@@ -153,7 +155,8 @@ impl Workspace {
                 None => Lead {
                     text: hit(&found.path, line as u64 + 1, text, focus),
                     is_strong: found.is_strong || is_table && found.is_telling,
-                    table: is_table.then(|| found.path.clone()),
+                    path: found.path.clone(),
+                    is_row: is_table,
                 },
             };
             // One row shows that a table has the subject. More would be taken for all of them.

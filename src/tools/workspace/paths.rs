@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::{Found, Workspace};
+use super::{Access, Found, Workspace};
 use crate::content::words::normalized;
 use crate::tools::ToolError;
 
@@ -79,13 +79,29 @@ impl Workspace {
         let folded = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
         if path.split('/').any(|name| name.eq_ignore_ascii_case(".git")) {
             Err(ToolError::Git(path.to_owned()))
-        } else if self.claws_home().is_some_and(|home| folded(&self.root.join(path)).starts_with(folded(home))) {
+        } else if self
+            .boundary
+            .claws_home
+            .as_ref()
+            .is_some_and(|home| folded(&self.root.join(path)).starts_with(folded(home)))
+        {
             Err(ToolError::Claws(path.to_owned()))
+        } else if self.boundary.access(&self.root.join(path)) == Access::Closed {
+            Err(ToolError::Private(path.to_owned()))
         } else if self.hides(path) {
             Err(ToolError::Other(format!("claw keeps {path} itself. Work on the task alone.")))
         } else {
             Ok(())
         }
+    }
+
+    pub(in crate::tools) fn check_changeable(&self, path: &str) -> Result<(), ToolError> {
+        let refusal = match self.boundary.access(&self.root.join(path)) {
+            _ if self.fixed.contains(path) => "is a test, and has to stay as it is. Change the code that it tests.",
+            Access::Open => return Ok(()),
+            _ => "runs outside the sandbox, so only the user may change it. Tell the user what to write.",
+        };
+        Err(ToolError::Other(format!("{path} {refusal}")))
     }
 
     /// The folder's own spelling of a name. macOS stores accents apart, and has a narrow space in screenshots' names.

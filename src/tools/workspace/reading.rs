@@ -21,6 +21,7 @@ const DATA_BYTES: u64 = 1 << 20;
 impl Workspace {
     /// The text of a file of any kind, by its resolved path.
     pub fn read_text(&self, path: &str) -> Result<Text, ToolError> {
+        self.check_released(path)?;
         self.read_within(path, isolation::TIME_LIMIT).map_err(|cause| ToolError::content(path, cause))
     }
 
@@ -77,7 +78,7 @@ impl Workspace {
         tables.add(&source, self.search.table_cache().as_deref()).map_err(|cause| ToolError::content(path, cause))
     }
 
-    /// The files that a path, a folder or a glob stands for. Only a path reaches a hidden file.
+    /// The files that a path, a folder or a glob stands for. Only a path reaches a hidden or a secret file.
     pub fn files_at(&self, given: &str) -> Result<Vec<String>, ToolError> {
         let listed = |folder: &str| {
             let mut walk = self.walk(folder, Budget::search(Default::default()));
@@ -86,6 +87,7 @@ impl Workspace {
                 .filter(|path| {
                     !is_hidden(path.strip_prefix(&format!("{folder}/")).unwrap_or(path))
                         && !super::keeping::is_cache(path)
+                        && !self.leads_to_secrets(path)
                 })
                 .collect();
             walk.is_complete()

@@ -91,7 +91,7 @@ impl Workspace {
 
     /// Hidden files often hold secrets, so their text is neither stored nor found.
     pub(in crate::tools) fn may_index(&self, path: &str) -> bool {
-        !is_hidden(path) && !is_cache(path) && !self.hides(path)
+        !is_hidden(path) && !is_cache(path) && !self.hides(path) && !self.holds_secrets(path)
     }
 
     /// Returns how many files are left. A document that takes longer than its `patience` is left for later.

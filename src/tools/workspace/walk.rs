@@ -23,6 +23,7 @@ pub struct Walk<'a> {
     folders: VecDeque<(String, Rules)>,
     hidden_folders: VecDeque<(String, Rules)>,
     cut: bool,
+    takes_ignored: bool,
 }
 
 /// The `.gitignore` files that apply in a folder, outermost first.
@@ -49,7 +50,13 @@ impl Workspace {
             folders: VecDeque::from([(folder.to_owned(), rules)]),
             hidden_folders: VecDeque::new(),
             cut: false,
+            takes_ignored: false,
         }
+    }
+
+    /// Walks the whole workspace, with what git would ignore but without caches.
+    pub(in crate::tools) fn walk_unfiltered(&self, budget: Budget) -> Walk<'_> {
+        Walk { takes_ignored: true, ..self.walk(".", budget) }
     }
 }
 
@@ -77,9 +84,13 @@ impl Walk<'_> {
                 continue;
             }
             let path = join(folder, &name);
-            let is_closed = (kind.is_dir() || name == ".git" || self.workspace.hides(&path))
+            let is_closed = (kind.is_dir() || name.starts_with('.') || self.workspace.hides(&path))
                 && self.workspace.check_allowed(&path).is_err();
-            if is_closed || rules.ignore(&self.workspace.root.join(&path), kind.is_dir()) {
+            let is_ignored = || match self.takes_ignored {
+                true => super::keeping::is_cache(&format!("{name}/")) || name == "site-packages",
+                false => rules.ignore(&self.workspace.root.join(&path), kind.is_dir()),
+            };
+            if is_closed || is_ignored() {
                 continue;
             }
             if kind.is_dir() {

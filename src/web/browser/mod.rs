@@ -18,7 +18,7 @@ use crate::chat::ToolSpec;
 use crate::home::network;
 use crate::tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text};
 use crate::tools::arguments::{count, optional_count, optional_text, spec, text};
-use crate::tools::{Action, Effect, Group, Registry, Tool, ToolError};
+use crate::tools::{Action, Effect, Group, Outgoing, Registry, Tool, ToolError};
 
 /// Every step brings a snapshot, so one takes less than other results may.
 const MAX_SNAPSHOT_BYTES: usize = 2000;
@@ -110,7 +110,12 @@ impl Tool for BrowserTool {
             Verb::Wait => Order::Wait(optional_text(arguments, "text")?.map(str::to_owned)),
             Verb::Close => Order::Close,
         };
-        Ok(Action::new(None, Arc::clone(&self.0).carry_out(order)))
+        let outgoing = match &order {
+            Order::Open(url) => Some(Outgoing::Url(url.clone())),
+            Order::Fill(_, text) => Some(Outgoing::Text(text.clone())),
+            _ => None,
+        };
+        Ok(Action::new(None, Arc::clone(&self.0).carry_out(order)).sending(outgoing))
     }
 }
 

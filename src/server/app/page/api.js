@@ -13,7 +13,8 @@
  * @typedef {{number: number, turn: Turn, status: string, notes: string[], question: Question | null, window: number,
  *   used: number, tokens_a_second: number | null, trouble: string | null, has_begun: boolean, is_over: boolean}} Live
  * @typedef {{id: number, title: string, folder: string, turns: Turn[], live: Live | null, tasks: Task[],
- *   undo: {number: number, diff: string} | null}} Conversation
+ *   undo: (Recorded | null)[]}} Conversation
+ * @typedef {{turn: number, is_undone: boolean}} Recorded
  * @typedef {{id: number, title: string, updated: number, is_busy: boolean}} Listed
  * @typedef {{name: string, bytes: number | null, chats: boolean,
  *   fit: {error?: string, bytes?: number, window?: number} | null}} Model
@@ -29,12 +30,34 @@
  * @returns {Promise<any>}
  */
 export async function api(path, body, method = body ? "POST" : "GET") {
-  const headers = { "x-claw": "1", "content-type": "application/json" };
-  const request = fetch(`/app/${path}`, { method, headers, body: body instanceof Blob ? body : JSON.stringify(body) });
-  const response = await request.catch(() =>
+  return (await request(path, { method, body: body instanceof Blob ? body : JSON.stringify(body) })).json();
+}
+
+/**
+ * The data of each server-sent event. An `EventSource` cannot send the token.
+ * @param {string} path
+ * @param {AbortSignal} signal
+ */
+export async function* events(path, signal) {
+  const reader = (await request(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let chunk; (chunk = (await reader?.read())?.value) !== undefined;) {
+    const lines = (unfinished + chunk).split("\n");
+    unfinished = lines.pop() ?? "";
+    yield* lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice("data:".length)));
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {RequestInit} [options]
+ */
+export async function request(path, options) {
+  const headers = { authorization: `Bearer ${localStorage.getItem("token")}`, "content-type": "application/json" };
+  const response = await fetch(`/app/${path}`, { ...options, headers }).catch(() =>
     Promise.reject(new Error("claw does not answer; start it with `claw serve`")),
   );
-  if (response.ok) return response.json();
+  if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("locked"));
   if (response.status === 413) throw new Error("that is over the limit of 4 MiB; send less");
   const isJson = response.headers.get("content-type") === "application/json";

@@ -1,6 +1,6 @@
 // The open conversation. The server holds its state, so a reload loses nothing.
 
-import { api } from "./api.js";
+import { api, events, request } from "./api.js";
 import { followTasks } from "./background.js";
 import { compose, leaveEdit } from "./composer.js";
 import { announce, ask, button, byId, diffBlock, fill, iconButton, make, toast } from "./dom.js";
@@ -16,7 +16,7 @@ const RECONNECT_MILLISECONDS = 2000;
 let shown = null;
 /** @type {number | null} */
 let wanted = null;
-/** @type {EventSource | undefined} */
+/** @type {AbortController | undefined} */
 let stream;
 
 /** @type {import("./turn.js").Actions} */
@@ -28,11 +28,12 @@ const actions = {
     await api("approval", { id, answer });
     byId("message").focus();
   },
-  undo: async () => {
-    const diff = shown?.undo?.diff ?? "";
-    if (!(await ask("Take these changes back?", "Undo", diffBlock(diff)))) return;
-    await change("undo", { diff });
-    toast("The changes are taken back");
+  undo: async ({ turn, is_undone }) => {
+    const { diff } = await api(`conversations/${wanted}/diff/${turn}`);
+    const [question, verb] = is_undone ? ["Make these changes again?", "Redo"] : ["Take these changes back?", "Undo"];
+    if (!(await ask(question, verb, diffBlock(diff)))) return;
+    await change(verb.toLowerCase(), { turn });
+    toast(is_undone ? "The changes are made again" : "The changes are taken back");
   },
 };
 
@@ -44,7 +45,7 @@ export async function openConversation(id) {
     shown = null;
   }
   wanted = id;
-  stream?.close();
+  stream?.abort();
   try {
     const conversation = id === null ? null : await api(`conversations/${id}`);
     if (id === wanted) shown = conversation;
@@ -108,26 +109,42 @@ async function change(what, body) {
   await openConversation(wanted);
 }
 
-function follow() {
-  stream?.close();
+/**
+ * @param {string} path
+ * @param {string} name
+ */
+async function download(path, name) {
+  make("a", { href: URL.createObjectURL(await (await request(path)).blob()), download: name }).click();
+}
+
+async function follow() {
+  stream?.abort();
   const conversation = shown;
   if (!conversation || !isBusy()) return;
-  const source = (stream = new EventSource(`/app/conversations/${conversation.id}/live`));
-  source.onmessage = ({ data }) => {
-    const live = /** @type {Live} */ (JSON.parse(data));
-    if (live.is_over) return end(conversation, live);
-    const isNewQuestion = live.question && live.question.id !== conversation.live?.question?.id;
-    conversation.live = live;
-    draw();
-    if (!isNewQuestion) return;
-    announce(live.question?.text ?? "");
-    // The card and not a button takes the focus, so that no key which was meant for the message approves.
-    if (!(/** @type {HTMLTextAreaElement} */ (byId("message")).value)) byId("turns").querySelector("section")?.focus();
-  };
-  source.onerror = () => {
-    source.close();
-    setTimeout(() => wanted === conversation.id && openConversation(wanted), RECONNECT_MILLISECONDS);
-  };
+  const { signal } = (stream = new AbortController());
+  try {
+    for await (const live of events(`conversations/${conversation.id}/live`, signal)) {
+      if (live.is_over) return end(conversation, live);
+      advance(conversation, live);
+    }
+  } catch {
+    // A stream that breaks is opened again, like one that ends early.
+  }
+  setTimeout(() => !signal.aborted && openConversation(wanted), RECONNECT_MILLISECONDS);
+}
+
+/**
+ * @param {Conversation} conversation
+ * @param {Live} live
+ */
+function advance(conversation, live) {
+  const isNewQuestion = live.question && live.question.id !== conversation.live?.question?.id;
+  conversation.live = live;
+  draw();
+  if (!isNewQuestion) return;
+  announce(live.question?.text ?? "");
+  // The card and not a button takes the focus, so that no key which was meant for the message approves.
+  if (!(/** @type {HTMLTextAreaElement} */ (byId("message")).value)) byId("turns").querySelector("section")?.focus();
 }
 
 /**
@@ -154,7 +171,7 @@ function draw() {
       turn,
       live: live?.number === number ? live : null,
       isBusy: isBusy(),
-      canUndo: shown?.undo?.number === number,
+      recorded: shown?.undo[number] ?? null,
     };
     drawTurn(list.children[number] ?? list.appendChild(make("li")), state, actions);
   });
@@ -194,7 +211,7 @@ async function rename() {
 async function save() {
   const form = make("select", { ariaLabel: "Format" }, new Option("Markdown", "md"), new Option("JSON", "json"));
   if (await ask("Export this conversation", "Export", form))
-    make("a", { href: `/app/conversations/${wanted}/export/${form.value}`, download: "" }).click();
+    await download(`conversations/${wanted}/export/${form.value}`, `conversation-${wanted}.${form.value}`);
 }
 
 async function remove() {

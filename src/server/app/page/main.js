@@ -18,7 +18,7 @@ async function route() {
   const token = location.hash.match(/^#token=(\w+)/)?.[1];
   if (token) {
     history.replaceState(null, "", "/");
-    await api("login", { token });
+    localStorage.setItem("token", token);
   }
   if (byId("app").hidden) {
     await api("conversations?q=");

@@ -9,7 +9,7 @@ import { button, diffBlock, fill, form, iconButton, make, plain, sentence, toast
  * @property {(number: number) => unknown} edit
  * @property {(number: number) => unknown} retry
  * @property {(number: number) => unknown} pin
- * @property {() => unknown} undo
+ * @property {(recorded: import("./api.js").Recorded) => unknown} undo
  * @property {(question: Question, answer: Answer) => unknown} approve
  */
 
@@ -18,10 +18,10 @@ const builtFrom = /** @type {WeakMap<Element, string>} */ (new WeakMap());
 
 /**
  * @param {Element} item
- * @param {{number: number, turn: Turn, live: Live | null, isBusy: boolean, canUndo: boolean}} state
+ * @param {{number: number, turn: Turn, live: Live | null, isBusy: boolean, recorded: import("./api.js").Recorded | null}} state
  * @param {Actions} actions
  */
-export function drawTurn(item, { number, turn, live, isBusy, canUndo }, actions) {
+export function drawTurn(item, { number, turn, live, isBusy, recorded }, actions) {
   const going = live && !live.is_over ? live : null;
   const { words, input, is_pinned, reasoning, log, answer, added, unfinished, changes } = turn;
   const notes = live?.notes ?? [];
@@ -69,7 +69,7 @@ export function drawTurn(item, { number, turn, live, isBusy, canUndo }, actions)
     ["answer", answer.html, () => [prose(answer.html)]],
     [
       "end",
-      [going?.status, going?.question, trouble, changes, answer.text === "", isBusy, canUndo],
+      [going?.status, going?.question, trouble, changes, answer.text === "", isBusy, recorded],
       () =>
         going
           ? [!going.question && make("p", { className: "status" }, going.status)]
@@ -81,7 +81,9 @@ export function drawTurn(item, { number, turn, live, isBusy, canUndo }, actions)
                 { className: "tools" },
                 answer.text && iconButton("copy", "Copy the answer", () => copy(answer.text)),
                 !isBusy && iconButton("retry", "Retry", () => actions.retry(number)),
-                !isBusy && canUndo && button("Undo changes", actions.undo, "quiet undo"),
+                !isBusy &&
+                  recorded &&
+                  button(`${recorded.is_undone ? "Redo" : "Undo"} changes`, () => actions.undo(recorded), "quiet undo"),
               ),
             ],
     ],

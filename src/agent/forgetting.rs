@@ -1,0 +1,51 @@
+//! Taking a forgotten note out of the stored conversations.
+
+use rusqlite::params;
+use serde_json::{Value, json};
+
+use super::{Goal, History};
+use crate::home::{HomeError, json_column};
+
+const FORGOTTEN: &str = "(forgotten)";
+
+impl History {
+    /// Replaces each of these texts wherever a goal quotes it.
+    pub fn scrub(&self, texts: &[String]) -> Result<(), HomeError> {
+        self.0.write(|database| {
+            for (table, text) in
+                ["goals", "replaced_goals"].into_iter().flat_map(|it| texts.iter().map(move |text| (it, text)))
+            {
+                let quoted = json!(text).to_string();
+                let mut query = database.prepare(&format!("SELECT goal, rowid FROM {table} WHERE instr(goal, ?)"))?;
+                let row = |row: &rusqlite::Row| Ok((json_column::<Goal>(row, 0).ok(), row.get::<_, i64>(1)?));
+                let rows: Vec<_> = query.query_map([&quoted[1..quoted.len() - 1]], row)?.collect::<Result<_, _>>()?;
+                for (mut goal, id) in rows.into_iter().filter_map(|(goal, id)| Some((goal?, id))) {
+                    goal.texts().into_iter().for_each(|it| *it = it.replace(text, FORGOTTEN));
+                    let update = format!("UPDATE {table} SET goal = ? WHERE rowid = ?");
+                    database.execute(&update, params![json!(goal).to_string(), id])?;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Goal {
+    /// All that a person or a model wrote, or that claw quoted.
+    fn texts(&mut self) -> Vec<&mut String> {
+        let mut texts = vec![&mut self.words, &mut self.reasoning];
+        let optional =
+            [&mut self.input, &mut self.digest, &mut self.answer, &mut self.brief.notes, &mut self.brief.tasks];
+        texts.extend(optional.into_iter().flatten());
+        texts.extend(self.brief.recalled.iter_mut().chain(&mut self.fragments).chain(&mut self.hits));
+        texts.extend(self.remarks.iter_mut().flat_map(|remark| remark.answer.iter_mut().chain([&mut remark.text])));
+        texts.extend(self.counsel.iter_mut().map(|counsel| &mut counsel.text));
+        texts.extend(self.advice.iter_mut().map(|(_, advice)| advice));
+        for step in &mut self.steps {
+            texts.extend([&mut step.reasoning, &mut step.result]);
+            let arguments = step.call.arguments.as_object_mut().into_iter().flat_map(|it| it.values_mut());
+            texts.extend(arguments.filter_map(|value| if let Value::String(text) = value { Some(text) } else { None }));
+        }
+        texts
+    }
+}

@@ -1,0 +1,120 @@
+//! What may leave the machine, and how far the text in the window can be trusted. Both belong to the conversation.
+
+use super::record::{Goal, Outcome, Step};
+use super::{Agent, Approval, Frontend, Need};
+use crate::chat::{Events, Model, Request};
+use crate::tools::{Effect, Outgoing, Output, Preview, Workspace};
+use crate::web;
+
+/// A model that, if it is on another machine, gets no secret that a person has not released.
+pub struct Guarded<'a> {
+    model: &'a dyn Model,
+    workspace: Workspace,
+    typed: String,
+    attached: String,
+}
+
+impl Model for Guarded<'_> {
+    fn chat(&self, request: Request) -> Events {
+        match self.is_remote() {
+            true => self.model.chat(self.workspace.masks(&self.typed, &self.attached).request(request)),
+            false => self.model.chat(request),
+        }
+    }
+
+    fn window(&self) -> usize {
+        self.model.window()
+    }
+
+    fn is_steerable(&self) -> bool {
+        self.model.is_steerable()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.model.is_remote()
+    }
+}
+
+impl Agent {
+    /// Sets the workspace's rules for secrets to those of this conversation and this model.
+    pub(super) fn guard_secrets(&self, model: &dyn Model) {
+        let is_remote = model.is_remote() || self.advisor.as_ref().is_some_and(|advisor| advisor.model.is_remote());
+        let released = self.conversation.goals.iter().flat_map(|goal| goal.released.iter().cloned());
+        self.workspace.guard_secrets(is_remote, released);
+    }
+
+    pub(super) fn guarded<'a>(&self, model: &'a dyn Model) -> Guarded<'a> {
+        let attached = self.conversation.goals.iter().filter_map(|goal| goal.input.as_deref());
+        let attached = attached.filter(|_| model.is_remote()).collect();
+        Guarded { model, workspace: self.workspace.clone(), typed: self.typed_words(), attached }
+    }
+
+    /// Asks whether a secret file may go to the model. A yes holds for the rest of the conversation.
+    pub(super) async fn seek_release(&mut self, path: String, frontend: &mut impl Frontend) -> Approval {
+        let preview = Preview::Secret(path.clone());
+        self.save(frontend);
+        frontend.show(preview.clone().into());
+        let approval = frontend.approve(&preview, Need::Secret).await;
+        if approval == Approval::Yes {
+            self.workspace.release_secret(&path);
+            self.goal().released.push(path);
+        }
+        approval
+    }
+
+    /// Puts back the output of a command that has read secret files, if a person releases them all.
+    pub(super) async fn settle_withheld(&mut self, output: &mut Output, frontend: &mut impl Frontend) {
+        let Some(withheld) = output.withheld.take() else { return };
+        // Before the question, so that a restart during it finds the command done.
+        self.conversation.last_step().settle(Some(Effect::Run), output.clone());
+        // A command that printed nothing leaves nothing to ask about.
+        let mut is_released = withheld.text != output.text;
+        for path in withheld.paths {
+            is_released = is_released && self.seek_release(path, frontend).await == Approval::Yes;
+        }
+        if is_released {
+            output.text = withheld.text;
+        } else {
+            let changed = self.conversation.last_step().changes.iter().map(|change| change.path.clone());
+            self.workspace.taint(changed);
+        }
+    }
+
+    /// Whether what is to be sent is the model's own, and so may carry anything that it has read.
+    pub(super) fn is_made_up(&self, outgoing: &Outgoing) -> bool {
+        let from_web = self.shown_steps().filter(|step| step.outcome != Outcome::Failed && self.brings_web_text(step));
+        match outgoing {
+            Outgoing::Query => true,
+            Outgoing::Text(text) => !self.typed_words().to_lowercase().contains(&text.trim().to_lowercase()),
+            Outgoing::Url(url) => {
+                !web::names_url(&self.typed_words(), url) && !{ from_web }.any(|step| web::names_url(&step.result, url))
+            }
+        }
+    }
+
+    /// Whether the window has text that anyone may have written. Failed calls count, since an error can quote a page.
+    ///
+    /// What the `trusted` program has returned does not count: it can ask for no more of itself than it can do anyway.
+    pub fn has_untrusted_text(&self, trusted: Option<&str>) -> bool {
+        let is_untrusted =
+            |step: &Step| self.brings_web_text(step) || step.program.as_deref().is_some_and(|it| Some(it) != trusted);
+        self.conversation.shown().any(|(_, goal)| goal.is_foreign) || self.shown_steps().any(is_untrusted)
+    }
+
+    fn brings_web_text(&self, step: &Step) -> bool {
+        let has_effect = self.registry.get(&step.call.name).is_some_and(|tool| tool.effect().brings_untrusted_text());
+        has_effect && step.outcome != Outcome::NotRun
+    }
+
+    fn shown_steps(&self) -> impl Iterator<Item = &Step> {
+        self.conversation.shown().flat_map(|(_, goal)| &goal.steps)
+    }
+
+    /// All that a person has written in this conversation.
+    fn typed_words(&self) -> String {
+        fn words(goal: &Goal) -> impl Iterator<Item = &str> {
+            goal.users_words().skip(usize::from(goal.is_delegated))
+        }
+        self.conversation.goals.iter().flat_map(words).collect::<Vec<_>>().join("\n")
+    }
+}

@@ -1,0 +1,94 @@
+//! Deleting a conversation or forgetting a note, with every copy that claw has made of it.
+
+use std::io;
+
+use anyhow::Context;
+use rusqlite::params;
+
+use super::CONTENT_CACHE;
+use super::memory::{Memory, Note};
+use crate::agent::History;
+use crate::engine::Library;
+use crate::home::{Database, Home, read_text, write_atomically};
+use crate::tools::{self, Purge};
+
+/// The file in the home with the lines that were typed in the chat.
+pub const TYPED_LINES: &str = "history";
+/// A fact's value is scrubbed without its key only if it is this long. `12` or `blue` means other things elsewhere.
+const MIN_VALUE_BYTES: usize = 8;
+
+/// What they have changed in files can no longer be undone. `is_everything` also takes the turns of no conversation.
+pub fn delete_conversations(home: &Home, database: &Database, ids: &[i64], is_everything: bool) -> anyhow::Result<()> {
+    let history = History(database.clone());
+    let mut purge = Purge { is_everything, ..Purge::default() };
+    for stored in ids.iter().map(|&id| history.get(id)).collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
+        for goal in stored.conversation.goals.into_iter().chain(stored.replaced) {
+            purge.turns.extend(goal.turns);
+            purge.labels.push((stored.folder.clone(), goal.words));
+        }
+    }
+    let lines: Vec<_> =
+        purge.labels.iter().flat_map(|(_, words)| words.lines().chain([words.as_str()])).map(as_typed).collect();
+    drop_typed_lines(home, |line| {
+        purge.is_everything || lines.iter().any(|it| it.trim() == line.trim_matches(['"', ' ']) || it == line)
+    })?;
+    // The conversations go last, so that after a failure this can be run again.
+    tools::purge(home, database, &purge)?;
+    clear_caches(home)?;
+    history.delete(ids)?;
+    Ok(database.flush_log()?)
+}
+
+/// Takes notes out of the memory, and their text out of all that has quoted them.
+pub fn forget_notes(home: &Home, database: &Database, ids: &[i64]) -> anyhow::Result<Vec<Note>> {
+    let notes = Memory::new(home, database.clone()).forget(ids)?;
+    let value = |note: &Note| Some(note.text.split_once(": ")?.1.to_owned()).filter(|it| it.len() >= MIN_VALUE_BYTES);
+    let texts: Vec<_> = notes.iter().map(|note| note.text.clone()).chain(notes.iter().filter_map(value)).collect();
+    History(database.clone()).scrub(&texts)?;
+    database.write(|database| {
+        for text in &texts {
+            for field in ["$.words", "$.input", "$.result"] {
+                let update = "UPDATE jobs SET job = json_replace(job, ?1, replace(job ->> ?1, ?2, '(forgotten)'))
+                    WHERE state IN ('done', 'failed', 'cancelled') AND iif(json_valid(job), instr(job ->> ?1, ?2), 0)";
+                database.execute(update, params![field, text])?;
+            }
+            database
+                .execute("UPDATE turns SET label = replace(label, ?1, '(forgotten)') WHERE instr(label, ?1)", [text])?;
+        }
+        Ok(())
+    })?;
+    drop_typed_lines(home, |line| texts.iter().any(|text| line.contains(&as_typed(text))))?;
+    clear_prompts(home)?;
+    database.flush_log()?;
+    Ok(notes)
+}
+
+/// The prompts, which hold the tokens of conversations, and the indexes and tables, which hold the text of files.
+pub fn clear_caches(home: &Home) -> anyhow::Result<()> {
+    clear_prompts(home)?;
+    let content = home.join(CONTENT_CACHE);
+    match std::fs::remove_dir_all(&content) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome.with_context(|| format!("cannot clear {}; check the folder", content.display())),
+    }
+}
+
+fn clear_prompts(home: &Home) -> anyhow::Result<()> {
+    let library = Library::of(home, &Default::default());
+    library.clear().with_context(|| format!("cannot clear {}; check the folder", library.folder.display()))
+}
+
+fn drop_typed_lines(home: &Home, goes: impl Fn(&str) -> bool) -> anyhow::Result<()> {
+    let file = home.join(TYPED_LINES);
+    if file.exists() {
+        let text = read_text(&file)?;
+        let kept = text.lines().filter(|line| *line == "#V2" || !goes(line)).flat_map(|line| [line, "\n"]);
+        write_atomically(&file, kept.collect::<String>().as_bytes())?;
+    }
+    Ok(())
+}
+
+/// As the line editor stores it.
+fn as_typed(text: &str) -> String {
+    text.replace('\\', r"\\").replace('\n', r"\n")
+}

@@ -1,0 +1,169 @@
+//! The metadata of a workspace's files, on Linux and macOS.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{MetadataExt as _, PermissionsExt as _, fchown};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+use rustix::fs::{Access, AtFlags, OFlags, Timespec, Timestamps};
+use xattr::FileExt;
+
+/// A name as text. A byte that is not UTF-8 becomes a NUL, which no name has, and the character with that number.
+pub fn key_of(name: &OsStr) -> String {
+    let mut key = String::with_capacity(name.len());
+    for chunk in name.as_bytes().utf8_chunks() {
+        key.push_str(chunk.valid());
+        key.extend(chunk.invalid().iter().flat_map(|&byte| ['\0', char::from(byte)]));
+    }
+    key
+}
+
+/// The inverse of [`key_of`].
+pub fn path_of(key: &str) -> PathBuf {
+    let mut parts = key.split('\0');
+    let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
+    for mut characters in parts.map(str::chars) {
+        bytes.extend(characters.next().map(|character| character as u8));
+        bytes.extend(characters.as_str().bytes());
+    }
+    OsString::from_vec(bytes).into()
+}
+
+/// It changes with any write to the file.
+pub fn fingerprint(file: &fs::Metadata) -> String {
+    format!("{:?}", (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+/// It changes with the file's content or any of its metadata.
+pub fn version(file: &fs::Metadata) -> [[u8; 8]; 7] {
+    [
+        file.ino().to_le_bytes(),
+        file.len().to_le_bytes(),
+        u64::from(file.mode()).to_le_bytes(),
+        file.mtime().to_le_bytes(),
+        file.mtime_nsec().to_le_bytes(),
+        file.ctime().to_le_bytes(),
+        file.ctime_nsec().to_le_bytes(),
+    ]
+}
+
+/// When its content or metadata last changed, which no program can set.
+pub fn changed(file: &fs::Metadata) -> SystemTime {
+    let age = Duration::new(file.ctime().max(0).cast_unsigned(), file.ctime_nsec() as u32);
+    SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+pub fn mode(facts: &Metadata) -> u32 {
+    facts.mode() & 0o7777
+}
+
+pub fn inode(facts: &Metadata) -> u64 {
+    facts.ino()
+}
+
+pub fn owner(facts: &Metadata) -> Option<(u32, u32)> {
+    Some((facts.uid(), facts.gid()))
+}
+
+pub fn has_other_links(facts: &Metadata) -> bool {
+    facts.nlink() > 1
+}
+
+pub fn set_mode(dir: &Dir, path: &Path, mode: u32) -> io::Result<()> {
+    dir.set_permissions(path, Permissions::from_mode(mode))
+}
+
+/// A file system such as FAT has one mode for all, and refuses to set it.
+pub fn set_file_mode(file: &fs::File, mode: u32) -> io::Result<()> {
+    if file.metadata()?.mode() & 0o7777 == mode {
+        Ok(())
+    } else {
+        file.set_permissions(fs::Permissions::from_mode(mode))
+    }
+}
+
+/// Only root may give a file away, so the group and the owner are tried apart.
+pub fn set_owner(file: &fs::File, (user, group): (u32, u32)) {
+    if file.metadata().is_ok_and(|it| (it.uid(), it.gid()) != (user, group)) {
+        let _ = fchown(file, None, Some(group));
+        let _ = fchown(file, Some(user), None);
+    }
+}
+
+/// The extended attributes that can be read, in the order of their names.
+pub fn xattrs(file: &fs::File) -> Vec<(String, Vec<u8>)> {
+    let names = file.list_xattr().into_iter().flatten();
+    let mut all: Vec<_> = names.filter_map(|name| Some((key_of(&name), file.get_xattr(&name).ok()??))).collect();
+    all.sort();
+    all
+}
+
+/// Gives a file these and no others. The system's own, such as SELinux's label, may not be ours to set.
+pub fn set_xattrs(file: &fs::File, wanted: &[(String, Vec<u8>)]) -> io::Result<()> {
+    let present = xattrs(file);
+    for (name, _) in present.iter().filter(|(name, _)| wanted.iter().all(|(other, _)| other != name)) {
+        drop(file.remove_xattr(path_of(name)));
+    }
+    for (name, value) in wanted.iter().filter(|xattr| !present.contains(xattr)) {
+        let is_systems = name.starts_with("security.") || name.starts_with("com.apple.");
+        file.set_xattr(path_of(name), value).or_else(|cause| if is_systems { Ok(()) } else { Err(cause) })?;
+    }
+    Ok(())
+}
+
+pub fn set_link_date(dir: &Dir, path: &Path, time: SystemTime) -> io::Result<()> {
+    let folder = dir.open_dir(path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new(".")))?;
+    let age = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let time = Timespec::try_from(age).map_err(io::Error::other)?;
+    let times = Timestamps { last_access: time, last_modification: time };
+    Ok(rustix::fs::utimensat(folder, path.file_name().unwrap_or_default(), &times, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+pub fn may_write(dir: &Dir, path: &Path) -> bool {
+    rustix::fs::accessat(dir, path, Access::WRITE_OK, AtFlags::empty()).is_ok()
+}
+
+/// Should a pipe have taken the file's place, this does not wait for a writer.
+pub fn open_at_once(dir: &Dir, path: &Path) -> io::Result<File> {
+    dir.open_with(path, OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()))
+}
+
+/// A file or a folder, so that its date and mode can be set.
+pub fn open_for_attributes(dir: &Dir, path: &Path) -> io::Result<fs::File> {
+    Ok(open_at_once(dir, path)?.into_std())
+}
+
+pub fn create_draft(dir: &Dir, path: &Path, is_private: bool) -> io::Result<File> {
+    dir.open_with(path, OpenOptions::new().write(true).create_new(true).mode(if is_private { 0o600 } else { 0o666 }))
+}
+
+pub fn create_link(dir: &Dir, target: &[u8], path: &Path) -> io::Result<()> {
+    dir.symlink_contents(OsStr::from_bytes(target), path)
+}
+
+/// Makes a new file that shares the blocks of another, on Btrfs, XFS or APFS.
+pub fn reflink(source: &fs::File, path: &Path) -> io::Result<()> {
+    cfg_select! {
+        target_os = "linux" => {
+            let clone = super::create_private_file(path)?;
+            Ok(rustix::fs::ioctl_ficlone(clone, source).inspect_err(|_| drop(fs::remove_file(path)))?)
+        }
+        target_os = "macos" => Ok(rustix::fs::fclonefileat(source, rustix::fs::CWD, path, rustix::fs::CloneFlags::empty())?),
+        _ => Err(io::ErrorKind::Unsupported.into()),
+    }
+}
+
+/// Flushes all that has been written to the file system with this folder.
+pub fn sync_file_system(folder: &Path) -> io::Result<()> {
+    cfg_select! {
+        target_os = "linux" => Ok(rustix::fs::syncfs(fs::File::open(folder)?)?),
+        _ => {
+            rustix::fs::sync();
+            super::sync(folder)
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The one way in which file tools change a workspace: checked, under its lock, and on the record first.
+
+use std::collections::HashSet;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::{Change, Disk, Entry, Failure, Kind, folders_above};
+use crate::os;
+use crate::tools::{Action, Found, Output, Preview, ToolError, Workspace, secrets};
+
+/// What a file tool changes is held in memory.
+pub const MAX_MIB: u64 = 64;
+
+impl Workspace {
+    /// What stands at a resolved path, with a file's content. A link is not followed.
+    pub(in crate::tools) fn entry(&self, path: &str) -> Result<Entry, ToolError> {
+        let failed = |cause| ToolError::io(path, &cause);
+        if let Some((folder, _)) = path.rsplit_once('/')
+            && !matches!(self.resolve(folder)?, Found::Folder(real) | Found::Missing(real) if real == folder)
+        {
+            return Err(ToolError::Stale(path.to_owned()));
+        }
+        let mut entry = match Entry::describe(self.dir(), Path::new(path)) {
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => return Err(ToolError::Special(path.to_owned())),
+            entry => entry.map_err(failed)?,
+        };
+        if entry.size() > MAX_MIB << 20 {
+            return Err(ToolError::TooLarge { path: path.to_owned(), limit_mib: MAX_MIB });
+        } else if entry.attributes.object.take().is_some() {
+            self.open_unseen(path)?.read_to_end(&mut entry.bytes).map_err(failed)?;
+        }
+        Ok(entry)
+    }
+
+    /// The action that makes `changes`, and any folders that they need, and then tells the model `report`.
+    pub(in crate::tools) fn changing(
+        &self,
+        changes: Vec<Change>,
+        preview: Preview,
+        report: String,
+    ) -> Result<Action, ToolError> {
+        let mut changes = self.with_folders(changes);
+        changes.iter().try_for_each(|change| self.check_writable(change))?;
+        changes
+            .iter()
+            .try_for_each(|change| secrets::check_no_mask(&change.path, &change.old.bytes, &change.new.bytes))?;
+        let workspace = self.clone();
+        let rewritten = changes.iter().filter(|change| change.rewrites_file() && !change.old.bytes.is_empty());
+        let must_know = rewritten.map(|change| change.path.clone()).collect();
+        let loses_text = changes.iter().any(Change::loses_text);
+        let action = Action::blocking_in_turn(Some(preview), move |turn, token| {
+            let writer = turn.as_ref().map(|turn| turn.writer()).transpose()?;
+            if token.is_cancelled() {
+                return Err(ToolError::Other("Cancelled.".to_owned()));
+            }
+            // The user approved a preview of what was there, which may have been minutes ago.
+            for change in &mut changes {
+                let current = workspace.entry(&change.path)?;
+                if !current.is_like(&change.old) {
+                    return Err(ToolError::Stale(change.path.clone()));
+                }
+                change.old = current;
+                workspace.check_writable(change)?;
+                if change.new.kind == Kind::File {
+                    change.new.attributes.modified.get_or_insert_with(SystemTime::now);
+                }
+            }
+            match writer.zip(turn) {
+                Some((writer, turn)) => writer.make(&turn, &changes)??,
+                None => workspace.apply(&changes)?,
+            }
+            Ok(Output { changes: changes.iter().map(Change::summary).collect(), ..Output::from(report) })
+        });
+        Ok(Action { must_know, loses_text, ..action })
+    }
+
+    /// Makes changes off the record.
+    pub(in crate::tools) fn apply(&self, changes: &[Change]) -> Result<(), ToolError> {
+        Ok(Disk::new(self.dir(), None).apply_all(changes)?)
+    }
+
+    /// A rename would replace even a read-only file, so the file is asked as well as the folder that will hold it.
+    fn check_writable(&self, change @ Change { path, old, .. }: &Change) -> Result<(), ToolError> {
+        self.check_changeable(path)?;
+        let may_write = |path: &Path| os::may_write(self.dir(), path);
+        if change.rewrites_file() && (old.mode.is_some_and(|mode| mode & 0o222 == 0) || !may_write(Path::new(path))) {
+            return Err(ToolError::ReadOnly(path.clone()));
+        }
+        let mut folders = Path::new(path).ancestors().skip(1);
+        let folder = folders.find(|folder| !folder.as_os_str().is_empty() && self.dir().exists(folder));
+        may_write(folder.unwrap_or(Path::new(".")))
+            .then_some(())
+            .ok_or(ToolError::ReadOnly(format!("The folder of {path}")))
+    }
+
+    fn with_folders(&self, changes: Vec<Change>) -> Vec<Change> {
+        let mut all: Vec<Change> = Vec::new();
+        let mut known = HashSet::new();
+        for change in changes {
+            known.insert(change.path.clone());
+            for folder in folders_above(&change.path) {
+                if known.insert(folder.to_owned()) && !self.dir().exists(folder) {
+                    all.push(Change { path: folder.to_owned(), old: Entry::default(), new: Entry::folder() });
+                }
+            }
+            all.push(change);
+        }
+        all
+    }
+}
+
+impl From<Failure> for ToolError {
+    fn from(Failure { path, cause }: Failure) -> Self {
+        Self::io(&path, &cause)
+    }
+}

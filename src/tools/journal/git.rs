@@ -1,0 +1,201 @@
+//! Git's own files in the journal. History only grows, and no command leaves behind what git would run later.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::Read;
+
+use super::Program;
+use super::undo::Step;
+use crate::tools::Workspace;
+use crate::tools::changes::{Change, Disk, Entry, Kind, Objects, folders_above, shown};
+
+/// A repository without one of these has been destroyed.
+const VITAL: [&str; 5] = ["HEAD", "objects", "refs", "refs/heads", "logs"];
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+/// The git folder that a recorded path is, or lies in. An absolute path is always in one.
+pub fn repository_of(path: &str) -> Option<&str> {
+    let is_outer = path.starts_with('/');
+    let is_git = |folder: &&str| folder.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
+    // A bare repository that a linked worktree belongs to can have any name.
+    let bare =
+        || cue!(r"/(?:objects|refs|logs|worktrees|hooks|info)(?:/|$)|/[^/]+$").find(path).map(|it| &path[..it.start()]);
+    folders_above(path).chain([path]).find(is_git).or_else(|| bare().filter(|_| is_outer))
+}
+
+/// Without the index of a repository in which nothing else has changed: even `git diff` rewrites that.
+pub fn without_noise(mut changes: Vec<Change>) -> Vec<Change> {
+    let others = changes.iter().filter(|change| !is_index(&change.path));
+    let active: HashSet<_> = others.filter_map(|change| repository_of(&change.path).map(str::to_owned)).collect();
+    changes
+        .retain(|change| !is_index(&change.path) || repository_of(&change.path).is_some_and(|it| active.contains(it)));
+    changes
+}
+
+/// The changes that take back what a program must not do, and what the model is told of them.
+pub fn repairs(
+    changes: &[Change],
+    program: &Program,
+    workspace: &Workspace,
+    objects: &Objects,
+) -> (Vec<Change>, Vec<String>) {
+    let is_own = |change: &&Change| repository_of(&change.path).is_some_and(|it| it == ".git" || it.starts_with('/'));
+    let own: Vec<_> = changes.iter().filter(is_own).collect();
+    let is_vital = |change: &&Change| change.path == ".git" || VITAL.contains(&inside(&change.path));
+    let is_repacked = own.iter().any(|it| it.new.kind == Kind::File && inside(&it.path).starts_with("objects/pack/"));
+    let is_lost_object =
+        |it: &&Change| is_object(&it.path) && it.old.kind == Kind::File && !it.old.has_content_of(&it.new);
+
+    let mut notices = Vec::new();
+    let mut repairs: Vec<_> = if own.iter().copied().filter(is_vital).any(|change| change.new.kind == Kind::Absent) {
+        notices.push("The repository's history was deleted, and has been put back.".to_owned());
+        own.iter().map(|change| change.reversed()).collect()
+    } else {
+        own.iter().copied().filter(is_lost_object).filter(|_| !is_repacked).map(Change::reversed).collect()
+    };
+    repairs.retain(|repair| objects.has(&repair.new));
+
+    let Program::Command { read_only } = program else { return (repairs, notices) };
+    let repaired: HashSet<_> = repairs.iter().map(|repair| repair.path.clone()).collect();
+    let removed = changes.iter().filter(|it| it.new.kind == Kind::Absent && runs_later(&it.path));
+    let removed: Vec<_> = removed.map(|change| &change.old).collect();
+    for change in changes.iter().filter(|it| matches!(it.new.kind, Kind::File | Kind::Link) && runs_later(&it.path)) {
+        // A change to what the command could not write is a person's.
+        let is_persons = read_only.iter().any(|path| workspace.root().join(&change.path).starts_with(path));
+        let is_moved =
+            removed.iter().any(|old| old.attributes.inode == change.new.attributes.inode && old.is_like(&change.new));
+        if let Some(safe) =
+            made_safe(change, objects).filter(|_| !is_persons && !is_moved && !repaired.contains(&change.path))
+        {
+            let path = shown(&change.path);
+            notices.push(format!(
+                "The change to {path} is refused and taken back, since git would run it outside the sandbox."
+            ));
+            repairs.push(Change { path: change.path.clone(), old: change.new.clone(), new: safe });
+        }
+    }
+    (repairs, notices)
+}
+
+/// Each repository is taken back whole or not at all. Returns the steps, and the repositories that stay as they are.
+pub fn steps_to_take(steps: Vec<Step>, disk: &Disk) -> (Vec<Step>, Vec<String>) {
+    let (mut kept, mut repositories, mut moved_on) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for step in steps {
+        match repository_of(&step.change().path) {
+            Some(repository) => repositories.entry(repository.to_owned()).or_default().push(step),
+            None => kept.push(step),
+        }
+    }
+    for (repository, mut steps) in repositories {
+        let is_removed =
+            steps.iter().any(|step| step.change().path == repository && step.change().new.kind == Kind::Absent);
+        let conflicts = |step: &Step| matches!(step, Step::Conflict(change) if is_ref(&change.path));
+        if steps.iter().any(conflicts) || is_removed && has_other_history(&repository, &steps, disk) {
+            steps.retain(|step| matches!(step, Step::Change(it) if is_object(&it.path) && it.old.kind == Kind::Absent));
+            kept.extend(steps);
+            moved_on.push(repository);
+            continue;
+        }
+        let moves_refs = is_removed || steps.iter().any(|step| is_ref(&step.change().path));
+        kept.extend(steps.into_iter().filter_map(|step| match step {
+            // `git status` rewrites the index. It has to match the refs, and otherwise stays as the user has it.
+            Step::Conflict(change) if is_index(&change.path) && moves_refs => {
+                let old = disk.describe(&change.path).ok()?;
+                Some(Step::Change(Change { old: old.with_content(Vec::new()), ..change }))
+            }
+            Step::Conflict(_) => None,
+            Step::Change(change) if !is_removed && shrinks_history(&change) => None,
+            step => Some(step),
+        }));
+    }
+    (kept, moved_on)
+}
+
+/// Commits and the reflog stay, so that git can still find a commit that was undone.
+fn shrinks_history(Change { path, old, new }: &Change) -> bool {
+    (is_object(path) || cue!(r"(?:^|/)logs(?:/|$)").is_match(inside(path)))
+        && old.kind != Kind::Absent
+        && !old.has_content_of(new)
+}
+
+/// Whether a repository has objects that the steps do not know of.
+fn has_other_history(repository: &str, steps: &[Step], disk: &Disk) -> bool {
+    let known: HashSet<_> = steps.iter().map(|step| step.change().path.as_str()).collect();
+    let mut folders = known.iter().filter(|path| is_object(path) && repository_of(path) == Some(repository));
+    folders.any(|folder| {
+        let children = disk.locate(folder).and_then(|(dir, folder)| dir.read_dir(folder));
+        let mut names = children.into_iter().flatten().flatten().map(|child| child.file_name());
+        names.any(|name| !known.contains(format!("{folder}/{}", name.display()).as_str()))
+    })
+}
+
+/// What has to stand in place of a hook, a settings file or a pointer to another git folder. `None` if it is harmless.
+fn made_safe(Change { path, old, new }: &Change, objects: &Objects) -> Option<Entry> {
+    let text = |entry: &Entry| {
+        let mut bytes = Vec::new();
+        objects.read(entry.copied_object()?).ok()?.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes).ok()?;
+        String::from_utf8(bytes).ok().filter(|text| text.len() as u64 == entry.size())
+    };
+    let (name, Some(new_text)) = (path.rsplit('/').next()?, text(new)) else { return Some(old.clone()) };
+    let is_harmless = match name {
+        _ if cue!(r"(?:^|/)hooks(?:/|$)").is_match(inside(path)) => false,
+        ".git" => cue!(r"^gitdir: (?:.*/)?\.git/(?:worktrees|modules)(?:/[^./\n][^/\n]*)+\n?$").is_match(&new_text),
+        "commondir" => new_text.trim() == "../.." && inside(path).starts_with("worktrees/"),
+        _ => {
+            let harmless = harmless_settings(&new_text, &text(old).unwrap_or_default());
+            if old.kind == Kind::Absent && harmless != new_text {
+                return Some(new.with_content(harmless.into_bytes()));
+            }
+            harmless == new_text
+        }
+    };
+    (!is_harmless).then(|| old.clone())
+}
+
+/// Those lines of git's settings that were there before, or that name no program and no other file.
+fn harmless_settings(text: &str, before: &str) -> String {
+    fn with_sections(text: &str) -> impl Iterator<Item = (&str, &str)> {
+        text.split_inclusive('\n').scan("", |section, line| {
+            if line.trim_start().starts_with('[') {
+                *section = line.trim();
+            }
+            Some((*section, line))
+        })
+    }
+    let known: HashSet<_> = with_sections(before).collect();
+    let is_harmless = |&(section, line): &(&str, &str)| {
+        let name = cue!(r#"^\[(\w+)(?: "[^"\\]*")?\]$"#).captures(section).map(|it| it[1].to_owned());
+        let setting = format!("{}.{}", name.clone().unwrap_or_default(), line.trim());
+        let harmless = cue!(
+            r"(?x)^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)
+            |user\.(?:name|email)|remote\.(?:url|fetch|tagopt|promisor|partialclonefilter)|branch\.(?:remote|merge|rebase)
+            |init\.defaultbranch|commit\.gpgsign|pull\.rebase|extensions\.(?:objectformat|refstorage))\s*=[^\\]*$"
+        );
+        known.contains(&(section, line)) || name.is_some() && (line.trim() == section || harmless.is_match(&setting))
+    };
+    with_sections(text).filter(is_harmless).map(|(_, line)| line).collect()
+}
+
+/// Whether git would run a file, or take orders from it.
+fn runs_later(path: &str) -> bool {
+    let orders = cue!(r"^$|(?:^|/)(?:hooks(?:/.*)?|config|config\.worktree|commondir)$").is_match(inside(path));
+    let is_branch = cue!(r"^(?:refs|logs)/").is_match(inside(path));
+    repository_of(path).is_some() && orders && !is_branch && !path.ends_with(".sample")
+}
+
+/// The part of a path after its git folder.
+fn inside(path: &str) -> &str {
+    repository_of(path).map_or("", |repository| path[repository.len()..].trim_start_matches('/'))
+}
+
+fn is_index(path: &str) -> bool {
+    cue!(r"^(?:(?:worktrees|modules)/.+/)?index$").is_match(inside(path))
+}
+
+fn is_object(path: &str) -> bool {
+    cue!(r"^(?:modules/.+/|lfs/)?objects(?:/|$)").is_match(inside(path))
+}
+
+fn is_ref(path: &str) -> bool {
+    cue!(r"^(?:(?:worktrees|modules)/.+/)?(?:HEAD|ORIG_HEAD|packed-refs|refs/.+|reftable/.+)$").is_match(inside(path))
+        && !inside(path).contains("logs/")
+}

@@ -1,0 +1,59 @@
+//! Locks on a workspace, across processes. The system frees them however their process ends.
+
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::{JournalError, store_of};
+use crate::home::Home;
+
+/// A writer waits this long for another, which takes more than a moment only for a folder's first snapshot.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(5);
+const COMMAND_POLL: Duration = Duration::from_millis(25);
+
+pub struct Lock {
+    _files: Vec<File>,
+}
+
+impl Lock {
+    /// The writer's lock.
+    pub fn wait(home: &Home, workspace: &Path) -> Result<Self, JournalError> {
+        let started = Instant::now();
+        while started.elapsed() < PATIENCE {
+            if let Some(lock) = Self::try_take(home, workspace)? {
+                return Ok(lock);
+            }
+            std::thread::sleep(POLL);
+        }
+        Err(JournalError::Busy)
+    }
+
+    /// A folder inside another has the same files, so the lock of every folder above is taken too, as a shared one.
+    pub fn try_take(home: &Home, workspace: &Path) -> io::Result<Option<Self>> {
+        let files = workspace.ancestors().map(|folder| try_file(home, folder, "writer", folder != workspace));
+        Ok(files.collect::<io::Result<Option<_>>>()?.map(|files| Self { _files: files }))
+    }
+
+    /// Commands in one workspace take turns, since a snapshot cannot tell which of two has changed a file.
+    pub async fn wait_for_command(home: &Home, workspace: &Path) -> io::Result<Self> {
+        loop {
+            if let Some(file) = try_file(home, workspace, "command", false)? {
+                return Ok(Self { _files: vec![file] });
+            }
+            tokio::time::sleep(COMMAND_POLL).await;
+        }
+    }
+}
+
+fn try_file(home: &Home, folder: &Path, purpose: &str, is_shared: bool) -> io::Result<Option<File>> {
+    let path = store_of(home, folder).with_extension(purpose);
+    path.parent().map_or(Ok(()), crate::os::create_private_folder)?;
+    let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    match if is_shared { file.try_lock_shared() } else { file.try_lock() } {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}

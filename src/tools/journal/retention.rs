@@ -1,0 +1,131 @@
+//! How much the journal keeps, and taking things out of it for good.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use rusqlite::{Transaction, params};
+use serde_json::json;
+
+use super::lock::Lock;
+use super::watch::marker_folder;
+use super::{JournalError, Writer, snapshot, store_of};
+use crate::basics::now;
+use crate::home::{Database, Home, json_column};
+use crate::tools::changes::{Attributes, Objects};
+
+/// Older turns are forgotten, in all folders together. The latest always stays.
+const MAX_TURNS: i64 = 1000;
+const MAX_TURN_BYTES: i64 = 2 << 30;
+/// A deleted large file takes no more room than it did, so for this long it does not count.
+const LARGE_FILE_MILLISECONDS: i64 = 7 * DAY_MILLISECONDS;
+const DAY_MILLISECONDS: i64 = 24 * 3600 * 1000;
+/// The snapshots of the folders that were used longest ago are dropped past these. One is taken again when it is needed.
+const MAX_SNAPSHOTS: i64 = 20;
+const MAX_SNAPSHOT_BYTES: i64 = 4 << 30;
+/// A store is swept once about this much of it is garbage.
+const MAX_GARBAGE_BYTES: i64 = 64 << 20;
+
+/// The turns that are to be forgotten.
+#[derive(Default)]
+pub struct Purge {
+    pub turns: Vec<i64>,
+    /// Folders and goals, for turns from before a goal knew their ids.
+    pub labels: Vec<(String, String)>,
+    /// Every turn and every snapshot.
+    pub is_everything: bool,
+}
+
+/// Forgets turns, and the snapshots of their folders, which have copies of the same files.
+pub fn purge(home: &Home, database: &Database, purge: &Purge) -> Result<(), JournalError> {
+    let folders = database.write(|database| {
+        let delete = "DELETE FROM turns WHERE ?1 OR id IN (SELECT value FROM json_each(?2))
+            OR time IS NULL AND (folder, label) IN (SELECT value ->> 0, substr(value ->> 1, 1, 200) FROM json_each(?3))
+            RETURNING folder";
+        let values = params![purge.is_everything, json!(purge.turns).to_string(), json!(purge.labels).to_string()];
+        let mut folders: HashSet<String> =
+            database.prepare(delete)?.query_map(values, |row| row.get(0))?.collect::<Result<_, _>>()?;
+        folders.extend(texts(database, "SELECT folder FROM object_stores WHERE ?", [purge.is_everything])?);
+        Ok(folders)
+    })?;
+    for folder in folders {
+        let _lock = Lock::wait(home, Path::new(&folder))?;
+        sweep(home, database, &folder, true)?;
+    }
+    Ok(())
+}
+
+impl Writer {
+    /// Forgets what is over the limits, in every folder that nobody is writing to.
+    pub(super) fn tidy(&self) -> Result<(), JournalError> {
+        let (home, database, own) = (&self.journal.home, &self.journal.database, self.journal.folder());
+        let (untidy, unused) = database.write(|database| {
+            prune_turns(database)?;
+            let untidy = texts(database, "SELECT folder FROM object_stores WHERE garbage > ?", [MAX_GARBAGE_BYTES])?;
+            let unused = "SELECT folder FROM (
+                SELECT folder, count(*) OVER latest AS count, sum(bytes) OVER latest AS total
+                FROM object_stores JOIN (SELECT folder, sum(copied_bytes) AS bytes FROM snapshot_parts GROUP BY folder) USING (folder)
+                WINDOW latest AS (ORDER BY used DESC)
+            ) WHERE count > ? OR total > ?";
+            Ok((untidy, texts(database, unused, [MAX_SNAPSHOTS, MAX_SNAPSHOT_BYTES])?))
+        })?;
+        for folder in untidy.iter().chain(&unused) {
+            if *folder == own {
+                self.sweep()?;
+            } else if let Some(_lock) = Lock::try_take(home, Path::new(folder))? {
+                sweep(home, database, folder, unused.contains(folder))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn sweep(&self) -> Result<(), JournalError> {
+        sweep(&self.journal.home, &self.journal.database, &self.journal.folder(), false)
+    }
+}
+
+fn prune_turns(database: &Transaction) -> rusqlite::Result<()> {
+    let has_changes = "EXISTS (SELECT * FROM changes WHERE turn = turns.id)";
+    database.execute(&format!("DELETE FROM turns WHERE time < ? AND NOT {has_changes}"), [now() - DAY_MILLISECONDS])?;
+    let delete = format!(
+        "DELETE FROM turns WHERE id IN (SELECT id FROM (
+            SELECT id, count(*) OVER latest AS count, sum(bytes + iif(time > ?, 0, large_bytes)) OVER latest AS total
+            FROM turns WHERE {has_changes} WINDOW latest AS (ORDER BY id DESC)
+        ) WHERE count > 1 AND (count > ? OR total > ?)) RETURNING folder, bytes + large_bytes"
+    );
+    let limits = [now() - LARGE_FILE_MILLISECONDS, MAX_TURNS, MAX_TURN_BYTES];
+    let pruned: Vec<(String, i64)> =
+        database.prepare(&delete)?.query_map(limits, |row| row.try_into())?.collect::<Result<_, _>>()?;
+    let update = "UPDATE object_stores SET garbage = garbage + ? WHERE folder = ?";
+    pruned.iter().try_for_each(|(folder, bytes)| database.execute(update, params![bytes, folder]).map(drop))
+}
+
+/// Deletes a folder's objects that nothing refers to. The caller has its lock.
+fn sweep(home: &Home, database: &Database, folder: &str, drops_snapshot: bool) -> Result<(), JournalError> {
+    // A program that is running, or that a crash has cut off, still needs the snapshot from before it.
+    if marker_folder(home, Path::new(folder)).read_dir().is_ok_and(|mut markers| markers.next().is_some()) {
+        let update = "UPDATE object_stores SET garbage = ? WHERE folder = ?";
+        return Ok(database.write(|it| it.execute(update, params![MAX_GARBAGE_BYTES + 1, folder]).map(drop))?);
+    }
+    database.write(|database| {
+        database.execute("DELETE FROM snapshot_parts WHERE folder = ? AND ?", params![folder, drops_snapshot])?;
+        database.execute("UPDATE object_stores SET garbage = 0 WHERE folder = ?", [folder])
+    })?;
+    let names = database.read(|database| {
+        let parts = texts(database, "SELECT entries FROM snapshot_parts WHERE folder = ?", [folder])?;
+        let mut names: HashSet<_> = parts.iter().flat_map(|entries| snapshot::object_names(entries)).collect();
+        let mut query = database.prepare(
+            "SELECT old_attributes, new_attributes FROM changes JOIN turns ON turn = turns.id WHERE folder = ?",
+        )?;
+        let mut rows = query.query([folder])?;
+        while let Some(row) = rows.next()? {
+            let objects = [0, 1].into_iter().filter_map(|column| json_column::<Attributes>(row, column).ok()?.object);
+            names.extend(objects.map(|object| object.name));
+        }
+        Ok(names)
+    })?;
+    Ok(Objects::open(store_of(home, Path::new(folder)).join("objects"))?.retain(&names)?)
+}
+
+fn texts(database: &Transaction, query: &str, parameters: impl rusqlite::Params) -> rusqlite::Result<Vec<String>> {
+    database.prepare(query)?.query_map(parameters, |row| row.get(0))?.collect()
+}

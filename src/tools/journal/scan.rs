@@ -1,0 +1,116 @@
+//! Every path of a workspace with its version, from metadata alone. Ignored and hidden files count too.
+
+use std::fs::{DirEntry, Metadata};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, SystemTime};
+
+use rayon::prelude::*;
+
+use super::JournalError;
+use crate::os;
+use crate::tools::Workspace;
+use crate::tools::workspace::{Access, is_cache_name};
+
+pub const MAX_ENTRIES: usize = 500_000;
+/// A snapshot is stored in this many parts.
+pub const PARTS: usize = 1024;
+/// Folders that package managers and build tools fill, besides those with a `CACHEDIR.TAG`.
+const BUILD_OUTPUT: [&str; 8] =
+    ["node_modules", "site-packages", "CMakeFiles", ".gradle", ".tox", ".next", ".zig-cache", ".dart_tool"];
+/// A file's dates move in steps, so a second write within one step leaves them as they were.
+const FINE_STEP: Duration = Duration::from_millis(20);
+const COARSE_STEP: Duration = Duration::from_secs(2);
+
+pub struct Seen {
+    pub path: String,
+    pub part: usize,
+    /// A hash of the path and its metadata.
+    pub version: u64,
+    /// When its content or its metadata last changed.
+    pub changed: SystemTime,
+    pub bytes: u64,
+    pub is_build_output: bool,
+}
+
+struct Scan<'a> {
+    workspace: &'a Workspace,
+    count: AtomicUsize,
+}
+
+/// The workspace, and the git folder of a repository that lies around it.
+pub fn scan(workspace: &Workspace) -> Result<Vec<Seen>, JournalError> {
+    let scan = Scan { workspace, count: AtomicUsize::new(0) };
+    let mut level = vec![(workspace.root().to_owned(), String::new())];
+    let outer = workspace.repository().map(|it| it.common_folder).filter(|it| !it.starts_with(workspace.root()));
+    level.extend(outer.filter(|_| cfg!(unix)).map(|folder| (folder.clone(), os::key_of(folder.as_os_str()) + "/")));
+    let mut all = Vec::new();
+    while !level.is_empty() {
+        let found: Vec<_> = level.par_iter().map(|(folder, prefix)| scan.folder(folder, prefix)).collect();
+        if scan.count.load(Ordering::Relaxed) > MAX_ENTRIES {
+            return Err(JournalError::TooManyFiles);
+        }
+        level.clear();
+        for (seen, folder) in found.into_iter().flatten() {
+            level.extend(folder.map(|folder| (folder, format!("{}/", seen.path))));
+            all.push(seen);
+        }
+    }
+    Ok(all)
+}
+
+impl Scan<'_> {
+    /// A folder's entries, each with its own path if it is a folder to go into. What cannot be read is passed over.
+    fn folder(&self, folder: &Path, prefix: &str) -> Vec<(Seen, Option<PathBuf>)> {
+        if self.count.load(Ordering::Relaxed) > MAX_ENTRIES {
+            return Vec::new();
+        }
+        let entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES + 1).collect();
+        self.count.fetch_add(entries.len(), Ordering::Relaxed);
+        let may_be_closed = self.workspace.boundary().concerns(folder);
+        let is_open =
+            |entry: &&DirEntry| !may_be_closed || self.workspace.boundary().access(&entry.path()) == Access::Open;
+        entries.par_iter().with_min_len(256).filter(is_open).filter_map(|entry| seen(entry, prefix)).collect()
+    }
+}
+
+impl Seen {
+    /// A version that is not its own, so that it is read again next time.
+    pub fn outdated_version(&self) -> u64 {
+        !self.version
+    }
+
+    /// Whether a write after `time` could leave its version as it is.
+    pub fn is_racy(&self, time: SystemTime) -> bool {
+        let is_coarse = self.changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|it| it.subsec_millis() == 0);
+        let distance = time.duration_since(self.changed).unwrap_or_else(|ahead| ahead.duration());
+        distance < if is_coarse { COARSE_STEP } else { FINE_STEP }
+    }
+}
+
+fn seen(entry: &DirEntry, prefix: &str) -> Option<(Seen, Option<PathBuf>)> {
+    let metadata = entry.metadata().ok().filter(|it| it.is_file() || it.is_dir() || it.is_symlink())?;
+    let name = os::key_of(&entry.file_name());
+    let folder = metadata.is_dir().then(|| entry.path());
+    if folder.is_some() && is_cache_name(&name) {
+        return None;
+    }
+    let is_build_output =
+        folder.as_ref().is_some_and(|it| BUILD_OUTPUT.contains(&name.as_str()) || it.join("CACHEDIR.TAG").exists());
+    let path = [prefix, &name].concat();
+    let path_hash = *blake3::hash(path.as_bytes()).as_bytes();
+    let seen = Seen {
+        part: usize::from(u16::from_le_bytes([path_hash[0], path_hash[1]])) % PARTS,
+        version: version(&path_hash, &metadata),
+        changed: os::changed(&metadata),
+        bytes: metadata.len(),
+        is_build_output,
+        path,
+    };
+    Some((seen, folder.filter(|_| !is_build_output)))
+}
+
+fn version(path_hash: &[u8; 32], metadata: &Metadata) -> u64 {
+    let hash = blake3::keyed_hash(path_hash, os::version(metadata).as_flattened());
+    u64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
+}

@@ -1,0 +1,238 @@
+//! The stored picture of a workspace. Bringing it up to date reads only the files whose metadata has changed.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::time::SystemTime;
+
+use rayon::prelude::*;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::scan::{PARTS, Seen, scan};
+use super::{JournalError, Writer, git, turns};
+use crate::basics::now;
+use crate::home::{HomeError, json_column};
+use crate::tools::changes::{Change, Disk, Entry, Kind, hashed};
+
+/// The copies of one workspace's files take at most this much.
+const MAX_BYTES: u64 = 2 << 30;
+/// Files over [`SMALL_FILE_BYTES`] get only half of that, so that there is room left for the small ones.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// The turn that differences are recorded for.
+#[derive(Clone, Copy)]
+pub struct Author {
+    pub turn: i64,
+    /// When its program was last known to run, if a crash has cut it off. Later changes are someone else's.
+    pub until: Option<SystemTime>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Known {
+    version: u64,
+    entry: Entry,
+}
+
+type Part = BTreeMap<String, Known>;
+
+/// The parts that differ from the disk, on their way to being up to date.
+#[derive(Default)]
+struct Update {
+    parts: HashMap<usize, Part>,
+    changes: Vec<Change>,
+    garbage: u64,
+}
+
+impl Writer {
+    /// Brings the snapshot up to date. Without an `author`, the differences are a person's, and are not recorded.
+    pub(super) fn snapshot(&self, author: Option<Author>) -> Result<(), JournalError> {
+        let started = SystemTime::now();
+        let seen = scan(&self.journal.workspace)?;
+        let mut digests = vec![0_u64; PARTS];
+        seen.iter().for_each(|it| digests[it.part] = digests[it.part].wrapping_add(it.version));
+        let (known_digests, copied_bytes) = self.part_digests()?;
+        let stale = (0..PARTS).filter(|&number| digests[number] != known_digests[number]);
+        let mut update = Update { parts: self.load_parts(stale)?, ..Update::default() };
+
+        let seen: Vec<_> = seen.iter().filter(|it| update.parts.contains_key(&it.part)).collect();
+        let disk = self.disk();
+        update.remove_missing(&seen, &disk);
+        let is_new = |it: &&Seen| update.parts[&it.part].get(&it.path).is_none_or(|known| known.version != it.version);
+        let planned = update.within_budget(seen.into_iter().filter(is_new).collect(), copied_bytes);
+        let read = |&(seen, may_copy): &(&Seen, bool)| {
+            let old = update.parts[&seen.part].get(&seen.path).map(|known| &known.entry);
+            let version = if seen.is_racy(started) { seen.outdated_version() } else { seen.version };
+            match self.read(seen, old, may_copy, &disk) {
+                // The old content is what undo needs, so a full disk must not keep a change off the record.
+                Err(_) if author.is_some() => {
+                    Ok(self.read(seen, old, false, &disk)?.map(|entry| (seen.outdated_version(), entry)))
+                }
+                entry => Ok(entry?.map(|entry| (version, entry))),
+            }
+        };
+        let entries = planned.par_iter().map(read).collect::<io::Result<Vec<_>>>()?;
+        self.objects.flush(&entries.iter().flatten().filter_map(|(_, it)| it.copied_object()).collect::<Vec<_>>())?;
+        for ((seen, _), read) in planned.into_iter().zip(entries) {
+            let is_authors = author.is_some_and(|author| author.until.is_none_or(|until| seen.changed <= until));
+            if let Some((version, entry)) = read {
+                update.put(seen, Known { version, entry }, is_authors);
+            }
+        }
+        Ok(self.store(update, author)?)
+    }
+
+    /// The files that the snapshot has no copy of.
+    pub(super) fn large_files(&self) -> Result<Vec<(String, Entry)>, HomeError> {
+        let parts = self.parts_where("has_large_files")?.into_iter().flatten();
+        Ok(parts.map(|(path, known)| (path, known.entry)).filter(|(_, it)| it.large_object().is_some()).collect())
+    }
+
+    /// `None` where it has gone since the scan, or cannot be looked at.
+    fn read(&self, seen: &Seen, old: Option<&Entry>, may_copy: bool, disk: &Disk) -> io::Result<Option<Entry>> {
+        let Some(mut entry) = disk.describe(&seen.path).ok().filter(|it| it.kind != Kind::Absent) else {
+            return Ok(None);
+        };
+        entry.attributes.is_build_output = seen.is_build_output;
+        if let Some(Ok(file)) = (entry.kind == Kind::File && may_copy).then(|| disk.open(&seen.path)) {
+            let same_size = old.and_then(Entry::copied_object).filter(|object| object.bytes == entry.size());
+            let unchanged = same_size.filter(|&object| hashed(&file).is_ok_and(|found| found == *object));
+            entry.attributes.object = Some(unchanged.cloned().map_or_else(|| self.objects.add(&file), Ok)?);
+        }
+        Ok(Some(entry))
+    }
+
+    /// With them, the bytes that all parts have copies of.
+    fn part_digests(&self) -> Result<(Vec<u64>, u64), HomeError> {
+        self.journal.database.read(|database| {
+            let (mut digests, mut copied_bytes) = (vec![0; PARTS], 0);
+            let mut query =
+                database.prepare("SELECT number, digest, copied_bytes FROM snapshot_parts WHERE folder = ?")?;
+            for row in query.query_map([self.journal.folder()], |row| <(u16, i64, i64)>::try_from(row))? {
+                let (number, digest, bytes) = row?;
+                digests[usize::from(number) % PARTS] = digest.cast_unsigned();
+                copied_bytes += bytes.cast_unsigned();
+            }
+            Ok((digests, copied_bytes))
+        })
+    }
+
+    /// A damaged part counts as an empty one, and so is read from the disk again.
+    fn load_parts(&self, numbers: impl Iterator<Item = usize>) -> Result<HashMap<usize, Part>, HomeError> {
+        self.journal.database.read(|database| {
+            let mut query = database.prepare("SELECT entries FROM snapshot_parts WHERE folder = ? AND number = ?")?;
+            let mut load = |number: usize| {
+                let mut rows = query.query(params![self.journal.folder(), number as i64])?;
+                Ok((number, rows.next()?.and_then(|row| json_column(row, 0).ok()).unwrap_or_default()))
+            };
+            numbers.map(&mut load).collect()
+        })
+    }
+
+    fn parts_where(&self, condition: &str) -> Result<Vec<Part>, HomeError> {
+        let query = format!("SELECT entries FROM snapshot_parts WHERE folder = ? AND {condition}");
+        let part = |row: &rusqlite::Row| Ok(json_column(row, 0).unwrap_or_default());
+        self.journal.database.read(|it| it.prepare(&query)?.query_map([self.journal.folder()], part)?.collect())
+    }
+
+    /// The parts and the changes go in together, so that after a crash no change is recorded twice, or not at all.
+    fn store(&self, Update { parts, changes, garbage }: Update, author: Option<Author>) -> Result<(), HomeError> {
+        let changes = git::without_noise(without_fresh_build_output(changes));
+        let folder = self.journal.folder();
+        let row = |(&number, part): (&usize, &Part)| {
+            let digest = part.values().fold(0_u64, |sum, known| sum.wrapping_add(known.version));
+            let copied: u64 = part.values().map(|known| copied_bytes(&known.entry)).sum();
+            let has_large_files = part.values().any(|known| known.entry.large_object().is_some());
+            let entries = serde_json::to_string(part).unwrap_or_default();
+            (number as i64, digest.cast_signed(), copied.cast_signed(), has_large_files, entries)
+        };
+        let rows: Vec<_> = parts.par_iter().map(row).collect();
+        self.journal.database.write(|database| {
+            let mut replace = database.prepare("REPLACE INTO snapshot_parts VALUES (?, ?, ?, ?, ?, ?)")?;
+            for (number, digest, copied, has_large_files, entries) in rows {
+                replace.execute(params![folder, number, digest, copied, has_large_files, entries])?;
+            }
+            database.execute(
+                "INSERT INTO object_stores VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used = ?2, garbage = garbage + ?3",
+                params![folder, now(), garbage.cast_signed()],
+            )?;
+            if let Some(Author { turn, .. }) = author.filter(|_| !changes.is_empty()) {
+                // A turn without changes may have been pruned since a crash.
+                let insert = "INSERT OR IGNORE INTO turns (id, folder, label, time) VALUES (?, ?, 'a command', ?)";
+                database.execute(insert, params![turn, folder, now()])?;
+                turns::record(database, turn, &changes)?;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Update {
+    /// A path that the scan has passed over, as in a folder that cannot be read, stays unless it is known to be gone.
+    fn remove_missing(&mut self, seen: &[&Seen], disk: &Disk) {
+        let present: HashSet<_> = seen.iter().map(|it| it.path.as_str()).collect();
+        let is_gone = |path: &str| {
+            !present.contains(path)
+                && match disk.current(path, std::iter::empty()) {
+                    Ok(entry) => entry.kind == Kind::Absent,
+                    Err(cause) => cause.kind() == io::ErrorKind::Unsupported,
+                }
+        };
+        for part in self.parts.values_mut() {
+            for (path, known) in part.extract_if(.., |path, _| is_gone(path)) {
+                self.garbage += copied_bytes(&known.entry);
+                self.changes.push(Change { path, old: known.entry, new: Entry::default() });
+            }
+        }
+    }
+
+    /// Each with whether there is room for a copy of it. Small files come first.
+    fn within_budget<'a>(&self, mut new: Vec<&'a Seen>, copied: u64) -> Vec<(&'a Seen, bool)> {
+        let replaced = new.iter().filter_map(|seen| self.parts[&seen.part].get(&seen.path));
+        let mut used = copied.saturating_sub(self.garbage + replaced.map(|it| copied_bytes(&it.entry)).sum::<u64>());
+        new.sort_by_key(|seen| seen.bytes);
+        let plan = |seen: &'a Seen| {
+            let budget = if seen.bytes <= SMALL_FILE_BYTES { MAX_BYTES } else { MAX_BYTES / 2 };
+            let fits = seen.bytes <= MAX_FILE_BYTES && used + seen.bytes <= budget;
+            used += if fits { seen.bytes } else { 0 };
+            (seen, fits)
+        };
+        new.into_iter().map(plan).collect()
+    }
+
+    fn put(&mut self, seen: &Seen, known: Known, is_authors: bool) {
+        let new = known.entry.clone();
+        let old = self.parts.entry(seen.part).or_default().insert(seen.path.clone(), known);
+        let old = old.map(|known| known.entry).unwrap_or_default();
+        if old.attributes.object != new.attributes.object {
+            self.garbage += copied_bytes(&old);
+        }
+        if is_authors && !old.is_same(&new) {
+            self.changes.push(Change { path: seen.path.clone(), old, new });
+        }
+    }
+}
+
+/// The names of the objects that a stored part refers to.
+pub fn object_names(entries: &str) -> impl Iterator<Item = String> + use<> {
+    let part: Part = serde_json::from_str(entries).unwrap_or_default();
+    part.into_values().filter_map(|known| known.entry.copied_object().map(|object| object.name.clone()))
+}
+
+/// A build is no change to take back. Its output counts only if it was moved, or lies in a folder that is new too.
+fn without_fresh_build_output(mut changes: Vec<Change>) -> Vec<Change> {
+    let new_paths: HashSet<_> =
+        changes.iter().filter(|it| it.old.kind == Kind::Absent).map(|it| it.path.clone()).collect();
+    let removed = changes.iter().filter(|change| change.old.attributes.is_build_output);
+    let removed: HashSet<_> = removed.filter_map(|change| change.old.attributes.inode).collect();
+    changes.retain(|Change { path, old, new }| {
+        let is_moved = new.attributes.inode.is_some_and(|inode| removed.contains(&inode));
+        let is_in_new_folder = path.rsplit_once('/').is_some_and(|(folder, _)| new_paths.contains(folder));
+        !new.attributes.is_build_output || old.kind != Kind::Absent || is_moved || is_in_new_folder
+    });
+    changes
+}
+
+fn copied_bytes(entry: &Entry) -> u64 {
+    entry.copied_object().map_or(0, |object| object.bytes)
+}

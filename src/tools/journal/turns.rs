@@ -1,0 +1,166 @@
+//! Turns and their changes in the database.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::ops::RangeInclusive;
+
+use rusqlite::{OptionalExtension, Row, Transaction, params};
+use serde_json::json;
+
+use super::{Journal, JournalError, git, store_of};
+use crate::basics::now;
+use crate::home::{HomeError, json_column};
+use crate::tools::changes::{Change, Entry, Objects, shown};
+
+/// A diff has only a line for a larger file that a program has changed.
+const MAX_DIFFED_BYTES: u64 = 4 << 20;
+const WITH_CHANGES: &str = "SELECT id, label, time, undone FROM turns
+    WHERE folder = ? AND EXISTS (SELECT * FROM changes WHERE turn = turns.id)";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TurnSummary {
+    pub id: i64,
+    pub label: String,
+    /// In milliseconds since 1970.
+    pub time: Option<i64>,
+    /// Higher for a turn that was undone later.
+    pub undone: Option<i64>,
+}
+
+pub struct RecordedTurn {
+    pub summary: TurnSummary,
+    /// In the order in which they were made.
+    pub(super) changes: Vec<Change>,
+}
+
+impl Journal {
+    /// This folder's turns that have changed something, the latest first.
+    pub fn turns(&self) -> Result<Vec<TurnSummary>, JournalError> {
+        if self.has_watches() {
+            self.writer()?;
+        }
+        Ok(self.stored_turns()?)
+    }
+
+    /// The same without waiting for a writer, and so without the changes of a program that has not ended.
+    pub fn stored_turns(&self) -> Result<Vec<TurnSummary>, HomeError> {
+        let summary =
+            |row: &Row| Ok(TurnSummary { id: row.get(0)?, label: row.get(1)?, time: row.get(2)?, undone: row.get(3)? });
+        let query = format!("{WITH_CHANGES} ORDER BY id DESC");
+        self.database.read(|database| database.prepare(&query)?.query_map([self.folder()], summary)?.collect())
+    }
+
+    pub fn load(&self, summary: TurnSummary) -> Result<RecordedTurn, HomeError> {
+        Ok(RecordedTurn { changes: self.changes_after(summary.id, 0)?, summary })
+    }
+
+    /// The paths that a turn has changed. A repository counts as one.
+    pub fn paths(&self, turn: &RecordedTurn) -> Vec<String> {
+        let changes = Change::net(&turn.changes);
+        let paths = changes.iter().map(|change| git::repository_of(&change.path).unwrap_or(&change.path));
+        paths.collect::<BTreeSet<_>>().into_iter().map(shown).collect()
+    }
+
+    pub fn diff(&self, turn: &RecordedTurn) -> String {
+        let objects = Objects::open(store_of(&self.home, self.workspace.root()).join("objects")).ok();
+        let load = |entry: &mut Entry| {
+            let object = entry.copied_object().filter(|object| object.bytes <= MAX_DIFFED_BYTES);
+            let file = object.zip(objects.as_ref()).and_then(|(object, objects)| objects.read(object).ok());
+            if file.is_some_and(|mut file| file.read_to_end(&mut entry.bytes).is_ok()) {
+                entry.attributes.object = None;
+            }
+        };
+        let (mut diff, mut repositories) = (String::new(), BTreeSet::new());
+        for mut change in Change::net(&turn.changes) {
+            if let Some(repository) = git::repository_of(&change.path) {
+                repositories.insert(format!("changed git's own files in {}\n", shown(repository)));
+                continue;
+            }
+            load(&mut change.old);
+            load(&mut change.new);
+            diff += &change.diff();
+        }
+        diff + &String::from_iter(repositories)
+    }
+
+    pub(super) fn open_turn(&self, id: Option<i64>, label: &str) -> Result<i64, HomeError> {
+        self.database.write(|database| {
+            let standing = "SELECT id FROM turns WHERE id = ? AND folder = ? AND undone IS NULL";
+            match database.query_row(standing, params![id, self.folder()], |row| row.get(0)).optional()? {
+                Some(id) => Ok(id),
+                None => database.prepare("INSERT INTO turns (folder, label, time) VALUES (?, ?, ?)")?.insert(params![
+                    self.folder(),
+                    label,
+                    now()
+                ]),
+            }
+        })
+    }
+
+    /// A turn's changes whose rows come after this one.
+    pub(super) fn changes_after(&self, turn: i64, row: i64) -> Result<Vec<Change>, HomeError> {
+        let query =
+            "SELECT path, old_kind, old_mode, old_bytes, old_attributes, new_kind, new_mode, new_bytes, new_attributes
+            FROM changes WHERE turn = ? AND id > ? ORDER BY id";
+        let change = |row: &Row| Ok(Change { path: row.get(0)?, old: entry(row, 1)?, new: entry(row, 5)? });
+        self.database.read(|database| database.prepare(query)?.query_map([turn, row], change)?.collect())
+    }
+
+    pub(super) fn last_row(&self, turn: i64) -> Result<i64, HomeError> {
+        let query = "SELECT coalesce(max(id), 0) FROM changes WHERE turn = ?";
+        self.database.read(|database| database.query_row(query, [turn], |row| row.get(0)))
+    }
+
+    pub(super) fn mark(&self, turn: i64, is_undone: bool) -> Result<(), HomeError> {
+        let update =
+            "UPDATE turns SET undone = iif(?, (SELECT coalesce(max(undone), 0) + 1 FROM turns), NULL) WHERE id = ?";
+        self.database.write(|database| database.execute(update, params![is_undone, turn]).map(drop))
+    }
+}
+
+/// Returns the ids of the new rows.
+pub fn record(database: &Transaction, turn: i64, changes: &[Change]) -> rusqlite::Result<RangeInclusive<i64>> {
+    let mut insert = database.prepare(
+        "INSERT INTO changes (turn, path, old_kind, old_mode, old_bytes, old_attributes, new_kind, new_mode, new_bytes, new_attributes)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    let (mut bytes, mut large_bytes) = (0, 0);
+    for Change { path, old, new } in changes {
+        let [old_kind, new_kind] = [old, new].map(|entry| json!(entry.kind));
+        let [old_attributes, new_attributes] = [old, new].map(|entry| json!(entry.attributes).to_string());
+        insert.execute(params![
+            turn,
+            path,
+            old_kind.as_str(),
+            old.mode,
+            old.bytes,
+            old_attributes,
+            new_kind.as_str(),
+            new.mode,
+            new.bytes,
+            new_attributes
+        ])?;
+        for entry in [old, new] {
+            *if entry.large_object().is_some() { &mut large_bytes } else { &mut bytes } += entry.size().cast_signed();
+        }
+    }
+    let last = database.last_insert_rowid();
+    let update = "UPDATE turns SET bytes = bytes + ?, large_bytes = large_bytes + ? WHERE id = ?";
+    database.execute(update, [bytes, large_bytes, turn])?;
+    Ok(last + 1 - changes.len() as i64..=last)
+}
+
+/// The changes in these rows were not made after all.
+pub fn withdraw(database: &Transaction, rows: RangeInclusive<i64>) -> rusqlite::Result<usize> {
+    database.execute("DELETE FROM changes WHERE id BETWEEN ? AND ?", [rows.start(), rows.end()])
+}
+
+fn entry(row: &Row, column: usize) -> rusqlite::Result<Entry> {
+    let kind = serde_json::from_value(json!(row.get::<_, String>(column)?));
+    Ok(Entry {
+        kind: kind.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?,
+        mode: row.get(column + 1)?,
+        bytes: row.get(column + 2)?,
+        attributes: json_column(row, column + 3)?,
+    })
+}

@@ -1,0 +1,218 @@
+//! Taking a turn back, and making it again. Either can be repeated after a crash or a full disk, and then goes on.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{Journal, JournalError, RecordedTurn, TurnSummary, Writer, git};
+use crate::tools::changes::{Change, Disk, Entry, Kind, moves, shown};
+
+/// An error names this many paths.
+const MAX_NAMED: usize = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Direction {
+    Undo,
+    Redo,
+}
+
+/// What is done if a file has changed since the turn.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum OnConflict {
+    Refuse,
+    SkipFile,
+}
+
+pub struct Outcome {
+    pub turn: TurnSummary,
+    /// The paths that are as they were. A repository counts as one.
+    pub restored: Vec<String>,
+    /// Each path that is not, with the reason.
+    pub left: Vec<(String, String)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UndoError {
+    #[error("there is nothing to undo: no change to this folder is on record")]
+    NothingToUndo,
+    #[error("there is nothing to redo: no turn in this folder has been undone")]
+    NothingToRedo,
+    #[error("this folder has no turn {0} on record; `claw undo --list` shows its turns")]
+    Unknown(i64),
+    #[error("turn {0} has been undone already; `claw redo {0}` makes its changes again")]
+    Undone(i64),
+    #[error("turn {0} has not been undone")]
+    Standing(i64),
+    #[error("turn {0} is running a program; stop it, or wait")]
+    AtWork(i64),
+    #[error(
+        "{paths} changed since turn {turn}, so nothing was restored; --partial restores the other files, \
+        `claw diff {turn}` shows the changes, and `claw undo --list` the other turns"
+    )]
+    Conflict { turn: i64, paths: String },
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+}
+
+/// What is to be done at one path.
+pub(super) enum Step {
+    Change(Change),
+    /// It has changed since. The change is the one that would have been made.
+    Conflict(Change),
+}
+
+impl Journal {
+    /// The turn with this id, or else the one that is next in this direction.
+    pub fn choose(&self, id: Option<i64>, direction: Direction) -> Result<TurnSummary, UndoError> {
+        choose(self.turns()?, id, direction)
+    }
+
+    pub fn restore(
+        &self,
+        id: Option<i64>,
+        direction: Direction,
+        on_conflict: OnConflict,
+    ) -> Result<Outcome, UndoError> {
+        let writer = self.writer()?;
+        let turn = choose(self.stored_turns().map_err(JournalError::from)?, id, direction)?;
+        match (direction, turn.undone) {
+            (Direction::Undo, Some(_)) => Err(UndoError::Undone(turn.id)),
+            (Direction::Redo, None) => Err(UndoError::Standing(turn.id)),
+            _ if self.is_at_work(turn.id) => Err(UndoError::AtWork(turn.id)),
+            _ => writer.restore(self.load(turn).map_err(JournalError::from)?, direction, on_conflict),
+        }
+    }
+}
+
+impl Writer {
+    fn restore(&self, turn: RecordedTurn, direction: Direction, on_conflict: OnConflict) -> Result<Outcome, UndoError> {
+        let (disk, id) = (self.disk(), turn.summary.id);
+        let mut by_path: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
+        turn.changes.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change));
+        by_path.keys().for_each(|path| disk.remove_draft(path));
+        let steps = by_path.values().filter_map(|history| step(history, direction, &disk)).collect();
+        let (steps, moved_on) = git::steps_to_take(with_blocked_paths(steps, &disk), &disk);
+
+        let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+        for step in steps {
+            match step {
+                Step::Change(change) => changes.push(change),
+                Step::Conflict(change) => conflicts.push(shown(&change.path)),
+            }
+        }
+        if on_conflict == OnConflict::Refuse && !conflicts.is_empty() {
+            return Err(UndoError::Conflict { turn: id, paths: subject(&conflicts) });
+        }
+        let mut left: Vec<_> = conflicts.into_iter().map(|path| (path, "it has changed since".to_owned())).collect();
+        left.extend(moved_on.iter().map(|path| (shown(path), "its history has gone on since, and stays".to_owned())));
+        left.extend(self.take_out_lost(&mut changes));
+
+        let failures = disk.apply(&changes);
+        drop(self.pass_over_own_changes());
+        if failures.is_empty() {
+            self.journal.mark(id, direction == Direction::Undo).map_err(JournalError::from)?;
+        }
+        let is_made = |change: &&Change| {
+            let current = || disk.current(&change.path, [&change.new].into_iter());
+            failures.is_empty() || current().is_ok_and(|current| current.is_same(&change.new))
+        };
+        let made = changes.iter().filter(is_made).map(|it| shown(git::repository_of(&it.path).unwrap_or(&it.path)));
+        let mut restored: Vec<_> = made.collect();
+        restored.dedup();
+        left.extend(failures.iter().map(|it| (shown(&it.path), format!("{}; mend that and run this again", it.cause))));
+        Ok(Outcome { turn: turn.summary, restored, left })
+    }
+
+    /// Removes the changes whose content is nowhere to be had, and returns their paths with the reason.
+    fn take_out_lost(&self, changes: &mut Vec<Change>) -> Vec<(String, String)> {
+        let moved: HashSet<_> = moves(&changes.iter().collect::<Vec<_>>()).into_keys().map(str::to_owned).collect();
+        let displaced: HashSet<_> = changes.iter().filter_map(|it| Some(it.old.large_object()?.name.clone())).collect();
+        let reason = |Change { path, old, new }: &Change| match new.large_object() {
+            _ if moved.contains(path) || old.has_content_of(new) => None,
+            _ if new.attributes.is_build_output => {
+                Some("it is build output, which is not kept; build or install it again")
+            }
+            Some(object) if displaced.contains(&object.name) => None,
+            _ if self.objects.has(new) => None,
+            Some(_) => Some("it was too large to copy, and its content is gone"),
+            None => Some("its copy is missing or damaged"),
+        };
+        let mut lost = Vec::new();
+        changes.retain(|change| reason(change).map(|it| lost.push((shown(&change.path), it.to_owned()))).is_none());
+        lost
+    }
+}
+
+fn choose(turns: Vec<TurnSummary>, id: Option<i64>, direction: Direction) -> Result<TurnSummary, UndoError> {
+    let mut turns = turns.into_iter();
+    match (id, direction) {
+        (Some(id), _) => turns.find(|turn| turn.id == id).ok_or(UndoError::Unknown(id)),
+        (None, Direction::Undo) => turns.find(|turn| turn.undone.is_none()).ok_or(UndoError::NothingToUndo),
+        (None, Direction::Redo) => {
+            turns.filter(|turn| turn.undone.is_some()).max_by_key(|turn| turn.undone).ok_or(UndoError::NothingToRedo)
+        }
+    }
+}
+
+/// What it takes to bring one path to the state before or after its `history`. `None` where it is there already.
+fn step(history: &[&Change], direction: Direction, disk: &Disk) -> Option<Step> {
+    let (first, last) = (history.first()?, history.last()?);
+    let (from, to) = if direction == Direction::Undo { (&last.new, &first.old) } else { (&first.old, &last.new) };
+    let path = &first.path;
+    let change = |old: &Entry| Change { path: path.clone(), old: old.clone(), new: to.clone() };
+    if from.is_same(to) {
+        return None;
+    }
+    let states = || history.iter().flat_map(|change| [&change.old, &change.new]);
+    let Ok(current) = disk.current(path, states()) else {
+        // In a folder that the turn has closed, nobody can have changed it.
+        return Some(if is_closed(path, disk) { Step::Change(change(from)) } else { Step::Conflict(change(from)) });
+    };
+    // Between two changes of the turn, someone else has made one, which the later state builds on.
+    let is_foreign = |(at, later): (usize, &&Change)| at > 0 && !states().take(2 * at).any(|it| it.is_like(&later.old));
+    let is_interleaved = history.iter().enumerate().any(is_foreign);
+    // A crash may have come between two changes, or between removing a file and making a folder in its place.
+    let known = std::iter::once(from).chain(states()).find(|state| state.is_like(&current));
+    let is_halfway = current.kind == Kind::Absent && (from.kind == Kind::Folder) != (to.kind == Kind::Folder);
+    match known {
+        _ if current.is_like(to) && (current.is_same(to) || !from.is_like(to)) => None,
+        Some(state) if !is_interleaved => Some(Step::Change(change(state))),
+        _ if is_halfway => Some(Step::Change(change(&current))),
+        _ => Some(Step::Conflict(change(from))),
+    }
+}
+
+fn is_closed(path: &str, disk: &Disk) -> bool {
+    disk.describe(path).is_err_and(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied)
+}
+
+/// A path also conflicts if a file or a link has taken the place of a folder above it, and is going to stay.
+fn with_blocked_paths(steps: Vec<Step>, disk: &Disk) -> Vec<Step> {
+    let becomes_folder = |step: &Step| match step {
+        Step::Change(change) if change.new.kind == Kind::Folder => Some(change.path.clone()),
+        _ => None,
+    };
+    let folders: HashSet<_> = steps.iter().filter_map(becomes_folder).collect();
+    let checked = |step| match step {
+        Step::Change(change) if disk.obstacle_above(&change.path).is_some_and(|it| !folders.contains(it)) => {
+            Step::Conflict(change)
+        }
+        step => step,
+    };
+    steps.into_iter().map(checked).collect()
+}
+
+/// Paths as the subject of a sentence, with its auxiliary verb.
+fn subject(paths: &[String]) -> String {
+    let named = paths[..paths.len().min(MAX_NAMED)].join(", ");
+    match paths.len() {
+        1 => format!("{named} has"),
+        2..=MAX_NAMED => format!("{named} have"),
+        count => format!("{named} and {} more have", count - MAX_NAMED),
+    }
+}
+
+impl Step {
+    pub(super) fn change(&self) -> &Change {
+        let (Self::Change(change) | Self::Conflict(change)) = self;
+        change
+    }
+}

@@ -1,0 +1,84 @@
+//! Linux: namespaces build a command's view, and Landlock and seccomp are a second wall around it.
+
+mod namespaces;
+mod view;
+mod walls;
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Stdio;
+use std::sync::OnceLock;
+
+use tokio::process::{Child, Command};
+
+use super::Confinement;
+use super::rules::{self, Rules};
+use namespaces::Namespaces;
+use walls::Walls;
+
+/// It is found out once, by starting a command.
+pub fn confinement() -> Confinement {
+    static FOUND: OnceLock<Confinement> = OnceLock::new();
+    let find = || match (try_namespaces(), walls::has_landlock()) {
+        (Ok(()), true) => Confinement::Whole("namespaces, Landlock and seccomp"),
+        (Ok(()), false) => Confinement::Whole("namespaces and seccomp"),
+        (Err(cause), true) => Confinement::Partial(format!("this system refuses namespaces ({cause})")),
+        (Err(cause), false) => {
+            Confinement::None(format!("this system refuses namespaces ({cause}), and has no Landlock"))
+        }
+    };
+    FOUND.get_or_init(find).clone()
+}
+
+pub fn wrapper(_: &Rules) -> Vec<OsString> {
+    Vec::new()
+}
+
+pub fn spawn(mut command: Command, rules: &Rules, confinement: &Confinement) -> io::Result<Child> {
+    confine(command.as_std_mut(), rules, matches!(confinement, Confinement::Whole(_)))?;
+    command.spawn()
+}
+
+pub fn offline_command(program: &OsStr) -> Command {
+    Command::new(program)
+}
+
+/// A filter binds one thread and its children, so a thread is bound, starts the program and ends.
+pub fn start_offline<T: Send>(spawn: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    let runtime = tokio::runtime::Handle::current();
+    let start = || {
+        let _context = runtime.enter();
+        seccompiler::apply_filter(&walls::refusals(&[])?).map_err(io::Error::other)?;
+        spawn()
+    };
+    std::thread::scope(|threads| threads.spawn(start).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn confine(command: &mut std::process::Command, rules: &Rules, has_namespaces: bool) -> io::Result<()> {
+    let namespaces = has_namespaces.then(|| Namespaces::new(rules)).transpose()?;
+    let walls = Walls::new(rules, has_namespaces)?;
+    let enter = move || {
+        namespaces.as_ref().map_or(Ok(()), Namespaces::enter)?;
+        walls.raise()
+    };
+    // SAFETY: this runs between `fork` and `exec`, where another thread may have left a lock held. All that it needs has
+    // been prepared, so it only makes system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(enter) };
+    Ok(())
+}
+
+fn try_namespaces() -> io::Result<()> {
+    let folder = tempfile::Builder::new().prefix("claw-").tempdir()?;
+    let private = rules::prepare(folder.path())?;
+    let mut command = std::process::Command::new("/bin/sh");
+    command.args(["-c", ":"]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    confine(&mut command, &Rules::of_system(&private.join(rules::TEMPORARY), &private), true)?;
+    let status = command.status()?;
+    status.success().then_some(()).ok_or_else(|| io::Error::other(format!("a shell in them ended with {status}")))
+}
+
+/// The result of a call that returns -1 and sets `errno`.
+fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}

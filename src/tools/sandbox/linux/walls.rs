@@ -1,0 +1,164 @@
+//! Landlock for files and signals, and seccomp for sockets and keys. They hold with or without namespaces.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use landlock::{
+    ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    RulesetError, Scope, path_beneath_rules,
+};
+use rustix::fs::{Mode, OFlags};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+use super::{Rules, checked, rules};
+use crate::tools::workspace::Access;
+
+/// Linux 5.19. Before it, no file can be moved to another folder.
+const OLDEST: ABI = ABI::V2;
+/// Linux 6.12, with all that is used here.
+const NEWEST: ABI = ABI::V6;
+/// The disks and terminals among the other devices would lead around every rule.
+pub const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const RULE_PATH_BENEATH: libc::c_int = 1;
+
+pub struct Walls {
+    /// There is none on a kernel without Landlock.
+    ruleset: Option<OwnedFd>,
+    /// Rules for the file systems that exist only in the mount namespace.
+    later_rules: Vec<(&'static CStr, BitFlags<AccessFs>)>,
+    filters: Vec<BpfProgram>,
+}
+
+/// The kernel's `landlock_path_beneath_attr`.
+#[repr(C, packed)]
+struct PathBeneath {
+    allowed_access: u64,
+    parent_fd: i32,
+}
+
+pub fn has_landlock() -> bool {
+    strict().handle_access(AccessFs::from_all(OLDEST)).and_then(Ruleset::create).is_ok()
+}
+
+impl Walls {
+    pub fn new(rules: &Rules, has_namespaces: bool) -> io::Result<Self> {
+        let ruleset = has_landlock().then(|| ruleset(rules, has_namespaces)).transpose().map_err(io::Error::other)?;
+        let terminals = AccessFs::ReadFile | AccessFs::WriteFile;
+        let has_ioctl = strict().handle_access(AccessFs::IoctlDev).is_ok();
+        let later_rules = vec![
+            (c"/", AccessFs::ReadDir.into()),
+            (c"/proc", AccessFs::ReadFile.into()),
+            (c"/dev/pts", if has_ioctl { terminals | AccessFs::IoctlDev } else { terminals }),
+        ];
+        let mut families = Vec::new();
+        if rules.network || has_namespaces {
+            families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
+        }
+        // The view has none of the machine's local sockets, but those without a path belong to its network.
+        if has_namespaces && (!rules.network || strict().scope(Scope::AbstractUnixSocket).is_ok()) {
+            families.push(libc::AF_UNIX);
+        }
+        let mut filters = vec![refusals(&families)?];
+        if !has_namespaces {
+            // The command is ended by its process group, so leaving that only seems to succeed.
+            filters.push(filter([(libc::SYS_setsid, Vec::new()), (libc::SYS_setpgid, Vec::new())], 0)?);
+        }
+        Ok(Self {
+            ruleset: ruleset.flatten(),
+            later_rules: if has_namespaces { later_rules } else { Vec::new() },
+            filters,
+        })
+    }
+
+    pub fn raise(&self) -> io::Result<()> {
+        rustix::thread::set_no_new_privs(true)?;
+        if let Some(ruleset) = &self.ruleset {
+            for (path, access) in &self.later_rules {
+                let folder = rustix::fs::open(*path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+                let rule = PathBeneath { allowed_access: access.bits(), parent_fd: folder.as_raw_fd() };
+                // SAFETY: the rule has the layout that this type of rule asks for. The crate's own call allocates.
+                checked(unsafe {
+                    libc::syscall(
+                        libc::SYS_landlock_add_rule,
+                        ruleset.as_raw_fd(),
+                        RULE_PATH_BENEATH,
+                        &raw const rule,
+                        0,
+                    )
+                })?;
+            }
+            // SAFETY: it takes only numbers.
+            checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })?;
+        }
+        drop_capabilities()?;
+        self.filters.iter().try_for_each(|it| seccompiler::apply_filter(it).map_err(|_| io::Error::last_os_error()))
+    }
+}
+
+/// Refuses the kernel's keyrings, and sockets of all but these families.
+pub fn refusals(families: &[libc::c_int]) -> io::Result<BpfProgram> {
+    let is_other =
+        |&family: &libc::c_int| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
+    let conditions = families.iter().map(is_other).collect::<Result<Vec<_>, _>>().map_err(io::Error::other)?;
+    let rule = (!conditions.is_empty()).then(|| SeccompRule::new(conditions)).transpose().map_err(io::Error::other)?;
+    // io_uring can open a socket too.
+    let always = [libc::SYS_io_uring_setup, libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
+    let calls = always.map(|call| (call, Vec::new())).into_iter().chain([(libc::SYS_socket, Vec::from_iter(rule))]);
+    filter(calls, libc::EACCES)
+}
+
+fn filter(calls: impl IntoIterator<Item = (i64, Vec<SeccompRule>)>, error: libc::c_int) -> io::Result<BpfProgram> {
+    let build = || {
+        let (calls, action) = (calls.into_iter().collect(), SeccompAction::Errno(error.cast_unsigned()));
+        SeccompFilter::new(calls, SeccompAction::Allow, action, std::env::consts::ARCH.try_into()?)?.try_into()
+    };
+    build().map_err(|error: seccompiler::BackendError| io::Error::other(error))
+}
+
+fn ruleset(rules: &Rules, has_namespaces: bool) -> Result<Option<OwnedFd>, RulesetError> {
+    // Landlock cannot take a part out of a folder that it allows, so without mounts it allows what is around that part.
+    let closed = rules.paths.iter().filter(|(_, access)| **access == Access::Closed && !has_namespaces);
+    let closed: Vec<_> = closed.map(|(path, _)| path.as_path()).collect();
+    let with = |wanted| {
+        let paths = rules.paths.iter().filter(move |(_, access)| **access == wanted);
+        paths.flat_map(|(path, _)| around(path, &closed))
+    };
+    let readable = with(Access::ReadOnly).chain((!has_namespaces).then(|| "/proc".into()));
+    let shared_memory = rules.private_folder.join(rules::SHARED_MEMORY);
+    let writable = with(Access::Open).chain(DEVICES.map(PathBuf::from)).chain([shared_memory]);
+    let to_write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
+    let ruleset =
+        Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?.create()?;
+    let ruleset = ruleset.add_rules(path_beneath_rules(readable, AccessFs::from_read(NEWEST)))?;
+    Ok(ruleset.add_rules(path_beneath_rules(writable, to_write))?.into())
+}
+
+/// The fewest paths that cover all of `path` but the `closed` ones. A link's target is covered, or not, on its own.
+fn around(path: &Path, closed: &[&Path]) -> Vec<PathBuf> {
+    if closed.contains(&path) {
+        Vec::new()
+    } else if closed.iter().any(|closed| closed.starts_with(path)) {
+        let entries = path.read_dir().into_iter().flatten().flatten();
+        let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir() || kind.is_file()));
+        entries.flat_map(|entry| around(&entry.path(), closed)).collect()
+    } else {
+        vec![path.to_owned()]
+    }
+}
+
+/// With its other capabilities, root could undo the mounts. These let it work in a folder that is not its own.
+fn drop_capabilities() -> io::Result<()> {
+    let kept =
+        capabilities(None)?.permitted & (CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER);
+    let sets = CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    Ok(set_capabilities(None, sets)?)
+}
+
+fn strict() -> Ruleset {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement)
+}

@@ -1,0 +1,218 @@
+//! Files that hold secrets, and what of them may reach a model on another machine.
+//!
+//! No search or listing ever shows their text. Such a model gets one only after a person has agreed, and the values of
+//! the others are masked in all that it is sent.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::time::Duration;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+
+use super::budget::Budget;
+use super::{ToolError, Workspace, base_name};
+use crate::basics::locked;
+use crate::chat::{Message, Reply, Request};
+use crate::content::encoding::decode_text;
+use crate::home::keys::{self, MASK};
+
+const SEARCH_TIME: Duration = Duration::from_millis(500);
+const MAX_FILES: usize = 500;
+const MAX_FILE_BYTES: u64 = 256 << 10;
+
+/// How the conversation at hand stands to a workspace's secrets.
+#[derive(Debug, Default)]
+pub struct Guard {
+    /// Its model, or its advisor, is on another machine.
+    is_on: bool,
+    /// The files that a person has agreed to send.
+    released: BTreeSet<String>,
+    /// The files that a command wrote after it had read a secret.
+    tainted: BTreeSet<String>,
+    /// The secret files that the last search for them found.
+    found: Vec<String>,
+}
+
+/// The values that are kept from a model.
+pub struct Masks {
+    known: Option<AhoCorasick>,
+    /// Text that the user has given or released. What only looks like a secret stays if it is in here.
+    given: String,
+}
+
+/// Whether a path has one of the names under which people keep keys and passwords.
+pub fn is_secret_name(path: &str) -> bool {
+    let by_name = cue!(
+        r"(?x)^(?:\.env(?:[._-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.my\.cnf|\.htpasswd|\.s3cfg
+        |\.git-credentials|id_(?:rsa|dsa|ecdsa|ed25519)(?:_\w+)?|kubeconfig|wp-config\.php|local_settings\.py|auth\.json
+        |.*\.(?:pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|ovpn|tfvars|tfstate|secret|secrets|token)
+        |(?:.*[._-])?(?:secrets?|credentials?|creds|passwords?|token|api[._-]?keys?|private[._-]?key|service[._-]?account)
+          (?:(?:[._-].*)?\.(?:json|ya?ml|toml|ini|cfg|conf|properties|xml|txt|csv))?)$"
+    );
+    let by_folder = cue!(r"(?:^|/)(?:\.?secrets|\.ssh|\.aws|\.gnupg|\.kube)/").is_match(path);
+    let is_pattern = cue!(r"[._-](?:example|sample|template|dist|pub)(?:\.\w+)?$").is_match(path);
+    (by_name.is_match(base_name(path)) || by_folder) && !is_pattern
+}
+
+impl Workspace {
+    /// Sets the rules for a run: whether its model is on another machine, and what its conversation has released.
+    pub fn guard_secrets(&self, is_on: bool, released: impl IntoIterator<Item = String>) {
+        let mut guard = locked(self.secrets());
+        guard.is_on = is_on;
+        guard.released = released.into_iter().collect();
+        drop(guard);
+        self.find_secrets();
+    }
+
+    pub fn release_secret(&self, path: &str) {
+        locked(self.secrets()).released.insert(path.to_owned());
+    }
+
+    pub fn taint(&self, paths: impl IntoIterator<Item = String>) {
+        locked(self.secrets()).tainted.extend(paths);
+    }
+
+    pub(super) fn holds_secrets(&self, path: &str) -> bool {
+        is_secret_name(path) || locked(self.secrets()).tainted.contains(path)
+    }
+
+    /// The same for a path that may be a symlink.
+    pub(super) fn leads_to_secrets(&self, path: &str) -> bool {
+        let target = self.dir().read_link_contents(path).ok().and_then(|_| self.file_behind(path));
+        self.holds_secrets(target.as_deref().unwrap_or(path))
+    }
+
+    /// Fails for a file whose text must not reach the model.
+    pub(super) fn check_released(&self, path: &str) -> Result<(), ToolError> {
+        let is_guarded = locked(self.secrets()).is_on;
+        match is_guarded && self.holds_secrets(path) && !locked(self.secrets()).released.contains(path) {
+            true => Err(ToolError::Secret(path.to_owned())),
+            false => Ok(()),
+        }
+    }
+
+    /// Looks for secret files, shallow ones first, and returns those that [`Self::check_released`] fails for.
+    pub(super) fn find_secrets(&self) -> Vec<String> {
+        if locked(self.secrets()).is_on {
+            let files = self.walk_unfiltered(Budget::within(SEARCH_TIME));
+            let found = files.filter(|path| self.holds_secrets(path)).take(MAX_FILES).collect();
+            locked(self.secrets()).found = found;
+        }
+        self.withheld_files()
+    }
+
+    fn withheld_files(&self) -> Vec<String> {
+        let found = locked(self.secrets()).found.clone();
+        found.into_iter().filter(|path| self.check_released(path).is_err()).collect()
+    }
+
+    /// `typed` is what the user has written, which is never masked. `attached` is what they have sent along.
+    pub fn masks(&self, typed: &str, attached: &str) -> Masks {
+        let text = |path: &String| {
+            let mut bytes = Vec::new();
+            self.open_unseen(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+            decode_text(&bytes).ok()
+        };
+        let released = locked(self.secrets()).released.clone();
+        let open: String = released.iter().filter_map(text).chain([typed.to_owned()]).collect();
+        let texts: Vec<_> = self.withheld_files().iter().filter_map(text).collect();
+        let values = texts.iter().flat_map(|text| values_in(text)).filter(|value| !open.contains(value));
+        let known = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok();
+        Masks { known, given: open + attached }
+    }
+}
+
+impl Masks {
+    pub fn request(&self, mut request: Request) -> Request {
+        for message in &mut request.messages {
+            let texts = match message {
+                Message::System(text) | Message::User(text) | Message::Tool { content: text, .. } => vec![text],
+                Message::Assistant(Reply { reasoning, text, calls }) => {
+                    calls.iter_mut().map(|call| &mut call.arguments).chain([reasoning, text]).collect()
+                }
+            };
+            texts.into_iter().for_each(|text| *text = self.apply(text));
+        }
+        request
+    }
+
+    pub fn apply(&self, text: &str) -> String {
+        let text = match &self.known {
+            Some(known) => known.replace_all(text, &vec![MASK; known.patterns_len()]),
+            None => text.to_owned(),
+        };
+        keys::mask_likely(&keys::masked(&text), |value| !self.given.contains(value))
+    }
+}
+
+/// A model that was shown a mask must not write it in place of the value.
+pub fn check_no_mask(path: &str, old: &[u8], new: &[u8]) -> Result<(), ToolError> {
+    let count = |bytes: &[u8]| String::from_utf8_lossy(bytes).matches(MASK).count();
+    if old.is_empty() || count(new) <= count(old) {
+        return Ok(());
+    }
+    Err(ToolError::Other(format!("{MASK} stands for a value that you cannot see. Change only other lines of {path}.")))
+}
+
+/// What is masked of a secret file. A value such as `postgres` is an ordinary word elsewhere, and goes only with its name.
+fn values_in(text: &str) -> impl Iterator<Item = &str> {
+    let is_distinct = |value: &&str| {
+        let is_mixed = value.contains(|sign: char| sign.is_ascii_digit()) && value.contains(char::is_alphabetic);
+        value.len() >= 8 && is_mixed || value.len() >= 20
+    };
+    let named =
+        cue!(r#"[\w.-]*(?:key|token|secret|pass|pwd|credential|auth)[\w.-]*["']?[ \t]*[:=][ \t]*["']?([^\r\n"']+)"#);
+    let named = named.captures_iter(text).filter_map(|it| it.get(0).zip(it.get(1)));
+    let named = named.map(|(whole, value)| {
+        if value.as_str().contains(|sign: char| !sign.is_alphabetic()) && value.len() >= 6 { value } else { whole }
+    });
+    let others = cue!(r#"(?m)(?:^|[=:\s"',])([\w+/~!#$%^&*.-]+)=*(?:$|[\s"',@])"#).captures_iter(text);
+    let others = others.filter_map(|it| Some(it.get(1)?.as_str())).filter(|value| !value.starts_with(['/', '#', '-']));
+    named.map(|found| found.as_str().trim_end()).chain(others.filter(is_distinct))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::tools::testing::Scratch;
+
+    #[test]
+    fn secret_files_are_known_by_their_names() {
+        let secret =
+            ".env .env.local prod.env a/secrets.yaml credentials.json id_ed25519 tls.key secrets/db passwords.csv";
+        assert_eq!(secret.split(' ').find(|path| !is_secret_name(path)), None);
+        let ordinary = ".env.example env.py secrets.rs token.go id_rsa.pub secret-santa.md tokenizer.json keys.js";
+        assert_eq!(ordinary.split(' ').find(|path| is_secret_name(path)), None);
+    }
+
+    #[test]
+    fn no_search_shows_a_secret_file_and_only_a_local_model_reads_one_unasked() {
+        let scratch = Scratch::with(&[("prod.env", "DB_PASSWORD=heron\n"), ("app.py", "pass\n")]);
+        scratch.link("settings", "prod.env");
+        assert_eq!(scratch.call("file_grep", json!({"pattern": "heron"})), "No matches.");
+        assert!(!scratch.call("file_search", json!({"query": "DB_PASSWORD"})).contains("heron"));
+        assert!(scratch.call("file_read", json!({"path": "prod.env"})).contains("heron"));
+        scratch.workspace.guard_secrets(true, []);
+        for tool in ["file_read", "file_grep", "file_edit", "file_append", "file_copy"] {
+            let path = if tool == "file_copy" { "prod.env" } else { "settings" };
+            let arguments =
+                json!({"path": path, "pattern": "D", "find": "D", "replace": "E", "content": "x", "to": "b"});
+            assert_eq!(scratch.plan(tool, arguments).unwrap_err(), ToolError::Secret("prod.env".into()), "{tool}");
+        }
+    }
+
+    #[test]
+    fn values_are_masked_unless_the_user_has_given_them() {
+        let env = "DB_PASSWORD=postgres\nAPI_TOKEN=\"zebra-77\"\nURL=pg://app:s3cr3t-w0rd@db/app\nMODE=production\n";
+        let scratch = Scratch::with(&[(".env", env), (".gitignore", ".env")]);
+        scratch.workspace.guard_secrets(true, []);
+        let masks = scratch.workspace.masks("", "");
+        let masked = masks.apply("DB_PASSWORD=postgres, zebra-77 or s3cr3t-w0rd for postgres in production");
+        assert_eq!(masked.replace(MASK, "_"), "_, _ or _ for postgres in production");
+        assert_eq!(scratch.workspace.masks("Is zebra-77 valid?", "").apply("zebra-77"), "zebra-77");
+        scratch.workspace.release_secret(".env");
+        assert_eq!(scratch.workspace.masks("", "").apply(env), env);
+    }
+}

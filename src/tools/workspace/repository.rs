@@ -1,0 +1,56 @@
+//! The git repository that a workspace is in.
+
+use std::path::{Path, PathBuf};
+
+use super::Workspace;
+
+/// The entries of a git folder that name programs, or another folder to take settings from.
+const ORDERS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+
+pub struct Repository {
+    /// The top of its working tree.
+    pub top: PathBuf,
+    /// It has the objects and refs, for linked worktrees too.
+    pub common_folder: PathBuf,
+}
+
+impl Workspace {
+    /// One whose working tree is the home folder does not count: it would open all of that.
+    pub fn repository(&self) -> Option<Repository> {
+        let top = self.root().ancestors().find(|folder| folder.join(".git").exists())?;
+        let holds_home = self.boundary().home.as_ref().is_some_and(|home| home.starts_with(top));
+        let common_folder = common_folder(top).filter(|it| !holds_home && it.join("objects").is_dir())?;
+        Some(Repository { top: top.to_owned(), common_folder })
+    }
+}
+
+impl Repository {
+    /// What git takes orders from, in the repository, its linked worktrees and its submodules.
+    pub fn order_files(&self) -> Vec<PathBuf> {
+        let inner = ["worktrees", "modules"].into_iter().flat_map(|name| self.common_folder.join(name).read_dir());
+        let folders = inner.flatten().flatten().map(|entry| entry.path()).chain([self.common_folder.clone()]);
+        let pointer = Some(self.top.join(".git")).filter(|path| path.is_file());
+        let files = folders.flat_map(|folder| ORDERS.map(|name| folder.join(name))).chain(pointer);
+        files.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+}
+
+/// Anyone can write a `.git` file, so the folder that it names has to agree that it belongs to this working tree.
+fn common_folder(top: &Path) -> Option<PathBuf> {
+    let dot_git = top.join(".git");
+    if dot_git.symlink_metadata().ok()?.is_dir() {
+        return Some(dot_git);
+    }
+    let own = pointed_at(&dot_git, "gitdir: ")?;
+    match pointed_at(&own.join("commondir"), "") {
+        Some(common) => {
+            Some(common).filter(|it| own.starts_with(it) && pointed_at(&own.join("gitdir"), "") == Some(dot_git))
+        }
+        None => top.ancestors().skip(1).any(|above| own.starts_with(above.join(".git/modules"))).then_some(own),
+    }
+}
+
+fn pointed_at(file: &Path, lead: &str) -> Option<PathBuf> {
+    let text = file.is_file().then(|| crate::home::read_text(file).ok())??;
+    file.parent()?.join(text.strip_prefix(lead)?.trim_end()).canonicalize().ok()
+}
