@@ -9,6 +9,17 @@ use crate::tools::{Context, Digest, InputJob, Registry};
 /// A longer text is translated or rewritten in parts, and a longer table is asked by SQL.
 const PARTED_BYTES: usize = 3000;
 const TABLE_BYTES: usize = 400;
+/// Few texts take more tokens than at this rate.
+const BYTES_A_TOKEN: usize = 2;
+const END_BYTES: usize = 300;
+
+/// The start and the end of a message that is too long for the window. A request stands before a pasted text, or after it.
+pub fn ends_of_pasted(message: &str, window: usize) -> Option<String> {
+    let message = Some(message.trim()).filter(|message| message.len() > window * BYTES_A_TOKEN)?;
+    let (first, last) = (message.lines().next()?, message.lines().next_back()?);
+    let last = &last[last.ceil_char_boundary(last.len().saturating_sub(END_BYTES))..];
+    Some(format!("{}\n…\n{last}", &first[..first.floor_char_boundary(END_BYTES)]))
+}
 
 impl Agent {
     /// Puts a digest in the place of such input. Where the answer is as long as the input, this ends the run.
@@ -20,8 +31,7 @@ impl Agent {
         let goal = self.conversation.current();
         let is_new = goal.digest.is_none() && goal.intent.is_none() && goal.steps.is_empty();
         let Some(input) = goal.input.as_deref().filter(|_| is_new) else { return Ok(None) };
-        // At two bytes for a token, this fills the window.
-        let is_long = input.len() > self.window * 2;
+        let is_long = input.len() > self.window * BYTES_A_TOKEN;
         let is_table = input.len() > TABLE_BYTES && self.options.asks_first() && tables::extension_for(input).is_some();
         if !(is_long || is_table || input.len() > PARTED_BYTES && self.options.asks_first()) {
             return Ok(None);

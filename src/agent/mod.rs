@@ -159,6 +159,14 @@ impl Agent {
         self.conversation.begin(goal, self.window);
     }
 
+    /// The same for a person's message. If a text that is too long is pasted into it, that becomes the input.
+    pub fn ask_as_typed(&mut self, message: &str, input: Option<&str>) {
+        match input::ends_of_pasted(message, self.window).filter(|_| input.is_none()) {
+            Some(ends) => self.ask(&ends, Some(message)),
+            None => self.ask(message, input),
+        }
+    }
+
     /// Has the changes for the goal at hand recorded as a part of this turn.
     pub fn join(&mut self, turn: Turn) {
         self.turn = turn;

@@ -114,7 +114,10 @@ impl Worker {
     async fn work(&self, job: &Job, config: &Config, kit: &mut Option<Kit>, pulse: &Pulse) -> anyhow::Result<Outcome> {
         let (Queue { home, database, .. }, Order { kind, words, .. }) = (&self.queue, &job.order);
         let Stored { folder, conversation, .. } = self.stored(job)?;
-        let begun = job.goal.and_then(|number| conversation.goals.get(number)).filter(|goal| goal.words == *words);
+        let begun = job
+            .goal
+            .and_then(|number| conversation.goals.get(number))
+            .filter(|goal| goal.words == *words || goal.input.as_ref() == Some(words));
         let marked = words.split_at_checked(REMINDER.len()).filter(|(start, _)| start.eq_ignore_ascii_case(REMINDER));
         let reminder = marked.filter(|_| *kind == Kind::Schedule).map(|(_, text)| format!("Reminder: {}", text.trim()));
         if let Some(answer) = reminder.or(begun.and_then(|it| it.answer.clone())) {
@@ -233,7 +236,7 @@ impl Worker {
             self.host.begin(job, agent.goal(), window);
             return Ok(());
         }
-        agent.ask(&order.words, order.input.as_deref());
+        agent.ask_as_typed(&order.words, order.input.as_deref());
         let number = agent.conversation().goals.len() - 1;
         self.queue.change(|ledger| ledger.edit(job.id, |job| job.goal = Some(number)))?;
         self.host.begin(job, agent.goal(), window);

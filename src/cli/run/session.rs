@@ -93,7 +93,7 @@ impl Session {
     }
 
     pub async fn ask(&mut self, words: &str, input: Option<&str>) {
-        self.agent.ask(words, input);
+        self.agent.ask_as_typed(words, input);
         if let Some(assistant) = &self.assistant {
             assistant.brief(&mut self.agent, &mut self.terminal).await;
         }

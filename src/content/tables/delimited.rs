@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Cell;
-use super::numbers::Number;
+use super::numbers::{Number, with_ascii_digits};
 use crate::content::ContentError;
 use crate::content::encoding::{self, Form};
 
@@ -45,7 +45,11 @@ impl Delimited {
                 number += 1;
             }
             end += raw.trim_end_matches(['\r', '\n']).len().max(start - end);
-            visit(number, start..end, &record.iter().map(|field| Cell::Text(field.into())).collect::<Vec<_>>());
+            visit(
+                number,
+                start..end,
+                &record.iter().map(|field| Cell::Text(with_ascii_digits(field))).collect::<Vec<_>>(),
+            );
             number += 1;
         }
     }

@@ -38,6 +38,13 @@ pub fn arrays(text: &str) -> Result<Vec<Array>, ContentError> {
         _ => vec![Array { name: String::new(), spans: values.iter().map(|it| span_of(text, it)).collect() }],
     };
     arrays.retain(|array| !array.spans.is_empty() && array.spans.iter().all(|it| text[it.clone()].starts_with('{')));
+    // JSON Lines with a single line.
+    if let ([], [only]) = (&arrays[..], &values[..])
+        && only.get().starts_with('{')
+        && !only.get().contains('\n')
+    {
+        arrays.push(Array { name: String::new(), spans: vec![span_of(text, only)] });
+    }
     arrays.sort_by_key(|array| array.spans[0].start);
     Ok(arrays)
 }

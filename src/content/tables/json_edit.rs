@@ -49,9 +49,10 @@ pub fn rewrite(bytes: &[u8], table: &Table, revision: &Revision) -> Result<Vec<u
     };
     let (placed, extra) = revision.placed(spans.len());
     let records: Vec<_> = spans.iter().cloned().zip(placed.into_iter().map(|row| row.map(written))).collect();
+    let comma = if text[..spans[0].start].trim().is_empty() { "" } else { "," };
     let joint = spans
         .get(1)
-        .map_or_else(|| format!(",{line_end}{margin}"), |second| text[spans[0].end..second.start].to_owned());
+        .map_or_else(|| format!("{comma}{line_end}{margin}"), |second| text[spans[0].end..second.start].to_owned());
     encoded(&form, &respliced(&text, &records, (spans.len() - 1, extra.into_iter().map(written).collect()), &joint))
 }
 

@@ -10,6 +10,7 @@ use super::{Cell, Column, Grid, Value};
 
 /// The header is looked for among this many records.
 const SAMPLE_RECORDS: usize = 100;
+const MAX_UNIT_CHARACTERS: usize = 10;
 const TOTAL_LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme insgesamt zwischensumme totale totaal \
     totaux somme suma soma razem toplam итого всего 合计 总计 合計 總計 小计 小計 합계 tổng";
 
@@ -26,7 +27,7 @@ pub struct Layout {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Data,
-    /// An empty row, a title, or the header once more.
+    /// An empty row, a title, the header once more, or the fence that closes a pasted table.
     Filler,
     /// It is labelled as a total, or with more words such as "Total 2024". Its figures and its place decide.
     Total {
@@ -58,15 +59,26 @@ impl Layout {
             count > 0 && !is_preamble && (is_corner || !is_narrow && count * 2 > usual)
         };
         let first = if is_regular { 0 } else { (0..sample.len()).find(starts_table)? };
-        let title: Vec<_> = sample[..first].iter().flatten().filter(|text| !text.is_empty()).cloned().collect();
-        let has_header = is_regular || is_like_rows(&sample[first], &sample[first + 1..]) != Some(true);
-        Some(Self {
-            title: format!("{:.100}", title.join(" ")),
-            header: has_header.then_some(first),
-            start: first + usize::from(has_header),
-            names: if has_header { sample[first].clone() } else { vec![String::new(); sample[first].len()] },
-            is_regular,
-        })
+        let is_data = !is_regular && is_like_rows(&sample[first], &sample[first + 1..]) == Some(true);
+        // A header that names only some of its columns looks like a title.
+        let is_sparse_header =
+            |above: &usize| filled(&sample[*above]) > 0 && sample[*above].len() == sample[first].len();
+        let header = if is_data { first.checked_sub(1).filter(is_sparse_header) } else { Some(first) };
+        let title = sample[..header.unwrap_or(first)].iter().flatten().filter(|text| !text.is_empty());
+        let title = format!("{:.100}", title.cloned().collect::<Vec<_>>().join(" "));
+        let mut names =
+            header.map_or_else(|| vec![String::new(); sample[first].len()], |header| sample[header].clone());
+        let mut start = header.map_or(first, |header| header + 1);
+        if let [units, below @ ..] = &sample[start..]
+            && header.is_some()
+            && !is_regular
+            && is_units(units, below)
+        {
+            let with_unit = names.iter_mut().zip(units).filter(|(_, unit)| !unit.is_empty());
+            with_unit.for_each(|(name, unit)| *name = format!("{name} {unit}"));
+            start += 1;
+        }
+        Some(Self { title, header, start, names, is_regular })
     }
 
     pub fn role(&self, number: usize, cells: &[Cell], follows_gap: bool) -> Role {
@@ -79,7 +91,7 @@ impl Layout {
         let is_header = self.header.is_some() && cells.iter().map(Cell::text).eq(self.names.iter().map(String::as_str));
         let is_alone = self.names.len() > 1 && cells[first + 1..].iter().all(Cell::is_empty);
         match () {
-            () if is_header => Role::Filler,
+            () if is_header || is_alone && cells[first].text() == "```" => Role::Filler,
             () if let Some(is_bare) = total_label(&cells[first].text()) => Role::Total { is_bare },
             () if is_alone && follows_gap && first == 0 => Role::Footnote,
             () => Role::Data,
@@ -137,6 +149,20 @@ impl Sums {
         }
         is_total
     }
+}
+
+/// Whether a row has only short words such as `kg` or `[€]`, each above a column of numbers.
+fn is_units(row: &[String], below: &[Vec<String>]) -> bool {
+    let is_unit = |(field, text): (usize, &String)| {
+        let mut column = Profile::default();
+        below.iter().filter_map(|row| row.get(field)).for_each(|other| column.add(&Cell::Text(other.into())));
+        text.chars().count() <= MAX_UNIT_CHARACTERS
+            && !is_blank(text)
+            && Number::scan(text).is_none()
+            && column.kind() == Type::Number
+    };
+    let mut filled = row.iter().enumerate().filter(|(_, text)| !text.is_empty()).peekable();
+    below.len() > 1 && filled.peek().is_some() && filled.all(is_unit)
 }
 
 /// For a text with a word for a total at its start or its end, whether that is all of it.

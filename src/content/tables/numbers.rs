@@ -1,5 +1,7 @@
 //! Numbers as people write them: `1.234,50 €`, `(12)`, `7%`, `57,485[1]`.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 const CURRENCY_SIGNS: &str = "$€£¥₹₽₩₺₫₴₪฿¢￥円元원";
@@ -42,6 +44,23 @@ pub struct Style {
     thousands: Option<char>,
     /// The fewest that any cell has.
     decimals: Option<usize>,
+}
+
+/// A number or a date in full-width, Arabic, Persian, Devanagari or Bengali digits, in ASCII. A text with words stays.
+pub fn with_ascii_digits(text: &str) -> Cow<'_, str> {
+    let digit = |sign: char| {
+        let value =
+            "０٠۰०০".chars().find_map(|zero| u32::from(sign).checked_sub(zero.into()).filter(|&value| value < 10));
+        char::from_digit(value?, 10)
+    };
+    let is_word = |sign: char| sign.is_alphabetic() && !CURRENCY_SIGNS.contains(sign) && !"年月日".contains(sign);
+    if text.is_ascii() || !text.contains(|sign| digit(sign).is_some()) || text.contains(is_word) {
+        return text.into();
+    }
+    let mark = |sign| {
+        "，．－／：％٬٫".chars().zip(",.-/:%,.".chars()).find_map(|(wide, plain)| (wide == sign).then_some(plain))
+    };
+    text.chars().map(|sign| digit(sign).or_else(|| mark(sign)).unwrap_or(sign)).collect()
 }
 
 impl<'a> Number<'a> {

@@ -70,6 +70,15 @@ fn headers_may_be_missing_repeated_or_years() {
 }
 
 #[test]
+fn odd_but_real_forms_read_like_the_plain_one() {
+    assert_eq!(all("t.csv", "name,,\nAnn,1,2\nBen,3,4\n"), "name | column_2 | column_3\nAnn | 1 | 2\nBen | 3 | 4");
+    assert_eq!(all("t.csv", "name,weight\n,kg\nAnn,61\nBen,74\n"), "name | weight_kg\nAnn | 61\nBen | 74");
+    assert_eq!(all("t.csv", "```csv\nname,n\nAnn,１２．５\nBen,٣\n```\n"), "name | n\nAnn | 12.5\nBen | 3");
+    assert_eq!(all("t.jsonl", "{\"name\": \"Ann\"}\n"), "name\nAnn");
+    assert_eq!(edited("t.jsonl", "{\"n\": 1}\n", "INSERT INTO t VALUES (2)").lines().count(), 2);
+}
+
+#[test]
 fn leading_zeros_stay_and_a_firm_called_total_is_a_row() {
     assert_eq!(
         all("t.csv", "firm,zip,n\nShell,01067,5\nTotal,10115,3\n"),

@@ -4,6 +4,9 @@ use std::io::Cursor;
 
 use calamine::{Data, Ods, Reader, Sheets, Xls, Xlsx, open_workbook_auto_from_rs};
 
+use jiff::SignedDuration;
+
+use super::numbers::with_ascii_digits;
 use super::{Cell, Sheet};
 use crate::content::{ContentError, extension};
 
@@ -42,17 +45,20 @@ fn cell(data: &Data) -> Cell<'static> {
     let text = match data {
         Data::Int(number) => return Cell::Number(*number as f64),
         Data::Float(number) if number.is_finite() => return Cell::Number(*number),
-        Data::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => {
-            let seconds = (time.as_f64() * SECONDS_A_DAY).round() as u64;
-            format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-        }
+        Data::DateTime(time) if time.is_duration() || time.as_f64() < 1.0 => clock(time.as_f64() * SECONDS_A_DAY),
+        Data::DurationIso(text) if let Ok(time) = text.parse::<SignedDuration>() => clock(time.as_secs_f64()),
         Data::DateTime(time) => match time.to_ymd_hms_milli() {
             (year, month, day, 0, 0, 0, _) => format!("{year:04}-{month:02}-{day:02}"),
             (year, month, day, hour, minute, second, _) => {
                 format!("{year:04}-{month:02}-{day:02} {hour:02}:{minute:02}:{second:02}")
             }
         },
-        other => other.to_string(),
+        other => with_ascii_digits(&other.to_string()).into_owned(),
     };
     Cell::Text(text.into())
+}
+
+fn clock(seconds: f64) -> String {
+    let seconds = seconds.round() as u64;
+    format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
 }

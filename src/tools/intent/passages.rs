@@ -1,5 +1,6 @@
 //! A question about prose, answered from the few passages that the index finds.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use console::truncate_str;
@@ -105,7 +106,7 @@ impl Context<'_> {
             let text = batch.iter().map(passage).collect::<Vec<_>>().join("\n\n");
             let answer = self.answer_from(&title, &text, true, question).await?;
             if self.is_answer(&answer).await {
-                let footnote = Some(source_of(&batch, &format!("{answer} {question}")));
+                let footnote = Some(source_of(&batch, &answer, question));
                 return Ok(Some(Output {
                     footnote,
                     source: Some(format!("{title}:\n{}", fenced(&text))),
@@ -117,19 +118,30 @@ impl Context<'_> {
     }
 }
 
-/// The sentence that shares most with an answer, and its place, so that a reader can check the answer at a glance.
-fn source_of(hits: &[&Hit], answer: &str) -> String {
+/// Where an answer comes from, with the sentence that bears it out, so that a reader can check it at a glance.
+fn source_of(hits: &[&Hit], answer: &str, question: &str) -> String {
     let lines =
         hits.iter().flat_map(|&hit| (hit.line..).zip(hit.text.lines()).map(move |(number, line)| (hit, number, line)));
-    let sentences: Vec<_> = lines
-        .flat_map(|(hit, number, line)| line.unicode_sentences().map(move |it| (hit, number, it.trim())))
-        .collect();
-    let text = sentences.iter().map(|&(.., sentence)| sentence).collect::<Vec<_>>().join("\n");
+    let lines: Vec<_> = lines.collect();
+    let sentences =
+        lines.iter().flat_map(|&(hit, number, line)| line.unicode_sentences().map(move |it| (hit, number, it)));
+    let wanted = trigrams(answer);
+    let shares = sentences.map(|it| (trigrams(it.2).intersection(&wanted).count(), it));
+    if let Some((_, (hit, line, sentence))) =
+        shares.max_by_key(|(shared, _)| *shared).filter(|(shared, _)| shared * 2 > wanted.len())
+    {
+        return format!("({}: \"{}\")", place(hit, line), truncate_str(sentence.trim(), MAX_QUOTED_COLUMNS, "…"));
+    }
+    // The answer joins several sentences, or is in another language.
+    let text = lines.iter().map(|&(.., line)| line).collect::<Vec<_>>().join("\n");
     let best = hits.iter().max_by(|one, other| one.score.total_cmp(&other.score)).expect("a batch is never empty");
-    match Ranking::new(&text, answer).best_line().map(|index| sentences[index]) {
-        Some((hit, line, sentence)) => {
-            format!("({}: \"{}\")", place(hit, line), truncate_str(sentence, MAX_QUOTED_COLUMNS, "…"))
-        }
+    match Ranking::new(&text, &format!("{answer} {question}")).best_line() {
+        Some(index) => format!("({})", place(lines[index].0, lines[index].1)),
         None => format!("({})", place(best, best.best_line().0)),
     }
+}
+
+/// Runs of three characters match across the forms of a word, and in scripts without spaces.
+fn trigrams(text: &str) -> HashSet<[char; 3]> {
+    text.to_lowercase().chars().collect::<Vec<_>>().array_windows().copied().collect()
 }

@@ -220,7 +220,7 @@ async fn rows_are_changed_and_saved_by_sql() {
 async fn an_answer_from_the_folder_names_its_file_and_line() {
     let scratch = Scratch::with(&[("a.md", "Buy milk.\n"), ("b.md", "Birds\nThe herons nest in March.\n")]);
     let output = asked(&scratch, ".", &Scripted::new([says("They nest in March.")]), Scope::Lines).await;
-    assert_eq!(output.footnote.unwrap(), "(b.md, line 2)");
+    assert_eq!(output.footnote.unwrap(), "(b.md, line 2: \"The herons nest in March.\")");
 }
 
 #[tokio::test]
