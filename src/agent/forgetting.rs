@@ -9,8 +9,8 @@ use crate::home::{HomeError, json_column};
 const FORGOTTEN: &str = "(forgotten)";
 
 impl History {
-    /// Replaces each of these texts wherever a goal quotes it.
-    pub fn scrub(&self, texts: &[String]) -> Result<(), HomeError> {
+    /// Replaces each of these texts in the goals that quote it, and for which `is_due` holds.
+    pub fn scrub(&self, texts: &[String], is_due: impl Fn(&Goal, &str) -> bool) -> Result<(), HomeError> {
         self.0.write(|database| {
             for (table, text) in
                 ["goals", "replaced_goals"].into_iter().flat_map(|it| texts.iter().map(move |text| (it, text)))
@@ -19,7 +19,9 @@ impl History {
                 let mut query = database.prepare(&format!("SELECT goal, rowid FROM {table} WHERE instr(goal, ?)"))?;
                 let row = |row: &rusqlite::Row| Ok((json_column::<Goal>(row, 0).ok(), row.get::<_, i64>(1)?));
                 let rows: Vec<_> = query.query_map([&quoted[1..quoted.len() - 1]], row)?.collect::<Result<_, _>>()?;
-                for (mut goal, id) in rows.into_iter().filter_map(|(goal, id)| Some((goal?, id))) {
+                for (mut goal, id) in
+                    rows.into_iter().filter_map(|(goal, id)| Some((goal.filter(|it| is_due(it, text))?, id)))
+                {
                     goal.texts().into_iter().for_each(|it| *it = it.replace(text, FORGOTTEN));
                     let update = format!("UPDATE {table} SET goal = ? WHERE rowid = ?");
                     database.execute(&update, params![json!(goal).to_string(), id])?;

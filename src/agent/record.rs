@@ -75,6 +75,9 @@ pub struct Goal {
     /// The secret files that a person has let go to a model on another machine.
     #[serde(skip_serializing_if = "is_default")]
     pub released: Vec<String>,
+    /// The files that a secret was moved or may have been copied to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tainted: Vec<String>,
     /// A model wrote its words, for a task, a schedule or a plan.
     #[serde(skip_serializing_if = "is_default")]
     pub is_delegated: bool,

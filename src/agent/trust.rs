@@ -40,6 +40,7 @@ impl Agent {
     pub(super) fn guard_secrets(&self, model: &dyn Model) {
         let is_remote = model.is_remote() || self.advisor.as_ref().is_some_and(|advisor| advisor.model.is_remote());
         let released = self.conversation.goals.iter().flat_map(|goal| goal.released.iter().cloned());
+        self.workspace.taint(self.conversation.goals.iter().flat_map(|goal| goal.tainted.iter().cloned()));
         self.workspace.guard_secrets(is_remote, released);
     }
 
@@ -64,6 +65,8 @@ impl Agent {
 
     /// Puts back the output of a command that has read secret files, if a person releases them all.
     pub(super) async fn settle_withheld(&mut self, output: &mut Output, frontend: &mut impl Frontend) {
+        let changes = [self.conversation.last_step().changes.as_slice(), &output.changes].concat();
+        self.taint(self.workspace.moved_secrets(&changes));
         let Some(withheld) = output.withheld.take() else { return };
         // Before the question, so that a restart during it finds the command done.
         self.conversation.last_step().settle(Some(Effect::Run), output.clone());
@@ -75,9 +78,13 @@ impl Agent {
         if is_released {
             output.text = withheld.text;
         } else {
-            let changed = self.conversation.last_step().changes.iter().map(|change| change.path.clone());
-            self.workspace.taint(changed);
+            self.taint(changes.into_iter().map(|change| change.path).collect());
         }
+    }
+
+    fn taint(&mut self, paths: Vec<String>) {
+        self.workspace.taint(paths.clone());
+        self.goal().tainted.extend(paths);
     }
 
     /// Whether what is to be sent is the model's own, and so may carry anything that it has read.

@@ -7,14 +7,14 @@ use rusqlite::params;
 
 use super::CONTENT_CACHE;
 use super::memory::{Memory, Note};
-use crate::agent::History;
+use crate::agent::{Goal, History};
 use crate::engine::Library;
 use crate::home::{Database, Home, read_text, write_atomically};
 use crate::tools::{self, Purge};
 
 /// The file in the home with the lines that were typed in the chat.
 pub const TYPED_LINES: &str = "history";
-/// A fact's value is scrubbed without its key only if it is this long. `12` or `blue` means other things elsewhere.
+/// A fact's value is scrubbed everywhere only if it is this long, and is more than a word or a name.
 const MIN_VALUE_BYTES: usize = 8;
 
 /// What they have changed in files can no longer be undone. `is_everything` also takes the turns of no conversation.
@@ -42,9 +42,18 @@ pub fn delete_conversations(home: &Home, database: &Database, ids: &[i64], is_ev
 /// Takes notes out of the memory, and their text out of all that has quoted them.
 pub fn forget_notes(home: &Home, database: &Database, ids: &[i64]) -> anyhow::Result<Vec<Note>> {
     let notes = Memory::new(home, database.clone()).forget(ids)?;
-    let value = |note: &Note| Some(note.text.split_once(": ")?.1.to_owned()).filter(|it| it.len() >= MIN_VALUE_BYTES);
-    let texts: Vec<_> = notes.iter().map(|note| note.text.clone()).chain(notes.iter().filter_map(value)).collect();
-    History(database.clone()).scrub(&texts)?;
+    let value = |note: &Note| Some(note.text.split_once(": ")?.1.to_owned());
+    let is_distinct = |value: &String| value.len() >= MIN_VALUE_BYTES && cue!(r"[\d@]|\s\S+\s").is_match(value);
+    let (distinct, common): (Vec<_>, Vec<_>) = notes.iter().filter_map(value).partition(is_distinct);
+    let texts: Vec<_> = notes.iter().map(|note| note.text.clone()).chain(distinct).collect();
+    let history = History(database.clone());
+    history.scrub(&texts, |_, _| true)?;
+    // `JavaScript` or `blue` means other things elsewhere, so it goes only from the goal that saved it.
+    let has_saved = |goal: &Goal, value: &str| {
+        let saves = goal.steps.iter().filter(|step| step.call.name.starts_with("memory_"));
+        saves.filter_map(|step| step.call.arguments.as_object()).flat_map(|it| it.values()).any(|it| it == value)
+    };
+    history.scrub(&common, has_saved)?;
     database.write(|database| {
         for text in &texts {
             for field in ["$.words", "$.input", "$.result"] {

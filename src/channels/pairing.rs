@@ -3,7 +3,7 @@
 use rusqlite::params;
 
 use crate::background::{Ledger, QueueError};
-use crate::home::{ChannelConfig, Config, random_token};
+use crate::home::{ChannelConfig, Home, WebhookConfig, random_token};
 
 pub const LIFE_MINUTES: i64 = 60;
 /// In hex. No service lets anyone try a noticeable share of so many codes in an hour.
@@ -39,7 +39,8 @@ pub fn admitted(ledger: &Ledger, service: &str, config: &ChannelConfig) -> Resul
 }
 
 /// What they have set going in their chats stops too.
-pub fn unpair(ledger: &Ledger, service: &str, user: &str, config: &Config) -> Result<(), QueueError> {
+pub fn unpair(ledger: &Ledger, service: &str, user: &str, home: &Home) -> Result<(), QueueError> {
+    let config = &home.config()?;
     let settings = super::settings(config, service).map_err(|fault| QueueError::Refused(fault.to_string()))?.1;
     let was_first = admitted(ledger, service, settings)?.first().is_some_and(|first| first == user);
     if ledger.sql.execute("DELETE FROM paired_users WHERE service = ? AND user = ?", [service, user])? == 0 {
@@ -52,6 +53,10 @@ pub fn unpair(ledger: &Ledger, service: &str, user: &str, config: &Config) -> Re
     chats.push(Some(format!("{service}:{user}")));
     // What is sent to the service alone was theirs, and would go to the next user.
     chats.extend(was_first.then(|| Some(service.to_owned())));
+    for webhook in config.webhooks.iter().filter(|webhook| was_first && webhook.to.as_deref() == Some(service)) {
+        let unaddressed = WebhookConfig { to: None, ..webhook.clone() };
+        home.set_entry("webhooks", &webhook.id, Some(&unaddressed))?;
+    }
     for job in ledger.open()?.iter().filter(|job| chats.contains(&job.order.chat)) {
         ledger.cancel(job.id)?;
     }

@@ -51,7 +51,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
         }
         Command::Unpair { service, user } => {
             let service = channels::settings(&config, &service)?.0;
-            queue.change(|ledger| pairing::unpair(ledger, service, &user, &home.config()?))?;
+            queue.change(|ledger| pairing::unpair(ledger, service, &user, &home))?;
             eprintln!("{user} is no longer served");
         }
         Command::Test { service, to } => {

@@ -43,7 +43,7 @@ pub fn likely(text: &str) -> impl Iterator<Item = regex::Match<'_>> {
         r#"(?x)(?-i:(-----BEGIN\ [A-Z\ ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END\ [A-Z\ ]*PRIVATE\ KEY-----|\z))
           |\b((?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza|tvly-)[A-Za-z0-9_-]{{16,}}|A[KS]IA[A-Z0-9]{{16}}))
         |://[^\s/:@]*:([^\s/@$<{{]{{4,}})@
-        |(?:password|passwd|secret|token|api[_-]?key|access[_-]?key|private[_-]?key|secret[_-]?key)["']?\ *[:=]\ *
+        |(?:password|passwd|secret|token|(?-i:_KEY|_PASS)|api[_-]?key|access[_-]?key|private[_-]?key|secret[_-]?key)["']?\ *[:=]\ *
           (?:["']([^\s"'$<{{]{{8,}})["']|([\w+/~!\#%^*-]{{8,}}=*)(?m:\r?$))"#
     );
     pattern.captures_iter(text).filter_map(|found| {

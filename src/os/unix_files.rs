@@ -57,6 +57,10 @@ pub fn changed(file: &fs::Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
+pub fn is_linked_file(file: &fs::Metadata) -> bool {
+    file.is_file() && file.nlink() > 1
+}
+
 pub fn mode(facts: &Metadata) -> u32 {
     facts.mode() & 0o7777
 }

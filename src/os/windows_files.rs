@@ -33,6 +33,10 @@ pub fn changed(file: &fs::Metadata) -> SystemTime {
     file.modified().unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
+pub fn is_linked_file(_: &fs::Metadata) -> bool {
+    false
+}
+
 pub fn mode(facts: &Metadata) -> u32 {
     if facts.permissions().readonly() { 0o444 } else { 0o666 }
 }

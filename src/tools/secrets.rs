@@ -10,7 +10,7 @@ use std::time::Duration;
 use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::budget::Budget;
-use super::{ToolError, Workspace, base_name};
+use super::{PathChange, ToolError, Workspace, base_name};
 use crate::basics::locked;
 use crate::chat::{Message, Reply, Request};
 use crate::content::encoding::decode_text;
@@ -36,6 +36,8 @@ pub struct Guard {
 /// The values that are kept from a model.
 pub struct Masks {
     known: Option<AhoCorasick>,
+    /// The names that secret files assign to. Git's history may have earlier values for them.
+    variables: BTreeSet<String>,
     /// Text that the user has given or released. What only looks like a secret stays if it is in here.
     given: String,
 }
@@ -51,7 +53,8 @@ pub fn is_secret_name(path: &str) -> bool {
     );
     let by_folder = cue!(r"(?:^|/)(?:\.?secrets|\.ssh|\.aws|\.gnupg|\.kube)/").is_match(path);
     let is_pattern = cue!(r"[._-](?:example|sample|template|dist|pub)(?:\.\w+)?$").is_match(path);
-    (by_name.is_match(base_name(path)) || by_folder) && !is_pattern
+    let original = cue!(r"(?:~|[._ -](?:bak|backup|old|orig|save|sw[op]|tmp|copy|\d+))+$").replace(base_name(path), "");
+    (by_name.is_match(&original) || by_folder) && !is_pattern
 }
 
 impl Workspace {
@@ -70,6 +73,14 @@ impl Workspace {
 
     pub fn taint(&self, paths: impl IntoIterator<Item = String>) {
         locked(self.secrets()).tainted.extend(paths);
+    }
+
+    /// The paths that now have what a secret file had before.
+    pub fn moved_secrets(&self, changes: &[PathChange]) -> Vec<String> {
+        let secrets = changes.iter().filter(|change| self.holds_secrets(&change.path));
+        let contents: BTreeSet<_> = secrets.filter_map(|change| change.before.as_ref()).collect();
+        let moved = changes.iter().filter(|change| change.after.as_ref().is_some_and(|it| contents.contains(it)));
+        moved.map(|change| change.path.clone()).filter(|path| self.root().join(path).is_file()).collect()
     }
 
     pub(super) fn holds_secrets(&self, path: &str) -> bool {
@@ -95,10 +106,20 @@ impl Workspace {
     pub(super) fn find_secrets(&self) -> Vec<String> {
         if locked(self.secrets()).is_on {
             let files = self.walk_unfiltered(Budget::within(SEARCH_TIME));
-            let found = files.filter(|path| self.holds_secrets(path)).take(MAX_FILES).collect();
+            let found = files.filter(|path| self.holds_secrets(path)).chain(self.secrets_in_repository());
+            let found = found.take(MAX_FILES).collect();
             locked(self.secrets()).found = found;
         }
         self.withheld_files()
+    }
+
+    /// The secret files in the rest of the repository's working tree, which commands can read. Their paths begin with `..`.
+    fn secrets_in_repository(&self) -> Vec<String> {
+        let top = self.repository().filter(|it| it.top != self.root()).and_then(|it| Self::open(&it.top).ok());
+        let Some(top) = top else { return Vec::new() };
+        let up = "../".repeat(self.root().iter().count() - top.root().iter().count());
+        let files = top.walk_unfiltered(Budget::within(SEARCH_TIME)).filter(|path| is_secret_name(path));
+        files.filter(|path| !top.root().join(path).starts_with(self.root())).map(|path| up.clone() + &path).collect()
     }
 
     fn withheld_files(&self) -> Vec<String> {
@@ -110,7 +131,10 @@ impl Workspace {
     pub fn masks(&self, typed: &str, attached: &str) -> Masks {
         let text = |path: &String| {
             let mut bytes = Vec::new();
-            self.open_unseen(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+            let outer = Some(self.root().join(path)).filter(|it| path.starts_with("../") && it.is_file());
+            let file = outer
+                .map_or_else(|| Some(self.open_unseen(path).ok()?.into_std()), |path| std::fs::File::open(path).ok());
+            file?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
             decode_text(&bytes).ok()
         };
         let released = locked(self.secrets()).released.clone();
@@ -118,7 +142,8 @@ impl Workspace {
         let texts: Vec<_> = self.withheld_files().iter().filter_map(text).collect();
         let values = texts.iter().flat_map(|text| values_in(text)).filter(|value| !open.contains(value));
         let known = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok();
-        Masks { known, given: open + attached }
+        let variables = texts.iter().flat_map(|text| assignment().captures_iter(text)).map(|found| found[1].to_owned());
+        Masks { known, variables: variables.collect(), given: open + attached }
     }
 }
 
@@ -141,8 +166,21 @@ impl Masks {
             Some(known) => known.replace_all(text, &vec![MASK; known.patterns_len()]),
             None => text.to_owned(),
         };
+        let text = assignment().replace_all(&text, |line: &regex::Captures| {
+            let is_secret = self.variables.contains(&line[1]) && !self.given.contains(&line[2]);
+            if is_secret {
+                format!("{}{MASK}", line[0].strip_suffix(&line[2]).unwrap_or_default())
+            } else {
+                line[0].to_owned()
+            }
+        });
         keys::mask_likely(&keys::masked(&text), |value| !self.given.contains(value))
     }
+}
+
+/// A line such as `NAME=value`, in a diff too. The groups are the name and the value.
+fn assignment() -> &'static regex::Regex {
+    cue!(r"(?m)^[-+ ]?(?:export )?((?-i:[A-Z][A-Z0-9_]*))=([^\r\n]+)")
 }
 
 /// A model that was shown a mask must not write it in place of the value.
@@ -180,8 +218,8 @@ mod tests {
 
     #[test]
     fn secret_files_are_known_by_their_names() {
-        let secret =
-            ".env .env.local prod.env a/secrets.yaml credentials.json id_ed25519 tls.key secrets/db passwords.csv";
+        let secret = ".env .env.local prod.env a/secrets.yaml credentials.json id_ed25519 tls.key secrets/db passwords.csv \
+            .env~ prod.env.bak secrets.yml.orig id_rsa.old terraform.tfstate.backup";
         assert_eq!(secret.split(' ').find(|path| !is_secret_name(path)), None);
         let ordinary = ".env.example env.py secrets.rs token.go id_rsa.pub secret-santa.md tokenizer.json keys.js";
         assert_eq!(ordinary.split(' ').find(|path| is_secret_name(path)), None);
@@ -212,6 +250,7 @@ mod tests {
         let masked = masks.apply("DB_PASSWORD=postgres, zebra-77 or s3cr3t-w0rd for postgres in production");
         assert_eq!(masked.replace(MASK, "_"), "_, _ or _ for postgres in production");
         assert_eq!(scratch.workspace.masks("Is zebra-77 valid?", "").apply("zebra-77"), "zebra-77");
+        assert_eq!(masks.apply("-MODE=earlier\n+OTHER=1").replace(MASK, "_"), "-MODE=_\n+OTHER=1");
         scratch.workspace.release_secret(".env");
         assert_eq!(scratch.workspace.masks("", "").apply(env), env);
     }

@@ -25,6 +25,8 @@ const MAX_COMMAND_BYTES: usize = 100_000;
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 /// The statuses with which a shell says that it cannot start a program, or cannot find it.
 const NOT_STARTED: [i32; 2] = [126, 127];
+const SANDBOX_NOTE: &str = "The sandbox keeps git's settings, and all files outside this folder, read-only. The command may \
+    be half done. Tell the user, who can take it back with `claw undo`.\n";
 const INTERPRETERS: [(&str, &str); 4] = [(".sh", "bash"), (".py", "python3"), (".js", "node"), (".rb", "ruby")];
 
 pub struct ShellRun {
@@ -82,8 +84,14 @@ async fn run(
         Ok(Some(status)) => {
             let is_not_started = status.code().is_some_and(|code| NOT_STARTED.contains(&code));
             let advice = is_not_started.then(|| script_advice(command, workspace)).flatten().unwrap_or_default();
-            let text = format!("{}{advice}({})", output.into_text(), describe(status));
-            Ok(Output { succeeded: Some(status.success()), is_not_started, ..text.into() })
+            let printed = output.into_text();
+            let was_refused =
+                cue!(r"(?m)^(?:error|fatal|warning): .*(?:Read-only file system|resource busy)$").is_match(&printed);
+            // Git exits with 0 after a checkout of which it could write only a part.
+            let is_half_done = was_refused && printed.contains("Read-only file system");
+            let refusal = if was_refused { SANDBOX_NOTE } else { "" };
+            let text = format!("{printed}{advice}{refusal}({})", describe(status));
+            Ok(Output { succeeded: Some(status.success() && !is_half_done), is_not_started, ..text.into() })
         }
         Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),
         Err(cause) => Err(ToolError::Other(format!("Cannot start a shell: {cause}. Tell the user."))),

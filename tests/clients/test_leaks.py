@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import re
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -149,3 +150,21 @@ def test_forgetting_and_deleting_leave_no_copy_in_the_home(desk):
     assert copies("zebra-4711") == []
     desk.claw("history", "delete", "1")
     assert copies("a heron") == copies("Which locker") == []
+
+
+def test_a_secret_stays_one_under_a_new_name_and_in_a_later_run(desk):
+    plant(desk.folder, {".env": "PIN: canaryword", "b.env": "PIN: canaryother"})
+    through_a_provider(desk, [command("mv .env moved"), command("cp b.env copied")], GOAL)
+    for name in ("moved", "copied"):
+        through_a_provider(desk, [("file_read", {"path": name})], "--continue", "Read it")
+    assert (desk.folder / "moved").exists()
+    assert "canary" not in json.dumps(desk.requests)
+
+
+def test_a_secret_above_the_workspace_in_its_repository_is_withheld(desk):
+    plant(desk.folder, {".env": "PIN: canaryword", "api/app.py": ""})
+    subprocess.run(["git", "init", "-q"], cwd=desk.folder, check=True)
+    desk.folder /= "api"
+    output = through_a_provider(desk, [command("cat ../.env")], GOAL)[1]
+    assert "../.env" in output
+    assert "canary" not in json.dumps(desk.requests)

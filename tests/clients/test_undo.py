@@ -197,6 +197,17 @@ def test_a_command_ends_with_claw_and_what_is_edited_afterwards_is_not_its_doing
     assert sorted(path.name for path in desk.folder.iterdir()) == ["mine", "thesis"]
 
 
+def test_a_history_that_a_killed_command_deleted_is_put_back(desk):
+    subprocess.run(["git", "init", "-q"], cwd=desk.folder, check=True)
+    writer = Writer(desk)
+    writer.start("shell_run", command="rm -rf .git; touch done; sleep 60")
+    until((desk.folder / "done").exists)
+    writer.kill()
+    time.sleep(0.3)
+    desk.claw("diff")
+    assert (desk.folder / ".git/HEAD").exists()
+
+
 def test_what_an_executor_changes_is_undone(desk):
     (desk.folder / "thesis").write_text("years of work")
     (desk.folder / "PROJECT_PLAN.md").write_text("- [ ] Tidy up\n")

@@ -54,7 +54,7 @@ pub async fn change_channels(State(app): State<App>, Json(order): Json<ChannelOr
         Ok(json!(match order {
             ChannelOrder::Pair => queue.change(pairing::new_code)?,
             ChannelOrder::Unpair { service, user } =>
-                queue.change(|it| pairing::unpair(it, &service, &user, &queue.home.config()?)).map(|()| user)?,
+                queue.change(|it| pairing::unpair(it, &service, &user, &queue.home)).map(|()| user)?,
             ChannelOrder::Test { service } => channels::test(&queue, &service, None).await.map_err(refused)?,
         }))
     })

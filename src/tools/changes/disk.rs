@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -124,6 +124,16 @@ impl<'a> Disk<'a> {
         Err(failure)
     }
 
+    /// Writes a deleted file, which is still open, to its former path.
+    pub fn put_back(&self, path: &str, entry: &Entry, mut deleted: &File) -> io::Result<()> {
+        let (dir, path) = self.locate(path)?;
+        path.parent().map_or(Ok(()), |folder| dir.create_dir_all(folder))?;
+        let mut file = os::create_draft(dir, &path, true)?.into_std();
+        deleted.rewind()?;
+        io::copy(&mut deleted, &mut file)?;
+        set_file_attributes(&file, entry)
+    }
+
     /// Removes what a crash has left beside a path.
     pub fn remove_draft(&self, path: &str) {
         drop(self.locate(path).and_then(|(dir, path)| dir.remove_file(draft_beside(&path))));
@@ -163,6 +173,13 @@ impl<'a> Disk<'a> {
                 // A rename would part it from its other names. A file that the turn linked here is not its to write.
                 let is_same_file = old.attributes.inode == new.attributes.inode && new.large_object().is_none();
                 if is_same_file { self.overwrite(change, dir, &path) } else { self.replace(new, dir, &path) }
+            }
+            Kind::File if old.kind == Kind::File && old.large_object().or(new.large_object()).is_none() => {
+                // A folder that takes no new file may still have files that can be written.
+                self.replace(new, dir, &path).or_else(|cause| match cause.kind() {
+                    ErrorKind::PermissionDenied => self.overwrite(change, dir, &path),
+                    _ => Err(cause),
+                })
             }
             Kind::File | Kind::Link => self.replace(new, dir, &path),
         }

@@ -37,6 +37,9 @@ pub enum Kind {
 #[serde(default)]
 pub struct Attributes {
     pub modified: Option<SystemTime>,
+    /// It is never restored.
+    #[serde(skip_serializing_if = "is_default")]
+    pub created: Option<SystemTime>,
     /// Two entries with one inode are one file that was moved.
     pub inode: Option<u64>,
     /// The ids of the user and the group.
@@ -44,9 +47,15 @@ pub struct Attributes {
     /// Extended attributes by name, which on Linux include the access control list.
     pub xattrs: Option<Vec<(String, Vec<u8>)>>,
     pub object: Option<Object>,
-    /// It is a folder that a build tool fills, and nothing in it is recorded.
+    /// It is a folder that a build tool fills, and of which there is no whole copy.
     #[serde(skip_serializing_if = "is_default")]
     pub is_build_output: bool,
+    /// For such a folder, when it was recorded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recorded: Option<SystemTime>,
+    /// The turn did not create it, but brought it from a place that no snapshot covers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub predates_turn: bool,
 }
 
 /// A file's content in the object store.
@@ -70,6 +79,7 @@ impl Entry {
         };
         let mut attributes = Attributes {
             modified: metadata.modified().ok().map(|time| time.into_std()),
+            created: metadata.created().ok().map(|time| time.into_std()),
             inode: Some(os::inode(&metadata)).filter(|&inode| inode != 0),
             ..Attributes::default()
         };

@@ -60,6 +60,14 @@ impl Objects {
         }
     }
 
+    /// The large file that is kept for an entry, as it is now.
+    pub fn kept_file(&self, entry: &Entry) -> Option<Entry> {
+        let name = &entry.large_object()?.name;
+        let mut kept = Entry::describe(&self.dir, name.as_ref()).ok()?;
+        kept.attributes.object.as_mut()?.name.clone_from(name);
+        Some(kept)
+    }
+
     pub fn read(&self, object: &Object) -> io::Result<File> {
         Ok(self.dir.open(&object.name)?.into_std())
     }

@@ -14,6 +14,7 @@ use crate::tools::calc::calculate;
 use crate::tools::{Action, Effect, Found, Output, Tool, ToolError, Workspace};
 
 pub(super) const MAX_ANSWER_TOKENS: usize = 400;
+pub(super) const LOOK_FURTHER: &str = "If another file may, ask the folder \".\". Otherwise tell the user.";
 const MAX_SUMMARY_TOKENS: usize = 800;
 /// A text is prose if two thirds of it are in lines of words that are longer than this.
 const PROSE_LINE_BYTES: usize = 50;
@@ -129,8 +130,10 @@ impl FileAsk {
                 .map_or_else(|| format!("{path}, line {}", line + 1), |page| format!("{path}, page {page}")),
             None => path.to_owned(),
         };
-        let footnote = (context.scope == Scope::Sum || context.is_answer(&answer).await).then(|| format!("({place})"));
-        Ok(Output { source, footnote, ..Output::from(answer) })
+        if context.scope != Scope::Sum && !context.is_answer(&answer).await {
+            return Ok(Output { source, ..Output::from(format!("{answer}\n{path} does not say. {LOOK_FURTHER}")) });
+        }
+        Ok(Output { source, footnote: Some(format!("({place})")), ..Output::from(answer) })
     }
 }
 

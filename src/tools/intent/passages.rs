@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use console::truncate_str;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::ask::LOOK_FURTHER;
 use super::excerpt::Ranking;
 use super::{Context, FileAsk, unblocked};
 use crate::content::index::Hit;
@@ -74,8 +75,7 @@ impl FileAsk {
                 if is_part { "(Only the start and the end were read.)".to_owned() } else { format!("({path})") };
             return Ok(Output { footnote: Some(extent), ..Output::from(answer) });
         }
-        let missing =
-            format!("{path} does not say. If another file may, ask the folder \".\". Otherwise tell the user.");
+        let missing = format!("{path} does not say. {LOOK_FURTHER}");
         Ok(context.answer_from_hits(&hits, question).await?.unwrap_or_else(|| missing.into()))
     }
 }

@@ -1,10 +1,12 @@
 //! Git's own files in the journal. History only grows, and no command leaves behind what git would run later.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
 use std::io::Read;
 
-use super::Program;
+use super::git_index::stage_the_same;
 use super::undo::Step;
+use super::{Program, Writer};
 use crate::tools::Workspace;
 use crate::tools::changes::{Change, Disk, Entry, Kind, Objects, folders_above, shown};
 
@@ -22,12 +24,14 @@ pub fn repository_of(path: &str) -> Option<&str> {
     folders_above(path).chain([path]).find(is_git).or_else(|| bare().filter(|_| is_outer))
 }
 
-/// Without the index of a repository in which nothing else has changed: even `git diff` rewrites that.
-pub fn without_noise(mut changes: Vec<Change>) -> Vec<Change> {
-    let others = changes.iter().filter(|change| !is_index(&change.path));
+/// Without an index that stages what it did, in a repository in which nothing else has changed: even `git diff` rewrites it.
+pub fn without_noise(mut changes: Vec<Change>, objects: &Objects) -> Vec<Change> {
+    let is_noise = |Change { path, old, new }: &Change| {
+        is_index(path) && open(old, objects).zip(open(new, objects)).is_some_and(|(old, new)| stage_the_same(old, new))
+    };
+    let others = changes.iter().filter(|change| !is_noise(change));
     let active: HashSet<_> = others.filter_map(|change| repository_of(&change.path).map(str::to_owned)).collect();
-    changes
-        .retain(|change| !is_index(&change.path) || repository_of(&change.path).is_some_and(|it| active.contains(it)));
+    changes.retain(|change| repository_of(&change.path).is_none_or(|it| active.contains(it)));
     changes
 }
 
@@ -44,13 +48,20 @@ pub fn repairs(
     let is_repacked = own.iter().any(|it| it.new.kind == Kind::File && inside(&it.path).starts_with("objects/pack/"));
     let is_lost_object =
         |it: &&Change| is_object(&it.path) && it.old.kind == Kind::File && !it.old.has_content_of(&it.new);
+    // Repacking keeps every commit that the reflog names, unless that has been cut first.
+    let cuts_reflog = |it: &&Change| inside(&it.path) == "logs/HEAD" && it.new.size() < it.old.size();
+    let may_lose_commits = !is_repacked || own.iter().any(cuts_reflog);
 
     let mut notices = Vec::new();
     let mut repairs: Vec<_> = if own.iter().copied().filter(is_vital).any(|change| change.new.kind == Kind::Absent) {
         notices.push("The repository's history was deleted, and has been put back.".to_owned());
         own.iter().map(|change| change.reversed()).collect()
     } else {
-        own.iter().copied().filter(is_lost_object).filter(|_| !is_repacked).map(Change::reversed).collect()
+        own.iter()
+            .copied()
+            .filter(|it| may_lose_commits && is_lost_object(it) || cuts_reflog(it))
+            .map(Change::reversed)
+            .collect()
     };
     repairs.retain(|repair| objects.has(&repair.new));
 
@@ -77,7 +88,9 @@ pub fn repairs(
 }
 
 /// Each repository is taken back whole or not at all. Returns the steps, and the repositories that stay as they are.
-pub fn steps_to_take(steps: Vec<Step>, disk: &Disk) -> (Vec<Step>, Vec<String>) {
+pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<String>) {
+    let disk = &writer.disk();
+    let own_folder = writer.journal.workspace.repository().map(|it| it.own_folder);
     let (mut kept, mut repositories, mut moved_on) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for step in steps {
         match repository_of(&step.change().path) {
@@ -88,17 +101,23 @@ pub fn steps_to_take(steps: Vec<Step>, disk: &Disk) -> (Vec<Step>, Vec<String>) 
     for (repository, mut steps) in repositories {
         let is_removed =
             steps.iter().any(|step| step.change().path == repository && step.change().new.kind == Kind::Absent);
-        let conflicts = |step: &Step| matches!(step, Step::Conflict(change) if is_ref(&change.path));
-        if steps.iter().any(conflicts) || is_removed && has_other_history(&repository, &steps, disk) {
+        let conflicts = |step: &Step| match step {
+            Step::Conflict(Change { path, old, .. }) if is_index(path) => {
+                let files = open(old, &writer.objects).zip(disk.open(path).ok());
+                !files.is_some_and(|(recorded, current)| stage_the_same(recorded, current))
+            }
+            Step::Conflict(change) => is_removed || is_ref(&change.path),
+            Step::Change(change) => own_folder.as_deref().is_some_and(|it| is_work_in_other_checkout(change, it)),
+        };
+        if steps.iter().any(conflicts) || is_removed && has_other_files(&repository, &steps, disk) {
             steps.retain(|step| matches!(step, Step::Change(it) if is_object(&it.path) && it.old.kind == Kind::Absent));
             kept.extend(steps);
             moved_on.push(repository);
             continue;
         }
-        let moves_refs = is_removed || steps.iter().any(|step| is_ref(&step.change().path));
         kept.extend(steps.into_iter().filter_map(|step| match step {
-            // `git status` rewrites the index. It has to match the refs, and otherwise stays as the user has it.
-            Step::Conflict(change) if is_index(&change.path) && moves_refs => {
+            // `git status` rewrites the index. What it stages is as the turn left it.
+            Step::Conflict(change) if is_index(&change.path) => {
                 let old = disk.describe(&change.path).ok()?;
                 Some(Step::Change(Change { old: old.with_content(Vec::new()), ..change }))
             }
@@ -117,10 +136,20 @@ fn shrinks_history(Change { path, old, new }: &Change) -> bool {
         && !old.has_content_of(new)
 }
 
-/// Whether a repository has objects that the steps do not know of.
-fn has_other_history(repository: &str, steps: &[Step], disk: &Disk) -> bool {
+/// Whether someone has committed or switched branches in another working tree of the repository around the workspace.
+fn is_work_in_other_checkout(Change { path, old, new }: &Change, own_folder: &std::path::Path) -> bool {
+    let is_reflog = path.starts_with('/') && cue!(r"^(?:worktrees/[^/]+/)?logs/HEAD$").is_match(inside(path));
+    is_reflog && old.kind == new.kind && own_folder.join("logs/HEAD") != crate::os::path_of(path)
+}
+
+fn open(entry: &Entry, objects: &Objects) -> Option<File> {
+    objects.read(entry.copied_object()?).ok()
+}
+
+/// Whether a repository has files that the steps do not know of.
+fn has_other_files(repository: &str, steps: &[Step], disk: &Disk) -> bool {
     let known: HashSet<_> = steps.iter().map(|step| step.change().path.as_str()).collect();
-    let mut folders = known.iter().filter(|path| is_object(path) && repository_of(path) == Some(repository));
+    let mut folders = known.iter().filter(|path| repository_of(path) == Some(repository));
     folders.any(|folder| {
         let children = disk.locate(folder).and_then(|(dir, folder)| dir.read_dir(folder));
         let mut names = children.into_iter().flatten().flatten().map(|child| child.file_name());
@@ -132,7 +161,7 @@ fn has_other_history(repository: &str, steps: &[Step], disk: &Disk) -> bool {
 fn made_safe(Change { path, old, new }: &Change, objects: &Objects) -> Option<Entry> {
     let text = |entry: &Entry| {
         let mut bytes = Vec::new();
-        objects.read(entry.copied_object()?).ok()?.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes).ok()?;
+        open(entry, objects)?.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes).ok()?;
         String::from_utf8(bytes).ok().filter(|text| text.len() as u64 == entry.size())
     };
     let (name, Some(new_text)) = (path.rsplit('/').next()?, text(new)) else { return Some(old.clone()) };

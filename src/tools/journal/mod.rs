@@ -3,8 +3,11 @@
 //! A file tool records its changes before it makes them. What a program changes is found by a [`snapshot`] before it
 //! starts and another when it has ended. Whatever cannot be recorded is not done.
 
+mod build_output;
 mod git;
+mod git_index;
 mod lock;
+mod losses;
 mod retention;
 mod scan;
 mod snapshot;
@@ -110,6 +113,14 @@ impl Workspace {
 
     /// A turn that goes on with the one that has this `id`, or else a new one.
     pub fn turn(&self, label: &str, id: Option<i64>) -> Turn {
+        if matches!(self.storage(), Storage::Home(..)) {
+            // If this fails, so does the turn's first change.
+            drop(self.journal().and_then(|journal| journal.recover()));
+        }
+        self.turn_as_it_is(label, id)
+    }
+
+    fn turn_as_it_is(&self, label: &str, id: Option<i64>) -> Turn {
         let state = Arc::new(Mutex::new(TurnState { id, unreported: Vec::new() }));
         Turn { workspace: self.clone(), label: format!("{label:.MAX_LABEL_CHARACTERS$}"), state }
     }

@@ -1,13 +1,14 @@
 //! Every path of a workspace with its version, from metadata alone. Ignored and hidden files count too.
 
 use std::fs::{DirEntry, Metadata};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
 use super::JournalError;
+use super::build_output::is_build_folder;
 use crate::os;
 use crate::tools::Workspace;
 use crate::tools::workspace::{Access, is_cache_name};
@@ -15,9 +16,6 @@ use crate::tools::workspace::{Access, is_cache_name};
 pub const MAX_ENTRIES: usize = 500_000;
 /// A snapshot is stored in this many parts.
 pub const PARTS: usize = 1024;
-/// Folders that package managers and build tools fill, besides those with a `CACHEDIR.TAG`.
-const BUILD_OUTPUT: [&str; 8] =
-    ["node_modules", "site-packages", "CMakeFiles", ".gradle", ".tox", ".next", ".zig-cache", ".dart_tool"];
 /// A file's dates move in steps, so a second write within one step leaves them as they were.
 const FINE_STEP: Duration = Duration::from_millis(20);
 const COARSE_STEP: Duration = Duration::from_secs(2);
@@ -29,8 +27,19 @@ pub struct Seen {
     pub version: u64,
     /// When its content or its metadata last changed.
     pub changed: SystemTime,
+    /// There is none where the file system does not keep it, or for a file that has other names too.
+    created: Option<SystemTime>,
     pub bytes: u64,
     pub is_build_output: bool,
+    pub is_in_build_folder: bool,
+}
+
+/// A folder to go into.
+struct Folder {
+    path: PathBuf,
+    /// What the recorded paths of its entries begin with.
+    prefix: String,
+    is_build_folder: bool,
 }
 
 struct Scan<'a> {
@@ -41,18 +50,19 @@ struct Scan<'a> {
 /// The workspace, and the git folder of a repository that lies around it.
 pub fn scan(workspace: &Workspace) -> Result<Vec<Seen>, JournalError> {
     let scan = Scan { workspace, count: AtomicUsize::new(0) };
-    let mut level = vec![(workspace.root().to_owned(), String::new())];
+    let top = |path: PathBuf, prefix| Folder { path, prefix, is_build_folder: false };
+    let mut level = vec![top(workspace.root().to_owned(), String::new())];
     let outer = workspace.repository().map(|it| it.common_folder).filter(|it| !it.starts_with(workspace.root()));
-    level.extend(outer.filter(|_| cfg!(unix)).map(|folder| (folder.clone(), os::key_of(folder.as_os_str()) + "/")));
+    level.extend(outer.filter(|_| cfg!(unix)).map(|path| top(path.clone(), os::key_of(path.as_os_str()) + "/")));
     let mut all = Vec::new();
     while !level.is_empty() {
-        let found: Vec<_> = level.par_iter().map(|(folder, prefix)| scan.folder(folder, prefix)).collect();
+        let found: Vec<_> = level.par_iter().map(|folder| scan.folder(folder)).collect();
         if scan.count.load(Ordering::Relaxed) > MAX_ENTRIES {
             return Err(JournalError::TooManyFiles);
         }
         level.clear();
         for (seen, folder) in found.into_iter().flatten() {
-            level.extend(folder.map(|folder| (folder, format!("{}/", seen.path))));
+            level.extend(folder);
             all.push(seen);
         }
     }
@@ -60,17 +70,17 @@ pub fn scan(workspace: &Workspace) -> Result<Vec<Seen>, JournalError> {
 }
 
 impl Scan<'_> {
-    /// A folder's entries, each with its own path if it is a folder to go into. What cannot be read is passed over.
-    fn folder(&self, folder: &Path, prefix: &str) -> Vec<(Seen, Option<PathBuf>)> {
+    /// A folder's entries, and those of them to go into. What cannot be read is passed over.
+    fn folder(&self, folder: &Folder) -> Vec<(Seen, Option<Folder>)> {
         if self.count.load(Ordering::Relaxed) > MAX_ENTRIES {
             return Vec::new();
         }
-        let entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES + 1).collect();
+        let entries: Vec<_> = folder.path.read_dir().into_iter().flatten().flatten().take(MAX_ENTRIES + 1).collect();
         self.count.fetch_add(entries.len(), Ordering::Relaxed);
-        let may_be_closed = self.workspace.boundary().concerns(folder);
+        let may_be_closed = self.workspace.boundary().concerns(&folder.path);
         let is_open =
             |entry: &&DirEntry| !may_be_closed || self.workspace.boundary().access(&entry.path()) == Access::Open;
-        entries.par_iter().with_min_len(256).filter(is_open).filter_map(|entry| seen(entry, prefix)).collect()
+        entries.par_iter().with_min_len(256).filter(is_open).filter_map(|entry| seen(entry, folder)).collect()
     }
 }
 
@@ -78,6 +88,11 @@ impl Seen {
     /// A version that is not its own, so that it is read again next time.
     pub fn outdated_version(&self) -> u64 {
         !self.version
+    }
+
+    /// Whether it was there before this time, under whatever name.
+    pub fn predates(&self, time: SystemTime) -> bool {
+        self.created.is_some_and(|created| created + FINE_STEP < time)
     }
 
     /// Whether a write after `time` could leave its version as it is.
@@ -88,26 +103,29 @@ impl Seen {
     }
 }
 
-fn seen(entry: &DirEntry, prefix: &str) -> Option<(Seen, Option<PathBuf>)> {
+fn seen(entry: &DirEntry, parent: &Folder) -> Option<(Seen, Option<Folder>)> {
     let metadata = entry.metadata().ok().filter(|it| it.is_file() || it.is_dir() || it.is_symlink())?;
     let name = os::key_of(&entry.file_name());
     let folder = metadata.is_dir().then(|| entry.path());
     if folder.is_some() && is_cache_name(&name) {
         return None;
     }
-    let is_build_output =
-        folder.as_ref().is_some_and(|it| BUILD_OUTPUT.contains(&name.as_str()) || it.join("CACHEDIR.TAG").exists());
-    let path = [prefix, &name].concat();
+    let is_build_output = folder.as_ref().is_some_and(|it| parent.is_build_folder || is_build_folder(&name, it));
+    let path = [parent.prefix.as_str(), &name].concat();
     let path_hash = *blake3::hash(path.as_bytes()).as_bytes();
     let seen = Seen {
         part: usize::from(u16::from_le_bytes([path_hash[0], path_hash[1]])) % PARTS,
         version: version(&path_hash, &metadata),
         changed: os::changed(&metadata),
         bytes: metadata.len(),
+        created: metadata.created().ok().filter(|_| !os::is_linked_file(&metadata)),
         is_build_output,
+        is_in_build_folder: parent.is_build_folder,
         path,
     };
-    Some((seen, folder.filter(|_| !is_build_output)))
+    let inner = |path| Folder { path, prefix: format!("{}/", seen.path), is_build_folder: is_build_output };
+    let inner = folder.filter(|_| !parent.is_build_folder).map(inner);
+    Some((seen, inner))
 }
 
 fn version(path_hash: &[u8; 32], metadata: &Metadata) -> u64 {

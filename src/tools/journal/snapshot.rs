@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
+use super::build_output::without_builds;
 use super::scan::{PARTS, Seen, scan};
 use super::{JournalError, Writer, git, turns};
 use crate::basics::now;
@@ -24,6 +25,8 @@ const MAX_FILE_BYTES: u64 = 256 << 20;
 #[derive(Clone, Copy)]
 pub struct Author {
     pub turn: i64,
+    /// When its program started.
+    pub since: SystemTime,
     /// When its program was last known to run, if a crash has cut it off. Later changes are someone else's.
     pub until: Option<SystemTime>,
 }
@@ -56,6 +59,7 @@ impl Writer {
         let mut update = Update { parts: self.load_parts(stale)?, ..Update::default() };
 
         let seen: Vec<_> = seen.iter().filter(|it| update.parts.contains_key(&it.part)).collect();
+        let in_build_folders = seen.iter().filter(|it| it.is_in_build_folder).map(|it| it.path.as_str()).collect();
         let disk = self.disk();
         update.remove_missing(&seen, &disk);
         let is_new = |it: &&Seen| update.parts[&it.part].get(&it.path).is_none_or(|known| known.version != it.version);
@@ -74,10 +78,15 @@ impl Writer {
         let entries = planned.par_iter().map(read).collect::<io::Result<Vec<_>>>()?;
         self.objects.flush(&entries.iter().flatten().filter_map(|(_, it)| it.copied_object()).collect::<Vec<_>>())?;
         for ((seen, _), read) in planned.into_iter().zip(entries) {
-            let is_authors = author.is_some_and(|author| author.until.is_none_or(|until| seen.changed <= until));
+            let author = author.filter(|author| author.until.is_none_or(|until| seen.changed <= until));
             if let Some((version, entry)) = read {
-                update.put(seen, Known { version, entry }, is_authors);
+                update.put(seen, Known { version, entry }, author);
             }
+        }
+        if author.is_some() {
+            let changes = without_builds(std::mem::take(&mut update.changes), &in_build_folders);
+            update.changes =
+                self.journal.without_those_of_nested_folders(git::without_noise(changes, &self.objects))?;
         }
         Ok(self.store(update, author)?)
     }
@@ -137,7 +146,6 @@ impl Writer {
 
     /// The parts and the changes go in together, so that after a crash no change is recorded twice, or not at all.
     fn store(&self, Update { parts, changes, garbage }: Update, author: Option<Author>) -> Result<(), HomeError> {
-        let changes = git::without_noise(without_fresh_build_output(changes));
         let folder = self.journal.folder();
         let row = |(&number, part): (&usize, &Part)| {
             let digest = part.values().fold(0_u64, |sum, known| sum.wrapping_add(known.version));
@@ -200,14 +208,16 @@ impl Update {
         new.into_iter().map(plan).collect()
     }
 
-    fn put(&mut self, seen: &Seen, known: Known, is_authors: bool) {
-        let new = known.entry.clone();
+    fn put(&mut self, seen: &Seen, known: Known, author: Option<Author>) {
+        let mut new = known.entry.clone();
         let old = self.parts.entry(seen.part).or_default().insert(seen.path.clone(), known);
         let old = old.map(|known| known.entry).unwrap_or_default();
         if old.attributes.object != new.attributes.object {
             self.garbage += copied_bytes(&old);
         }
-        if is_authors && !old.is_same(&new) {
+        if let Some(author) = author.filter(|_| !old.is_same(&new)) {
+            new.attributes.predates_turn = seen.predates(author.since);
+            new.attributes.recorded = seen.is_build_output.then(SystemTime::now);
             self.changes.push(Change { path: seen.path.clone(), old, new });
         }
     }
@@ -217,20 +227,6 @@ impl Update {
 pub fn object_names(entries: &str) -> impl Iterator<Item = String> + use<> {
     let part: Part = serde_json::from_str(entries).unwrap_or_default();
     part.into_values().filter_map(|known| known.entry.copied_object().map(|object| object.name.clone()))
-}
-
-/// A build is no change to take back. Its output counts only if it was moved, or lies in a folder that is new too.
-fn without_fresh_build_output(mut changes: Vec<Change>) -> Vec<Change> {
-    let new_paths: HashSet<_> =
-        changes.iter().filter(|it| it.old.kind == Kind::Absent).map(|it| it.path.clone()).collect();
-    let removed = changes.iter().filter(|change| change.old.attributes.is_build_output);
-    let removed: HashSet<_> = removed.filter_map(|change| change.old.attributes.inode).collect();
-    changes.retain(|Change { path, old, new }| {
-        let is_moved = new.attributes.inode.is_some_and(|inode| removed.contains(&inode));
-        let is_in_new_folder = path.rsplit_once('/').is_some_and(|(folder, _)| new_paths.contains(folder));
-        !new.attributes.is_build_output || old.kind != Kind::Absent || is_moved || is_in_new_folder
-    });
-    changes
 }
 
 fn copied_bytes(entry: &Entry) -> u64 {

@@ -327,3 +327,105 @@ fn a_purged_turn_leaves_no_copy_in_the_home() {
     purge(&home, &home.database().unwrap(), &Purge { turns: vec![id], ..Purge::default() }).unwrap();
     assert_eq!(copies(), "");
 }
+
+#[test]
+fn undo_removes_nothing_that_was_there_before_the_turn() {
+    let files = [
+        ("out/CACHEDIR.TAG", ""),
+        ("out/report", "r"),
+        ("out/deep/x", "x"),
+        ("node_modules/p/y", "y"),
+        ("report", "mine"),
+    ];
+    let cases: [(&str, &[&str]); 7] = [
+        ("mv out/report moved", &[]),
+        ("mv report out/", &[]),
+        ("mv node_modules packages", &[]),
+        ("mv out/deep deep", &[]),
+        ("rm out/CACHEDIR.TAG", &["out/deep/x"]),
+        ("mv out/deep/x x", &["x"]),
+        ("rm -r node_modules/p", &["node_modules/p"]),
+    ];
+    for (command, named) in cases {
+        let scratch = Scratch::with(&files).journaled();
+        let before = everything(scratch.workspace.root());
+        std::thread::sleep(std::time::Duration::from_millis(30));
+        sh(&scratch, command);
+        assert_eq!(restore(&scratch, None, Direction::Undo).unwrap(), named, "{command}");
+        assert!(!named.is_empty() || everything(scratch.workspace.root()) == before, "{command}");
+        assert_eq!(by_hand(scratch.workspace.root(), "find . -name x -exec cat {} +"), "x", "{command}");
+    }
+}
+
+#[test]
+fn a_new_build_folder_is_removed_unless_it_has_later_files() {
+    let scratch = Scratch::with(&[]).journaled();
+    let install = "mkdir -p app/node_modules/p; touch app/node_modules/p/x";
+    sh(&scratch, install);
+    undo(&scratch);
+    assert!(!scratch.path("app").exists());
+    sh(&scratch, install);
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    scratch.put("app/node_modules/p/mine", "1");
+    assert_eq!(restore(&scratch, None, Direction::Undo).unwrap(), ["app/node_modules"]);
+    assert_eq!(scratch.bytes("app/node_modules/p/mine"), b"1");
+}
+
+#[test]
+fn a_large_file_that_was_touched_and_then_moved_or_deleted_comes_back() {
+    for command in ["mkdir old; mv film old; touch old/film", "touch film; rm film"] {
+        let scratch = Scratch::with(&[]).journaled();
+        File::create(scratch.path("film")).unwrap().set_len(3 << 30).unwrap();
+        sh(&scratch, &format!("sleep 0.03; {command}"));
+        restore(&scratch, None, Direction::Undo).unwrap();
+        assert_eq!(scratch.path("film").metadata().unwrap().len(), 3 << 30, "{command}");
+    }
+}
+
+#[test]
+fn what_is_staged_is_undone_and_what_a_person_staged_later_stays() {
+    let scratch = repository();
+    let staged = || by_hand(scratch.workspace.root(), "git show :sub/b");
+    by_hand(scratch.workspace.root(), "echo staged > sub/b; git add sub; echo later > sub/b");
+    sh(&scratch, "git restore --staged sub");
+    undo(&scratch);
+    assert_eq!(staged(), "staged\n");
+    sh(&scratch, "git commit -qm three");
+    by_hand(scratch.workspace.root(), "git add sub");
+    assert_eq!(restore(&scratch, None, Direction::Undo).unwrap(), [".git"]);
+    assert_eq!(staged(), "later\n");
+}
+
+#[test]
+fn a_new_repository_that_a_person_has_used_stays_whole() {
+    let scratch = Scratch::with(&[("a", "1")]).journaled();
+    sh(&scratch, "git init -q; git add .; git commit -qm one");
+    by_hand(scratch.workspace.root(), "git branch keep");
+    assert_eq!(restore(&scratch, None, Direction::Undo).unwrap(), [".git"]);
+    assert_eq!(by_hand(scratch.workspace.root(), "git log --format=%s keep"), "one\n");
+}
+
+#[test]
+fn a_commit_survives_the_expiry_of_the_reflog() {
+    let scratch = repository();
+    sh(&scratch, "git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now");
+    assert!(by_hand(scratch.workspace.root(), "git log -g --format=%s").contains("two"));
+}
+
+#[test]
+fn work_in_a_subfolder_or_another_checkout_during_a_command_is_not_undone_with_it() {
+    let main = repository();
+    by_hand(main.workspace.root(), "git worktree add -q ../linked");
+    let (linked, inner) = (main.at("../linked").journaled(), main.at("../linked/sub").journaled());
+    std::thread::scope(|threads| {
+        threads.spawn(|| sh(&linked, "touch started; until [ -e sub/new ]; do sleep 0.01; done"));
+        while !linked.path("started").exists() {
+            std::thread::yield_now();
+        }
+        by_hand(main.workspace.root(), "git commit -q --allow-empty -m mine");
+        turn(&inner, &[write("new", "1")]);
+    });
+    restore(&linked, None, Direction::Undo).unwrap();
+    assert!(!linked.path("started").exists() && linked.path("sub/new").exists());
+    assert_eq!(by_hand(main.workspace.root(), "git log -1 --format=%s"), "mine\n");
+}

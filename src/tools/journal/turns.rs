@@ -1,6 +1,6 @@
 //! Turns and their changes in the database.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::ops::RangeInclusive;
 
@@ -14,6 +14,8 @@ use crate::tools::changes::{Change, Entry, Objects, shown};
 
 /// A diff has only a line for a larger file that a program has changed.
 const MAX_DIFFED_BYTES: u64 = 4 << 20;
+const COLUMNS: &str =
+    "path, old_kind, old_mode, old_bytes, old_attributes, new_kind, new_mode, new_bytes, new_attributes";
 const WITH_CHANGES: &str = "SELECT id, label, time, undone FROM turns
     WHERE folder = ? AND EXISTS (SELECT * FROM changes WHERE turn = turns.id)";
 
@@ -31,6 +33,8 @@ pub struct RecordedTurn {
     pub summary: TurnSummary,
     /// In the order in which they were made.
     pub(super) changes: Vec<Change>,
+    /// The paths whose rows cannot be read.
+    pub(super) damaged: Vec<String>,
 }
 
 impl Journal {
@@ -51,7 +55,10 @@ impl Journal {
     }
 
     pub fn load(&self, summary: TurnSummary) -> Result<RecordedTurn, HomeError> {
-        Ok(RecordedTurn { changes: self.changes_after(summary.id, 0)?, summary })
+        let rows = self.rows_after(summary.id, 0)?;
+        let damaged: Vec<_> = rows.iter().filter_map(|row| row.as_ref().err().cloned()).collect();
+        let changes = rows.into_iter().flatten().filter(|change| !damaged.contains(&change.path)).collect();
+        Ok(RecordedTurn { changes, damaged, summary })
     }
 
     /// The paths that a turn has changed. A repository counts as one.
@@ -99,11 +106,32 @@ impl Journal {
 
     /// A turn's changes whose rows come after this one.
     pub(super) fn changes_after(&self, turn: i64, row: i64) -> Result<Vec<Change>, HomeError> {
-        let query =
-            "SELECT path, old_kind, old_mode, old_bytes, old_attributes, new_kind, new_mode, new_bytes, new_attributes
-            FROM changes WHERE turn = ? AND id > ? ORDER BY id";
-        let change = |row: &Row| Ok(Change { path: row.get(0)?, old: entry(row, 1)?, new: entry(row, 5)? });
-        self.database.read(|database| database.prepare(query)?.query_map([turn, row], change)?.collect())
+        Ok(self.rows_after(turn, row)?.into_iter().flatten().collect())
+    }
+
+    /// Of a damaged row, there is only the path.
+    fn rows_after(&self, turn: i64, row: i64) -> Result<Vec<Result<Change, String>>, HomeError> {
+        let query = format!("SELECT {COLUMNS} FROM changes WHERE turn = ? AND id > ? ORDER BY id");
+        let read = |row: &Row| Ok(change(row).map_err(|_| row.get(0).unwrap_or_default()));
+        self.database.read(|database| database.prepare(&query)?.query_map([turn, row], read)?.collect())
+    }
+
+    /// Leaves out the changes that a claw in a folder above or below this one has on its own record.
+    pub(super) fn without_those_of_nested_folders(&self, mut changes: Vec<Change>) -> Result<Vec<Change>, HomeError> {
+        let latest = "SELECT folder || '/' || path, max(changes.id) FROM turns CROSS JOIN changes ON turn = turns.id
+            WHERE undone IS NULL AND (instr(folder, ?1 || '/') = 1 OR instr(?1, folder || '/') = 1) GROUP BY 1";
+        let folder = self.folder();
+        self.database.read(|database| {
+            let rows: HashMap<String, i64> =
+                database.prepare(latest)?.query_map([&folder], |row| row.try_into())?.collect::<Result<_, _>>()?;
+            let mut query = database.prepare(&format!("SELECT {COLUMNS} FROM changes WHERE id = ?"))?;
+            changes.retain(|own| {
+                let other =
+                    rows.get(&format!("{folder}/{}", own.path)).and_then(|id| query.query_row([id], change).ok());
+                other.is_none_or(|other| !other.new.is_like(&own.new))
+            });
+            Ok(changes)
+        })
     }
 
     pub(super) fn last_row(&self, turn: i64) -> Result<i64, HomeError> {
@@ -153,6 +181,10 @@ pub fn record(database: &Transaction, turn: i64, changes: &[Change]) -> rusqlite
 /// The changes in these rows were not made after all.
 pub fn withdraw(database: &Transaction, rows: RangeInclusive<i64>) -> rusqlite::Result<usize> {
     database.execute("DELETE FROM changes WHERE id BETWEEN ? AND ?", [rows.start(), rows.end()])
+}
+
+fn change(row: &Row) -> rusqlite::Result<Change> {
+    Ok(Change { path: row.get(0)?, old: entry(row, 1)?, new: entry(row, 5)? })
 }
 
 fn entry(row: &Row, column: usize) -> rusqlite::Result<Entry> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Journal, JournalError, RecordedTurn, TurnSummary, Writer, git};
-use crate::tools::changes::{Change, Disk, Entry, Kind, moves, shown};
+use crate::tools::changes::{Change, Disk, Entry, Kind, shown};
 
 /// An error names this many paths.
 const MAX_NAMED: usize = 5;
@@ -89,7 +89,7 @@ impl Writer {
         turn.changes.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change));
         by_path.keys().for_each(|path| disk.remove_draft(path));
         let steps = by_path.values().filter_map(|history| step(history, direction, &disk)).collect();
-        let (steps, moved_on) = git::steps_to_take(with_blocked_paths(steps, &disk), &disk);
+        let (steps, moved_on) = git::steps_to_take(with_blocked_paths(steps, &disk), self);
 
         let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
         for step in steps {
@@ -103,7 +103,8 @@ impl Writer {
         }
         let mut left: Vec<_> = conflicts.into_iter().map(|path| (path, "it has changed since".to_owned())).collect();
         left.extend(moved_on.iter().map(|path| (shown(path), "its history has gone on since, and stays".to_owned())));
-        left.extend(self.take_out_lost(&mut changes));
+        left.extend(turn.damaged.iter().map(|path| (shown(path), "its record is damaged".to_owned())));
+        left.extend(self.settle_losses(&mut changes));
 
         let failures = disk.apply(&changes);
         drop(self.pass_over_own_changes());
@@ -119,25 +120,6 @@ impl Writer {
         restored.dedup();
         left.extend(failures.iter().map(|it| (shown(&it.path), format!("{}; mend that and run this again", it.cause))));
         Ok(Outcome { turn: turn.summary, restored, left })
-    }
-
-    /// Removes the changes whose content is nowhere to be had, and returns their paths with the reason.
-    fn take_out_lost(&self, changes: &mut Vec<Change>) -> Vec<(String, String)> {
-        let moved: HashSet<_> = moves(&changes.iter().collect::<Vec<_>>()).into_keys().map(str::to_owned).collect();
-        let displaced: HashSet<_> = changes.iter().filter_map(|it| Some(it.old.large_object()?.name.clone())).collect();
-        let reason = |Change { path, old, new }: &Change| match new.large_object() {
-            _ if moved.contains(path) || old.has_content_of(new) => None,
-            _ if new.attributes.is_build_output => {
-                Some("it is build output, which is not kept; build or install it again")
-            }
-            Some(object) if displaced.contains(&object.name) => None,
-            _ if self.objects.has(new) => None,
-            Some(_) => Some("it was too large to copy, and its content is gone"),
-            None => Some("its copy is missing or damaged"),
-        };
-        let mut lost = Vec::new();
-        changes.retain(|change| reason(change).map(|it| lost.push((shown(&change.path), it.to_owned()))).is_none());
-        lost
     }
 }
 

@@ -8,12 +8,14 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use serde::{Deserialize, Serialize};
+
 use super::lock::Lock;
 use super::snapshot::Author;
 use super::{Journal, JournalError, Turn, Writer, git, store_of};
 use crate::basics::locked;
 use crate::os;
-use crate::tools::changes::{Change, Entry};
+use crate::tools::changes::{Change, Entry, shown};
 
 /// The file's date is renewed this often, and so tells when a crash came.
 const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -22,7 +24,7 @@ const AFTERMATH: Duration = Duration::from_millis(150);
 /// This many large files are held open where they cannot be linked, which leaves room under any limit of open files.
 const MAX_OPEN_FILES: usize = 128;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Program {
     /// A command of the model's, to which the kernel keeps these paths read-only.
     Command { read_only: Vec<PathBuf> },
@@ -32,18 +34,26 @@ pub enum Program {
 
 struct Watch {
     turn: Turn,
-    program: Program,
     id: i64,
-    /// The turn's last row before the program started.
-    last_row: i64,
+    start: Start,
     /// There is none once the watch has ended.
     marker: Option<(PathBuf, File)>,
     held: Vec<HeldFile>,
     _command_lock: Option<Lock>,
 }
 
+/// What is known when a program starts. Its marker holds this, as JSON.
+#[derive(Serialize, Deserialize)]
+struct Start {
+    program: Program,
+    time: SystemTime,
+    /// The turn's last row so far.
+    last_row: i64,
+}
+
 /// A large file that is kept against deletion while the program runs: by a link in the store, or else by being open.
 struct HeldFile {
+    path: String,
     entry: Entry,
     open: Option<File>,
 }
@@ -53,6 +63,8 @@ struct Marker {
     path: PathBuf,
     turn: i64,
     is_live: bool,
+    /// There is none if a crash came before it was written, and so before the program started.
+    start: Option<Start>,
 }
 
 impl Turn {
@@ -90,8 +102,10 @@ impl Watch {
         let path = folder.join(format!("{id}.{:08x}", fastrand::u32(..)));
         let file = os::create_private_file(&path)?;
         os::hold(&file)?;
+        let start = Start { program, time: SystemTime::now(), last_row };
+        serde_json::to_writer(&file, &start).map_err(std::io::Error::other)?;
         let held = writer.hold(large_files);
-        Ok(Self { turn, program, id, last_row, marker: Some((path, file)), held, _command_lock: command_lock })
+        Ok(Self { turn, id, start, marker: Some((path, file)), held, _command_lock: command_lock })
     }
 
     async fn beat(&self) -> std::convert::Infallible {
@@ -110,15 +124,14 @@ impl Watch {
         self.mark_time();
         let Some((path, _held_marker)) = self.marker.take() else { return Ok(Vec::new()) };
         let journal = self.turn.workspace.journal()?;
-        let writer = journal.writer_as(self.id)?;
-        let changes = Change::net(&journal.changes_after(self.id, self.last_row)?);
-        writer.release(std::mem::take(&mut self.held), &changes);
+        let writer = journal.lock()?;
+        writer.snapshot(Some(Author { turn: self.id, since: self.start.time, until: None }))?;
+        let changes = Change::net(&journal.changes_after(self.id, self.start.last_row)?);
+        let mut notices = writer.release(std::mem::take(&mut self.held), &changes);
         std::fs::remove_file(path)?;
 
-        let (repairs, notices) = git::repairs(&changes, &self.program, &journal.workspace, &writer.objects);
-        if !repairs.is_empty() {
-            writer.make(&self.turn, &repairs)?.map_err(|failure| failure.cause)?;
-        }
+        let (repairs, git_notices) = writer.repair_git(&self.turn, &self.start.program, &changes)?;
+        notices.extend(git_notices);
         let lasting = Change::net(changes.iter().chain(&repairs));
         let told = lasting.iter().filter(|it| git::repository_of(&it.path).is_none() && !it.old.is_like(&it.new));
         locked(&self.turn.state).unreported.extend(told.map(Change::summary));
@@ -137,6 +150,13 @@ impl Drop for Watch {
     }
 }
 
+impl Marker {
+    fn author(&self, until: Option<SystemTime>) -> Author {
+        let since = self.start.as_ref().map_or(SystemTime::UNIX_EPOCH, |start| start.time);
+        Author { turn: self.turn, since, until }
+    }
+}
+
 impl Journal {
     pub(super) fn has_watches(&self) -> bool {
         !self.markers().is_empty()
@@ -146,17 +166,19 @@ impl Journal {
         self.markers().iter().any(|marker| marker.turn == turn)
     }
 
-    /// A writer for which all that has changed since the last snapshot is this turn's.
-    fn writer_as(&self, turn: i64) -> Result<Writer, JournalError> {
-        let writer = self.lock()?;
-        writer.snapshot(Some(Author { turn, until: None }))?;
-        Ok(writer)
+    /// Records and repairs what a program did that a crash has cut off.
+    pub(super) fn recover(&self) -> Result<(), JournalError> {
+        if self.markers().iter().any(|marker| !marker.is_live) {
+            self.writer()?;
+        }
+        Ok(())
     }
 
     fn markers(&self) -> Vec<Marker> {
         let marker = |path: PathBuf| {
             let turn = path.file_stem()?.to_str()?.parse().ok()?;
-            Some(Marker { is_live: os::is_held(&path).ok()?, path, turn })
+            let start = std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            Some(Marker { is_live: os::is_held(&path).ok()?, path, turn, start })
         };
         self.marker_folder().read_dir().into_iter().flatten().flatten().filter_map(|it| marker(it.path())).collect()
     }
@@ -170,13 +192,17 @@ impl Writer {
     /// Records what running programs, and those that a crash has cut off, have changed so far.
     pub(super) fn catch_up(&self) -> Result<(), JournalError> {
         let (live, dead): (Vec<_>, Vec<_>) = self.journal.markers().into_iter().partition(|marker| marker.is_live);
-        if let Some(turn) = live.iter().map(|marker| marker.turn).max() {
-            self.snapshot(Some(Author { turn, until: None }))?;
+        if let Some(latest) = live.iter().max_by_key(|marker| marker.turn) {
+            self.snapshot(Some(latest.author(None)))?;
         }
-        for Marker { path, turn, .. } in &dead {
-            let until = path.metadata()?.modified()? + AFTERMATH;
-            self.snapshot(Some(Author { turn: *turn, until: Some(until) }))?;
-            std::fs::remove_file(path)?;
+        for marker in &dead {
+            self.snapshot(Some(marker.author(Some(marker.path.metadata()?.modified()? + AFTERMATH))))?;
+            std::fs::remove_file(&marker.path)?;
+            if let Some(start) = &marker.start {
+                let changes = Change::net(&self.journal.changes_after(marker.turn, start.last_row)?);
+                let turn = self.journal.workspace.turn_as_it_is("a command", Some(marker.turn));
+                self.repair_git(&turn, &start.program, &changes)?;
+            }
         }
         if !dead.is_empty() {
             // Their links to large files are still in the store.
@@ -190,39 +216,55 @@ impl Writer {
         if self.journal.has_watches() { self.snapshot(None) } else { Ok(()) }
     }
 
+    /// Takes back what a program must not do to a repository. Returns those changes, and notices for the model.
+    fn repair_git(
+        &self,
+        turn: &Turn,
+        program: &Program,
+        changes: &[Change],
+    ) -> Result<(Vec<Change>, Vec<String>), JournalError> {
+        let (repairs, notices) = git::repairs(changes, program, &self.journal.workspace, &self.objects);
+        if !repairs.is_empty() {
+            self.make(turn, &repairs)?.map_err(|failure| failure.cause)?;
+        }
+        Ok((repairs, notices))
+    }
+
     fn hold(&self, mut files: Vec<(String, Entry)>) -> Vec<HeldFile> {
         let (disk, mut held, mut open_files) = (self.disk(), Vec::new(), 0);
         files.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.size()));
         for (path, entry) in files.into_iter().filter(|(_, entry)| !self.objects.has(entry)) {
             if disk.locate(&path).and_then(|(dir, path)| self.objects.link(&entry, dir, &path)).is_ok() {
-                held.push(HeldFile { entry, open: None });
+                held.push(HeldFile { path, entry, open: None });
             } else if let Some(Ok(file)) = (open_files < MAX_OPEN_FILES).then(|| disk.open(&path)) {
                 open_files += 1;
-                held.push(HeldFile { entry, open: Some(file) });
+                held.push(HeldFile { path, entry, open: Some(file) });
             }
         }
         held
     }
 
-    /// Keeps those of the files that have left the workspace, and lets go of the others.
-    fn release(&self, held: Vec<HeldFile>, changes: &[Change]) {
-        let names = |side: fn(&Change) -> &Entry| -> HashSet<_> {
-            changes.iter().filter_map(|change| Some(&side(change).large_object()?.name)).collect()
-        };
-        let (before, after) = (names(|change| &change.old), names(|change| &change.new));
-        for HeldFile { entry, open } in held {
+    /// Keeps those of the files that have left the workspace, and lets go of the others. Returns notices.
+    fn release(&self, held: Vec<HeldFile>, changes: &[Change]) -> Vec<String> {
+        let before: HashSet<_> = changes.iter().filter_map(|it| Some(&it.old.large_object()?.name)).collect();
+        let after: HashSet<_> = changes.iter().filter_map(|change| change.new.attributes.inode).collect();
+        let mut notices = Vec::new();
+        for HeldFile { path, entry, open } in held {
             let Some(name) = entry.large_object().map(|object| &object.name) else { continue };
-            let has_left = before.contains(name) && !after.contains(name);
-            let is_unchanged =
-                |file: &File| file.metadata().is_ok_and(|it| it.modified().ok() == entry.attributes.modified);
-            if let Some(file) = open.filter(|file| has_left && is_unchanged(file)) {
-                // If this fails, undo names the file.
-                drop(self.objects.copy(&entry, &file));
-            }
-            if !has_left || !self.objects.has(&entry) {
+            let is_still_here = entry.attributes.inode.is_some_and(|inode| after.contains(&inode));
+            let was_only_moved = || changes.iter().any(|it| it.new.large_object().is_some_and(|it| it.name == *name));
+            // A reflink has the old content of a file that was written to. A hard link has not.
+            if !before.contains(name) || is_still_here && (was_only_moved() || !self.objects.has(&entry)) {
                 self.objects.remove(name);
+            } else if let Some(file) = open.filter(|file| self.objects.copy(&entry, file).is_err()) {
+                let outcome = match self.disk().put_back(&path, &entry, &file) {
+                    Ok(()) => "has been put back",
+                    Err(_) => "is lost. Tell the user",
+                };
+                notices.push(format!("There is no room to keep {} for undo, so it {outcome}.", shown(&path)));
             }
         }
+        notices
     }
 }
 

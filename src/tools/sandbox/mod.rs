@@ -14,7 +14,7 @@ mod tests;
 
 use std::ffi::OsString;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use tempfile::TempDir;
@@ -151,13 +151,18 @@ pub fn variables(further: &[String]) -> impl Iterator<Item = (&str, OsString)> {
     names.filter_map(|name| Some((name, std::env::var_os(name)?)))
 }
 
-/// A mount cannot keep a file from being created, so one that a shell would run is renamed. Returns notices.
-pub fn set_aside(reserved: &[PathBuf]) -> Vec<String> {
-    let rename = |path: &Path| {
+/// Renames what a command has put at a reserved path, and puts back the link that was there. Returns notices.
+pub fn set_aside(reserved: &[(PathBuf, Option<PathBuf>)]) -> Vec<String> {
+    let restore = |(path, target): &(PathBuf, Option<PathBuf>)| {
+        if path.read_link().ok() == *target && (target.is_some() || !path.exists()) {
+            return None;
+        }
         let mut name = path.as_os_str().to_owned();
         name.push(format!(".refused-{:04x}", fastrand::u16(..)));
-        std::fs::rename(path, name).ok()?;
+        drop(std::fs::rename(path, name));
+        #[cfg(unix)]
+        target.iter().for_each(|target| drop(std::os::unix::fs::symlink(target, path)));
         Some(format!("{} is refused, since it would run outside the sandbox.", path.file_name()?.display()))
     };
-    reserved.iter().filter_map(|path| rename(path)).collect()
+    reserved.iter().filter_map(restore).collect()
 }

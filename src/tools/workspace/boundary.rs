@@ -19,7 +19,7 @@ const PRIVATE_ON_MACOS: [&str; 7] = [
 ];
 /// What a shell or git runs later, outside the sandbox.
 const START_UP: &str = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile \
-    .zlogin .zlogout .kshrc .cshrc .tcshrc .xprofile .xinitrc .xsessionrc .inputrc .gitconfig .vimrc .tmux.conf bin";
+    .zlogin .zlogout .kshrc .cshrc .tcshrc .xprofile .xinitrc .xsession .xsessionrc .pam_environment .inputrc .gitconfig .vimrc .tmux.conf bin";
 /// The folder in the home where programs keep their data, and that has no dot.
 const PROGRAMS_DATA: &str = if cfg!(target_os = "macos") {
     "Library"
@@ -47,6 +47,8 @@ pub struct Boundary {
     closed: Vec<PathBuf>,
     /// Those of `closed` that bear on the workspace, in lower case: macOS finds a path in any case.
     near: Vec<PathBuf>,
+    /// The files in the workspace that start-up files are links to.
+    linked_start_up: Vec<PathBuf>,
 }
 
 impl Boundary {
@@ -66,12 +68,17 @@ impl Boundary {
         let root = folded(workspace);
         let near = closed.iter().map(|path| folded(path)).filter(|it| it.starts_with(&root) || root.starts_with(it));
         let holds_home = home.as_ref().is_some_and(|home| home.starts_with(workspace));
-        Self { near: near.collect(), home, claws_home, holds_home, closed }
+        let links = START_UP.split_whitespace().filter_map(|name| Some(home.as_ref()?.join(name)));
+        let targets = links.filter(|path| path.is_symlink()).filter_map(|path| path.canonicalize().ok());
+        let linked_start_up = targets.filter(|it| it.starts_with(workspace) && it != workspace).collect();
+        Self { near: near.collect(), linked_start_up, home, claws_home, holds_home, closed }
     }
 
     /// For an absolute path in the workspace, without symlinks.
     pub fn access(&self, path: &Path) -> Access {
-        if self.near.is_empty() && !self.holds_home {
+        if self.linked_start_up.iter().any(|target| folded(path).starts_with(folded(target))) {
+            return Access::ReadOnly;
+        } else if self.near.is_empty() && !self.holds_home {
             return Access::Open;
         }
         let path = folded(path);
@@ -96,14 +103,15 @@ impl Boundary {
     pub fn restrictions(&self) -> Vec<(PathBuf, Access)> {
         let entries = self.home.iter().filter(|_| self.holds_home).flat_map(|home| home.read_dir()).flatten().flatten();
         let own = entries.map(|entry| (entry.path(), self.access(&entry.path()))).filter(|(_, it)| *it != Access::Open);
+        let own = own.chain(self.linked_start_up.iter().map(|path| (path.clone(), Access::ReadOnly)));
         own.chain(self.closed.iter().filter(|path| path.exists()).map(|path| (path.clone(), Access::Closed))).collect()
     }
 
-    /// The paths in the home folder that are not there, and that a command must not create.
-    pub fn reserved(&self) -> Vec<PathBuf> {
+    /// The paths in the home folder that no mount can protect: those that are not there, and links with their targets.
+    pub fn reserved(&self) -> Vec<(PathBuf, Option<PathBuf>)> {
         let names = START_UP.split_whitespace().chain([".ssh", ".config", ".local", ".claw"]);
-        let paths = names.filter(|name| name.starts_with('.')).filter_map(|name| Some(self.home.as_ref()?.join(name)));
-        paths.filter(|path| self.holds_home && path.symlink_metadata().is_err()).collect()
+        let paths = names.filter_map(|name| Some(self.home.as_ref().filter(|_| self.holds_home)?.join(name)));
+        paths.filter(|path| path.is_symlink() || !path.exists()).map(|it| (it.clone(), it.read_link().ok())).collect()
     }
 }
 

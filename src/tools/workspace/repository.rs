@@ -12,6 +12,8 @@ pub struct Repository {
     pub top: PathBuf,
     /// It has the objects and refs, for linked worktrees too.
     pub common_folder: PathBuf,
+    /// It has this working tree's `HEAD` and index.
+    pub own_folder: PathBuf,
 }
 
 impl Workspace {
@@ -20,7 +22,8 @@ impl Workspace {
         let top = self.root().ancestors().find(|folder| folder.join(".git").exists())?;
         let holds_home = self.boundary().home.as_ref().is_some_and(|home| home.starts_with(top));
         let common_folder = common_folder(top).filter(|it| !holds_home && it.join("objects").is_dir())?;
-        Some(Repository { top: top.to_owned(), common_folder })
+        let own_folder = pointed_at(&top.join(".git"), "gitdir: ").unwrap_or_else(|| common_folder.clone());
+        Some(Repository { top: top.to_owned(), common_folder, own_folder })
     }
 }
 
@@ -31,7 +34,16 @@ impl Repository {
         let folders = inner.flatten().flatten().map(|entry| entry.path()).chain([self.common_folder.clone()]);
         let pointer = Some(self.top.join(".git")).filter(|path| path.is_file());
         let files = folders.flat_map(|folder| ORDERS.map(|name| folder.join(name))).chain(pointer);
-        files.filter_map(|path| path.canonicalize().ok()).collect()
+        let hooks = self.common_folder.join("hooks").read_dir().into_iter().flatten().flatten().map(|it| it.path());
+        let files = files.chain(hooks.filter(|hook| hook.is_symlink())).chain(self.paths_in_settings());
+        files.filter_map(|path| path.canonicalize().ok()).filter(|path| !self.top.starts_with(path)).collect()
+    }
+
+    /// The folder of hooks, and the further settings, that its settings name.
+    fn paths_in_settings(&self) -> Vec<PathBuf> {
+        let settings = crate::home::read_text(&self.common_folder.join("config")).unwrap_or_default();
+        let named = cue!(r#"(?m)^\s*(hooks)?path\s*=\s*"?([^"\r\n]+)"#).captures_iter(&settings);
+        named.map(|it| if it.get(1).is_some() { &self.top } else { &self.common_folder }.join(it[2].trim())).collect()
     }
 }
 

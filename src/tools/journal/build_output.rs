@@ -1,0 +1,77 @@
+//! Folders that build tools and package managers fill. A snapshot has only what lies directly in them.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::time::SystemTime;
+
+use crate::os;
+use crate::tools::changes::{Change, Entry, Kind, folders_above};
+use crate::tools::workspace::is_cache_name;
+
+/// Besides these, any folder with a `CACHEDIR.TAG`.
+const NAMES: [&str; 8] =
+    ["node_modules", "site-packages", "CMakeFiles", ".gradle", ".tox", ".next", ".zig-cache", ".dart_tool"];
+
+pub fn is_build_folder(name: &str, folder: &Path) -> bool {
+    NAMES.contains(&name) || folder.join("CACHEDIR.TAG").exists()
+}
+
+/// A build is no change to take back. What counts is a deletion, a move, and a build folder inside a new folder.
+///
+/// `inside` has the paths that lie directly in a build folder.
+pub fn without_builds(mut changes: Vec<Change>, inside: &HashSet<&str>) -> Vec<Change> {
+    let is_replaced = |it: &&Change| it.old.kind != Kind::Absent && identity(&it.old) != identity(&it.new);
+    let inodes = |wanted: fn(&Entry) -> bool| -> HashSet<_> {
+        changes.iter().filter(is_replaced).filter(|it| wanted(&it.old)).map(|it| identity(&it.old)).collect()
+    };
+    let (left, left_build_output) = (inodes(|_| true), inodes(|entry| entry.attributes.is_build_output));
+    let came_from = |inodes: &HashSet<_>, new: &Entry| inodes.contains(&identity(new));
+
+    // Under any name, a build folder that was moved is moved back whole.
+    let (mut moved_inodes, mut whole) = (HashSet::new(), HashSet::new());
+    for change in changes.iter_mut().filter(|it| it.old.kind == Kind::Absent && came_from(&left_build_output, &it.new))
+    {
+        change.new.attributes.is_build_output = true;
+        moved_inodes.insert(change.new.attributes.inode);
+        whole.insert(change.path.clone());
+    }
+    let paths = |wanted: &dyn Fn(&Change) -> bool| -> HashSet<_> {
+        changes.iter().filter(|change| wanted(change)).map(|change| change.path.clone()).collect()
+    };
+    let deleted = paths(&|it| it.new.kind == Kind::Absent && it.old.attributes.is_build_output);
+    let created = paths(&|it| it.old.kind == Kind::Absent);
+    whole.extend(paths(&|it| deleted.contains(&it.path) && moved_inodes.contains(&it.old.attributes.inode)));
+
+    changes.retain(|Change { path, old, new }| {
+        let parent = folders_above(path).last().unwrap_or_default();
+        match () {
+            () if folders_above(path).any(|folder| whole.contains(folder)) => false,
+            () if new.kind == Kind::Absent => !(old.attributes.is_build_output && deleted.contains(parent)),
+            () if identity(old) != identity(new) && came_from(&left, new) => true,
+            () if inside.contains(path.as_str()) => false,
+            () if new.attributes.is_build_output && old.kind == Kind::Absent => created.contains(parent),
+            () => true,
+        }
+    });
+    for Change { old, new, .. } in &mut changes {
+        new.attributes.predates_turn &= old.kind == Kind::Absent && !came_from(&left, new);
+    }
+    changes
+}
+
+/// What a move leaves as it is. The inode alone is not enough, since a new file may get that of a deleted one.
+fn identity(entry: &Entry) -> (Option<u64>, Option<SystemTime>) {
+    (entry.attributes.inode, entry.attributes.created)
+}
+
+/// Whether anything in a folder was written after this time. What cannot be read may have been.
+pub fn has_changed_since(folder: &Path, time: SystemTime) -> bool {
+    let has_changed = |entry: std::io::Result<std::fs::DirEntry>| {
+        let Ok((metadata, entry)) = entry.and_then(|entry| Ok((entry.metadata()?, entry))) else { return true };
+        match metadata.is_dir() {
+            true => !entry.file_name().to_str().is_some_and(is_cache_name) && has_changed_since(&entry.path(), time),
+            false => os::changed(&metadata) > time,
+        }
+    };
+    folder.read_dir().map_or(true, |mut entries| entries.any(has_changed))
+}
