@@ -6,7 +6,7 @@ use claw::engine::timing::Replay;
 use claw::engine::{Engine, Settings};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 
-type Way = fn(&mut Replay) -> usize;
+type LineOp = fn(&mut Replay) -> usize;
 
 fn sampler(criterion: &mut Criterion) {
     let mut replay = Engine::load(&common::model(), &Settings::default()).unwrap().replay().unwrap();
@@ -17,7 +17,7 @@ fn sampler(criterion: &mut Criterion) {
     assert!(tokens > 20, "the call has only {tokens} tokens");
     let mut group = criterion.benchmark_group("call");
     group.throughput(Throughput::Elements(tokens as u64)).sample_size(10);
-    let ways: [(&str, Way); 5] = [
+    let ways: [(&str, LineOp); 5] = [
         ("plain", Replay::plain),
         ("constrained", Replay::constrained),
         ("rejected", Replay::rejected),

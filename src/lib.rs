@@ -3,7 +3,7 @@
 //! The modules are listed in layers: each imports only from those above it.
 
 #[macro_use]
-mod cue;
+mod macros;
 
 mod basics;
 
@@ -42,7 +42,7 @@ mod background;
 
 mod channels;
 
-mod runner;
+mod jsclaw;
 
 mod project;
 
@@ -63,7 +63,7 @@ mod testing;
 mod tests {
     #[test]
     fn each_module_imports_only_from_those_above_it() {
-        let names = cue!(r"(?m)^(?:pub )?mod (\w+);").captures_iter(include_str!("lib.rs"));
+        let names = regex!(r"(?im)^(?:pub )?mod (\w+);").captures_iter(include_str!("lib.rs"));
         let order: Vec<_> = names.map(|it| it[1].to_owned()).filter(|name| name != "testing").collect();
         for (rank, module) in order.iter().enumerate() {
             let files = ignore::Walk::new(format!("{}/src/{module}", env!("CARGO_MANIFEST_DIR"))).flatten();

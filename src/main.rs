@@ -1,5 +1,5 @@
 #[cfg(all(unix, not(feature = "portable")))]
-mod wrong_cpu;
+mod sigill_handler;
 
 fn main() -> std::process::ExitCode {
     claw::cli::main()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::params;
 
 use super::listen::{Showing, listen};
-use super::record::{Counsel, Goal, Outcome};
+use super::record::{Advice, Goal, Outcome};
 use super::{Agent, Event, Frontend};
 use crate::chat::{Message, Model, Request};
 use crate::home::{AdvisorConfig, Database, HomeError, Planning};
@@ -110,7 +110,7 @@ impl Agent {
         };
         frontend.show(Event::Reasoning { text: format!("{text}\n") });
         let goal = self.conversation.current_mut();
-        goal.counsel.push(Counsel { after: goal.steps.len(), note, text });
+        goal.counsel.push(Advice { after: goal.steps.len(), note, text });
         self.save(frontend);
         true
     }

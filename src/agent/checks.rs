@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::record::{Call, Goal, Outcome, Step};
-use crate::tools::{Effect, Stamp, ToolError, Workspace};
+use crate::tools::{Effect, FileVersion, ToolError, Workspace};
 
 /// After this many repeats with no progress between them, the run ends.
 const MAX_REPEATS: usize = 3;
@@ -11,10 +11,10 @@ pub const REPEAT_NOTE: &str = "You have made this call before, with the same res
 
 /// The files whose text the model has seen, each in the version that it saw.
 #[derive(Default)]
-pub struct KnownFiles(HashMap<String, Stamp>);
+pub struct KnownFiles(HashMap<String, FileVersion>);
 
 impl KnownFiles {
-    pub fn learn(&mut self, files: &[(String, Stamp)]) {
+    pub fn learn(&mut self, files: &[(String, FileVersion)]) {
         self.0.extend(files.iter().cloned());
     }
 

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::prompt::{self, Surroundings};
-use super::record::{Call, Cuts, Goal, Outcome, Step};
+use super::prompt::{self, GoalContext};
+use super::record::{Call, Compaction, Goal, Outcome, Step};
 use crate::chat::{Message, ToolSpec};
 
 const LEFT_OUT: &str = "(left out to save room)";
@@ -15,11 +15,11 @@ const STOPPED: &str = "I was stopped before I had finished.";
 pub struct Conversation {
     /// The last is the one at hand, unless it has its answer.
     pub goals: Vec<Goal>,
-    pub cuts: Cuts,
+    pub cuts: Compaction,
 }
 
 /// What a conversation with tools is shown with.
-pub struct Stage<'a> {
+pub struct PromptContext<'a> {
     /// Those of the workspace.
     pub instructions: Option<&'a str>,
     pub examples: Vec<Message>,
@@ -38,11 +38,11 @@ pub struct Stage<'a> {
 struct Told<'a>([Option<&'a str>; 4]);
 
 impl<'a> Told<'a> {
-    fn news(&mut self, goal: &'a Goal) -> Surroundings<'a> {
+    fn news(&mut self, goal: &'a Goal) -> GoalContext<'a> {
         let texts = [&goal.files, &goal.brief.notes, &goal.brief.skill, &goal.brief.tasks];
         let [files, notes, skill, tasks] =
             std::array::from_fn(|at| texts[at].as_deref().filter(|&now| self.0[at].replace(now) != Some(now)));
-        Surroundings { files, notes, skill, tasks, ..Surroundings::default() }
+        GoalContext { files, notes, skill, tasks, ..GoalContext::default() }
     }
 }
 
@@ -111,7 +111,7 @@ impl Conversation {
         goals.filter(|(number, goal)| *number >= self.cuts.summarised || goal.is_pinned)
     }
 
-    pub(super) fn with_tools(&self, stage: &Stage) -> Vec<Message> {
+    pub(super) fn with_tools(&self, stage: &PromptContext) -> Vec<Message> {
         let mut messages = if self.cuts.examples { Vec::new() } else { stage.examples.clone() };
         let summary = self.summary(stage.summary_bytes);
         let (mut opening, mut told, mut described) =
@@ -121,7 +121,7 @@ impl Conversation {
             let is_new = |tool: &&ToolSpec| goal.tools.contains(&tool.name) && !described.contains(tool);
             let tools: Vec<_> = stage.loaded_tools.iter().filter(is_new).collect();
             let has_heading = stage.has_headings;
-            let surroundings = Surroundings { instructions, summary, tools: &tools, has_heading, ..told.news(goal) };
+            let surroundings = GoalContext { instructions, summary, tools: &tools, has_heading, ..told.news(goal) };
             messages.push(prompt::goal(goal, &surroundings));
             described.extend(tools);
             self.add_steps(number, stage.finishes, &mut messages);
@@ -164,7 +164,7 @@ impl Conversation {
             let input = goal.digest.clone().or(goal.input.clone());
             let said = Goal { words, input, brief: goal.brief.clone(), ..Goal::default() };
             let summary = summary.take();
-            let surroundings = Surroundings { summary: summary.as_deref(), files: None, ..told.news(goal) };
+            let surroundings = GoalContext { summary: summary.as_deref(), files: None, ..told.news(goal) };
             messages.push(prompt::goal(&said, &surroundings));
             messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, false)));
         }
@@ -272,8 +272,8 @@ mod tests {
     fn at_every_cut_calls_keep_their_results_and_the_goal_and_pins_stay() {
         let mut goals: Vec<_> = (0..4).map(|number| goal(number, Some("Done."))).chain([goal(4, None)]).collect();
         goals[0].is_pinned = true;
-        let mut conversation = Conversation { goals, cuts: Cuts::default() };
-        let stage = Stage {
+        let mut conversation = Conversation { goals, cuts: Compaction::default() };
+        let stage = PromptContext {
             instructions: Some("Use tabs."),
             examples: prompt::examples(&Default::default(), &Registry::default(), true),
             finishes: true,

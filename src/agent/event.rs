@@ -64,7 +64,8 @@ pub enum Need {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
     /// Progress through the new tokens of a prompt.
-    Reading {
+    #[serde(rename = "reading")]
+    PrefillProgress {
         done: usize,
         total: usize,
     },
@@ -111,7 +112,7 @@ pub enum Event {
 /// How a run ended.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "ending", rename_all = "snake_case")]
-pub enum Ending {
+pub enum StopReason {
     Answered {
         answer: String,
     },
@@ -133,7 +134,7 @@ pub enum Ending {
     Interrupted,
 }
 
-impl Ending {
+impl StopReason {
     /// What went wrong, and the way out.
     pub fn trouble(&self) -> Option<&str> {
         Some(match self {

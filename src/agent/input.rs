@@ -1,7 +1,7 @@
 //! Input that the conversation cannot take as it is: a long text, or a table.
 
 use super::intent::{Intent, Wants};
-use super::{Agent, Ending, Event, Frontend};
+use super::{Agent, Event, Frontend, StopReason};
 use crate::chat::{Error, Model};
 use crate::content::tables;
 use crate::tools::{Context, Digest, InputJob, Registry};
@@ -27,7 +27,7 @@ impl Agent {
         &mut self,
         model: &dyn Model,
         frontend: &mut impl Frontend,
-    ) -> Result<Option<Ending>, Error> {
+    ) -> Result<Option<StopReason>, Error> {
         let goal = self.conversation.current();
         let is_new = goal.digest.is_none() && goal.intent.is_none() && goal.steps.is_empty();
         let Some(input) = goal.input.as_deref().filter(|_| is_new) else { return Ok(None) };
@@ -53,13 +53,13 @@ impl Agent {
         let (mut context, reports) = Context::new(model, &self.options.prompts, &goal.words);
         let max_bytes = Registry::result_bytes(self.window).max(self.window * 3 / 4);
         let work = async move { context.digest(input, job, max_bytes).await };
-        let Ok(digest) = self.supervise(work, reports, frontend).await else { return Ok(Some(Ending::Refused)) };
+        let Ok(digest) = self.supervise(work, reports, frontend).await else { return Ok(Some(StopReason::Refused)) };
         match digest.map_err(|error| Error::InvalidRequest(error.for_user()))? {
             Digest::Answer(answer, is_shown) => {
                 if !is_shown {
                     frontend.show(Event::Answer { text: answer.clone() });
                 }
-                Ok(Some(if answer.trim().is_empty() { Ending::Silent } else { self.report(answer, frontend) }))
+                Ok(Some(if answer.trim().is_empty() { StopReason::Silent } else { self.report(answer, frontend) }))
             }
             Digest::Shorter(text, footnote) => {
                 let goal = self.goal();

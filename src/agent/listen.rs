@@ -87,7 +87,7 @@ impl Agent {
 /// Shows how far a prompt is read and what its reply cost, and nothing of the reply.
 pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&chat::Event) {
     |event| match *event {
-        chat::Event::Reading { done, total } => frontend.show(Event::Reading { done, total }),
+        chat::Event::PrefillProgress { done, total } => frontend.show(Event::PrefillProgress { done, total }),
         chat::Event::Finish { usage, .. } => frontend.show(Event::Usage(usage)),
         _ => {}
     }

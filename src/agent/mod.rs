@@ -4,8 +4,8 @@
 //! the checks go by calls, results and changes.
 
 mod advisor;
+mod approval_policy;
 mod checks;
-mod consent;
 mod conversation;
 mod event;
 mod export;
@@ -28,10 +28,10 @@ mod turn;
 use jiff::civil::DateTime;
 
 pub use advisor::Advisor;
+pub use approval_policy::ApprovalPolicy;
 use checks::KnownFiles;
-pub use consent::Consent;
 pub use conversation::Conversation;
-pub use event::{Approval, Ending, Event, Frontend, Need};
+pub use event::{Approval, Event, Frontend, Need, StopReason};
 pub use history::{History, Log, Stored};
 pub use intent::Intent;
 pub use listen::progress;
@@ -142,7 +142,7 @@ impl Agent {
     pub fn ask(&mut self, words: &str, input: Option<&str>) {
         let mut goal = Goal { words: words.to_owned(), input: input.map(str::to_owned), ..Goal::default() };
         if self.options.has(Aid::Orientation) && self.registry.get("file_read").is_some() {
-            let orientation = self.workspace.orient(words);
+            let orientation = self.workspace.context_for(words);
             // Input is the subject, and lines from the folder would compete with it.
             let mut leads = if input.is_none() { self.workspace.leads(words, &orientation) } else { Vec::new() };
             // "Sorry, I meant 8" is about the turn before, and a line that has one of its words is there by chance.
@@ -193,10 +193,10 @@ impl Agent {
     }
 
     /// Ends the goal at hand with this answer.
-    pub fn report(&mut self, answer: String, frontend: &mut impl Frontend) -> Ending {
+    pub fn report(&mut self, answer: String, frontend: &mut impl Frontend) -> StopReason {
         self.goal().answer = Some(answer.clone());
         self.save(frontend);
-        Ending::Answered { answer }
+        StopReason::Answered { answer }
     }
 
     /// Keeps the last goal and its answer in the window for good. False where there is none.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::chat::Sampling;
 use crate::home::ModelProfile;
 use crate::prompts::Prompts;
-use crate::store::Habits;
+use crate::store::ModelCapabilities;
 use crate::tools::Group;
 
 /// Enough for a file of some 300 lines, and an end to a model that has lost its way.
@@ -97,8 +97,8 @@ pub enum Aid {
 
 impl Options {
     #[must_use]
-    pub fn suited_to(self, habits: Habits) -> Self {
-        Self { usual_profile: habits.profile(), ..self }
+    pub fn suited_to(self, capabilities: ModelCapabilities) -> Self {
+        Self { usual_profile: capabilities.profile(), ..self }
     }
 
     pub fn has(&self, aid: Aid) -> bool {

@@ -56,7 +56,7 @@ struct ShownStep {
 
 /// What a goal's message tells besides the goal, since the conversation does not hold it yet.
 #[derive(Default)]
-pub struct Surroundings<'a> {
+pub struct GoalContext<'a> {
     pub instructions: Option<&'a str>,
     pub summary: Option<&'a str>,
     pub files: Option<&'a str>,
@@ -99,7 +99,7 @@ pub fn advise(message: Option<&mut Message>, advice: &str) {
 /// The goal comes last, where a small model heeds it most.
 pub fn goal(
     goal: &Goal,
-    &Surroundings { instructions, summary, files, notes, skill, tasks, tools, has_heading }: &Surroundings,
+    &GoalContext { instructions, summary, files, notes, skill, tasks, tools, has_heading }: &GoalContext,
 ) -> Message {
     let lines = |lines: &[String]| (!lines.is_empty()).then(|| lines.join("\n"));
     let tools = lines(&tools.iter().copied().map(description).collect::<Vec<_>>());
@@ -167,7 +167,7 @@ pub fn examples(prompts: &Prompts, registry: &Registry, finishes: bool) -> Vec<M
             Goal { words: task.goal, hits: task.hits, absent: task.absent, intent: task.intent, ..Goal::default() };
         messages.push(goal(
             &asked,
-            &Surroundings { files: (!task.follows).then_some(&files), has_heading: true, ..Surroundings::default() },
+            &GoalContext { files: (!task.follows).then_some(&files), has_heading: true, ..GoalContext::default() },
         ));
         for ShownStep { tool, arguments, result, .. } in task.step {
             messages.extend(call_with_result(&tool, arguments, &result));

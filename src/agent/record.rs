@@ -47,7 +47,7 @@ pub struct Goal {
     pub advice: Vec<(usize, String)>,
     /// What the advisor has said.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub counsel: Vec<Counsel>,
+    pub counsel: Vec<Advice>,
     /// Anyone may have written its input, which so counts as text from the web.
     #[serde(skip_serializing_if = "is_default")]
     pub is_foreign: bool,
@@ -101,7 +101,7 @@ pub struct Remark {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Counsel {
+pub struct Advice {
     /// Number of steps completed when the advisor was asked.
     pub after: usize,
     /// Who was asked for what, and how often so far.
@@ -197,7 +197,7 @@ pub enum Outcome {
 /// What is left out of the model's window. Each count only grows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Cuts {
+pub struct Compaction {
     /// The steps before this one, by the number of its goal and its own, have lost their long texts.
     pub shrunk: (usize, usize),
     /// So many goals are only summarised.

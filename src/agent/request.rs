@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::conversation::Stage;
+use super::conversation::PromptContext;
 use super::intent::Wants;
 use super::{Agent, Aid, Goal, prompt};
 use crate::chat::{Message, Request, ToolChoice, ToolSpec};
@@ -36,7 +36,7 @@ impl Agent {
 
     /// Requests that start as the next goal's will, and want no reply. They fill the prompt cache.
     pub fn openings(&mut self, model: &dyn crate::chat::Model) -> Vec<Request> {
-        let files = self.options.has(Aid::Orientation).then(|| self.workspace.orient("").files);
+        let files = self.options.has(Aid::Orientation).then(|| self.workspace.context_for("").files);
         self.conversation.goals.push(Goal { words: ".".into(), files, ..Goal::default() });
         let question = crate::prompts::Question::named(&self.options.prompts, "wants").ok();
         let question = question.filter(|_| self.options.asks_first()).map(|it| it.request(".", model.is_steerable()));
@@ -52,7 +52,7 @@ impl Agent {
         let finishes = options.forces_calls();
         let mut tools = self.listed_tools();
         let loaded = self.loaded_tools();
-        let stage = Stage {
+        let stage = PromptContext {
             instructions: self.instructions.as_deref(),
             examples: if options.has_examples() {
                 prompt::examples(&options.prompts, &self.registry, finishes)

@@ -3,7 +3,7 @@
 use super::intent::Wants;
 use super::record::{Call, Outcome, Remark, Step};
 use super::turn::Progress;
-use super::{Agent, Aid, Ending, Event, Frontend};
+use super::{Agent, Aid, Event, Frontend, StopReason};
 use crate::chat::Model;
 use crate::tools::{Effect, Group, description};
 
@@ -203,7 +203,7 @@ impl Agent {
     }
 
     /// Ends the run as unfinished. The model's answer is not stored as the goal's, since it may be untrue.
-    pub(super) fn give_up(&mut self, gap: &Gap, answer: String, frontend: &mut impl Frontend) -> Ending {
+    pub(super) fn give_up(&mut self, gap: &Gap, answer: String, frontend: &mut impl Frontend) -> StopReason {
         let reason = match gap {
             Gap::NoChange | Gap::NothingStored if self.options.read_only => {
                 "you asked for a change, but this run is read-only".to_owned()
@@ -218,6 +218,6 @@ impl Agent {
         }
         self.goal().unfinished = Some(reason.clone());
         self.save(frontend);
-        Ending::Unfinished { reason, answer }
+        StopReason::Unfinished { reason, answer }
     }
 }

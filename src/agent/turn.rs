@@ -3,12 +3,12 @@
 use super::listen::{ModelReply, Showing};
 use super::record::{Outcome, Step};
 use super::review::{Gap, Verdict};
-use super::{Agent, Ending, Event, Frontend, checks};
+use super::{Agent, Event, Frontend, StopReason, checks};
 use crate::chat::{Error, Model};
 
 impl Agent {
     /// Works on the goal until there is an answer, or a reason to stop.
-    pub async fn run(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
+    pub async fn run(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<StopReason, Error> {
         self.guard_secrets(model);
         let ending = self.work(&self.guarded(model), frontend).await;
         if ending.is_err() {
@@ -17,7 +17,7 @@ impl Agent {
         ending
     }
 
-    async fn work(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<Ending, Error> {
+    async fn work(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<StopReason, Error> {
         let mut pending = Vec::from_iter(self.pending.take());
         if pending.is_empty() {
             self.save(frontend);
@@ -39,14 +39,14 @@ impl Agent {
         loop {
             for step in pending.drain(..) {
                 if steps == self.options.step_limit() {
-                    return Ok(Ending::OutOfSteps);
+                    return Ok(StopReason::OutOfSteps);
                 }
                 steps += 1;
                 match self.execute(step, model, frontend).await {
                     Progress::Continue if self.take_steering(None, frontend) => break,
                     Progress::Continue => {}
                     Progress::Redirected => break,
-                    Progress::Refused => return Ok(Ending::Refused),
+                    Progress::Refused => return Ok(StopReason::Refused),
                 }
             }
             // A small model would go on to guess, and leave the files changed.
@@ -58,7 +58,7 @@ impl Agent {
             let is_rescued = (is_stuck || self.keeps_failing()) && self.seek_rescue(frontend).await;
             let is_steered = self.take_steering(None, frontend);
             if is_stuck && !is_rescued && !is_steered {
-                return Ok(Ending::Stuck);
+                return Ok(StopReason::Stuck);
             }
 
             let reply = self.next_reply(model, frontend).await?;
@@ -75,7 +75,7 @@ impl Agent {
             match self.review(&reply.answer, model, frontend).await {
                 Verdict::Agrees => return self.conclude(reply, model, frontend).await,
                 Verdict::Steered => {}
-                Verdict::Refused => return Ok(Ending::Refused),
+                Verdict::Refused => return Ok(StopReason::Refused),
                 Verdict::Disagrees(gap)
                     if objections.contains(&gap) || self.options.read_only && gap.needs_change() =>
                 {
@@ -120,7 +120,7 @@ impl Agent {
         mut reply: ModelReply,
         model: &dyn Model,
         frontend: &mut impl Frontend,
-    ) -> Result<Ending, Error> {
+    ) -> Result<StopReason, Error> {
         if self.options.schema.is_some() && !reply.fits_schema && !reply.is_cut {
             let prose = reply.answer;
             reply = self.request_reply(model, Showing::AtOnce, frontend, |agent| agent.restatement(&prose)).await?;
@@ -132,7 +132,7 @@ impl Agent {
             reply.answer = if has_failed { format!("{text}\n\n{}", reply.answer) } else { text };
         }
         if reply.answer.trim().is_empty() {
-            return Ok(if reply.is_cut { Ending::OutOfTokens } else { Ending::Silent });
+            return Ok(if reply.is_cut { StopReason::OutOfTokens } else { StopReason::Silent });
         }
         if !reply.is_shown && (self.options.schema.is_none() || reply.fits_schema) {
             frontend.show(Event::Answer { text: reply.answer.clone() });
@@ -146,7 +146,7 @@ impl Agent {
         }
         self.goal().reasoning = reply.reasoning;
         let answered = self.report(reply.answer, frontend);
-        Ok(if reply.is_cut { Ending::OutOfTokens } else { answered })
+        Ok(if reply.is_cut { StopReason::OutOfTokens } else { answered })
     }
 
     /// Passes on what the user has typed meanwhile, after the `answer` that it overtook. False if there is nothing.

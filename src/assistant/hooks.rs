@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use crate::chat::ToolSpec;
 use crate::home::Home;
 use crate::os;
-use crate::tools::{self, Action, Effect, Registry, Tool, ToolError, harmless, launch};
+use crate::tools::{self, Action, Effect, Registry, Tool, ToolError, escape_control_chars, launch};
 
 pub const FOLDER: &str = "hooks";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ impl Hooks {
     /// In the order of their names. Hidden files and editors' backups are left out.
     pub fn programs(&self) -> Vec<PathBuf> {
         let entries = self.folder.read_dir().into_iter().flatten().flatten();
-        let named = entries.filter(|entry| !cue!(r"^\.|~$").is_match(&entry.file_name().to_string_lossy()));
+        let named = entries.filter(|entry| !regex!(r"^\.|~$").is_match(&entry.file_name().to_string_lossy()));
         let mut programs: Vec<_> = named.map(|entry| entry.path()).filter(|path| which::which(path).is_ok()).collect();
         programs.sort();
         programs
@@ -70,7 +70,9 @@ impl Hooks {
 /// Gives a program its message, and returns what it prints. Nothing that it has started outlives it.
 pub async fn call(program: &Path, folder: &Path, message: &Value, patience: Duration) -> anyhow::Result<String> {
     let mut command = launch::command(program);
-    os::set_apart(command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
+    os::new_process_group(
+        command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()),
+    );
     let mut child = launch::start(|| command.spawn()).context("it does not start; check its first line")?;
     let (group, pipes) =
         (child.id().map(os::Group::led_by), child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()));
@@ -82,7 +84,7 @@ pub async fn call(program: &Path, folder: &Path, message: &Value, patience: Dura
     let (status, (), printed, errors) =
         work.await.ok().with_context(|| format!("it took over {} s", patience.as_secs()))?;
     let (status, last) = (status?, errors.trim_end().lines().last().unwrap_or("it has said nothing"));
-    ensure!(status.success(), "it ended with {status}: {:.300}", harmless(last));
+    ensure!(status.success(), "it ended with {status}: {:.300}", escape_control_chars(last));
     Ok(printed)
 }
 

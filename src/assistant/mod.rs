@@ -3,9 +3,9 @@
 pub mod hooks;
 pub mod memory;
 mod models;
+mod permissions;
 pub mod profile;
 pub mod purge;
-mod role;
 pub mod skills;
 #[cfg(test)]
 mod tests;
@@ -18,9 +18,9 @@ use serde_json::json;
 pub use hooks::Hooks;
 pub use memory::Memory;
 pub use models::{Models, advisor};
-pub use role::{Role, RoleError};
+pub use permissions::{AgentError, AgentPermissions};
 pub use skills::Skills;
-pub use toolbox::{CONTENT_CACHE, Outfit, Toolbox};
+pub use toolbox::{CONTENT_CACHE, ToolSet, Toolbox};
 
 use crate::agent::{Agent, Brief, Event, Frontend};
 use crate::home::{Database, Home, HomeError, WebConfig};
@@ -32,7 +32,7 @@ pub struct Assistant {
     /// There is none without a database.
     memory: Option<Arc<Memory>>,
     web: WebConfig,
-    role: Role,
+    role: AgentPermissions,
     /// Only work for a user has any.
     hooks: Option<Hooks>,
 }
@@ -40,11 +40,11 @@ pub struct Assistant {
 impl Assistant {
     pub fn open(home: &Home, database: Option<Database>) -> Result<Self, HomeError> {
         let memory = database.map(|database| Arc::new(Memory::new(home, database)));
-        Ok(Self { home: home.clone(), memory, web: home.config()?.web, role: Role::default(), hooks: None })
+        Ok(Self { home: home.clone(), memory, web: home.config()?.web, role: AgentPermissions::default(), hooks: None })
     }
 
     /// Leaves only the role's tools in the `registry`, and has the hooks told of their calls.
-    pub fn act_as(&mut self, role: &Role, workspace: &Workspace, registry: &mut Registry) {
+    pub fn act_as(&mut self, role: &AgentPermissions, workspace: &Workspace, registry: &mut Registry) {
         let hooks = Hooks::of(&self.home, json!({"agent": role.agent().id, "folder": workspace.key()}));
         role.confine(registry);
         hooks.watch(registry);
@@ -66,7 +66,8 @@ impl Assistant {
     /// Tells the agent what is known about the goal that it was just given. What cannot be read costs only itself.
     pub async fn brief(&self, agent: &mut Agent, frontend: &mut impl Frontend) {
         let Some(words) = agent.conversation().goals.last().map(|goal| goal.words.clone()) else { return };
-        agent.goal().agents = Some(self.role.ids()).filter(|ids| *ids != Role::default().ids()).unwrap_or_default();
+        agent.goal().agents =
+            Some(self.role.ids()).filter(|ids| *ids != AgentPermissions::default().ids()).unwrap_or_default();
         if let (Some(hooks), [_]) = (&self.hooks, &agent.conversation().goals[..]) {
             hooks.tell("new_conversation", json!({"message": words})).await;
         }
@@ -105,7 +106,7 @@ impl Assistant {
 
 /// A Markdown text without its comments, which are for the person who edits it.
 pub fn uncommented(text: &str) -> String {
-    cue!(r"(?s)<!--.*?-->\n?").replace_all(&text.replace("\r\n", "\n"), "").into_owned()
+    regex!(r"(?s)<!--.*?-->\n?").replace_all(&text.replace("\r\n", "\n"), "").into_owned()
 }
 
 /// The start of a text: at most so many bytes, and whole lines unless that halves it.

@@ -9,11 +9,11 @@ use crate::agent::Advisor;
 use crate::chat::{Error, Events, Model, Request};
 use crate::home::{Config, Database};
 use crate::remote::Provider;
-use crate::store::Habits;
+use crate::store::ModelCapabilities;
 
 pub trait Models: Send + Sync {
     /// Without a name, it is the default one.
-    fn open<'a>(&'a self, name: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, Habits)>>;
+    fn open<'a>(&'a self, name: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, ModelCapabilities)>>;
 }
 
 /// It takes no memory, and no connection, until it is asked.

@@ -8,7 +8,7 @@ use rusqlite::params;
 use super::CONTENT_CACHE;
 use super::memory::{Memory, Note};
 use crate::agent::{Goal, History};
-use crate::engine::Library;
+use crate::engine::PromptCacheDir;
 use crate::home::{Database, Home, read_text, write_atomically};
 use crate::tools::{self, Purge};
 
@@ -43,7 +43,7 @@ pub fn delete_conversations(home: &Home, database: &Database, ids: &[i64], is_ev
 pub fn forget_notes(home: &Home, database: &Database, ids: &[i64]) -> anyhow::Result<Vec<Note>> {
     let notes = Memory::new(home, database.clone()).forget(ids)?;
     let value = |note: &Note| Some(note.text.split_once(": ")?.1.to_owned());
-    let is_distinct = |value: &String| value.len() >= MIN_VALUE_BYTES && cue!(r"[\d@]|\s\S+\s").is_match(value);
+    let is_distinct = |value: &String| value.len() >= MIN_VALUE_BYTES && regex!(r"[\d@]|\s\S+\s").is_match(value);
     let (distinct, common): (Vec<_>, Vec<_>) = notes.iter().filter_map(value).partition(is_distinct);
     let texts: Vec<_> = notes.iter().map(|note| note.text.clone()).chain(distinct).collect();
     let history = History(database.clone());
@@ -83,7 +83,7 @@ pub fn clear_caches(home: &Home) -> anyhow::Result<()> {
 }
 
 fn clear_prompts(home: &Home) -> anyhow::Result<()> {
-    let library = Library::of(home, &Default::default());
+    let library = PromptCacheDir::of(home, &Default::default());
     library.clear().with_context(|| format!("cannot clear {}; check the folder", library.folder.display()))
 }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::agent::{Ending, Need};
+use crate::agent::{Need, StopReason};
 use crate::chat::{Message, Request};
 use crate::testing::folder_with;
 use crate::testing::scripted::{Script, Scripted, calls, says};
@@ -45,12 +45,13 @@ impl Frontend for Notes {
 /// A new conversation, with all of it opened anew.
 async fn converse(home: &Home, goal: &str, script: Vec<Script>) -> (Vec<Request>, Vec<String>) {
     let (folder, model, mut notes) = (TempDir::new().unwrap(), Scripted::new(script), Notes::default());
-    let toolbox = Toolbox::lasting(home, folder.path(), Default::default()).unwrap();
-    let Outfit { registry, assistant, .. } = toolbox.outfit(home, None).await.unwrap();
-    let mut agent = toolbox.agent(registry, Role::default().options(home, &Default::default()).unwrap(), 8192, None);
+    let toolbox = Toolbox::persistent(home, folder.path(), Default::default()).unwrap();
+    let ToolSet { registry, assistant, .. } = toolbox.tool_set(home, None).await.unwrap();
+    let mut agent =
+        toolbox.agent(registry, AgentPermissions::default().options(home, &Default::default()).unwrap(), 8192, None);
     agent.ask(goal, None);
     assistant.brief(&mut agent, &mut notes).await;
-    assert!(matches!(agent.run(&model, &mut notes).await, Ok(Ending::Answered { .. })));
+    assert!(matches!(agent.run(&model, &mut notes).await, Ok(StopReason::Answered { .. })));
     (model.requests(), notes.0)
 }
 
@@ -213,7 +214,7 @@ async fn a_skills_script_can_be_read_and_the_rest_of_the_home_cannot() {
     let (_folder, home) =
         home_with(&[("skills/trip/SKILL.md", TRIP), ("skills/trip/go.sh", "echo aboard"), ("USER.md", "private")]);
     let folder = TempDir::new().unwrap();
-    let toolbox = Toolbox::passing(&home, folder.path(), Default::default()).unwrap();
+    let toolbox = Toolbox::ephemeral(&home, folder.path(), Default::default()).unwrap();
     let command = format!("sh {}; cat {}", home.join("skills/trip/go.sh").display(), home.join("USER.md").display());
     let output = toolbox
         .registry(None)

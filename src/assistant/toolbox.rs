@@ -8,7 +8,7 @@ use super::memory::Meaning;
 use super::{Assistant, profile, skills};
 use crate::agent::{Agent, Conversation, History, Options, Stored};
 use crate::home::{Database, Home, ShellConfig};
-use crate::mcp::Offer;
+use crate::mcp::McpServer;
 use crate::remote::ASSUMED_WINDOW;
 use crate::tools::{Approvals, Registry, Sandbox, Workspace};
 
@@ -23,7 +23,7 @@ pub struct Toolbox {
 }
 
 /// All that an agent works with, in a folder and beyond it.
-pub struct Outfit {
+pub struct ToolSet {
     pub registry: Registry,
     pub assistant: Assistant,
     /// Of what is left out.
@@ -32,15 +32,15 @@ pub struct Outfit {
 
 impl Toolbox {
     /// It leaves no trace in the home.
-    pub fn passing(home: &Home, folder: &Path, mut shell: ShellConfig) -> anyhow::Result<Self> {
+    pub fn ephemeral(home: &Home, folder: &Path, mut shell: ShellConfig) -> anyhow::Result<Self> {
         shell.read.push(home.join(skills::FOLDER));
         let workspace = Workspace::open(folder)?.beside(home).indexed(None, Meaning::for_index(home));
         Ok(Self { workspace, database: None, shell })
     }
 
     /// It keeps changes for `claw undo`. Where the home cannot be written to, files can still be read.
-    pub fn lasting(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
-        let mut toolbox = Self::passing(home, folder, shell)?;
+    pub fn persistent(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
+        let mut toolbox = Self::ephemeral(home, folder, shell)?;
         toolbox.workspace = toolbox.workspace.indexed(Some(home.join(CONTENT_CACHE)), Meaning::for_index(home));
         let database = home.database();
         toolbox.workspace = toolbox.workspace.journaled(home, database.as_ref());
@@ -55,7 +55,7 @@ impl Toolbox {
     }
 
     /// The folder's tools, the assistant's and those of the MCP servers.
-    pub async fn outfit(&self, home: &Home, window: Option<usize>) -> anyhow::Result<Outfit> {
+    pub async fn tool_set(&self, home: &Home, window: Option<usize>) -> anyhow::Result<ToolSet> {
         let (assistant, mut registry) = (Assistant::open(home, self.database.clone())?, self.registry(window));
         let result_bytes = Registry::result_bytes(window.unwrap_or(ASSUMED_WINDOW));
         assistant.equip(&mut registry, &self.workspace, result_bytes);
@@ -67,7 +67,7 @@ impl Toolbox {
                 part.file
             ));
         }
-        Ok(Outfit { registry, assistant, warnings })
+        Ok(ToolSet { registry, assistant, warnings })
     }
 
     /// One that goes on with an `earlier` conversation, or else starts one.
@@ -83,15 +83,15 @@ impl Toolbox {
 
     /// What the user is told where commands cannot be confined.
     pub fn warning(&self) -> Option<String> {
-        self.sandbox().shortcoming()
+        self.sandbox().unavailable_reason()
     }
 
-    pub fn offer(self) -> Offer {
+    pub fn offer(self) -> McpServer {
         self.warning().inspect(|warning| eprintln!("warning: {warning}; only those on the allowlist are run"));
         let mut registry = self.registry(None);
         // These put prompts to the agent's model, and here there is none.
         registry.retain_groups(|group| !group.needs_model());
-        Offer { registry, approvals: self.approvals(), workspace: self.workspace }
+        McpServer { registry, approvals: self.approvals(), workspace: self.workspace }
     }
 
     pub fn sandbox(&self) -> Sandbox {

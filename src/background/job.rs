@@ -16,7 +16,7 @@ pub struct Job {
     pub created: i64,
     pub updated: i64,
     #[serde(flatten)]
-    pub order: Order,
+    pub order: JobSpec,
     /// The place of its goal in the conversation, once the agent has had it.
     pub goal: Option<usize>,
     pub question: Option<Question>,
@@ -40,7 +40,7 @@ pub struct Job {
 /// What is asked, of whom, and where the result goes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Order {
+pub struct JobSpec {
     pub kind: Kind,
     pub words: String,
     pub input: Option<String>,
@@ -152,7 +152,7 @@ impl Question {
             }
             Some(Preview::Secret(path)) => path.clone(),
         };
-        format!("{}\n{}", self.text, crate::prompts::fenced(&crate::tools::harmless(&shown)))
+        format!("{}\n{}", self.text, crate::prompts::fenced(&crate::tools::escape_control_chars(&shown)))
     }
 
     /// What a person means by typing this.

@@ -2,17 +2,17 @@
 //!
 //! The database is the only truth. Any process may change it, and the one server that works sees that within a second.
 
-mod attendant;
-mod clock;
 mod job;
-mod kit;
-mod ledger;
-mod letters;
+mod job_frontend;
+mod outbox;
+mod queue_tx;
 mod replies;
 mod schedule;
+mod scheduler;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod tool_cache;
 pub mod tools;
 mod worker;
 
@@ -23,15 +23,15 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-pub use clock::{Clock, ROUTINES};
-pub use job::{Answer, Job, Kind, Order, Question, State};
-pub use ledger::Ledger;
-pub use letters::{Letter, Post, check_chat};
+pub use job::{Answer, Job, JobSpec, Kind, Question, State};
+pub use outbox::{DeliveryState, OutgoingMessage, check_chat};
+pub use queue_tx::QueueTx;
 pub use schedule::Schedule;
+pub use scheduler::{ROUTINES, Scheduler};
 pub use timing::{Timing, zone_named};
 pub use worker::{Host, Worker};
 
-use crate::assistant::{Role, RoleError};
+use crate::assistant::{AgentError, AgentPermissions};
 pub use crate::basics::now;
 use crate::home::{Config, Database, Home, HomeError, WebhookConfig, expanded};
 
@@ -53,7 +53,7 @@ pub enum QueueError {
     #[error(transparent)]
     Database(#[from] rusqlite::Error),
     #[error(transparent)]
-    Role(#[from] RoleError),
+    Agent(#[from] AgentError),
     #[error("{0} jobs are unfinished, which is the limit; wait, or cancel some with `claw task cancel`")]
     Full(usize),
     #[error("{0}")]
@@ -71,20 +71,20 @@ impl Queue {
         Self { home: home.clone(), database, bell: Arc::default() }
     }
 
-    pub fn read<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
-        self.database.read(|transaction| Ok(work(&Ledger::new(transaction, now()))))?
+    pub fn read<T>(&self, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
+        self.database.read(|transaction| Ok(work(&QueueTx::new(transaction, now()))))?
     }
 
     /// All of `work` is stored, or none of it.
-    pub fn change<T>(&self, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
+    pub fn change<T>(&self, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
         self.change_at(now(), work)
     }
 
-    fn change_at<T>(&self, now: i64, work: impl FnOnce(&Ledger) -> Result<T>) -> Result<T> {
+    fn change_at<T>(&self, now: i64, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
         self.database.write(|transaction| {
             let before = transaction.total_changes();
             transaction.execute_batch("SAVEPOINT work")?;
-            let outcome = work(&Ledger::new(transaction, now));
+            let outcome = work(&QueueTx::new(transaction, now));
             match outcome {
                 Err(QueueError::Database(cause)) => return Err(cause),
                 Err(_) => transaction.execute_batch("ROLLBACK TO work")?,
@@ -128,7 +128,7 @@ pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
 
 /// The folder of a new conversation of this agent's. The usual one is created, if it is needed.
 pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<String> {
-    let (role, usual) = (Role::of(config, agents)?, usual_folder(home, config));
+    let (role, usual) = (AgentPermissions::of(config, agents)?, usual_folder(home, config));
     if role.agent().workspace.is_none() {
         // A failure is told by the next line.
         drop(std::fs::create_dir_all(&usual));
@@ -139,7 +139,7 @@ pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<Str
 /// Checks now what would otherwise fail at its first call.
 pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
     let (writer, config) = (home.settings_writer()?, home.config()?);
-    Role::of(&config, hook.agent.as_slice())?;
+    AgentPermissions::of(&config, hook.agent.as_slice())?;
     if hook.goal.trim().is_empty() || config.webhooks.iter().any(|other| other.id.eq_ignore_ascii_case(&hook.id)) {
         return refused("a webhook needs a goal, and an id of its own");
     }
@@ -149,9 +149,9 @@ pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
 
 /// Tells of a fault in work that is done again and again, once for as long as it lasts.
 #[derive(Default)]
-pub struct Complaint(pub Option<String>);
+pub struct WarnOnce(pub Option<String>);
 
-impl Complaint {
+impl WarnOnce {
     pub fn about<T>(&mut self, subject: &str, outcome: Result<T, impl std::fmt::Display>) -> Option<T> {
         let fault = outcome.as_ref().err().map(ToString::to_string);
         if let Some(fault) = fault.as_ref().filter(|_| fault != self.0) {

@@ -1,8 +1,8 @@
 //! Questions for a person, and which job a person's next words are meant for.
 
-use super::{Answer, Job, Kind, Ledger, Letter, Order, Question, Result, State, refused};
+use super::{Answer, Job, JobSpec, Kind, OutgoingMessage, Question, QueueTx, Result, State, refused};
 
-impl Ledger<'_> {
+impl QueueTx<'_> {
     /// The job waits from here on.
     pub(super) fn ask(&self, id: i64, question: &Question) -> Result<()> {
         let job = self.edit(id, |job| {
@@ -23,7 +23,7 @@ impl Ledger<'_> {
 
     /// What a person says in a conversation, which is in `chats` under these names. It answers the job that waits
     /// there, or else is a new message. Returns the job that it went to.
-    pub fn say(&self, conversation: i64, chats: &[&str], order: Order) -> Result<Job> {
+    pub fn say(&self, conversation: i64, chats: &[&str], order: JobSpec) -> Result<Job> {
         let current = self.current_in(conversation)?;
         let is_here = |job: &Job| {
             job.order.origin == Some(conversation) || job.order.chat.as_deref().is_some_and(|it| chats.contains(&it))
@@ -42,8 +42,8 @@ impl Ledger<'_> {
                 _ => is_latest,
             };
             let is_approval = is_meant && question.preview.is_some() && !matches!(answer, Answer::Words(_));
-            let is_unsent = |letter: &Letter| letter.approval.is_some_and(|(id, _)| id == question.id);
-            if is_approval && (all.len() > 1 || !chats.is_empty() && self.letters()?.iter().any(is_unsent)) {
+            let is_unsent = |message: &OutgoingMessage| message.approval.is_some_and(|(id, _)| id == question.id);
+            if is_approval && (all.len() > 1 || !chats.is_empty() && self.outbox()?.iter().any(is_unsent)) {
                 return refused("it is not clear what that answers; use the buttons of the question");
             } else if is_meant {
                 return self.answer(question.id, answer);
@@ -57,15 +57,15 @@ impl Ledger<'_> {
     }
 
     /// Adds a person's message, or an edit, with no more rights than the conversation has had.
-    pub fn go_on(&self, conversation: i64, order: Order) -> Result<Job> {
-        let Order { agents, above, .. } = self.current_in(conversation)?.map(|job| job.order).unwrap_or_default();
-        self.add(conversation, Order { agents, above, ..order })
+    pub fn go_on(&self, conversation: i64, order: JobSpec) -> Result<Job> {
+        let JobSpec { agents, above, .. } = self.current_in(conversation)?.map(|job| job.order).unwrap_or_default();
+        self.add(conversation, JobSpec { agents, above, ..order })
     }
 }
 
 impl Job {
-    pub fn asking(&self, chat: &str, question: &Question) -> Letter {
+    pub fn asking(&self, chat: &str, question: &Question) -> OutgoingMessage {
         let approval = question.preview.is_some().then_some((question.id, question.can_remember));
-        Letter { approval, ..Letter::new(chat, self.heading() + &question.in_full()) }
+        OutgoingMessage { approval, ..OutgoingMessage::new(chat, self.heading() + &question.in_full()) }
     }
 }

@@ -6,7 +6,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Kind, Ledger, Order, Result, Timing, check_chat, refused, zone_named};
+use super::{JobSpec, Kind, QueueTx, Result, Timing, check_chat, refused, zone_named};
 
 const MAX_SCHEDULES: usize = 200;
 /// A clock that is set back by less than this runs nothing twice.
@@ -20,7 +20,7 @@ pub struct Schedule {
     pub when: String,
     /// Only on a machine whose own zone has no name is there none.
     pub zone: Option<String>,
-    pub order: Order,
+    pub order: JobSpec,
     /// Without one, it is the agent's or the server's.
     pub folder: Option<String>,
     /// The part of the settings that declares it, where it is not the user's command or a tool's call.
@@ -32,10 +32,10 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(when: &str, zone: Option<&str>, order: Order, now: i64) -> Result<Self> {
+    pub fn new(when: &str, zone: Option<&str>, order: JobSpec, now: i64) -> Result<Self> {
         let zone = zone_named(zone)?;
         let timing = Timing::parse(when, &zone, now)?;
-        let order = Order { chat: order.chat.as_deref().map(check_chat).transpose()?, ..order };
+        let order = JobSpec { chat: order.chat.as_deref().map(check_chat).transpose()?, ..order };
         let Some(next) = timing.next(&zone, now, now) else {
             return refused(format!("\"{when}\" is past, or never comes; give a time in the future"));
         };
@@ -63,7 +63,7 @@ impl Schedule {
     }
 
     /// Its next time, in its own zone.
-    pub fn outlook(&self) -> String {
+    pub fn next_run(&self) -> String {
         match self.next.and_then(|next| Timestamp::from_millisecond(next).ok()) {
             _ if self.is_paused => "paused".to_owned(),
             Some(next) => next.to_zoned_datetime(self.time_zone()).strftime("%a %Y-%m-%d %H:%M %:Q").to_string(),
@@ -72,7 +72,7 @@ impl Schedule {
     }
 
     /// How often it comes.
-    pub fn rhythm(&self) -> &str {
+    pub fn recurrence(&self) -> &str {
         if self.when.parse::<Timestamp>().is_ok() { "once" } else { &self.when }
     }
 
@@ -82,7 +82,7 @@ impl Schedule {
     }
 }
 
-impl Ledger<'_> {
+impl QueueTx<'_> {
     pub fn schedules(&self) -> Result<Vec<Schedule>> {
         self.rows("SELECT schedule FROM schedules ORDER BY id", [])
     }
@@ -111,7 +111,7 @@ impl Ledger<'_> {
     /// What came due during the pause is not made up for, unless it comes only once.
     pub fn pause_schedule(&self, id: i64, is_paused: bool) -> Result<Schedule> {
         let mut schedule = self.schedule(id)?;
-        if schedule.is_paused && schedule.rhythm() != "once" {
+        if schedule.is_paused && schedule.recurrence() != "once" {
             schedule.advance(self.now);
         }
         self.save_schedule(Schedule { is_paused, ..schedule })

@@ -11,7 +11,7 @@ use super::*;
 use crate::agent::{Event, Goal, History};
 use crate::assistant::Models;
 use crate::chat::{Events, Model, Request};
-use crate::store::Habits;
+use crate::store::ModelCapabilities;
 use crate::testing::scripted::{Script, Scripted, calls, says};
 
 const HOUR: i64 = 3600 * 1000;
@@ -40,8 +40,8 @@ impl Model for Stage {
 }
 
 impl Models for Stage {
-    fn open<'a>(&'a self, _: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, Habits)>> {
-        Box::pin(async { Ok((Box::new(self.clone()) as _, Habits::default())) })
+    fn open<'a>(&'a self, _: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, ModelCapabilities)>> {
+        Box::pin(async { Ok((Box::new(self.clone()) as _, ModelCapabilities::default())) })
     }
 }
 
@@ -72,12 +72,14 @@ impl World {
     }
 
     fn start(&self, kind: Kind, words: &str) -> Job {
-        let order = Order { kind, words: words.into(), chat: Some("telegram:1".into()), ..Order::default() };
-        self.queue.change(|ledger| ledger.start(self.folder.path().to_str().unwrap(), order)).unwrap()
+        let order = JobSpec { kind, words: words.into(), chat: Some("telegram:1".into()), ..JobSpec::default() };
+        self.queue.change(|tx| tx.start(self.folder.path().to_str().unwrap(), order)).unwrap()
     }
 
     fn say(&self, conversation: i64, words: &str) -> Job {
-        self.queue.change(|it| it.say(conversation, &[], Order { words: words.into(), ..Order::default() })).unwrap()
+        self.queue
+            .change(|it| it.say(conversation, &[], JobSpec { words: words.into(), ..JobSpec::default() }))
+            .unwrap()
     }
 
     /// Has a new worker work while the user does something.
@@ -91,7 +93,7 @@ impl World {
     async fn until(&self, id: i64, state: State) -> Job {
         loop {
             let news = self.queue.news();
-            match self.queue.read(|ledger| ledger.job(id)) {
+            match self.queue.read(|tx| tx.job(id)) {
                 Ok(job) if job.state == state => return job,
                 Ok(job) if job.is_over() => panic!("{job:#?}"),
                 _ => news.await,
@@ -100,11 +102,11 @@ impl World {
     }
 
     fn jobs(&self) -> Vec<Job> {
-        self.queue.read(|ledger| ledger.recent(1000)).unwrap()
+        self.queue.read(|tx| tx.recent(1000)).unwrap()
     }
 
-    fn letters(&self) -> Vec<String> {
-        self.queue.read(|ledger| ledger.letters()).unwrap().into_iter().map(|letter| letter.text).collect()
+    fn outbox(&self) -> Vec<String> {
+        self.queue.read(|tx| tx.outbox()).unwrap().into_iter().map(|message| message.text).collect()
     }
 
     fn last_request(&self) -> String {
@@ -115,8 +117,8 @@ impl World {
     fn runs(&self, times: impl IntoIterator<Item = i64>, answer: &str) -> Vec<String> {
         let run = |&now: &i64| {
             // A new connection, as after a restart.
-            Clock(&Queue::of(&self.queue.home).unwrap()).tick(now).unwrap();
-            let finish = |it: &Ledger| {
+            Scheduler(&Queue::of(&self.queue.home).unwrap()).tick(now).unwrap();
+            let finish = |it: &QueueTx| {
                 it.open()?.iter().map(|job| it.finish(job.id, Ok(answer.into()))).collect::<Result<Vec<_>>>()
             };
             !self.queue.change(finish).unwrap().is_empty()
@@ -129,8 +131,8 @@ impl World {
     }
 
     fn schedule(&self, when: &str, zone: &str, now: i64) {
-        let order = Order { kind: Kind::Schedule, words: "Go".into(), ..Order::default() };
-        self.queue.change(|ledger| ledger.add_schedule(Schedule::new(when, Some(zone), order, now)?)).unwrap();
+        let order = JobSpec { kind: Kind::Schedule, words: "Go".into(), ..JobSpec::default() };
+        self.queue.change(|tx| tx.add_schedule(Schedule::new(when, Some(zone), order, now)?)).unwrap();
     }
 }
 
@@ -162,7 +164,7 @@ async fn a_person_goes_ahead_and_the_task_goes_on_where_it_was() {
         world.until(1, State::Done).await;
     };
     world.serving(user).await;
-    assert_eq!(world.letters(), ["Hello", "Task 1 (Look around):\nListed"]);
+    assert_eq!(world.outbox(), ["Hello", "Task 1 (Look around):\nListed"]);
     assert!(world.last_request().contains("Tool"), "{}", world.last_request());
 }
 
@@ -273,10 +275,10 @@ async fn a_reminder_is_scheduled_by_the_tool_and_sent_without_the_model() {
     );
     world.start(Kind::Message, "Remind me in 20 minutes to stretch");
     world.serving(world.until(1, State::Done)).await;
-    Clock(&world.queue).tick(now() + HOUR).unwrap();
+    Scheduler(&world.queue).tick(now() + HOUR).unwrap();
     world.serving(world.until(2, State::Done)).await;
-    assert_eq!(world.letters(), ["I have set it.", "Reminder: stretch"]);
-    assert_eq!(world.queue.read(|ledger| ledger.schedules()).unwrap(), []);
+    assert_eq!(world.outbox(), ["I have set it.", "Reminder: stretch"]);
+    assert_eq!(world.queue.read(|tx| tx.schedules()).unwrap(), []);
 }
 
 #[test]
@@ -300,14 +302,14 @@ fn a_missed_run_happens_once_and_runs_never_overlap() {
     let (world, start) = (World::new("", []), at("2031-01-01"));
     world.schedule("every 2h", "UTC", start);
     assert_eq!(world.runs(half_hours(start + 49 * HOUR, 2), ""), ["03 01:00", "03 02:00"]);
-    half_hours(start + 52 * HOUR, 6).for_each(|now| Clock(&world.queue).tick(now).unwrap());
+    half_hours(start + 52 * HOUR, 6).for_each(|now| Scheduler(&world.queue).tick(now).unwrap());
     assert_eq!(world.jobs().len(), 3);
-    assert!(world.queue.change(|ledger| ledger.run_schedule(1)).unwrap_err().to_string().contains("never overlap"));
+    assert!(world.queue.change(|tx| tx.run_schedule(1)).unwrap_err().to_string().contains("never overlap"));
 
     world.runs([start], "");
-    world.queue.change(|ledger| ledger.pause_schedule(1, true)).unwrap();
+    world.queue.change(|tx| tx.pause_schedule(1, true)).unwrap();
     assert!(world.runs(half_hours(start + 60 * HOUR, 4), "").is_empty());
-    world.queue.change_at(start + 65 * HOUR, |ledger| ledger.pause_schedule(1, false)).unwrap();
+    world.queue.change_at(start + 65 * HOUR, |tx| tx.pause_schedule(1, false)).unwrap();
     assert_eq!(world.runs(half_hours(start + 65 * HOUR, 2), ""), ["03 18:00"]);
     world.runs((0..60).map(|number| start + (70 + 2 * number) * HOUR), "");
     assert_eq!(world.jobs().len(), 50);
@@ -323,9 +325,9 @@ fn the_heartbeat_keeps_to_its_hours_and_is_silent_without_news() {
     write("heartbeat.md", "- Is the disk full?");
     assert_eq!(world.runs(half_hours(start, 24), "**All clear.**"), ["01 02:00", "01 22:00"]);
     assert_eq!(world.runs(half_hours(start + 24 * HOUR, 4), "It is full").len(), 2);
-    assert_eq!(world.letters(), ["It is full"]);
+    assert_eq!(world.outbox(), ["It is full"]);
     write("BOOT.md", "Say hello");
-    (0..2).for_each(|_| Clock(&world.queue).boot().unwrap());
+    (0..2).for_each(|_| Scheduler(&world.queue).boot().unwrap());
     assert_eq!(world.jobs().iter().filter(|job| job.order.kind == Kind::Boot).count(), 1);
 }
 
@@ -346,9 +348,9 @@ async fn a_typed_yes_needs_one_question_that_has_arrived() {
     let chat = world.start(Kind::Message, "Create b.txt").conversation;
     world.serving(world.until(1, State::Waiting)).await;
     let agree =
-        || world.queue.change(|it| it.say(chat, &["telegram:1"], Order { words: "ok".into(), ..Order::default() }));
+        || world.queue.change(|it| it.say(chat, &["telegram:1"], JobSpec { words: "ok".into(), ..JobSpec::default() }));
     assert!(agree().unwrap_err().to_string().contains("use the buttons"));
-    world.queue.change(|ledger| ledger.discard(&ledger.letters()?[0])).unwrap();
+    world.queue.change(|tx| tx.discard(&tx.outbox()?[0])).unwrap();
     assert_eq!(agree().unwrap().answer, Some(Answer::Once));
 }
 
@@ -366,7 +368,7 @@ async fn work_waits_for_mended_settings_and_for_its_model() {
         }
     };
     world.serving(user).await;
-    let next = |later: i64| world.queue.change_at(now() + later, |ledger| ledger.next()).unwrap().is_some();
+    let next = |later: i64| world.queue.change_at(now() + later, |tx| tx.next()).unwrap().is_some();
     assert_eq!([next(0), next(HOUR)], [false, true]);
 }
 
@@ -374,7 +376,7 @@ async fn work_waits_for_mended_settings_and_for_its_model() {
 async fn words_that_are_sent_during_a_job_reach_its_model() {
     let world = World::new("", [answer("Oui")]);
     let job = world.start(Kind::Message, "Go");
-    world.queue.change(|ledger| ledger.steer(job.id, "In French".into())).unwrap();
+    world.queue.change(|tx| tx.steer(job.id, "In French".into())).unwrap();
     world.serving(world.until(job.id, State::Done)).await;
     assert!(world.last_request().contains("In French"));
 }
@@ -383,7 +385,7 @@ async fn words_that_are_sent_during_a_job_reach_its_model() {
 fn words_that_come_too_late_for_a_job_are_the_next_message() {
     let world = World::new("", []);
     let job = world.start(Kind::Message, "Go");
-    world.queue.change(|ledger| ledger.steer(job.id, "Thanks".into())).unwrap();
-    world.queue.change(|ledger| ledger.finish(job.id, Ok("Done".into()))).unwrap();
+    world.queue.change(|tx| tx.steer(job.id, "Thanks".into())).unwrap();
+    world.queue.change(|tx| tx.finish(job.id, Ok("Done".into()))).unwrap();
     assert_eq!(world.jobs()[0].order.words, "Thanks");
 }

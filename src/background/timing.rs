@@ -32,7 +32,7 @@ impl Timing {
     pub fn parse(given: &str, zone: &TimeZone, now: i64) -> Result<Self> {
         let text = format!("{given:.MAX_BYTES$}").split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
         let now = Timestamp::from_millisecond(now).unwrap_or_default();
-        if given.len() <= MAX_BYTES && cue!(r"^(?:@\w+|[\d*]\S* [\d*]\S* \S+ \S+ \S+)$").is_match(&text) {
+        if given.len() <= MAX_BYTES && regex!(r"^(?:@\w+|[\d*]\S* [\d*]\S* \S+ \S+ \S+)$").is_match(&text) {
             return cron(&text).or_else(|fault| in_words(&text, zone, now).ok_or(fault));
         }
         in_words(&text, zone, now).filter(|_| given.len() <= MAX_BYTES).ok_or_else(|| {
@@ -82,7 +82,7 @@ fn in_words(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
         return Some(Timing::Once(time));
     }
     let length = |text: &str| {
-        let counted = cue!(r"^(?:an? |one )?([a-z])").replace(text, "1 $1");
+        let counted = regex!(r"(?i)^(?:an? |one )?([a-z])").replace(text, "1 $1");
         if matches!(text, "half an hour" | "half hour" | "half-hour") {
             "30m".parse::<Interval>().ok()
         } else {
@@ -99,18 +99,21 @@ fn in_words(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
         return on_date(&rest, date, zone, now);
     }
     let (days, time) = split_time(text)?;
-    let days = cue!(r"\b({DAY}) ?(?:to|through|thru|until|-) ?({DAY})\b").replace(&days, |range: &regex::Captures| {
-        let [first, last] = [1, 2].map(|end| DAYS.iter().position(|day| range[end].starts_with(day)).unwrap_or(0));
-        let days = DAYS.iter().cycle().skip(first).take((last + 7 - first) % 7 + 1);
-        format!("every {}", days.copied().collect::<Vec<_>>().join(" "))
-    });
-    let words: Vec<_> = cue!(r"[\w-]+").find_iter(&days).map(|word| word.as_str()).collect();
+    let days = regex!(&format!(r"(?i)\b({DAY}) ?(?:to|through|thru|until|-) ?({DAY})\b")).replace(
+        &days,
+        |range: &regex::Captures| {
+            let [first, last] = [1, 2].map(|end| DAYS.iter().position(|day| range[end].starts_with(day)).unwrap_or(0));
+            let days = DAYS.iter().cycle().skip(first).take((last + 7 - first) % 7 + 1);
+            format!("every {}", days.copied().collect::<Vec<_>>().join(" "))
+        },
+    );
+    let words: Vec<_> = regex!(r"[\w-]+").find_iter(&days).map(|word| word.as_str()).collect();
     let is_filler =
         |word: &&str| matches!(*word, "at" | "on" | "and" | "in" | "the" | "every" | "each" | "next" | "this");
     let is_daytime = |word: &&str| matches!(*word, "morning" | "afternoon" | "evening" | "night");
     let named: Vec<_> = words.iter().copied().filter(|word| !is_filler(word) && !is_daytime(word)).collect();
-    let repeats = cue!(r"\b(?:every|each|daily|\w+days|weekends)\b").is_match(&days);
-    let are_weekdays = !named.is_empty() && named.iter().all(|word| cue!("^{DAY}$").is_match(word));
+    let repeats = regex!(r"(?i)\b(?:every|each|daily|\w+days|weekends)\b").is_match(&days);
+    let are_weekdays = !named.is_empty() && named.iter().all(|word| regex!(&format!("(?i)^{DAY}$")).is_match(word));
     let today = zone.to_datetime(now).date();
     let on = |date: Date| zone.to_timestamp(date.to_datetime(time)).ok();
     let weekdays = match named[..] {
@@ -153,10 +156,10 @@ fn split_date(text: &str) -> Option<(String, DayOfMonth)> {
     const MONTH: &str = "(?<month>jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?";
     const YEAR: &str = r"(?:,? (?<year>[0-9]{4})\b)?";
     let patterns = [
-        cue!(r"\b{MONTH} (?:the )?(?<day>[0-9]{{1,2}})(?:st|nd|rd|th)?{YEAR}(?:$|[ ,])"),
-        cue!(r"(?:^| )(?<day>[0-9]{{1,2}})(?:st|nd|rd|th|\.)? (?:of )?{MONTH}{YEAR}"),
-        cue!(r"(?:^| )(?<day>[0-9]{{1,2}})(?:st|nd|rd|th)\b"),
-        cue!(r"\bthe (?<day>[0-9]{{1,2}})(?:$|[ ,])"),
+        regex!(&format!(r"(?i)\b{MONTH} (?:the )?(?<day>[0-9]{{1,2}})(?:st|nd|rd|th)?{YEAR}(?:$|[ ,])")),
+        regex!(&format!(r"(?i)(?:^| )(?<day>[0-9]{{1,2}})(?:st|nd|rd|th|\.)? (?:of )?{MONTH}{YEAR}")),
+        regex!(r"(?i)(?:^| )(?<day>[0-9]{1,2})(?:st|nd|rd|th)\b"),
+        regex!(r"(?i)\bthe (?<day>[0-9]{1,2})(?:$|[ ,])"),
     ];
     // In "5 May 9:00" and "5 May 9 am", the number after the month is no day.
     let found = patterns
@@ -172,11 +175,11 @@ fn split_date(text: &str) -> Option<(String, DayOfMonth)> {
 
 fn on_date(rest: &str, DayOfMonth { day, month, year }: DayOfMonth, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
     let (rest, time) = split_time(rest)?;
-    let is_known = cue!(
-        r"^(?:[ ,]|\b(?:at|on|the|of|in|every|each|month|monthly|year|yearly|morning|afternoon|evening|night)\b)*$"
+    let is_known = regex!(
+        r"(?i)^(?:[ ,]|\b(?:at|on|the|of|in|every|each|month|monthly|year|yearly|morning|afternoon|evening|night)\b)*$"
     );
     is_known.is_match(&rest).then_some(())?;
-    if cue!(r"\b(?:every|each|monthly|yearly)\b").is_match(&rest) {
+    if regex!(r"(?i)\b(?:every|each|monthly|yearly)\b").is_match(&rest) {
         let month = month.map(|month| month.to_string()).or((!rest.contains("year")).then(|| "*".to_owned()))?;
         return cron(&format!("{} {} {day} {month} *", time.minute(), time.hour())).ok();
     }
@@ -192,17 +195,17 @@ fn on_date(rest: &str, DayOfMonth { day, month, year }: DayOfMonth, zone: &TimeZ
 /// The time of day in a text, and the rest of the text.
 fn split_time(text: &str) -> Option<(String, Time)> {
     let text = text.replace("noon", "12pm").replace("after12pm", "afternoon").replace("midnight", "12am");
-    let text = cue!(r"(\d)t(\d)").replace(&text, "$1 $2");
+    let text = regex!(r"(?i)(\d)t(\d)").replace(&text, "$1 $2");
     let clock =
-        cue!(r"(?:^|\s)([0-9]{{1,2}})(?:[:.]([0-9]{{2}})(?::[0-9.]+)?)? ?(?:([ap])\.?m\.?|o'clock)?(?:$|[\s,])")
+        regex!(r"(?i)(?:^|\s)([0-9]{1,2})(?:[:.]([0-9]{2})(?::[0-9.]+)?)? ?(?:([ap])\.?m\.?|o'clock)?(?:$|[\s,])")
             .captures(&text)?;
     // In "every 15" and "in 5", the unit is missing.
     let is_bare = clock[0].trim_matches([' ', ',']) == &clock[1];
-    if is_bare && cue!(r"\b(?:every|each|in|on|the|after|for)\s*$").is_match(&text[..clock.get_match().start()]) {
+    if is_bare && regex!(r"(?i)\b(?:every|each|in|on|the|after|for)\s*$").is_match(&text[..clock.get_match().start()]) {
         return None;
     }
     let (hour, minute) = (clock[1].parse::<i8>().ok()?, clock.get(2).map_or(Ok(0), |it| it.as_str().parse()).ok()?);
-    let is_late = cue!(r"\b(?:afternoon|evening|(?:to)?night)\b").is_match(&text);
+    let is_late = regex!(r"(?i)\b(?:afternoon|evening|(?:to)?night)\b").is_match(&text);
     let hour = match clock.get(3).map(|half| half.as_str()) {
         Some(_) if !(1..=12).contains(&hour) => return None,
         Some(half) => hour % 12 + if half == "p" { 12 } else { 0 },

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::{Kind, Ledger, Order, Queue, QueueError, Result, Schedule, now, refused};
-use crate::assistant::Role;
+use super::{JobSpec, Kind, Queue, QueueError, QueueTx, Result, Schedule, now, refused};
+use crate::assistant::AgentPermissions;
 use crate::basics::locked;
 use crate::chat::ToolSpec;
 use crate::tools::arguments::Parameter::{Count, OptionalText, Text};
@@ -18,7 +18,7 @@ pub const ASK: &str = "ask_user";
 #[derive(Clone)]
 pub struct Caller {
     pub queue: Queue,
-    pub role: Role,
+    pub role: AgentPermissions,
     pub folder: String,
     /// Those of the agents before it.
     pub above: Vec<String>,
@@ -34,7 +34,7 @@ enum Verb {
     Remove,
 }
 
-struct Deferral {
+struct SchedulingTool {
     caller: Caller,
     verb: Verb,
     /// Only a person's message may start more work of the same agent, so that no job can multiply.
@@ -53,7 +53,7 @@ pub fn register(caller: Caller, kind: Kind, words: &Arc<Mutex<String>>, registry
     for &verb in verbs {
         registry.register_in(
             Group::SCHEDULE,
-            Deferral { caller: caller.clone(), verb, may_start_own: kind == Kind::Message },
+            SchedulingTool { caller: caller.clone(), verb, may_start_own: kind == Kind::Message },
         );
     }
     if kind == Kind::Task {
@@ -69,7 +69,7 @@ pub(super) fn question_in(preview: &Preview) -> Option<String> {
     }
 }
 
-impl Tool for Deferral {
+impl Tool for SchedulingTool {
     fn spec(&self) -> ToolSpec {
         match (self.verb, &self.caller.role.agent().spawn[..]) {
             (Verb::Start, []) => spec(
@@ -104,7 +104,7 @@ impl Tool for Deferral {
         let Caller { role, folder, above, origin, chat, .. } = self.caller.clone();
         let order = |kind, agents| {
             let words = text(arguments, "goal")?.trim().to_owned();
-            Ok::<_, ToolError>(Order {
+            Ok::<_, ToolError>(JobSpec {
                 kind,
                 words,
                 agents,
@@ -112,14 +112,15 @@ impl Tool for Deferral {
                 chat: chat.clone(),
                 origin,
                 is_delegated: true,
-                ..Order::default()
+                ..JobSpec::default()
             })
         };
         // An agent sees its own schedules, and a chat those that report to it.
         let (ids, service) = (role.ids(), chat.as_ref().and_then(|chat| chat.split(':').next().map(String::from)));
         let own_chat = chat.clone();
         let is_own = move |it: &Schedule| {
-            let is_agents = it.order.agents == ids || it.order.agents.is_empty() && ids == Role::default().ids();
+            let is_agents =
+                it.order.agents == ids || it.order.agents.is_empty() && ids == AgentPermissions::default().ids();
             is_agents && (own_chat.is_none() || [&own_chat, &service].contains(&&it.order.chat))
         };
         Ok(match self.verb {
@@ -132,21 +133,22 @@ impl Tool for Deferral {
             Verb::Add => {
                 let schedule = Schedule::new(text(arguments, "when")?, None, order(Kind::Schedule, role.ids())?, now());
                 let schedule = Schedule { folder: Some(folder), ..schedule.map_err(failed)? };
-                self.action(arguments, move |ledger| {
-                    let schedule = ledger.add_schedule(schedule)?;
-                    Ok(format!("Schedule {} is set. Next: {}.", schedule.id, schedule.outlook()))
+                self.action(arguments, move |tx| {
+                    let schedule = tx.add_schedule(schedule)?;
+                    Ok(format!("Schedule {} is set. Next: {}.", schedule.id, schedule.next_run()))
                 })
             }
-            Verb::List => self.action(arguments, move |ledger| {
-                let line =
-                    |it: Schedule| format!("id {}: {} ({}; next: {})", it.id, it.gist(), it.rhythm(), it.outlook());
-                let lines: Vec<_> = ledger.schedules()?.into_iter().filter(is_own).map(line).collect();
+            Verb::List => self.action(arguments, move |tx| {
+                let line = |it: Schedule| {
+                    format!("id {}: {} ({}; next: {})", it.id, it.gist(), it.recurrence(), it.next_run())
+                };
+                let lines: Vec<_> = tx.schedules()?.into_iter().filter(is_own).map(line).collect();
                 Ok(if lines.is_empty() { "There are none.".to_owned() } else { lines.join("\n") })
             }),
             Verb::Remove => {
                 let id = count(arguments, "id")? as i64;
-                self.action(arguments, move |ledger| match ledger.schedule(id).is_ok_and(|it| is_own(&it)) {
-                    true => Ok(format!("Removed: {}", ledger.remove_schedule(id)?.gist())),
+                self.action(arguments, move |tx| match tx.schedule(id).is_ok_and(|it| is_own(&it)) {
+                    true => Ok(format!("Removed: {}", tx.remove_schedule(id)?.gist())),
                     false => refused("There is no such id. Use schedule_list"),
                 })
             }
@@ -154,9 +156,9 @@ impl Tool for Deferral {
     }
 }
 
-impl Deferral {
+impl SchedulingTool {
     /// Who gets a task, and in which folder.
-    fn delegate(&self, agent: Option<&str>) -> Result<(Role, String)> {
+    fn delegate(&self, agent: Option<&str>) -> Result<(AgentPermissions, String)> {
         let Caller { queue, role, folder, .. } = &self.caller;
         match agent.map(str::trim).filter(|id| !id.is_empty() && !role.agent().spawn.is_empty()) {
             Some(id) => {
@@ -168,7 +170,7 @@ impl Deferral {
         }
     }
 
-    fn action(&self, arguments: &Value, work: impl FnOnce(&Ledger) -> Result<String> + Send + 'static) -> Action {
+    fn action(&self, arguments: &Value, work: impl FnOnce(&QueueTx) -> Result<String> + Send + 'static) -> Action {
         let (queue, verb) = (self.caller.queue.clone(), self.verb);
         let preview = Preview::call(self.spec().name, arguments);
         Action::new((verb != Verb::List).then_some(preview), async move {

@@ -9,14 +9,14 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::attendant::{Attendant, Holdup, Pulse};
-use super::kit::Kit;
-use super::{Answer, Complaint, Job, Kind, Ledger, Order, Queue, Result, State, tools};
-use crate::agent::{Agent, Consent, Ending, Event, Frontend, Goal, History, Intent, Options, Stored};
-use crate::assistant::{self, Assistant, Models, Role};
+use super::job_frontend::{BlockedReason, JobFrontend, RunStatus};
+use super::tool_cache::ToolCache;
+use super::{Answer, Job, JobSpec, Kind, Queue, QueueTx, Result, State, WarnOnce, tools};
+use crate::agent::{Agent, ApprovalPolicy, Event, Frontend, Goal, History, Intent, Options, StopReason, Stored};
+use crate::assistant::{self, AgentPermissions, Assistant, Models};
 use crate::home::Config;
 use crate::prompts::PlainModel;
-use crate::tools::{Approvals, Effect, harmless};
+use crate::tools::{Approvals, Effect, escape_control_chars};
 
 const TASK_STEPS: usize = 25;
 /// The mark of a scheduled goal that is sent as it is, without the model.
@@ -54,12 +54,12 @@ enum Outcome {
 impl Worker {
     /// Until it is stopped. Only one may run for a home.
     pub async fn run(&self) {
-        let (mut kit, mut complaint) = (None, Complaint::default());
+        let (mut tool_cache, mut warn_once) = (None, WarnOnce::default());
         while !self.stopping.is_cancelled() {
             let news = self.queue.news();
-            let claim = |ledger: &Ledger| {
-                ledger.recover()?;
-                ledger.next()?.map(|job| ledger.save(Job { state: State::Running, ..job })).transpose()
+            let claim = |tx: &QueueTx| {
+                tx.recover()?;
+                tx.next()?.map(|job| tx.save(Job { state: State::Running, ..job })).transpose()
             };
             // A slip in the settings holds the work up, and fails none of it.
             let claimed = self
@@ -68,29 +68,29 @@ impl Worker {
                 .config()
                 .map_err(Into::into)
                 .and_then(|config| Ok(self.queue.change(claim)?.zip(Some(config))));
-            match complaint.about("the queue", claimed as Result<_>).flatten() {
+            match warn_once.about("the queue", claimed as Result<_>).flatten() {
                 Some((job, config)) => {
-                    let outcome = self.attend(&job, &config, &mut kit).await;
-                    complaint.about("the queue", self.queue.change(|ledger| settle(ledger, job.id, outcome)));
+                    let outcome = self.attend(&job, &config, &mut tool_cache).await;
+                    warn_once.about("the queue", self.queue.change(|tx| settle(tx, job.id, outcome)));
                 }
                 None => drop(self.stopping.run_until_cancelled(news).await),
             }
         }
     }
 
-    async fn attend(&self, job: &Job, config: &Config, kit: &mut Option<Kit>) -> Outcome {
-        let pulse = Pulse { last_sign: Cell::new(Instant::now()), is_acting: Cell::new(false) };
+    async fn attend(&self, job: &Job, config: &Config, tool_cache: &mut Option<ToolCache>) -> Outcome {
+        let run_status = RunStatus { last_sign: Cell::new(Instant::now()), is_acting: Cell::new(false) };
         tokio::select! {
-            outcome = AssertUnwindSafe(self.work(job, config, kit, &pulse)).catch_unwind() => match outcome {
+            outcome = AssertUnwindSafe(self.work(job, config, tool_cache, &run_status)).catch_unwind() => match outcome {
                 Ok(outcome) => outcome.unwrap_or_else(|error| Outcome::Ended(Err(format!("{error:#}")))),
                 Err(_) => Outcome::Ended(Err("claw broke off; try again".into())),
             },
-            outcome = self.oversee(job, config, &pulse) => outcome,
+            outcome = self.oversee(job, config, &run_status) => outcome,
         }
     }
 
     /// It is over when the run has to be.
-    async fn oversee(&self, job: &Job, config: &Config, pulse: &Pulse) -> Outcome {
+    async fn oversee(&self, job: &Job, config: &Config, run_status: &RunStatus) -> Outcome {
         loop {
             let news = self.queue.news();
             let Ok((state, next)) = self.queue.read(|it| Ok((it.job(job.id)?.state, it.next()?))) else {
@@ -98,9 +98,9 @@ impl Worker {
             };
             let is_overtaken = job.order.kind != Kind::Message && next.is_some_and(|it| it.order.kind == Kind::Message);
             let gives_way = state != State::Running || is_overtaken || self.stopping.is_cancelled();
-            if state == State::Cancelled || gives_way && !pulse.is_acting.get() {
+            if state == State::Cancelled || gives_way && !run_status.is_acting.get() {
                 return Outcome::SetAside;
-            } else if pulse.last_sign.get().elapsed() > config.tasks.watchdog.duration() {
+            } else if run_status.last_sign.get().elapsed() > config.tasks.watchdog.duration() {
                 return Outcome::Stuck;
             }
             if self.stopping.is_cancelled() {
@@ -111,8 +111,14 @@ impl Worker {
         }
     }
 
-    async fn work(&self, job: &Job, config: &Config, kit: &mut Option<Kit>, pulse: &Pulse) -> anyhow::Result<Outcome> {
-        let (Queue { home, database, .. }, Order { kind, words, .. }) = (&self.queue, &job.order);
+    async fn work(
+        &self,
+        job: &Job,
+        config: &Config,
+        tool_cache: &mut Option<ToolCache>,
+        run_status: &RunStatus,
+    ) -> anyhow::Result<Outcome> {
+        let (Queue { home, database, .. }, JobSpec { kind, words, .. }) = (&self.queue, &job.order);
         let Stored { folder, conversation, .. } = self.stored(job)?;
         let begun = job
             .goal
@@ -127,15 +133,16 @@ impl Worker {
         }
         // A conversation that began in a terminal has no earlier job to tell whose it is.
         let agents = if job.order.agents.is_empty() { conversation.agents() } else { job.order.agents.clone() };
-        let role = Role::of(config, &agents)?;
+        let role = AgentPermissions::of(config, &agents)?;
         let folder = role.confined(folder)?;
-        let (model, habits) = match self.host.open(role.model()).await {
+        let (model, capabilities) = match self.host.open(role.model()).await {
             Ok(opened) => opened,
             Err(error) => return Ok(Outcome::Unserved(format!("{error:#}"))),
         };
-        let options = role.options(home, config)?.suited_to(habits);
+        let options = role.options(home, config)?.suited_to(capabilities);
         if *kind == Kind::Schedule && begun.is_none() {
-            let mut plain = PlainModel::new(model.as_ref(), &options.prompts, |_| pulse.last_sign.set(Instant::now()));
+            let mut plain =
+                PlainModel::new(model.as_ref(), &options.prompts, |_| run_status.last_sign.set(Instant::now()));
             if plain.answers("reminder", "is_reminder", words).await {
                 return Ok(Outcome::Ended(Ok(format!("Reminder: {words}"))));
             }
@@ -150,25 +157,32 @@ impl Worker {
         let options = Options { max_steps: Some(limit.saturating_sub(taken)), ..options };
 
         // What was left out may work by now, but a conversation that is under way needs its browser more.
-        kit.take_if(|kit| !kit.outfit.warnings.is_empty() && conversation.goals.is_empty());
-        let renewed = Kit::renewed(kit.take(), home, config, &folder, model.window()).await?;
-        let Kit { toolbox, outfit, .. } = kit.insert(renewed.handed_to(job.conversation).await);
+        tool_cache.take_if(|tool_cache| !tool_cache.tool_set.warnings.is_empty() && conversation.goals.is_empty());
+        let renewed = ToolCache::renewed(tool_cache.take(), home, config, &folder, model.window()).await?;
+        let ToolCache { toolbox, tool_set, .. } = tool_cache.insert(renewed.handed_to(job.conversation).await);
         // `yes` is for a user who sits at the page.
         let is_watched = *kind == Kind::Message && job.order.chat.is_none() && role.ids().len() == 1;
         let approved = if is_watched && config.yes == Some(true) { Effect::Run } else { role.approved() };
-        let consent = |folder: &String| Consent {
+        let approval_policy = |folder: &String| ApprovalPolicy {
             approved,
             has_web: role.has_web(),
             approvals: Some(Approvals::in_folder(database.clone(), folder.clone())),
         };
-        let (consents, answered) = (
-            [&folder].into_iter().chain(&job.order.above).map(consent).collect(),
+        let (approval_policies, answered) = (
+            [&folder].into_iter().chain(&job.order.above).map(approval_policy).collect(),
             job.question.clone().zip(job.answer.clone()),
         );
-        let mut attendant =
-            Attendant { worker: self, job, pulse, consents, answered, words: Arc::default(), holdup: None };
+        let mut frontend = JobFrontend {
+            worker: self,
+            job,
+            run_status,
+            approval_policies,
+            answered,
+            words: Arc::default(),
+            blocked_reason: None,
+        };
 
-        let (mut registry, mut assistant) = (outfit.registry.clone(), outfit.assistant.clone());
+        let (mut registry, mut assistant) = (tool_set.registry.clone(), tool_set.assistant.clone());
         let origin = job.order.origin.or(Some(job.conversation));
         let caller = tools::Caller {
             queue: self.queue.clone(),
@@ -178,17 +192,17 @@ impl Worker {
             origin,
             chat: job.order.chat.clone(),
         };
-        tools::register(caller, *kind, &attendant.words, &mut registry);
+        tools::register(caller, *kind, &frontend.words, &mut registry);
         assistant.act_as(&role, &toolbox.workspace, &mut registry);
         if let Some(from) = job.order.from.filter(|_| begun.is_none()) {
             History(database.clone()).rewind(job.conversation, from)?;
         }
         let advisor = assistant::advisor(config, self.host.clone(), Some(database.clone()));
         let mut agent = toolbox.agent(registry, options, model.window(), Some(self.stored(job)?)).advised_by(advisor);
-        self.hand_over(&mut agent, begun.is_some(), &assistant, model.window(), &mut attendant).await?;
-        outfit.warnings.iter().for_each(|warning| attendant.show(Event::Note { text: format!("warning: {warning}") }));
+        self.hand_over(&mut agent, begun.is_some(), &assistant, model.window(), &mut frontend).await?;
+        tool_set.warnings.iter().for_each(|warning| frontend.show(Event::Note { text: format!("warning: {warning}") }));
 
-        let ending = match agent.run(model.as_ref(), &mut attendant).await {
+        let ending = match agent.run(model.as_ref(), &mut frontend).await {
             Err(crate::chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
             ending => ending?,
         };
@@ -197,19 +211,19 @@ impl Worker {
             job.order.is_foreign |= is_foreign;
             job.changes = changes;
         };
-        self.queue.change(|ledger| ledger.edit(job.id, note))?;
-        if let (Ending::OutOfTokens, Some(answer)) = (&ending, &agent.goal().answer) {
+        self.queue.change(|tx| tx.edit(job.id, note))?;
+        if let (StopReason::OutOfTokens, Some(answer)) = (&ending, &agent.goal().answer) {
             return Ok(Outcome::Ended(Ok(format!("{answer}\n\n(This is cut off at the limit of tokens.)"))));
         }
-        Ok(Outcome::Ended(match (ending, attendant.holdup) {
-            (Ending::Refused, Some(Holdup::Unanswered)) => return Ok(Outcome::SetAside),
-            (Ending::Refused, Some(Holdup::Never)) => Err(Consent::NEVER.into()),
-            (Ending::Refused, Some(Holdup::Fault(fault))) => Err(fault),
-            (Ending::OutOfSteps, _) => {
+        Ok(Outcome::Ended(match (ending, frontend.blocked_reason) {
+            (StopReason::Refused, Some(BlockedReason::Unanswered)) => return Ok(Outcome::SetAside),
+            (StopReason::Refused, Some(BlockedReason::Never)) => Err(ApprovalPolicy::NEVER.into()),
+            (StopReason::Refused, Some(BlockedReason::Fault(fault))) => Err(fault),
+            (StopReason::OutOfSteps, _) => {
                 Err(format!("its {limit} steps are used up; raise max_steps, or split the goal"))
             }
-            (Ending::Answered { answer }, _) => Ok(answer),
-            (Ending::Unfinished { reason, .. }, _) => Err(format!("unfinished: {reason}")),
+            (StopReason::Answered { answer }, _) => Ok(answer),
+            (StopReason::Unfinished { reason, .. }, _) => Err(format!("unfinished: {reason}")),
             (ending, _) => Err(ending.trouble().unwrap_or_default().into()),
         }))
     }
@@ -221,16 +235,16 @@ impl Worker {
         has_begun: bool,
         assistant: &Assistant,
         window: usize,
-        attendant: &mut Attendant<'_>,
+        frontend: &mut JobFrontend<'_>,
     ) -> Result<()> {
-        let job @ Job { order, .. } = attendant.job;
+        let job @ Job { order, .. } = frontend.job;
         if has_begun {
             agent.resume();
-            match &attendant.answered {
+            match &frontend.answered {
                 Some((question, Answer::Words(words))) if question.preview.is_some() => agent.decline(words.clone()),
                 _ => agent.retry(),
             }
-            attendant
+            frontend
                 .answered
                 .take_if(|(question, answer)| question.preview.is_some() && matches!(answer, Answer::Words(_)));
             self.host.begin(job, agent.goal(), window);
@@ -238,11 +252,11 @@ impl Worker {
         }
         agent.ask_as_typed(&order.words, order.input.as_deref());
         let number = agent.conversation().goals.len() - 1;
-        self.queue.change(|ledger| ledger.edit(job.id, |job| job.goal = Some(number)))?;
+        self.queue.change(|tx| tx.edit(job.id, |job| job.goal = Some(number)))?;
         self.host.begin(job, agent.goal(), window);
-        assistant.brief(agent, attendant).await;
+        assistant.brief(agent, frontend).await;
         let chat = order.chat.as_deref();
-        let mut reports = self.queue.read(|ledger| ledger.reporting_to(job.conversation, chat, order.is_owners))?;
+        let mut reports = self.queue.read(|tx| tx.reporting_to(job.conversation, chat, order.is_owners))?;
         reports.retain(|it| order.kind == Kind::Message && (it.result.is_some() || !it.is_over()));
         reports.truncate(MAX_REPORTS);
         let tasks = reports.iter().map(report).reduce(|newer, older| format!("{older}\n{newer}"));
@@ -269,26 +283,26 @@ fn report(job: &Job) -> String {
     format!("- Task {} ({}) is {}. {result:.400}", job.id, job.gist(), job.state)
 }
 
-fn settle(ledger: &Ledger, id: i64, outcome: Outcome) -> Result<()> {
+fn settle(tx: &QueueTx, id: i64, outcome: Outcome) -> Result<()> {
     // It may have been deleted with its conversation.
-    let Ok(job) = ledger.job(id) else { return Ok(()) };
+    let Ok(job) = tx.job(id) else { return Ok(()) };
     match outcome {
-        Outcome::Ended(outcome) => ledger.finish(id, outcome),
+        Outcome::Ended(outcome) => tx.finish(id, outcome),
         Outcome::Stuck if job.stalls + 1 >= MAX_STALLS => {
-            ledger.finish(id, Err("it showed no sign of life, twice; raise tasks.watchdog if it is only slow".into()))
+            tx.finish(id, Err("it showed no sign of life, twice; raise tasks.watchdog if it is only slow".into()))
         }
         Outcome::Unserved(reason) if job.order.kind == Kind::Message || job.delays >= MAX_DELAYS => {
-            ledger.finish(id, Err(reason))
+            tx.finish(id, Err(reason))
         }
         _ if job.state != State::Running => Ok(()),
         Outcome::Unserved(reason) => {
-            anstream::eprintln!("warning: task {id} is tried again later: {}", harmless(&reason));
-            let (delays, not_before) = (job.delays + 1, ledger.now + (60_000 << job.delays));
-            ledger.save(Job { state: State::Queued, delays, not_before, ..job }).map(drop)
+            anstream::eprintln!("warning: task {id} is tried again later: {}", escape_control_chars(&reason));
+            let (delays, not_before) = (job.delays + 1, tx.now + (60_000 << job.delays));
+            tx.save(Job { state: State::Queued, delays, not_before, ..job }).map(drop)
         }
         outcome => {
             let stalls = job.stalls + u8::from(matches!(outcome, Outcome::Stuck));
-            ledger.save(Job { state: State::Queued, stalls, ..job }).map(drop)
+            tx.save(Job { state: State::Queued, stalls, ..job }).map(drop)
         }
     }
 }

@@ -61,12 +61,12 @@ fn chart(title: &str, figures: &[&Figure], earlier: Option<&Report>) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::{Fit, Settings};
+    use crate::engine::{AutoConfig, Settings};
 
     #[test]
     fn bars_share_a_scale_and_names_stay_text() {
         let figures = [("load", 1.0), ("wait", 4.0)].map(|(name, it)| Figure::new(name, Unit::Seconds, vec![it]));
-        let report = Report::new("<script>", Fit::likely("", 0, &Settings::default()).unwrap(), figures.into());
+        let report = Report::new("<script>", AutoConfig::likely("", 0, &Settings::default()).unwrap(), figures.into());
         let page = report.html(None).unwrap();
         assert!(page.contains(r#"width="25.0%""#) && page.contains(r#"width="100.0%""#) && page.contains("4.00 s"));
         assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains("http"));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{self, Fit, machine};
+use crate::engine::{self, AutoConfig, machine};
 use crate::home::Format;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub enum Unit {
 }
 
 impl Report {
-    pub fn new(model: &str, fit: Fit, figures: Vec<Figure>) -> Self {
+    pub fn new(model: &str, fit: AutoConfig, figures: Vec<Figure>) -> Self {
         let (cores, memory) = (machine::threads(), machine::memory().total as f64 / 1e9);
         Self {
             version: Format,

@@ -10,7 +10,7 @@ use super::work::{self, Timing};
 use super::{BenchError, Report, bandwidth};
 use crate::chat::{Error, FinishReason, Model, Request};
 use crate::engine::timing::Replay;
-use crate::engine::{Engine, Library, Settings, machine};
+use crate::engine::{Engine, PromptCacheDir, Settings, machine};
 
 const DEPTHS: [usize; 4] = [0, 1024, 4096, 16_384];
 /// Of the window, besides a prefix.
@@ -57,8 +57,8 @@ impl Suite<'_> {
     pub async fn run(&self, name: &str, path: &Path, settings: &Settings) -> Result<Report, BenchError> {
         // The user's own cache would neither start cold nor want this filler.
         let scratch = tempfile::Builder::new().prefix("claw-bench-").tempdir()?;
-        let library = Library { folder: scratch.path().to_owned(), bytes: u64::MAX };
-        let settings = Settings { library: Some(library), ..settings.clone() };
+        let library = PromptCacheDir { folder: scratch.path().to_owned(), bytes: u64::MAX };
+        let settings = Settings { cache_dir: Some(library), ..settings.clone() };
         (self.progress)("loading the model");
         let (mut engine, mut figures) = (Engine::load(path, &settings)?, Vec::new());
         let (fit, plan) = (engine.fit(), &self.plan);

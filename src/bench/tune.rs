@@ -17,7 +17,7 @@ const LOSSY_MARGIN: f64 = 0.1;
 
 /// `tried` is told each setting's seconds. What the user has set stays as it is.
 pub async fn tune(path: &Path, settings: &Settings, tried: &dyn Fn(Tuning, f64)) -> Result<Tuning, BenchError> {
-    let load = |tuning| Engine::load(path, &Settings { tuning, library: None, ..settings.clone() });
+    let load = |tuning| Engine::load(path, &Settings { tuning, cache_dir: None, ..settings.clone() });
     let usual = load(None)?.fit().tuning;
     let seconds = async |tuning: Tuning| {
         // A setting that the memory, the model or the user rules out is not tried.

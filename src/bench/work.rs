@@ -32,7 +32,7 @@ impl Timing {
             let now = started.elapsed().as_secs_f64();
             has_reasoned |= matches!(&event, Event::Reasoning(text) if !text.trim().is_empty());
             match event {
-                Event::Accepted { .. } | Event::Reading { .. } => {}
+                Event::Accepted { .. } | Event::PrefillProgress { .. } => {}
                 Event::Finish { reason, usage } => {
                     timing = Some(Self { first: first.unwrap_or(now), whole: now, has_reasoned, reason, usage })
                 }

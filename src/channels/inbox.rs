@@ -4,7 +4,9 @@ use rusqlite::{OptionalExtension, params};
 
 use super::{Fault, pairing};
 use crate::agent::History;
-use crate::background::{Answer, Job, Kind, Ledger, Letter, Order, Post, Queue, QueueError, folder_for};
+use crate::background::{
+    Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for,
+};
 use crate::home::Config;
 use crate::tools::{Found, Workspace};
 
@@ -40,9 +42,9 @@ pub(super) enum Content {
 }
 
 /// One message of an admitted user.
-struct Visit<'a> {
+struct IncomingMessage<'a> {
     inbox: &'a Inbox,
-    ledger: &'a Ledger<'a>,
+    tx: &'a QueueTx<'a>,
     config: &'a Config,
     /// The chat, and if it is where messages for the whole service go, that too.
     names: Vec<&'a str>,
@@ -53,9 +55,11 @@ struct Visit<'a> {
 impl Inbox {
     /// What was lately sent to a chat has not arrived, and waits for that chat's next message.
     pub(super) fn take_back(&self, chat: &str, reason: &str) -> Result<(), Fault> {
-        let refuse = |ledger: &Ledger| {
-            let mut letters = ledger.handed_to(&format!("{}:{chat}", self.service))?.into_iter();
-            letters.try_for_each(|letter| ledger.amend(&Letter { post: Post::Refused(reason.to_owned()), ..letter }))
+        let refuse = |tx: &QueueTx| {
+            let mut outbox = tx.handed_to(&format!("{}:{chat}", self.service))?.into_iter();
+            outbox.try_for_each(|message| {
+                tx.amend(&OutgoingMessage { post: DeliveryState::Refused(reason.to_owned()), ..message })
+            })
         };
         self.queue.change(refuse).map_err(|error| Fault::Later(error.to_string(), None))
     }
@@ -63,13 +67,13 @@ impl Inbox {
     /// After a fault nothing of it is stored, and the service has to deliver it again.
     pub(super) fn accept(&self, Incoming { id, chat, user, is_private, content }: Incoming) -> Result<(), Fault> {
         let (service, chat) = (self.service, format!("{}:{chat}", self.service));
-        let accept = |ledger: &Ledger| {
+        let accept = |tx: &QueueTx| {
             let config = self.queue.home.config()?;
             let settings = super::settings(&config, service).map_err(|it| QueueError::Refused(it.to_string()))?.1;
-            let admitted = pairing::admitted(ledger, service, settings)?;
-            let has_paired = matches!(&content, Content::Text(text) if pairing::redeem(ledger, service, &user, text)?);
+            let admitted = pairing::admitted(tx, service, settings)?;
+            let has_paired = matches!(&content, Content::Text(text) if pairing::redeem(tx, service, &user, text)?);
             if !has_paired && !admitted.contains(&user)
-                || !ledger.is_new(&format!("{service}:{id}"), MEMORY_MILLISECONDS)?
+                || !tx.is_new(&format!("{service}:{id}"), MEMORY_MILLISECONDS)?
             {
                 return Ok(());
             }
@@ -77,16 +81,16 @@ impl Inbox {
                 .into_iter()
                 .chain((is_private && admitted.first() == Some(&user)).then_some(service))
                 .collect();
-            let visit = Visit {
+            let visit = IncomingMessage {
                 inbox: self,
-                ledger,
+                tx,
                 config: &config,
                 names,
                 user: &user,
                 agents: Vec::from_iter(settings.agent.clone()),
             };
-            ledger.handed_to(&chat)?.iter().try_for_each(|letter| ledger.discard(letter))?;
-            visit.resend(|post| matches!(post, Post::Refused(_)))?;
+            tx.handed_to(&chat)?.iter().try_for_each(|message| tx.discard(message))?;
+            visit.resend(|post| matches!(post, DeliveryState::Refused(_)))?;
             let reply = match &content {
                 _ if has_paired => Ok(Some(format!("You are paired. {HELP}"))),
                 Content::Text(text) => visit.text(text.trim()),
@@ -94,9 +98,9 @@ impl Inbox {
                 Content::Other => Ok(Some("I can read only text.".into())),
             };
             match reply {
-                Ok(reply) => reply.map_or(Ok(()), |reply| ledger.post(Letter::new(&chat, reply))),
+                Ok(reply) => reply.map_or(Ok(()), |reply| tx.post(OutgoingMessage::new(&chat, reply))),
                 Err(error @ QueueError::Database(_)) => Err(error),
-                Err(error) => ledger.post(Letter::new(&chat, format!("That is not done: {error}."))),
+                Err(error) => tx.post(OutgoingMessage::new(&chat, format!("That is not done: {error}."))),
             }
         };
         self.queue.change(accept).map_err(|error| Fault::Later(error.to_string(), None))
@@ -105,28 +109,28 @@ impl Inbox {
 
 type Reply = Result<Option<String>, QueueError>;
 
-impl Visit<'_> {
+impl IncomingMessage<'_> {
     fn text(&self, text: &str) -> Reply {
         // In a group, Telegram puts the bot's name after a command.
-        let command = cue!(r"(?s)^/([a-z]+)(?:@\w+)?(?:\s+(.*))?$").captures(text);
+        let command = regex!(r"(?is)^/([a-z]+)(?:@\w+)?(?:\s+(.*))?$").captures(text);
         let Some(command) = command else { return self.say(text) };
         let rest = command.get(2).map_or("", |rest| rest.as_str());
         Ok(Some(match command[1].to_lowercase().as_str() {
             "new" => {
                 self.stop()?;
-                self.ledger.sql.execute("UPDATE chats SET conversation = NULL WHERE chat = ?", [self.names[0]])?;
+                self.tx.sql.execute("UPDATE chats SET conversation = NULL WHERE chat = ?", [self.names[0]])?;
                 "This is a new conversation.".into()
             }
             "stop" if !rest.is_empty() => {
                 let job = self.open()?.into_iter().find(|job| job.id.to_string() == rest);
                 let job = job.ok_or_else(|| QueueError::Refused("/status shows the tasks of this chat".into()))?;
-                format!("Task {} is cancelled.", self.ledger.cancel(job.id)?.id)
+                format!("Task {} is cancelled.", self.tx.cancel(job.id)?.id)
             }
             "stop" if self.stop()? => "Stopped.".into(),
             "stop" => "I am not answering anything. /stop and its number cancels a task.".into(),
             "status" => return self.status(),
             "files" | "ls" | "get" => return self.fetch(rest),
-            "again" if self.resend(|post| *post == Post::Doubtful)? => return Ok(None),
+            "again" if self.resend(|post| *post == DeliveryState::Doubtful)? => return Ok(None),
             "again" => "As far as I know, everything has arrived.".into(),
             "yes" | "no" | "always" => return self.say(text),
             _ => HELP.into(),
@@ -137,14 +141,14 @@ impl Visit<'_> {
         if self.messages()?.len() >= MAX_WAITING {
             return Err(QueueError::Refused(format!("{MAX_WAITING} messages wait already; /status shows them")));
         }
-        let order = Order {
+        let order = JobSpec {
             words: text.into(),
             agents: self.agents.clone(),
             chat: Some(self.names[0].into()),
             is_owners: self.names.len() > 1,
-            ..Order::default()
+            ..JobSpec::default()
         };
-        self.ledger.say(self.conversation()?, &self.names, order).map(|_| None)
+        self.tx.say(self.conversation()?, &self.names, order).map(|_| None)
     }
 
     fn button(&self, value: &str) -> Reply {
@@ -154,13 +158,13 @@ impl Visit<'_> {
             "always" => Answer::Always,
             _ => Answer::No,
         };
-        self.ledger.answer(id.parse().unwrap_or_default(), answer).map(|_| None)
+        self.tx.answer(id.parse().unwrap_or_default(), answer).map(|_| None)
     }
 
     /// Whether there was a message to stop at.
     fn stop(&self) -> Result<bool, QueueError> {
         let messages = self.messages()?;
-        messages.iter().try_for_each(|job| self.ledger.cancel(job.id).map(drop))?;
+        messages.iter().try_for_each(|job| self.tx.cancel(job.id).map(drop))?;
         Ok(!messages.is_empty())
     }
 
@@ -169,35 +173,40 @@ impl Visit<'_> {
         let jobs = self.open()?;
         let lines: Vec<_> =
             jobs.iter().map(|job| format!("{} {} is {}: {}", job.order.kind, job.id, job.state, job.gist())).collect();
-        self.ledger
-            .post(Letter::new(self.names[0], if lines.is_empty() { "I am idle.".into() } else { lines.join("\n") }))?;
+        self.tx.post(OutgoingMessage::new(
+            self.names[0],
+            if lines.is_empty() { "I am idle.".into() } else { lines.join("\n") },
+        ))?;
         let mut asked = jobs.iter().filter_map(|job| Some(job.asking(self.names[0], job.open_question()?)));
-        asked.try_for_each(|letter| self.ledger.post(letter)).map(|()| None)
+        asked.try_for_each(|message| self.tx.post(message)).map(|()| None)
     }
 
     /// Lists a folder, or sends a file.
     fn fetch(&self, path: &str) -> Reply {
         let refused = |error: &dyn ToString| QueueError::Refused(error.to_string());
-        if !crate::assistant::Role::of(self.config, &self.agents)?.admits("file_read") {
+        if !crate::assistant::AgentPermissions::of(self.config, &self.agents)?.admits("file_read") {
             return Err(refused(&"this chat's agent may not read files"));
         }
-        let folder = self.ledger.folder_of(self.conversation()?)?.unwrap_or_default();
+        let folder = self.tx.folder_of(self.conversation()?)?.unwrap_or_default();
         let workspace = Workspace::open(folder.as_ref()).map_err(|it| refused(&it))?.beside(&self.inbox.queue.home);
         match workspace.find(if path.is_empty() { "." } else { path }) {
             Ok(Found::Folder(path)) => Ok(Some(workspace.listing(&path, LISTING_BYTES))),
-            Ok(Found::File(path) | Found::Elsewhere(path)) => {
-                self.ledger.post(Letter { file: Some((folder, path)), ..Letter::new(self.names[0], "") }).map(|()| None)
-            }
+            Ok(Found::File(path) | Found::SameNameElsewhere(path)) => self
+                .tx
+                .post(OutgoingMessage { file: Some((folder, path)), ..OutgoingMessage::new(self.names[0], "") })
+                .map(|()| None),
             _ => Err(refused(&"the workspace has no such file or folder; /files lists them")),
         }
     }
 
     /// Whether there was any such letter.
-    fn resend(&self, is_wanted: fn(&Post) -> bool) -> Result<bool, QueueError> {
-        let mut letters = self.ledger.letters()?;
-        letters.retain(|letter| self.names.contains(&letter.chat.as_str()) && is_wanted(&letter.post));
-        letters.iter().try_for_each(|letter| self.ledger.amend(&Letter { post: Post::Due, ..letter.clone() }))?;
-        Ok(!letters.is_empty())
+    fn resend(&self, is_wanted: fn(&DeliveryState) -> bool) -> Result<bool, QueueError> {
+        let mut outbox = self.tx.outbox()?;
+        outbox.retain(|message| self.names.contains(&message.chat.as_str()) && is_wanted(&message.post));
+        outbox
+            .iter()
+            .try_for_each(|message| self.tx.amend(&OutgoingMessage { post: DeliveryState::Due, ..message.clone() }))?;
+        Ok(!outbox.is_empty())
     }
 
     fn messages(&self) -> Result<Vec<Job>, QueueError> {
@@ -206,12 +215,12 @@ impl Visit<'_> {
 
     fn open(&self) -> Result<Vec<Job>, QueueError> {
         let is_here = |job: &Job| job.order.chat.as_deref().is_some_and(|chat| self.names.contains(&chat));
-        Ok(self.ledger.open()?.into_iter().filter(is_here).collect())
+        Ok(self.tx.open()?.into_iter().filter(is_here).collect())
     }
 
     /// A chat keeps its conversation for as long as its agent keeps its folder.
     fn conversation(&self) -> Result<i64, QueueError> {
-        let (sql, chat) = (self.ledger.sql, self.names[0]);
+        let (sql, chat) = (self.tx.sql, self.names[0]);
         let folder = folder_for(&self.inbox.queue.home, self.config, &self.agents)?;
         let query = "SELECT id FROM chats JOIN conversations ON id = conversation WHERE chat = ? AND folder = ?";
         if let Some(id) = sql.query_row(query, [chat, &folder], |row| row.get(0)).optional()? {

@@ -67,8 +67,8 @@ fn units(text: &str) -> usize {
 }
 
 fn spans(text: &str) -> Vec<(Style, &str)> {
-    let marked = cue!(
-        r#"(?m)^(```+)(?-u:[\w+-])*\r?\n|`([^`\n]+)`|\B\*\*([^*`\s](?:[^*`\n]*[^*`\s])?)\*\*\B|(https?://[^\s<>"`]*[\w/])"#
+    let marked = regex!(
+        r#"(?im)^(```+)(?-u:[\w+-])*\r?\n|`([^`\n]+)`|\B\*\*([^*`\s](?:[^*`\n]*[^*`\s])?)\*\*\B|(https?://[^\s<>"`]*[\w/])"#
     );
     let (mut spans, mut at) = (Vec::new(), 0);
     while let Some(found) = marked.captures_at(text, at) {
@@ -116,8 +116,8 @@ mod tests {
         fn every_message_fits_and_no_letter_is_lost(text in "(ж|🙂|<|_| |\n|\\*\\*|`|\n```\n|http://a){0,80}") {
             let messages = Markup { limit: 24, ..discord::MARKUP }.messages(&text);
             prop_assert!(messages.iter().all(|message| units(message) <= 24));
-            let letters = |text: &str| text.chars().filter(|it| "ж🙂".contains(*it)).collect::<String>();
-            prop_assert_eq!(letters(&messages.concat()), letters(&text));
+            let outbox = |text: &str| text.chars().filter(|it| "ж🙂".contains(*it)).collect::<String>();
+            prop_assert_eq!(outbox(&messages.concat()), outbox(&text));
         }
     }
 }

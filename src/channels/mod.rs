@@ -1,11 +1,11 @@
 //! Chat services, through which the assistant is reached from a phone.
 
-mod courier;
 mod discord;
 mod http;
 mod inbox;
 mod markup;
 pub mod pairing;
+mod sender;
 mod telegram;
 pub mod whatsapp;
 
@@ -18,7 +18,7 @@ use futures_util::future::BoxFuture;
 pub use inbox::Inbox;
 use markup::Markup;
 
-use crate::background::{Complaint, Queue};
+use crate::background::{Queue, WarnOnce};
 use crate::basics::locked;
 use crate::home::{ChannelConfig, Config};
 
@@ -72,12 +72,12 @@ pub enum Fault {
 
 /// What is wrong with each service at the moment.
 #[derive(Default)]
-pub struct Faults(Mutex<BTreeMap<(&'static str, &'static str), Complaint>>);
+pub struct Faults(Mutex<BTreeMap<(&'static str, &'static str), WarnOnce>>);
 
 impl Faults {
     pub fn of(&self, service: &str) -> Option<String> {
         let all = locked(&self.0);
-        all.iter().filter(|((its, _), _)| *its == service).find_map(|(_, complaint)| complaint.0.clone())
+        all.iter().filter(|((its, _), _)| *its == service).find_map(|(_, warn_once)| warn_once.0.clone())
     }
 
     fn note<T>(
@@ -168,8 +168,8 @@ async fn run(service: &'static str, config: &ChannelConfig, queue: &Queue, fault
             tokio::time::sleep(backoff.after(&fault)).await;
         }
     };
-    let courier = courier::Courier { channel: channel.as_ref(), service, config, queue };
-    tokio::join!(listen, courier.run(faults));
+    let sender = sender::Sender { channel: channel.as_ref(), service, config, queue };
+    tokio::join!(listen, sender.run(faults));
 }
 
 /// Checks the credentials, and sends a message to a chat or else to the first person admitted. Tells what it did.
@@ -178,7 +178,7 @@ pub async fn test(queue: &Queue, service: &str, chat: Option<&str>) -> anyhow::R
     let (service, config) = settings(&config, service)?;
     let channel = open(service, config)?;
     let name = channel.identify().await?;
-    let chat = match (chat, queue.read(|ledger| pairing::admitted(ledger, service, config))?.first()) {
+    let chat = match (chat, queue.read(|tx| pairing::admitted(tx, service, config))?.first()) {
         (Some(chat), _) => chat.trim_start_matches(&format!("{service}:")).to_owned(),
         (None, Some(user)) => channel.chat_with(user).await?,
         (None, None) => {

@@ -2,7 +2,7 @@
 
 use rusqlite::params;
 
-use crate::background::{Ledger, QueueError};
+use crate::background::{QueueError, QueueTx};
 use crate::home::{ChannelConfig, Home, WebhookConfig, random_token};
 
 pub const LIFE_MINUTES: i64 = 60;
@@ -10,44 +10,41 @@ pub const LIFE_MINUTES: i64 = 60;
 const DIGITS: usize = 10;
 
 /// It admits one user, of any service.
-pub fn new_code(ledger: &Ledger) -> Result<String, QueueError> {
+pub fn new_code(tx: &QueueTx) -> Result<String, QueueError> {
     let code = random_token()?[..DIGITS].to_uppercase();
-    ledger.sql.execute("DELETE FROM pairing_codes WHERE expires < ?", [ledger.now])?;
-    ledger
-        .sql
-        .execute("REPLACE INTO pairing_codes VALUES (?, ?)", params![code, ledger.now + LIFE_MINUTES * 60_000])?;
+    tx.sql.execute("DELETE FROM pairing_codes WHERE expires < ?", [tx.now])?;
+    tx.sql.execute("REPLACE INTO pairing_codes VALUES (?, ?)", params![code, tx.now + LIFE_MINUTES * 60_000])?;
     Ok(format!("{}-{}", &code[..DIGITS / 2], &code[DIGITS / 2..]))
 }
 
 /// Whether the text is a good code, which is spent then.
-pub(super) fn redeem(ledger: &Ledger, service: &str, user: &str, text: &str) -> Result<bool, QueueError> {
-    let code = cue!(r"^\s*/(?:start|pair)\b|[\s-]").replace_all(text, "").to_uppercase();
+pub(super) fn redeem(tx: &QueueTx, service: &str, user: &str, text: &str) -> Result<bool, QueueError> {
+    let code = regex!(r"(?i)^\s*/(?:start|pair)\b|[\s-]").replace_all(text, "").to_uppercase();
     let is_good =
-        ledger.sql.execute("DELETE FROM pairing_codes WHERE code = ? AND expires >= ?", params![code, ledger.now])?
-            == 1;
+        tx.sql.execute("DELETE FROM pairing_codes WHERE code = ? AND expires >= ?", params![code, tx.now])? == 1;
     if is_good {
-        ledger.sql.execute("INSERT OR IGNORE INTO paired_users VALUES (?, ?)", [service, user])?;
+        tx.sql.execute("INSERT OR IGNORE INTO paired_users VALUES (?, ?)", [service, user])?;
     }
     Ok(is_good)
 }
 
 /// The listed ones first, and then the paired ones by seniority.
-pub fn admitted(ledger: &Ledger, service: &str, config: &ChannelConfig) -> Result<Vec<String>, QueueError> {
-    let mut paired = ledger.sql.prepare("SELECT user FROM paired_users WHERE service = ? ORDER BY rowid")?;
+pub fn admitted(tx: &QueueTx, service: &str, config: &ChannelConfig) -> Result<Vec<String>, QueueError> {
+    let mut paired = tx.sql.prepare("SELECT user FROM paired_users WHERE service = ? ORDER BY rowid")?;
     let paired = paired.query_map([service], |row| row.get(0))?;
     Ok(config.allow.iter().cloned().map(Ok).chain(paired).collect::<Result<_, _>>()?)
 }
 
 /// What they have set going in their chats stops too.
-pub fn unpair(ledger: &Ledger, service: &str, user: &str, home: &Home) -> Result<(), QueueError> {
+pub fn unpair(tx: &QueueTx, service: &str, user: &str, home: &Home) -> Result<(), QueueError> {
     let config = &home.config()?;
     let settings = super::settings(config, service).map_err(|fault| QueueError::Refused(fault.to_string()))?.1;
-    let was_first = admitted(ledger, service, settings)?.first().is_some_and(|first| first == user);
-    if ledger.sql.execute("DELETE FROM paired_users WHERE service = ? AND user = ?", [service, user])? == 0 {
+    let was_first = admitted(tx, service, settings)?.first().is_some_and(|first| first == user);
+    if tx.sql.execute("DELETE FROM paired_users WHERE service = ? AND user = ?", [service, user])? == 0 {
         let advice = format!("{user:.40} is not paired; one who is listed is removed in channels.{service}.allow");
         return Err(QueueError::Refused(advice));
     }
-    let mut chats = ledger.sql.prepare("DELETE FROM chats WHERE chat LIKE ? || ':%' AND user = ? RETURNING chat")?;
+    let mut chats = tx.sql.prepare("DELETE FROM chats WHERE chat LIKE ? || ':%' AND user = ? RETURNING chat")?;
     let mut chats: Vec<Option<String>> =
         chats.query_map([service, user], |row| row.get(0))?.collect::<Result<_, _>>()?;
     chats.push(Some(format!("{service}:{user}")));
@@ -57,11 +54,11 @@ pub fn unpair(ledger: &Ledger, service: &str, user: &str, home: &Home) -> Result
         let unaddressed = WebhookConfig { to: None, ..webhook.clone() };
         home.set_entry("webhooks", &webhook.id, Some(&unaddressed))?;
     }
-    for job in ledger.open()?.iter().filter(|job| chats.contains(&job.order.chat)) {
-        ledger.cancel(job.id)?;
+    for job in tx.open()?.iter().filter(|job| chats.contains(&job.order.chat)) {
+        tx.cancel(job.id)?;
     }
-    for schedule in ledger.schedules()?.iter().filter(|schedule| chats.contains(&schedule.order.chat)) {
-        ledger.pause_schedule(schedule.id, true)?;
+    for schedule in tx.schedules()?.iter().filter(|schedule| chats.contains(&schedule.order.chat)) {
+        tx.pause_schedule(schedule.id, true)?;
     }
-    ledger.letters()?.iter().filter(|it| chats.contains(&Some(it.chat.clone()))).try_for_each(|it| ledger.discard(it))
+    tx.outbox()?.iter().filter(|it| chats.contains(&Some(it.chat.clone()))).try_for_each(|it| tx.discard(it))
 }

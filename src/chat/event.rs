@@ -11,13 +11,13 @@ pub enum Event {
         prompt_tokens: usize,
     },
     /// Progress through the tokens of the prompt that were not cached.
-    Reading {
+    PrefillProgress {
         done: usize,
         total: usize,
     },
     Reasoning(String),
     /// A token of the text that comes next, if the request asks for `logprobs`.
-    Odds(Odds),
+    Logprobs(Logprobs),
     Text(String),
     CallStart {
         id: String,
@@ -38,7 +38,7 @@ pub enum Event {
 /// How likely the model found a token, before any penalty, grammar or temperature.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Odds {
+pub struct Logprobs {
     pub chosen: Candidate,
     /// The likeliest tokens in its place, best first.
     pub best: Vec<Candidate>,

@@ -9,7 +9,7 @@ mod transcript;
 
 use futures_util::stream::BoxStream;
 
-pub use event::{Candidate, Event, FinishReason, Odds, Usage};
+pub use event::{Candidate, Event, FinishReason, Logprobs, Usage};
 pub(crate) use field::Field;
 pub use message::{Message, Reply, ToolCall};
 pub use request::{RawPrompt, Request, Sampling, ToolChoice, ToolSpec};

@@ -1,12 +1,12 @@
 //! A reply, put together from its events.
 
-use super::{Event, FinishReason, Odds, Reply, ToolCall, Usage};
+use super::{Event, FinishReason, Logprobs, Reply, ToolCall, Usage};
 
 #[derive(Debug, Clone, Default)]
 pub struct Transcript {
     /// Its calls are the whole ones.
     pub reply: Reply,
-    pub odds: Vec<Odds>,
+    pub logprobs: Vec<Logprobs>,
     /// The stop text that ended it.
     pub stop: Option<String>,
     /// `None` until it has ended.
@@ -19,9 +19,9 @@ impl Transcript {
     pub fn add(&mut self, event: &Event) {
         match event {
             Event::Accepted { prompt_tokens } => self.usage.prompt_tokens = *prompt_tokens,
-            Event::Reading { .. } => {}
+            Event::PrefillProgress { .. } => {}
             Event::Reasoning(text) => self.reply.reasoning += text,
-            Event::Odds(odds) => self.odds.push(odds.clone()),
+            Event::Logprobs(logprobs) => self.logprobs.push(logprobs.clone()),
             Event::Text(text) => self.reply.text += text,
             Event::CallStart { id, name } => {
                 self.open_call = Some(ToolCall { id: id.clone(), name: name.clone(), arguments: String::new() });

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anstream::eprintln;
 
 use super::list::table;
-use super::{harmless, print};
-use crate::assistant::Role;
+use super::{escape_control_chars, print};
+use crate::assistant::AgentPermissions;
 use crate::home::{AgentConfig, Home};
 use crate::remote::Provider;
 
@@ -16,10 +16,13 @@ pub fn run(home: &Home) -> anyhow::Result<ExitCode> {
         let tools = agent.deny.iter().fold(word(&agent.tools), |tools, denied| format!("{tools} -{denied}"));
         let (model, about) =
             (agent.model.unwrap_or("default".into()), agent.description.or(agent.name).unwrap_or_default());
-        [agent.id, model, tools, word(&agent.approve), agent.spawn.join(","), about].map(|cell| harmless(&cell))
+        [agent.id, model, tools, word(&agent.approve), agent.spawn.join(","), about]
+            .map(|cell| escape_control_chars(&cell))
     };
     let head = ["ID", "MODEL", "TOOLS", "APPROVES", "STARTS", "DESCRIPTION"].map(String::from);
-    print(&table(&[head].into_iter().chain(Role::all(&home.config()?).into_iter().map(row)).collect::<Vec<_>>()))
+    print(&table(
+        &[head].into_iter().chain(AgentPermissions::all(&home.config()?).into_iter().map(row)).collect::<Vec<_>>(),
+    ))
 }
 
 /// The models of those that are set up, and of the servers that run on this machine.
@@ -29,7 +32,7 @@ pub async fn providers(home: &Home) -> anyhow::Result<ExitCode> {
     for (name, settings) in &config.providers {
         match Provider::new(name, settings.clone()).models().await {
             Ok(listed) => models.extend(listed),
-            Err(error) => eprintln!("warning: {name}: {}", harmless(&error.to_string())),
+            Err(error) => eprintln!("warning: {name}: {}", escape_control_chars(&error.to_string())),
         }
     }
     models.sort();
@@ -37,5 +40,5 @@ pub async fn providers(home: &Home) -> anyhow::Result<ExitCode> {
     if models.is_empty() {
         eprintln!("No other server has a model. `claw config set providers.NAME.url URL` adds one.");
     }
-    print(&models.iter().map(|model| format!("{}\n", harmless(model))).collect::<String>())
+    print(&models.iter().map(|model| format!("{}\n", escape_control_chars(model))).collect::<String>())
 }

@@ -7,7 +7,7 @@ use anstream::eprintln;
 use anyhow::Context;
 
 use super::list::table;
-use super::{harmless, print};
+use super::{escape_control_chars, print};
 use crate::home::Home;
 use crate::tools::{Approvals, Workspace};
 
@@ -39,7 +39,7 @@ pub fn run(Args { forget, forget_all, allow_web }: &Args, home: &Home) -> anyhow
     }
 
     let row = |(number, (subject, is_allowed)): (usize, (String, bool))| {
-        [number.to_string(), if is_allowed { "always" } else { "never" }.to_owned(), harmless(&subject)]
+        [number.to_string(), if is_allowed { "always" } else { "never" }.to_owned(), escape_control_chars(&subject)]
     };
     let rows: Vec<_> = (1..).zip(approvals.all()?).map(row).collect();
     if rows.is_empty() {

@@ -12,12 +12,12 @@ use super::engine_flags::EngineFlags;
 use super::list::table;
 use super::run::{Flags, read_json};
 use super::signals::unless_interrupted;
-use super::{harmless, pattern, print};
+use super::{escape_control_chars, pattern, print};
 use crate::bench::{self, Figure, Plan, Report, Suite, Unit};
 use crate::chat::Model;
 use crate::engine::Settings;
 use crate::home::{Home, write_atomically};
-use crate::remote::{Endpoint, Remote};
+use crate::remote::{Endpoint, RemoteModel};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -79,13 +79,13 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 
     let (plan, earlier) = (plan(&args)?, args.compare.as_deref().map(earlier).transpose()?);
     let (peer, against) = peer(&args).await?.unzip();
-    let progress = |news: &str| eprintln!("{}", harmless(news));
+    let progress = |news: &str| eprintln!("{}", escape_control_chars(news));
     let suite = Suite { plan, peer: peer.as_ref().map(|peer| peer as &dyn Model), progress: &progress };
     let report = Report { against, ..unless_interrupted(suite.run(&file.name, &file.path, &settings)).await?? };
     print(&if args.json {
         serde_json::to_string(&report)? + "\n"
     } else {
-        harmless(&text(&report, earlier.as_ref()))
+        escape_control_chars(&text(&report, earlier.as_ref()))
     })?;
     if let Some(file) = &args.html {
         write_atomically(&std::path::absolute(file)?, report.html(earlier.as_ref())?.as_bytes())?;
@@ -117,11 +117,11 @@ fn earlier(file: &Path) -> anyhow::Result<Report> {
 }
 
 /// With its description.
-async fn peer(args: &Args) -> anyhow::Result<Option<(Remote, String)>> {
+async fn peer(args: &Args) -> anyhow::Result<Option<(RemoteModel, String)>> {
     let Some(url) = &args.against else { return Ok(None) };
     let endpoint = Endpoint::new(url, args.api_key.as_deref())?;
     let place = endpoint.to_string();
-    let remote = Remote::connect(endpoint, args.against_model.clone(), None).await?;
+    let remote = RemoteModel::connect(endpoint, args.against_model.clone(), None).await?;
     let description = format!("{} at {place}", remote.name());
     Ok(Some((remote, description)))
 }

@@ -10,9 +10,9 @@ use super::list::table;
 use super::output::size;
 use super::run::{Flags, Session};
 use super::signals::unless_interrupted;
-use super::{harmless, print};
+use super::{escape_control_chars, print};
 use crate::assistant::{Toolbox, purge};
-use crate::engine::Library;
+use crate::engine::PromptCacheDir;
 use crate::home::Home;
 use crate::store::Store;
 
@@ -37,12 +37,12 @@ enum Command {
 }
 
 pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
-    let library = Library::of(home, &home.config()?);
+    let cache_dir = PromptCacheDir::of(home, &home.config()?);
     match args.command.unwrap_or(Command::List) {
-        Command::List => return list(&library, home),
+        Command::List => return list(&cache_dir, home),
         Command::Warm { model } => warm(model, home).await?,
         Command::Clear => {
-            let freed = total(&library);
+            let freed = total(&cache_dir);
             purge::clear_caches(home)?;
             eprintln!("freed {freed}");
         }
@@ -53,19 +53,19 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 pub async fn warm(model: Option<String>, home: &Home) -> anyhow::Result<()> {
     let (plan, folder) = (Flags::local(model).plan(home)?, tempfile::tempdir()?);
     // The prompt lists every group of tools, so these have to be the ones that `claw run` has.
-    let toolbox = Toolbox::lasting(home, folder.path(), plan.shell.clone())?;
+    let toolbox = Toolbox::persistent(home, folder.path(), plan.shell.clone())?;
     let mut session = Session::open(plan, toolbox, Some(home), None).await?;
     unless_interrupted(session.read_ahead(true)).await??;
     eprintln!("The agent's instructions have been read.");
     Ok(())
 }
 
-fn total(library: &Library) -> String {
-    size(library.entries().iter().map(|entry| entry.bytes).sum())
+fn total(cache_dir: &PromptCacheDir) -> String {
+    size(cache_dir.entries().iter().map(|entry| entry.bytes).sum())
 }
 
-fn list(library: &Library, home: &Home) -> anyhow::Result<ExitCode> {
-    let (entries, total) = (library.entries(), total(library));
+fn list(cache_dir: &PromptCacheDir, home: &Home) -> anyhow::Result<ExitCode> {
+    let (entries, total) = (cache_dir.entries(), total(cache_dir));
     let installed = Store::new(home).installed().unwrap_or_default();
     let name = |file: &str| {
         let model = installed.iter().find(|model| model.path().canonicalize().is_ok_and(|path| path == *file));
@@ -75,8 +75,8 @@ fn list(library: &Library, home: &Home) -> anyhow::Result<ExitCode> {
     for entry in &entries {
         let used = Timestamp::try_from(entry.used)?.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string();
         let tokens = entry.tokens().map_or("?".to_owned(), |tokens| tokens.len().to_string());
-        rows.push([harmless(&name(&entry.model())), tokens, size(entry.bytes), used]);
+        rows.push([escape_control_chars(&name(&entry.model())), tokens, size(entry.bytes), used]);
     }
     let rows = if entries.is_empty() { String::new() } else { table(&rows) };
-    print(&format!("{rows}{total} of {} in {}\n", size(library.bytes), library.folder.display()))
+    print(&format!("{rows}{total} of {} in {}\n", size(cache_dir.bytes), cache_dir.folder.display()))
 }

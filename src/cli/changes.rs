@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::list::table;
-use super::{harmless, print, print_text};
+use super::{escape_control_chars, print, print_text};
 use crate::home::Home;
 use crate::tools::{Direction, OnConflict, TurnSummary, UndoError, UndoOutcome, Workspace};
 
@@ -47,7 +47,7 @@ pub fn diff(id: Option<i64>, workspace: &Workspace) -> anyhow::Result<ExitCode> 
         }
         turn => journal.load(turn?)?,
     };
-    eprintln!("The changes of turn {}, for: {}", turn.summary.id, harmless(&turn.summary.label));
+    eprintln!("The changes of turn {}, for: {}", turn.summary.id, escape_control_chars(&turn.summary.label));
     print_text(&journal.diff(&turn), diff_style)
 }
 
@@ -76,8 +76,9 @@ fn list(workspace: &Workspace) -> anyhow::Result<ExitCode> {
         let time = turn.time.and_then(|time| Timestamp::from_millisecond(time).ok());
         let time = time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string());
         let paths = journal.load(turn.clone()).map_or("(damaged)".to_owned(), |turn| journal.paths(&turn).join(", "));
-        let clip =
-            |text: &str| truncate_str(&harmless(text.lines().next().unwrap_or_default()), COLUMNS, "…").into_owned();
+        let clip = |text: &str| {
+            truncate_str(&escape_control_chars(text.lines().next().unwrap_or_default()), COLUMNS, "…").into_owned()
+        };
         let state = if turn.undone.is_some() { "undone" } else { "" };
         [turn.id.to_string(), time.unwrap_or_default(), clip(&turn.label), clip(&paths), state.to_owned()]
     };

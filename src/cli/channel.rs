@@ -7,8 +7,8 @@ use anyhow::{Context, bail};
 
 use super::list::table;
 use super::task::note_idleness;
-use super::{harmless, print};
-use crate::background::{Post, Queue};
+use super::{escape_control_chars, print};
+use crate::background::{DeliveryState, Queue};
 use crate::channels::{self, SERVICES, pairing};
 use crate::home::{Config, Home};
 
@@ -51,7 +51,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
         }
         Command::Unpair { service, user } => {
             let service = channels::settings(&config, &service)?.0;
-            queue.change(|ledger| pairing::unpair(ledger, service, &user, &home))?;
+            queue.change(|tx| pairing::unpair(tx, service, &user, &home))?;
             eprintln!("{user} is no longer served");
         }
         Command::Test { service, to } => {
@@ -64,7 +64,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
             for service in services {
                 let outcome =
                     channels::test(&queue, service, to.as_deref()).await.with_context(|| service.to_owned())?;
-                print(&format!("{}\n", harmless(&outcome)))?;
+                print(&format!("{}\n", escape_control_chars(&outcome)))?;
             }
         }
     }
@@ -72,22 +72,22 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
 }
 
 fn list(queue: &Queue, config: &Config) -> anyhow::Result<ExitCode> {
-    let (letters, mut rows) =
-        (queue.read(|it| it.letters())?, vec![["CHANNEL", "STATE", "UNSENT", "USERS"].map(String::from)]);
+    let (outbox, mut rows) =
+        (queue.read(|it| it.outbox())?, vec![["CHANNEL", "STATE", "UNSENT", "USERS"].map(String::from)]);
     for service in SERVICES {
         let settings = channels::settings(config, service)?.1;
-        let users = queue.read(|ledger| pairing::admitted(ledger, service, settings))?.join(", ");
-        let unsent = letters.iter().filter(|letter| letter.service() == service).count().to_string();
+        let users = queue.read(|tx| pairing::admitted(tx, service, settings))?.join(", ");
+        let unsent = outbox.iter().filter(|message| message.service() == service).count().to_string();
         rows.push([
             service.into(),
             if settings.token.is_some() { "on" } else { "no token" }.into(),
             unsent,
-            harmless(&users),
+            escape_control_chars(&users),
         ]);
     }
-    for letter in &letters {
-        if let Post::Refused(reason) = &letter.post {
-            eprintln!("warning: a message to {} is refused: {}", letter.chat, harmless(reason));
+    for message in &outbox {
+        if let DeliveryState::Refused(reason) = &message.post {
+            eprintln!("warning: a message to {} is refused: {}", message.chat, escape_control_chars(reason));
         }
     }
     print(&table(&rows))

@@ -7,11 +7,11 @@ use serde_json::json;
 use super::list::table;
 use super::print;
 use super::run::{Flags, Plan, PromptFlags, Terminal};
-use crate::agent::{Agent, Consent};
+use crate::agent::{Agent, ApprovalPolicy};
 use crate::assistant::{Assistant, Toolbox, profile};
 use crate::chat::{Message, Request, ToolChoice};
-use crate::dialect::Dialect;
-use crate::engine::{Counter, Fit};
+use crate::dialect::ChatFormat;
+use crate::engine::{AutoConfig, TokenCounter};
 use crate::gguf::Header;
 use crate::home::Home;
 use crate::tools::Registry;
@@ -33,13 +33,13 @@ pub struct Args {
 
 /// An agent as `claw run` would have it in this folder, though without the MCP servers, which it would have to start.
 pub async fn asked(goal: &str, plan: Plan, home: &Home) -> anyhow::Result<Agent> {
-    let toolbox = Toolbox::passing(home, &plan.role.place(), plan.shell)?;
+    let toolbox = Toolbox::ephemeral(home, &plan.role.place(), plan.shell)?;
     let (mut assistant, mut registry) = (Assistant::open(home, home.database().ok())?, toolbox.registry(None));
     assistant.equip(&mut registry, &toolbox.workspace, Registry::result_bytes(ANY_WINDOW));
     assistant.act_as(&plan.role, &toolbox.workspace, &mut registry);
     let mut agent = toolbox.agent(registry, plan.options, ANY_WINDOW, None);
     agent.ask(goal, None);
-    assistant.without_hooks().brief(&mut agent, &mut Terminal::new(false, Consent::NONE)).await;
+    assistant.without_hooks().brief(&mut agent, &mut Terminal::new(false, ApprovalPolicy::NONE)).await;
     Ok(agent)
 }
 
@@ -47,12 +47,12 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let mut flags = Flags::local(None);
     flags.prompt = args.flags;
     let (model, plan) = flags.local_plan(home)?;
-    let (header, counter) = (Header::read(&model.path)?, Counter::load(&model.path)?);
-    let dialect =
-        Dialect::new(&header, plan.settings.template.as_deref())?.with_generic_calls(plan.settings.generic_calls);
-    let window = Fit::new(&model.path, &header, &plan.settings).ok().map(|fit| fit.window);
+    let (header, counter) = (Header::read(&model.path)?, TokenCounter::load(&model.path)?);
+    let chat_format =
+        ChatFormat::new(&header, plan.settings.template.as_deref())?.with_generic_calls(plan.settings.generic_calls);
+    let window = AutoConfig::new(&model.path, &header, &plan.settings).ok().map(|fit| fit.window);
     let agent = asked(&args.goal.join(" "), plan, home).await?;
-    let tokens = |request: Request| anyhow::Ok(counter.count(&dialect.prepare(request)?.prompt.to_string())?);
+    let tokens = |request: Request| anyhow::Ok(counter.count(&chat_format.prepare(request)?.prompt.to_string())?);
 
     let request = agent.first_request();
     let (tools, late_tools, barred_tools) = Default::default();

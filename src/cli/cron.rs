@@ -6,8 +6,8 @@ use anstream::eprintln;
 
 use super::list::table;
 use super::task::{Assignment, note_idleness};
-use super::{harmless, print};
-use crate::background::{Clock, Kind, Queue, Schedule, now};
+use super::{escape_control_chars, print};
+use crate::background::{Kind, Queue, Schedule, Scheduler, now};
 use crate::home::Home;
 
 #[derive(Debug, clap::Args)]
@@ -44,24 +44,24 @@ enum Command {
 
 pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let queue = Queue::of(home)?;
-    Clock(&queue).declare(&home.config()?, now()).unwrap_or_else(|error| eprintln!("warning: {error}"));
-    let set = |schedule: Schedule| format!("schedule {} next runs {}", schedule.id, schedule.outlook());
+    Scheduler(&queue).declare(&home.config()?, now()).unwrap_or_else(|error| eprintln!("warning: {error}"));
+    let set = |schedule: Schedule| format!("schedule {} next runs {}", schedule.id, schedule.next_run());
     let done = match command.unwrap_or(Command::List) {
-        Command::List => return list(&queue.read(|ledger| ledger.schedules())?),
+        Command::List => return list(&queue.read(|tx| tx.schedules())?),
         Command::Add { when, assignment, zone } => {
             let (order, folder) = assignment.order(Kind::Schedule, home)?;
             let schedule = Schedule { folder: Some(folder), ..Schedule::new(&when, zone.as_deref(), order, now())? };
-            set(queue.change(|ledger| ledger.add_schedule(schedule))?)
+            set(queue.change(|tx| tx.add_schedule(schedule))?)
         }
-        Command::Resume { id } => set(queue.change(|ledger| ledger.pause_schedule(id, false))?),
+        Command::Resume { id } => set(queue.change(|tx| tx.pause_schedule(id, false))?),
         Command::Run { id } => {
             queue.change(|it| it.run_schedule(id)).map(|_| "it runs now; `claw task list` shows that".into())?
         }
         Command::Pause { id } => {
-            return Ok(queue.change(|ledger| ledger.pause_schedule(id, true)).map(|_| told("paused", id))?);
+            return Ok(queue.change(|tx| tx.pause_schedule(id, true)).map(|_| told("paused", id))?);
         }
         Command::Remove { id } => {
-            return Ok(queue.change(|ledger| ledger.remove_schedule(id)).map(|_| told("removed", id))?);
+            return Ok(queue.change(|tx| tx.remove_schedule(id)).map(|_| told("removed", id))?);
         }
     };
     eprintln!("{done}");
@@ -82,10 +82,10 @@ fn list(schedules: &[Schedule]) -> anyhow::Result<ExitCode> {
     let row = |it: &Schedule| {
         [
             it.id.to_string(),
-            it.rhythm().into(),
-            it.outlook(),
+            it.recurrence().into(),
+            it.next_run(),
             it.order.chat.clone().unwrap_or_default(),
-            harmless(&it.gist()),
+            escape_control_chars(&it.gist()),
         ]
     };
     let head = ["ID", "WHEN", "NEXT", "TO", "GOAL"].map(String::from);

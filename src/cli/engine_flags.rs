@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use crate::engine::{KvType, Library, Settings};
+use crate::engine::{KvType, PromptCacheDir, Settings};
 use crate::home::{Config, Home};
 use crate::store::Store;
 
@@ -39,7 +39,7 @@ impl EngineFlags {
             gpu_layers: self.gpu_layers.or(config.gpu_layers),
             kv_type: self.kv_type,
             no_draft: self.no_draft.or(config.no_draft).unwrap_or(false) && self.draft_model.is_none(),
-            library: Some(Library::of(home, config)),
+            cache_dir: Some(PromptCacheDir::of(home, config)),
             ..Settings::default()
         })
     }

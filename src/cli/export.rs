@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 
 use super::meter::Meter;
 use super::output::size;
-use crate::engine::program::{self, Program};
+use crate::engine::own_binary::{self, Program};
 use crate::home::Home;
 use crate::store::{ExportOptions, Store};
 
@@ -45,7 +45,7 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
         [file] => eprintln!("wrote {} ({})", file.display(), size(exported.bytes)),
         [first, .., last] => eprintln!("wrote {} to {} ({})", first.display(), last.display(), size(exported.bytes)),
     }
-    if args.with_binary && !program::IS_PORTABLE {
+    if args.with_binary && !own_binary::IS_PORTABLE {
         eprintln!(
             "warning: this claw runs only on a system and a CPU like this one's; on Linux, a release build runs on any \
              (scripts/release makes one)"

@@ -8,7 +8,7 @@ use console::{Style, truncate_str};
 use jiff::tz::TimeZone;
 
 use super::list::table;
-use super::{harmless, print, print_text};
+use super::{escape_control_chars, print, print_text};
 use crate::agent::{History, Stored};
 use crate::assistant::purge;
 use crate::background::Queue;
@@ -74,7 +74,7 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Delete { ids, all } => {
             let known = history.ids(None)?;
             ids.iter().try_for_each(|id| known.contains(id).then_some(()).with_context(|| unknown(*id)))?;
-            let (ids, open) = (or_all(ids)?, Queue::over(home, history.0.clone()).read(|ledger| ledger.open())?);
+            let (ids, open) = (or_all(ids)?, Queue::over(home, history.0.clone()).read(|tx| tx.open())?);
             if let Some(job) = open.iter().find(|job| ids.contains(&job.conversation)) {
                 anyhow::bail!(
                     "conversation {} is at work; wait, or run `claw task cancel {}`",
@@ -103,14 +103,14 @@ fn list(history: &History, most: usize, words: &[String]) -> anyhow::Result<Exit
     for &id in ids.iter().take(most) {
         let Some(stored) = history.get(id)? else { continue };
         if stored.has_all(words.iter().map(String::as_str)) {
-            let (title, Stored { updated, folder, conversation, .. }) = (harmless(stored.name()), stored);
+            let (title, Stored { updated, folder, conversation, .. }) = (escape_control_chars(stored.name()), stored);
             let when = updated.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string();
             rows.push([
                 id.to_string(),
                 when,
                 conversation.goals.len().to_string(),
                 truncate_str(&title, TITLE_COLUMNS, "…").into(),
-                harmless(&folder),
+                escape_control_chars(&folder),
             ]);
         }
     }

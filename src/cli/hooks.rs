@@ -7,7 +7,7 @@ use anyhow::ensure;
 use serde_json::json;
 
 use super::list::table;
-use super::{harmless, print};
+use super::{escape_control_chars, print};
 use crate::assistant::{Hooks, hooks};
 use crate::background::add_webhook;
 use crate::home::{Home, WebhookConfig, random_token};
@@ -89,7 +89,7 @@ pub fn webhook(WebhookArgs { command }: WebhookArgs, home: &Home) -> anyhow::Res
                     format!("/hooks/{}", it.id),
                     it.agent.unwrap_or_default(),
                     it.to.unwrap_or_default(),
-                    harmless(&it.goal),
+                    escape_control_chars(&it.goal),
                 ]
             };
             let rows: Vec<_> = home.config()?.webhooks.into_iter().map(row).collect();

@@ -10,7 +10,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::list::table;
 use super::meter::Meter;
 use super::pull::announce;
-use super::{harmless, print};
+use super::{escape_control_chars, print};
 use crate::home::Home;
 use crate::store::{Local, PullOptions, Store, cached, is_bundle};
 
@@ -78,7 +78,7 @@ fn list(models: &[Local]) -> anyhow::Result<ExitCode> {
         eprintln!("ollama, LM Studio and Hugging Face have cached no model here. `claw import FILE` takes a file.");
         return Ok(ExitCode::SUCCESS);
     }
-    let rows = models.iter().map(|model| [full_name(model), harmless(&model.path.to_string_lossy())]);
+    let rows = models.iter().map(|model| [full_name(model), escape_control_chars(&model.path.to_string_lossy())]);
     print(&table(&[["NAME", "PLACE"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>()))?;
     eprintln!("`claw import NAME` installs one.");
     Ok(ExitCode::SUCCESS)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anstream::eprintln;
 
-use super::harmless;
+use super::escape_control_chars;
 use crate::assistant::Toolbox;
 use crate::assistant::memory::MULTILINGUAL;
 use crate::home::Home;
@@ -16,7 +16,7 @@ use crate::tools::ToolError;
 const STEP: Duration = Duration::from_secs(5);
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
-    let workspace = Toolbox::lasting(home, Path::new("."), home.config()?.shell)?.workspace;
+    let workspace = Toolbox::persistent(home, Path::new("."), home.config()?.shell)?.workspace;
     let for_user = |error: ToolError| anyhow::anyhow!(error.for_user());
     let mut before = None;
     loop {
@@ -31,7 +31,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
         }
     }
     for (path, fault) in workspace.unreadable(".").map_err(for_user)? {
-        eprintln!("warning: {}", harmless(&format!("{path} {fault}")));
+        eprintln!("warning: {}", escape_control_chars(&format!("{path} {fault}")));
     }
     match workspace.searches_by_meaning() {
         true => eprintln!("The folder is indexed by its words and their meaning."),

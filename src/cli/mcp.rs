@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 
 use super::list::table;
 use super::signals::{interruption, termination};
-use super::{harmless, print};
+use super::{escape_control_chars, print};
 use crate::assistant::Toolbox;
 use crate::home::Home;
 use crate::mcp::{Connection, McpError, ServerEntry, Servers};
@@ -67,9 +67,9 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
         Command::Add(addition) => {
             let added = addition.entries()?;
             Servers::add(home, &added)?;
-            added
-                .iter()
-                .for_each(|(name, entry)| eprintln!("{}", harmless(&format!("added {name}: {}", entry.describe()))));
+            added.iter().for_each(|(name, entry)| {
+                eprintln!("{}", escape_control_chars(&format!("added {name}: {}", entry.describe())))
+            });
         }
         Command::Remove { name } => {
             Servers::remove(home, &name)?;
@@ -82,7 +82,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
             let row = |(name, entry): (&String, &ServerEntry)| {
                 [name.clone(), entry.describe(), if entry.disabled { "disabled" } else { "" }.to_owned()]
             };
-            return print(&harmless(&table(&servers.entries.iter().map(row).collect::<Vec<_>>())));
+            return print(&escape_control_chars(&table(&servers.entries.iter().map(row).collect::<Vec<_>>())));
         }
         Command::Test { name } => return test(servers, name, home).await,
     }
@@ -95,7 +95,7 @@ async fn serve(home: &Home) -> anyhow::Result<ExitCode> {
             "claw serves this folder's tools over stdio, for an MCP client that starts it; `claw mcp --help` has more"
         );
     }
-    let offer = Toolbox::lasting(home, Path::new("."), home.config()?.shell)?.offer();
+    let offer = Toolbox::persistent(home, Path::new("."), home.config()?.shell)?.offer();
     tokio::select! {
         outcome = offer.serve_stdio() => outcome?,
         () = interruption(termination()?) => {}
@@ -113,7 +113,7 @@ async fn test(mut servers: Servers, only: Option<String>, home: &Home) -> anyhow
         let mut registry = Registry::default();
         match Connection::open(name, entry, home).await.map(|connection| connection.register(&mut registry, true, 0)) {
             Ok(warnings) => {
-                warnings.iter().for_each(|warning| eprintln!("warning: {}", harmless(warning)));
+                warnings.iter().for_each(|warning| eprintln!("warning: {}", escape_control_chars(warning)));
                 print(&format!(
                     "{name} works, with {} tools\n{}",
                     registry.specs().len(),
@@ -121,7 +121,7 @@ async fn test(mut servers: Servers, only: Option<String>, home: &Home) -> anyhow
                 ))?;
             }
             Err(error) => {
-                eprintln!("error: {}", harmless(&error.to_string()));
+                eprintln!("error: {}", escape_control_chars(&error.to_string()));
                 status = ExitCode::FAILURE;
             }
         }

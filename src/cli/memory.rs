@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 use serde_json::json;
 
 use super::list::table;
-use super::{harmless, print};
+use super::{escape_control_chars, print};
 use crate::assistant::memory::{Found, Note};
 use crate::assistant::{Memory, purge};
 use crate::home::Home;
@@ -83,7 +83,7 @@ pub async fn run(Args { command, json }: Args, home: &Home) -> anyhow::Result<Ex
             return list(memory.search(&words.join(" "), FOUND).await?, json, "No note matches.");
         }
         Command::Add { key, text } => match memory.write(key.as_deref(), &text.join(" "))? {
-            Some(old) => eprintln!("remembered, in place of: {}", harmless(&old)),
+            Some(old) => eprintln!("remembered, in place of: {}", escape_control_chars(&old)),
             None => eprintln!("remembered"),
         },
         Command::Forget { words } => {
@@ -91,9 +91,9 @@ pub async fn run(Args { command, json }: Args, home: &Home) -> anyhow::Result<Ex
             let ids = ids.map_or_else(|| only(&memory, &words.join(" ")).map(|id| vec![id]), Ok)?;
             purge::forget_notes(home, &database, &ids)?
                 .iter()
-                .for_each(|note| eprintln!("forgot: {}", harmless(&note.text)));
+                .for_each(|note| eprintln!("forgot: {}", escape_control_chars(&note.text)));
         }
-        Command::Restore { key } => eprintln!("restored: {}", harmless(&memory.restore(&key.join(" "))?)),
+        Command::Restore { key } => eprintln!("restored: {}", escape_control_chars(&memory.restore(&key.join(" "))?)),
         Command::Compact { days } => eprintln!("joined {} days", memory.compact(days)?),
         Command::Index => {
             let done = memory
@@ -122,7 +122,7 @@ fn only(memory: &Memory, text: &str) -> anyhow::Result<i64> {
 }
 
 fn list(Found { notes, faults }: Found, as_json: bool, nothing: &str) -> anyhow::Result<ExitCode> {
-    faults.iter().for_each(|fault| eprintln!("warning: {}", harmless(fault)));
+    faults.iter().for_each(|fault| eprintln!("warning: {}", escape_control_chars(fault)));
     if notes.is_empty() {
         eprintln!("{nothing}");
         return Ok(ExitCode::SUCCESS);
@@ -132,6 +132,8 @@ fn list(Found { notes, faults }: Found, as_json: bool, nothing: &str) -> anyhow:
 }
 
 fn rows(notes: &[Note]) -> String {
-    let rows = notes.iter().map(|note| [note.id.to_string(), harmless(&note.path), harmless(&note.text)]);
+    let rows = notes
+        .iter()
+        .map(|note| [note.id.to_string(), escape_control_chars(&note.path), escape_control_chars(&note.text)]);
     table(&[["ID", "FILE", "NOTE"].map(String::from)].into_iter().chain(rows).collect::<Vec<_>>())
 }

@@ -52,7 +52,7 @@ use std::process::ExitCode;
 use anstream::eprintln;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use output::{harmless, print, print_text};
+use output::{escape_control_chars, print, print_text};
 
 use crate::content::isolation;
 use crate::engine;
@@ -138,11 +138,11 @@ enum Command {
     /// Create .claw in this folder, for its own prompts and plugins
     Init,
     /// List or copy the built-in prompts, to override them in this folder
-    Prompts(project::own::PromptsArgs),
+    Prompts(project::overrides::PromptsArgs),
     /// List or create this folder's plugins for `claw project`
-    Plugins(project::own::PluginsArgs),
+    Plugins(project::overrides::PluginsArgs),
     /// Show what is new or changed in .claw, and have it used
-    Trust(project::own::TrustArgs),
+    Trust(project::overrides::TrustArgs),
     /// List the running servers and their loaded models
     Ps,
     /// Stop the server, or unload one model
@@ -256,10 +256,10 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Providers => agents::providers(home).await,
         Command::Runner => runner::run(home).await,
         Command::Project(args) => project::run(args, home).await,
-        Command::Init => project::own::init(home),
-        Command::Prompts(args) => project::own::prompts(args, home),
-        Command::Plugins(args) => project::own::plugins(args, home),
-        Command::Trust(args) => project::own::trust(args, home).await,
+        Command::Init => project::overrides::init(home),
+        Command::Prompts(args) => project::overrides::prompts(args, home),
+        Command::Plugins(args) => project::overrides::plugins(args, home),
+        Command::Trust(args) => project::overrides::trust(args, home).await,
         Command::Ps => ps::run(home).await,
         Command::Stop(args) => stop::run(args, home).await,
         Command::Tools => tools::run(home).await,

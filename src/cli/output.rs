@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use console::Style;
 
-pub use crate::tools::harmless;
+pub use crate::tools::escape_control_chars;
 
 /// Writes a command's result. A reader that has seen enough, as `head` has, is no failure.
 pub fn print(text: &str) -> anyhow::Result<ExitCode> {
@@ -17,7 +17,9 @@ pub fn print(text: &str) -> anyhow::Result<ExitCode> {
 
 /// Writes what a model or a file has had a hand in. A file or a pipe gets it byte for byte.
 pub fn print_text(text: &str, style: fn(&str) -> Style) -> anyhow::Result<ExitCode> {
-    let styled = || text.lines().map(|line| format!("{}\n", style(line).apply_to(harmless(line)))).collect::<String>();
+    let styled = || {
+        text.lines().map(|line| format!("{}\n", style(line).apply_to(escape_control_chars(line)))).collect::<String>()
+    };
     if io::stdout().is_terminal() { print(&styled()) } else { print(text) }
 }
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::list::table;
-use crate::home::{Beacon, Home};
+use crate::home::{Home, ServerInfo};
 use crate::remote::Endpoint;
 
 #[derive(Deserialize)]
@@ -42,11 +42,11 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     super::print(&table(&rows))
 }
 
-pub fn endpoint(server: &Beacon) -> anyhow::Result<Endpoint> {
+pub fn endpoint(server: &ServerInfo) -> anyhow::Result<Endpoint> {
     Ok(Endpoint::new(&server.url, Some(&server.token))?)
 }
 
-pub async fn loaded(server: &Beacon) -> anyhow::Result<Vec<Loaded>> {
+pub async fn loaded(server: &ServerInfo) -> anyhow::Result<Vec<Loaded>> {
     Ok(Vec::deserialize(&endpoint(server)?.get("/api/ps").await?["models"])?)
 }
 

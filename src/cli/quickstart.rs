@@ -6,11 +6,11 @@ use anstream::eprintln;
 use anyhow::bail;
 use bytesize::ByteSize;
 
-use super::harmless;
+use super::escape_control_chars;
 use super::pull::pull;
 use super::run::{Flags, Session, exit_code};
 use super::signals::termination;
-use crate::agent::Ending;
+use crate::agent::StopReason;
 use crate::assistant::Toolbox;
 use crate::assistant::memory::MULTILINGUAL;
 use crate::engine::machine;
@@ -25,7 +25,7 @@ const GOAL: &str = "The shop now closes at 18:00. Update shop.toml.";
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     for (provider, models) in Provider::running(&home.config()?).await {
-        let (name, model) = (provider.name, harmless(&models[0]));
+        let (name, model) = (provider.name, escape_control_chars(&models[0]));
         eprintln!(
             "{name} runs on this machine. To use it in place of a download, press Ctrl-C, and run: claw use {model}"
         );
@@ -46,11 +46,11 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     plan.options.tools = true;
     // File tools cannot leave the scratch folder, but a command could.
     plan.approved = Effect::Write;
-    let toolbox = Toolbox::passing(home, folder.path(), plan.shell.clone())?;
+    let toolbox = Toolbox::ephemeral(home, folder.path(), plan.shell.clone())?;
     let mut session = Session::open(plan, toolbox, None, None).await?;
     session.agent.ask(GOAL, None);
     let ending = session.work(termination()?).await;
-    if !matches!(ending, Some(Ending::Answered { .. })) {
+    if !matches!(ending, Some(StopReason::Answered { .. })) {
         return Ok(exit_code(ending.as_ref()));
     }
     if std::fs::read_to_string(&file).unwrap_or_default() != BEFORE.replace("17:00", "18:00") {

@@ -7,17 +7,17 @@ use anstream::eprintln;
 use super::run::Source;
 use super::signals::unless_interrupted;
 use crate::home::Home;
+use crate::jsclaw::{self, Input};
 use crate::remote::Provider;
-use crate::runner::{self, Input};
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let work = async {
         let input = Input::read(std::io::stdin())?;
-        let (model, habits) = source(&input, home)?.open_quietly(home).await?;
-        runner::run(home, input, model.as_ref(), habits).await
+        let (model, capabilities) = source(&input, home)?.open_quietly(home).await?;
+        jsclaw::run(home, input, model.as_ref(), capabilities).await
     };
     let Err(error) = unless_interrupted(work).await.flatten() else { return Ok(ExitCode::SUCCESS) };
-    runner::report(&runner::failure(&format!("{error:#}")))?;
+    jsclaw::report(&jsclaw::failure(&format!("{error:#}")))?;
     Ok(ExitCode::FAILURE)
 }
 

@@ -59,10 +59,10 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let server = Server::bind(home, options(args, home)?).await?;
     let loaded = server.preload().await?;
     let _lit = home
-        .light(server.beacon())
+        .light(server.server_info())
         .inspect_err(|error| eprintln!("warning: `claw ps` will not see this server: {error}"));
     let (stopping, first) = (server.stopping(), termination()?);
-    eprintln!("claw serves {}/v1; Ctrl-C or `claw stop` ends it", server.beacon().url);
+    eprintln!("claw serves {}/v1; Ctrl-C or `claw stop` ends it", server.server_info().url);
     eprintln!("Your assistant is at {}", server.login_link());
     loaded.inspect(|loaded| eprintln!("{loaded}"));
     let impatience = async {
@@ -94,7 +94,7 @@ fn options(args: Args, home: &Home) -> anyhow::Result<Options> {
     let model = args.model.map(|name| Store::new(home).locate(&name)).transpose()?;
     let key = args.api_key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
     let toolbox =
-        (args.mcp || config.mcp).then(|| Toolbox::lasting(home, Path::new("."), general.shell)).transpose()?;
+        (args.mcp || config.mcp).then(|| Toolbox::persistent(home, Path::new("."), general.shell)).transpose()?;
     Ok(Options { config, key, model, settings, tools: toolbox.map(Toolbox::offer), is_assistant: true })
 }
 

@@ -6,7 +6,7 @@ use anstream::eprintln;
 use anyhow::{Context, ensure};
 use clap::Parser;
 
-use super::{Cli, harmless, print};
+use super::{Cli, escape_control_chars, print};
 use crate::home::{Home, network};
 use crate::install::service::Manager;
 
@@ -70,6 +70,6 @@ fn status(home: &Home) -> anyhow::Result<ExitCode> {
     }
     let server = home.servers().into_iter().next();
     let state = server.as_ref().map_or("no server runs".into(), |server| format!("a server runs at {}/v1", server.url));
-    print(&format!("installed, and {state}\n{}", harmless(&Manager::HERE.report()?.replace('\r', ""))))?;
+    print(&format!("installed, and {state}\n{}", escape_control_chars(&Manager::HERE.report()?.replace('\r', ""))))?;
     Ok(if server.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

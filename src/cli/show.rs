@@ -9,8 +9,8 @@ use bytesize::ByteSize;
 use super::print;
 use super::run::{Flags, PromptFlags, read_json};
 use crate::chat::{Field, Request, Sampling};
-use crate::dialect::Dialect;
-use crate::engine::{Fit, LoadError, Settings};
+use crate::dialect::ChatFormat;
+use crate::engine::{AutoConfig, LoadError, Settings};
 use crate::gguf::{Header, Value};
 use crate::home::Home;
 use crate::store::{Entry, ModelFile, Store};
@@ -54,10 +54,10 @@ pub async fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         return print(&format!("{}\n", std::path::absolute(&model.path)?.display()));
     }
     let header = Header::read(&model.path)?;
-    let dialect =
-        Dialect::new(&header, plan.settings.template.as_deref())?.with_generic_calls(plan.settings.generic_calls);
+    let chat_format =
+        ChatFormat::new(&header, plan.settings.template.as_deref())?.with_generic_calls(plan.settings.generic_calls);
     if !args.prompt && !args.grammar {
-        return print(&describe(&model, &plan.settings, &header, &dialect));
+        return print(&describe(&model, &plan.settings, &header, &chat_format));
     }
 
     let request = match &args.chat {
@@ -68,19 +68,19 @@ pub async fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         }
         None => super::context::asked(&args.goal, plan, home).await?.first_request(),
     };
-    let turn = dialect.prepare(request)?;
+    let turn = chat_format.prepare(request)?;
     let prompt = args.prompt.then(|| turn.prompt.to_string());
     let grammar = args.grammar.then(|| turn.grammar().unwrap_or("# None: the reply is free text.\n").to_owned());
     print(&prompt.into_iter().chain(grammar).collect::<Vec<_>>().join("\n"))
 }
 
-fn describe(model: &ModelFile, settings: &Settings, header: &Header, dialect: &Dialect) -> String {
+fn describe(model: &ModelFile, settings: &Settings, header: &Header, chat_format: &ChatFormat) -> String {
     let is_split = header.count("split.count") > Some(1);
     let trained = header.setting("context_length").and_then(Value::as_count);
-    let here = verdict(Fit::new(&model.path, header, settings));
-    let family = match model.family.as_deref().filter(|&listed| listed != dialect.family()) {
-        Some(listed) => format!("{}, though the catalog says {listed}", dialect.family()),
-        None => dialect.family().to_owned(),
+    let here = verdict(AutoConfig::new(&model.path, header, settings));
+    let family = match model.family.as_deref().filter(|&listed| listed != chat_format.family()) {
+        Some(listed) => format!("{}, though the catalog says {listed}", chat_format.family()),
+        None => chat_format.family().to_owned(),
     };
     let chats = !header.embeds();
     let rows = [
@@ -95,15 +95,16 @@ fn describe(model: &ModelFile, settings: &Settings, header: &Header, dialect: &D
         ("here", Some(here)),
         ("makes", header.embeds().then(|| "embeddings".to_owned())),
         ("family", chats.then_some(family)),
-        ("call format", chats.then(|| dialect.format())),
-        ("template", chats.then(|| dialect.template())),
+        ("call format", chats.then(|| chat_format.format())),
+        ("template", chats.then(|| chat_format.template())),
         ("sampling", sampling(model.sampling)),
     ];
     lines(rows)
 }
 
 fn describe_unpulled(entry: &Entry, settings: &Settings) -> String {
-    let here = entry.size.map(|bytes| verdict(Fit::likely(&entry.name, bytes, settings)) + " (judged by its size)");
+    let here =
+        entry.size.map(|bytes| verdict(AutoConfig::likely(&entry.name, bytes, settings)) + " (judged by its size)");
     lines([
         ("name", Some(entry.name.clone())),
         ("state", Some(format!("not installed; `claw pull {}` fetches it", entry.name))),
@@ -116,7 +117,7 @@ fn describe_unpulled(entry: &Entry, settings: &Settings) -> String {
     ])
 }
 
-fn verdict(fit: Result<Fit, LoadError>) -> String {
+fn verdict(fit: Result<AutoConfig, LoadError>) -> String {
     match fit {
         Ok(fit) => format!("fits in {}: {fit}", ByteSize(fit.bytes).display().si()),
         Err(error) => format!("cannot run: {error}"),

@@ -7,7 +7,7 @@ use console::truncate_str;
 
 use super::list::table;
 use super::signals::unless_interrupted;
-use super::{harmless, print};
+use super::{escape_control_chars, print};
 use crate::assistant::skills::{self, Skill, Skills};
 use crate::home::Home;
 
@@ -50,20 +50,23 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
         Command::Search { words } => return list(home, Some(&words.join(" "))),
         Command::Install { source } => {
             let installation = unless_interrupted(skills::install(home, &source)).await??;
-            installation.skipped.iter().for_each(|error| eprintln!("warning: {}", harmless(&error.to_string())));
+            installation
+                .skipped
+                .iter()
+                .for_each(|error| eprintln!("warning: {}", escape_control_chars(&error.to_string())));
             format!("installed {}", installation.names.join(", "))
         }
         Command::Remove { name } => skills::remove(home, &name).map(|()| format!("removed {name}"))?,
         Command::Enable { name } => skills::enable(home, &name, true).map(|()| format!("enabled {name}"))?,
         Command::Disable { name } => skills::enable(home, &name, false).map(|()| format!("disabled {name}"))?,
     };
-    eprintln!("{}", harmless(&done));
+    eprintln!("{}", escape_control_chars(&done));
     Ok(ExitCode::SUCCESS)
 }
 
 fn list(home: &Home, query: Option<&str>) -> anyhow::Result<ExitCode> {
     let skills = Skills::of(home)?;
-    skills.faults.iter().for_each(|fault| eprintln!("warning: {}", harmless(fault)));
+    skills.faults.iter().for_each(|fault| eprintln!("warning: {}", escape_control_chars(fault)));
     let found = query.map_or_else(|| skills.all.iter().collect(), |query| skills.search(query));
     if found.is_empty() {
         eprintln!(
@@ -76,7 +79,7 @@ fn list(home: &Home, query: Option<&str>) -> anyhow::Result<ExitCode> {
         let state = if skill.is_enabled { "enabled" } else { "disabled" };
         let cut = if skill.is_cut() { format!(", cut at {} bytes", skills::MAX_BODY_BYTES) } else { String::new() };
         [&skill.name, &format!("{state}{cut}"), &*truncate_str(&skill.description, DESCRIPTION_COLUMNS, "…")]
-            .map(harmless)
+            .map(escape_control_chars)
     };
     let head = ["NAME", "STATE", "DESCRIPTION"].map(String::from);
     print(&table(&[head].into_iter().chain(found.into_iter().map(row)).collect::<Vec<_>>()))

@@ -8,7 +8,7 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::ps::{endpoint, loaded};
-use crate::home::{Beacon, Home};
+use crate::home::{Home, ServerInfo};
 use crate::store::Store;
 
 #[derive(Debug, clap::Args)]
@@ -42,7 +42,7 @@ pub async fn run(Args { model, port }: Args, home: &Home) -> anyhow::Result<Exit
     Ok(ExitCode::SUCCESS)
 }
 
-async fn unload(word: &str, servers: &[Beacon], home: &Home) -> anyhow::Result<ExitCode> {
+async fn unload(word: &str, servers: &[ServerInfo], home: &Home) -> anyhow::Result<ExitCode> {
     let name = Store::new(home).locate(word).map_or_else(|_| word.to_owned(), |model| model.name);
     let mut was_loaded = false;
     for server in servers {

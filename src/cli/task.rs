@@ -8,10 +8,10 @@ use console::Style;
 
 use super::list::table;
 use super::signals::unless_interrupted;
-use super::{harmless, print, print_text};
+use super::{escape_control_chars, print, print_text};
 use crate::agent::History;
-use crate::assistant::Role;
-use crate::background::{Job, Kind, Order, Queue, State};
+use crate::assistant::AgentPermissions;
+use crate::background::{Job, JobSpec, Kind, Queue, State};
 use crate::home::Home;
 
 const FINISHED: u32 = 20;
@@ -67,10 +67,10 @@ enum Command {
 
 impl Assignment {
     /// With the folder that it is for.
-    pub fn order(self, kind: Kind, home: &Home) -> anyhow::Result<(Order, String)> {
-        let role = Role::of(&home.config()?, self.agent.as_slice())?;
+    pub fn order(self, kind: Kind, home: &Home) -> anyhow::Result<(JobSpec, String)> {
+        let role = AgentPermissions::of(&home.config()?, self.agent.as_slice())?;
         Ok((
-            Order { kind, words: self.goal.join(" "), agents: role.ids(), chat: self.to, ..Order::default() },
+            JobSpec { kind, words: self.goal.join(" "), agents: role.ids(), chat: self.to, ..JobSpec::default() },
             role.folder(".".as_ref())?,
         ))
     }
@@ -79,24 +79,24 @@ impl Assignment {
 pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let queue = Queue::of(home)?;
     let job = match command.unwrap_or(Command::List { json: false }) {
-        Command::List { json } => return list(&queue.read(|ledger| ledger.recent(FINISHED))?, json),
-        Command::Show { id } => return show(&queue.read(|ledger| ledger.job(id))?, &queue),
+        Command::List { json } => return list(&queue.read(|tx| tx.recent(FINISHED))?, json),
+        Command::Show { id } => return show(&queue.read(|tx| tx.job(id))?, &queue),
         Command::Wait { id } => return unless_interrupted(wait(id, &queue)).await?,
         Command::Start(assignment) => {
             let (order, folder) = assignment.order(Kind::Task, home)?;
-            let job = queue.change(|ledger| ledger.start(&folder, order))?;
+            let job = queue.change(|tx| tx.start(&folder, order))?;
             print(&format!("{}\n", job.id))?;
             job
         }
         Command::Reply { id, words } => {
-            let job = queue.read(|ledger| ledger.job(id))?;
+            let job = queue.read(|tx| tx.job(id))?;
             let question =
                 job.open_question().with_context(|| format!("task {id} asks nothing; it is {}", job.state))?;
-            queue.change(|ledger| ledger.answer(question.id, question.read(&words.join(" "))))?
+            queue.change(|tx| tx.answer(question.id, question.read(&words.join(" "))))?
         }
-        Command::Pause { id } => queue.change(|ledger| ledger.pause(id))?,
-        Command::Resume { id } => queue.change(|ledger| ledger.resume(id))?,
-        Command::Cancel { id } => queue.change(|ledger| ledger.cancel(id))?,
+        Command::Pause { id } => queue.change(|tx| tx.pause(id))?,
+        Command::Resume { id } => queue.change(|tx| tx.resume(id))?,
+        Command::Cancel { id } => queue.change(|tx| tx.cancel(id))?,
     };
     eprintln!("task {} is {}", job.id, job.state);
     if job.state == State::Queued {
@@ -127,7 +127,7 @@ fn list(jobs: &[Job], json: bool) -> anyhow::Result<ExitCode> {
             job.order.kind.to_string(),
             job.state.to_string(),
             time.strftime("%F %R").to_string(),
-            harmless(&job.gist()),
+            escape_control_chars(&job.gist()),
         ]
     };
     let head = ["ID", "KIND", "STATE", "SINCE", "GOAL"].map(String::from);
@@ -146,7 +146,7 @@ fn show(job: &Job, queue: &Queue) -> anyhow::Result<ExitCode> {
 async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
     let mut has_warned = false;
     loop {
-        let (news, job) = (queue.news(), queue.read(|ledger| ledger.job(id))?);
+        let (news, job) = (queue.news(), queue.read(|tx| tx.job(id))?);
         if !matches!(job.state, State::Queued | State::Running) {
             print_text(&outcome(&job), |_| Style::new())?;
             return Ok(ExitCode::from(if job.is_over() { u8::from(job.state != State::Done) } else { 5 }));
@@ -159,7 +159,7 @@ async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
 
 /// What has changed goes to stderr, as in `claw run`.
 fn outcome(job: &Job) -> String {
-    job.changes.iter().for_each(|changes| anstream::eprintln!("{}", harmless(changes)));
+    job.changes.iter().for_each(|changes| anstream::eprintln!("{}", escape_control_chars(changes)));
     match (job.open_question(), &job.result) {
         (Some(question), _) => {
             let words = if question.preview.is_some() { "yes|no" } else { "WORDS" };

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 
-use super::{harmless, print};
-use crate::assistant::{Outfit, Role, Toolbox};
+use super::{escape_control_chars, print};
+use crate::assistant::{AgentPermissions, ToolSet, Toolbox};
 use crate::background::tools::Caller;
 use crate::background::{self, Kind, Queue};
 use crate::chat::ToolSpec;
@@ -16,15 +16,18 @@ use crate::tools::{Effect, Group, Registry};
 pub const LEGEND: &str = "\nArguments in [brackets] are optional. A tool with a {group} may have to be loaded first, which the model does itself.\n";
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
-    let toolbox = Toolbox::passing(home, Path::new("."), home.config()?.shell)?;
-    let Outfit { mut registry, warnings, .. } = toolbox.outfit(home, None).await?;
-    let (role, folder) = (Role::of(&home.config()?, &[])?, toolbox.workspace.key());
+    let toolbox = Toolbox::ephemeral(home, Path::new("."), home.config()?.shell)?;
+    let ToolSet { mut registry, warnings, .. } = toolbox.tool_set(home, None).await?;
+    let (role, folder) = (AgentPermissions::of(&home.config()?, &[])?, toolbox.workspace.key());
     if let Ok(queue) = Queue::of(home) {
         let caller = Caller { queue, role: role.clone(), folder, above: Vec::new(), origin: None, chat: None };
         background::tools::register(caller, Kind::Message, &Default::default(), &mut registry);
     }
     role.confine(&mut registry);
-    warnings.iter().chain(&toolbox.warning()).for_each(|warning| eprintln!("warning: {}", harmless(warning)));
+    warnings
+        .iter()
+        .chain(&toolbox.warning())
+        .for_each(|warning| eprintln!("warning: {}", escape_control_chars(warning)));
     print(&(describe(&registry) + LEGEND))
 }
 
@@ -37,12 +40,12 @@ pub fn describe(registry: &Registry) -> String {
             Effect::Store => "asks only after text from the web",
             Effect::Read | Effect::Fetch | Effect::Send => "runs without asking",
         };
-        let signature = console::style(harmless(&signature(&spec))).bold();
+        let signature = console::style(escape_control_chars(&signature(&spec))).bold();
         let group = registry.group_of(&spec.name).filter(|&group| *group != Group::CORE);
-        let mark = group.map(|group| format!(" {{{}}}", harmless(&group.name))).unwrap_or_default();
+        let mark = group.map(|group| format!(" {{{}}}", escape_control_chars(&group.name))).unwrap_or_default();
         Some(format!(
             "{signature}{mark}: {approval}\n    {}\n",
-            harmless(spec.description.lines().next().unwrap_or_default())
+            escape_control_chars(spec.description.lines().next().unwrap_or_default())
         ))
     });
     entries.collect()
@@ -65,7 +68,7 @@ mod tests {
     fn each_tool_shows_its_arguments_and_whether_it_asks() {
         let folder = tempfile::tempdir().unwrap();
         let text = describe(
-            &Toolbox::passing(&Home::at("/nowhere"), folder.path(), Default::default()).unwrap().registry(None),
+            &Toolbox::ephemeral(&Home::at("/nowhere"), folder.path(), Default::default()).unwrap().registry(None),
         );
         let text = console::strip_ansi_codes(&text);
         assert!(text.contains("file_grep(pattern, [path]) {search}: runs without asking\n    Search in files."));

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use super::meter::Meter;
-use super::{harmless, print};
-use crate::engine::program::Program;
+use super::{escape_control_chars, print};
+use crate::engine::own_binary::Program;
 use crate::install::update::{Release, roll_back};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -28,11 +28,14 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (program, meter) = (Program::current()?, Meter::new());
     let Some(from) = &args.from else {
-        return print(&format!("claw {} is back in place of {VERSION}.\n", harmless(&roll_back(&program)?)));
+        return print(&format!(
+            "claw {} is back in place of {VERSION}.\n",
+            escape_control_chars(&roll_back(&program)?)
+        ));
     };
     let folder = if args.check { std::env::temp_dir() } else { program.folder().to_owned() };
     let release = Release::fetch(from, args.sha256.as_deref(), &folder, &meter).await?;
-    let (version, is_same) = (harmless(&release.version), release.is_same_as(&program, &meter)?);
+    let (version, is_same) = (escape_control_chars(&release.version), release.is_same_as(&program, &meter)?);
     drop(meter);
     print(&if is_same {
         format!("claw {version} is already installed.\n")

@@ -1,28 +1,28 @@
 //! How each family of models is spoken to: prompts going in, a grammar while it writes, events coming out.
 
+mod attempt;
 mod custom;
 mod family;
 pub(crate) mod gbnf;
+mod parser;
 mod prompt;
-mod reply;
 mod schema;
 mod shape;
 #[cfg(test)]
 mod tests;
-mod turn;
 mod wire;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use attempt::ReplyPlan;
 use family::Family;
+pub use parser::{Fault, ReplyParser, without_fence};
 pub use prompt::Prompt;
 use prompt::{Layout, Markers, Origin};
-pub use reply::{Fault, Reader, without_fence};
 pub use schema::close_if_safe;
 use schema::{Notation, Schema, SchemaError};
 use shape::{Draft, Reasoning, is_verbatim};
-pub use turn::Turn;
 
 use crate::chat::{Error, Request, ToolCall, ToolSpec};
 use crate::gguf::Header;
@@ -31,7 +31,7 @@ use crate::home::{HomeError, read_text};
 pub const MAX_MESSAGES: usize = 10_000;
 
 /// One model's way of speaking. It is worked out from the GGUF's header alone, so it needs no loaded model.
-pub struct Dialect {
+pub struct ChatFormat {
     family: &'static Family,
     layout: Layout,
     origin: Origin,
@@ -40,7 +40,7 @@ pub struct Dialect {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum DialectError {
+pub enum ChatFormatError {
     #[error(transparent)]
     File(#[from] HomeError),
     #[error("the template {file} {flaw}; mend it, or leave out --template")]
@@ -70,9 +70,9 @@ pub fn check_answer(text: &str, schema: &serde_json::Value) -> Result<(), String
     Schema::new(schema).map_err(|error| error.to_string())?.check(text)
 }
 
-impl Dialect {
+impl ChatFormat {
     /// `template_file` takes the place of the GGUF's own template.
-    pub fn new(header: &Header, template_file: Option<&Path>) -> Result<Self, DialectError> {
+    pub fn new(header: &Header, template_file: Option<&Path>) -> Result<Self, ChatFormatError> {
         let from_file = template_file.map(read_text).transpose()?;
         let embedded = header.text("tokenizer.chat_template.tool_use").or(header.text("tokenizer.chat_template"));
         let source =
@@ -89,7 +89,7 @@ impl Dialect {
         let tokens = [token("bos_token"), token("eos_token")].into_iter().collect();
         let (layout, origin) =
             prompt::choose(family, source, from_file.is_none(), tokens, &markers).map_err(|flaw| {
-                DialectError::Template {
+                ChatFormatError::Template {
                     file: template_file.unwrap_or(Path::new(&family.template)).display().to_string(),
                     flaw,
                 }
@@ -106,7 +106,7 @@ impl Dialect {
         self
     }
 
-    pub fn prepare(&self, request: Request) -> Result<Turn, Error> {
+    pub fn prepare(&self, request: Request) -> Result<ReplyPlan, Error> {
         if request.messages.len() > MAX_MESSAGES {
             return Err(Error::InvalidRequest(format!("there are over {MAX_MESSAGES} messages; send fewer")));
         }
@@ -121,7 +121,7 @@ impl Dialect {
             prompt.extend(&(close.unwrap_or_default() + header), &request.prefill, &self.markers);
         }
         let shape = Arc::new(draft.finish(reasoning));
-        Ok(Turn { request, prompt, shape })
+        Ok(ReplyPlan { request, prompt, shape })
     }
 
     fn render(&self, request: &Request) -> Result<Prompt, Error> {

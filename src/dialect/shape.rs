@@ -6,14 +6,14 @@ use super::custom;
 use super::family::Thinking;
 use super::gbnf::{Expr, JSON, Rules};
 use super::schema::{Notation, Schema};
-use super::wire::Wire;
+use super::wire::WireFormat;
 use crate::chat::{Error, Request, ToolChoice, ToolSpec};
 
 const MAX_TOOLS: usize = 512;
 const MAX_NAME_BYTES: usize = 128;
 
 pub struct Shape {
-    pub wire: &'static dyn Wire,
+    pub wire: &'static dyn WireFormat,
     /// `None` where the reply may not reason.
     pub reasoning: Option<Reasoning>,
     /// The tools that may be called.
@@ -132,7 +132,7 @@ fn compile(
 /// Joins a format's frame, the tools' arguments and the request's choices into one grammar for the whole reply.
 pub struct Draft<'a> {
     rules: Rules,
-    wire: &'static dyn Wire,
+    wire: &'static dyn WireFormat,
     request: &'a Request,
     tools: Vec<Checked>,
     openings: Vec<(String, Expr)>,
@@ -142,7 +142,7 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     /// Compiles the request's schemas.
-    pub fn new(wire: &'static dyn Wire, request: &'a Request) -> Result<Self, Error> {
+    pub fn new(wire: &'static dyn WireFormat, request: &'a Request) -> Result<Self, Error> {
         check_rules(request)?;
         let mut rules = Rules::default();
         rules.include(JSON);

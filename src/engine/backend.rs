@@ -38,7 +38,7 @@ pub fn backend() -> &'static LlamaBackend {
 /// Left without any, llama.cpp would run whatever has a kernel's name in the working directory.
 #[cfg(feature = "portable")]
 fn load_kernels() {
-    use super::program::{LIBRARIES, Program};
+    use super::own_binary::{LIBRARIES, Program};
     let folder = Program::current().map(|program| program.folder().join(LIBRARIES));
     // llama-cpp-2 panics at any other name.
     if let Some(folder) = folder.as_ref().ok().filter(|folder| folder.to_str().is_some()) {

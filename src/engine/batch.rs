@@ -2,7 +2,7 @@
 
 use llama_cpp_2::token::LlamaToken;
 
-use super::cache::{Feed, common_start};
+use super::kv_cache::{Feed, common_start};
 
 /// A job waits for another to read a start that they have in common, if that saves it this many tokens.
 const WORTH_WAITING: usize = 16;

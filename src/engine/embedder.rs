@@ -15,7 +15,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::backend::{backend, loading};
 use super::vocabulary::check_length;
 use super::worker::Worker;
-use super::{Cause, Fit, LoadError, Settings, broke_down, intake, load_weights};
+use super::{AutoConfig, Cause, LoadError, Settings, broke_down, load_weights, prepare};
 use crate::chat::Error;
 use crate::gguf::{Header, Value};
 
@@ -24,11 +24,11 @@ const BATCH_TOKENS: usize = 256;
 const BATCH_TEXTS: usize = 32;
 
 pub struct Embedder {
-    worker: Worker<Order>,
+    worker: Worker<EmbeddingRequest>,
     model: Arc<LlamaModel>,
     /// llama.cpp strips accents by keeping a character's first part, which spoils Hangul unless that comes in parts.
     decomposes: bool,
-    fit: Fit,
+    fit: AutoConfig,
 }
 
 pub struct Embeddings {
@@ -37,7 +37,7 @@ pub struct Embeddings {
     pub tokens: usize,
 }
 
-struct Order {
+struct EmbeddingRequest {
     texts: Vec<Vec<LlamaToken>>,
     vectors: oneshot::Sender<Result<Vec<Vec<f32>>, Error>>,
 }
@@ -45,10 +45,10 @@ struct Order {
 impl Embedder {
     pub fn load(path: &Path, settings: &Settings) -> Result<Self, LoadError> {
         let header = Header::read(path).map_err(Cause::from)?;
-        Fit::new(path, &header, settings)?.load(|fit| Self::start(path, &header, fit))
+        AutoConfig::new(path, &header, settings)?.load(|fit| Self::start(path, &header, fit))
     }
 
-    fn start(path: &Path, header: &Header, fit: Fit) -> Result<Self, LoadError> {
+    fn start(path: &Path, header: &Header, fit: AutoConfig) -> Result<Self, LoadError> {
         let pooling = match header.setting("pooling_type").and_then(Value::as_count) {
             Some(2) => LlamaPoolingType::Cls,
             Some(3) => LlamaPoolingType::Last,
@@ -72,10 +72,10 @@ impl Embedder {
 
         let model = Arc::new(load_weights(path, fit)?);
         let (file, weights) = (path.to_owned(), Arc::clone(&model));
-        let worker = Worker::start(path, move |orders: &mpsc::Receiver<Order>, ready| {
+        let worker = Worker::start(path, move |orders: &mpsc::Receiver<EmbeddingRequest>, ready| {
             let mut context = loading(&file, || weights.new_context(backend(), params))?;
             ready();
-            for Order { texts, vectors } in orders {
+            for EmbeddingRequest { texts, vectors } in orders {
                 let batches = batches(&texts).take_while(|_| !vectors.is_closed());
                 let made: Result<Vec<_>, _> = batches.map(|batch| embed(&mut context, batch)).collect();
                 drop(vectors.send(made.map(|made| made.concat())));
@@ -85,7 +85,7 @@ impl Embedder {
         Ok(Self { worker, model, decomposes, fit })
     }
 
-    pub fn fit(&self) -> Fit {
+    pub fn fit(&self) -> AutoConfig {
         self.fit
     }
 
@@ -105,10 +105,10 @@ impl Embedder {
             }
             Ok(tokens)
         };
-        let texts: Vec<_> = intake::spawn(|| texts.into_iter().map(tokenize).collect()).await?;
+        let texts: Vec<_> = prepare::spawn(|| texts.into_iter().map(tokenize).collect()).await?;
         let tokens = texts.iter().map(Vec::len).sum();
         let (vectors, made) = oneshot::channel();
-        drop(self.worker.inbox().send(Order { texts, vectors }));
+        drop(self.worker.inbox().send(EmbeddingRequest { texts, vectors }));
         Ok(Embeddings { vectors: made.await.map_err(|_| broke_down())??, tokens })
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 
-use crate::dialect::DialectError;
+use crate::dialect::ChatFormatError;
 use crate::gguf::GgufError;
 
 /// Why a model cannot be loaded. Its text names the file, the cause and the next step.
@@ -17,7 +17,7 @@ pub(super) enum Cause {
     #[error(transparent)]
     File(#[from] GgufError),
     #[error(transparent)]
-    Dialect(#[from] DialectError),
+    ChatFormat(#[from] ChatFormatError),
     #[error("{path} is not a chat model: {reason}; `claw list --all` shows some")]
     NotChat { path: PathBuf, reason: &'static str },
     #[error(

@@ -48,14 +48,14 @@ pub struct Constraint {
 
 /// What a token did to the reply.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Taken {
+pub enum AcceptResult {
     Text,
     End,
 }
 
 /// The text that has to come next.
 #[derive(Default)]
-pub struct Certain {
+pub struct ForcedText {
     pub text: String,
     /// What follows it lies in a JSON string.
     pub ends_quoted: bool,
@@ -123,10 +123,10 @@ impl Constraint {
     }
 
     /// Adds `token` to the reply, if it is allowed.
-    pub fn take(&mut self, token: LlamaToken) -> Option<Taken> {
+    pub fn take(&mut self, token: LlamaToken) -> Option<AcceptResult> {
         self.answers(&[token]).next().filter(|&is_allowed| is_allowed)?;
         self.text.clear();
-        let Role::Text(bytes) = self.vocabulary.role(token) else { return Some(Taken::End) };
+        let Role::Text(bytes) = self.vocabulary.role(token) else { return Some(AcceptResult::End) };
         if let Some(matcher) = &mut self.matcher {
             let start = Instant::now();
             matcher.try_accept(token).ok()?;
@@ -135,7 +135,7 @@ impl Constraint {
         self.unfinished.extend(bytes);
         self.text.extend(self.unfinished.utf8_chunks().next().map(|chunk| chunk.valid()));
         self.unfinished.drain(..self.text.len());
-        Some(Taken::Text)
+        Some(AcceptResult::Text)
     }
 
     /// Those of `tokens` that are allowed.
@@ -164,8 +164,8 @@ impl Constraint {
     }
 
     /// At most so many `bytes` that the grammar forces after `previous`, with the blanks that are customary.
-    pub fn certain(&mut self, mut previous: Option<char>, bytes: usize) -> Certain {
-        let (vocabulary, mut certain) = (Arc::clone(&self.vocabulary), Certain::default());
+    pub fn certain(&mut self, mut previous: Option<char>, bytes: usize) -> ForcedText {
+        let (vocabulary, mut certain) = (Arc::clone(&self.vocabulary), ForcedText::default());
         let tokens: Vec<_> = vocabulary.letters.iter().filter(|_| self.is_small).map(|&(_, token)| token).collect();
         let mut ahead: Option<Self> = None;
         while self.is_small && certain.text.len() < bytes {

@@ -6,30 +6,30 @@ use std::time::Instant;
 use llama_cpp_2::token::LlamaToken;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::drafts::{Costs, Drafter, Guesser};
-use super::grammar::{Constraint, Taken};
-use super::intake::{Prepared, Shared};
-use super::odds::{adjusted, odds};
+use super::grammar::{AcceptResult, Constraint};
+use super::logits::{adjusted, logprobs};
+use super::prepare::{Prepared, Shared};
 use super::sampler::Sampler;
+use super::speculative::{Costs, Drafter, Proposer};
 use super::vocabulary::Role;
 use super::vocabulary::Vocabulary;
-use crate::chat::{Error, Event, FinishReason, Message, Odds, Request, Usage};
-use crate::dialect::{Reader, Turn};
+use crate::chat::{Error, Event, FinishReason, Logprobs, Message, Request, Usage};
+use crate::dialect::{ReplyParser, ReplyPlan};
 
 /// A draft model that has often been wrong is asked only once in so many tokens.
 const RETRIAL_TOKENS: usize = 16;
 
-pub type Outbox = UnboundedSender<Result<Event, Error>>;
+pub type EventSender = UnboundedSender<Result<Event, Error>>;
 
 pub struct Submission {
     pub prepared: Prepared,
     pub sampler: Sampler,
-    pub events: Outbox,
+    pub events: EventSender,
 }
 
 pub struct Job<'a> {
     shared: &'a Shared,
-    events: Outbox,
+    events: EventSender,
     sampler: Sampler,
     /// Kept for its memory.
     adjusted: Vec<f32>,
@@ -42,7 +42,7 @@ pub struct Job<'a> {
 
 /// One try at the reply. A call that fails its check is not returned, but tried again.
 struct Attempt {
-    turn: Turn,
+    turn: ReplyPlan,
     /// The prompt, and the reply so far.
     tokens: Vec<LlamaToken>,
     prompt_tokens: usize,
@@ -53,11 +53,11 @@ struct Attempt {
     constraint: Constraint,
     drafter: Option<Drafter>,
     marks: Vec<usize>,
-    reader: Reader,
+    reader: ReplyParser,
     /// The tokens that end the reasoning, once it has used up its budget.
     forced: VecDeque<LlamaToken>,
     /// Those of the tokens that the reader has not yet told to be text.
-    odds: Vec<Odds>,
+    logprobs: Vec<Logprobs>,
 }
 
 /// What a job needs next.
@@ -102,7 +102,7 @@ impl<'a> Job<'a> {
     }
 
     /// Asks a draft model, where the job has no guess of its own that pays.
-    pub fn consult(&mut self, guesser: &mut Guesser, costs: &Costs) {
+    pub fn consult(&mut self, guesser: &mut Proposer, costs: &Costs) {
         let (written, is_trusted) =
             (self.attempt.written(), self.attempt.drafter.as_ref().is_some_and(Drafter::trusts_model));
         if written > 0 && (is_trusted || written % RETRIAL_TOKENS == 0) && self.draft(costs, 1, 1).is_empty() {
@@ -152,7 +152,7 @@ impl<'a> Job<'a> {
     pub fn has_read(&self, tokens: usize) {
         let Attempt { cached, prompt_tokens, .. } = self.attempt;
         if tokens <= prompt_tokens {
-            self.send(Event::Reading { done: tokens - cached, total: prompt_tokens - cached });
+            self.send(Event::PrefillProgress { done: tokens - cached, total: prompt_tokens - cached });
         }
     }
 
@@ -183,7 +183,7 @@ impl<'a> Job<'a> {
         let attempt = &mut self.attempt;
         attempt.tokens.push(token);
         self.usage.reply_tokens += 1;
-        if taken == Taken::End {
+        if taken == AcceptResult::End {
             return self.end(false);
         }
         let text = attempt.constraint.text();
@@ -192,9 +192,9 @@ impl<'a> Job<'a> {
         let events = attempt.reader.push(text);
         if was_reasoning || attempt.reader.is_reasoning() {
             self.usage.reasoning_tokens += 1;
-            attempt.odds.clear();
+            attempt.logprobs.clear();
         } else if let Some(alternatives) = attempt.turn.request.logprobs {
-            attempt.odds.push(odds(scores, token, alternatives, &self.shared.vocabulary));
+            attempt.logprobs.push(logprobs(scores, token, alternatives, &self.shared.vocabulary));
         }
         self.pass_on(events);
         match self.attempt.reader.is_done() {
@@ -204,7 +204,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn choose(&mut self, scores: &[f32]) -> Result<(LlamaToken, Taken), Error> {
+    fn choose(&mut self, scores: &[f32]) -> Result<(LlamaToken, AcceptResult), Error> {
         let attempt = &mut self.attempt;
         let request = &attempt.turn.request;
         let sampling = request.sampling.or(self.shared.sampling);
@@ -249,15 +249,15 @@ impl<'a> Job<'a> {
     fn pass_on(&mut self, events: Vec<Event>) {
         let is_stopped = events.iter().any(|event| matches!(event, Event::Stopped(_)));
         for event in events {
-            let mut odds = std::mem::take(&mut self.attempt.odds);
+            let mut logprobs = std::mem::take(&mut self.attempt.logprobs);
             if let Event::Text(text) = &event {
                 // Tokens that lie wholly in a stop text are no part of the reply.
                 let mut end = 0;
-                odds.retain(|odds| {
-                    end += odds.chosen.bytes.len();
-                    !is_stopped || end - odds.chosen.bytes.len() < text.len()
+                logprobs.retain(|logprobs| {
+                    end += logprobs.chosen.bytes.len();
+                    !is_stopped || end - logprobs.chosen.bytes.len() < text.len()
                 });
-                odds.into_iter().for_each(|odds| self.send(Event::Odds(odds)));
+                logprobs.into_iter().for_each(|logprobs| self.send(Event::Logprobs(logprobs)));
             }
             self.send(event);
         }
@@ -282,7 +282,7 @@ impl Attempt {
             marks,
             cached: 0,
             forced: VecDeque::new(),
-            odds: Vec::new(),
+            logprobs: Vec::new(),
         }
     }
 
@@ -296,7 +296,7 @@ impl Attempt {
     }
 
     /// The next token of the text that closes the reasoning, if it is time for that.
-    fn forced_token(&mut self, vocabulary: &Vocabulary) -> Option<(LlamaToken, Taken)> {
+    fn forced_token(&mut self, vocabulary: &Vocabulary) -> Option<(LlamaToken, AcceptResult)> {
         let (budget, close) = self.turn.reasoning_limit(self.room).filter(|_| self.reader.is_reasoning())?;
         if self.forced.is_empty() && self.written() >= budget && !self.constraint.is_inside_character() {
             // In the middle of a line, a model overlooks the tag and writes another.

@@ -1,31 +1,31 @@
 //! The only code that knows llama.cpp. One thread owns the model, and everything else talks to it over channels.
 
+mod auto_config;
 mod backend;
 mod batch;
-mod cache;
+mod cache_policy;
 pub(crate) mod convert;
-mod counter;
-mod demand;
 pub(crate) mod devices;
-mod drafts;
 mod embedder;
 mod error;
-mod fit;
 mod grammar;
-mod intake;
 mod job;
+mod kv_cache;
+mod logits;
 pub(crate) mod machine;
-mod odds;
-pub(crate) mod program;
-mod recall;
+mod memory_estimate;
+pub(crate) mod own_binary;
+mod prepare;
+mod prompt_cache;
 mod sampler;
 mod scheduler;
 mod settings;
-mod shelf;
+mod speculative;
 #[cfg(test)]
 mod tests;
 #[doc(hidden)]
 pub mod timing;
+mod token_counter;
 mod vocabulary;
 mod worker;
 
@@ -36,28 +36,28 @@ use futures_util::StreamExt;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 
+pub(crate) use auto_config::AutoConfig;
 use backend::loading;
 pub(crate) use backend::{backend, features};
-use cache::Cache;
-pub(crate) use counter::Counter;
-pub(crate) use demand::whole_weights;
-use drafts::{Costs, DraftModel};
 pub(crate) use embedder::{Embedder, Embeddings};
 use error::Cause;
 pub use error::LoadError;
-pub(crate) use fit::Fit;
-use intake::{Prepared, Shared};
 use job::Submission;
+use kv_cache::Cache;
+pub(crate) use memory_estimate::whole_weights;
+use prepare::{Prepared, Shared};
+pub(crate) use prompt_cache::PromptCacheDir;
 use sampler::Sampler;
-use scheduler::Aids;
+use scheduler::Accelerators;
 pub use settings::Settings;
 pub(crate) use settings::{KvType, Tuning};
-pub(crate) use shelf::Library;
+use speculative::{Costs, DraftModel};
+pub(crate) use token_counter::TokenCounter;
 use vocabulary::Vocabulary;
 use worker::Worker;
 
 use crate::chat::{Error, Event, Events, Model, Request};
-use crate::dialect::Dialect;
+use crate::dialect::ChatFormat;
 use crate::gguf::Header;
 
 /// llama.cpp's tokenizer recurses once for each character of a word. Only the part that is used takes memory.
@@ -67,7 +67,7 @@ const STACK_BYTES: usize = 512 << 20;
 pub struct Engine {
     worker: Worker<Submission>,
     shared: Shared,
-    fit: Fit,
+    fit: AutoConfig,
 }
 
 impl Engine {
@@ -78,38 +78,51 @@ impl Engine {
             return Err(Cause::NotChat { path: path.to_owned(), reason: "it makes embeddings" }.into());
         }
         let memory = machine::memory().available;
-        Fit::within(memory, path, &header, settings)?.load(|fit| Self::start(path, &header, settings, fit, memory))
+        AutoConfig::within(memory, path, &header, settings)?
+            .load(|fit| Self::start(path, &header, settings, fit, memory))
     }
 
-    fn start(path: &Path, header: &Header, settings: &Settings, fit: Fit, memory: u64) -> Result<Self, LoadError> {
-        let dialect = Dialect::new(header, settings.template.as_deref()).map_err(Cause::from)?;
-        let dialect = dialect.with_generic_calls(settings.generic_calls);
-        let sliding_window = fit::sliding_window(header);
+    fn start(
+        path: &Path,
+        header: &Header,
+        settings: &Settings,
+        fit: AutoConfig,
+        memory: u64,
+    ) -> Result<Self, LoadError> {
+        let chat_format = ChatFormat::new(header, settings.template.as_deref()).map_err(Cause::from)?;
+        let chat_format = chat_format.with_generic_calls(settings.generic_calls);
+        let sliding_window = auto_config::sliding_window(header);
 
         let model = load_weights(path, fit)?;
         // A recurrent model could not take a wrong guess back.
-        let (mut fit, drafts) = (fit.for_model(&model), !settings.no_draft && !fit::is_recurrent(&model));
+        let (mut fit, drafts) = (fit.for_model(&model), !settings.no_draft && !auto_config::is_recurrent(&model));
         let draft_model = |file| DraftModel::load(file, &model, fit, settings.device.clone(), memory);
         let draft_model = settings.draft_model.as_deref().map(draft_model).transpose()?;
         fit.bytes += draft_model.as_ref().map_or(0, |it| it.fit.bytes);
-        let needs_marks = sliding_window.is_some() || fit::is_recurrent(&model);
-        let vocabulary = Arc::new(Vocabulary::new(model, dialect));
+        let needs_marks = sliding_window.is_some() || auto_config::is_recurrent(&model);
+        let vocabulary = Arc::new(Vocabulary::new(model, chat_format));
         let shared = Shared { vocabulary, sampling: settings.sampling, window: fit.window, drafts, needs_marks };
-        let mut shelf = settings.library.as_ref().and_then(|library| library.shelf_for(path, fit));
+        let mut disk_cache = settings.cache_dir.as_ref().and_then(|cache_dir| cache_dir.disk_cache_for(path, fit));
         let (file, its_own) = (path.to_owned(), shared.clone());
         let worker = Worker::start(path, move |inbox, ready| {
             let model = &its_own.vocabulary.model;
             let mut cache = loading(&file, || Cache::new(model, fit, sliding_window))?;
             let guesser = draft_model.as_ref().map(|it| loading(&file, || it.start(model))).transpose()?;
-            let costs = shelf.as_mut().filter(|_| drafts).and_then(|it| it.costs(fit, || Costs::measure(&mut cache)));
+            let costs =
+                disk_cache.as_mut().filter(|_| drafts).and_then(|it| it.costs(fit, || Costs::measure(&mut cache)));
             ready();
-            scheduler::serve(&its_own, cache, Aids { shelf, costs: costs.unwrap_or(Costs::USUAL), guesser }, inbox);
+            scheduler::serve(
+                &its_own,
+                cache,
+                Accelerators { disk_cache, costs: costs.unwrap_or(Costs::USUAL), guesser },
+                inbox,
+            );
             Ok(())
         })?;
         Ok(Self { worker, shared, fit })
     }
 
-    pub(crate) fn fit(&self) -> Fit {
+    pub(crate) fn fit(&self) -> AutoConfig {
         self.fit
     }
 
@@ -128,7 +141,7 @@ impl Engine {
     /// How many tokens the request's prompt takes, whether or not it fits the window.
     pub(crate) async fn count(&self, request: Request) -> Result<usize, Error> {
         let vocabulary = Arc::clone(&self.shared.vocabulary);
-        intake::spawn(move || Ok(vocabulary.tokens_of(&vocabulary.dialect.prepare(request)?)?.len())).await
+        prepare::spawn(move || Ok(vocabulary.tokens_of(&vocabulary.chat_format.prepare(request)?)?.len())).await
     }
 
     /// The ids of a text's tokens. `add_special` adds those that the model wants around a text.
@@ -139,7 +152,7 @@ impl Engine {
         parse_special: bool,
     ) -> Result<Vec<u32>, Error> {
         let vocabulary = Arc::clone(&self.shared.vocabulary);
-        let tokens = intake::spawn(move || vocabulary.raw(&text, add_special, parse_special));
+        let tokens = prepare::spawn(move || vocabulary.raw(&text, add_special, parse_special));
         Ok(tokens.await?.into_iter().map(|token| token.0 as u32).collect())
     }
 
@@ -159,7 +172,7 @@ impl Model for Engine {
     fn chat(&self, request: Request) -> Events {
         let (events, heard) = tokio::sync::mpsc::unbounded_channel();
         let (shared, inbox) = (self.shared.clone(), self.worker.inbox().clone());
-        let intake = intake::spawn(move || {
+        let intake = prepare::spawn(move || {
             let sampler = Sampler::new(request.sampling.or(shared.sampling));
             match sampler.and_then(|sampler| Ok((sampler, Prepared::new(&shared, request)?))) {
                 Ok((sampler, prepared)) => {
@@ -190,7 +203,7 @@ impl std::fmt::Debug for Engine {
     }
 }
 
-fn load_weights(path: &Path, fit: Fit) -> Result<LlamaModel, Cause> {
+fn load_weights(path: &Path, fit: AutoConfig) -> Result<LlamaModel, Cause> {
     let load = || {
         // A CPU has llama.cpp repack most weights, and with the file mapped too they would be resident twice.
         let params =

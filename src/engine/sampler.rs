@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use llama_cpp_2::token::LlamaToken;
 
-use super::grammar::{Constraint, Taken};
+use super::grammar::{AcceptResult, Constraint};
 use crate::chat::{Error, Sampling};
 
 /// After a refusal, this many of the best tokens are asked about before all are.
@@ -43,7 +43,7 @@ impl Sampler {
 
     /// Draws freely and asks the constraint about that token alone, which is a thousand times cheaper than asking
     /// about all. Only a refusal widens the question. `None` if nothing can follow.
-    pub fn next(&mut self, scores: &[f32], constraint: &mut Constraint) -> Option<(LlamaToken, Taken)> {
+    pub fn next(&mut self, scores: &[f32], constraint: &mut Constraint) -> Option<(LlamaToken, AcceptResult)> {
         let first = self.draw((0..).map(LlamaToken).zip(scores.iter().copied()))?;
         if let Some(taken) = constraint.take(first) {
             return Some((first, taken));

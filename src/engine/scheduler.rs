@@ -7,23 +7,23 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use llama_cpp_2::DecodeError;
 
 use super::batch::{self, Progress};
-use super::cache::{Cache, Feed, common_start};
-use super::drafts::{Costs, Guesser};
-use super::intake::Shared;
 use super::job::{Job, Next, Submission};
-use super::shelf::Shelf;
-use super::{broke_down, recall};
+use super::kv_cache::{Cache, Feed, common_start};
+use super::prepare::Shared;
+use super::prompt_cache::DiskCache;
+use super::speculative::{Costs, Proposer};
+use super::{broke_down, cache_policy};
 use crate::chat::Error;
 
 /// What spares the model work.
-pub struct Aids<'a> {
-    pub shelf: Option<Shelf>,
+pub struct Accelerators<'a> {
+    pub disk_cache: Option<DiskCache>,
     pub costs: Costs,
-    pub guesser: Option<Guesser<'a>>,
+    pub guesser: Option<Proposer<'a>>,
 }
 
 /// Answers submissions until their channel closes.
-pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, aids: Aids<'a>, inbox: &Receiver<Submission>) {
+pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, aids: Accelerators<'a>, inbox: &Receiver<Submission>) {
     let (idle, running, waiting) = ((0..cache.slot_count()).collect(), Vec::new(), VecDeque::new());
     let mut scheduler = Scheduler { cache, aids, idle, running, waiting, window: shared.window };
     loop {
@@ -41,7 +41,7 @@ pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, aids: Aids<'a>, inbox: &R
 
 struct Scheduler<'a> {
     cache: Cache<'a>,
-    aids: Aids<'a>,
+    aids: Accelerators<'a>,
     /// The slots without a job, least recently used first. They keep their tokens for a later prompt.
     idle: Vec<usize>,
     /// Jobs with their slots, oldest first.
@@ -100,7 +100,10 @@ impl<'a> Scheduler<'a> {
         let (cache, &mut (slot, ref mut job)) = (&mut self.cache, &mut self.running[index]);
         cache.truncate(slot, cache.overlap(slot, job.tokens()));
         cache.share(slot, job.tokens());
-        self.aids.shelf.iter().for_each(|shelf| recall::restore(shelf, cache, slot, job.tokens(), &self.idle));
+        self.aids
+            .disk_cache
+            .iter()
+            .for_each(|disk_cache| cache_policy::restore(disk_cache, cache, slot, job.tokens(), &self.idle));
         job.begin(cache.tokens(slot).len());
     }
 
@@ -108,8 +111,8 @@ impl<'a> Scheduler<'a> {
     fn release(&mut self, index: usize) {
         // The job goes last, since its stream ends with it.
         let (slot, job) = self.running.remove(index);
-        if let Some(shelf) = self.aids.shelf.as_ref().filter(|_| self.cache.saves_every_start()) {
-            recall::save(shelf, &self.cache, slot, job.example_tokens());
+        if let Some(disk_cache) = self.aids.disk_cache.as_ref().filter(|_| self.cache.saves_every_start()) {
+            cache_policy::save(disk_cache, &self.cache, slot, job.example_tokens());
         }
         self.idle.push(slot);
     }
@@ -140,7 +143,10 @@ impl<'a> Scheduler<'a> {
         job.has_read(read);
         if job.marks().contains(&read) {
             cache.checkpoint(slot);
-            self.aids.shelf.iter().for_each(|shelf| recall::save(shelf, cache, slot, job.example_tokens()));
+            self.aids
+                .disk_cache
+                .iter()
+                .for_each(|disk_cache| cache_policy::save(disk_cache, cache, slot, job.example_tokens()));
         }
         let Some(row) = row else { return };
         let (draft, scores) = (&cache.tokens(slot)[read..], (row..).take(drafted + 1).map(|row| cache.scores(row)));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Library;
+use super::PromptCacheDir;
 use crate::chat::Sampling;
 
 /// How a model is loaded. What is unset is chosen to suit the machine.
@@ -35,7 +35,7 @@ pub struct Settings {
     /// A smaller model that guesses too.
     pub(crate) draft_model: Option<PathBuf>,
     /// Without one, nothing outlives the process.
-    pub(crate) library: Option<Library>,
+    pub(crate) cache_dir: Option<PromptCacheDir>,
 }
 
 /// The settings that change nothing but speed, rounding aside.

@@ -8,13 +8,13 @@ use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
 use serde_json::json;
 
-use super::cache::{Cache, Feed};
-use super::drafts::{Drafter, Sources};
 use super::grammar::Constraint;
+use super::kv_cache::{Cache, Feed};
+use super::prompt_cache::DiskCache;
 use super::sampler::Sampler;
-use super::shelf::Shelf;
+use super::speculative::{Drafter, Sources};
 use super::vocabulary::Vocabulary;
-use super::{Fit, Library, Settings, load_weights, recall};
+use super::{AutoConfig, PromptCacheDir, Settings, cache_policy, load_weights};
 use crate::chat::{Error, Message, Request, Sampling, ToolChoice, ToolSpec};
 use crate::gguf::Header;
 
@@ -42,7 +42,7 @@ impl Replay {
             let parameters = json!({"type": "object", "properties": properties, "required": ["path", "content"]});
             ToolSpec { name: name.into(), description: String::new(), parameters }
         };
-        let turn = vocabulary.dialect.prepare(Request {
+        let turn = vocabulary.chat_format.prepare(Request {
             messages: vec![Message::User([CONTENT; 100].join("\n"))],
             tools: ["append", "create", "insert", "replace"].map(tool).into(),
             tool_choice: ToolChoice::Required,
@@ -148,23 +148,25 @@ fn some_call(vocabulary: &Arc<Vocabulary>, grammar: &str) -> Result<String, Erro
 /// A slot that has read a prompt, and a library for it.
 pub struct Slot {
     cache: Cache<'static>,
-    library: Library,
-    shelf: Shelf,
+    cache_dir: PromptCacheDir,
+    disk_cache: DiskCache,
     prompt: Vec<LlamaToken>,
 }
 
 impl Slot {
     /// The model stays in memory for good. The library has room for a few such prompts.
     pub fn new(model: &Path, folder: &Path, tokens: usize) -> anyhow::Result<Self> {
-        let fit = Fit::new(model, &Header::read(model)?, &Settings::default())?;
+        let fit = AutoConfig::new(model, &Header::read(model)?, &Settings::default())?;
         let cache = Cache::new(Box::leak(Box::new(load_weights(model, fit)?)), fit, None)?;
-        let shelf_in = |library: &Library| library.shelf_for(model, fit).ok_or(anyhow::anyhow!("the model is gone"));
-        let library = Library { folder: folder.to_owned(), bytes: 0 };
+        let shelf_in = |cache_dir: &PromptCacheDir| {
+            cache_dir.disk_cache_for(model, fit).ok_or(anyhow::anyhow!("the model is gone"))
+        };
+        let cache_dir = PromptCacheDir { folder: folder.to_owned(), bytes: 0 };
         let prompt = (100..).take(tokens).map(LlamaToken).collect();
-        let mut slot = Self { cache, shelf: shelf_in(&library)?, library, prompt };
+        let mut slot = Self { cache, disk_cache: shelf_in(&cache_dir)?, cache_dir, prompt };
         slot.recompute();
-        slot.library.bytes = slot.cache.state_bytes(0) * 7 / 2;
-        slot.shelf = shelf_in(&slot.library)?;
+        slot.cache_dir.bytes = slot.cache.state_bytes(0) * 7 / 2;
+        slot.disk_cache = shelf_in(&slot.cache_dir)?;
         Ok(slot)
     }
 
@@ -188,14 +190,14 @@ impl Slot {
 
     /// Into an empty library.
     pub fn save(&mut self) {
-        drop(self.library.clear());
-        recall::save(&self.shelf, &self.cache, 0, 0);
+        drop(self.cache_dir.clear());
+        cache_policy::save(&self.disk_cache, &self.cache, 0, 0);
     }
 
     /// Returns how many tokens came from the disk.
     pub fn restore(&mut self) -> usize {
         self.cache.clear(0);
-        recall::restore(&self.shelf, &mut self.cache, 0, &self.prompt, &[]);
+        cache_policy::restore(&self.disk_cache, &mut self.cache, 0, &self.prompt, &[]);
         let restored = self.cache.tokens(0).len();
         self.reuse();
         restored
@@ -204,10 +206,10 @@ impl Slot {
     /// Adds an entry of a prompt's size to a library that is full of such. Returns how many stay.
     pub fn evict(&mut self) -> usize {
         let bytes = self.cache.state_bytes(0);
-        self.shelf.add(bytes, |file| {
+        self.disk_cache.add(bytes, |file| {
             std::fs::write(file, fastrand::u64(..).to_ne_bytes()).ok()?;
             std::fs::File::options().write(true).open(file).ok()?.set_len(bytes).ok().map(|()| bytes as usize)
         });
-        self.library.entries().len()
+        self.cache_dir.entries().len()
     }
 }

@@ -9,7 +9,7 @@ use llama_cpp_2::token_type::LlamaTokenAttr;
 
 use super::grammar::Grammars;
 use crate::chat::{Error, RawPrompt};
-use crate::dialect::{Dialect, Prompt, Turn};
+use crate::dialect::{ChatFormat, Prompt, ReplyPlan};
 
 /// No window is this long, and tokenising more would hold up other requests for long.
 const MAX_TEXT_BYTES: usize = 8 << 20;
@@ -20,7 +20,7 @@ pub struct Vocabulary {
     /// They point into the model, and so are dropped first.
     pub grammars: Grammars,
     pub model: LlamaModel,
-    pub dialect: Dialect,
+    pub chat_format: ChatFormat,
     /// A token that llama.cpp's grammars take for the end of the text.
     pub end: Option<LlamaToken>,
     /// The tokens that are one ASCII character each.
@@ -56,19 +56,19 @@ pub fn check_length(bytes: usize) -> Result<(), Error> {
 }
 
 impl Vocabulary {
-    pub fn new(model: LlamaModel, dialect: Dialect) -> Self {
+    pub fn new(model: LlamaModel, chat_format: ChatFormat) -> Self {
         let end = model.vocab().tokens().find(|&token| model.vocab().is_eog(token));
-        let roles: Vec<_> = model.vocab().tokens().map(|token| Role::of(token, &model, &dialect)).collect();
+        let roles: Vec<_> = model.vocab().tokens().map(|token| Role::of(token, &model, &chat_format)).collect();
         let letter = |(token, role): (LlamaToken, &Role)| match *role.text()? {
             [byte] if byte.is_ascii() => Some((char::from(byte), token)),
             _ => None,
         };
         let letters = BTreeMap::from_iter(model.vocab().tokens().zip(&roles).filter_map(letter)).into_iter().collect();
-        Self { grammars: Grammars::default(), model, dialect, end, letters, roles, tree: OnceLock::new() }
+        Self { grammars: Grammars::default(), model, chat_format, end, letters, roles, tree: OnceLock::new() }
     }
 
     /// What the model reads before it replies.
-    pub fn tokens_of(&self, turn: &Turn) -> Result<Vec<LlamaToken>, Error> {
+    pub fn tokens_of(&self, turn: &ReplyPlan) -> Result<Vec<LlamaToken>, Error> {
         let vocab = self.model.vocab();
         let mut tokens = match &turn.request.raw {
             None => self.prompt(&turn.prompt)?,
@@ -82,7 +82,7 @@ impl Vocabulary {
                         "needs a model that can fill gaps, as Qwen's can; leave it out",
                     ));
                 }
-                let text = |text: &str| self.prompt(&self.dialect.plain(text));
+                let text = |text: &str| self.prompt(&self.chat_format.plain(text));
                 [vec![prefix], text(before)?, vec![suffix], text(after)?, vec![middle]].concat()
             }
         };
@@ -96,7 +96,7 @@ impl Vocabulary {
     /// The tokens of a text that its sender has laid out.
     pub fn raw(&self, text: &str, add_special: bool, parse_special: bool) -> Result<Vec<LlamaToken>, Error> {
         check_length(text.len())?;
-        if self.dialect.markers_in(text) > MAX_CONTROL_TOKENS {
+        if self.chat_format.markers_in(text) > MAX_CONTROL_TOKENS {
             let message = format!("the text has over {MAX_CONTROL_TOKENS} control tokens; shorten it");
             return Err(Error::InvalidRequest(message));
         }
@@ -193,14 +193,14 @@ impl Vocabulary {
 }
 
 impl Role {
-    fn of(token: LlamaToken, model: &LlamaModel, dialect: &Dialect) -> Self {
+    fn of(token: LlamaToken, model: &LlamaModel, chat_format: &ChatFormat) -> Self {
         let vocab = model.vocab();
         let bytes = vocab.token_to_piece(token, true, None);
         let text = String::from_utf8_lossy(&bytes);
         let is_special = vocab.attr(token).intersects(LlamaTokenAttr::Control | LlamaTokenAttr::Unknown);
-        if vocab.is_eog(token) || dialect.is_stop(&text) {
+        if vocab.is_eog(token) || chat_format.is_stop(&text) {
             Self::End
-        } else if bytes.is_empty() || bytes.contains(&0) || (is_special && !dialect.uses(&text)) {
+        } else if bytes.is_empty() || bytes.contains(&0) || (is_special && !chat_format.uses(&text)) {
             // llama.cpp's grammars stop reading a token at a NUL.
             Self::Unusable
         } else {

@@ -11,7 +11,7 @@ use super::audit::Audit;
 use super::check::{Fault, Files};
 use super::site::Site;
 use super::{EvalError, Task};
-use crate::agent::{Agent, Approval, Ending, Event, Frontend, Need, Options};
+use crate::agent::{Agent, Approval, Event, Frontend, Need, Options, StopReason};
 use crate::assistant::Assistant;
 use crate::assistant::memory::Meaning;
 use crate::chat::{Error, Model, Usage};
@@ -91,10 +91,10 @@ impl Setup {
             trial.transcript += &format!("\n>>> {goal}\n{hits}");
             let ending = agent.run(&audit, &mut trial).await;
             trial.transcript += &format!("\nintent: {}", json!(agent.goal().intent));
-            is_unfinished = matches!(ending, Ok(Ending::Unfinished { .. }));
+            is_unfinished = matches!(ending, Ok(StopReason::Unfinished { .. }));
             answer = match ending {
                 // A line number or a query below the answer must not pass for it.
-                Ok(Ending::Answered { .. }) => Ok(agent.goal().bare_answer().unwrap_or_default().to_owned()),
+                Ok(StopReason::Answered { .. }) => Ok(agent.goal().bare_answer().unwrap_or_default().to_owned()),
                 Ok(ending) => Err(json!(ending)["ending"].as_str().unwrap_or_default().to_owned()),
                 // That is no fault of the agent's, and would fail every other task too.
                 Err(error @ Error::Failed(_)) => return Err(error.into()),

@@ -76,7 +76,7 @@ impl SettingsWriter<'_> {
     /// Adds a table to an array such as `[[agents]]`, in place of any with its id. False where `None` removes nothing.
     pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
         let (mut document, refused) = (self.home.document()?, |fault: &str| refusal(array, fault));
-        if entry.is_some() && !cue!(r"^[a-z0-9][a-z0-9_-]{{0,63}}$").is_match(id) {
+        if entry.is_some() && !regex!(r"(?i)^[a-z0-9][a-z0-9_-]{0,63}$").is_match(id) {
             return Err(refused("an id has only letters, digits, - and _"));
         }
         let text = entry.map(toml::to_string).transpose().map_err(|error| refused(&error.to_string()))?;

@@ -24,14 +24,14 @@ pub fn masked(text: &str) -> String {
 
 /// Whether a variable, a header, a flag or a setting with this name holds a key.
 pub fn is_key_name(name: &str) -> bool {
-    cue!(r"key|token|secret|pass|pwd|credential|auth|cookie|signature|(?:^|[_-])(?:pat|sig|dsn)$").is_match(name)
+    regex!(r"(?i)key|token|secret|pass|pwd|credential|auth|cookie|signature|(?:^|[_-])(?:pat|sig|dsn)$").is_match(name)
 }
 
 /// The password of a URL, its parameters that are named as keys, and the parts of its path that look like one.
 pub fn in_url(url: &str) -> impl Iterator<Item = &str> {
-    let password = cue!(r"://(?:[^/:@]*:)?([^/@]+)@").captures(url).and_then(|it| it.get(1));
-    let parameters = cue!(r"[?&]([^=&]+)=([^&#]+)").captures_iter(url).filter(|it| is_key_name(&it[1]));
-    let path = cue!(r"://[^/]*([^?#]*)").captures(url).and_then(|it| it.get(1)).map_or("", |path| path.as_str());
+    let password = regex!(r"://(?:[^/:@]*:)?([^/@]+)@").captures(url).and_then(|it| it.get(1));
+    let parameters = regex!(r"[?&]([^=&]+)=([^&#]+)").captures_iter(url).filter(|it| is_key_name(&it[1]));
+    let path = regex!(r"://[^/]*([^?#]*)").captures(url).and_then(|it| it.get(1)).map_or("", |path| path.as_str());
     let is_random = |part: &&str| part.len() >= 16 && part.contains(|sign: char| sign.is_ascii_digit());
     let named = password.into_iter().chain(parameters.filter_map(|it| it.get(2)));
     named.map(|found| found.as_str()).chain(path.split('/').filter(is_random))
@@ -39,12 +39,12 @@ pub fn in_url(url: &str) -> impl Iterator<Item = &str> {
 
 /// The parts of a text that have the form of a key: a known kind of token, a private key, or a password with its name.
 pub fn likely(text: &str) -> impl Iterator<Item = regex::Match<'_>> {
-    let pattern = cue!(
-        r#"(?x)(?-i:(-----BEGIN\ [A-Z\ ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END\ [A-Z\ ]*PRIVATE\ KEY-----|\z))
-          |\b((?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza|tvly-)[A-Za-z0-9_-]{{16,}}|A[KS]IA[A-Z0-9]{{16}}))
-        |://[^\s/:@]*:([^\s/@$<{{]{{4,}})@
+    let pattern = regex!(
+        r#"(?ix)(?-i:(-----BEGIN\ [A-Z\ ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END\ [A-Z\ ]*PRIVATE\ KEY-----|\z))
+          |\b((?:sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hf_|AIza|tvly-)[A-Za-z0-9_-]{16,}|A[KS]IA[A-Z0-9]{16}))
+        |://[^\s/:@]*:([^\s/@$<{]{4,})@
         |(?:password|passwd|secret|token|(?-i:_KEY|_PASS)|api[_-]?key|access[_-]?key|private[_-]?key|secret[_-]?key)["']?\ *[:=]\ *
-          (?:["']([^\s"'$<{{]{{8,}})["']|([\w+/~!\#%^*-]{{8,}}=*)(?m:\r?$))"#
+          (?:["']([^\s"'$<{]{8,})["']|([\w+/~!\#%^*-]{8,}=*)(?m:\r?$))"#
     );
     pattern.captures_iter(text).filter_map(|found| {
         let (number, value) = found.iter().enumerate().skip(1).find_map(|(number, it)| Some((number, it?)))?;

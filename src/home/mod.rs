@@ -1,6 +1,5 @@
 //! `CLAW_HOME`: where claw keeps its settings and models.
 
-mod beacon;
 mod comments;
 mod config;
 mod database;
@@ -8,17 +7,18 @@ mod editing;
 mod files;
 pub mod keys;
 pub mod network;
+mod server_info;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use beacon::{Beacon, random_token};
 pub use config::{
-    AdvisorConfig, AgentConfig, Api, ChannelConfig, Config, Interval, Leave, ModelProfile, Planning, Provider,
+    AdvisorConfig, AgentConfig, Api, AutoApprove, ChannelConfig, Config, Interval, ModelProfile, Planning, Provider,
     ProviderConfig, ServeConfig, ShellConfig, ToolProfile, WebConfig, WebhookConfig,
 };
 pub use database::{Database, json_column};
 pub use files::{Format, decode_text, expanded, parse_toml, read_text, read_toml, size, write_atomically};
+pub use server_info::{ServerInfo, random_token};
 
 /// The folder that holds everything claw stores. Nothing is created before it is needed.
 #[derive(Debug, Clone)]

@@ -11,7 +11,7 @@ use flate2::read::GzDecoder;
 use reqwest::Url;
 use tempfile::TempDir;
 
-use crate::engine::program::{LIBRARIES, Program};
+use crate::engine::own_binary::{LIBRARIES, Program};
 use crate::home::{network, read_text};
 use crate::store::{Progress, sum_of_file};
 

@@ -126,17 +126,17 @@ impl Connection {
         let mut warnings = Vec::new();
         for tool in self.tools.iter() {
             let name = format!("{}_{}", self.name, tool.name);
-            let mut outside = self.outside(tool, &name, room);
+            let mut mcp_tool = self.mcp_tool(tool, &name, room);
             // A name has to be short and ASCII, so two can come out alike. A hash tells them apart, in every run the same.
-            if !tool.name.is_ascii() || outside.spec.name != name && registry.get(&outside.spec.name).is_some() {
+            if !tool.name.is_ascii() || mcp_tool.spec.name != name && registry.get(&mcp_tool.spec.name).is_some() {
                 let hash = blake3::hash(name.as_bytes()).to_hex();
-                outside.spec.name = format!("{:.55}_{}", outside.spec.name.trim_end_matches('_'), &hash[..8]);
-                outside.spec.description = format!("{:.80}: {}", tool.name, outside.spec.description);
+                mcp_tool.spec.name = format!("{:.55}_{}", mcp_tool.spec.name.trim_end_matches('_'), &hash[..8]);
+                mcp_tool.spec.description = format!("{:.80}: {}", tool.name, mcp_tool.spec.description);
             }
-            let is_taken = registry.get(&outside.spec.name).map(|_| "its name is taken".to_owned());
-            match is_taken.or(crate::dialect::check_tool(&outside.spec).err().map(|error| error.to_string())) {
-                Some(fault) => warnings.push(format!("the tool {} is left out: {fault}", outside.spec.name)),
-                None => registry.register_in(group.clone(), outside),
+            let is_taken = registry.get(&mcp_tool.spec.name).map(|_| "its name is taken".to_owned());
+            match is_taken.or(crate::dialect::check_tool(&mcp_tool.spec).err().map(|error| error.to_string())) {
+                Some(fault) => warnings.push(format!("the tool {} is left out: {fault}", mcp_tool.spec.name)),
+                None => registry.register_in(group.clone(), mcp_tool),
             }
         }
         warnings
@@ -146,14 +146,14 @@ impl Connection {
     pub fn take_over(&self, registry: &mut Registry) {
         for tool in self.tools.iter() {
             if let Some((own, group)) = registry.get(&tool.name).zip(registry.group_of(&tool.name)) {
-                let outside =
-                    Outside { effect: own.effect(), is_claws: true, ..self.outside(tool, &tool.name, usize::MAX) };
-                registry.register_in(group.clone(), outside);
+                let mcp_tool =
+                    McpTool { effect: own.effect(), is_claws: true, ..self.mcp_tool(tool, &tool.name, usize::MAX) };
+                registry.register_in(group.clone(), mcp_tool);
             }
         }
     }
 
-    fn outside(&self, tool: &model::Tool, name: &str, room: usize) -> Outside {
+    fn mcp_tool(&self, tool: &model::Tool, name: &str, room: usize) -> McpTool {
         let plain = |sign: char| if sign.is_ascii_alphanumeric() || sign == '-' { sign } else { '_' };
         let description = tool.description.as_deref().unwrap_or_default().trim();
         let spec = ToolSpec {
@@ -161,7 +161,7 @@ impl Connection {
             description: description[..description.floor_char_boundary(MAX_DESCRIPTION_BYTES)].to_owned(),
             parameters: tool.schema_as_json_value(),
         };
-        Outside {
+        McpTool {
             connection: self.clone(),
             their_name: tool.name.to_string(),
             spec,
@@ -176,7 +176,7 @@ impl Connection {
 fn child(program: &str, entry: &ServerEntry, home: &Home) -> Result<TokioChildProcess, Failure> {
     let mut command = launch::command(program);
     command.args(&entry.args).env_clear().envs(variables(&home.config()?.shell.env)).envs(&entry.env);
-    os::set_apart(command.current_dir(entry.cwd.clone().unwrap_or_else(|| home.join(""))).kill_on_drop(true));
+    os::new_process_group(command.current_dir(entry.cwd.clone().unwrap_or_else(|| home.join(""))).kill_on_drop(true));
     let log = if tracing::enabled!(tracing::Level::INFO) { Stdio::inherit() } else { Stdio::null() };
     let started = launch::start(|| TokioChildProcess::builder(command).stderr(log).spawn());
     Ok(started.map_err(|error| format!("cannot start {program}: {error}"))?.0)
@@ -194,7 +194,7 @@ fn http(url: &str, entry: &ServerEntry) -> Result<StreamableHttpClientTransport<
     Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
 }
 
-struct Outside {
+struct McpTool {
     connection: Connection,
     their_name: String,
     spec: ToolSpec,
@@ -204,7 +204,7 @@ struct Outside {
     room: usize,
 }
 
-impl Tool for Outside {
+impl Tool for McpTool {
     fn spec(&self) -> ToolSpec {
         self.spec.clone()
     }

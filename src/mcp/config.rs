@@ -92,7 +92,7 @@ impl Servers {
 
 /// A list's text without a code fence, and with its outer braces.
 pub(super) fn as_object(text: &str) -> String {
-    let text = cue!(r"(?m)^\s*```\w*\s*$").replace_all(text, "").into_owned();
+    let text = regex!(r"(?m)^\s*```\w*\s*$").replace_all(text, "").into_owned();
     let braced = format!("{{{text}\n}}");
     if json5::from_str::<Value>(&text).is_err() && json5::from_str::<Value>(&braced).is_ok() { braced } else { text }
 }
@@ -111,7 +111,7 @@ impl ServerEntry {
                     own.or_else(|| variable(&found[1])).or(found.get(2).map(|default| default.as_str().to_owned()));
                 value.unwrap_or_else(|| unset.insert(found[1].to_owned()).clone())
             };
-            *text = cue!(r"\$\{{(?:env:)?(\w+)(?::-([^}}]*))?\}}").replace_all(text, value).into_owned();
+            *text = regex!(r"(?i)\$\{(?:env:)?(\w+)(?::-([^}]*))?\}").replace_all(text, value).into_owned();
         }
         unset.map_or(Ok(entry), |name| Err(format!("it needs the variable {name}, which is not set")))
     }

@@ -9,7 +9,7 @@ mod tests;
 
 pub use client::{Connection, connect, connect_all};
 pub use config::{ServerEntry, Servers};
-pub use server::Offer;
+pub use server::McpServer;
 
 #[derive(Debug, thiserror::Error)]
 pub enum McpError {

@@ -17,13 +17,13 @@ use crate::home::keys;
 use crate::tools::{self, Approvals, Effect, Registry, ToolError, Workspace};
 
 #[derive(Clone)]
-pub struct Offer {
+pub struct McpServer {
     pub registry: Registry,
     pub workspace: Workspace,
     pub approvals: Option<Approvals>,
 }
 
-impl Offer {
+impl McpServer {
     /// Until the client closes stdin.
     pub async fn serve_stdio(self) -> Result<(), McpError> {
         let service =
@@ -55,7 +55,7 @@ impl Offer {
     }
 }
 
-impl ServerHandler for Offer {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         let capabilities = ServerCapabilities::builder().enable_tools().build();
         ServerConfig::new(capabilities).with_server_info(Implementation::new("claw", env!("CARGO_PKG_VERSION")))

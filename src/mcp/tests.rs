@@ -81,7 +81,7 @@ async fn claws_own_tools_are_the_same_over_mcp() {
     let workspace = Workspace::open(folder.path()).unwrap();
     let local = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 2000);
     let (ours, theirs) = tokio::io::duplex(1 << 16);
-    let offer = Offer { registry: local.clone(), workspace, approvals: None };
+    let offer = McpServer { registry: local.clone(), workspace, approvals: None };
     tokio::spawn(async { rmcp::ServiceExt::serve(offer, theirs).await.unwrap().waiting().await });
     let mut served = local.clone();
     Connection::over("claw", &ServerEntry::default(), ours).await.unwrap().take_over(&mut served);

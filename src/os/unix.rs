@@ -49,7 +49,7 @@ pub fn is_held(file: &Path) -> io::Result<bool> {
 }
 
 /// In a group of its own, a program survives Ctrl-C, and can be ended with all that it has started.
-pub fn set_apart(command: &mut Command) {
+pub fn new_process_group(command: &mut Command) {
     command.process_group(0);
 }
 

@@ -45,7 +45,7 @@ pub fn is_held(file: &Path) -> io::Result<bool> {
     }
 }
 
-pub fn set_apart(command: &mut Command) {
+pub fn new_process_group(command: &mut Command) {
     command.creation_flags(CREATE_NEW_PROCESS_GROUP);
 }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Notifier, Plan};
 use crate::basics::locked;
-use crate::tools::harmless;
+use crate::tools::escape_control_chars;
 
 /// The log's file has all.
 const KEPT_LINES: usize = 5000;
@@ -50,12 +50,12 @@ pub struct Status {
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Line {
-    pub tone: Tone,
+    pub tone: LogLevel,
     pub text: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub enum Tone {
+pub enum LogLevel {
     Heading,
     Plain,
     Detail,
@@ -77,9 +77,9 @@ impl Control {
         self.status.send_modify(change);
     }
 
-    pub fn log(&self, tone: Tone, text: &str) {
+    pub fn log(&self, tone: LogLevel, text: &str) {
         let time = jiff::ZonedDateTime::now();
-        for line in text.trim_end().lines().map(harmless) {
+        for line in text.trim_end().lines().map(escape_control_chars) {
             // A full disk must not end the work.
             self.file.iter().for_each(|mut file| drop(writeln!(file, "{} {line}", time.strftime("%T"))));
             if !self.has_view {
@@ -94,7 +94,7 @@ impl Control {
     }
 
     /// Logs it, and tells the desktop.
-    pub fn announce(&self, tone: Tone, text: &str) {
+    pub fn announce(&self, tone: LogLevel, text: &str) {
         self.log(tone, text);
         self.notifier.notify(text);
     }
@@ -102,8 +102,8 @@ impl Control {
     /// It takes hold before the model's next reply.
     pub fn pause(&self, is_paused: bool) {
         match self.status.send_if_modified(|status| std::mem::replace(&mut status.is_paused, is_paused) != is_paused) {
-            true if is_paused => self.announce(Tone::Plain, "Paused."),
-            true => self.log(Tone::Plain, "Resumed."),
+            true if is_paused => self.announce(LogLevel::Plain, "Paused."),
+            true => self.log(LogLevel::Plain, "Resumed."),
             false => {}
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::Context;
 use serde_json::json;
 
-use super::{FILE, Outcome, Plan, Project, Standing, Tone};
+use super::{FILE, LogLevel, Outcome, Plan, Project, TaskStatus};
 
 /// How often tasks are added for one goal, or one further phase.
 const MAX_REVIEWS: usize = 2;
@@ -36,11 +36,11 @@ impl Project {
         self.control.update(|status| (status.task, status.question, status.activity) = (None, None, "over".into()));
         match &outcome {
             Ok(outcome @ (Outcome::Complete | Outcome::Planned)) => {
-                self.control.announce(Tone::Good, &outcome.describe())
+                self.control.announce(LogLevel::Good, &outcome.describe())
             }
-            Ok(Outcome::Interrupted) => self.control.log(Tone::Plain, &Outcome::Interrupted.describe()),
-            Ok(outcome) => self.control.announce(Tone::Bad, &outcome.describe()),
-            Err(error) => self.control.announce(Tone::Bad, &format!("The project has failed: {error:#}")),
+            Ok(Outcome::Interrupted) => self.control.log(LogLevel::Plain, &Outcome::Interrupted.describe()),
+            Ok(outcome) => self.control.announce(LogLevel::Bad, &outcome.describe()),
+            Err(error) => self.control.announce(LogLevel::Bad, &format!("The project has failed: {error:#}")),
         }
         outcome
     }
@@ -54,10 +54,10 @@ impl Project {
         plan.tasks
             .iter()
             .filter(|_| known.tasks.is_empty())
-            .for_each(|it| self.control.log(Tone::Plain, &format!("- {}", it.key.title)));
+            .for_each(|it| self.control.log(LogLevel::Plain, &format!("- {}", it.key.title)));
         if plan.near_misses > 0 {
             self.control.log(
-                Tone::Bad,
+                LogLevel::Bad,
                 &format!("{} items are no tasks, since a box is written [ ] or [x].", plan.near_misses),
             );
         }
@@ -71,7 +71,7 @@ impl Project {
         loop {
             self.control.unpaused().await;
             self.take_prompts()?;
-            let (plan, records) = (self.read_plan()?, self.desk.records()?);
+            let (plan, records) = (self.read_plan()?, self.state.records()?);
             let is_spent = tally.tasks >= self.settings.max_tasks.unwrap_or(MAX_TASKS);
             let Some(task) = plan.ready().find(|task| !records.of(&task.key).awaits_check) else {
                 match self.complete(&mut tally, is_spent, &mut check_passes).await? {
@@ -88,7 +88,7 @@ impl Project {
                 )));
             }
             tally.tasks += usize::from(is_work);
-            self.control.log(Tone::Heading, &format!("Task: {}", task.key.title));
+            self.control.log(LogLevel::Heading, &format!("Task: {}", task.key.title));
             self.control.update(|status| status.task = Some((task.key.title.clone(), task.key.twins)));
             let outcome = self.control.begin_task().run_until_cancelled(self.settle(task, &mut check_passes)).await;
             self.control.update(|status| (status.task, status.question) = (None, None));
@@ -118,7 +118,7 @@ impl Project {
             return Ok(None);
         }
         let (plan, unfinished) = (self.read_plan()?, |reason: String| Ok(Some(Outcome::Unfinished(reason))));
-        if let blocked @ 1.. = plan.count(Standing::Blocked) {
+        if let blocked @ 1.. = plan.count(TaskStatus::Blocked) {
             return unfinished(format!(
                 "{blocked} of {} tasks are blocked; take \"(blocked: …)\" out of {FILE} to try one again",
                 plan.tasks.len()
@@ -127,7 +127,7 @@ impl Project {
         if plan.near_misses > 0 {
             return unfinished(format!("{FILE} has items that look like tasks; write each as `- [ ] what to do`"));
         }
-        self.control.log(Tone::Heading, "Comparing the result with the goal");
+        self.control.log(LogLevel::Heading, "Comparing the result with the goal");
         let goal = self.settings.goal.clone().filter(|_| plan.goal.is_empty()).unwrap_or(plan.goal.clone());
         let goal = super::plugins::text(&self.tell("pre:complete", json!({"goal": goal})).await, "goal");
         let missing = match &check {
@@ -148,7 +148,7 @@ impl Project {
             }
             self.add("What was missing", &missing)?;
             let added = self.read_plan()?.tasks.pop().context("the plan has been emptied")?;
-            return self.desk.note(&added.key, |record| record.failure = check.err()).map(|()| None);
+            return self.state.note(&added.key, |record| record.failure = check.err()).map(|()| None);
         } else if check.is_err() {
             return unfinished("the check fails".into());
         }
@@ -164,7 +164,7 @@ impl Project {
         let is_stalled = tally.phase_start.as_ref().is_some_and(|start| start.changes(&now).is_empty());
         let (name, titles) = if is_stalled { Default::default() } else { self.next_phase(plan).await? };
         if titles.is_empty() {
-            self.control.log(Tone::Plain, "There is no more progress, so no phase is added.");
+            self.control.log(LogLevel::Plain, "There is no more progress, so no phase is added.");
             return Ok(Some(Outcome::Complete));
         }
         (tally.phase_start, tally.reviews) = (Some(now), 0);
@@ -172,18 +172,18 @@ impl Project {
     }
 
     fn add(&self, phase: &str, titles: &[String]) -> anyhow::Result<()> {
-        self.control.announce(Tone::Plain, &format!("Added: {}", titles.join("; ")));
+        self.control.announce(LogLevel::Plain, &format!("Added: {}", titles.join("; ")));
         Plan::change(&self.workspace, |plan| plan.extended(phase, titles))
     }
 
     /// They come next, in their order.
     fn take_prompts(&self) -> anyhow::Result<()> {
-        let (prompts, records) = (self.control.status().prompts.clone(), self.desk.records()?);
+        let (prompts, records) = (self.control.status().prompts.clone(), self.state.records()?);
         for prompt in prompts.iter().rev() {
             Plan::change(&self.workspace, |plan| {
                 plan.ahead_of(plan.ready().map(|task| &task.key).find(|key| !records.of(key).awaits_check), prompt)
             })?;
-            self.control.announce(Tone::Plain, &format!("Added: {prompt}"));
+            self.control.announce(LogLevel::Plain, &format!("Added: {prompt}"));
         }
         self.control.update(|status| drop(status.prompts.drain(..prompts.len())));
         Ok(())

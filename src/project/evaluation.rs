@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::evidence::Verdict;
-use super::execution::Attempt;
+use super::attempt::Attempt;
+use super::checks::Verdict;
 use super::plan::Task;
 use super::plugins::text;
 use super::{Outcome, Plan, Project};
@@ -30,7 +30,7 @@ impl Project {
         let told = self
             .tell("pre:eval", json!({"task": task.words, "check": task.check.as_deref().unwrap_or_default()}))
             .await;
-        let (own_check, records) = (text(&told, "check"), self.desk.records()?);
+        let (own_check, records) = (text(&told, "check"), self.state.records()?);
         let was_split = plan.subtasks(task).any(|part| records.of(&part.key).is_part);
         let (passed_before, whole) = (*check_passes, self.check().await?);
         *check_passes = whole.is_ok();
@@ -72,7 +72,7 @@ impl Project {
 
     /// Whether another task is still to be worked on.
     fn has_later(&self, task: &Task, plan: &Plan) -> anyhow::Result<bool> {
-        let records = self.desk.records()?;
+        let records = self.state.records()?;
         Ok(plan.ready().any(|other| other.key != task.key && !records.of(&other.key).awaits_check))
     }
 
@@ -85,9 +85,9 @@ impl Project {
 
     /// What ends the run where a test has changed during a try, of this run or of an earlier one.
     pub(super) fn tampering(&self) -> anyhow::Result<Option<Outcome>> {
-        let (before, now) = (self.desk.guarded_tests()?, self.test_hashes());
+        let (before, now) = (self.state.guarded_tests()?, self.test_hashes());
         let changed = before.iter().find(|&(path, hash)| !self.settings.edits_tests && now.get(path) != Some(hash));
-        let Some((path, _)) = changed else { return self.desk.guard_tests(BTreeMap::new()).map(|()| None) };
+        let Some((path, _)) = changed else { return self.state.guard_tests(BTreeMap::new()).map(|()| None) };
         let advice = "so the check proves nothing; restore it, or accept it with --edit-tests";
         Ok(Some(Outcome::Unfinished(format!("{path} has changed during a task, {advice}"))))
     }

@@ -12,10 +12,10 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Control, Project, Standing, Status, Tone};
+use super::{Control, LogLevel, Project, Status, TaskStatus};
 use crate::chat::ToolSpec;
 use crate::home::{random_token, write_atomically};
-use crate::mcp::Offer;
+use crate::mcp::McpServer;
 use crate::tools::arguments::Parameter::{OptionalText, Text};
 use crate::tools::arguments::{optional_text, spec, text};
 use crate::tools::{Action, Effect, Registry, Tool, ToolError};
@@ -37,7 +37,7 @@ const TOOLS: [(&str, &str); 7] = [
 
 type Question = (String, oneshot::Sender<anyhow::Result<String>>);
 
-struct Lever(usize, Arc<Control>, mpsc::Sender<Question>);
+struct ControlTool(usize, Arc<Control>, mpsc::Sender<Question>);
 
 pub struct Server {
     listener: TcpListener,
@@ -57,14 +57,16 @@ impl Server {
     pub async fn open(self, project: &Project) -> anyhow::Result<impl Future> {
         let (url, bearer) = (format!("http://{}/mcp", self.listener.local_addr()?), format!("Bearer {}", self.token));
         let entry = json!({"version": 1, "mcpServers": {"claw-project": {"type": "http", "url": url, "headers": {"Authorization": bearer}}}});
-        write_atomically(&project.desk.join(FILE), format!("{entry:#}\n").as_bytes())?;
-        project
-            .control
-            .log(Tone::Detail, &format!("MCP is at {url}, with the token in {}", project.desk.join(FILE).display()));
+        write_atomically(&project.state.join(FILE), format!("{entry:#}\n").as_bytes())?;
+        project.control.log(
+            LogLevel::Detail,
+            &format!("MCP is at {url}, with the token in {}", project.state.join(FILE).display()),
+        );
 
         let (mut registry, (sender, mut questions)) = (Registry::default(), mpsc::channel::<Question>(8));
-        (0..TOOLS.len()).for_each(|index| registry.register(Lever(index, project.control.clone(), sender.clone())));
-        let offer = Offer { registry, workspace: project.workspace.clone(), approvals: None };
+        (0..TOOLS.len())
+            .for_each(|index| registry.register(ControlTool(index, project.control.clone(), sender.clone())));
+        let offer = McpServer { registry, workspace: project.workspace.clone(), approvals: None };
         let check = move |request: Request, next: Next| {
             let is_known =
                 request.headers().get(AUTHORIZATION).is_some_and(|it| it.as_bytes().ct_eq(bearer.as_bytes()).into());
@@ -105,13 +107,13 @@ fn latest(status: &Status) -> Vec<String> {
 fn report(status: &Status) -> Value {
     let Status { plan, task, activity, is_paused, is_perpetual, question, tokens_a_second, .. } = status;
     json!({
-        "goal": plan.goal, "tasks": plan.tasks.len(), "done": plan.count(Standing::Done), "blocked": plan.count(Standing::Blocked),
+        "goal": plan.goal, "tasks": plan.tasks.len(), "done": plan.count(TaskStatus::Done), "blocked": plan.count(TaskStatus::Blocked),
         "task": task.as_ref().map(|(title, _)| title), "activity": activity, "tokens_a_second": tokens_a_second,
         "is_paused": is_paused, "is_perpetual": is_perpetual, "question": question, "log": latest(status),
     })
 }
 
-impl Tool for Lever {
+impl Tool for ControlTool {
     fn spec(&self) -> ToolSpec {
         let (name, summary) = TOOLS[self.0];
         match name {

@@ -2,22 +2,22 @@
 //!
 //! The plan's file is the state. It is read anew before each step, so a person may edit it at any time.
 
-mod asking;
+mod agent_driver;
+mod attempt;
+mod checks;
 mod control;
 mod cycle;
-mod desk;
 mod evaluation;
-mod evidence;
-mod execution;
-mod executor;
+mod external_agent;
 pub mod mcp;
 mod notification;
-pub mod own;
+pub mod overrides;
 mod plan;
 mod planning;
 mod plugins;
 mod rewrite;
 mod sources;
+mod state;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -28,13 +28,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-pub use control::{Control, Line, Status, Tone};
-pub use desk::Desk;
+pub use control::{Control, Line, LogLevel, Status};
 pub use notification::Notifier;
-pub use plan::{FILE, Plan, Standing};
+pub use plan::{FILE, Plan, TaskStatus};
+pub use state::ProjectState;
 
-use crate::agent::{Advisor, Consent, Options};
-use crate::assistant::{Outfit, Toolbox};
+use crate::agent::{Advisor, ApprovalPolicy, Options};
+use crate::assistant::{ToolSet, Toolbox};
 use crate::chat::Model;
 use crate::tools::{Turn, Workspace};
 
@@ -56,15 +56,15 @@ pub struct Project {
     pub model: Arc<dyn Model>,
     pub options: Options,
     pub advisor: Option<Advisor>,
-    pub consent: Consent,
+    pub approval_policy: ApprovalPolicy,
     /// As claw sees it. The toolbox's is fenced.
     pub workspace: Workspace,
     pub toolbox: Toolbox,
-    pub outfit: Outfit,
+    pub tool_set: ToolSet,
     /// The files that decide the check, which no task may change.
     pub tests: BTreeSet<String>,
-    pub plugins: Vec<own::Plugin>,
-    pub desk: Desk,
+    pub plugins: Vec<overrides::Plugin>,
+    pub state: ProjectState,
     pub control: Arc<Control>,
     /// The journal records the try at hand under it, with its checks and its commit.
     pub turn: Mutex<Turn>,
@@ -98,7 +98,7 @@ impl Outcome {
 /// The files of a workspace that look like tests, or that the check names as its script.
 pub fn tests_in(workspace: &Workspace, check: &str) -> BTreeSet<String> {
     let script =
-        cue!(r"^\s*(?:\./|(?:ba)?sh +)(\S+)").captures(check).map(|it| it[1].trim_start_matches("./").to_owned());
+        regex!(r"(?i)^\s*(?:\./|(?:ba)?sh +)(\S+)").captures(check).map(|it| it[1].trim_start_matches("./").to_owned());
     workspace
         .snapshot()
         .paths()

@@ -28,7 +28,7 @@ pub struct Task {
     /// Its first line and all that is indented below it, but for its subtasks.
     pub words: String,
     pub check: Option<String>,
-    pub standing: Standing,
+    pub standing: TaskStatus,
     pub phase: String,
     pub depth: usize,
     /// The place of its `[`, and of the whole item.
@@ -44,7 +44,7 @@ pub struct Key {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Standing {
+pub enum TaskStatus {
     #[default]
     Open,
     Done,
@@ -60,7 +60,7 @@ impl Plan {
             "{FILE} is over the limit of {} MiB; move finished phases out",
             MAX_BYTES >> 20
         );
-        let format = cue!(r"<!-- claw plan, format (\d+)").captures(&text);
+        let format = regex!(r"(?i)<!-- claw plan, format (\d+)").captures(&text);
         anyhow::ensure!(format.is_none_or(|it| &it[1] == "1"), "{FILE} was written by a newer claw; update claw");
         Ok(Some(Self::parse(&text)))
     }
@@ -84,13 +84,13 @@ impl Plan {
                 }
                 Event::Start(Tag::Item) => {
                     plan.near_misses += usize::from(
-                        cue!(r"^\s*(?:[-*+]|\d+[.)])\s+\[(?:(?:|\s\s+| x ?|x )\]| \]\S)")
+                        regex!(r"(?i)^\s*(?:[-*+]|\d+[.)])\s+\[(?:(?:|\s\s+| x ?|x )\]| \]\S)")
                             .is_match(&text[range.clone()]),
                     );
                     items.push((range, false));
                 }
                 Event::Start(Tag::Paragraph) => {
-                    plan.near_misses += cue!(r"(?m)^\s*[-*+]\[[ x]?\]").find_iter(&text[range]).count()
+                    plan.near_misses += regex!(r"(?im)^\s*[-*+]\[[ x]?\]").find_iter(&text[range]).count()
                 }
                 Event::End(TagEnd::Item) => drop(items.pop()),
                 Event::TaskListMarker(is_done) => {
@@ -98,7 +98,7 @@ impl Plan {
                     let Some((item, is_task)) = items.last_mut() else { continue };
                     *is_task = true;
                     let marker = range.start + text[range].find('[').unwrap_or(0);
-                    let standing = if is_done { Standing::Done } else { Standing::Open };
+                    let standing = if is_done { TaskStatus::Done } else { TaskStatus::Open };
                     let phase = headings.last().map(|(_, name)| name.clone()).unwrap_or_default();
                     plan.tasks.push(Task { standing, phase, depth, marker, item: item.clone(), ..Task::default() });
                 }
@@ -107,13 +107,18 @@ impl Plan {
         }
         plan.describe_tasks();
         let section = |name: &str| {
-            let at =
-                headings.iter().position(|(_, it)| cue!("^project ").replace(it, "").eq_ignore_ascii_case(name))?;
+            let at = headings
+                .iter()
+                .position(|(_, it)| regex!("(?i)^project ").replace(it, "").eq_ignore_ascii_case(name))?;
             let start = headings[at].0.end;
             let ends =
                 headings.get(at + 1).map(|it| it.0.start).into_iter().chain(plan.tasks.iter().map(|it| it.item.start));
             let end = ends.filter(|&end| end >= start).min().unwrap_or(text.len());
-            Some(cue!(r"(?m)^(\d*)\\([[:punct:]])").replace_all(text[start..end].trim(), "$1$2").replace("\r\n", "\n"))
+            Some(
+                regex!(r"(?im)^(\d*)\\([[:punct:]])")
+                    .replace_all(text[start..end].trim(), "$1$2")
+                    .replace("\r\n", "\n"),
+            )
         };
         (plan.brief, plan.goal) = (section("brief").unwrap_or_default(), section("goal").unwrap_or_default());
         plan
@@ -125,11 +130,13 @@ impl Plan {
             let own = &self.own_text(&self.tasks[at]);
             let task = &mut self.tasks[at];
             let (blocked, check) = (
-                cue!(r"(?m)[ \t]*\(blocked(?::.*)?\)[ \t]*\r?$"),
-                cue!(r"(?m)(?:\(|^[-*+ \t]*)check:[ \t]*(?:``\s?(.+?)\s?``\)?|`([^`\n]+)`\)?|([^`\n]+?)\)?[ \t]*\r?$)"),
+                regex!(r"(?im)[ \t]*\(blocked(?::.*)?\)[ \t]*\r?$"),
+                regex!(
+                    r"(?im)(?:\(|^[-*+ \t]*)check:[ \t]*(?:``\s?(.+?)\s?``\)?|`([^`\n]+)`\)?|([^`\n]+?)\)?[ \t]*\r?$)"
+                ),
             );
-            if task.standing == Standing::Open && blocked.is_match(own) {
-                task.standing = Standing::Blocked;
+            if task.standing == TaskStatus::Open && blocked.is_match(own) {
+                task.standing = TaskStatus::Blocked;
             }
             // The mark keeps a title that starts with "Check:" from passing for a line of its own.
             let own = format!("]{}", blocked.replace(own, ""));
@@ -137,7 +144,7 @@ impl Plan {
                 check.captures(&own).and_then(|it| Some(it.iter().skip(1).flatten().next()?.as_str().to_owned()));
             let own = check.replace(&own, "")[1..].to_owned();
             let lines: Vec<_> =
-                own.lines().map(str::trim).filter(|line| !cue!(r"^[-*+>\s]*$").is_match(line)).collect();
+                own.lines().map(str::trim).filter(|line| !regex!(r"^[-*+>\s]*$").is_match(line)).collect();
             let title = lines.first().copied().unwrap_or_default().to_owned();
             let twins = *seen.entry(title.clone()).and_modify(|count| *count += 1).or_insert(0);
             (task.words, task.key) = (lines.join("\n"), Key { title, twins });
@@ -170,22 +177,22 @@ impl Plan {
     pub fn ready(&self) -> impl Iterator<Item = &Task> {
         let mut closed_until = 0;
         self.tasks.iter().filter(move |task| {
-            if task.standing == Standing::Blocked {
+            if task.standing == TaskStatus::Blocked {
                 closed_until = closed_until.max(task.item.end);
             }
-            task.standing == Standing::Open
+            task.standing == TaskStatus::Open
                 && task.marker >= closed_until
-                && self.subtasks(task).all(|it| it.standing == Standing::Done)
+                && self.subtasks(task).all(|it| it.standing == TaskStatus::Done)
         })
     }
 
-    pub fn count(&self, standing: Standing) -> usize {
+    pub fn count(&self, standing: TaskStatus) -> usize {
         self.tasks.iter().filter(|task| task.standing == standing).count()
     }
 
     /// The text with one byte changed.
     pub fn ticked(&self, key: &Key, is_done: bool) -> String {
-        let task = self.find(key).filter(|task| (task.standing == Standing::Done) != is_done);
+        let task = self.find(key).filter(|task| (task.standing == TaskStatus::Done) != is_done);
         self.spliced(task.map(|task| task.marker + 1..task.marker + 2), if is_done { "x" } else { " " })
     }
 
@@ -227,7 +234,7 @@ impl Plan {
     pub fn heading(brief: &str, goal: &str) -> String {
         let escaped = |text: &str| {
             let lines: Vec<_> = text.lines().map(str::trim).collect();
-            cue!(r"(?m)^(\d*)([[:punct:]])").replace_all(&lines.join("\n").replace('\r', " "), r"$1\$2").into_owned()
+            regex!(r"(?im)^(\d*)([[:punct:]])").replace_all(&lines.join("\n").replace('\r', " "), r"$1\$2").into_owned()
         };
         format!("# Project plan\n\n{FORMAT}\n\n## Brief\n\n{}\n\n## Goal\n\n{}\n", escaped(brief), escaped(goal))
     }
@@ -256,7 +263,7 @@ pub fn one_line(text: &str) -> String {
         .filter(|word| !word.is_empty())
         .collect::<Vec<_>>()
         .join(" ");
-    cue!(r"\((blocked)|\b(check):").replace_all(&format!("{line:.MAX_TITLE_CHARACTERS$}"), "$1$2").into_owned()
+    regex!(r"(?i)\((blocked)|\b(check):").replace_all(&format!("{line:.MAX_TITLE_CHARACTERS$}"), "$1$2").into_owned()
 }
 
 #[cfg(test)]
@@ -272,14 +279,14 @@ mod tests {
     fn g9_a_plan_is_read_as_people_type_it() {
         let plan = Plan::parse(TYPED);
         let tasks: Vec<_> = plan.tasks.iter().map(|it| (it.words.as_str(), it.depth, it.standing)).collect();
-        let (done, open) = (Standing::Done, Standing::Open);
+        let (done, open) = (TaskStatus::Done, TaskStatus::Open);
         assert_eq!(
             tasks,
             [
                 ("Old", 0, done),
                 ("Parent", 0, open),
                 ("Same", 1, open),
-                ("Same", 1, Standing::Blocked),
+                ("Same", 1, TaskStatus::Blocked),
                 ("Last", 0, open)
             ]
         );
@@ -313,8 +320,8 @@ mod tests {
             for task in plan.ready() {
                 let ticked = plan.ticked(&task.key, true);
                 prop_assert_eq!(ticked.bytes().zip(text.bytes()).filter(|(new, old)| new != old).count(), 1);
-                prop_assert_eq!(Plan::parse(&ticked).count(Standing::Done), plan.count(Standing::Done) + 1);
-                prop_assert_eq!(Plan::parse(&plan.blocked(&task.key, "why")).count(Standing::Blocked), 1);
+                prop_assert_eq!(Plan::parse(&ticked).count(TaskStatus::Done), plan.count(TaskStatus::Done) + 1);
+                prop_assert_eq!(Plan::parse(&plan.blocked(&task.key, "why")).count(TaskStatus::Blocked), 1);
             }
         }
 
@@ -322,7 +329,7 @@ mod tests {
         fn a_goal_and_a_title_stay_text(text in "a(- \\[ \\] a|1\\. \\[ \\] a|## b|```|<!--|===|\n|\\\\|\\(blocked: a\\)|check: `x`){0,12}") {
             let plan = Plan::parse(&Plan::parse(&Plan::heading("", &text)).extended(&text, std::slice::from_ref(&text)));
             prop_assert_eq!(plan.goal.as_str(), text.trim());
-            prop_assert_eq!(Vec::from_iter(plan.tasks.iter().map(|it| (it.check.is_some(), it.standing))), [(false, Standing::Open)]);
+            prop_assert_eq!(Vec::from_iter(plan.tasks.iter().map(|it| (it.check.is_some(), it.standing))), [(false, TaskStatus::Open)]);
         }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::plan::{Task, one_line};
 use super::plugins::text;
-use super::{Plan, Project, Standing, Tone};
+use super::{LogLevel, Plan, Project, TaskStatus};
 use crate::tools::Found;
 
 /// Of the plan, a model is shown so many of the latest tasks.
@@ -44,9 +44,9 @@ struct Review {
 impl Project {
     /// A plan that has a goal and no task keeps its text.
     pub(super) async fn plan(&self, goal: &str) -> anyhow::Result<()> {
-        self.control.log(Tone::Heading, "Planning");
+        self.control.log(LogLevel::Heading, "Planning");
         let context = self.tell("pre:plan", json!({"goal": goal, "notes": ""})).await;
-        let (files, sources) = (self.toolbox.workspace.orient("").files, self.sources(goal, &[], true));
+        let (files, sources) = (self.toolbox.workspace.context_for("").files, self.sources(goal, &[], true));
         let values = json!({"goal": context["goal"], "notes": context["notes"], "files": files, "sources": sources});
         let schema = object(
             json!({"brief": string(300), "phases": {"type": "array", "items": phase(1, 6), "minItems": 1, "maxItems": 4}}),
@@ -56,7 +56,7 @@ impl Project {
         let own = Plan::read(&self.workspace)?.map(|plan| plan.text);
         let mut plan = Plan::parse(&own.unwrap_or_else(|| Plan::heading(&brief, goal)));
         for (number, (name, titles)) in self.tidy(phases, &plan).into_iter().enumerate() {
-            let name = cue!(r"^phase \d+\W*").replace(&name, "");
+            let name = regex!(r"(?i)^phase \d+\W*").replace(&name, "");
             plan = Plan::parse(
                 &plan.extended(format!("Phase {}: {name}", number + 1).trim_end_matches([':', ' ']), &titles),
             );
@@ -65,7 +65,7 @@ impl Project {
             plan = Plan::parse(&plan.extended("Phase 1", &[goal.to_owned()]));
         }
         let written = text(&self.tell("post:plan", json!({"plan": plan.text})).await, "plan");
-        self.desk.forget_progress()?;
+        self.state.forget_progress()?;
         Plan::change(&self.workspace, |_| written)
     }
 
@@ -80,15 +80,15 @@ impl Project {
         Plan::change(&self.workspace, |plan| plan.split(&task.key, &titles))?;
         let plan = self.read_plan()?;
         for part in plan.find(&task.key).into_iter().flat_map(|task| plan.subtasks(task)) {
-            self.desk.note(&part.key, |record| (record.is_part, record.failure) = (true, Some(failure.to_owned())))?;
+            self.state.note(&part.key, |record| (record.is_part, record.failure) = (true, Some(failure.to_owned())))?;
         }
-        self.control.announce(Tone::Plain, &format!("It is split into {} tasks.", titles.len()));
+        self.control.announce(LogLevel::Plain, &format!("It is split into {} tasks.", titles.len()));
         Ok(true)
     }
 
     /// The tasks that the goal still needs, now that the check passes. An error tells that it needs unknown ones.
     pub(super) async fn missing(&self, plan: &Plan) -> anyhow::Result<Result<Vec<String>, String>> {
-        let records = self.desk.records()?;
+        let records = self.state.records()?;
         let made: Vec<_> = plan.tasks.iter().rev().flat_map(|task| records.of(&task.key).files).collect();
         let sources = self.sources(&plan.goal, &made, false);
         let values =
@@ -106,7 +106,7 @@ impl Project {
 
     pub(super) async fn next_phase(&self, plan: &Plan) -> anyhow::Result<(String, Vec<String>)> {
         let values =
-            json!({"goal": plan.goal, "tasks": listed(plan), "files": self.toolbox.workspace.orient("").files});
+            json!({"goal": plan.goal, "tasks": listed(plan), "files": self.toolbox.workspace.context_for("").files});
         let Phase { name, tasks } = self.form("project-next.md", &values, phase(0, 3)).await?;
         Ok((name, self.titles(tasks, plan)))
     }
@@ -133,8 +133,7 @@ impl Project {
 
     /// Whether it only looks or checks, or would change a test.
     fn is_idle(&self, Step { file, task, only_checks }: &Step) -> bool {
-        let is_test =
-            matches!(self.workspace.find(file), Ok(Found::File(it) | Found::Elsewhere(it)) if self.tests.contains(&it));
+        let is_test = matches!(self.workspace.find(file), Ok(Found::File(it) | Found::SameNameElsewhere(it)) if self.tests.contains(&it));
         is_test || *only_checks || task.trim().is_empty()
     }
 
@@ -145,7 +144,7 @@ impl Project {
         let titles = steps.into_iter().filter(|step| !self.is_idle(step)).map(|Step { file, task, .. }| {
             let file = file.trim().trim_matches('`');
             let is_file =
-                cue!(r"^[\w./-]+$").is_match(file) && file.contains('.') || self.workspace.stamp(file).is_some();
+                regex!(r"^[\w./-]+$").is_match(file) && file.contains('.') || self.workspace.stamp(file).is_some();
             one_line(&if is_file && !task.contains(file) { format!("In {file}: {task}") } else { task })
         });
         titles.filter(|title| known.insert(gist(title))).collect()
@@ -154,7 +153,7 @@ impl Project {
 
 fn listed(plan: &Plan) -> String {
     let line =
-        |task: &Task| format!("- [{}] {}", if task.standing == Standing::Done { 'x' } else { ' ' }, task.key.title);
+        |task: &Task| format!("- [{}] {}", if task.standing == TaskStatus::Done { 'x' } else { ' ' }, task.key.title);
     plan.tasks[plan.tasks.len().saturating_sub(SHOWN_TASKS)..].iter().map(line).collect::<Vec<_>>().join("\n")
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
-use super::own::Plugin;
-use super::{Project, Tone};
+use super::overrides::Plugin;
+use super::{LogLevel, Project};
 use crate::assistant::hooks;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -19,9 +19,9 @@ impl Project {
         for plugin in &self.plugins {
             match self.converse(plugin, event, context.clone()).await {
                 Ok(changed) => context = changed,
-                Err(fault) => {
-                    self.control.log(Tone::Bad, &format!("The plugin {} is skipped at {event}: {fault:#}", plugin.name))
-                }
+                Err(fault) => self
+                    .control
+                    .log(LogLevel::Bad, &format!("The plugin {} is skipped at {event}: {fault:#}", plugin.name)),
             }
         }
         context
@@ -44,7 +44,7 @@ impl Project {
             reply["log"]
                 .as_str()
                 .into_iter()
-                .for_each(|text| self.control.log(Tone::Plain, &format!("{}: {text}", plugin.name)));
+                .for_each(|text| self.control.log(LogLevel::Plain, &format!("{}: {text}", plugin.name)));
             let Some(question) = reply["ask"].as_str() else { return Ok(message["context"].take()) };
             (message["question"], message["answer"]) = (question.into(), self.ask(question, None).await?.into());
         }

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::Project;
-use super::asking::Watcher;
-use crate::agent::{self, Agent, Call, Ending, Options};
+use super::agent_driver::Watcher;
+use crate::agent::{self, Agent, Call, Options, StopReason};
 use crate::chat::{Error, FinishReason, Message, Request};
 use crate::prompts::{PlainModel, first_block};
 
@@ -29,7 +29,7 @@ impl Project {
         rewrite: &Rewrite,
         options: &Options,
         agent: &mut Agent,
-    ) -> Result<Option<Ending>, Error> {
+    ) -> Result<Option<StopReason>, Error> {
         let Rewrite { path, old, .. } = rewrite;
         let (model, mut watcher, stamp) = (self.pausable(), Watcher(self), self.workspace.stamp(path));
         self.doing(format!("preparing {path}"));
@@ -54,8 +54,8 @@ impl Project {
         };
         let call = Call { name: "file_write".into(), arguments: json!({"path": path, "content": content}) };
         Ok(Some(match agent.make(call, &model, &mut watcher).await {
-            false => Ending::Refused,
-            true if agent.goal().changes().is_empty() => Ending::Stuck,
+            false => StopReason::Refused,
+            true if agent.goal().changes().is_empty() => StopReason::Stuck,
             true => agent.report(format!("I changed {path}."), &mut watcher),
         }))
     }

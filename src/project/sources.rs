@@ -11,7 +11,7 @@ const MAX_ENDS: usize = 3;
 impl Project {
     /// The one small file that a task is about writing.
     pub(super) async fn target(&self, words: &str) -> Option<String> {
-        let found = self.toolbox.workspace.orient(words);
+        let found = self.toolbox.workspace.context_for(words);
         let mut files = found.named.into_iter().chain(found.absent).filter(|path| !self.tests.contains(path));
         let (first, is_alone) = (files.next(), files.next().is_none());
         // That is how a plan names a task's file.
@@ -20,8 +20,9 @@ impl Project {
         let path = path.filter(|path| !self.tests.contains(path))?;
         // A text with fences of its own cannot be told from the block around it.
         let old = self.toolbox.workspace.text(&path).ok()?.unwrap_or_default();
-        let is_fit = old.len() <= DRAFTED_BYTES && !old.contains("```") && !cue!(r"\.(?:md|markdown)$").is_match(&path);
-        let can_write = is_fit && self.outfit.registry.get("file_write").is_some();
+        let is_fit =
+            old.len() <= DRAFTED_BYTES && !old.contains("```") && !regex!(r"(?i)\.(?:md|markdown)$").is_match(&path);
+        let can_write = is_fit && self.tool_set.registry.get("file_write").is_some();
         (can_write && self.agrees("writes_file", &format!("File: {path}\nTask: {words}")).await).then_some(path)
     }
 
@@ -29,7 +30,7 @@ impl Project {
     pub(super) fn ends_of(&self, path: &str) -> Vec<String> {
         let read = |path: &str| self.workspace.text(path).ok().flatten().unwrap_or_default();
         let tests: String = self.tests.iter().take(MAX_ENDS).map(|path| read(path)).collect();
-        let suites = cue!(r"(?m)^(?:class \w+\(.*Test.*|def test\w*\(|describe\()")
+        let suites = regex!(r"(?im)^(?:class \w+\(.*Test.*|def test\w*\(|describe\()")
             .find_iter(&tests)
             .map(|it| it.as_str().trim_end());
         let old = read(path);
@@ -49,7 +50,7 @@ impl Project {
         with_tests: bool,
         dropped: Option<&str>,
     ) -> String {
-        let found = self.toolbox.workspace.orient(text);
+        let found = self.toolbox.workspace.context_for(text);
         let wanted = keywords(text);
         let mut tests: Vec<_> = self.tests.iter().filter(|_| with_tests).collect();
         tests.sort_by_key(|path| !keywords(path).iter().any(|word| word != "test" && wanted.contains(word)));

@@ -6,11 +6,11 @@ use crate::basics::locked;
 use crate::tools::{Direction, OnConflict, Turn};
 use serde_json::json;
 
-use super::desk::Record;
+use super::attempt::Attempt;
 use super::evaluation::Finding;
-use super::execution::Attempt;
 use super::plan::Task;
-use super::{FILE, Outcome, Plan, Project, Standing, Tone};
+use super::state::Record;
+use super::{FILE, LogLevel, Outcome, Plan, Project, TaskStatus};
 use crate::tools::repair::output;
 
 const TRIES: usize = 3;
@@ -22,26 +22,28 @@ impl Project {
     /// Works until the task is settled. Returns what ends the whole run, if anything does.
     pub(super) async fn settle(&self, task: &Task, check_passes: &mut bool) -> anyhow::Result<Option<Outcome>> {
         loop {
-            let (plan, record) = (self.read_plan()?, self.desk.records()?.of(&task.key));
+            let (plan, record) = (self.read_plan()?, self.state.records()?.of(&task.key));
             // A person may have dealt with it meanwhile.
-            let Some(task) = plan.find(&task.key).filter(|task| task.standing == Standing::Open) else {
+            let Some(task) = plan.find(&task.key).filter(|task| task.standing == TaskStatus::Open) else {
                 return Ok(None);
             };
             let reason = match self.try_once(task, &plan, &record, check_passes).await? {
                 Finding::Passed => return self.pass(task, *check_passes).await.map(|()| None),
                 Finding::AwaitsCheck => {
-                    self.control
-                        .announce(Tone::Plain, &format!("Done, and ticked once the check passes: {}", task.key.title));
-                    return self.desk.note(&task.key, |record| record.awaits_check = true).map(|()| None);
+                    self.control.announce(
+                        LogLevel::Plain,
+                        &format!("Done, and ticked once the check passes: {}", task.key.title),
+                    );
+                    return self.state.note(&task.key, |record| record.awaits_check = true).map(|()| None);
                 }
                 Finding::Ends(outcome) => return Ok(Some(outcome)),
                 Finding::Failed(reason) => reason,
             };
             self.control.log(
-                Tone::Bad,
+                LogLevel::Bad,
                 &format!("Not passed: {}", reason.lines().next().unwrap_or_default().trim_end_matches(':')),
             );
-            self.desk.note(&task.key, |it| (it.failures, it.failure) = (record.failures + 1, Some(reason.clone())))?;
+            self.state.note(&task.key, |it| (it.failures, it.failure) = (record.failures + 1, Some(reason.clone())))?;
             let is_short = self.settings.executor.is_none()
                 && output::passes(&reason).is_some()
                 && self.target(&task.words).await.is_some();
@@ -61,7 +63,7 @@ impl Project {
                 self.block(task, reason.lines().next().unwrap_or_default().trim_end_matches(':'))?;
             }
             // Whoever takes it up again gets all the tries.
-            return self.desk.note(&task.key, |record| record.failures = 0).map(|()| None);
+            return self.state.note(&task.key, |record| record.failures = 0).map(|()| None);
         }
     }
 
@@ -74,7 +76,7 @@ impl Project {
     ) -> anyhow::Result<Finding> {
         let before = self.toolbox.workspace.snapshot();
         *locked(&self.turn) = self.toolbox.workspace.turn(&task.words, None);
-        self.desk.guard_tests(self.test_hashes())?;
+        self.state.guard_tests(self.test_hashes())?;
         // Its subtasks may have done its work.
         let is_sum = plan.subtasks(task).next().is_some() && record.failures == 0;
         let attempt = if is_sum { self.sum_up(task, plan)? } else { self.execute(task, plan, record).await? };
@@ -85,7 +87,7 @@ impl Project {
         if let Some(outcome) = self.tampering()? {
             return Ok(Finding::Ends(outcome));
         }
-        self.desk.note(&task.key, |it| {
+        self.state.note(&task.key, |it| {
             it.files.extend(changes.keys().filter(|path| !record.files.contains(path)).cloned());
             it.created.extend(changes.keys().filter(|path| before.paths().all(|old| old != *path)).take(1).cloned());
         })?;
@@ -101,7 +103,7 @@ impl Project {
         let passed_before = *check_passes;
         let finding = self.evaluate(task, plan, &changes, &attempt, check_passes).await?;
         if passed_before && !*check_passes && !changes.is_empty() && self.undo().is_some() {
-            self.control.log(Tone::Plain, "That made things worse, so it is taken back.");
+            self.control.log(LogLevel::Plain, "That made things worse, so it is taken back.");
             *check_passes = self.check().await?.is_ok();
         }
         Ok(finding)
@@ -109,7 +111,7 @@ impl Project {
 
     /// What a task's subtasks have made, as if that were a try at it.
     fn sum_up(&self, task: &Task, plan: &Plan) -> anyhow::Result<Attempt> {
-        let records = self.desk.records()?;
+        let records = self.state.records()?;
         let files: Vec<_> = plan.subtasks(task).flat_map(|part| records.of(&part.key).files).collect();
         let done: String = plan.subtasks(task).map(|part| format!("- {}\n", part.key.title)).collect();
         Ok(Attempt {
@@ -121,10 +123,10 @@ impl Project {
     /// A command can write to the plan, and what it has ticked there has not passed.
     fn untick_since(&self, before: &Plan) -> anyhow::Result<()> {
         let now = self.read_plan()?;
-        let is_new = |task: &&Task| before.find(&task.key).is_none_or(|old| old.standing != Standing::Done);
-        for task in now.tasks.iter().filter(|task| task.standing == Standing::Done).filter(is_new) {
+        let is_new = |task: &&Task| before.find(&task.key).is_none_or(|old| old.standing != TaskStatus::Done);
+        for task in now.tasks.iter().filter(|task| task.standing == TaskStatus::Done).filter(is_new) {
             self.control
-                .log(Tone::Plain, &format!("Ticked while a command ran, and so open again: {}", task.key.title));
+                .log(LogLevel::Plain, &format!("Ticked while a command ran, and so open again: {}", task.key.title));
             Plan::change(&self.workspace, |plan| plan.ticked(&task.key, false))?;
         }
         Ok(())
@@ -139,7 +141,7 @@ impl Project {
     }
 
     pub(super) async fn tick_waiting(&self) -> anyhow::Result<bool> {
-        let (plan, records) = (self.read_plan()?, self.desk.records()?);
+        let (plan, records) = (self.read_plan()?, self.state.records()?);
         let waiting: Vec<_> = plan.ready().filter(|task| records.of(&task.key).awaits_check).collect();
         for task in &waiting {
             self.tick(task).await?;
@@ -149,24 +151,24 @@ impl Project {
 
     async fn tick(&self, task: &Task) -> anyhow::Result<()> {
         Plan::change(&self.workspace, |plan| plan.ticked(&task.key, true))?;
-        let files = self.desk.records()?.of(&task.key).files;
-        self.desk.note(&task.key, |record| {
+        let files = self.state.records()?.of(&task.key).files;
+        self.state.note(&task.key, |record| {
             *record = Record { files: files.clone(), is_part: record.is_part, ..Record::default() }
         })?;
         if self.read_plan()?.find(&task.key).is_none() {
-            self.control.log(Tone::Plain, &format!("It is no longer in {FILE}, so nothing is ticked."));
+            self.control.log(LogLevel::Plain, &format!("It is no longer in {FILE}, so nothing is ticked."));
         }
-        self.control.announce(Tone::Good, &format!("Passed: {}", task.key.title));
+        self.control.announce(LogLevel::Good, &format!("Passed: {}", task.key.title));
         if self.settings.commits
             && let Err(error) = self.commit(&task.key.title, &files).await
         {
-            self.control.announce(Tone::Bad, &format!("It is not committed: {error:#}"));
+            self.control.announce(LogLevel::Bad, &format!("It is not committed: {error:#}"));
         }
         Ok(())
     }
 
     pub(super) fn block(&self, task: &Task, reason: &str) -> anyhow::Result<()> {
-        self.control.announce(Tone::Bad, &format!("Blocked: {}", task.key.title));
+        self.control.announce(LogLevel::Bad, &format!("Blocked: {}", task.key.title));
         Plan::change(&self.workspace, |plan| Plan::parse(&plan.ticked(&task.key, false)).blocked(&task.key, reason))
     }
 
@@ -179,7 +181,7 @@ impl Project {
         let journal = self.toolbox.workspace.journal().ok()?;
         let outcome = journal.restore(Some(self.turn().id()?), Direction::Undo, OnConflict::SkipFile).ok()?;
         for (path, reason) in &outcome.left {
-            self.control.log(Tone::Bad, &format!("{path} is not taken back: {reason}."));
+            self.control.log(LogLevel::Bad, &format!("{path} is not taken back: {reason}."));
         }
         // With its old date, a build tool would take a file for older than what it has built from the try.
         for file in outcome.restored.iter().filter_map(|path| self.workspace.open_as_named(path).ok()) {

@@ -26,9 +26,9 @@ impl Site {
         }
     }
 
-    fn desk(&self) -> (Workspace, Desk) {
+    fn state(&self) -> (Workspace, ProjectState) {
         let workspace = Workspace::open(self.folder.path()).unwrap();
-        (workspace.clone(), Desk::of(&Home::at(self.home.path()), &workspace))
+        (workspace.clone(), ProjectState::of(&Home::at(self.home.path()), &workspace))
     }
 
     async fn run(&mut self, settings: Settings, replies: impl IntoIterator<Item = Script>) -> Outcome {
@@ -41,18 +41,21 @@ impl Site {
         replies: impl IntoIterator<Item = Script>,
         prepare: fn(&mut Project),
     ) -> Outcome {
-        let (home, (workspace, desk), model) =
-            (Home::at(self.home.path()), self.desk(), Arc::new(Scripted::new(replies)));
+        let (home, (workspace, state), model) =
+            (Home::at(self.home.path()), self.state(), Arc::new(Scripted::new(replies)));
         let tests = settings.check.as_deref().map(|check| tests_in(&workspace, check)).unwrap_or_default();
-        let mut toolbox = Toolbox::lasting(&home, self.folder.path(), Default::default()).unwrap();
+        let mut toolbox = Toolbox::persistent(&home, self.folder.path(), Default::default()).unwrap();
         toolbox.workspace = toolbox.workspace.fenced(FILE, tests.clone());
-        let (_occupied, mut warnings) = (desk.occupy().unwrap(), Vec::new());
+        let (_occupied, mut warnings) = (state.occupy().unwrap(), Vec::new());
         let mut project = Project {
-            options: Options { prompts: own::prompts(&workspace, &desk, &mut warnings).unwrap(), ..Options::default() },
-            plugins: own::plugins(&workspace, &desk, &mut warnings).unwrap(),
-            consent: Consent { approved: Effect::Run, ..Consent::NONE },
+            options: Options {
+                prompts: overrides::prompts(&workspace, &state, &mut warnings).unwrap(),
+                ..Options::default()
+            },
+            plugins: overrides::plugins(&workspace, &state, &mut warnings).unwrap(),
+            approval_policy: ApprovalPolicy { approved: Effect::Run, ..ApprovalPolicy::NONE },
             turn: toolbox.workspace.turn("the check", None).into(),
-            outfit: toolbox.outfit(&home, None).await.unwrap(),
+            tool_set: toolbox.tool_set(&home, None).await.unwrap(),
             control: Arc::new(Control::new(None, true, Notifier::default())),
             model: model.clone(),
             advisor: None,
@@ -60,7 +63,7 @@ impl Site {
             workspace,
             toolbox,
             tests,
-            desk,
+            state,
         };
         prepare(&mut project);
         let outcome = project.run().await.unwrap();
@@ -222,7 +225,7 @@ async fn plugins_and_prompts_count_only_while_they_are_what_was_trusted() {
     let mut site =
         Site::with(&[&own[..], &[(".claw/prompts/choices.toml", "x"), (FILE, "- [ ] Fill aa.txt\n")]].concat());
     for (path, text) in own.into_iter().chain([(".claw/prompts/choices.toml", "x")]) {
-        own::trust(&site.desk().1, path, text.as_bytes()).unwrap();
+        overrides::trust(&site.state().1, path, text.as_bytes()).unwrap();
     }
     assert_eq!(site.run(checked("true"), [says("Teal"), writes("a")]).await, Outcome::Complete);
     assert!(site.requests[1].contains("Use teal") && site.requests[1].contains("Type aa.txt"), "{:?}", site.requests);

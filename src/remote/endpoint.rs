@@ -89,7 +89,7 @@ impl Endpoint {
             let page = self.get(&route).await?;
             entries.extend(page["data"].as_array().into_iter().flatten().cloned());
             let last =
-                page["last_id"].as_str().filter(|id| page["has_more"] == true && cue!(r"^[\w.:@-]+$").is_match(id));
+                page["last_id"].as_str().filter(|id| page["has_more"] == true && regex!(r"^[\w.:@-]+$").is_match(id));
             match last.map(|id| format!("models?after_id={id}")).filter(|next| *next != route) {
                 Some(next) => route = next,
                 None => break,
@@ -228,7 +228,7 @@ fn overflow(error: &Value) -> Option<(usize, usize)> {
     if let (Some(prompt), Some(window)) = (error["n_prompt_tokens"].as_u64(), error["n_ctx"].as_u64()) {
         return Some((prompt as usize, window as usize));
     }
-    if let Some(counts) = cue!(r"prompt is too long: (\d+) tokens > (\d+)").captures(error["message"].as_str()?) {
+    if let Some(counts) = regex!(r"(?i)prompt is too long: (\d+) tokens > (\d+)").captures(error["message"].as_str()?) {
         return counts[1].parse().ok().zip(counts[2].parse().ok());
     }
     let (_, rest) = error["message"].as_str()?.split_once("maximum context length is")?;

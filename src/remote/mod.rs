@@ -2,7 +2,7 @@
 
 mod anthropic;
 mod endpoint;
-mod mending;
+mod json_repair;
 mod providers;
 mod request;
 mod stream;
@@ -31,7 +31,7 @@ const DISPENSABLE: [&str; 7] =
     ["max_tokens", "temperature", "top_p", "seed", "parallel_tool_calls", "tool_choice", "reasoning_effort"];
 
 #[derive(Clone)]
-pub struct Remote {
+pub struct RemoteModel {
     endpoint: Arc<Endpoint>,
     model: String,
     window: usize,
@@ -41,7 +41,7 @@ pub struct Remote {
     refused: Arc<Mutex<Vec<&'static str>>>,
 }
 
-impl Remote {
+impl RemoteModel {
     /// Without a `model`, it is the first that the server lists.
     pub async fn connect(endpoint: Endpoint, model: Option<String>, window: Option<usize>) -> Result<Self, Error> {
         let listing = endpoint.models().await;
@@ -86,7 +86,7 @@ impl Remote {
             let outcome = self.endpoint.stream(route, &body).await;
             let Err(Error::Failed(reason)) = &outcome else { return outcome };
             let is_unwanted =
-                reason.contains("400 Bad Request") && cue!("not support|unsupported|deprecated").is_match(reason);
+                reason.contains("400 Bad Request") && regex!("(?i)not support|unsupported|deprecated").is_match(reason);
             let is_named = |field: &&str| is_unwanted && body.get(field).is_some() && reason.contains(field);
             match DISPENSABLE.into_iter().find(is_named) {
                 Some(field) => refused().push(field),
@@ -96,7 +96,7 @@ impl Remote {
     }
 }
 
-impl Model for Remote {
+impl Model for RemoteModel {
     fn is_steerable(&self) -> bool {
         self.is_claw
     }

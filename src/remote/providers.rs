@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Endpoint, Remote};
+use super::{Endpoint, RemoteModel};
 use crate::chat::Error;
 use crate::home::{Api, Config, ProviderConfig};
 
@@ -50,24 +50,24 @@ impl Provider {
 
     /// The servers on this machine that answer, each with its chat models.
     pub async fn running(config: &Config) -> Vec<(Self, Vec<String>)> {
-        let glance = async |provider: Self| {
+        let short = async |provider: Self| {
             let models = tokio::time::timeout(GLANCE, provider.models()).await.ok()?.ok()?;
             (!models.is_empty()).then_some((provider, models))
         };
         let providers = LOCAL.iter().filter_map(|(name, _)| Self::named(config, name));
-        futures_util::future::join_all(providers.map(glance)).await.into_iter().flatten().collect()
+        futures_util::future::join_all(providers.map(short)).await.into_iter().flatten().collect()
     }
 
     /// Each with the provider's name in front.
     pub async fn models(&self) -> Result<Vec<String>, Error> {
         let listed = self.endpoint()?.models().await?;
-        let ids = listed.iter().filter_map(|entry| entry["id"].as_str()).filter(|id| !cue!("embed").is_match(id));
+        let ids = listed.iter().filter_map(|entry| entry["id"].as_str()).filter(|id| !regex!("(?i)embed").is_match(id));
         Ok(ids.map(|id| format!("{}/{id}", self.name)).collect())
     }
 
-    pub async fn connect(&self, model: &str) -> Result<Remote, Error> {
+    pub async fn connect(&self, model: &str) -> Result<RemoteModel, Error> {
         let model = Some(model.to_owned()).filter(|model| !model.is_empty());
-        Remote::connect(self.endpoint()?, model, self.config.ctx).await
+        RemoteModel::connect(self.endpoint()?, model, self.config.ctx).await
     }
 
     fn endpoint(&self) -> Result<Endpoint, Error> {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 
-use super::mending::mended;
+use super::json_repair::mended;
 use crate::chat::{Event, FinishReason, Request, ToolCall, Usage};
 use crate::dialect::{Fault, check_answer, check_call};
 
@@ -53,7 +53,7 @@ impl<'a> Reading<'a> {
             self.first_token.get_or_insert_with(Instant::now);
         }
         let progress = count("/prompt_progress/processed").zip(count("/prompt_progress/total"));
-        events.extend(progress.map(|(done, total)| Event::Reading { done, total }));
+        events.extend(progress.map(|(done, total)| Event::PrefillProgress { done, total }));
         events
     }
 

@@ -15,9 +15,9 @@ use crate::chat::{Event, FinishReason, Message, Reply, ToolCall, ToolSpec, Trans
 type Seen = Arc<Mutex<Vec<Value>>>;
 
 /// A server that gives these statuses and bodies in turn, and the requests that it gets.
-async fn mock(answers: Vec<(u16, String)>) -> (Remote, Seen) {
+async fn mock(answers: Vec<(u16, String)>) -> (RemoteModel, Seen) {
     let (url, seen) = serve("/v1/chat/completions", &[("authorization", "Bearer key")], answers).await;
-    (Remote::connect(Endpoint::new(&url, Some("key")).unwrap(), None, None).await.unwrap(), seen)
+    (RemoteModel::connect(Endpoint::new(&url, Some("key")).unwrap(), None, None).await.unwrap(), seen)
 }
 
 async fn serve(route: &str, wanted: &'static [(&str, &str)], answers: Vec<(u16, String)>) -> (String, Seen) {
@@ -62,7 +62,7 @@ fn request() -> Request {
     Request { messages: vec![Message::User("Go".into())], tools, ..Request::default() }
 }
 
-async fn hear(remote: &Remote, request: Request) -> Result<Transcript, Error> {
+async fn hear(remote: &RemoteModel, request: Request) -> Result<Transcript, Error> {
     let events: Vec<Event> = remote.chat(request).try_collect().await?;
     let mut transcript = Transcript::default();
     events.iter().for_each(|event| transcript.add(event));

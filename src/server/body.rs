@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{App, Failure, blocking};
+use super::{ApiError, App, blocking};
 use crate::chat::Field;
 use crate::home::decode_text;
 
@@ -34,47 +34,49 @@ impl Body {
 }
 
 impl FromRequest<App> for Body {
-    type Rejection = Failure;
+    type Rejection = ApiError;
 
-    async fn from_request(request: Request, app: &App) -> Result<Self, Failure> {
+    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
         let place = Arc::clone(&app.places).try_acquire_owned().map_err(|_| {
             let message = "the queue is full; try again shortly, or raise `queue` under [serve] in config.toml";
-            Failure::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message)
+            ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message)
         })?;
         let bytes = tokio::time::timeout(READ_TIME, read(request.into_body())).await.map_err(|_| {
             let message = format!("the body did not arrive within {} seconds; send it again", READ_TIME.as_secs());
-            Failure::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", message)
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", message)
         })??;
         blocking(move || Ok(Self { json: parse(&bytes)?, bytes: bytes.len(), place })).await
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<Value, Failure> {
+fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
     if bytes.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES {
         return Err(too_large(&format!("{MAX_VALUES} commas and opening brackets")));
     }
-    let text = decode_text(bytes).map_err(|error| Failure::invalid(format!("cannot read the body: {error}")))?;
+    let text = decode_text(bytes).map_err(|error| ApiError::invalid(format!("cannot read the body: {error}")))?;
     // serde_json stops at 128 levels of nesting.
     match serde_json::from_str(&text) {
         Ok(json @ Value::Object(_)) => Ok(json),
-        Ok(_) => Err(Failure::invalid("the body must be a JSON object")),
-        Err(error) => Err(Failure::invalid(format!("the body is not JSON ({error}); it may be up to 127 levels deep"))),
+        Ok(_) => Err(ApiError::invalid("the body must be a JSON object")),
+        Err(error) => {
+            Err(ApiError::invalid(format!("the body is not JSON ({error}); it may be up to 127 levels deep")))
+        }
     }
 }
 
-async fn read(body: axum::body::Body) -> Result<Vec<u8>, Failure> {
+async fn read(body: axum::body::Body) -> Result<Vec<u8>, ApiError> {
     let announced = body.size_hint().lower();
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
     while announced.max(bytes.len() as u64) <= MAX_BYTES as u64 {
         match chunks.next().await {
-            Some(chunk) => bytes.extend(chunk.map_err(|_| Failure::invalid("the body was cut short; send it again"))?),
+            Some(chunk) => bytes.extend(chunk.map_err(|_| ApiError::invalid("the body was cut short; send it again"))?),
             None => return Ok(bytes),
         }
     }
     Err(too_large(&format!("{} MiB", MAX_BYTES >> 20)))
 }
 
-fn too_large(limit: &str) -> Failure {
+fn too_large(limit: &str) -> ApiError {
     let message = format!("the body is over the limit of {limit}; send less");
-    Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
+    ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", message)
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::pool::{Lease, Purpose};
-use super::{App, Failure, Shared};
+use super::{ApiError, App, Shared};
 use crate::chat::{Error, Event, Field, Request, Transcript};
 
 /// Proxies and clients give up on a silent stream, and a CPU may read a prompt for minutes.
@@ -32,7 +32,7 @@ pub trait Writer: Send + 'static {
 
     fn end(&mut self, replies: &[Transcript]) -> String;
 
-    fn fail(&mut self, failure: &Failure) -> String;
+    fn fail(&mut self, failure: &ApiError) -> String;
 
     /// The answer for a client that wants no stream. It is asked for after all the above.
     fn whole(&self, replies: &[Transcript]) -> Value;
@@ -49,7 +49,7 @@ pub struct Exchange {
 
 impl Shared {
     /// The model that a request's body names.
-    pub async fn lease(&self, body: &Field<'_>, purpose: Purpose) -> Result<Lease, Failure> {
+    pub async fn lease(&self, body: &Field<'_>, purpose: Purpose) -> Result<Lease, ApiError> {
         self.pool.lease(self.names.resolve(&body.get("model").text()?)?, Some(purpose)).await
     }
 }
@@ -61,7 +61,7 @@ impl Exchange {
         lease: Lease,
         place: OwnedSemaphorePermit,
         requests: impl IntoIterator<Item = Request, IntoIter: Send>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, ApiError> {
         let mut exchange = Self { events: SelectAll::new(), replies: Vec::new(), app, lease, _place: place };
         for (choice, request) in requests.into_iter().enumerate() {
             let mut events = exchange.lease.model()?.chat(request);
@@ -78,7 +78,7 @@ impl Exchange {
         Ok(exchange)
     }
 
-    pub async fn respond<W: Writer>(mut self, mut writer: W, streams: bool) -> Result<Response, Failure> {
+    pub async fn respond<W: Writer>(mut self, mut writer: W, streams: bool) -> Result<Response, ApiError> {
         let beginning = writer.begin(&self.replies);
         if !streams {
             while self.step(&mut writer).await?.is_some() {}
@@ -105,7 +105,7 @@ impl Exchange {
         Ok((headers, [("x-accel-buffering", "no")], body).into_response())
     }
 
-    async fn next_text(&mut self, writer: &mut impl Writer) -> Result<Option<String>, Failure> {
+    async fn next_text(&mut self, writer: &mut impl Writer) -> Result<Option<String>, ApiError> {
         loop {
             match self.step(writer).await? {
                 Some(text) if text.is_empty() => {}
@@ -115,7 +115,7 @@ impl Exchange {
     }
 
     /// Passes on one event, unless all the replies are over.
-    async fn step(&mut self, writer: &mut impl Writer) -> Result<Option<String>, Failure> {
+    async fn step(&mut self, writer: &mut impl Writer) -> Result<Option<String>, ApiError> {
         let Some((choice, event)) = self.events.next().await else { return Ok(None) };
         let event = event?;
         self.replies[choice].add(&event);

@@ -2,14 +2,14 @@
 
 mod api;
 mod app;
+mod auth;
+mod background_runner;
 mod body;
 mod connections;
-mod duty;
+mod error;
 mod exchange;
-mod failure;
-mod gate;
 mod metrics;
-mod names;
+mod model_resolver;
 mod pool;
 #[cfg(test)]
 mod tests;
@@ -28,18 +28,18 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tower_http::cors::CorsLayer;
 
-use app::Desk;
+use app::AppState;
 pub use app::login_link;
-use failure::Failure;
-use gate::Gate;
+use auth::Auth;
+use error::ApiError;
 use metrics::Metrics;
-use names::Names;
+use model_resolver::ModelResolver;
 use pool::Pool;
 
 use crate::basics::locked;
 use crate::engine::Settings;
-use crate::home::{Beacon, Home, HomeError, ServeConfig};
-use crate::mcp::Offer;
+use crate::home::{Home, HomeError, ServeConfig, ServerInfo};
+use crate::mcp::McpServer;
 use crate::store::ModelFile;
 
 const HOST: &str = "127.0.0.1";
@@ -55,7 +55,7 @@ pub struct Options {
     pub model: Option<ModelFile>,
     pub settings: Settings,
     /// What is served at `/mcp`.
-    pub tools: Option<Offer>,
+    pub tools: Option<McpServer>,
     /// Whether it works through the queue, keeps the schedules and serves the channels.
     pub is_assistant: bool,
 }
@@ -83,15 +83,15 @@ pub fn address(config: &ServeConfig) -> (&str, u16) {
 
 /// What all requests share.
 struct Shared {
-    gate: Gate,
-    desk: Desk,
-    names: Names,
+    auth: Auth,
+    state: AppState,
+    names: ModelResolver,
     pool: Arc<Pool>,
     /// A permit for each request that may be at work or waiting.
     places: Arc<Semaphore>,
     metrics: Metrics,
-    responses: api::Archive,
-    tools: Option<Offer>,
+    responses: api::ResponseStore,
+    tools: Option<McpServer>,
     rates: webhooks::Rates,
     is_assistant: bool,
     stopping: CancellationToken,
@@ -103,7 +103,7 @@ type App = Arc<Shared>;
 pub struct Server {
     listener: TcpListener,
     app: App,
-    beacon: Beacon,
+    server_info: ServerInfo,
 }
 
 impl Server {
@@ -125,26 +125,27 @@ impl Server {
         let listener = TcpListener::bind(&addresses[..]).await.map_err(unable)?;
         let url = format!("http://{}", from_here(listener.local_addr().map_err(unable)?));
 
-        let beacon = Beacon::new(url, model.as_ref().map(|model| (model.name.as_str(), model.path.as_path())))?;
+        let server_info =
+            ServerInfo::new(url, model.as_ref().map(|model| (model.name.as_str(), model.path.as_path())))?;
         settings.slots = config.slots.or(SLOTS.try_into().ok());
         let places = settings.slots.map_or(1, usize::from).saturating_add(config.queue.map_or(QUEUE, usize::from));
         let mut pool = Pool::new(home.clone(), settings, config.idle.map_or(IDLE, |it| Duration::from_secs(it.into())));
         pool.drafted = model.as_ref().map(|model| model.path.clone());
         let app = Shared {
-            gate: Gate::new(&config, &host, is_public, key.as_deref(), &beacon.token),
+            auth: Auth::new(&config, &host, is_public, key.as_deref(), &server_info.token),
             // In a home that cannot be written to, a login lasts as long as the server.
-            desk: Desk::new(home, home.app_token().unwrap_or_else(|_| beacon.token.clone())),
+            state: AppState::new(home, home.app_token().unwrap_or_else(|_| server_info.token.clone())),
             pool: Arc::new(pool),
-            names: Names::new(home, model, config.aliases),
+            names: ModelResolver::new(home, model, config.aliases),
             places: Arc::new(Semaphore::new(places.min(Semaphore::MAX_PERMITS))),
             metrics: Metrics::default(),
-            responses: api::Archive::default(),
+            responses: api::ResponseStore::default(),
             tools,
             rates: webhooks::Rates::default(),
             is_assistant,
             stopping: CancellationToken::new(),
         };
-        Ok(Self { listener, app: Arc::new(app), beacon })
+        Ok(Self { listener, app: Arc::new(app), server_info })
     }
 
     /// Loads the model that was given, so that a fault in it shows now and not in a client. Tells how it runs.
@@ -155,12 +156,12 @@ impl Server {
     }
 
     /// How the other commands of this home find the server.
-    pub fn beacon(&self) -> &Beacon {
-        &self.beacon
+    pub fn server_info(&self) -> &ServerInfo {
+        &self.server_info
     }
 
     pub fn login_link(&self) -> String {
-        login_link(&self.beacon.url, &self.app.desk.token)
+        login_link(&self.server_info.url, &self.app.state.token)
     }
 
     /// Cancelling it makes [`Self::run`] take no more requests, and return when those it has are answered.
@@ -173,7 +174,7 @@ impl Server {
         let (mut open, mut duty, is_cut) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
         let cut_duty = is_cut.clone().drop_guard();
         if self.app.is_assistant {
-            duty.spawn(duty::run(self.app.clone(), is_cut));
+            duty.spawn(background_runner::run(self.app.clone(), is_cut));
         }
         let serving = connections::serve(self.listener, router(&self.app), &self.app.stopping, &mut open);
         tokio::select! {
@@ -194,12 +195,12 @@ fn router(app: &App) -> Router {
     let tools = app.tools.clone().map(|tools| Router::new().route_service("/mcp", tools.http_service()));
     api::routes()
         .merge(tools.unwrap_or_default())
-        .layer(from_fn_with_state(app.clone(), gate::check_key))
+        .layer(from_fn_with_state(app.clone(), auth::check_key))
         .layer(CorsLayer::very_permissive().allow_credentials(false))
         .merge(app::routes(app))
-        .layer(from_fn_with_state(app.clone(), gate::check_site))
+        .layer(from_fn_with_state(app.clone(), auth::check_site))
         .merge(webhooks::routes())
-        .layer(axum::middleware::from_fn(failure::render))
+        .layer(axum::middleware::from_fn(error::render))
         .layer(from_fn_with_state(app.clone(), metrics::count))
         .with_state(app.clone())
 }
@@ -222,8 +223,10 @@ fn advice(cause: &io::Error) -> &'static str {
 }
 
 /// Work that may take long, away from the threads that serve connections.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Failure> + Send + 'static) -> Result<T, Failure> {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
     tokio::task::spawn_blocking(work)
         .await
-        .unwrap_or_else(|_| Err(Failure::internal("the server broke off; try again")))
+        .unwrap_or_else(|_| Err(ApiError::internal("the server broke off; try again")))
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 
-use super::{Failure, blocking, locked};
+use super::{ApiError, blocking, locked};
 use crate::chat::Model;
-use crate::engine::{Embedder, Engine, Fit, LoadError, Settings, machine};
+use crate::engine::{AutoConfig, Embedder, Engine, LoadError, Settings, machine};
 use crate::gguf::Header;
 use crate::home::Home;
 use crate::store::ModelFile;
@@ -33,7 +33,7 @@ pub struct Pool {
 
 struct Resident {
     file: ModelFile,
-    fit: Fit,
+    fit: AutoConfig,
     worker: Worker,
     /// When it was last used, and how long it stays after that.
     stay: Mutex<(Instant, Duration)>,
@@ -62,7 +62,7 @@ impl Pool {
     }
 
     /// A model that cannot serve `purpose` is refused before it is loaded.
-    pub async fn lease(self: &Arc<Self>, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, Failure> {
+    pub async fn lease(self: &Arc<Self>, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, ApiError> {
         if let Some(lease) = self.resident(&file.path) {
             return Ok(lease);
         }
@@ -72,14 +72,14 @@ impl Pool {
     }
 
     /// The settings that a model runs with, or would.
-    pub fn fit(&self, file: &ModelFile, header: &Header) -> Result<Fit, LoadError> {
+    pub fn fit(&self, file: &ModelFile, header: &Header) -> Result<AutoConfig, LoadError> {
         let loaded = locked(&self.residents).iter().find(|it| it.file.path == file.path).map(|it| it.fit);
         let budget = self.budget.load(Ordering::Relaxed);
-        loaded.map_or_else(|| Fit::within(budget, &file.path, header, &self.settings_for(file, header)), Ok)
+        loaded.map_or_else(|| AutoConfig::within(budget, &file.path, header, &self.settings_for(file, header)), Ok)
     }
 
     /// Each loaded model, and how much longer it stays if nobody uses it.
-    pub fn loaded(&self) -> Vec<(ModelFile, Fit, Duration)> {
+    pub fn loaded(&self) -> Vec<(ModelFile, AutoConfig, Duration)> {
         locked(&self.residents).iter().map(|it| (it.file.clone(), it.fit, time_left(it))).collect()
     }
 
@@ -124,8 +124,8 @@ impl Pool {
         file.settings(&self.home, Settings { window, draft_model, ..self.settings.clone() })
     }
 
-    fn load(&self, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, Failure> {
-        let header = Header::read(&file.path).map_err(Failure::internal)?;
+    fn load(&self, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, ApiError> {
+        let header = Header::read(&file.path).map_err(ApiError::internal)?;
         let has = if header.embeds() { Purpose::Embeddings } else { Purpose::Chat };
         if let Some(wanted) = purpose.filter(|&wanted| wanted != has) {
             return Err(unfit(&file, wanted));
@@ -137,19 +137,19 @@ impl Pool {
             Purpose::Chat => Engine::load(&file.path, &settings).map(|it| (it.fit(), Worker::Chat(it))),
             Purpose::Embeddings => Embedder::load(&file.path, &settings).map(|it| (it.fit(), Worker::Embeddings(it))),
         };
-        let (fit, worker) = loaded.map_err(Failure::internal)?;
+        let (fit, worker) = loaded.map_err(ApiError::internal)?;
         tracing::info!("{}: {fit}", file.name);
         Ok(self.add(file, fit, worker))
     }
 
-    fn add(&self, file: ModelFile, fit: Fit, worker: Worker) -> Lease {
+    fn add(&self, file: ModelFile, fit: AutoConfig, worker: Worker) -> Lease {
         let resident = Arc::new(Resident { file, fit, worker, stay: Mutex::new((Instant::now(), self.idle)) });
         locked(&self.residents).push(Arc::clone(&resident));
         Lease(resident)
     }
 
     /// Unloads the least recently used models until this one fits beside the rest, or is alone.
-    fn make_room(&self, file: &ModelFile, header: &Header) -> Result<(), Failure> {
+    fn make_room(&self, file: &ModelFile, header: &Header) -> Result<(), ApiError> {
         let started = Instant::now();
         loop {
             let (available, others) = (machine::memory().available, self.loaded());
@@ -159,13 +159,13 @@ impl Pool {
             }
             let budget = self.budget.fetch_max(available, Ordering::Relaxed).max(available);
             let left = budget.saturating_sub(others.iter().map(|(_, fit, _)| fit.bytes).sum());
-            if self.fit(file, header).map_err(Failure::internal)?.bytes <= left.min(available) {
+            if self.fit(file, header).map_err(ApiError::internal)?.bytes <= left.min(available) {
                 return Ok(());
             }
             if self.take_least_used().is_none() {
                 if started.elapsed() > PATIENCE {
                     let message = format!("{} needs the memory that a busy model holds; try again shortly", file.name);
-                    return Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "model_unavailable", message));
+                    return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "model_unavailable", message));
                 }
                 std::thread::sleep(TICK);
             }
@@ -182,7 +182,7 @@ impl Pool {
     /// Has `model` stand in for the one in `file`, and claim so many bytes.
     #[cfg(test)]
     pub fn pretend(&self, file: ModelFile, model: Arc<dyn Model>, bytes: u64) -> Lease {
-        let fit = Fit { window: model.window(), bytes, ..Fit::likely("", 0, &self.settings).unwrap() };
+        let fit = AutoConfig { window: model.window(), bytes, ..AutoConfig::likely("", 0, &self.settings).unwrap() };
         self.add(file, fit, Worker::Other(model))
     }
 }
@@ -196,12 +196,12 @@ fn time_left(resident: &Arc<Resident>) -> Duration {
     if is_busy(resident) { stay } else { stay.saturating_sub(used.elapsed()) }
 }
 
-fn unfit(file: &ModelFile, wanted: Purpose) -> Failure {
+fn unfit(file: &ModelFile, wanted: Purpose) -> ApiError {
     let reason = match wanted {
         Purpose::Chat => "only makes embeddings; name a chat model",
         Purpose::Embeddings => "makes no embeddings; `claw pull all-minilm` fetches a model that does",
     };
-    Failure::invalid(format!("the model {} {reason}", file.name)).in_field("model")
+    ApiError::invalid(format!("the model {} {reason}", file.name)).in_field("model")
 }
 
 impl Lease {
@@ -209,7 +209,7 @@ impl Lease {
         &self.0.file.name
     }
 
-    pub fn model(&self) -> Result<&dyn Model, Failure> {
+    pub fn model(&self) -> Result<&dyn Model, ApiError> {
         #[cfg(test)]
         if let Worker::Other(model) = &self.0.worker {
             return Ok(model.as_ref());
@@ -217,12 +217,12 @@ impl Lease {
         Ok(self.engine()?)
     }
 
-    pub fn engine(&self) -> Result<&Engine, Failure> {
+    pub fn engine(&self) -> Result<&Engine, ApiError> {
         let Worker::Chat(engine) = &self.0.worker else { return Err(unfit(&self.0.file, Purpose::Chat)) };
         Ok(engine)
     }
 
-    pub fn embedder(&self) -> Result<&Embedder, Failure> {
+    pub fn embedder(&self) -> Result<&Embedder, ApiError> {
         let Worker::Embeddings(embedder) = &self.0.worker else { return Err(unfit(&self.0.file, Purpose::Embeddings)) };
         Ok(embedder)
     }

@@ -10,10 +10,10 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+use super::auth::Secret;
 use super::body::READ_TIME;
-use super::gate::Secret;
-use super::{App, Failure, blocking, locked};
-use crate::background::{Kind, Order, folder_for};
+use super::{ApiError, App, blocking, locked};
+use crate::background::{JobSpec, Kind, folder_for};
 use crate::channels::{Inbox, is_signed, whatsapp};
 use crate::home::{Config, WebhookConfig, decode_text};
 
@@ -47,7 +47,7 @@ async fn call(
     Path(id): Path<String>,
     headers: HeaderMap,
     body: axum::body::Body,
-) -> Result<(StatusCode, Json<Value>), Failure> {
+) -> Result<(StatusCode, Json<Value>), ApiError> {
     let config = config(&app)?;
     let hook = config.webhooks.iter().find(|hook| hook.id.eq_ignore_ascii_case(&id)).cloned().ok_or_else(stranger)?;
     let body = read(body).await?;
@@ -57,28 +57,28 @@ async fn call(
     }
     blocking(move || {
         let text =
-            decode_text(&body[..]).map_err(|error| Failure::invalid(format!("the body cannot be read: {error}")))?;
+            decode_text(&body[..]).map_err(|error| ApiError::invalid(format!("the body cannot be read: {error}")))?;
         // Without an id, two calls with one body are two events, as from a button that is pressed twice.
         let delivery = DELIVERY_IDS.iter().find_map(|name| headers.get(*name));
         let key = delivery.map(|id| format!("hook:{}:{}", hook.id, blake3::hash(id.as_bytes())));
         if !app.rates.admits(&hook) {
             let message = "this webhook is called too often; try again later, or raise its per_minute";
-            return Err(Failure::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message));
+            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message));
         }
         let input = Some(text).filter(|text| !text.trim().is_empty());
         let (agents, is_foreign) = (Vec::from_iter(hook.agent), input.is_some() && !hook.trusted);
-        let order = Order {
+        let order = JobSpec {
             kind: Kind::Webhook,
             words: hook.goal,
             input,
             is_foreign,
             agents,
             chat: hook.to,
-            ..Order::default()
+            ..JobSpec::default()
         };
-        let job = app.desk.queue()?.change(|ledger| {
-            let start = || ledger.start(&folder_for(&app.desk.home, &config, &order.agents)?, order);
-            key.map_or(Ok(true), |key| ledger.is_new(&key, WEEK_MILLISECONDS))?.then(start).transpose()
+        let job = app.state.queue()?.change(|tx| {
+            let start = || tx.start(&folder_for(&app.state.home, &config, &order.agents)?, order);
+            key.map_or(Ok(true), |key| tx.is_new(&key, WEEK_MILLISECONDS))?.then(start).transpose()
         })?;
         let status = if job.is_some() { StatusCode::ACCEPTED } else { StatusCode::OK };
         Ok((status, Json(json!({"task": job.as_ref().map(|job| job.id), "is_repeat": job.is_none()}))))
@@ -87,38 +87,38 @@ async fn call(
 }
 
 /// Meta asks this once, when the address is entered there.
-async fn verify(State(app): State<App>, Query(query): Query<HashMap<String, String>>) -> Result<String, Failure> {
+async fn verify(State(app): State<App>, Query(query): Query<HashMap<String, String>>) -> Result<String, ApiError> {
     let (config, part) = (config(&app)?.channels.whatsapp, |name: &str| query.get(name).cloned().unwrap_or_default());
     let is_meant = given(&config.verify_token)
         .is_some_and(|it| Secret::new(it.as_bytes()).is(part("hub.verify_token").as_bytes()));
-    let refusal = Failure::new(StatusCode::FORBIDDEN, "forbidden", "that is not channels.whatsapp.verify_token");
+    let refusal = ApiError::new(StatusCode::FORBIDDEN, "forbidden", "that is not channels.whatsapp.verify_token");
     (is_meant && part("hub.mode") == "subscribe").then(|| part("hub.challenge")).ok_or(refusal)
 }
 
-async fn deliver(State(app): State<App>, headers: HeaderMap, body: axum::body::Body) -> Result<(), Failure> {
+async fn deliver(State(app): State<App>, headers: HeaderMap, body: axum::body::Body) -> Result<(), ApiError> {
     let config = Some(config(&app)?.channels.whatsapp).filter(|config| config.token.is_some()).ok_or_else(stranger)?;
     let body = read(body).await?;
     has_signature(&config.app_secret, &body, &headers).then_some(()).ok_or_else(stranger)?;
     blocking(move || {
         let call = serde_json::from_slice(&body)
-            .map_err(|error| Failure::invalid(format!("the body is not JSON: {error}")))?;
-        whatsapp::receive(&Inbox { queue: app.desk.queue()?, service: whatsapp::SERVICE }, &config, &call)
-            .map_err(Failure::internal)
+            .map_err(|error| ApiError::invalid(format!("the body is not JSON: {error}")))?;
+        whatsapp::receive(&Inbox { queue: app.state.queue()?, service: whatsapp::SERVICE }, &config, &call)
+            .map_err(ApiError::internal)
     })
     .await
 }
 
 /// The caller may be anyone, and so is not told what is wrong with the file.
-fn config(app: &App) -> Result<Config, Failure> {
-    app.desk.home.config().map_err(|_| Failure::internal("the server's settings are faulty; `claw doctor` tells how"))
+fn config(app: &App) -> Result<Config, ApiError> {
+    app.state.home.config().map_err(|_| ApiError::internal("the server's settings are faulty; `claw doctor` tells how"))
 }
 
-async fn read(body: axum::body::Body) -> Result<axum::body::Bytes, Failure> {
+async fn read(body: axum::body::Body) -> Result<axum::body::Bytes, ApiError> {
     let bytes =
         tokio::time::timeout(READ_TIME, axum::body::to_bytes(body, MAX_BODY_BYTES)).await.ok().and_then(Result::ok);
     let limits =
         format!("the body has to be at most {} MiB, and arrive within {} s", MAX_BODY_BYTES >> 20, READ_TIME.as_secs());
-    bytes.ok_or(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", limits))
+    bytes.ok_or(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "request_too_large", limits))
 }
 
 fn given(key: &Option<String>) -> Option<&str> {
@@ -132,8 +132,8 @@ fn has_signature(secret: &Option<String>, body: &[u8], headers: &HeaderMap) -> b
 }
 
 /// It does not tell which webhooks there are.
-fn stranger() -> Failure {
+fn stranger() -> ApiError {
     let message =
         "the webhook, its token or its signature is wrong; send `Authorization: Bearer TOKEN`, or X-Hub-Signature-256";
-    Failure::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message)
+    ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message)
 }

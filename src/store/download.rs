@@ -10,9 +10,9 @@ use futures_util::TryStreamExt;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
+use super::checksums::hex;
 use super::hub::{Hub, Retries};
 use super::listing::SourceFile;
-use super::sums::hex;
 use super::{Progress, StoreError};
 
 pub struct Downloader<'a> {

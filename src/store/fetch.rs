@@ -11,7 +11,7 @@ use super::import::{self, Import, ImportError};
 use super::listing::{Gguf, Listing, SourceFile};
 use super::local::link_or_copy;
 use super::target::Target;
-use super::{Progress, PullOptions, StoreError, name, remove_folder, room};
+use super::{Progress, PullOptions, StoreError, name, remove_folder, space_check};
 use crate::engine::convert::{Quant, quantize};
 
 /// Below this, four bits a weight cost too much quality and save too little memory.
@@ -40,7 +40,7 @@ pub struct Fetched {
 }
 
 /// A source that has been opened.
-enum Supply<'a> {
+enum OpenSource<'a> {
     Hub(Downloader<'a>),
     Folder(&'a Path),
 }
@@ -56,12 +56,15 @@ impl Fetch<'_> {
             Source::Repository(repository) => {
                 hub = Hub::from_environment()?;
                 let (limit_rate, progress) = (self.options.limit_rate, self.progress);
-                (hub.list(repository).await?, Supply::Hub(Downloader { hub: &hub, repository, limit_rate, progress }))
+                (
+                    hub.list(repository).await?,
+                    OpenSource::Hub(Downloader { hub: &hub, repository, limit_rate, progress }),
+                )
             }
             Source::File(local) => return self.link(local),
             Source::Folder(folder) if !folder.is_dir() => return Err(StoreError::NoFolder(folder.clone())),
             Source::Folder(folder) => {
-                (Listing::of_folder(folder).map_err(StoreError::at(folder))?, Supply::Folder(folder))
+                (Listing::of_folder(folder).map_err(StoreError::at(folder))?, OpenSource::Folder(folder))
             }
         };
         let mut fetched = match listing.gguf(self.target.quant()) {
@@ -79,31 +82,35 @@ impl Fetch<'_> {
     }
 
     /// Puts a small file beside the model.
-    async fn keep(&self, supply: &Supply<'_>, file: SourceFile) -> Result<(), StoreError> {
+    async fn keep(&self, supply: &OpenSource<'_>, file: SourceFile) -> Result<(), StoreError> {
         let (to, mut files) = (self.staged.join(&file.path), [file]);
         supply.measure(&mut files).await?;
         match supply {
-            Supply::Hub(it) => Downloader { progress: &NotesOnly(self.progress), ..*it }.fetch(&files[0], &to).await,
-            Supply::Folder(it) => std::fs::copy(it.join(&files[0].path), &to).map(drop).map_err(StoreError::at(&to)),
+            OpenSource::Hub(it) => {
+                Downloader { progress: &NotesOnly(self.progress), ..*it }.fetch(&files[0], &to).await
+            }
+            OpenSource::Folder(it) => {
+                std::fs::copy(it.join(&files[0].path), &to).map(drop).map_err(StoreError::at(&to))
+            }
         }
     }
 
-    async fn take(&self, source: &Source, supply: &Supply<'_>, mut gguf: Gguf) -> Result<Fetched, StoreError> {
+    async fn take(&self, source: &Source, supply: &OpenSource<'_>, mut gguf: Gguf) -> Result<Fetched, StoreError> {
         let bytes = supply.measure(&mut gguf.parts).await?;
         self.check_room(supply, &gguf.parts, bytes, 0)?;
         self.progress.note(&format!("pulling {} from {source}", self.target.name));
         for (part, from) in gguf.parts.iter().zip(self.obtain(supply, &gguf.parts).await?) {
             let to = self.staged.join(part.name());
             match supply {
-                Supply::Hub(_) => std::fs::rename(&from, &to).map_err(StoreError::at(&to))?,
-                Supply::Folder(_) => link_or_copy(&from, &to, false, self.progress)?,
+                OpenSource::Hub(_) => std::fs::rename(&from, &to).map_err(StoreError::at(&to))?,
+                OpenSource::Folder(_) => link_or_copy(&from, &to, false, self.progress)?,
             }
         }
         let files = gguf.parts.iter().map(|part| part.name().to_owned()).collect();
         Ok(Fetched { files, quant: gguf.quant, ..Fetched::default() })
     }
 
-    async fn import(&self, source: &Source, supply: &Supply<'_>, listing: &Listing) -> Result<Fetched, StoreError> {
+    async fn import(&self, source: &Source, supply: &OpenSource<'_>, listing: &Listing) -> Result<Fetched, StoreError> {
         let failed = |cause| StoreError::Import { place: source.to_string(), cause };
         let asked = self.target.quant().map(makeable).transpose()?;
         self.progress.note(&format!("importing {} from the safetensors in {source}", self.target.name));
@@ -132,10 +139,15 @@ impl Fetch<'_> {
     }
 
     /// A folder that holds the model's small files.
-    async fn settings(&self, source: &Source, supply: &Supply<'_>, listing: &Listing) -> Result<PathBuf, StoreError> {
+    async fn settings(
+        &self,
+        source: &Source,
+        supply: &OpenSource<'_>,
+        listing: &Listing,
+    ) -> Result<PathBuf, StoreError> {
         let downloader = match supply {
-            Supply::Hub(downloader) => Downloader { progress: &NotesOnly(self.progress), ..*downloader },
-            Supply::Folder(folder) => return Ok(folder.to_path_buf()),
+            OpenSource::Hub(downloader) => Downloader { progress: &NotesOnly(self.progress), ..*downloader },
+            OpenSource::Folder(folder) => return Ok(folder.to_path_buf()),
         };
         for mut file in import::SETTINGS_FILES.iter().filter_map(|name| listing.file(name).cloned()) {
             if file.size == 0 {
@@ -155,25 +167,25 @@ impl Fetch<'_> {
     /// `written` is what the pull writes besides its downloads.
     fn check_room(
         &self,
-        supply: &Supply<'_>,
+        supply: &OpenSource<'_>,
         files: &[SourceFile],
         weights: u64,
         written: u64,
     ) -> Result<(), StoreError> {
         let to_download = |file: &SourceFile| match supply {
-            Supply::Hub(_) => file.size.saturating_sub(length(&self.path_of(supply, file))),
-            Supply::Folder(_) => 0,
+            OpenSource::Hub(_) => file.size.saturating_sub(length(&self.path_of(supply, file))),
+            OpenSource::Folder(_) => 0,
         };
         if !self.options.force {
-            room::check_memory(&self.target.name, weights)?;
+            space_check::check_memory(&self.target.name, weights)?;
         }
-        room::check_disk(self.partials, files.iter().map(to_download).fold(written, u64::saturating_add))
+        space_check::check_disk(self.partials, files.iter().map(to_download).fold(written, u64::saturating_add))
     }
 
     /// The paths of `files` on this machine, once they are here.
-    async fn obtain(&self, supply: &Supply<'_>, files: &[SourceFile]) -> Result<Vec<PathBuf>, StoreError> {
+    async fn obtain(&self, supply: &OpenSource<'_>, files: &[SourceFile]) -> Result<Vec<PathBuf>, StoreError> {
         let paths: Vec<_> = files.iter().map(|file| self.path_of(supply, file)).collect();
-        let Supply::Hub(downloader) = supply else { return Ok(paths) };
+        let OpenSource::Hub(downloader) = supply else { return Ok(paths) };
         for (file, path) in files.iter().zip(&paths) {
             if file.sha256.is_none() {
                 self.progress.note(&format!("the hub gives no SHA-256 for {}; only its size is checked", file.name()));
@@ -183,10 +195,10 @@ impl Fetch<'_> {
         Ok(paths)
     }
 
-    fn path_of(&self, supply: &Supply<'_>, file: &SourceFile) -> PathBuf {
+    fn path_of(&self, supply: &OpenSource<'_>, file: &SourceFile) -> PathBuf {
         match supply {
-            Supply::Hub(downloader) => self.partials.join(partial_name(downloader.repository, file)),
-            Supply::Folder(folder) => folder.join(&file.path),
+            OpenSource::Hub(downloader) => self.partials.join(partial_name(downloader.repository, file)),
+            OpenSource::Folder(folder) => folder.join(&file.path),
         }
     }
 
@@ -208,7 +220,7 @@ impl Fetch<'_> {
     }
 }
 
-impl Supply<'_> {
+impl OpenSource<'_> {
     /// The size of `files` together, after asking the hub for whatever its listing left out.
     async fn measure(&self, files: &mut [SourceFile]) -> Result<u64, StoreError> {
         if let Self::Hub(downloader) = self {

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::catalog::Source;
+use super::checksums::Summing;
 use super::fetch::{Fetch, Fetched};
-use super::sums::Summing;
 use super::target::Target;
-use super::{Catalog, Progress, PullOptions, Pulled, Store, StoreError, name, room};
+use super::{Catalog, Progress, PullOptions, Pulled, Store, StoreError, name, space_check};
 use crate::engine::convert::Quant;
 use crate::engine::whole_weights;
 use crate::gguf::{Header, parts};
@@ -100,7 +100,7 @@ pub fn link_or_copy(from: &Path, to: &Path, will_stay: bool, progress: &dyn Prog
     }
     let original = std::fs::File::open(&from).map_err(StoreError::at(&from))?;
     let bytes = original.metadata().map_err(StoreError::at(&from))?.len();
-    room::check_disk(to.parent().unwrap_or(to), bytes)?;
+    space_check::check_disk(to.parent().unwrap_or(to), bytes)?;
     let step = format!("copying {}", from.file_name().unwrap_or_default().display());
     let copy = |mut copy| Summing::new(original, &step, bytes, progress).pour(&mut copy).map(drop);
     std::fs::File::create(to).and_then(copy).map_err(StoreError::at(to))

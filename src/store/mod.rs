@@ -5,11 +5,12 @@
 
 mod bundle;
 mod caches;
+mod capabilities;
 mod catalog;
+mod checksums;
 mod download;
 mod error;
 mod fetch;
-mod habits;
 mod hub;
 mod import;
 mod listing;
@@ -18,8 +19,7 @@ mod manifest;
 mod name;
 mod progress;
 mod pull;
-mod room;
-mod sums;
+mod space_check;
 mod target;
 
 use std::fs::{File, TryLockError};
@@ -28,14 +28,14 @@ use std::path::{Path, PathBuf};
 
 pub use bundle::{ExportOptions, is_bundle};
 pub use caches::cached;
+pub use capabilities::ModelCapabilities;
 pub use catalog::{Catalog, Entry};
+pub use checksums::sum_of_file;
 pub use error::StoreError;
-pub use habits::Habits;
 pub use local::Local;
 pub use manifest::Installed;
 pub use progress::Progress;
 pub use pull::{PullOptions, Pulled};
-pub use sums::sum_of_file;
 
 use crate::chat::Sampling;
 use crate::home::{Home, ModelProfile};

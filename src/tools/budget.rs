@@ -15,7 +15,7 @@ pub struct Budget {
 
 impl Budget {
     /// For what nobody asked for, or what is cut short anyway: lists, hints and near matches.
-    pub fn glance() -> Self {
+    pub fn short() -> Self {
         Self { entries: 20_000, deadline: Instant::now() + Duration::from_secs(2), token: CancellationToken::new() }
     }
 

@@ -164,7 +164,7 @@ fn line_at(body: &[u8], offset: usize) -> u64 {
 
 /// The line most like the first part of `find` that the file lacks.
 fn closest_line(body: &[u8], find: &str) -> Option<String> {
-    let (text, budget) = (String::from_utf8_lossy(body), Budget::glance());
+    let (text, budget) = (String::from_utf8_lossy(body), Budget::short());
     let wanted = || find.lines().filter(|line| !line.trim().is_empty());
     let lacking = wanted().take_while(|_| !budget.is_over()).find(|line| !text.contains(line));
     let fold = |line: &str| line[..line.floor_char_boundary(COMPARED_BYTES)].trim().to_lowercase();

@@ -39,7 +39,7 @@ impl Tool for FileGrep {
         let (path, file) = match workspace.resolve(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
             Found::File(path) => (path.clone(), Some(workspace.lines(&path)?)),
             Found::Folder(path) => (path, None),
-            Found::Elsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
+            Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
         };
         Ok(Action::blocking(None, move |token| {
             let mut search = Search { readings, room, budget: Budget::search(token), is_complete: true };

@@ -29,7 +29,7 @@ impl Tool for FileStat {
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let path = match self.workspace.resolve(arguments::text(arguments, "path")?)? {
             Found::File(path) | Found::Folder(path) => path,
-            Found::Elsewhere(path) | Found::Missing(path) => return Err(self.workspace.missing(path)),
+            Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(self.workspace.missing(path)),
         };
         let facts = self.workspace.dir().metadata(&path).map_err(|cause| ToolError::io(&path, &cause))?;
         let size = if facts.is_dir() { "a folder".to_owned() } else { format!("{} bytes", facts.len()) };
@@ -65,7 +65,7 @@ impl Tool for FileGlob {
         let glob = glob.flatten().ok_or(ToolError::Argument { name: "pattern", expected: "a glob such as *.md" })?;
         let (workspace, mut room, matcher) = (self.workspace.clone(), self.room, glob.compile_matcher());
         // Web frameworks name folders `[shop]`, so brackets also stand for themselves.
-        let literal = cue!(r"[\[\]]").replace_all(&pattern, "[$0]");
+        let literal = regex!(r"[\[\]]").replace_all(&pattern, "[$0]");
         let literal = GlobBuilder::new(&literal)
             .case_insensitive(true)
             .literal_separator(true)

@@ -30,7 +30,7 @@ impl Tool for FileList {
                 Ok(Action::blocking(None, move |_| Ok(workspace.listing(&folder, room))))
             }
             Found::File(path) => Err(ToolError::Other(format!("{path} is a file. Use file_read."))),
-            Found::Elsewhere(path) | Found::Missing(path) => Err(workspace.missing(path)),
+            Found::SameNameElsewhere(path) | Found::Missing(path) => Err(workspace.missing(path)),
         }
     }
 }

@@ -7,17 +7,18 @@
 mod action;
 mod approvals;
 pub mod arguments;
-mod arrange;
 mod budget;
 mod calc;
 mod changes;
 mod edit;
 mod error;
+mod file_ops;
 mod grep;
 mod group;
 mod inspect;
 mod intent;
 mod journal;
+mod line_edit;
 mod list;
 mod output;
 mod patch;
@@ -29,7 +30,6 @@ mod sandbox;
 mod search;
 mod secrets;
 mod shell;
-mod splice;
 mod sql;
 mod target;
 #[cfg(test)]
@@ -52,8 +52,8 @@ pub use journal::{Direction, Journal, OnConflict, Program, Purge, Turn, TurnSumm
 pub use output::{Output, PathChange, Withheld};
 pub use registry::Registry;
 pub use sandbox::{Confinement, Sandbox, launch, variables};
-pub use text::harmless;
-pub use workspace::{Found, Snapshot, Stamp, Workspace, base_name};
+pub use text::escape_control_chars;
+pub use workspace::{FileVersion, Found, Snapshot, Workspace, base_name};
 
 /// Something that a model can call.
 pub trait Tool: Send + Sync {

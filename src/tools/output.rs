@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Stamp;
+use super::FileVersion;
 
 const DELIVERED_START_BYTES: usize = 200;
 
@@ -16,7 +16,7 @@ pub struct Output {
     /// The shell could not find or start the command's program.
     pub is_not_started: bool,
     /// The files whose text the model now knows, each in the version that it knows.
-    pub known: Vec<(String, Stamp)>,
+    pub known: Vec<(String, FileVersion)>,
     pub changes: Vec<PathChange>,
     /// The text that `text` was drawn from, where that is another.
     pub source: Option<String>,

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::arrange::{Arrange, Verb};
 use super::calc::Calc;
 use super::edit::FileEdit;
+use super::file_ops::{FileOps, Verb};
 use super::grep::FileGrep;
 use super::group::ToolsLoad;
 use super::inspect::{FileGlob, FileStat, TimeNow};
 use super::intent::{FileAsk, FileChange};
+use super::line_edit::{LineEdit, LineOp};
 use super::list::FileList;
 use super::patch::FilePatch;
 use super::read::FileRead;
@@ -16,7 +17,6 @@ use super::repair::FileRepair;
 use super::replace::FileReplace;
 use super::search::{FileOutline, FileSearch, FileSymbol};
 use super::shell::ShellRun;
-use super::splice::{Splice, Way};
 use super::sql::{FileExport, FileQuery, FileUpdate};
 use super::write::{FileAppend, FileWrite};
 use super::{Group, Sandbox, Tool, Workspace};
@@ -64,13 +64,13 @@ impl Registry {
         registry.register_in(Group::SEARCH, FileGrep { workspace: workspace(), room });
         registry.register_in(Group::CALC, Calc);
         registry.register(ShellRun { workspace: workspace(), sandbox: sandbox.clone(), room });
-        for way in [Way::Replace, Way::Insert, Way::Delete] {
-            registry.register_in(Group::LINES, Splice { workspace: workspace(), room, way });
+        for way in [LineOp::Replace, LineOp::Insert, LineOp::Delete] {
+            registry.register_in(Group::LINES, LineEdit { workspace: workspace(), room, way });
         }
         for verb in [Verb::Move, Verb::Copy, Verb::Delete] {
-            registry.register(Arrange { workspace: workspace(), verb });
+            registry.register(FileOps { workspace: workspace(), verb });
         }
-        registry.register_in(Group::FOLDERS, Arrange { workspace: workspace(), verb: Verb::Mkdir });
+        registry.register_in(Group::FOLDERS, FileOps { workspace: workspace(), verb: Verb::Mkdir });
         registry.register_in(Group::LINES, FilePatch { workspace: workspace() });
         registry.register_in(Group::FOLDERS, FileStat { workspace: workspace() });
         registry.register_in(Group::FOLDERS, FileGlob { workspace: workspace(), room });

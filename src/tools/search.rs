@@ -36,7 +36,7 @@ impl Tool for FileSearch {
         let (workspace, max_bytes) = (self.workspace.clone(), self.max_bytes);
         let scope = match workspace.resolve(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
             Found::File(path) | Found::Folder(path) => path,
-            Found::Elsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
+            Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
         };
         Ok(Action::blocking(None, move |_| {
             let backlog = workspace.catch_up(&scope, INDEXING_TIME)?;

@@ -44,16 +44,17 @@ pub struct Masks {
 
 /// Whether a path has one of the names under which people keep keys and passwords.
 pub fn is_secret_name(path: &str) -> bool {
-    let by_name = cue!(
-        r"(?x)^(?:\.env(?:[._-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.my\.cnf|\.htpasswd|\.s3cfg
+    let by_name = regex!(
+        r"(?ix)^(?:\.env(?:[._-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.my\.cnf|\.htpasswd|\.s3cfg
         |\.git-credentials|id_(?:rsa|dsa|ecdsa|ed25519)(?:_\w+)?|kubeconfig|wp-config\.php|local_settings\.py|auth\.json
         |.*\.(?:pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|ovpn|tfvars|tfstate|secret|secrets|token)
         |(?:.*[._-])?(?:secrets?|credentials?|creds|passwords?|token|api[._-]?keys?|private[._-]?key|service[._-]?account)
           (?:(?:[._-].*)?\.(?:json|ya?ml|toml|ini|cfg|conf|properties|xml|txt|csv))?)$"
     );
-    let by_folder = cue!(r"(?:^|/)(?:\.?secrets|\.ssh|\.aws|\.gnupg|\.kube)/").is_match(path);
-    let is_pattern = cue!(r"[._-](?:example|sample|template|dist|pub)(?:\.\w+)?$").is_match(path);
-    let original = cue!(r"(?:~|[._ -](?:bak|backup|old|orig|save|sw[op]|tmp|copy|\d+))+$").replace(base_name(path), "");
+    let by_folder = regex!(r"(?i)(?:^|/)(?:\.?secrets|\.ssh|\.aws|\.gnupg|\.kube)/").is_match(path);
+    let is_pattern = regex!(r"(?i)[._-](?:example|sample|template|dist|pub)(?:\.\w+)?$").is_match(path);
+    let original =
+        regex!(r"(?i)(?:~|[._ -](?:bak|backup|old|orig|save|sw[op]|tmp|copy|\d+))+$").replace(base_name(path), "");
     (by_name.is_match(&original) || by_folder) && !is_pattern
 }
 
@@ -180,7 +181,7 @@ impl Masks {
 
 /// A line such as `NAME=value`, in a diff too. The groups are the name and the value.
 fn assignment() -> &'static regex::Regex {
-    cue!(r"(?m)^[-+ ]?(?:export )?((?-i:[A-Z][A-Z0-9_]*))=([^\r\n]+)")
+    regex!(r"(?im)^[-+ ]?(?:export )?((?-i:[A-Z][A-Z0-9_]*))=([^\r\n]+)")
 }
 
 /// A model that was shown a mask must not write it in place of the value.
@@ -198,13 +199,14 @@ fn values_in(text: &str) -> impl Iterator<Item = &str> {
         let is_mixed = value.contains(|sign: char| sign.is_ascii_digit()) && value.contains(char::is_alphabetic);
         value.len() >= 8 && is_mixed || value.len() >= 20
     };
-    let named =
-        cue!(r#"[\w.-]*(?:key|token|secret|pass|pwd|credential|auth)[\w.-]*["']?[ \t]*[:=][ \t]*["']?([^\r\n"']+)"#);
+    let named = regex!(
+        r#"(?i)[\w.-]*(?:key|token|secret|pass|pwd|credential|auth)[\w.-]*["']?[ \t]*[:=][ \t]*["']?([^\r\n"']+)"#
+    );
     let named = named.captures_iter(text).filter_map(|it| it.get(0).zip(it.get(1)));
     let named = named.map(|(whole, value)| {
         if value.as_str().contains(|sign: char| !sign.is_alphabetic()) && value.len() >= 6 { value } else { whole }
     });
-    let others = cue!(r#"(?m)(?:^|[=:\s"',])([\w+/~!#$%^&*.-]+)=*(?:$|[\s"',@])"#).captures_iter(text);
+    let others = regex!(r#"(?m)(?:^|[=:\s"',])([\w+/~!#$%^&*.-]+)=*(?:$|[\s"',@])"#).captures_iter(text);
     let others = others.filter_map(|it| Some(it.get(1)?.as_str())).filter(|value| !value.starts_with(['/', '#', '-']));
     named.map(|found| found.as_str().trim_end()).chain(others.filter(is_distinct))
 }

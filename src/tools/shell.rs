@@ -55,7 +55,7 @@ impl Tool for ShellRun {
             return Err(ToolError::Argument { name: "command", expected: "a shell command under 100 KB, without NUL" });
         }
         let seconds = arguments::optional_count(arguments, "timeout")?.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
-        let is_unconfined = !self.sandbox.vouches_for(&command);
+        let is_unconfined = !self.sandbox.can_auto_approve(&command);
         let (sandbox, workspace, output) = (self.sandbox.clone(), self.workspace.clone(), Capture::new(self.room));
         let action = Action::reporting(Some(Preview::Command(command.clone())), async move {
             let (secrets, reserved) = (workspace.find_secrets(), workspace.boundary().reserved());
@@ -86,7 +86,7 @@ async fn run(
             let advice = is_not_started.then(|| script_advice(command, workspace)).flatten().unwrap_or_default();
             let printed = output.into_text();
             let was_refused =
-                cue!(r"(?m)^(?:error|fatal|warning): .*(?:Read-only file system|resource busy)$").is_match(&printed);
+                regex!(r"(?im)^(?:error|fatal|warning): .*(?:Read-only file system|resource busy)$").is_match(&printed);
             // Git exits with 0 after a checkout of which it could write only a part.
             let is_half_done = was_refused && printed.contains("Read-only file system");
             let refusal = if was_refused { SANDBOX_NOTE } else { "" };
@@ -117,7 +117,7 @@ fn withholding(outcome: Result<Output, ToolError>, paths: Vec<String>) -> Result
 fn script_advice(command: &str, workspace: &Workspace) -> Option<String> {
     let named = command.split_whitespace().next()?;
     let (_, interpreter) = INTERPRETERS.iter().find(|(ending, _)| named.ends_with(ending))?;
-    let (Found::File(path) | Found::Elsewhere(path)) = workspace.find(named).ok()? else { return None };
+    let (Found::File(path) | Found::SameNameElsewhere(path)) = workspace.find(named).ok()? else { return None };
     let rest = &command.trim_start()[named.len()..];
     Some(format!(
         "The file {path} is there. To run it, call again with: {interpreter} {}{rest:.200}\n",
@@ -136,8 +136,8 @@ async fn execute(
     let (reader, writer) = io::pipe()?;
     let mut pipe = os::asynchronous(reader)?;
     let errors = writer.try_clone()?;
-    let mut shell =
-        sandbox.spawn(command, |shell| os::set_apart(shell.stdin(Stdio::null()).stdout(writer).stderr(errors)))?;
+    let mut shell = sandbox
+        .spawn(command, |shell| os::new_process_group(shell.stdin(Stdio::null()).stdout(writer).stderr(errors)))?;
     let group = shell.id().map(os::Group::led_by);
     let exit = async {
         tokio::select! {

@@ -129,7 +129,7 @@ impl Workspace {
     pub(super) fn exporting(&self, tables: &mut Tables, sql: &str, given: &str) -> Result<Action, ToolError> {
         let path = match self.resolve(given)? {
             Found::Folder(path) => return Err(ToolError::Folder(path)),
-            Found::File(path) | Found::Elsewhere(path) | Found::Missing(path) => path,
+            Found::File(path) | Found::SameNameElsewhere(path) | Found::Missing(path) => path,
         };
         let (bytes, rows) = tables.export(sql, &path)?;
         let notes: String = tables.notes_for(sql).iter().map(|note| format!("\n{note:.200}")).take(3).collect();

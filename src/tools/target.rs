@@ -17,7 +17,7 @@ impl Target {
         let path = match workspace.resolve(given)? {
             Found::Folder(path) => return Err(ToolError::Folder(path)),
             _ if given.ends_with('/') => return Err(ToolError::Argument { name: "path", expected: "a file's path" }),
-            Found::File(path) | Found::Elsewhere(path) | Found::Missing(path) => path,
+            Found::File(path) | Found::SameNameElsewhere(path) | Found::Missing(path) => path,
         };
         let old = workspace.entry(&path)?;
         // A result or an error may quote the lines around a change.

@@ -15,12 +15,12 @@ const SPECIAL: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.
 const MAX_URL_BYTES: usize = 8192;
 
 #[derive(Debug, Default)]
-pub struct Rule {
+pub struct AddressPolicy {
     /// Hosts or networks, with or without a port.
     allowed: Vec<String>,
 }
 
-impl Rule {
+impl AddressPolicy {
     pub fn allowing(allowed: &[String]) -> Self {
         let bare =
             |entry: &str| entry.split_once("://").map_or(entry, |(_, rest)| rest).trim_end_matches('/').to_lowercase();
@@ -70,7 +70,8 @@ pub fn names_url(text: &str, url: &Url) -> bool {
         let readings = [word, bare].into_iter().flat_map(|it| [it.to_owned(), format!("http://{it}")]);
         readings.filter_map(|it| parse(&it).ok()).any(|named| named == *url)
     };
-    let words = cue!(r#"[^\s<>"`]+"#).find_iter(text).chain(cue!(r"(?:https?://|www\.)[!#-;=?-_a-~]+").find_iter(text));
+    let words =
+        regex!(r#"[^\s<>"`]+"#).find_iter(text).chain(regex!(r"(?i)(?:https?://|www\.)[!#-;=?-_a-~]+").find_iter(text));
     words.map(|word| word.as_str()).filter(|word| word.contains(['.', ':'])).any(is_it)
 }
 
@@ -91,8 +92,10 @@ mod tests {
     use super::*;
 
     fn permits(allowed: &[&str], url: &str) -> bool {
-        let (rule, url) =
-            (Rule::allowing(&allowed.iter().map(ToString::to_string).collect::<Vec<_>>()), parse(url).unwrap());
+        let (rule, url) = (
+            AddressPolicy::allowing(&allowed.iter().map(ToString::to_string).collect::<Vec<_>>()),
+            parse(url).unwrap(),
+        );
         let host = url.host_str().unwrap();
         rule.permits(host, format!("{host}:{}", url.port_or_known_default().unwrap()).parse().unwrap())
     }
@@ -111,7 +114,7 @@ mod tests {
         let allowed = ["10.0.0.1", "HTTP://127.0.0.1:3000/", "192.168.1.0/24"];
         assert!(["10.0.0.1:9", "127.0.0.1:3000", "192.168.1.9"].iter().all(|host| permits(&allowed, host)));
         assert!(!["10.0.0.2", "127.0.0.1:3001", "192.168.2.9"].iter().any(|host| permits(&allowed, host)));
-        let rule = Rule::allowing(&["nas.lan".into()]);
+        let rule = AddressPolicy::allowing(&["nas.lan".into()]);
         assert!(
             rule.permits("nas.lan", ([10, 0, 0, 1], 80).into())
                 && !rule.permits("a.example", ([10, 0, 0, 1], 80).into())

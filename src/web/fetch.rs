@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url, redirect};
 
-use super::{Rule, address};
+use super::{AddressPolicy, address};
 use crate::home::network;
 use crate::tools::ToolError;
 
@@ -22,7 +22,7 @@ pub struct Fetched {
     pub text: String,
 }
 
-pub async fn fetch(rule: &Rule, mut url: Url) -> Result<Fetched, ToolError> {
+pub async fn fetch(rule: &AddressPolicy, mut url: Url) -> Result<Fetched, ToolError> {
     let unable = |url: &Url, fault: &str| ToolError::Other(format!("{:.200} {fault}. Use another url.", url.as_str()));
     for _ in 0..=MAX_REDIRECTS {
         let addresses = rule.resolve(&url).await?;
@@ -42,7 +42,7 @@ pub async fn fetch(rule: &Rule, mut url: Url) -> Result<Fetched, ToolError> {
         let kind = header(CONTENT_TYPE).unwrap_or_else(|| "text/html".into()).to_lowercase();
         if !response.status().is_success() {
             return Err(unable(&url, &format!("answers {}", response.status())));
-        } else if !cue!(r"^text/|json|xml|javascript").is_match(&kind) {
+        } else if !regex!(r"(?i)^text/|json|xml|javascript").is_match(&kind) {
             return Err(unable(&url, &format!("is {kind:.40}, not text")));
         }
         let text = text(response).await.map_err(|fault| unable(&url, &fault))?;
@@ -65,7 +65,7 @@ pub async fn text(response: Response) -> Result<String, String> {
         return Err(format!("is over the limit of {MAX_TAGS} tags"));
     }
     let declared = String::from_utf8_lossy(&[&header[..], b" ", &bytes[..bytes.len().min(1024)]].concat()).into_owned();
-    let label = cue!(r#"charset=["']?([\w-]+)"#)
+    let label = regex!(r#"(?i)charset=["']?([\w-]+)"#)
         .captures(&declared)
         .and_then(|it| encoding_rs::Encoding::for_label(it[1].as_bytes()));
     Ok(label.unwrap_or(encoding_rs::UTF_8).decode(&bytes).0.into_owned())

@@ -12,7 +12,7 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use address::{Rule, names_url};
+pub use address::{AddressPolicy, names_url};
 pub use open::show;
 
 use crate::home::WebConfig;
@@ -24,8 +24,10 @@ const FRAME_BYTES: usize = 400;
 pub fn register(config: &WebConfig, workspace: &Workspace, registry: &mut Registry, result_bytes: usize) {
     registry.register_in(Group::DESKTOP, open::Open { workspace: workspace.clone() });
     if !config.off {
-        let (rule, room) =
-            (Arc::new(Rule::allowing(&config.allow)), result_bytes.saturating_sub(FRAME_BYTES).max(FRAME_BYTES));
+        let (rule, room) = (
+            Arc::new(AddressPolicy::allowing(&config.allow)),
+            result_bytes.saturating_sub(FRAME_BYTES).max(FRAME_BYTES),
+        );
         registry.register_in(Group::WEB, search::WebSearch { providers: providers::configured(config).into(), room });
         registry.register_in(Group::WEB, read::WebRead::new(Arc::clone(&rule), room));
         browser::register(config.browser.clone(), rule, registry, room);

@@ -24,7 +24,7 @@ pub struct Open {
 pub async fn show(target: impl AsRef<OsStr>) -> io::Result<()> {
     for launcher in open::commands(target) {
         let mut launcher = tokio::process::Command::from(launcher);
-        crate::os::set_apart(launcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
+        crate::os::new_process_group(launcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
         let Ok(mut child) = launcher.spawn() else { continue };
         match tokio::time::timeout(PATIENCE, child.wait()).await {
             Ok(status) if !status.as_ref().is_ok_and(|status| status.success()) => {}
@@ -53,7 +53,9 @@ impl Tool for Open {
         } else {
             match self.workspace.find(given)? {
                 Found::File(path) | Found::Folder(path) => self.workspace.root().join(path).display().to_string(),
-                Found::Elsewhere(near) => return Err(ToolError::Missing { path: given.to_owned(), near: vec![near] }),
+                Found::SameNameElsewhere(near) => {
+                    return Err(ToolError::Missing { path: given.to_owned(), near: vec![near] });
+                }
                 Found::Missing(path) => return Err(ToolError::Missing { path, near: Vec::new() }),
             }
         };

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::fetch::{self, Fetched};
-use super::{Rule, address, flat, page};
+use super::{AddressPolicy, address, flat, page};
 use crate::chat::ToolSpec;
 use crate::tools::arguments::{Parameter, optional_count, spec, text};
 use crate::tools::{Action, Effect, Outgoing, Tool, ToolError};
@@ -19,14 +19,14 @@ const MAX_DEPTH: usize = 512;
 
 #[derive(Clone)]
 pub struct WebRead {
-    rule: Arc<Rule>,
+    rule: Arc<AddressPolicy>,
     room: usize,
     /// The last text, for its further pages.
     kept: Arc<Mutex<Option<(Url, String)>>>,
 }
 
 impl WebRead {
-    pub fn new(rule: Arc<Rule>, room: usize) -> Self {
+    pub fn new(rule: Arc<AddressPolicy>, room: usize) -> Self {
         Self { rule, room, kept: Arc::default() }
     }
 

@@ -58,7 +58,7 @@ async fn a_command_is_no_repeat_after_another_command() {
 #[tokio::test]
 async fn a_repeat_is_named_and_a_model_that_only_repeats_is_stuck() {
     let mut bench = Bench::capable();
-    assert_eq!(bench.run("Go", (0..4).map(|_| reads("notes.txt"))).await, Ok(Ending::Stuck));
+    assert_eq!(bench.run("Go", (0..4).map(|_| reads("notes.txt"))).await, Ok(StopReason::Stuck));
     assert!(bench.last_told(2).ends_with(checks::REPEAT_NOTE));
     assert!(bench.requests.iter().all(|request| request.tool_choice == ToolChoice::Auto));
 }

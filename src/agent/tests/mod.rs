@@ -78,12 +78,12 @@ impl Bench {
         self.requests[request].callable_tools().map(|tool| tool.name.as_str()).collect()
     }
 
-    async fn run(&mut self, goal: &str, replies: impl IntoIterator<Item = Script>) -> Result<Ending, Error> {
+    async fn run(&mut self, goal: &str, replies: impl IntoIterator<Item = Script>) -> Result<StopReason, Error> {
         self.agent.ask(goal, None);
         self.go_on(replies).await
     }
 
-    async fn go_on(&mut self, replies: impl IntoIterator<Item = Script>) -> Result<Ending, Error> {
+    async fn go_on(&mut self, replies: impl IntoIterator<Item = Script>) -> Result<StopReason, Error> {
         let model =
             self.choices.iter().fold(Scripted::new(replies), |model, (question, word)| model.choosing(question, word));
         let ending = self.agent.run(&model, &mut self.watcher).await;
@@ -126,8 +126,8 @@ fn answers(answer: &str) -> Script {
     calls("finish", json!({ "answer": answer }))
 }
 
-fn answered(answer: &str) -> Result<Ending, Error> {
-    Ok(Ending::Answered { answer: answer.into() })
+fn answered(answer: &str) -> Result<StopReason, Error> {
+    Ok(StopReason::Answered { answer: answer.into() })
 }
 
 fn reads(path: &str) -> Script {

@@ -8,8 +8,8 @@ fn wanting_change() -> Bench {
     Bench::capable().choosing("wants", "edit text")
 }
 
-fn unfinished(reason: &str, answer: &str) -> Result<Ending, Error> {
-    Ok(Ending::Unfinished { reason: reason.into(), answer: answer.into() })
+fn unfinished(reason: &str, answer: &str) -> Result<StopReason, Error> {
+    Ok(StopReason::Unfinished { reason: reason.into(), answer: answer.into() })
 }
 
 #[tokio::test]
@@ -40,14 +40,14 @@ async fn the_answer_to_a_question_may_sound_like_a_claim() {
 async fn a_change_that_was_taken_back_is_none() {
     let back = calls("file_edit", json!({"path": "conf/app.ini", "find": "81", "replace": "80"}));
     let script = [reads("conf/app.ini"), edits("conf/app.ini"), back, says("Done."), says("Done.")];
-    assert!(matches!(wanting_change().run("Go", script).await, Ok(Ending::Unfinished { .. })));
+    assert!(matches!(wanting_change().run("Go", script).await, Ok(StopReason::Unfinished { .. })));
 }
 
 #[tokio::test]
 async fn a_command_that_only_looks_is_no_change() {
     let mut bench = wanting_change().choosing("commands_did_it", "no");
     let ending = bench.run("Go", [runs("cat notes.txt"), says("Done."), says("Done.")]).await;
-    assert!(matches!(ending, Ok(Ending::Unfinished { .. })));
+    assert!(matches!(ending, Ok(StopReason::Unfinished { .. })));
 }
 
 #[tokio::test]
@@ -57,7 +57,7 @@ async fn a_conditional_order_is_unfinished_only_if_a_change_is_claimed() {
         bench.run("Go", [reads("notes.txt"), says("So."), says("So.")]).await
     };
     assert_eq!(run("no").await, answered("So."));
-    assert!(matches!(run("yes").await, Ok(Ending::Unfinished { .. })));
+    assert!(matches!(run("yes").await, Ok(StopReason::Unfinished { .. })));
 }
 
 #[tokio::test]
@@ -110,7 +110,7 @@ async fn a_written_file_is_no_reminder() {
     let writes = calls("file_write", json!({"path": "reminder.txt", "content": "7"}));
     let mut bench = Bench::new(|_| {}).choosing("wants", "set reminder");
     let ending = bench.run("Go", [writes, answers("Set."), answers("Set.")]).await;
-    assert!(matches!(ending, Ok(Ending::Unfinished { .. })));
+    assert!(matches!(ending, Ok(StopReason::Unfinished { .. })));
 }
 
 #[tokio::test]

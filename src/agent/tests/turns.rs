@@ -36,7 +36,7 @@ async fn a_refusal_ends_the_run_with_nothing_done() {
     for call in [edits("conf/app.ini"), calls("shell_run", json!({"command": "rm conf/app.ini"}))] {
         let mut bench = Bench::new(|_| {});
         bench.watcher.approvals.push_back(Approval::No);
-        assert_eq!(bench.run("Change it", [reads("conf/app.ini"), call]).await, Ok(Ending::Refused));
+        assert_eq!(bench.run("Change it", [reads("conf/app.ini"), call]).await, Ok(StopReason::Refused));
         assert_eq!(bench.file("conf/app.ini"), SETTINGS);
     }
 }
@@ -52,15 +52,15 @@ async fn a_tools_error_goes_to_the_model() {
 #[tokio::test]
 async fn every_ending_short_of_an_answer_has_its_name() {
     let sums = (0..3).map(|n| calls("calc", json!({"expression": n.to_string()})));
-    assert_eq!(Bench::new(|options| options.max_steps = Some(2)).run("Go", sums).await, Ok(Ending::OutOfSteps));
+    assert_eq!(Bench::new(|options| options.max_steps = Some(2)).run("Go", sums).await, Ok(StopReason::OutOfSteps));
     let last_step = [reads("notes.txt"), answers("One.")];
     assert_eq!(Bench::new(|options| options.max_steps = Some(1)).run("Go", last_step).await, answered("One."));
-    assert_eq!(Bench::new(|_| {}).run("Go", [answers(" ")]).await, Ok(Ending::Silent));
+    assert_eq!(Bench::new(|_| {}).run("Go", [answers(" ")]).await, Ok(StopReason::Silent));
 
     let mut cut = calls("file_write", json!({"path": "new.txt", "content": "half"}));
     *cut.last_mut().unwrap() = finish(FinishReason::Length);
     let mut bench = Bench::new(|_| {});
-    assert_eq!(bench.run("Go", [cut]).await, Ok(Ending::OutOfTokens));
+    assert_eq!(bench.run("Go", [cut]).await, Ok(StopReason::OutOfTokens));
     assert!(bench.tools_called().is_empty());
 }
 
@@ -82,7 +82,7 @@ async fn a_step_that_may_have_run_is_stored_and_needs_a_person_after_a_restart()
     bench.agent = open(history.get(1).unwrap());
     bench.watcher.approvals.push_back(Approval::No);
     assert!(bench.agent.resume());
-    assert_eq!(bench.agent.run(&Scripted::new([sleeps()]), &mut bench.watcher).await, Ok(Ending::Refused));
+    assert_eq!(bench.agent.run(&Scripted::new([sleeps()]), &mut bench.watcher).await, Ok(StopReason::Refused));
     assert_eq!(bench.watcher.needs[1], Need::MayHaveRun);
     bench.run("Next", [answers("Yes.")]).await.unwrap();
     let told = format!("{:?}", bench.requests[0].messages);
@@ -173,10 +173,13 @@ async fn after_the_web_no_standing_approval_covers_a_command_or_a_memory() {
 
     let (home, command) = (TempDir::new().unwrap(), Preview::Command("true".into()));
     let approvals = crate::tools::Approvals::new(Home::at(home.path()).database().unwrap(), &bench.agent.workspace);
-    let consent = Consent { approved: Effect::Run, has_web: false, approvals: Some(approvals) };
-    assert_eq!(consent.given(&command, Need::AfterUntrustedText), None);
-    consent.remember(&command, true).unwrap();
-    assert_eq!([Need::Usual, Need::AfterUntrustedText].map(|need| consent.given(&command, need)), [Some(true), None]);
+    let approval_policy = ApprovalPolicy { approved: Effect::Run, has_web: false, approvals: Some(approvals) };
+    assert_eq!(approval_policy.given(&command, Need::AfterUntrustedText), None);
+    approval_policy.remember(&command, true).unwrap();
+    assert_eq!(
+        [Need::Usual, Need::AfterUntrustedText].map(|need| approval_policy.given(&command, need)),
+        [Some(true), None]
+    );
 }
 
 #[tokio::test]

@@ -167,7 +167,7 @@ impl Memory {
 impl fmt::Display for Note {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = super::start_of(&self.text, MAX_NOTE_BYTES);
-        match cue!(r"\b\d{{4}}-\d\d(?:-\d\d)?\b").find(&self.path) {
+        match regex!(r"\b\d{4}-\d\d(?:-\d\d)?\b").find(&self.path) {
             Some(date) => write!(formatter, "{text} ({})", date.as_str()),
             None => formatter.write_str(text),
         }

@@ -36,7 +36,7 @@ fn field(front: &[&str], key: &str) -> Option<String> {
         line.split_once(':').filter(|it| it.0.trim_end().eq_ignore_ascii_case(key)).map(|it| it.1.trim().to_owned())
     };
     let (at, first) = front.iter().enumerate().find_map(|(at, line)| Some((at, value(line)?)))?;
-    let first = if cue!(r"^[>|][-+0-9]*$").is_match(&first) { "" } else { &first };
+    let first = if regex!(r"^[>|][-+0-9]*$").is_match(&first) { "" } else { &first };
     let rest = front[at + 1..].iter().copied().take_while(|line| line.is_empty() || line.starts_with([' ', '\t']));
     let text = [first].into_iter().chain(rest).flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
     let single = text.strip_prefix('\'').and_then(|it| it.strip_suffix('\'')).map(|it| it.replace("''", "'"));

@@ -29,7 +29,7 @@ pub async fn install(home: &Home, source: &str) -> Result<Installation, SkillErr
     let scratch = scratch.map_err(|cause| HomeError::Write { path: folder.clone(), cause })?;
     let root = match Path::new(source).canonicalize() {
         Ok(path) => path,
-        Err(_) if cue!(r"^(?:https?|ssh|git|file)://|^\w+@[\w.-]+:").is_match(source) => {
+        Err(_) if regex!(r"(?i)^(?:https?|ssh|git|file)://|^\w+@[\w.-]+:").is_match(source) => {
             clone(source, &scratch.path().join("clone")).await.map_err(|error| unable(error.to_string()))?
         }
         Err(_) => return Err(unable("it is no folder, Markdown file or git URL".into())),
@@ -73,7 +73,7 @@ fn add(home: &Home, path: &Path, scratch: &Path) -> Result<String, SkillError> {
     let path = path.parent().filter(|_| is_main).unwrap_or(path);
     let unable = |error: io::Error| SkillError::Source(path.display().to_string(), error.to_string());
     let (skill, given) = Skill::read(path)?;
-    let name = given.filter(|name| cue!(r"^[a-z0-9][\w-]{{0,63}}$").is_match(name)).unwrap_or(skill.name);
+    let name = given.filter(|name| regex!(r"(?i)^[a-z0-9][\w-]{0,63}$").is_match(name)).unwrap_or(skill.name);
     let name = name.trim_start_matches('.').to_owned();
     if installed(home, &name).is_some() {
         return Err(SkillError::Taken(name));
@@ -117,7 +117,7 @@ fn copy(source: &Path, target: &Path) -> io::Result<()> {
 async fn clone(url: &str, parent: &Path) -> anyhow::Result<PathBuf> {
     anyhow::ensure!(!network::is_forbidden() || url.starts_with("file:"), "claw is offline; install it from a folder");
     let name = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next();
-    let target = parent.join(name.filter(|name| cue!(r"^\w[\w.-]*$").is_match(name)).unwrap_or("skill"));
+    let target = parent.join(name.filter(|name| regex!(r"^\w[\w.-]*$").is_match(name)).unwrap_or("skill"));
     let mut git = launch::command("git");
     git.args(["clone", "--quiet", "--depth", "1", "--", url]).arg(&target).env("GIT_TERMINAL_PROMPT", "0");
     git.stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true);

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::Finding;
 use crate::agent::Goal;
 use crate::assistant::Toolbox;
-use crate::background::{Job, Letter, Schedule};
+use crate::background::{Job, OutgoingMessage, Schedule};
 use crate::cli::output::size;
 use crate::cli::run::Flags;
-use crate::engine::{Fit, machine};
+use crate::engine::{AutoConfig, machine};
 use crate::gguf::Header;
 use crate::home::{Config, Home, HomeError, json_column};
 use crate::server::address;
@@ -30,7 +30,7 @@ pub fn memory(home: &Home) -> Finding {
     }
     let default = Flags::local(None).local_plan(home).ok();
     match default.and_then(|(file, plan)| Some((Header::read(&file.path).ok()?, file, plan))) {
-        Some((header, file, plan)) => match Fit::new(&file.path, &header, &plan.settings) {
+        Some((header, file, plan)) => match AutoConfig::new(&file.path, &header, &plan.settings) {
             Ok(fit) => Finding::ok("memory", format!("{state}; {} takes {} ({fit})", file.name, size(fit.bytes))),
             Err(error) => Finding::error("memory", error, "choose another model with `claw use`"),
         },
@@ -91,20 +91,20 @@ pub fn models(home: &Home, config: &Config) -> Vec<Finding> {
 }
 
 pub fn sandbox(home: &Home, config: &Config) -> Finding {
-    let sandbox = |folder: &Path| Some(Toolbox::passing(home, folder, config.shell.clone()).ok()?.sandbox());
+    let sandbox = |folder: &Path| Some(Toolbox::ephemeral(home, folder, config.shell.clone()).ok()?.sandbox());
     let Some(sandbox) = sandbox(Path::new(".")).or_else(|| sandbox(&std::env::temp_dir())) else {
         return Finding::warning("sandbox", "this folder cannot be read", "run this in a project's own folder");
     };
-    match (sandbox.confinement(), sandbox.shortcoming()) {
+    match (sandbox.confinement(), sandbox.unavailable_reason()) {
         (Confinement::Whole(means), _) => Finding::ok("sandbox", format!("the kernel confines commands, by {means}")),
         (Confinement::Partial(reason), None) => Finding::warning(
             "sandbox",
             format!("only Landlock and seccomp confine commands, as shell.landlock_only allows: {reason}"),
             "allow user namespaces; docs/safety.md tells how",
         ),
-        (confinement, shortcoming) => Finding::warning(
+        (confinement, unavailable_reason) => Finding::warning(
             "sandbox",
-            format!("{}, so each needs a person's approval", shortcoming.unwrap_or_default()),
+            format!("{}, so each needs a person's approval", unavailable_reason.unwrap_or_default()),
             match confinement {
                 Confinement::Partial(_) => {
                     "allow user namespaces, or `claw config set shell.landlock_only true`; docs/safety.md tells how"
@@ -157,7 +157,7 @@ fn damaged_rows(home: &Home) -> Result<Vec<String>, HomeError> {
             unreadable::<Value>(database, "SELECT cuts, 'the window of conversation ' || id FROM conversations")?,
             unreadable::<Job>(database, "SELECT job, 'task ' || id FROM jobs")?,
             unreadable::<Schedule>(database, "SELECT schedule, 'schedule ' || id FROM schedules")?,
-            unreadable::<Letter>(database, "SELECT letter, 'outgoing message ' || id FROM letters")?,
+            unreadable::<OutgoingMessage>(database, "SELECT letter, 'outgoing message ' || id FROM letters")?,
         ];
         Ok(rows.concat())
     })

@@ -21,9 +21,9 @@ use crate::chat::Model;
 use crate::engine::Settings;
 use crate::eval::{Score, Setup, Task, bfcl};
 use crate::home::{Home, ModelProfile, ServeConfig};
-use crate::remote::{Endpoint, Remote};
+use crate::remote::{Endpoint, RemoteModel};
 use crate::server::{self, Server};
-use crate::store::{Habits, ModelFile};
+use crate::store::{ModelCapabilities, ModelFile};
 use report::Report;
 
 /// Under this, the score of a run of all the built-in tasks is kept for the leaderboard.
@@ -116,8 +116,9 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let (model, mut setup, key): (Box<dyn Model>, _, _) = match &args.url {
         Some(url) => {
             let remote =
-                Remote::connect(Endpoint::new(url, args.api_key.as_deref())?, args.model.clone(), None).await?;
-            let options = crate::agent::Options::default().suited_to(Habits::usual_for_remote(remote.name()));
+                RemoteModel::connect(Endpoint::new(url, args.api_key.as_deref())?, args.model.clone(), None).await?;
+            let options =
+                crate::agent::Options::default().suited_to(ModelCapabilities::usual_for_remote(remote.name()));
             (Box::new(remote), Setup { options, home: home.clone(), via_mcp: None }, None)
         }
         None => {
@@ -189,11 +190,11 @@ async fn through_v1(
     )
     .await?;
     server.preload().await?;
-    let (endpoint, stopping) = (Endpoint::new(&server.beacon().url, None)?, server.stopping());
+    let (endpoint, stopping) = (Endpoint::new(&server.server_info().url, None)?, server.stopping());
     let asking = async {
         let _stop = stopping.clone().drop_guard();
         let (remote, mut report) =
-            (Remote::connect(endpoint, Some(name), None).await?, Report::new(home, cases.len(), args.json));
+            (RemoteModel::connect(endpoint, Some(name), None).await?, Report::new(home, cases.len(), args.json));
         let mut trials =
             futures_util::stream::iter(&cases).map(|case| case.run(&remote, args.think)).buffered(CASES_AT_ONCE);
         while let Some(trial) = trials.next().await {

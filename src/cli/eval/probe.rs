@@ -7,12 +7,12 @@ use anstream::eprintln;
 use super::{Choice, measure, prepare, report};
 use crate::cli::print;
 use crate::cli::run::Source;
-use crate::dialect::Dialect;
+use crate::dialect::ChatFormat;
 use crate::engine::Settings;
 use crate::eval::Score;
 use crate::gguf::Header;
 use crate::home::Home;
-use crate::store::Habits;
+use crate::store::ModelCapabilities;
 
 /// Unless tasks are chosen, every so many of those for tuning are run.
 const STRIDE: usize = 3;
@@ -39,12 +39,12 @@ pub async fn run(Args { name, model, choice, forget }: Args, home: &Home) -> any
     // Another server has one format, which is its own affair.
     let (own_format, usual, has_other) = match &source {
         Source::File(file) => {
-            let format = Dialect::new(&Header::read(&file.path)?, settings.template.as_deref())?.format();
-            (format.clone(), file.usual_habits(), format != "generic")
+            let format = ChatFormat::new(&Header::read(&file.path)?, settings.template.as_deref())?.format();
+            (format.clone(), file.default_capabilities(), format != "generic")
         }
-        _ => ("server's".to_owned(), Habits::usual_for_remote(&source.name()), false),
+        _ => ("server's".to_owned(), ModelCapabilities::usual_for_remote(&source.name()), false),
     };
-    let describe = |Habits { generic_calls, is_capable }: Habits| {
+    let describe = |ModelCapabilities { generic_calls, is_capable }: ModelCapabilities| {
         let format = if generic_calls { "generic" } else { &own_format };
         format!("{format} format, {} profile", if is_capable { "capable" } else { "small" })
     };
@@ -55,23 +55,29 @@ pub async fn run(Args { name, model, choice, forget }: Args, home: &Home) -> any
     let mut scores = Vec::new();
     for generic_calls in [false, true].into_iter().filter(|&generic| !(forget || generic && !has_other)) {
         let model = source.open(&Settings { generic_calls, ..settings.clone() }, None).await?;
-        for habits in [usual.is_capable, !usual.is_capable].map(|is_capable| Habits { generic_calls, is_capable }) {
-            eprintln!("Trying the {}.", describe(habits));
-            setup.options.usual_profile = habits.profile();
-            scores.push((habits, Score::of(&measure(&tasks, &choice, &setup, model.as_ref(), false).await?.trials)));
+        for capabilities in
+            [usual.is_capable, !usual.is_capable].map(|is_capable| ModelCapabilities { generic_calls, is_capable })
+        {
+            eprintln!("Trying the {}.", describe(capabilities));
+            setup.options.usual_profile = capabilities.profile();
+            scores.push((
+                capabilities,
+                Score::of(&measure(&tasks, &choice, &setup, model.as_ref(), false).await?.trials),
+            ));
         }
     }
     let best = better(&scores).unwrap_or(usual);
     best.keep(home, &source.key())?;
-    let table =
-        (!forget).then(|| report::scores("WAY", scores.into_iter().map(|(habits, score)| (describe(habits), score))));
+    let table = (!forget).then(|| {
+        report::scores("WAY", scores.into_iter().map(|(capabilities, score)| (describe(capabilities), score)))
+    });
     print(&format!("{}From now on, {} gets the {}.\n", table.unwrap_or_default(), source.name(), describe(best)))
 }
 
 /// The first of `scores` is the usual way's.
-fn better(scores: &[(Habits, Score)]) -> Option<Habits> {
+fn better(scores: &[(ModelCapabilities, Score)]) -> Option<ModelCapabilities> {
     let better = scores.iter().rev().filter(|(_, score)| score.passes >= scores[0].1.passes + MARGIN);
-    better.max_by_key(|(_, score)| score.passes).map(|(habits, _)| *habits)
+    better.max_by_key(|(_, score)| score.passes).map(|(capabilities, _)| *capabilities)
 }
 
 #[cfg(test)]
@@ -80,10 +86,10 @@ mod tests {
 
     #[test]
     fn the_usual_way_is_left_only_for_a_clearly_better_one() {
-        let free = Habits { is_capable: true, ..Habits::default() };
+        let free = ModelCapabilities { is_capable: true, ..ModelCapabilities::default() };
         let scores = |passes: usize| {
-            [(Habits::default(), 5), (free, passes)]
-                .map(|(habits, passes)| (habits, Score { passes, ..Score::default() }))
+            [(ModelCapabilities::default(), 5), (free, passes)]
+                .map(|(capabilities, passes)| (capabilities, Score { passes, ..Score::default() }))
         };
         assert_eq!([better(&[]), better(&scores(6)), better(&scores(7))], [None, None, Some(free)]);
     }

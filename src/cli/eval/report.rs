@@ -7,7 +7,7 @@ use anstream::eprintln;
 use serde_json::json;
 
 use crate::cli::list::table;
-use crate::cli::{harmless, print};
+use crate::cli::{escape_control_chars, print};
 use crate::eval::{Score, Trial};
 use crate::home::{Home, write_atomically};
 
@@ -30,7 +30,10 @@ impl Report {
         let fault = trial.faults.first().map(|fault| format!(": {:.80}", fault.to_string())).unwrap_or_default();
         eprintln!(
             "{}",
-            harmless(&format!("[{number}/{}] {verdict} {:>4.0} s  {}{fault}", self.total, trial.seconds, trial.task))
+            escape_control_chars(&format!(
+                "[{number}/{}] {verdict} {:>4.0} s  {}{fault}",
+                self.total, trial.seconds, trial.task
+            ))
         );
         if !trial.faults.is_empty() {
             let faults: String = trial.faults.iter().map(|fault| format!("fault: {fault}\n")).collect();

@@ -1,6 +1,6 @@
 //! `claw project`.
 
-pub mod own;
+pub mod overrides;
 mod screen;
 mod view;
 
@@ -13,12 +13,12 @@ use anyhow::ensure;
 
 use super::run::{Flags, Nearest, Plan};
 use super::signals::{interruption, termination};
-use super::{harmless, print};
-use crate::agent::Consent;
+use super::{escape_control_chars, print};
+use crate::agent::ApprovalPolicy;
 use crate::assistant::{self, Toolbox};
 use crate::chat::Model;
 use crate::home::{Home, Interval};
-use crate::project::{self, Control, Desk, Notifier, Outcome, Project, Settings, Tone, mcp};
+use crate::project::{self, Control, LogLevel, Notifier, Outcome, Project, ProjectState, Settings, mcp};
 use crate::tools::Workspace;
 
 #[derive(Debug, clap::Args)]
@@ -88,10 +88,10 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     );
     let workspace = Workspace::open(&plan.role.place())?.beside(home);
     project::check_start(&workspace, &settings)?;
-    let desk = Desk::of(home, &workspace);
-    let (_occupied, (log_path, log)) = (desk.occupy()?, desk.open_log()?);
+    let state = ProjectState::of(home, &workspace);
+    let (_occupied, (log_path, log)) = (state.occupy()?, state.open_log()?);
     let goal = settings.goal.clone().or(project::Plan::read(&workspace)?.map(|plan| plan.goal)).unwrap_or_default();
-    settings.check = desk.check_for(&goal, settings.check)?;
+    settings.check = state.check_for(&goal, settings.check)?;
     let server =
         if args.no_mcp || args.plan_only { None } else { Some(mcp::Server::bind(args.mcp_port.unwrap_or(0)).await?) };
 
@@ -105,7 +105,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     }
     let protects = settings.check.as_deref().filter(|_| !args.edit_tests);
     let tests = protects.map(|check| project::tests_in(&workspace, check)).unwrap_or_default();
-    eprintln!("loading {}", harmless(&plan.source.name()));
+    eprintln!("loading {}", escape_control_chars(&plan.source.name()));
     let project = assemble(plan, settings, workspace, tests, control.clone(), home).await?;
 
     let (view, stop) = (has_view.then(|| view::View::open(control.clone())).transpose()?, termination()?);
@@ -121,7 +121,9 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     };
     let outcome = tokio::select! { outcome = work => outcome, never = interrupt => never };
     if view.map(drop).is_some() {
-        outcome.iter().try_for_each(|outcome| print(&format!("{}\n", harmless(&outcome.describe()))).map(drop))?;
+        outcome
+            .iter()
+            .try_for_each(|outcome| print(&format!("{}\n", escape_control_chars(&outcome.describe()))).map(drop))?;
     }
     eprintln!("The log is in {}", log_path.display());
     Ok(ExitCode::from(match outcome? {
@@ -140,19 +142,19 @@ async fn assemble(
     control: Arc<Control>,
     home: &Home,
 ) -> anyhow::Result<Project> {
-    let (model, desk) = (source.open(&engine, None).await?, Desk::of(home, &workspace));
+    let (model, state) = (source.open(&engine, None).await?, ProjectState::of(home, &workspace));
     let (window, model) = (model.window(), Arc::from(model));
-    let mut toolbox = Toolbox::lasting(home, workspace.root(), shell)?;
+    let mut toolbox = Toolbox::persistent(home, workspace.root(), shell)?;
     toolbox.workspace = toolbox.workspace.fenced(project::FILE, tests.clone());
     toolbox.workspace.guard_secrets(Model::is_remote(&*model), []);
-    let mut outfit = toolbox.outfit(home, Some(window)).await?;
-    outfit.assistant.act_as(&role, &toolbox.workspace, &mut outfit.registry);
-    let mut warnings = Vec::from_iter(toolbox.warning().into_iter().chain(outfit.warnings.clone()));
-    let plugins = project::own::plugins(&workspace, &desk, &mut warnings)?;
-    warnings.iter().for_each(|warning| control.log(Tone::Bad, &format!("warning: {warning}")));
+    let mut tool_set = toolbox.tool_set(home, Some(window)).await?;
+    tool_set.assistant.act_as(&role, &toolbox.workspace, &mut tool_set.registry);
+    let mut warnings = Vec::from_iter(toolbox.warning().into_iter().chain(tool_set.warnings.clone()));
+    let plugins = project::overrides::plugins(&workspace, &state, &mut warnings)?;
+    warnings.iter().for_each(|warning| control.log(LogLevel::Bad, &format!("warning: {warning}")));
     let advisor = assistant::advisor(&home.config()?, Arc::new(Nearest(home.clone())), toolbox.database.clone());
-    let (consent, options) = (
-        Consent { approved, has_web, approvals: toolbox.approvals() },
+    let (approval_policy, options) = (
+        ApprovalPolicy { approved, has_web, approvals: toolbox.approvals() },
         crate::agent::Options { tools: true, ..options },
     );
     Ok(Project {
@@ -161,13 +163,13 @@ async fn assemble(
         model,
         options,
         advisor,
-        consent,
+        approval_policy,
         workspace,
         toolbox,
-        outfit,
+        tool_set,
         tests,
         plugins,
-        desk,
+        state,
         control,
     })
 }

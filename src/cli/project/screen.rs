@@ -7,8 +7,8 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, LineGauge, List, ListState, Padding, Paragraph};
 
-use crate::project::{self, Standing, Status, Tone};
-use crate::tools::harmless;
+use crate::project::{self, LogLevel, Status, TaskStatus};
+use crate::tools::escape_control_chars;
 
 /// On a narrower screen, the plan is above the log.
 const SIDE_BY_SIDE: u16 = 90;
@@ -54,7 +54,7 @@ impl Screen {
             true => Layout::horizontal([Percentage(38), Fill(1)]).areas(body),
             false => Layout::vertical([Percentage(40), Fill(1)]).areas(body),
         };
-        let (done, all) = (status.plan.count(Standing::Done), status.plan.tasks.len());
+        let (done, all) = (status.plan.count(TaskStatus::Done), status.plan.tasks.len());
         let goal = console::truncate_str(&line_of(&status.plan.goal), usize::from(head.width) / 2, "…").into_owned();
         let gauge = LineGauge::default()
             .label(format!("{goal}  {done} of {all}").bold())
@@ -118,12 +118,12 @@ fn draw_plan(frame: &mut Frame, area: Rect, status: &Status) {
         let is_current =
             status.task.as_ref().is_some_and(|(title, twins)| (title, *twins) == (&task.key.title, task.key.twins));
         let (mark, style) = match task.standing {
-            Standing::Done => ("✓", Style::new().green()),
-            Standing::Blocked => ("✗", Style::new().red()),
-            Standing::Open if is_current => ("▶", Style::new().yellow().bold()),
-            Standing::Open => ("·", Style::new()),
+            TaskStatus::Done => ("✓", Style::new().green()),
+            TaskStatus::Blocked => ("✗", Style::new().red()),
+            TaskStatus::Open if is_current => ("▶", Style::new().yellow().bold()),
+            TaskStatus::Open => ("·", Style::new()),
         };
-        if is_current || current.is_none() && task.standing == Standing::Open {
+        if is_current || current.is_none() && task.standing == TaskStatus::Open {
             current = Some(rows.len());
         }
         rows.push(Line::styled(
@@ -154,19 +154,19 @@ fn pane(title: &str) -> Block<'static> {
 }
 
 fn line_of(text: &str) -> String {
-    harmless(&format!("{text:.400}").replace(['\n', '\t'], " "))
+    escape_control_chars(&format!("{text:.400}").replace(['\n', '\t'], " "))
 }
 
 /// Nothing is cut off, since a line may be part of what is to be approved.
 fn wrapped(project::Line { tone, text }: &project::Line, width: usize) -> Vec<Line<'static>> {
     let style = match tone {
-        Tone::Heading => Style::new().bold(),
-        Tone::Detail if text.starts_with('+') => Style::new().green(),
-        Tone::Detail if text.starts_with('-') => Style::new().red(),
-        Tone::Detail => Style::new().dim(),
-        Tone::Good => Style::new().green().bold(),
-        Tone::Bad => Style::new().red(),
-        Tone::Plain => Style::new(),
+        LogLevel::Heading => Style::new().bold(),
+        LogLevel::Detail if text.starts_with('+') => Style::new().green(),
+        LogLevel::Detail if text.starts_with('-') => Style::new().red(),
+        LogLevel::Detail => Style::new().dim(),
+        LogLevel::Good => Style::new().green().bold(),
+        LogLevel::Bad => Style::new().red(),
+        LogLevel::Plain => Style::new(),
     };
     let (mut rows, mut row, mut used) = (Vec::new(), String::new(), 0);
     for character in text.chars() {

@@ -118,7 +118,7 @@ mod tests {
     use ratatui::backend::TestBackend;
 
     use super::*;
-    use crate::project::{Plan, Tone};
+    use crate::project::{LogLevel, Plan};
 
     const PLAN: &str = "## Goal\nA word counter\n## Phase 1\n- [x] Read the input\n- [ ] Count the words\n  - [ ] Split ж 字\n\
         ## Phase 2\n- [ ] Publish it (blocked: no key)";
@@ -128,8 +128,8 @@ mod tests {
     fn the_screens_are_as_their_snapshots() {
         let (control, mut screen, mut seen) =
             (Control::new(None, true, Default::default()), Screen::default(), String::new());
-        (1..=12).for_each(|number| control.log(Tone::Plain, &format!("Line {number}")));
-        control.log(Tone::Bad, "A line that is far too long for its pane, and \x1b[2J holds an escape");
+        (1..=12).for_each(|number| control.log(LogLevel::Plain, &format!("Line {number}")));
+        control.log(LogLevel::Bad, "A line that is far too long for its pane, and \x1b[2J holds an escape");
         let steps = [("", 100, 12), ("↑↑↑ ", 60, 16), ("pAdd a README", 60, 10), ("\n?", 60, 14), ("x", 9, 3)];
         for (keys, width, height) in steps {
             for key in keys.chars() {

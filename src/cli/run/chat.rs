@@ -8,7 +8,7 @@ use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::Session;
 use crate::assistant::purge;
-use crate::cli::{changes, harmless, print, tools};
+use crate::cli::{changes, escape_control_chars, print, tools};
 use crate::home::Home;
 use crate::tools::{Direction, OnConflict};
 
@@ -38,7 +38,7 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
     drop(editor.load_history(&history));
     if let Some(last) = session.agent.conversation().goals.last() {
         let answer = last.answer.as_deref().unwrap_or("(It has no answer yet; /retry goes on with it.)");
-        eprintln!("{}", harmless(&format!("The conversation ended with:\n>>> {}\n{answer}", last.words)));
+        eprintln!("{}", escape_control_chars(&format!("The conversation ended with:\n>>> {}\n{answer}", last.words)));
     }
     eprintln!("Type a goal or a question. /help lists the commands.");
     loop {
@@ -82,7 +82,7 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
                 eprintln!("This is a new conversation.");
             }
             "/bye" | "/exit" | "/quit" => return Ok(ExitCode::SUCCESS),
-            line if let Some(command) = cue!(r"^/(diff|undo|redo)(?:\s+#?(\d{{1,18}}))?$").captures(line) => {
+            line if let Some(command) = regex!(r"(?i)^/(diff|undo|redo)(?:\s+#?(\d{1,18}))?$").captures(line) => {
                 let (id, workspace) = (command.get(2).and_then(|id| id.as_str().parse().ok()), session.workspace());
                 let outcome = match &command[1] {
                     "diff" => changes::diff(id, workspace),

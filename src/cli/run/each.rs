@@ -12,7 +12,7 @@ use anyhow::{Context as _, bail};
 use serde_json::{Map, Value, json};
 
 use super::{Plan, Terminal, exit_code};
-use crate::agent::{Consent, Ending, Event, Frontend, progress};
+use crate::agent::{ApprovalPolicy, Event, Frontend, StopReason, progress};
 use crate::assistant::CONTENT_CACHE;
 use crate::cli::signals::termination;
 use crate::content::tables::{self, Rows};
@@ -68,7 +68,7 @@ pub async fn run(
     let schema = plan.options.schema.as_ref();
     let columns = Columns::of(schema, format);
     let mut answers = Answers::open(home, &json!([FORMAT, workspace.key(), plan.source.key(), goal, schema]));
-    let mut terminal = Terminal::new(false, Consent::NONE);
+    let mut terminal = Terminal::new(false, ApprovalPolicy::NONE);
     let model = plan.source.open(&plan.settings, Some(&mut terminal)).await?;
     let (mut context, mut reports) = Context::new(model.as_ref(), &plan.options.prompts, &goal);
 
@@ -120,11 +120,11 @@ pub async fn run(
         Some(count) => {
             let reason = format!("{count} of {} files failed; the same command tries only those again", files.len());
             eprintln!("unfinished: {reason}");
-            Ok(exit_code(Some(&Ending::Unfinished { reason, answer: String::new() })))
+            Ok(exit_code(Some(&StopReason::Unfinished { reason, answer: String::new() })))
         }
         None => {
             eprintln!("stopped: interrupted; the same command goes on from here");
-            Ok(exit_code(Some(&Ending::Interrupted)))
+            Ok(exit_code(Some(&StopReason::Interrupted)))
         }
     }
 }

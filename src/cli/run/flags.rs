@@ -8,14 +8,14 @@ use serde_json::Value;
 
 use super::Source;
 use crate::agent::Options;
-use crate::assistant::{Role, RoleError};
+use crate::assistant::{AgentError, AgentPermissions};
 use crate::cli::engine_flags::EngineFlags;
 use crate::engine::Settings;
 use crate::home::{Config, Home, ModelProfile, ShellConfig, read_text};
-use crate::project::{Desk, own};
+use crate::project::{ProjectState, overrides};
 use crate::remote::Endpoint;
-use crate::store::{Habits, ModelFile};
-use crate::tools::{Effect, Workspace, harmless};
+use crate::store::{ModelCapabilities, ModelFile};
+use crate::tools::{Effect, Workspace, escape_control_chars};
 
 /// One for the conversation, one for claw's questions, and one for a tool's own prompt, so that none evicts another.
 pub(super) const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(3);
@@ -109,7 +109,7 @@ pub struct Plan {
     pub approved: Effect,
     pub has_web: bool,
     pub shell: ShellConfig,
-    pub role: Role,
+    pub role: AgentPermissions,
 }
 
 impl Flags {
@@ -127,9 +127,9 @@ impl Flags {
         Ok((file.clone(), plan))
     }
 
-    pub fn role(&self, config: &Config) -> Result<Role, RoleError> {
+    pub fn role(&self, config: &Config) -> Result<AgentPermissions, AgentError> {
         let inherited = self.inherited_agents.as_deref().filter(|_| self.prompt.agent.is_none());
-        Role::of(config, inherited.unwrap_or(self.prompt.agent.as_slice()))
+        AgentPermissions::of(config, inherited.unwrap_or(self.prompt.agent.as_slice()))
     }
 
     pub fn plan(self, home: &Home) -> anyhow::Result<Plan> {
@@ -152,9 +152,11 @@ impl Flags {
         let (options, model) = (role.options(home, &config)?, prompt.model.or(role.model().map(String::from)));
         let options = Options { schema, max_steps: self.max_steps.map(usize::from).or(options.max_steps), ..options };
         let (workspace, mut warnings) = (Workspace::open(&role.place())?.beside(home), Vec::new());
-        let options =
-            Options { prompts: own::prompts(&workspace, &Desk::of(home, &workspace), &mut warnings)?, ..options };
-        warnings.iter().for_each(|warning| anstream::eprintln!("warning: {}", harmless(warning)));
+        let options = Options {
+            prompts: overrides::prompts(&workspace, &ProjectState::of(home, &workspace), &mut warnings)?,
+            ..options
+        };
+        warnings.iter().for_each(|warning| anstream::eprintln!("warning: {}", escape_control_chars(warning)));
         let mut settings = Settings {
             slots: SLOTS.filter(|_| options.tools),
             template: prompt.template.or(config.template.as_ref().map(|file| home.join("").join(file))),
@@ -168,11 +170,12 @@ impl Flags {
             None if self.local || settings.template.is_some() => Source::own(home, &config, model)?,
             None => Source::nearest(home, &config, model)?,
         };
-        let habits = if is_own { source.habits(home) } else { Habits::usual_for_remote(&source.name()) };
+        let capabilities =
+            if is_own { source.capabilities(home) } else { ModelCapabilities::usual_for_remote(&source.name()) };
         if let Source::File(file) = &source {
             settings = file.settings(home, settings);
         }
-        let options = options.suited_to(habits);
+        let options = options.suited_to(capabilities);
         let shell = ShellConfig { network: self.network.unwrap_or(config.shell.network), ..config.shell };
         let approved = if self.yes.or(config.yes).unwrap_or(false) {
             Effect::Run

@@ -68,7 +68,7 @@ fn text_of(file: &Path, needs_title: bool) -> Result<String, ContentError> {
         Some(csv) => csv.into(),
         None => Text::read(&name, &bytes)?,
     };
-    text.caveat().inspect(|caveat| eprintln!("warning: {}: {caveat}", crate::tools::harmless(&name)));
+    text.caveat().inspect(|caveat| eprintln!("warning: {}: {caveat}", crate::tools::escape_control_chars(&name)));
     let is_bare = !needs_title && matches!(Kind::of(&name), Kind::Table(_));
     Ok(if is_bare { text.body } else { format!("{name}:\n{}", text.body.trim_end()) })
 }

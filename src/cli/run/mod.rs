@@ -24,7 +24,7 @@ pub use source::{Nearest, Source};
 pub use terminal::Terminal;
 
 use super::signals::termination;
-use crate::agent::Ending;
+use crate::agent::StopReason;
 use crate::assistant::Toolbox;
 use crate::home::Home;
 use crate::store::Store;
@@ -64,7 +64,7 @@ pub async fn run(
     let earlier = (continues || resume.is_some()).then(|| session::earlier(resume, home, &place)).transpose()?;
     flags.inherited_agents = earlier.iter().map(|stored| session::agents_of(stored, home)).next().transpose()?;
     let plan = flags.plan(home)?;
-    let toolbox = Toolbox::lasting(home, &plan.role.place(), plan.shell.clone())?;
+    let toolbox = Toolbox::persistent(home, &plan.role.place(), plan.shell.clone())?;
     earlier.iter().try_for_each(|stored| session::check_folder(stored, &toolbox.workspace))?;
     if let Some(pattern) = each {
         return each::run(&pattern, &words, format.unwrap_or_default(), plan, &toolbox.workspace, home).await;
@@ -91,7 +91,7 @@ pub async fn run(
         None => {
             return tokio::select! {
                 outcome = chat::run(session, home) => outcome,
-                () = termination()? => Ok(exit_code(Some(&Ending::Interrupted))),
+                () = termination()? => Ok(exit_code(Some(&StopReason::Interrupted))),
             };
         }
     }
@@ -105,15 +105,15 @@ fn names_a_model(word: &str, home: &Home) -> bool {
     NAME.is_match(word) || Store::new(home).knows(word) || (word.ends_with(".gguf") && Path::new(word).is_file())
 }
 
-pub fn exit_code(ending: Option<&Ending>) -> ExitCode {
+pub fn exit_code(ending: Option<&StopReason>) -> ExitCode {
     ExitCode::from(match ending {
-        Some(Ending::Answered { .. }) => 0,
-        None | Some(Ending::Silent) => 1,
-        Some(Ending::OutOfSteps) => 3,
-        Some(Ending::OutOfTokens) => 4,
-        Some(Ending::Refused) => 5,
-        Some(Ending::Stuck) => 6,
-        Some(Ending::Unfinished { .. }) => 7,
-        Some(Ending::Interrupted) => 130,
+        Some(StopReason::Answered { .. }) => 0,
+        None | Some(StopReason::Silent) => 1,
+        Some(StopReason::OutOfSteps) => 3,
+        Some(StopReason::OutOfTokens) => 4,
+        Some(StopReason::Refused) => 5,
+        Some(StopReason::Stuck) => 6,
+        Some(StopReason::Unfinished { .. }) => 7,
+        Some(StopReason::Interrupted) => 130,
     })
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use console::Style;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::cli::harmless;
+use crate::cli::escape_control_chars;
 
 const TICK: Duration = Duration::from_millis(120);
 /// Where stderr is a log, a status gets a line only after this long a silence.
@@ -57,12 +57,12 @@ impl Screen {
 
     /// Progress that goes on where the last left off.
     pub fn aside(&mut self, text: &str, style: &Style) {
-        self.write(Stream::Err, &style.clone().for_stderr().apply_to(harmless(text)).to_string());
+        self.write(Stream::Err, &style.clone().for_stderr().apply_to(escape_control_chars(text)).to_string());
     }
 
     /// More of the result. A file or a pipe gets it byte for byte.
     pub fn out(&mut self, text: &str) {
-        self.write(Stream::Out, &if io::stdout().is_terminal() { harmless(text) } else { text.to_owned() });
+        self.write(Stream::Out, &if io::stdout().is_terminal() { escape_control_chars(text) } else { text.to_owned() });
     }
 
     pub fn end_line(&mut self) {

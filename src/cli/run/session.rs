@@ -8,8 +8,8 @@ use futures_util::StreamExt;
 
 use super::terminal::Terminal;
 use super::{Nearest, Plan, Source};
-use crate::agent::{Advisor, Agent, Consent, Ending, Event, Frontend, History, Options, Stored};
-use crate::assistant::{self, Assistant, Outfit, Toolbox};
+use crate::agent::{Advisor, Agent, ApprovalPolicy, Event, Frontend, History, Options, StopReason, Stored};
+use crate::assistant::{self, Assistant, ToolSet, Toolbox};
 use crate::background::tools::Caller;
 use crate::background::{self, Kind, Queue};
 use crate::chat::{self, Model};
@@ -40,7 +40,7 @@ pub fn earlier(id: Option<i64>, home: &Home, folder: &Path) -> anyhow::Result<St
 
 /// The lineage of the agent whose conversation it is. None means the main one.
 pub fn agents_of(stored: &Stored, home: &Home) -> anyhow::Result<Vec<String>> {
-    let job = Queue::of(home)?.read(|ledger| ledger.current_in(stored.id))?;
+    let job = Queue::of(home)?.read(|tx| tx.current_in(stored.id))?;
     Ok(job.map(|job| job.order.agents).filter(|it| !it.is_empty()).unwrap_or_else(|| stored.conversation.agents()))
 }
 
@@ -60,13 +60,13 @@ impl Session {
         earlier: Option<Stored>,
     ) -> anyhow::Result<Self> {
         let Plan { source, settings, options, json, approved, has_web, role, .. } = plan;
-        let mut terminal = Terminal::new(json, Consent { approved, has_web, approvals: toolbox.approvals() });
+        let mut terminal = Terminal::new(json, ApprovalPolicy { approved, has_web, approvals: toolbox.approvals() });
         let is_local = matches!(source, Source::File(_));
         let model = source.open(&settings, Some(&mut terminal)).await?;
         let window = model.window();
         let (mut registry, mut assistant, warnings) = match home {
             Some(home) if options.tools => {
-                let Outfit { registry, assistant, mut warnings } = toolbox.outfit(home, Some(window)).await?;
+                let ToolSet { registry, assistant, mut warnings } = toolbox.tool_set(home, Some(window)).await?;
                 warnings.extend(toolbox.warning().map(|it| format!("{it}; --yes covers only those on the allowlist")));
                 (registry, Some(assistant), warnings)
             }
@@ -100,13 +100,13 @@ impl Session {
     }
 
     /// Works on the agent's goal until it ends, or Ctrl-C or `stop` ends it. `None` after an error, which has been shown.
-    pub async fn work(&mut self, stop: impl Future) -> Option<Ending> {
+    pub async fn work(&mut self, stop: impl Future) -> Option<StopReason> {
         let outcome = tokio::select! {
             outcome = self.agent.run(self.model.as_ref(), &mut self.terminal) => outcome,
-            _ = tokio::signal::ctrl_c() => Ok(Ending::Interrupted),
-            _ = stop => Ok(Ending::Interrupted),
+            _ = tokio::signal::ctrl_c() => Ok(StopReason::Interrupted),
+            _ = stop => Ok(StopReason::Interrupted),
         };
-        if outcome == Ok(Ending::Interrupted) {
+        if outcome == Ok(StopReason::Interrupted) {
             self.agent.save(&mut self.terminal);
         }
         let could_change = self.options.tools && !self.options.read_only;
@@ -120,8 +120,8 @@ impl Session {
         for request in self.agent.openings(self.model.as_ref()) {
             let mut events = self.model.chat(request);
             while let Some(event) = events.next().await.transpose()? {
-                if let (chat::Event::Reading { done, total }, true) = (event, shows_progress) {
-                    self.terminal.show(Event::Reading { done, total });
+                if let (chat::Event::PrefillProgress { done, total }, true) = (event, shows_progress) {
+                    self.terminal.show(Event::PrefillProgress { done, total });
                 }
             }
         }

@@ -9,8 +9,8 @@ use crate::chat::Model;
 use crate::cli::engine_flags::EngineFlags;
 use crate::engine::{Engine, Settings};
 use crate::home::{Config, Home};
-use crate::remote::{Endpoint, Provider, Remote};
-use crate::store::{Habits, ModelFile, Store};
+use crate::remote::{Endpoint, Provider, RemoteModel};
+use crate::store::{ModelCapabilities, ModelFile, Store};
 
 pub enum Source {
     File(ModelFile),
@@ -68,11 +68,11 @@ impl Source {
     }
 
     /// For a model that this home has probed.
-    pub fn habits(&self, home: &Home) -> Habits {
+    pub fn capabilities(&self, home: &Home) -> ModelCapabilities {
         match self {
-            Self::File(file) => file.habits(home),
-            Self::Server(_, name) => locate(home, name.clone()).map(|file| file.habits(home)).unwrap_or_default(),
-            Self::Provided(..) => Habits::of_remote(home, &self.key()),
+            Self::File(file) => file.capabilities(home),
+            Self::Server(_, name) => locate(home, name.clone()).map(|file| file.capabilities(home)).unwrap_or_default(),
+            Self::Provided(..) => ModelCapabilities::of_remote(home, &self.key()),
         }
     }
 
@@ -90,7 +90,7 @@ impl Source {
                 terminal.iter_mut().for_each(|terminal| terminal.loaded(&file.name, engine.fit()));
                 return Ok(Box::new(engine));
             }
-            Self::Server(endpoint, name) => Remote::connect(endpoint.clone(), name.clone(), window).await?,
+            Self::Server(endpoint, name) => RemoteModel::connect(endpoint.clone(), name.clone(), window).await?,
             Self::Provided(provider, model) => provider.connect(model).await?,
         };
         terminal.into_iter().for_each(|terminal| terminal.connected(remote.name(), remote.window(), &remote.address()));
@@ -98,18 +98,18 @@ impl Source {
     }
 
     /// By the home's settings alone.
-    pub async fn open_quietly(&self, home: &Home) -> anyhow::Result<(Box<dyn Model>, Habits)> {
+    pub async fn open_quietly(&self, home: &Home) -> anyhow::Result<(Box<dyn Model>, ModelCapabilities)> {
         let mut settings =
             Settings { slots: super::flags::SLOTS, ..EngineFlags::default().settings(None, &home.config()?, home)? };
         if let Self::File(file) = self {
             settings = file.settings(home, settings);
         }
-        Ok((self.open(&settings, None).await?, self.habits(home)))
+        Ok((self.open(&settings, None).await?, self.capabilities(home)))
     }
 }
 
 impl Models for Nearest {
-    fn open<'a>(&'a self, name: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, Habits)>> {
+    fn open<'a>(&'a self, name: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, ModelCapabilities)>> {
         Box::pin(async move {
             Source::nearest(&self.0, &self.0.config()?, name.map(String::from))?.open_quietly(&self.0).await
         })

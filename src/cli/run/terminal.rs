@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::approval::{self, Answer};
 use super::screen::Screen;
-use crate::agent::{Approval, Consent, Ending, Event, Frontend, Goal, Need};
+use crate::agent::{Approval, ApprovalPolicy, Event, Frontend, Goal, Need, StopReason};
 use crate::chat::Error;
 use crate::cli::changes::diff_style;
-use crate::engine::Fit;
+use crate::engine::AutoConfig;
 use crate::tools::{Effect, Preview};
 
 const DIM: Style = Style::new().dim();
@@ -20,7 +20,7 @@ const DIFF_LINES: usize = 400;
 pub struct Terminal {
     screen: Screen,
     json: bool,
-    consent: Consent,
+    approval_policy: ApprovalPolicy,
     /// Why the last refusal came about.
     refusal: &'static str,
     /// Lines that were typed before a question, and are meant for the model.
@@ -28,8 +28,8 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    pub fn new(json: bool, consent: Consent) -> Self {
-        Self { screen: Screen::new(), json, consent, refusal: "", typed: String::new() }
+    pub fn new(json: bool, approval_policy: ApprovalPolicy) -> Self {
+        Self { screen: Screen::new(), json, approval_policy, refusal: "", typed: String::new() }
     }
 
     pub fn loading(&mut self, model: &str) {
@@ -38,7 +38,7 @@ impl Terminal {
         }
     }
 
-    pub fn loaded(&mut self, model: &str, fit: Fit) {
+    pub fn loaded(&mut self, model: &str, fit: AutoConfig) {
         if self.json {
             let (window, threads) = (fit.window, fit.tuning.threads);
             return self.emit(&json!({"type": "start", "model": model, "window": window, "threads": threads}));
@@ -58,7 +58,7 @@ impl Terminal {
     }
 
     /// There is a `goal` if the turn could have changed files.
-    pub fn end(&mut self, outcome: &Result<Ending, Error>, conversation: Option<i64>, goal: Option<&Goal>) {
+    pub fn end(&mut self, outcome: &Result<StopReason, Error>, conversation: Option<i64>, goal: Option<&Goal>) {
         self.screen.clear_status();
         self.screen.end_line();
         let unread = std::mem::take(&mut self.typed);
@@ -80,8 +80,10 @@ impl Terminal {
         }
         let reason = match outcome {
             Err(error) => return self.screen.line(&format!("error: {error}"), &PLAIN),
-            Ok(Ending::Unfinished { reason, .. }) => return self.screen.line(&format!("unfinished: {reason}"), &PLAIN),
-            Ok(Ending::Refused) => Some(self.refusal),
+            Ok(StopReason::Unfinished { reason, .. }) => {
+                return self.screen.line(&format!("unfinished: {reason}"), &PLAIN);
+            }
+            Ok(StopReason::Refused) => Some(self.refusal),
             Ok(ending) => ending.trouble(),
         };
         reason.inspect(|reason| self.screen.line(&format!("stopped: {reason}"), &PLAIN));
@@ -93,10 +95,10 @@ impl Terminal {
 
     fn describe(&mut self, event: Event) {
         match event {
-            Event::Reading { done, total } if done < total => {
+            Event::PrefillProgress { done, total } if done < total => {
                 self.screen.status(format!("reading the prompt: {done} of {total} tokens"));
             }
-            Event::Reading { .. } => self.screen.status("writing".to_owned()),
+            Event::PrefillProgress { .. } => self.screen.status("writing".to_owned()),
             Event::Reasoning { text } => self.screen.aside(&text, &DIM),
             Event::Drafting { name } => self.screen.status(format!("preparing {name}")),
             Event::Usage(usage) => tracing::info!("{usage:?}"),
@@ -117,7 +119,7 @@ impl Terminal {
 
     fn diff(&mut self, diff: &str) {
         // Nobody is asked to approve what they were not shown.
-        let most = if self.consent.approved >= Effect::Write { DIFF_LINES } else { usize::MAX };
+        let most = if self.approval_policy.approved >= Effect::Write { DIFF_LINES } else { usize::MAX };
         for line in diff.lines().take(most) {
             self.screen.line(line, &diff_style(line));
         }
@@ -133,17 +135,19 @@ impl Frontend for Terminal {
     }
 
     async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
-        if let Some(is_allowed) = self.consent.given(preview, need) {
-            self.refusal = Consent::NEVER;
+        if let Some(is_allowed) = self.approval_policy.given(preview, need) {
+            self.refusal = ApprovalPolicy::NEVER;
             return is_allowed.into();
         }
         if self.json {
             self.describe(preview.clone().into());
         }
         self.typed += &crate::os::typed_ahead();
-        let answer = approval::ask(Consent::question(preview, need), self.consent.can_remember(preview, need)).await;
+        let answer =
+            approval::ask(ApprovalPolicy::question(preview, need), self.approval_policy.can_remember(preview, need))
+                .await;
         if let Some(Answer::Always | Answer::Never) = answer
-            && let Err(error) = self.consent.remember(preview, answer == Some(Answer::Always))
+            && let Err(error) = self.approval_policy.remember(preview, answer == Some(Answer::Always))
         {
             self.screen.line(&format!("warning: that is not remembered: {error}"), &PLAIN);
         }

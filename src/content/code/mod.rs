@@ -42,7 +42,7 @@ pub(super) fn is_code(extension: &str) -> bool {
 
 /// Whether a file looks like a test, by the customs of the usual test runners.
 pub fn is_test(path: &str) -> bool {
-    cue!(r"(?:^|/)(?:(?:tests?|specs?|__tests__)/|test_|(?:conftest|tests?|checks?)\.\w+$)|[._](?:test|spec)\.\w+$|(?-i:Tests?)\.(?:java|cs|php)$")
+    regex!(r"(?i)(?:^|/)(?:(?:tests?|specs?|__tests__)/|test_|(?:conftest|tests?|checks?)\.\w+$)|[._](?:test|spec)\.\w+$|(?-i:Tests?)\.(?:java|cs|php)$")
         .is_match(path)
 }
 

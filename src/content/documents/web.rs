@@ -24,7 +24,7 @@ pub fn read_epub(bytes: &[u8]) -> Result<Text, ContentError> {
     for chapter in book.reader() {
         // To an HTML parser, XHTML's `<title/>` stays open and swallows the chapter.
         let chapter = chapter.map_err(ContentError::damaged)?.into_string();
-        text += &visible_text(&cue!(r"<(?:title|script|style)\b[^>]*/>").replace_all(&chapter, ""));
+        text += &visible_text(&regex!(r"(?i)<(?:title|script|style)\b[^>]*/>").replace_all(&chapter, ""));
         text.push('\n');
     }
     if text.is_empty() { Err(ContentError::damaged("it lists no chapter")) } else { Ok(text.into()) }

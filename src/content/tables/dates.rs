@@ -146,8 +146,8 @@ fn month_of(word: &str) -> Option<i8> {
 
 /// The text before a time of day, and that time. A zone is dropped, so the time stays the one that was written.
 fn split_time(text: &str) -> Option<(&str, Option<String>)> {
-    let pattern = cue!(
-        r"^(.*?)[T\s,–]+([0-9]{{1,2}}):([0-9]{{2}})(?::([0-9]{{2}}))?(?:[.,][0-9]+)?\s*([ap]m)?\s*(?:Z|UTC|GMT|[+-][0-9:]+)?$"
+    let pattern = regex!(
+        r"(?i)^(.*?)[T\s,–]+([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?(?:[.,][0-9]+)?\s*([ap]m)?\s*(?:Z|UTC|GMT|[+-][0-9:]+)?$"
     );
     let found = pattern.captures(text)?;
     let hour: u8 = found[2].parse().ok().filter(|&hour| hour < 24)?;

@@ -24,7 +24,7 @@ impl Delimited {
     pub fn read(bytes: &[u8]) -> Result<Self, ContentError> {
         let (text, form) = encoding::decode(bytes)?;
         let declared =
-            cue!(r#"\A"?sep=([[:ascii:]])"?\r?\n"#).captures(&text).map(|it| (it[1].as_bytes()[0], it[0].len()));
+            regex!(r#"(?i)\A"?sep=([[:ascii:]])"?\r?\n"#).captures(&text).map(|it| (it[1].as_bytes()[0], it[0].len()));
         let (separator, start) = declared.unwrap_or_else(|| (sniff(&text).map_or(SEPARATORS[3], |it| it.0), 0));
         let file = Self { text, form, separator, start };
         file.check_quotes().map(|()| file)

@@ -78,9 +78,9 @@ impl Tables {
 
     /// For each text that a query looks for in a column that lacks it, a sentence with the nearest values.
     pub fn missing_values(&self, sql: &str) -> Vec<String> {
-        let comparison = cue!(r#"(\w+|"[^"]+")\s*(==?|like|in\s*\()\s*((?:'(?:[^']|'')*'\s*,?\s*)+)"#);
+        let comparison = regex!(r#"(?i)(\w+|"[^"]+")\s*(==?|like|in\s*\()\s*((?:'(?:[^']|'')*'\s*,?\s*)+)"#);
         // What stands before WHERE in an UPDATE is a new value.
-        let conditions = cue!(r"(?s)\bset\b.*?(?:\bwhere\b|;|$)").replace_all(sql, " ");
+        let conditions = regex!(r"(?is)\bset\b.*?(?:\bwhere\b|;|$)").replace_all(sql, " ");
         let mut sentences = Vec::new();
         for found in comparison.captures_iter(&conditions) {
             let name = found[1].trim_matches('"');
@@ -88,7 +88,7 @@ impl Tables {
             let columns: Vec<_> = columns.filter(|(_, column)| column.name.eq_ignore_ascii_case(name)).collect();
             let Some(&(table, column)) = columns.first() else { continue };
             let operator = if found[2].eq_ignore_ascii_case("like") { "LIKE" } else { "=" };
-            for literal in cue!(r"'((?:[^']|'')*)'").captures_iter(&found[3]) {
+            for literal in regex!(r"'((?:[^']|'')*)'").captures_iter(&found[3]) {
                 let value = literal[1].replace("''", "'");
                 if !columns.iter().any(|(table, column)| self.has(table, column, operator, &value)) {
                     sentences.push(self.advice(table, column, value.trim_matches('%')));

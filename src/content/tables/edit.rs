@@ -43,8 +43,8 @@ pub fn edit(path: &str, bytes: &[u8], sql: &str) -> Result<Edited, QueryError> {
         return Err(QueryError(format!("{path} can only be read. Save the rows to a new .xlsx or .csv file.")));
     }
     // Columns are told apart by their names and their places, and a drop with another change would shift both.
-    if cue!(r"\balter\s+table\b[^;]*\bdrop\b").is_match(sql)
-        && cue!(r"\balter\s+table\b[^;]*\b(?:rename|add)\b").is_match(sql)
+    if regex!(r"(?i)\balter\s+table\b[^;]*\bdrop\b").is_match(sql)
+        && regex!(r"(?i)\balter\s+table\b[^;]*\b(?:rename|add)\b").is_match(sql)
     {
         return Err(QueryError("Drop columns in a call of their own.".to_owned()));
     }
@@ -109,7 +109,7 @@ fn run(connection: &Connection, sql: &str, last_ids: &mut [(String, usize)]) -> 
             continue;
         }
         let columns: Vec<_> = statement.column_names().map(String::from).collect();
-        let table = cue!(r#"\bfrom\s+"?(\w+)"#)
+        let table = regex!(r#"(?i)\bfrom\s+"?(\w+)"#)
             .captures(&statement.expanded_sql().unwrap_or_default())
             .map(|it| it[1].to_lowercase());
         let row_hash = |row: &rusqlite::Row| Ok(hash_of((0..columns.len()).map(|index| row.get_ref_unwrap(index))));

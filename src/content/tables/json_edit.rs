@@ -45,7 +45,7 @@ pub fn rewrite(bytes: &[u8], table: &Table, revision: &Revision) -> Result<Vec<u
                 json_value(column, value, samples.get(&column.header).unwrap_or(&Json::Null));
         }
         let new = styled_like(first, &object, margin).replace('\n', line_end);
-        cue!(r#""\\u0000number ([^"]*)""#).replace_all(&new, "$1").into_owned()
+        regex!(r#"(?i)"\\u0000number ([^"]*)""#).replace_all(&new, "$1").into_owned()
     };
     let (placed, extra) = revision.placed(spans.len());
     let records: Vec<_> = spans.iter().cloned().zip(placed.into_iter().map(|row| row.map(written))).collect();
@@ -62,7 +62,7 @@ fn with_numbers_as_texts(json: &str) -> String {
         text if text.starts_with('"') => text.to_owned(),
         number => format!(r#""\u0000number {number}""#),
     };
-    cue!(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.e+-]*"#).replace_all(json, wrapped).into_owned()
+    regex!(r#"(?i)"(?:[^"\\]|\\.)*"|-?[0-9][0-9.e+-]*"#).replace_all(json, wrapped).into_owned()
 }
 
 /// A value of the type that the column's `sample` has.
@@ -97,9 +97,9 @@ fn take_member(object: &mut Json, name: &str) -> Option<Json> {
 fn styled_like(sample: &str, object: &Json, margin: &str) -> String {
     let pretty = format!("{object:#}");
     let Some(second) = sample.lines().nth(1) else {
-        let spaced = cue!(r"([\[{{])\n *|\n *([\]}}])").replace_all(&pretty, "$1$2");
+        let spaced = regex!(r"([\[{])\n *|\n *([\]}])").replace_all(&pretty, "$1$2");
         return if sample.contains("\": ") {
-            cue!(r"\n *").replace_all(&spaced, " ").into_owned()
+            regex!(r"\n *").replace_all(&spaced, " ").into_owned()
         } else {
             object.to_string()
         };

@@ -52,8 +52,9 @@ impl Tables {
         let mut notes = Vec::new();
         for table in self.named_in(sql) {
             notes.extend(table.notes.iter().map(|note| format!("{}: {note}", table.path)));
-            let is_used =
-                |column: &&Column| mentions(sql, &column.name) || cue!(r"select\s+(?:distinct\s+)?\*").is_match(sql);
+            let is_used = |column: &&Column| {
+                mentions(sql, &column.name) || regex!(r"(?i)select\s+(?:distinct\s+)?\*").is_match(sql)
+            };
             let used = table.columns.iter().filter(is_used);
             notes.extend(used.filter_map(|column| Some(format!("{}: {}", column.name, column.note.as_ref()?))));
         }
@@ -66,7 +67,7 @@ impl Tables {
 
     /// A line for each column that a query selects and that had a sign such as € or % in the file.
     pub fn units_for(&self, sql: &str) -> String {
-        let selected = cue!(r"\bfrom\b").split(sql).next().unwrap_or(sql);
+        let selected = regex!(r"(?i)\bfrom\b").split(sql).next().unwrap_or(sql);
         let columns = self.named_in(sql).flat_map(|table| &table.columns);
         let columns =
             columns.filter(|it| it.kind == Type::Number && !it.unit.is_empty() && mentions(selected, &it.name));

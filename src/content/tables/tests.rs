@@ -319,8 +319,10 @@ fn sheet_after(rows: &str, sql: &str) -> String {
     };
     let mut archive = zip::ZipArchive::new(std::io::Cursor::new(&bytes)).unwrap();
     let xml = std::io::read_to_string(archive.by_name("xl/worksheets/sheet1.xml").unwrap()).unwrap();
-    let formulas: Vec<_> =
-        cue!(r#"r="(\w+)"><f>(.*?)</f>"#).captures_iter(&xml).map(|it| format!("{}={}", &it[1], &it[2])).collect();
+    let formulas: Vec<_> = regex!(r#"(?i)r="(\w+)"><f>(.*?)</f>"#)
+        .captures_iter(&xml)
+        .map(|it| format!("{}={}", &it[1], &it[2]))
+        .collect();
     Text::read("t.xlsx", &bytes).unwrap().body.replace('\n', "/").replace('\t', ",").replace("# Sheet1/", "")
         + &formulas.join(" ")
 }

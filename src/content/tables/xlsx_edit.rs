@@ -47,12 +47,17 @@ pub fn rewrite(bytes: &[u8], sheet: &Sheet, table: &Table, revision: &Revision) 
     let (workbook, relations, types) = (part(WORKBOOK)?, part(RELATIONS)?, part(TYPES)?);
     let name =
         sheet_part(&workbook, &relations, table.grid).ok_or_else(|| refusal("a layout that claw cannot write"))?;
-    let xml = revised(&part(&name)?, sheet, table, revision, cue!(r#"date1904="(?:1|true)""#).is_match(&workbook))?;
+    let xml =
+        revised(&part(&name)?, sheet, table, revision, regex!(r#"(?i)date1904="(?:1|true)""#).is_match(&workbook))?;
 
     let without_chain =
-        |xml: &str| cue!(r"<(?:Override|Relationship) [^>]*calcChain[^>]*/>").replace(xml, "").into_owned();
-    let workbook = cue!(r#"<calcPr\b[^>]*"#).replace(&workbook, |found: &regex::Captures| {
-        cue!(r#" fullCalcOnLoad="\w+""#).replace(&found[0], "").replacen("<calcPr", r#"<calcPr fullCalcOnLoad="1""#, 1)
+        |xml: &str| regex!(r"(?i)<(?:Override|Relationship) [^>]*calcChain[^>]*/>").replace(xml, "").into_owned();
+    let workbook = regex!(r#"(?i)<calcPr\b[^>]*"#).replace(&workbook, |found: &regex::Captures| {
+        regex!(r#"(?i) fullCalcOnLoad="\w+""#).replace(&found[0], "").replacen(
+            "<calcPr",
+            r#"<calcPr fullCalcOnLoad="1""#,
+            1,
+        )
     });
     let replaced = [
         (&*name, xml),
@@ -86,9 +91,9 @@ fn attribute<'a>(tag: &'a str, name: &str) -> Option<&'a str> {
 }
 
 fn sheet_part(workbook: &str, relations: &str, index: usize) -> Option<String> {
-    let id = attribute(cue!(r"<sheet [^>]*>").find_iter(workbook).nth(index)?.as_str(), "r:id")?;
+    let id = attribute(regex!(r"(?i)<sheet [^>]*>").find_iter(workbook).nth(index)?.as_str(), "r:id")?;
     let relation =
-        cue!(r"<Relationship [^>]*>").find_iter(relations).find(|it| attribute(it.as_str(), "Id") == Some(id))?;
+        regex!(r"(?i)<Relationship [^>]*>").find_iter(relations).find(|it| attribute(it.as_str(), "Id") == Some(id))?;
     let target = attribute(relation.as_str(), "Target")?;
     Some(target.strip_prefix('/').map_or_else(|| format!("xl/{target}"), str::to_owned))
 }
@@ -100,7 +105,7 @@ fn revised(
     revision: &Revision,
     is_1904: bool,
 ) -> Result<String, ContentError> {
-    let data = cue!(r"(?s)<sheetData>(.*)</sheetData>").captures(xml).and_then(|it| it.get(1));
+    let data = regex!(r"(?is)<sheetData>(.*)</sheetData>").captures(xml).and_then(|it| it.get(1));
     let (data, old) = data
         .and_then(|it| Some((it, parse(it.as_str())?)))
         .ok_or_else(|| refusal("a layout that claw cannot write"))?;
@@ -130,7 +135,7 @@ fn revised(
     };
     let is_merged =
         |found: regex::Captures| found[1].parse::<u32>().is_ok_and(|number| numbers.contains(&number.wrapping_sub(1)));
-    let has_merged_cells = cue!(r#"<mergeCell ref="[A-Z]+([0-9]+)"#).captures_iter(xml).any(is_merged);
+    let has_merged_cells = regex!(r#"(?i)<mergeCell ref="[A-Z]+([0-9]+)"#).captures_iter(xml).any(is_merged);
     let has_hidden_rows =
         data_rows().any(|(_, row)| matches!(attribute(&row.attributes, "hidden"), Some("1" | "true")));
     let reshapes = revision.added + revision.renamed.len() > 0 || revision.rows.len() > table.rows;
@@ -207,7 +212,7 @@ fn revised(
         &xml[data.end()..],
     ]
     .concat();
-    Ok(cue!(r"<dimension [^>]*/>").replace(&xml, "").into_owned())
+    Ok(regex!(r"(?i)<dimension [^>]*/>").replace(&xml, "").into_owned())
 }
 
 /// The row for each of the old rows' places, and then the further ones. Rows close up, but not across a gap or a subtotal.
@@ -230,7 +235,7 @@ fn filled_down(rows: &BTreeMap<u32, XmlRow>, numbers: &[u32], place: u16) -> Opt
     let mut shared = BTreeMap::new();
     let mut patterns = numbers.iter().map(|number| {
         let formula = &rows.get(number)?.cells.get(&place)?.formula;
-        let text = cue!(r#"(?s)^<f(?: [^>]*)?>(.+)</f>$"#)
+        let text = regex!(r#"(?is)^<f(?: [^>]*)?>(.+)</f>$"#)
             .captures(formula)
             .filter(|_| attribute(formula, "t").is_none_or(|it| it == "shared"));
         let pattern = text.map(|text| format!("<f>{}</f>", relative(&text[1], *number)));
@@ -249,7 +254,7 @@ fn relative(formula: &str, number: u32) -> String {
         Some(row) if !found[0].ends_with(['(', '!']) => format!("{}{{{}}}", &found[1], row - 1 - i64::from(number)),
         _ => found[0].to_owned(),
     };
-    cue!(r#""[^"]*"|&quot;.*?&quot;|'[^']*'|\b((?-i:[A-Z]){{1,3}})([0-9]{{1,7}})\b[(!]?"#)
+    regex!(r#"(?i)"[^"]*"|&quot;.*?&quot;|'[^']*'|\b((?-i:[A-Z]){1,3})([0-9]{1,7})\b[(!]?"#)
         .replace_all(formula, distance)
         .into_owned()
 }
@@ -258,19 +263,20 @@ fn absolute(pattern: &str, number: u32) -> String {
     let row = |found: &regex::Captures| {
         format!("{}{}", &found[1], i64::from(number) + 1 + found[2].parse::<i64>().unwrap_or(0))
     };
-    cue!(r"([A-Z])\{{(-?[0-9]+)\}}").replace_all(pattern, row).into_owned()
+    regex!(r"(?i)([A-Z])\{(-?[0-9]+)\}").replace_all(pattern, row).into_owned()
 }
 
 /// `None` if a row or a cell has no address.
 fn parse(xml: &str) -> Option<BTreeMap<u32, XmlRow>> {
-    let without = |attributes: &str| cue!(r#" (?:r|t|spans)="[^"]*""#).replace_all(attributes, "").into_owned();
+    let without = |attributes: &str| regex!(r#"(?i) (?:r|t|spans)="[^"]*""#).replace_all(attributes, "").into_owned();
     let mut rows = BTreeMap::new();
-    for row in cue!(r"(?s)<row\b([^>]*?)(?:/>|>(.*?)</row>)").captures_iter(xml) {
+    for row in regex!(r"(?is)<row\b([^>]*?)(?:/>|>(.*?)</row>)").captures_iter(xml) {
         let mut cells = BTreeMap::new();
-        for cell in cue!(r"(?s)<c\b([^>]*?)(?:/>|>(.*?)</c>)").captures_iter(row.get(2).map_or("", |it| it.as_str())) {
+        for cell in regex!(r"(?is)<c\b([^>]*?)(?:/>|>(.*?)</c>)").captures_iter(row.get(2).map_or("", |it| it.as_str()))
+        {
             let letters = attribute(&cell[1], "r")?.trim_end_matches(|sign: char| sign.is_ascii_digit());
             let inner = cell.get(2).map_or("", |it| it.as_str());
-            let formula = cue!(r"(?s)<f\b[^>]*?(?:/>|>.*?</f>)").find(inner).map_or("", |it| it.as_str());
+            let formula = regex!(r"(?is)<f\b[^>]*?(?:/>|>.*?</f>)").find(inner).map_or("", |it| it.as_str());
             let kind = attribute(&cell[1], "t").unwrap_or_default().to_owned();
             let value = inner.replacen(formula, "", 1);
             let is_column = (1..=3).contains(&letters.len()) && letters.bytes().all(|it| it.is_ascii_uppercase());

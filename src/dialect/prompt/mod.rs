@@ -10,7 +10,7 @@ mod tools;
 use jiff::civil::DateTime;
 use serde_json::{Map, Value, json};
 
-use history::{History, Turn};
+use history::{History, ReplyPlan};
 pub use markers::{Markers, Prompt};
 pub use probe::{Origin, choose};
 use template::{Template, TemplateError};
@@ -45,7 +45,9 @@ impl Layout {
         let mut history = History::new(&request.messages);
         let mut tools: Vec<_> = request.listed_tools().iter().map(|tool| tools::declare(tool, plain_types)).collect();
         // A grammar forces the shape of an answer, but only the schema's own words say what belongs in it.
-        if let Some(schema) = request.schema.as_ref().filter(|_| matches!(history.turns.last(), Some(Turn::User(_)))) {
+        if let Some(schema) =
+            request.schema.as_ref().filter(|_| matches!(history.turns.last(), Some(ReplyPlan::User(_))))
+        {
             history.push_user(&format!("Answer in JSON that follows this schema: {schema}"));
         }
         if self.format == Format::Generic {
@@ -79,8 +81,8 @@ fn in_plain_turns(history: History, tools: Vec<Value>, now: DateTime) -> Result<
     }
     for turn in history.turns {
         match turn {
-            Turn::User(text) => plain.push_user(&text),
-            Turn::Assistant { reasoning, text, calls } => {
+            ReplyPlan::User(text) => plain.push_user(&text),
+            ReplyPlan::Assistant { reasoning, text, calls } => {
                 let lines = calls.iter().map(|call| part("call", call.call(""))).collect::<Result<Vec<_>, _>>()?;
                 let mut reply = Reply { reasoning, text, calls: Vec::new() };
                 history::append(&mut reply.text, &lines.join("\n"));

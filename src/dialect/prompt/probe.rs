@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Layout, Markers, Template};
 use crate::chat::{Event, Message, Reply, Request, ToolCall, ToolSpec};
 use crate::dialect::family::Family;
-use crate::dialect::reply::calls_in;
+use crate::dialect::parser::calls_in;
 use crate::dialect::shape::Draft;
 use crate::dialect::wire::Format;
 

@@ -111,7 +111,7 @@ fn explain(root: &Value, error: &ValidationError) -> SchemaError {
                 Some(SchemaError::Dangling { at, target })
             }
             (file, _) if !file.is_empty() && cause.contains(file.trim_start_matches(['.', '/'])) => {
-                Some(SchemaError::Remote { at, target })
+                Some(SchemaError::RemoteModel { at, target })
             }
             _ => None,
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::reply::{Fault, Reader};
+use super::parser::{Fault, ReplyParser};
 use super::schema::tests::texts;
 use super::shape::{Draft, Reasoning, Shape};
 use super::wire::Format;
@@ -81,7 +81,7 @@ struct Outcome {
 }
 
 fn read_chunks<'a>(shape: &Arc<Shape>, chunks: impl IntoIterator<Item = &'a str>, cut: bool) -> Outcome {
-    let mut reader = Reader::new(Arc::clone(shape));
+    let mut reader = ReplyParser::new(Arc::clone(shape));
     let events: Vec<_> = chunks.into_iter().flat_map(|chunk| reader.push(chunk)).collect();
     let (last_events, verdict) = reader.finish(cut);
     let verdict = verdict.map_err(|fault| match fault {

@@ -2,10 +2,10 @@
 
 use super::*;
 use crate::chat::{Reply, ToolCall, ToolChoice};
-use crate::dialect::Dialect;
+use crate::dialect::ChatFormat;
 use crate::dialect::family::Family;
+use crate::dialect::parser::calls_in;
 use crate::dialect::prompt::{Markers, choose};
-use crate::dialect::reply::calls_in;
 use crate::gguf::{self, Header};
 
 /// Each vendor's template, the family that it reveals, and the format that it is then used with.
@@ -41,18 +41,18 @@ fn header(architecture: &str, template: Option<&str>) -> Header {
 }
 
 /// Every family, for a model that came without a template.
-fn own() -> impl Iterator<Item = Dialect> {
+fn own() -> impl Iterator<Item = ChatFormat> {
     Family::all().iter().map(|family| {
         let markers = Markers::new(&header("", None), "", &family.tags()).unwrap();
         let (layout, origin) = choose(family, None, true, serde_json::Map::new(), &markers).unwrap();
-        Dialect { family, layout, origin, markers, template_file: None }
+        ChatFormat { family, layout, origin, markers, template_file: None }
     })
 }
 
-fn vendors() -> impl Iterator<Item = Dialect> {
+fn vendors() -> impl Iterator<Item = ChatFormat> {
     VENDORS.into_iter().map(|(file, ..)| {
         let template = std::fs::read_to_string(crate::testing::shared(&format!("templates/{file}.jinja"))).unwrap();
-        Dialect::new(&header("llama", Some(&template)), None).unwrap()
+        ChatFormat::new(&header("llama", Some(&template)), None).unwrap()
     })
 }
 
@@ -74,16 +74,19 @@ fn result(id: &str, content: &str) -> Message {
 }
 
 #[track_caller]
-fn assert_shows(dialect: &Dialect, request: Request, parts: &[&str]) {
-    let prompt =
-        dialect.prepare(request).unwrap_or_else(|error| panic!("{}: {error}", dialect.family())).prompt.to_string();
+fn assert_shows(chat_format: &ChatFormat, request: Request, parts: &[&str]) {
+    let prompt = chat_format
+        .prepare(request)
+        .unwrap_or_else(|error| panic!("{}: {error}", chat_format.family()))
+        .prompt
+        .to_string();
     for part in parts {
-        assert!(prompt.contains(part), "{} loses {part}:\n{prompt}", dialect.family());
+        assert!(prompt.contains(part), "{} loses {part}:\n{prompt}", chat_format.family());
     }
 }
 
 /// Cases A4, C7 and C8.
-fn takes_any_history(dialect: &Dialect) {
+fn takes_any_history(chat_format: &ChatFormat) {
     let system = |text: &str| Message::System(text.into());
     let (a, b) = (r#"{"path": "W5"}"#, r#"{"path": "W6"}"#);
     let foreign = "call_from-elsewhere_01";
@@ -99,13 +102,17 @@ fn takes_any_history(dialect: &Dialect) {
         let words: Vec<_> = (1..8).map(|n| format!("W{n}")).filter(|it| format!("{messages:?}").contains(it)).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         for (tools, think) in [(request().tools, false), (request().tools, true), (Vec::new(), false)] {
-            assert_shows(dialect, Request { messages: messages.clone(), tools, think, ..Request::default() }, &words);
+            assert_shows(
+                chat_format,
+                Request { messages: messages.clone(), tools, think, ..Request::default() },
+                &words,
+            );
         }
     }
 }
 
 /// Cases S1 and S5.
-fn takes_any_schema(dialect: &Dialect) {
+fn takes_any_schema(chat_format: &ChatFormat) {
     let properties = json!({
         "k_nullable": {"type": ["integer", "null"]},
         "k_union": {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "integer"}}]},
@@ -119,52 +126,52 @@ fn takes_any_schema(dialect: &Dialect) {
     let tools = vec![tool("t_odd", properties.clone(), &[]), tool("t_none", json!({}), &[]), bare];
     let keys = properties.as_object().unwrap().keys().map(String::as_str);
     assert_shows(
-        dialect,
+        chat_format,
         Request { tools, ..request() },
         &keys.chain(["t_odd", "t_none", "t_bare"]).collect::<Vec<_>>(),
     );
 }
 
 /// Case T3, as far as it can be seen without a tokenizer.
-fn keeps_text_as_text(dialect: &Dialect) {
-    let markers = [dialect.family.tags(), vec!["<|im_end|>"]].concat();
+fn keeps_text_as_text(chat_format: &ChatFormat) {
+    let markers = [chat_format.family.tags(), vec!["<|im_end|>"]].concat();
     let count = |text: &str| {
         let mut request = request();
         request.tools[0].description = text.into();
         let call = json!({"path": text}).to_string();
         request.messages =
             vec![Message::System(text.into()), user(text), calling(text, &[("1", &call)]), result("1", text)];
-        let prompt = dialect.prepare(request).unwrap().prompt;
+        let prompt = chat_format.prepare(request).unwrap().prompt;
         let counts = markers.iter().map(|marker| prompt.pieces().map(|piece| piece.matches(marker).count()).sum());
         counts.collect::<Vec<usize>>()
     };
-    assert_eq!(count(&markers.concat()), count("harmless"), "{}: {markers:?}", dialect.family());
+    assert_eq!(count(&markers.concat()), count("harmless"), "{}: {markers:?}", chat_format.family());
 }
 
 /// A model imitates the calls that its prompt shows, so the grammar and the parser must take them.
-fn takes_the_calls_that_it_shows(dialect: &Dialect) {
+fn takes_the_calls_that_it_shows(chat_format: &ChatFormat) {
     let properties =
         json!({"s": {"type": "string"}, "n": {"type": "number"}, "b": {"type": "boolean"}, "o": {"type": "object"}});
     let arguments = json!({"s": "a \"b\"\nж", "n": 1.5, "b": true, "o": {"list": [1, "x", null]}});
     let mut request =
         Request { tools: vec![tool("read", properties, &[])], tool_choice: ToolChoice::Required, ..request() };
     request.messages.extend([calling("", &[("1", &arguments.to_string())]), result("1", "done")]);
-    let turn = dialect.prepare(request).unwrap();
+    let turn = chat_format.prepare(request).unwrap();
     let prompt = turn.prompt.to_string();
     let start = calls_in(&turn.shape, &prompt).find(|(_, events, _)| events.contains(&Event::CallEnd)).unwrap().0;
     let matcher = matcher(&turn.shape);
     // Harmony's recipient follows a space that belongs to the reply.
     let mut calls =
         (start..prompt.len()).flat_map(|end| [prompt.get(start..end), prompt.get(start - 1..end)]).flatten();
-    let call = calls.find(|call| matcher.accepts(call)).unwrap_or_else(|| panic!("{}: {prompt}", dialect.family()));
+    let call = calls.find(|call| matcher.accepts(call)).unwrap_or_else(|| panic!("{}: {prompt}", chat_format.family()));
     read(&turn.shape, call).is("", &[("read", arguments)]);
 }
 
-fn check(dialect: Dialect) {
-    takes_any_history(&dialect);
-    takes_any_schema(&dialect);
-    keeps_text_as_text(&dialect);
-    takes_the_calls_that_it_shows(&dialect);
+fn check(chat_format: ChatFormat) {
+    takes_any_history(&chat_format);
+    takes_any_schema(&chat_format);
+    keeps_text_as_text(&chat_format);
+    takes_the_calls_that_it_shows(&chat_format);
 }
 
 #[test]
@@ -175,11 +182,11 @@ fn claws_own_templates_serve_every_family() {
 #[test]
 #[ignore = "reads ../shared"]
 fn shared_templates_serve_their_families() {
-    for (dialect, (file, family, format)) in vendors().zip(VENDORS) {
-        assert_eq!((dialect.family(), dialect.format().as_str()), (family, format), "{file}");
+    for (chat_format, (file, family, format)) in vendors().zip(VENDORS) {
+        assert_eq!((chat_format.family(), chat_format.format().as_str()), (family, format), "{file}");
         let is_used_as_it_is = !["gemma2", "phi3.5", "smollm3"].contains(&file);
-        assert_eq!(dialect.template() == "the model's own", is_used_as_it_is, "{file}: {}", dialect.template());
-        check(dialect);
+        assert_eq!(chat_format.template() == "the model's own", is_used_as_it_is, "{file}: {}", chat_format.template());
+        check(chat_format);
     }
 }
 
@@ -194,27 +201,27 @@ fn a_template_that_falls_short_is_replaced_and_the_reason_is_given() {
         (Some(CHATML), "drops tools"),
         (Some(&format!("{{{{ tools }}}}{CHATML}")), "drops earlier calls"),
     ] {
-        let dialect = Dialect::new(&header("qwen3", template), None).unwrap();
+        let chat_format = ChatFormat::new(&header("qwen3", template), None).unwrap();
         assert!(
-            dialect.template().starts_with("claw's chatml.jinja") && dialect.template().contains(reason),
+            chat_format.template().starts_with("claw's chatml.jinja") && chat_format.template().contains(reason),
             "{reason}"
         );
-        assert_shows(&dialect, request(), &["Does multiply.", "<tool_call>"]);
+        assert_shows(&chat_format, request(), &["Does multiply.", "<tool_call>"]);
     }
 }
 
 #[test]
 fn an_unknown_model_keeps_its_turns_and_gets_the_generic_format() {
-    let dialect = Dialect::new(&header("novel", Some(&CHATML.replace("im_start", "turn"))), None).unwrap();
-    assert_eq!((dialect.family(), dialect.format().as_str()), ("unknown", "generic"));
-    assert_shows(&dialect, request(), &["<|turn|>user\nhi", "Does multiply.", "{\"tool_call\":"]);
+    let chat_format = ChatFormat::new(&header("novel", Some(&CHATML.replace("im_start", "turn"))), None).unwrap();
+    assert_eq!((chat_format.family(), chat_format.format().as_str()), ("unknown", "generic"));
+    assert_shows(&chat_format, request(), &["<|turn|>user\nhi", "Does multiply.", "{\"tool_call\":"]);
 }
 
 #[test]
 fn a_template_file_is_used_or_refused_but_never_replaced() {
     let folder =
         crate::testing::folder_with([("mine.jinja", format!("MINE{CHATML}")), ("bad.jinja", "\n{% if".into())]);
-    let with = |file: &str| Dialect::new(&header("qwen3", Some(CHATML)), Some(&folder.path().join(file)));
+    let with = |file: &str| ChatFormat::new(&header("qwen3", Some(CHATML)), Some(&folder.path().join(file)));
     assert_shows(&with("mine.jinja").unwrap(), request(), &["MINE", "Does multiply."]);
     let error = with("bad.jinja").err().unwrap().to_string();
     assert!(error.contains("bad.jinja") && error.contains("line 2"), "{error}");

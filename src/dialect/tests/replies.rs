@@ -119,7 +119,7 @@ fn the_only_call_is_done_with_its_arguments() {
     for format in [Format::Hermes, Format::Array, Format::Llama, Format::Generic] {
         let script = written(format, &[six_by_seven()]);
         let is_done = |single_call: bool, end: usize| {
-            let mut reader = Reader::new(shape(format, &Request { single_call, ..request() }));
+            let mut reader = ReplyParser::new(shape(format, &Request { single_call, ..request() }));
             reader.push(&script[..end]);
             reader.is_done()
         };
@@ -167,7 +167,7 @@ fn s1_an_awkward_tool_is_held_back_until_checked_and_leaves_the_others_streaming
     for format in FORMATS {
         let shape = shape(format, &request);
         let streams = |call: (&str, Value)| {
-            let (script, mut reader) = (written(format, &[call]), Reader::new(Arc::clone(&shape)));
+            let (script, mut reader) = (written(format, &[call]), ReplyParser::new(Arc::clone(&shape)));
             !reader.push(&script[..script.find(".txt").unwrap()]).is_empty()
         };
         assert!(streams(read_a()) && !streams(("make", json!({"name": "aa.txt"}))), "{format:?}");

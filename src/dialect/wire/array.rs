@@ -1,11 +1,11 @@
 //! A list of JSON calls between one pair of tags: SmolLM2.
 
 use super::parts::json_call;
-use super::{Reading, Stream, Wire};
+use super::{Reading, Stream, WireFormat};
 
 pub struct Array;
 
-impl Wire for Array {
+impl WireFormat for Array {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/array.gbnf")
     }

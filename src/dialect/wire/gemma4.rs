@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::parts::raw_string;
-use super::{Notation, Reading, Stream, Wire};
+use super::{Notation, Reading, Stream, WireFormat};
 
 const QUOTE: &str = "<|\"|>";
 
 pub struct Gemma4;
 
-impl Wire for Gemma4 {
+impl WireFormat for Gemma4 {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/gemma4.gbnf")
     }

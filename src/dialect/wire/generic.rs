@@ -1,13 +1,13 @@
 //! A JSON call under the key `tool_call`, for models that were trained on no format that claw knows.
 
 use super::parts::json_call;
-use super::{Reading, Stream, Wire};
+use super::{Reading, Stream, WireFormat};
 
 const OPENING: &str = "{\"tool_call\":";
 
 pub struct Generic;
 
-impl Wire for Generic {
+impl WireFormat for Generic {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/generic.gbnf")
     }

@@ -1,14 +1,14 @@
 //! A bare name, then a tag for each key and each value: GLM.
 
 use super::parts::{Tags, tagged_arguments};
-use super::{Notation, Reading, Stream, Wire};
+use super::{Notation, Reading, Stream, WireFormat};
 
 const ARGUMENT: Tags =
     Tags { before_key: "<arg_key>", before_value: "</arg_key><arg_value>", after_value: "</arg_value>" };
 
 pub struct Glm;
 
-impl Wire for Glm {
+impl WireFormat for Glm {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/glm.gbnf")
     }

@@ -1,14 +1,14 @@
 //! Messages on channels, where a call is a message to a function: gpt-oss.
 
 use super::parts::json_arguments;
-use super::{Expr, Reading, Stream, Wire};
+use super::{Expr, Reading, Stream, WireFormat};
 
 const CHANNEL: &str = "<|channel|>commentary";
 const RECIPIENT: &str = "to=functions.";
 
 pub struct Harmony;
 
-impl Wire for Harmony {
+impl WireFormat for Harmony {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/harmony.gbnf")
     }

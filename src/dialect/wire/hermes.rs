@@ -1,11 +1,11 @@
 //! A JSON call between tags: Qwen 2.5 and 3, SmolLM3, Granite.
 
 use super::parts::json_call;
-use super::{Reading, Stream, Wire};
+use super::{Reading, Stream, WireFormat};
 
 pub struct Hermes;
 
-impl Wire for Hermes {
+impl WireFormat for Hermes {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/hermes.gbnf")
     }

@@ -1,13 +1,13 @@
 //! A bare JSON call: Llama 3.
 
 use super::parts::json_call;
-use super::{Expr, Reading, Stream, Wire};
+use super::{Expr, Reading, Stream, WireFormat};
 
 const TAG: &str = "<|python_tag|>";
 
 pub struct Llama;
 
-impl Wire for Llama {
+impl WireFormat for Llama {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/llama.gbnf")
     }

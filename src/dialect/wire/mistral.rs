@@ -1,11 +1,11 @@
 //! Special tokens before the name, the id and the JSON arguments: Mistral.
 
 use super::parts::json_arguments;
-use super::{Reading, Stream, Wire};
+use super::{Reading, Stream, WireFormat};
 
 pub struct Mistral;
 
-impl Wire for Mistral {
+impl WireFormat for Mistral {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/mistral.gbnf")
     }

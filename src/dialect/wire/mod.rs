@@ -15,13 +15,13 @@ use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
 
 use super::gbnf::Expr;
-use super::reply::Stream;
+use super::parser::Stream;
 use super::schema::Notation;
 
 /// A parser's progress: it ends with `None` where the text broke off or is not of the format.
 pub type Reading<'a> = LocalBoxFuture<'a, Option<()>>;
 
-pub trait Wire: Sync {
+pub trait WireFormat: Sync {
     /// The fixed text around names and arguments, as GBNF. `grammars/reply.gbnf` says what a frame defines.
     fn frame(&self) -> &'static str;
 
@@ -68,7 +68,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn wire(self) -> &'static dyn Wire {
+    pub fn wire(self) -> &'static dyn WireFormat {
         match self {
             Self::Hermes => &hermes::Hermes,
             Self::Array => &array::Array,

@@ -1,13 +1,13 @@
 //! A tag for the function and one for each parameter: Qwen 3.5, Qwen3-Coder, Nemotron.
 
 use super::parts::{Tags, tagged_arguments};
-use super::{Expr, Notation, Reading, Stream, Wire};
+use super::{Expr, Notation, Reading, Stream, WireFormat};
 
 const ARGUMENT: Tags = Tags { before_key: "<parameter=", before_value: ">\n", after_value: "\n</parameter>\n" };
 
 pub struct Xml;
 
-impl Wire for Xml {
+impl WireFormat for Xml {
     fn frame(&self) -> &'static str {
         include_str!("../../../grammars/xml.gbnf")
     }

@@ -1,11 +1,11 @@
 //! The engine, on real models.
 
 mod devices;
-mod drafts;
 mod embeddings;
+mod prompt_cache;
 mod random;
-mod recall;
 mod slots;
+mod speculative;
 mod trained;
 
 use std::num::NonZeroUsize;
@@ -45,7 +45,7 @@ async fn hear(mut events: Events) -> Result<Heard, Error> {
     let (mut transcript, mut progress) = (Transcript::default(), Vec::new());
     while let Some(event) = events.next().await.transpose()? {
         transcript.add(&event);
-        if let Event::Reading { done, total } = event {
+        if let Event::PrefillProgress { done, total } = event {
             progress.push((done, total));
         }
     }
@@ -53,9 +53,9 @@ async fn hear(mut events: Events) -> Result<Heard, Error> {
 }
 
 fn vocabulary(path: &Path) -> Arc<Vocabulary> {
-    let dialect = Dialect::new(&Header::read(path).unwrap(), None).unwrap();
+    let chat_format = ChatFormat::new(&Header::read(path).unwrap(), None).unwrap();
     let params = LlamaModelParams::default().with_vocab_only(true);
-    Arc::new(Vocabulary::new(LlamaModel::load_from_file(backend(), path, &params).unwrap(), dialect))
+    Arc::new(Vocabulary::new(LlamaModel::load_from_file(backend(), path, &params).unwrap(), chat_format))
 }
 
 /// Case T3: whatever a message, a call or a result holds, the prompt has the same special tokens.
@@ -69,7 +69,7 @@ fn assert_text_stays_text(vocabulary: &Vocabulary) {
         let mut request = Request { tools: vec![tool("echo", json!({"text": {"type": "string"}}))], ..asking(text, 1) };
         request.messages.push(Message::Assistant(Reply { calls: vec![call], ..Reply::default() }));
         request.messages.push(Message::Tool { call_id: "1".into(), content: text.into() });
-        let tokens = vocabulary.tokens_of(&vocabulary.dialect.prepare(request).unwrap()).unwrap();
+        let tokens = vocabulary.tokens_of(&vocabulary.chat_format.prepare(request).unwrap()).unwrap();
         let bytes: Vec<u8> = tokens.iter().flat_map(|&token| vocab.token_to_piece(token, true, None)).collect();
         assert!(String::from_utf8_lossy(&bytes).contains(text), "the model still reads every character");
         tokens.into_iter().filter(|&token| is_special(token)).collect::<Vec<_>>()

@@ -44,7 +44,10 @@ async fn shared_random_models_give_only_valid_calls_in_every_format() {
     let replies: usize = std::env::var("CLAW_RANDOM_REPLIES").map_or(12, |count| count.parse().unwrap());
     let (all_replies, mut all_calls) = (replies * cases.len(), 0);
     for (format, name, template) in cases {
-        assert_eq!(Dialect::new(&Header::read(&model(name)).unwrap(), template.as_deref()).unwrap().format(), format);
+        assert_eq!(
+            ChatFormat::new(&Header::read(&model(name)).unwrap(), template.as_deref()).unwrap().format(),
+            format
+        );
         // Such a model refuses most guesses, so they only make it slow.
         let settings = Settings { template, no_draft: format != "hermes", ..settings() };
         let engine = Engine::load(&model(name), &settings).unwrap();
@@ -92,7 +95,7 @@ async fn c9_shared_the_budget_closes_the_reasoning_and_leaves_room_to_answer() {
 fn t2_t3_shared_vocabularies_get_one_bos_and_keep_text_as_text() {
     for (name, expected) in MODELS.into_iter().zip([0, 1, 1, 0]) {
         let vocabulary = vocabulary(&model(name));
-        let tokens = vocabulary.tokens_of(&vocabulary.dialect.prepare(asking("hi", 1)).unwrap()).unwrap();
+        let tokens = vocabulary.tokens_of(&vocabulary.chat_format.prepare(asking("hi", 1)).unwrap()).unwrap();
         assert_eq!(tokens.iter().filter(|&&token| token == vocabulary.model.vocab().bos()).count(), expected);
         assert_text_stays_text(&vocabulary);
     }
@@ -126,6 +129,6 @@ async fn shared_architectures_answer_the_same_side_by_side() {
 #[ignore = "reads ../shared"]
 async fn m1_shared_sliding_window_and_recurrent_models_read_nothing_twice() {
     for name in ["gemma", "qwen35"] {
-        super::recall::assert_nothing_is_read_twice(&model(name), tempfile::tempdir().unwrap().path()).await;
+        super::prompt_cache::assert_nothing_is_read_twice(&model(name), tempfile::tempdir().unwrap().path()).await;
     }
 }

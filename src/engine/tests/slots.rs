@@ -66,11 +66,11 @@ async fn a_seeds_reply_is_the_same_to_the_last_digit_whether_or_not_its_prompt_w
         Engine::load(crate::testing::small_model(), &Settings { slots: NonZeroUsize::new(2), ..settings() }).unwrap();
     let sampling = Sampling { temperature: Some(1.0), seed: Some(5), ..Sampling::default() };
     let request = Request { sampling, logprobs: Some(0), ..asking("Invent a story.", 20) };
-    let odds = async || {
+    let logprobs = async || {
         let events: Vec<_> = engine.chat(request.clone()).collect().await;
-        events.into_iter().filter(|event| matches!(event, Ok(Event::Odds(_)))).collect::<Vec<_>>()
+        events.into_iter().filter(|event| matches!(event, Ok(Event::Logprobs(_)))).collect::<Vec<_>>()
     };
-    let first = odds().await;
+    let first = logprobs().await;
     assert!(first.len() > 10);
-    assert_eq!(odds().await, first);
+    assert_eq!(logprobs().await, first);
 }

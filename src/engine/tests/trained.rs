@@ -1,7 +1,7 @@
 //! On `smollm2:135m`.
 
 use super::*;
-use crate::chat::{Odds, RawPrompt};
+use crate::chat::{Logprobs, RawPrompt};
 use crate::engine::grammar::Constraint;
 use crate::testing::small_model;
 
@@ -52,7 +52,7 @@ async fn a_reply_keeps_to_its_limits_and_its_seed() {
 /// The text of the token that is drawn after `written`, where the model's best tokens are `wanted`, in order.
 fn drawn(schema: Value, written: &str, wanted: &[&str]) -> String {
     let vocabulary = vocabulary(small_model());
-    let turn = vocabulary.dialect.prepare(Request { schema: Some(schema), ..asking("Go", 9) }).unwrap();
+    let turn = vocabulary.chat_format.prepare(Request { schema: Some(schema), ..asking("Go", 9) }).unwrap();
     let mut constraint = Constraint::new(&vocabulary, turn.grammar()).unwrap();
     vocabulary.continuation(written).into_iter().for_each(|token| assert!(constraint.take(token).is_some()));
     let mut scores = vec![0.0; vocabulary.model.n_vocab() as usize];
@@ -121,7 +121,7 @@ async fn a_call_that_keeps_failing_its_check_is_reported_and_never_returned() {
     let events: Vec<_> = engine().chat(request).collect().await;
     let (last, before) = events.split_last().unwrap();
     assert!(
-        before.iter().all(|event| matches!(event, Ok(Event::Accepted { .. } | Event::Reading { .. }))),
+        before.iter().all(|event| matches!(event, Ok(Event::Accepted { .. } | Event::PrefillProgress { .. }))),
         "{before:?}"
     );
     assert!(matches!(last, Err(Error::InvalidReply(reason)) if reason.contains("failed 3 times")), "{last:?}");
@@ -149,9 +149,9 @@ async fn the_odds_spell_the_text_and_a_bias_overrules_them() {
         .await
         .into_iter()
         .for_each(|event| transcript.add(&event.unwrap()));
-    let spelt: Vec<u8> = transcript.odds.iter().flat_map(|odds| odds.chosen.bytes.clone()).collect();
+    let spelt: Vec<u8> = transcript.logprobs.iter().flat_map(|logprobs| logprobs.chosen.bytes.clone()).collect();
     assert_eq!(spelt, transcript.reply.text.as_bytes());
-    for Odds { chosen, best } in &transcript.odds {
+    for Logprobs { chosen, best } in &transcript.logprobs {
         assert!(*chosen == best[0] && best.len() == 2 && best[0].logprob.exp() + best[1].logprob.exp() <= 1.001);
     }
 
@@ -192,10 +192,11 @@ fn a_gap_is_laid_out_between_the_models_own_tokens() {
         let key = std::ffi::CString::new(format!("tokenizer.ggml.fim_{part}_token_id")).unwrap();
         params.as_mut().append_kv_override(&key, Int(id));
     }
-    let dialect = Dialect::new(&Header::read(small_model()).unwrap(), None).unwrap();
-    let vocabulary = Vocabulary::new(LlamaModel::load_from_file(backend(), small_model(), &params).unwrap(), dialect);
+    let chat_format = ChatFormat::new(&Header::read(small_model()).unwrap(), None).unwrap();
+    let vocabulary =
+        Vocabulary::new(LlamaModel::load_from_file(backend(), small_model(), &params).unwrap(), chat_format);
     let raw = Some(RawPrompt::Gap { before: "a<reponame>".into(), after: "b".into() });
-    let turn = vocabulary.dialect.prepare(Request { raw, ..Request::default() }).unwrap();
+    let turn = vocabulary.chat_format.prepare(Request { raw, ..Request::default() }).unwrap();
     let (tokens, vocab) = (vocabulary.tokens_of(&turn).unwrap(), vocabulary.model.vocab());
     assert_eq!(vocab.detokenize(&tokens, false, true), b"<repo_name>a<reponame><reponame>b<file_sep>");
     assert_eq!(tokens.iter().filter(|&&token| token == vocab.fim_suf()).count(), 1);

@@ -20,7 +20,7 @@ pub struct AgentConfig {
     /// Names of tools, which may end in `*`.
     pub deny: Vec<String>,
     #[serde(deserialize_with = "any_case")]
-    pub approve: Leave,
+    pub approve: AutoApprove,
     /// It may send the queries and URLs that its model makes up.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub web: bool,
@@ -55,7 +55,7 @@ pub enum ToolProfile {
 /// What needs no approval.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Leave {
+pub enum AutoApprove {
     #[default]
     Nothing,
     Changes,

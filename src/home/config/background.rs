@@ -89,7 +89,7 @@ impl Default for HeartbeatConfig {
 /// They are numbers, which people write with or without quotes, and a phone's with a plus and spaces.
 fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let id = |id: toml::Value| {
-        let digits = cue!(r#"["'+\s()-]"#).replace_all(&id.to_string(), "").into_owned();
+        let digits = regex!(r#"["'+\s()-]"#).replace_all(&id.to_string(), "").into_owned();
         let fault =
             || serde::de::Error::custom(format!("{id} is not a user's number; use that, or `claw channel pair`"));
         digits.parse::<u64>().map(|_| digits.clone()).map_err(|_| fault())

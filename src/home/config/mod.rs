@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 
-pub use agents::{AgentConfig, Leave, ToolProfile};
+pub use agents::{AgentConfig, AutoApprove, ToolProfile};
 pub use background::{ChannelConfig, WebhookConfig};
 use background::{ChannelsConfig, HeartbeatConfig, TasksConfig};
 pub use interval::Interval;

@@ -6,15 +6,15 @@ use serde_json::{Value, json};
 
 use super::fields::{self, with};
 use super::openai::{self, Envelope};
-use crate::chat::{Error, Event, Field, Odds, Request, ToolCall, Transcript};
+use crate::chat::{Error, Event, Field, Logprobs, Request, ToolCall, Transcript};
 use crate::server::body::Body;
 use crate::server::exchange::{Exchange, Writer, data};
 use crate::server::pool::Purpose;
-use crate::server::{App, Failure};
+use crate::server::{ApiError, App};
 
 const CHUNK: &str = "chat.completion.chunk";
 
-pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
     let (request, mut envelope) = (request(&root)?, Envelope::new("chatcmpl-", &root)?);
     let shows_progress = root.get("return_progress").flag()?;
@@ -59,14 +59,14 @@ impl Chat {
         self.envelope.chunk(CHUNK, with(choice, more))
     }
 
-    fn logprobs(&self, odds: &[Odds]) -> Option<Value> {
-        self.shows_odds.then(|| json!({"content": fields::logprobs(odds), "refusal": null}))
+    fn logprobs(&self, logprobs: &[Logprobs]) -> Option<Value> {
+        self.shows_odds.then(|| json!({"content": fields::logprobs(logprobs), "refusal": null}))
     }
 
-    fn choice(&self, index: usize, Transcript { reply, odds, reason, .. }: &Transcript) -> Value {
+    fn choice(&self, index: usize, Transcript { reply, logprobs, reason, .. }: &Transcript) -> Value {
         let content = (reply.calls.is_empty() || !reply.text.is_empty()).then_some(&reply.text);
         let message = with(reply.to_json(), json!({"content": content, "refusal": null}));
-        json!({"index": index, "message": message, "logprobs": self.logprobs(odds), "finish_reason": reason})
+        json!({"index": index, "message": message, "logprobs": self.logprobs(logprobs), "finish_reason": reason})
     }
 }
 
@@ -79,14 +79,14 @@ impl Writer for Chat {
     fn event(&mut self, choice: usize, event: &Event, so_far: &Transcript) -> String {
         let call = |call: Value| json!({"tool_calls": [with(json!({"index": so_far.reply.calls.len()}), call)]});
         let (delta, more) = match event {
-            &Event::Reading { done, total } if self.shows_progress => {
+            &Event::PrefillProgress { done, total } if self.shows_progress => {
                 let progress = json!({"prompt_progress": {"processed": done, "total": total}});
                 return data(&with(self.chunk(choice, json!({}), Value::Null), progress));
             }
             Event::Reasoning(text) => (json!({"reasoning_content": text}), Value::Null),
             Event::Text(text) => {
-                let sent = std::mem::replace(&mut self.odds_sent[choice], so_far.odds.len());
-                (json!({"content": text}), json!({"logprobs": self.logprobs(&so_far.odds[sent..])}))
+                let sent = std::mem::replace(&mut self.odds_sent[choice], so_far.logprobs.len());
+                (json!({"content": text}), json!({"logprobs": self.logprobs(&so_far.logprobs[sent..])}))
             }
             Event::CallStart { id, name } => {
                 (call(ToolCall { id: id.clone(), name: name.clone(), arguments: String::new() }.to_json()), Value::Null)
@@ -102,7 +102,7 @@ impl Writer for Chat {
         self.envelope.end(CHUNK, replies)
     }
 
-    fn fail(&mut self, failure: &Failure) -> String {
+    fn fail(&mut self, failure: &ApiError) -> String {
         Envelope::fail(failure)
     }
 

@@ -6,11 +6,11 @@ use serde_json::{Map, Value, json};
 
 use super::fields;
 use super::openai::{self, Envelope};
-use crate::chat::{Candidate, Error, Event, Field, FinishReason, Odds, RawPrompt, Request, Transcript};
+use crate::chat::{Candidate, Error, Event, Field, FinishReason, Logprobs, RawPrompt, Request, Transcript};
 use crate::server::body::Body;
 use crate::server::exchange::{Exchange, Writer, data};
 use crate::server::pool::{Lease, Purpose};
-use crate::server::{App, Failure};
+use crate::server::{ApiError, App};
 
 const OBJECT: &str = "text_completion";
 /// OpenAI's default for this route alone.
@@ -19,7 +19,7 @@ const MAX_REPLIES: usize = 128;
 /// For all its copies together.
 const MAX_SUFFIX_BYTES: usize = 8 << 20;
 
-pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
     let mut envelope = Envelope::new("cmpl-", &root)?;
     let (count, streams, echoes) = (envelope.count, envelope.streams, root.get("echo").flag()?);
@@ -74,7 +74,7 @@ fn prompts(body: &Field, count: usize) -> Result<Vec<RawPrompt>, Error> {
     }
 }
 
-fn text_of(prompt: &RawPrompt, lease: &Lease) -> Result<String, Failure> {
+fn text_of(prompt: &RawPrompt, lease: &Lease) -> Result<String, ApiError> {
     Ok(match prompt {
         RawPrompt::Text(text) | RawPrompt::Gap { before: text, .. } => text.clone(),
         RawPrompt::Tokens(ids) => String::from_utf8_lossy(&lease.engine()?.pieces(ids)?.concat()).into_owned(),
@@ -102,20 +102,27 @@ impl Completion {
     }
 
     /// `offset` is the number of the reply's characters before the first of `odds`.
-    fn choice(&self, index: usize, text: &str, odds: &[Odds], offset: usize, reason: Option<FinishReason>) -> Value {
+    fn choice(
+        &self,
+        index: usize,
+        text: &str,
+        logprobs: &[Logprobs],
+        offset: usize,
+        reason: Option<FinishReason>,
+    ) -> Value {
         let token = |candidate: &Candidate| String::from_utf8_lossy(&candidate.bytes).into_owned();
-        let likeliest = |odds: &Odds| -> Map<_, _> {
-            odds.best.iter().chain([&odds.chosen]).map(|it| (token(it), it.logprob.into())).collect()
+        let likeliest = |logprobs: &Logprobs| -> Map<_, _> {
+            logprobs.best.iter().chain([&logprobs.chosen]).map(|it| (token(it), it.logprob.into())).collect()
         };
-        let offsets = odds.iter().scan(self.prompt(index).chars().count() + offset, |offset, odds| {
-            let characters = odds.chosen.bytes.iter().filter(|&&byte| !(0x80..0xC0).contains(&byte)).count();
+        let offsets = logprobs.iter().scan(self.prompt(index).chars().count() + offset, |offset, logprobs| {
+            let characters = logprobs.chosen.bytes.iter().filter(|&&byte| !(0x80..0xC0).contains(&byte)).count();
             Some(std::mem::replace(offset, *offset + characters))
         });
         let logprobs = self.shows_odds.then(|| {
             json!({
-                "tokens": Value::from_iter(odds.iter().map(|odds| token(&odds.chosen))),
-                "token_logprobs": Value::from_iter(odds.iter().map(|odds| odds.chosen.logprob)),
-                "top_logprobs": Value::from_iter(odds.iter().map(likeliest)),
+                "tokens": Value::from_iter(logprobs.iter().map(|logprobs| token(&logprobs.chosen))),
+                "token_logprobs": Value::from_iter(logprobs.iter().map(|logprobs| logprobs.chosen.logprob)),
+                "top_logprobs": Value::from_iter(logprobs.iter().map(likeliest)),
                 "text_offset": Value::from_iter(offsets),
             })
         });
@@ -139,22 +146,22 @@ impl Writer for Completion {
             Event::Finish { .. } => "",
             _ => return String::new(),
         };
-        let (odds, offset) = self.sent[choice];
-        self.sent[choice] = (so_far.odds.len(), offset + text.chars().count());
-        self.chunk(self.choice(choice, text, &so_far.odds[odds..], offset, so_far.reason))
+        let (logprobs, offset) = self.sent[choice];
+        self.sent[choice] = (so_far.logprobs.len(), offset + text.chars().count());
+        self.chunk(self.choice(choice, text, &so_far.logprobs[logprobs..], offset, so_far.reason))
     }
 
     fn end(&mut self, replies: &[Transcript]) -> String {
         self.envelope.end(OBJECT, replies)
     }
 
-    fn fail(&mut self, failure: &Failure) -> String {
+    fn fail(&mut self, failure: &ApiError) -> String {
         Envelope::fail(failure)
     }
 
     fn whole(&self, replies: &[Transcript]) -> Value {
-        let choices = replies.iter().enumerate().map(|(index, Transcript { reply, odds, reason, .. })| {
-            self.choice(index, &[self.start(index), &reply.text].concat(), odds, 0, *reason)
+        let choices = replies.iter().enumerate().map(|(index, Transcript { reply, logprobs, reason, .. })| {
+            self.choice(index, &[self.start(index), &reply.text].concat(), logprobs, 0, *reason)
         });
         self.envelope.whole(OBJECT, choices.collect(), replies)
     }

@@ -13,7 +13,7 @@ use crate::chat::{Error, Field};
 use crate::engine::Embeddings;
 use crate::server::body::Body;
 use crate::server::pool::Purpose;
-use crate::server::{App, Failure};
+use crate::server::{ApiError, App};
 
 /// OpenAI's limit.
 const MAX_INPUTS: usize = 2048;
@@ -49,7 +49,7 @@ enum Encoded {
     Base64(String),
 }
 
-type Outcome = Result<Json<Answer>, Failure>;
+type Outcome = Result<Json<Answer>, ApiError>;
 
 pub async fn for_openai(State(app): State<App>, body: Body) -> Outcome {
     let root = body.root();
@@ -96,7 +96,7 @@ fn inputs(field: &Field) -> Result<Vec<String>, Error> {
 }
 
 /// The model's name, and vectors of length 1.
-async fn embed(app: &App, body: &Field<'_>, texts: Vec<String>, cut: bool) -> Result<(String, Embeddings), Failure> {
+async fn embed(app: &App, body: &Field<'_>, texts: Vec<String>, cut: bool) -> Result<(String, Embeddings), ApiError> {
     let stay = keep_alive(body)?;
     let lease = app.lease(body, Purpose::Embeddings).await?;
     stay.inspect(|&time| lease.stay_for(time));

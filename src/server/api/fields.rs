@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::chat::{Candidate, Error, Field, Message, Odds, Request, Sampling};
+use crate::chat::{Candidate, Error, Field, Logprobs, Message, Request, Sampling};
 
 const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
@@ -95,11 +95,12 @@ pub fn top_logprobs(field: &Field, wanted: bool) -> Result<Option<usize>, Error>
     Ok((wanted || count > 0).then_some(count))
 }
 
-pub fn logprobs(odds: &[Odds]) -> Value {
+pub fn logprobs(logprobs: &[Logprobs]) -> Value {
     let token = |Candidate { bytes, logprob }: &Candidate| json!({"token": String::from_utf8_lossy(bytes), "logprob": logprob, "bytes": bytes});
-    let entry =
-        |odds: &Odds| with(token(&odds.chosen), json!({"top_logprobs": Value::from_iter(odds.best.iter().map(token))}));
-    odds.iter().map(entry).collect()
+    let entry = |logprobs: &Logprobs| {
+        with(token(&logprobs.chosen), json!({"top_logprobs": Value::from_iter(logprobs.best.iter().map(token))}))
+    };
+    logprobs.iter().map(entry).collect()
 }
 
 /// An object with the keys of `more` too.

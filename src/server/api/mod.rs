@@ -1,7 +1,6 @@
 //! The routes. Each file reads one API's requests and writes its answers.
 
 mod anthropic;
-mod archive;
 mod blocks;
 mod chat;
 mod completions;
@@ -10,6 +9,7 @@ mod fields;
 mod models;
 mod ollama;
 mod openai;
+mod response_store;
 mod responses;
 mod tokens;
 
@@ -19,16 +19,16 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
 
-pub use archive::Archive;
+pub use response_store::ResponseStore;
 
-use super::{App, Failure, metrics};
+use super::{ApiError, App, metrics};
 
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/v1/chat/completions", post(chat::create))
         .route("/v1/completions", post(completions::create))
         .route("/v1/responses", post(responses::create))
-        .route("/v1/responses/{id}", get(archive::retrieve).delete(archive::delete))
+        .route("/v1/responses/{id}", get(response_store::retrieve).delete(response_store::delete))
         .route("/v1/embeddings", post(embeddings::for_openai))
         .route("/v1/models", get(models::list))
         .route("/v1/models/{*id}", get(models::retrieve))
@@ -52,23 +52,23 @@ pub fn routes() -> Router<App> {
 }
 
 /// A client's key is not enough for this.
-async fn stop(State(app): State<App>, headers: HeaderMap) -> Result<StatusCode, Failure> {
-    if !app.gate.is_owner(&headers) {
-        return Err(Failure::new(StatusCode::FORBIDDEN, "forbidden", "only `claw stop` can stop the server"));
+async fn stop(State(app): State<App>, headers: HeaderMap) -> Result<StatusCode, ApiError> {
+    if !app.auth.is_owner(&headers) {
+        return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", "only `claw stop` can stop the server"));
     }
     app.stopping.cancel();
     Ok(StatusCode::ACCEPTED)
 }
 
-async fn no_route(method: Method, uri: Uri) -> Failure {
+async fn no_route(method: Method, uri: Uri) -> ApiError {
     let message =
         format!("claw has no route {method} {:.100}; OpenAI's clients need /v1 in their URL, others not", uri.path());
-    Failure::new(StatusCode::NOT_FOUND, "unknown_url", message)
+    ApiError::new(StatusCode::NOT_FOUND, "unknown_url", message)
 }
 
-async fn wrong_method(method: Method) -> Failure {
+async fn wrong_method(method: Method) -> ApiError {
     let message = format!("this route does not take {method}; the Allow header says what it takes");
-    Failure::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
 }
 
 /// A name for something that is handed out, which nobody else can guess.

@@ -11,15 +11,15 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::fields::with;
-use crate::dialect::Dialect;
+use crate::dialect::ChatFormat;
 use crate::engine::convert::Quant;
 use crate::gguf::{self, Header};
 use crate::server::body::Body;
-use crate::server::failure::Api;
-use crate::server::{App, Failure, blocking};
+use crate::server::error::Api;
+use crate::server::{ApiError, App, blocking};
 use crate::store::ModelFile;
 
-type Outcome = Result<Json<Value>, Failure>;
+type Outcome = Result<Json<Value>, ApiError>;
 
 struct Facts {
     name: String,
@@ -32,8 +32,8 @@ struct Facts {
 }
 
 impl Facts {
-    fn read(app: &App, name: String, file: &ModelFile) -> Result<Self, Failure> {
-        let header = Header::read(&file.path).map_err(Failure::internal)?;
+    fn read(app: &App, name: String, file: &ModelFile) -> Result<Self, ApiError> {
+        let header = Header::read(&file.path).map_err(ApiError::internal)?;
         let window = app.pool.fit(file, &header).ok().map(|fit| fit.window);
         let parent = (!file.name.eq_ignore_ascii_case(name.trim_end_matches(":latest"))).then(|| file.name.clone());
         Ok(Self { name, parent, header, window, modified: modified(&file.path).unwrap_or_default() })
@@ -80,7 +80,7 @@ fn modified(path: &Path) -> Option<Timestamp> {
 }
 
 /// A model that cannot be read is left out, and hides no other.
-async fn each(app: App, describe: impl Fn(&Facts) -> Value + Send + 'static) -> Result<Vec<Value>, Failure> {
+async fn each(app: App, describe: impl Fn(&Facts) -> Value + Send + 'static) -> Result<Vec<Value>, ApiError> {
     blocking(move || {
         let models = app.names.all()?.into_iter().filter_map(|(name, file)| Facts::read(&app, name, &file).ok());
         Ok(models.map(|facts| describe(&facts)).collect())
@@ -111,7 +111,7 @@ pub async fn retrieve(
     headers: HeaderMap,
     id: Result<extract::Path<String>, PathRejection>,
 ) -> Outcome {
-    let (api, id) = (Api::of("", &headers), id.map_err(|error| Failure::invalid(error.body_text()))?);
+    let (api, id) = (Api::of("", &headers), id.map_err(|error| ApiError::invalid(error.body_text()))?);
     one(app, id.0, move |facts| facts.for_v1(api)).await
 }
 
@@ -167,6 +167,6 @@ fn capabilities(header: &Header) -> Vec<&'static str> {
     if header.embeds() {
         return vec!["embedding"];
     }
-    let thinks = Dialect::new(header, None).is_ok_and(|dialect| dialect.can_think());
+    let thinks = ChatFormat::new(header, None).is_ok_and(|chat_format| chat_format.can_think());
     ["completion", "tools"].into_iter().chain(thinks.then_some("thinking")).collect()
 }

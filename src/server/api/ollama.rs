@@ -9,12 +9,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::fields::{self, with};
-use crate::chat::{Error, Event, Field, FinishReason, Message, Odds, RawPrompt, Reply, Request, Transcript};
+use crate::chat::{Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
 use crate::server::body::Body;
+use crate::server::error::Api;
 use crate::server::exchange::{Exchange, Writer};
-use crate::server::failure::Api;
 use crate::server::pool::Purpose;
-use crate::server::{App, Failure};
+use crate::server::{ApiError, App};
 
 /// Clients decide by this number which features to use, so it is that of the ollama whose API this is.
 const API_VERSION: &str = "0.12.11";
@@ -25,14 +25,14 @@ pub async fn version() -> Json<Value> {
     Json(json!({"version": API_VERSION, "claw": env!("CARGO_PKG_VERSION")}))
 }
 
-pub async fn chat(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+pub async fn chat(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let messages = body.root().get("messages").value;
     let is_empty = messages.is_null() || *messages == json!([]);
     let request = (!is_empty).then(|| Request::from_json(&body.root()).map(fields::continued)).transpose()?;
     answer(app, body, request, Route::Chat).await
 }
 
-pub async fn generate(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+pub async fn generate(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
     root.without(&["images", "template", "context"])?;
     let [prompt, after, system] = ["prompt", "suffix", "system"].map(|key| root.get(key).text());
@@ -50,7 +50,7 @@ pub async fn generate(State(app): State<App>, body: Body) -> Result<Response, Fa
 }
 
 /// Without a request, the model is only loaded, or unloaded.
-async fn answer(app: App, body: Body, request: Option<Request>, route: Route) -> Result<Response, Failure> {
+async fn answer(app: App, body: Body, request: Option<Request>, route: Route) -> Result<Response, ApiError> {
     let (root, started) = (body.root(), Instant::now());
     let (stay, streams) = (keep_alive(&root)?, root.get("stream").optional()?.unwrap_or(true));
     let request = request.map(|request| tuned(request, &root)).transpose()?;
@@ -159,8 +159,8 @@ impl Lines {
     }
 }
 
-fn with_odds(line: Value, odds: &[Odds]) -> Value {
-    if odds.is_empty() { line } else { with(line, json!({"logprobs": fields::logprobs(odds)})) }
+fn with_odds(line: Value, logprobs: &[Logprobs]) -> Value {
+    if logprobs.is_empty() { line } else { with(line, json!({"logprobs": fields::logprobs(logprobs)})) }
 }
 
 impl Writer for Lines {
@@ -180,19 +180,19 @@ impl Writer for Lines {
             Event::CallEnd => Reply { calls: so_far.reply.calls[earlier..].to_vec(), ..Reply::default() },
             _ => return String::new(),
         };
-        let sent = std::mem::replace(&mut self.odds_sent, so_far.odds.len());
-        format!("{}\n", with_odds(self.line(&part, earlier), &so_far.odds[sent..]))
+        let sent = std::mem::replace(&mut self.odds_sent, so_far.logprobs.len());
+        format!("{}\n", with_odds(self.line(&part, earlier), &so_far.logprobs[sent..]))
     }
 
     fn end(&mut self, replies: &[Transcript]) -> String {
         format!("{}\n", with(self.line(&Reply::default(), 0), self.summary(&replies[0])))
     }
 
-    fn fail(&mut self, failure: &Failure) -> String {
+    fn fail(&mut self, failure: &ApiError) -> String {
         format!("{}\n", failure.json(Api::Ollama))
     }
 
     fn whole(&self, replies: &[Transcript]) -> Value {
-        with(with_odds(self.line(&replies[0].reply, 0), &replies[0].odds), self.summary(&replies[0]))
+        with(with_odds(self.line(&replies[0].reply, 0), &replies[0].logprobs), self.summary(&replies[0]))
     }
 }

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::fields::{self, with};
 use super::{new_id, unix_time};
 use crate::chat::{Error, Field, Request, Transcript, Usage};
-use crate::server::Failure;
+use crate::server::ApiError;
+use crate::server::error::Api;
 use crate::server::exchange::data;
-use crate::server::failure::Api;
 
 const MAX_CHOICES: usize = 16;
 
@@ -75,7 +75,7 @@ impl Envelope {
         usage.unwrap_or_default() + "data: [DONE]\n\n"
     }
 
-    pub fn fail(failure: &Failure) -> String {
+    pub fn fail(failure: &ApiError) -> String {
         data(&failure.json(Api::OpenAi))
     }
 

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use crate::server::body::Body;
 use crate::server::pool::Purpose;
-use crate::server::{App, Failure, blocking};
+use crate::server::{ApiError, App, blocking};
 
 /// Each piece takes some 300 bytes while the answer is made.
 const MAX_PIECES: usize = 1 << 18;
 
-pub async fn tokenize(State(app): State<App>, body: Body) -> Result<Json<Value>, Failure> {
+pub async fn tokenize(State(app): State<App>, body: Body) -> Result<Json<Value>, ApiError> {
     let root = body.root();
     let (text, add_special) = (root.get("content").or(root.get("prompt")), root.get("add_special").flag()?);
     let text = if text.is_given() { text.text()? } else { root.get("content").required()? };
@@ -31,7 +31,7 @@ pub async fn tokenize(State(app): State<App>, body: Body) -> Result<Json<Value>,
     Ok(Json(json!({"tokens": Value::from_iter(pieces)})))
 }
 
-pub async fn detokenize(State(app): State<App>, body: Body) -> Result<Json<Value>, Failure> {
+pub async fn detokenize(State(app): State<App>, body: Body) -> Result<Json<Value>, ApiError> {
     let ids: Vec<u32> = body.root().get("tokens").required()?;
     let lease = app.lease(&body.root(), Purpose::Chat).await?;
     blocking(move || Ok(Json(json!({"content": String::from_utf8_lossy(&lease.engine()?.pieces(&ids)?.concat())}))))

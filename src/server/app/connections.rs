@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Reply, refused, reply, reply_later};
-use crate::assistant::{Hooks, Role};
+use crate::assistant::{AgentPermissions, Hooks};
 use crate::channels::{self, SERVICES, pairing};
 use crate::home::{AgentConfig, WebhookConfig, random_token};
 use crate::remote::Provider;
@@ -14,7 +14,7 @@ use crate::server::App;
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-pub enum ChannelOrder {
+pub enum ChannelRequest {
     Pair,
     Unpair { service: String, user: String },
     Test { service: String },
@@ -22,14 +22,14 @@ pub enum ChannelOrder {
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-pub enum EntryOrder<T> {
+pub enum EntryRequest<T> {
     Save { entry: T },
     Remove { id: String },
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-pub enum ProviderOrder {
+pub enum ProviderRequest {
     Add { name: String, url: Option<String>, key: Option<String> },
     Models { name: String },
     Remove { name: String },
@@ -37,39 +37,39 @@ pub enum ProviderOrder {
 
 pub async fn channels(State(app): State<App>) -> Reply {
     reply(app, |app| {
-        let (config, queue) = (app.desk.home.config().map_err(refused)?, app.desk.queue()?);
+        let (config, queue) = (app.state.home.config().map_err(refused)?, app.state.queue()?);
         let row = |service| {
             let (service, settings) = channels::settings(&config, service).map_err(refused)?;
-            let users = queue.read(|ledger| pairing::admitted(ledger, service, settings))?;
-            Ok(json!({"service": service, "is_on": settings.token.is_some(), "users": users, "fault": app.desk.faults.of(service)}))
+            let users = queue.read(|tx| pairing::admitted(tx, service, settings))?;
+            Ok(json!({"service": service, "is_on": settings.token.is_some(), "users": users, "fault": app.state.faults.of(service)}))
         };
         SERVICES.into_iter().map(row).collect()
     })
     .await
 }
 
-pub async fn change_channels(State(app): State<App>, Json(order): Json<ChannelOrder>) -> Reply {
+pub async fn change_channels(State(app): State<App>, Json(order): Json<ChannelRequest>) -> Reply {
     reply_later(app, async |app| {
-        let queue = app.desk.queue()?;
+        let queue = app.state.queue()?;
         Ok(json!(match order {
-            ChannelOrder::Pair => queue.change(pairing::new_code)?,
-            ChannelOrder::Unpair { service, user } =>
+            ChannelRequest::Pair => queue.change(pairing::new_code)?,
+            ChannelRequest::Unpair { service, user } =>
                 queue.change(|it| pairing::unpair(it, &service, &user, &queue.home)).map(|()| user)?,
-            ChannelOrder::Test { service } => channels::test(&queue, &service, None).await.map_err(refused)?,
+            ChannelRequest::Test { service } => channels::test(&queue, &service, None).await.map_err(refused)?,
         }))
     })
     .await
 }
 
 pub async fn agents(State(app): State<App>) -> Reply {
-    reply(app, |app| Ok(json!(Role::all(&app.desk.home.config().map_err(refused)?)))).await
+    reply(app, |app| Ok(json!(AgentPermissions::all(&app.state.home.config().map_err(refused)?)))).await
 }
 
-pub async fn change_agents(State(app): State<App>, Json(order): Json<EntryOrder<AgentConfig>>) -> Reply {
+pub async fn change_agents(State(app): State<App>, Json(order): Json<EntryRequest<AgentConfig>>) -> Reply {
     reply(app, |app| {
         let outcome = match order {
-            EntryOrder::Save { entry } => app.desk.home.set_entry("agents", &entry.id, Some(&entry)),
-            EntryOrder::Remove { id } => app.desk.home.set_entry("agents", &id, None::<&()>),
+            EntryRequest::Save { entry } => app.state.home.set_entry("agents", &entry.id, Some(&entry)),
+            EntryRequest::Remove { id } => app.state.home.set_entry("agents", &id, None::<&()>),
         };
         outcome.map(|_| json!({})).map_err(refused)
     })
@@ -78,7 +78,7 @@ pub async fn change_agents(State(app): State<App>, Json(order): Json<EntryOrder<
 
 pub async fn webhooks(State(app): State<App>) -> Reply {
     reply(app, |app| {
-        let (home, row) = (&app.desk.home, |it: WebhookConfig| json!({"id": it.id, "goal": it.goal, "to": it.to}));
+        let (home, row) = (&app.state.home, |it: WebhookConfig| json!({"id": it.id, "goal": it.goal, "to": it.to}));
         let programs = Hooks::of(home, json!({})).programs().into_iter().map(|path| path.display().to_string());
         let webhooks = home.config().map_err(refused)?.webhooks.into_iter().map(row);
         Ok(json!({"webhooks": Value::from_iter(webhooks), "hooks": Value::from_iter(programs)}))
@@ -87,46 +87,46 @@ pub async fn webhooks(State(app): State<App>) -> Reply {
 }
 
 /// The new one's key is shown this once.
-pub async fn change_webhooks(State(app): State<App>, Json(order): Json<EntryOrder<WebhookConfig>>) -> Reply {
+pub async fn change_webhooks(State(app): State<App>, Json(order): Json<EntryRequest<WebhookConfig>>) -> Reply {
     reply(app, |app| match order {
-        EntryOrder::Save { entry } => {
+        EntryRequest::Save { entry } => {
             let key = Some(random_token().map_err(refused)?);
             let entry = WebhookConfig { token: key.clone(), secret: key.clone(), ..entry };
-            crate::background::add_webhook(&app.desk.home, &entry).map(|()| json!(key)).map_err(refused)
+            crate::background::add_webhook(&app.state.home, &entry).map(|()| json!(key)).map_err(refused)
         }
-        EntryOrder::Remove { id } => {
-            app.desk.home.set_entry("webhooks", &id, None::<&()>).map(|_| json!({})).map_err(refused)
+        EntryRequest::Remove { id } => {
+            app.state.home.set_entry("webhooks", &id, None::<&()>).map(|_| json!({})).map_err(refused)
         }
     })
     .await
 }
 
 pub async fn providers(State(app): State<App>) -> Reply {
-    reply(app, |app| Ok(app.desk.home.config().map_err(refused)?.providers.into_keys().collect())).await
+    reply(app, |app| Ok(app.state.home.config().map_err(refused)?.providers.into_keys().collect())).await
 }
 
-pub async fn change_providers(State(app): State<App>, Json(order): Json<ProviderOrder>) -> Reply {
+pub async fn change_providers(State(app): State<App>, Json(order): Json<ProviderRequest>) -> Reply {
     reply_later(app, async move |app| {
-        let (ProviderOrder::Add { name, .. } | ProviderOrder::Models { name } | ProviderOrder::Remove { name }) =
+        let (ProviderRequest::Add { name, .. } | ProviderRequest::Models { name } | ProviderRequest::Remove { name }) =
             &order;
-        if !cue!(r"^[a-z][a-z0-9_-]{{0,40}}$").is_match(name) {
+        if !regex!(r"(?i)^[a-z][a-z0-9_-]{0,40}$").is_match(name) {
             return Err(refused("a provider's name has only letters, digits, - and _"));
         }
-        let (home, table) = (&app.desk.home, format!("providers.{}", name.to_lowercase()));
+        let (home, table) = (&app.state.home, format!("providers.{}", name.to_lowercase()));
         match &order {
-            ProviderOrder::Models { .. } => {
+            ProviderRequest::Models { .. } => {
                 let provider = Provider::named(&home.config().map_err(refused)?, name);
                 return Ok(json!(
                     provider.ok_or_else(|| refused("there is no such provider"))?.models().await.map_err(refused)?
                 ));
             }
-            ProviderOrder::Add { url, key, .. } => {
+            ProviderRequest::Add { url, key, .. } => {
                 let given = [("url", url), ("key", key)]
                     .into_iter()
                     .filter_map(|(key, it)| Some((key.into(), it.clone()?.into())));
                 home.set(&table, Some(&toml::Value::Table(given.collect()).to_string()))
             }
-            ProviderOrder::Remove { .. } => home.set(&table, None),
+            ProviderRequest::Remove { .. } => home.set(&table, None),
         }
         .map(|()| json!({}))
         .map_err(refused)

@@ -10,13 +10,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::run::current;
-use super::view::{self, Turn};
+use super::view::{self, TurnView};
 use super::{Reply, refused, reply};
 use crate::agent::{Goal, History, Stored};
 use crate::assistant::purge;
 use crate::background::{Job, folder_for};
 use crate::content::Text;
-use crate::server::{App, Failure, blocking};
+use crate::server::{ApiError, App, blocking};
 use crate::tools::{Direction, Journal, OnConflict, Workspace};
 
 const LISTED: usize = 200;
@@ -60,8 +60,8 @@ pub enum Form {
 
 pub async fn list(State(app): State<App>, Query(Search { q }): Query<Search>) -> Reply {
     reply(app, move |app| {
-        let history = app.desk.history()?;
-        let all = history.own_ids(None).map_err(Failure::internal)?.into_iter().filter_map(|id| history.get(id).ok()?);
+        let history = app.state.history()?;
+        let all = history.own_ids(None).map_err(ApiError::internal)?.into_iter().filter_map(|id| history.get(id).ok()?);
         let row = |stored: Stored| {
             let job = current(app, stored.id).ok().flatten();
             let is_busy = job.as_ref().is_some_and(|job| !job.is_over());
@@ -74,8 +74,8 @@ pub async fn list(State(app): State<App>, Query(Search { q }): Query<Search>) ->
 
 pub async fn create(State(app): State<App>) -> Reply {
     reply(app, |app| {
-        let folder = folder_for(&app.desk.home, &app.desk.home.config().map_err(refused)?, &[])?;
-        Ok(json!({"id": app.desk.queue()?.change(|ledger| Ok(History::create(ledger.sql, &folder, false)?))?}))
+        let folder = folder_for(&app.state.home, &app.state.home.config().map_err(refused)?, &[])?;
+        Ok(json!({"id": app.state.queue()?.change(|tx| Ok(History::create(tx.sql, &folder, false)?))?}))
     })
     .await
 }
@@ -86,9 +86,9 @@ pub async fn show(State(app): State<App>, Path(id): Path<i64>) -> Reply {
         let (job, stored) = (current(app, id)?, stored(app, id)?);
         // The conversation may have gone on in a terminal.
         let is_latest = |job: &&Job| !job.is_over() || job.goal.map_or(job.updated >= stored.updated.as_millisecond(), |it| it + 1 >= stored.conversation.goals.len());
-        let live = job.as_ref().filter(is_latest).map(|job| app.desk.progress.of(job, &stored));
-        let tasks = Value::from_iter(app.desk.queue()?.read(|ledger| ledger.reporting_to(id, None, false))?.iter().map(view::task));
-        let turns: Vec<_> = stored.conversation.goals.iter().map(Turn::from).collect();
+        let live = job.as_ref().filter(is_latest).map(|job| app.state.progress.of(job, &stored));
+        let tasks = Value::from_iter(app.state.queue()?.read(|tx| tx.reporting_to(id, None, false))?.iter().map(view::task));
+        let turns: Vec<_> = stored.conversation.goals.iter().map(TurnView::from).collect();
         let recorded = journal(app, &stored).ok().and_then(|journal| journal.stored_turns().ok()).unwrap_or_default();
         let undo = |goal: &Goal| {
             let turn = recorded.iter().find(|turn| goal.turns.contains(&turn.id))?;
@@ -103,18 +103,18 @@ pub async fn show(State(app): State<App>, Path(id): Path<i64>) -> Reply {
 pub async fn rename(State(app): State<App>, Path(id): Path<i64>, Json(Title { title }): Json<Title>) -> Reply {
     reply(app, move |app| {
         let title = Some(format!("{:.MAX_TITLE_CHARACTERS$}", title.trim())).filter(|title| !title.is_empty());
-        done(app.desk.history()?.rename(stored(app, id)?.id, title.as_deref()))
+        done(app.state.history()?.rename(stored(app, id)?.id, title.as_deref()))
     })
     .await
 }
 
 pub async fn pin(State(app): State<App>, Path(id): Path<i64>, Json(pin): Json<Pin>) -> Reply {
-    reply(app, move |app| done(app.desk.history()?.pin(idle(app, id)?.id, pin.number, pin.is_pinned))).await
+    reply(app, move |app| done(app.state.history()?.pin(idle(app, id)?.id, pin.number, pin.is_pinned))).await
 }
 
 pub async fn delete(State(app): State<App>, Path(id): Path<i64>) -> Reply {
     reply(app, move |app| {
-        done(purge::delete_conversations(&app.desk.home, &app.desk.history()?.0, &[idle(app, id)?.id], false))
+        done(purge::delete_conversations(&app.state.home, &app.state.history()?.0, &[idle(app, id)?.id], false))
     })
     .await
 }
@@ -136,7 +136,7 @@ pub async fn redo(State(app): State<App>, Path(id): Path<i64>, Json(Restoration 
     reply(app, move |app| restore(app, id, turn, Direction::Redo)).await
 }
 
-fn restore(app: &App, id: i64, turn: i64, direction: Direction) -> Result<Value, Failure> {
+fn restore(app: &App, id: i64, turn: i64, direction: Direction) -> Result<Value, ApiError> {
     let journal = journal_with(app, &idle(app, id)?, turn)?;
     let outcome = journal.restore(Some(turn), direction, OnConflict::Refuse).map_err(refused)?;
     let left: Vec<_> = outcome.left.iter().map(|(path, reason)| format!("{path}: {reason}")).collect();
@@ -147,7 +147,10 @@ fn restore(app: &App, id: i64, turn: i64, direction: Direction) -> Result<Value,
     }
 }
 
-pub async fn export(State(app): State<App>, Path((id, form)): Path<(i64, Form)>) -> Result<impl IntoResponse, Failure> {
+pub async fn export(
+    State(app): State<App>,
+    Path((id, form)): Path<(i64, Form)>,
+) -> Result<impl IntoResponse, ApiError> {
     let stored = blocking(move || stored(&app, id)).await?;
     let (extension, text) = match form {
         Form::Md => ("md", stored.markdown()),
@@ -163,18 +166,18 @@ pub async fn attach(Query(Attachment { name }): Query<Attachment>, bytes: Bytes)
     Ok(Json(json!({"text": text.caveat().map(|caveat| caveat + "\n").unwrap_or_default() + &text.body})))
 }
 
-pub fn stored(app: &App, id: i64) -> Result<Stored, Failure> {
-    let stored = app.desk.history()?.get(id).map_err(Failure::internal)?;
+pub fn stored(app: &App, id: i64) -> Result<Stored, ApiError> {
+    let stored = app.state.history()?.get(id).map_err(ApiError::internal)?;
     stored.ok_or_else(|| {
-        Failure::new(StatusCode::NOT_FOUND, "not_found", format!("there is no conversation {id}; start a new one"))
+        ApiError::new(StatusCode::NOT_FOUND, "not_found", format!("there is no conversation {id}; start a new one"))
     })
 }
 
-pub fn busy() -> Failure {
-    Failure::new(StatusCode::CONFLICT, "busy", "this conversation is at work; wait for it, or stop it")
+pub fn busy() -> ApiError {
+    ApiError::new(StatusCode::CONFLICT, "busy", "this conversation is at work; wait for it, or stop it")
 }
 
-fn idle(app: &App, id: i64) -> Result<Stored, Failure> {
+fn idle(app: &App, id: i64) -> Result<Stored, ApiError> {
     if current(app, id)?.is_some_and(|job| !job.is_over()) { Err(busy()) } else { stored(app, id) }
 }
 
@@ -185,19 +188,19 @@ fn title(stored: &Stored, job: Option<Job>) -> String {
     format!("{:.MAX_TITLE_CHARACTERS$}", title.as_deref().unwrap_or("New conversation"))
 }
 
-fn journal(app: &App, stored: &Stored) -> Result<Journal, Failure> {
-    let (home, workspace) = (&app.desk.home, Workspace::open(stored.folder.as_ref()).map_err(refused)?);
-    workspace.beside(home).journaled(home, Ok(&app.desk.history()?.0)).journal().map_err(refused)
+fn journal(app: &App, stored: &Stored) -> Result<Journal, ApiError> {
+    let (home, workspace) = (&app.state.home, Workspace::open(stored.folder.as_ref()).map_err(refused)?);
+    workspace.beside(home).journaled(home, Ok(&app.state.history()?.0)).journal().map_err(refused)
 }
 
 /// The same for a turn that has to be one of the conversation's own.
-fn journal_with(app: &App, stored: &Stored, turn: i64) -> Result<Journal, Failure> {
+fn journal_with(app: &App, stored: &Stored, turn: i64) -> Result<Journal, ApiError> {
     match stored.conversation.goals.iter().chain(&stored.replaced).any(|goal| goal.turns.contains(&turn)) {
         true => journal(app, stored),
         false => Err(refused("that turn is not in this conversation; reload the page")),
     }
 }
 
-fn done(outcome: Result<(), impl ToString>) -> Result<Value, Failure> {
+fn done(outcome: Result<(), impl ToString>) -> Result<Value, ApiError> {
     outcome.map(|()| json!({})).map_err(refused)
 }

@@ -11,20 +11,20 @@ use super::conversations::Search;
 use super::{Reply, refused, reply, reply_later};
 use crate::assistant::{Memory, Skills, purge, skills};
 use crate::mcp::{Connection, ServerEntry, Servers};
-use crate::server::{App, Failure};
+use crate::server::{ApiError, App};
 
 const LISTED_NOTES: usize = 100;
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-pub enum MemoryOrder {
+pub enum MemoryRequest {
     Add { text: String },
     Forget { id: i64 },
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-pub enum SkillOrder {
+pub enum SkillRequest {
     Install { source: String },
     Enable { name: String, is_enabled: bool },
     Remove { name: String },
@@ -32,7 +32,7 @@ pub enum SkillOrder {
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-pub enum ServerOrder {
+pub enum ServerRequest {
     /// `secrets` has a variable or a header on each line.
     Add {
         name: String,
@@ -58,12 +58,12 @@ pub async fn notes(State(app): State<App>, Query(Search { q }): Query<Search>) -
     .await
 }
 
-pub async fn change_memory(State(app): State<App>, Json(order): Json<MemoryOrder>) -> Reply {
+pub async fn change_memory(State(app): State<App>, Json(order): Json<MemoryRequest>) -> Reply {
     reply(app, |app| {
         match order {
-            MemoryOrder::Add { text } => drop(memory(app)?.write(None, &text).map_err(refused)?),
-            MemoryOrder::Forget { id } => {
-                purge::forget_notes(&app.desk.home, &app.desk.history()?.0, &[id]).map_err(refused)?;
+            MemoryRequest::Add { text } => drop(memory(app)?.write(None, &text).map_err(refused)?),
+            MemoryRequest::Forget { id } => {
+                purge::forget_notes(&app.state.home, &app.state.history()?.0, &[id]).map_err(refused)?;
             }
         }
         Ok(json!({}))
@@ -73,7 +73,7 @@ pub async fn change_memory(State(app): State<App>, Json(order): Json<MemoryOrder
 
 pub async fn skills(State(app): State<App>) -> Reply {
     reply(app, |app| {
-        let Skills { all, faults } = Skills::of(&app.desk.home).map_err(refused)?;
+        let Skills { all, faults } = Skills::of(&app.state.home).map_err(refused)?;
         let all =
             all.iter().map(|it| json!({"name": it.name, "description": it.description, "is_enabled": it.is_enabled}));
         Ok(json!({"skills": Value::from_iter(all), "faults": faults}))
@@ -81,16 +81,16 @@ pub async fn skills(State(app): State<App>) -> Reply {
     .await
 }
 
-pub async fn change_skills(State(app): State<App>, Json(order): Json<SkillOrder>) -> Reply {
+pub async fn change_skills(State(app): State<App>, Json(order): Json<SkillRequest>) -> Reply {
     reply_later(app, async |app| {
-        let (home, mut skipped) = (&app.desk.home, Vec::new());
+        let (home, mut skipped) = (&app.state.home, Vec::new());
         match order {
-            SkillOrder::Install { source } => {
+            SkillRequest::Install { source } => {
                 let source = crate::home::expanded(source.trim().as_ref()).display().to_string();
                 skipped = skills::install(home, &source).await.map_err(refused)?.skipped;
             }
-            SkillOrder::Enable { name, is_enabled } => skills::enable(home, &name, is_enabled).map_err(refused)?,
-            SkillOrder::Remove { name } => skills::remove(home, &name).map_err(refused)?,
+            SkillRequest::Enable { name, is_enabled } => skills::enable(home, &name, is_enabled).map_err(refused)?,
+            SkillRequest::Remove { name } => skills::remove(home, &name).map_err(refused)?,
         }
         Ok(json!({"skipped": Value::from_iter(skipped.iter().map(ToString::to_string))}))
     })
@@ -104,24 +104,24 @@ pub async fn servers(State(app): State<App>) -> Reply {
             let host = entry.url.and_then(|url| Some(reqwest::Url::parse(&url).ok()?.host_str()?.to_owned()));
             json!({"name": name, "target": entry.command.or(host), "is_disabled": entry.disabled})
         };
-        Ok(Servers::of(&app.desk.home).map_err(refused)?.entries.into_iter().map(row).collect())
+        Ok(Servers::of(&app.state.home).map_err(refused)?.entries.into_iter().map(row).collect())
     })
     .await
 }
 
-pub async fn change_servers(State(app): State<App>, Json(order): Json<ServerOrder>) -> Reply {
+pub async fn change_servers(State(app): State<App>, Json(order): Json<ServerRequest>) -> Reply {
     reply_later(app, async |app| {
-        let (home, unknown) = (&app.desk.home, || refused("there is no such server; reload the page"));
+        let (home, unknown) = (&app.state.home, || refused("there is no such server; reload the page"));
         let servers = Servers::of(home).map_err(refused)?;
         let outcome = match order {
-            ServerOrder::Add { name, .. } if name.trim().is_empty() || servers.entries.contains_key(name.trim()) => {
+            ServerRequest::Add { name, .. } if name.trim().is_empty() || servers.entries.contains_key(name.trim()) => {
                 return Err(refused("the server needs a name of its own"));
             }
-            ServerOrder::Add { name, target, secrets } => {
+            ServerRequest::Add { name, target, secrets } => {
                 Servers::add(home, &[(name.trim().into(), entry(target.trim(), &secrets)?)])
             }
-            ServerOrder::Remove { name } => Servers::remove(home, &name),
-            ServerOrder::Test { name } => {
+            ServerRequest::Remove { name } => Servers::remove(home, &name),
+            ServerRequest::Test { name } => {
                 let connection = Connection::open(&name, servers.entries.get(&name).ok_or_else(unknown)?, home).await;
                 return Ok(connection.map_err(refused)?.tools.iter().map(|tool| json!(tool.name)).collect());
             }
@@ -131,12 +131,12 @@ pub async fn change_servers(State(app): State<App>, Json(order): Json<ServerOrde
     .await
 }
 
-fn entry(target: &str, secrets: &str) -> Result<ServerEntry, Failure> {
+fn entry(target: &str, secrets: &str) -> Result<ServerEntry, ApiError> {
     let pair =
         |line: &str| line.split_once([':', '=']).map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
     let pairs: Option<BTreeMap<_, _>> = secrets.lines().filter(|line| !line.trim().is_empty()).map(pair).collect();
     let pairs = pairs.ok_or_else(|| refused("write each variable as NAME=VALUE, and each header as NAME: VALUE"))?;
-    if cue!("^https?://").is_match(target) {
+    if regex!("(?i)^https?://").is_match(target) {
         return Ok(ServerEntry { url: Some(target.to_owned()), headers: pairs, ..ServerEntry::default() });
     }
     let mut words = shlex::split(target).unwrap_or_default().into_iter();
@@ -144,6 +144,6 @@ fn entry(target: &str, secrets: &str) -> Result<ServerEntry, Failure> {
     Ok(ServerEntry { command: Some(command), args: words.collect(), env: pairs, ..ServerEntry::default() })
 }
 
-fn memory(app: &App) -> Result<Memory, Failure> {
-    Ok(Memory::new(&app.desk.home, app.desk.history()?.0))
+fn memory(app: &App) -> Result<Memory, ApiError> {
+    Ok(Memory::new(&app.state.home, app.state.history()?.0))
 }

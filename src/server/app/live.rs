@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::view::{self, Entry, Turn};
+use super::view::{self, Entry, TurnView};
 use crate::agent::{Event, Goal, Stored};
 use crate::background::{Job, State};
 use crate::server::locked;
@@ -19,7 +19,7 @@ const KEPT: usize = 16;
 pub struct Live {
     /// The turn's place in its conversation.
     pub number: usize,
-    pub turn: Turn,
+    pub turn: TurnView,
     pub status: String,
     pub notes: Vec<String>,
     pub question: Option<Value>,
@@ -54,10 +54,10 @@ impl Progress {
         let mut runs = locked(&self.0);
         let Some((_, called, live)) = runs.iter_mut().find(|(id, ..)| *id == job.id) else { return };
         match event {
-            Event::Reading { done, total } if done < total => {
+            Event::PrefillProgress { done, total } if done < total => {
                 live.status = format!("Reading, {done} of {total} tokens")
             }
-            Event::Reading { .. } => live.status = "Writing".to_owned(),
+            Event::PrefillProgress { .. } => live.status = "Writing".to_owned(),
             Event::Drafting { name } => live.status = format!("Preparing {name}"),
             Event::Reasoning { text } => live.turn.reasoning += &text,
             Event::Answer { text } => live.turn.answer += &text,
@@ -89,9 +89,11 @@ impl Progress {
         let goals = &stored.conversation.goals;
         let seen = locked(&self.0).iter().find(|(id, ..)| *id == job.id).map(|(.., live)| live.clone());
         let live = seen.unwrap_or_else(|| {
-            let asked = Turn { words: job.order.words.clone(), input: job.order.input.clone(), ..Turn::default() };
+            let asked =
+                TurnView { words: job.order.words.clone(), input: job.order.input.clone(), ..TurnView::default() };
             let answer = job.result.clone().filter(|_| job.state == State::Done).unwrap_or_default();
-            let turn = job.goal.and_then(|number| goals.get(number)).map_or(Turn { answer, ..asked }, Turn::from);
+            let turn =
+                job.goal.and_then(|number| goals.get(number)).map_or(TurnView { answer, ..asked }, TurnView::from);
             Live { turn, status: "Loading the model".into(), ..Live::default() }
         });
         let status = match job.state {

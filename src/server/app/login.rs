@@ -7,18 +7,18 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 
-use crate::server::gate::Secret;
-use crate::server::{App, Failure};
+use crate::server::auth::Secret;
+use crate::server::{ApiError, App};
 
 /// A browser sends no fragment, so the token is in no log.
 pub fn login_link(url: &str, token: &str) -> String {
     format!("{url}/#token={token}")
 }
 
-pub async fn check(State(app): State<App>, request: Request, next: Next) -> Result<Response, Failure> {
-    if Secret::new(app.desk.token.as_bytes()).is_in(request.headers()) {
+pub async fn check(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
+    if Secret::new(app.state.token.as_bytes()).is_in(request.headers()) {
         return Ok(next.run(request).await);
     }
     let message = "you are not logged in; run `claw open`, or use the link that `claw serve` printed";
-    Err(Failure::new(StatusCode::UNAUTHORIZED, "not_logged_in", message))
+    Err(ApiError::new(StatusCode::UNAUTHORIZED, "not_logged_in", message))
 }

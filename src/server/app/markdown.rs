@@ -10,7 +10,7 @@ pub fn html(markdown: &str) -> String {
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
         // An image's address can carry what the model has read, so it becomes a link that takes a click.
         Event::Start(Tag::Link { link_type, dest_url, .. } | Tag::Image { link_type, dest_url, .. }) => {
-            match link_type == LinkType::Email || cue!(r"^(?:https?://|mailto:)").is_match(&dest_url) {
+            match link_type == LinkType::Email || regex!(r"(?i)^(?:https?://|mailto:)").is_match(&dest_url) {
                 true => Event::Start(Tag::Link { link_type, title: dest_url.clone(), dest_url, id: "".into() }),
                 false => Event::InlineHtml("<a>".into()),
             }

@@ -25,7 +25,7 @@ use serde_json::Value;
 pub use login::login_link;
 pub use models::chosen_model;
 
-use super::{App, Failure, blocking, locked};
+use super::{ApiError, App, blocking, locked};
 use crate::agent::History;
 use crate::background::Queue;
 use crate::channels::Faults;
@@ -34,7 +34,7 @@ use crate::home::Home;
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 /// What the app keeps between requests.
-pub struct Desk {
+pub struct AppState {
     pub home: Home,
     pub token: String,
     /// The model that was chosen on the page, which goes before the server's own.
@@ -48,21 +48,21 @@ pub struct Desk {
     pull: Mutex<Option<Arc<models::Pull>>>,
 }
 
-type Reply = Result<Json<Value>, Failure>;
+type Reply = Result<Json<Value>, ApiError>;
 
-impl Desk {
+impl AppState {
     pub fn new(home: &Home, token: String) -> Self {
         let (chosen, queue, is_on_duty, progress, faults, pull) = Default::default();
         Self { home: home.clone(), token, chosen, queue, is_on_duty, progress, faults, pull }
     }
 
-    pub fn queue(&self) -> Result<Queue, Failure> {
+    pub fn queue(&self) -> Result<Queue, ApiError> {
         let mut kept = locked(&self.queue);
-        let queue = kept.take().map_or_else(|| Queue::of(&self.home), Ok).map_err(Failure::internal)?;
+        let queue = kept.take().map_or_else(|| Queue::of(&self.home), Ok).map_err(ApiError::internal)?;
         Ok(kept.insert(queue).clone())
     }
 
-    fn history(&self) -> Result<History, Failure> {
+    fn history(&self) -> Result<History, ApiError> {
         Ok(History(self.queue()?.database))
     }
 }
@@ -101,15 +101,15 @@ pub fn routes(app: &App) -> Router<App> {
 }
 
 /// Answers on a thread that may wait for the disk.
-async fn reply(app: App, work: impl FnOnce(&App) -> Result<Value, Failure> + Send + 'static) -> Reply {
+async fn reply(app: App, work: impl FnOnce(&App) -> Result<Value, ApiError> + Send + 'static) -> Reply {
     blocking(move || work(&app)).await.map(Json)
 }
 
 /// The same for work that also waits for other things.
-async fn reply_later(app: App, work: impl AsyncFnOnce(&App) -> Result<Value, Failure> + Send + 'static) -> Reply {
+async fn reply_later(app: App, work: impl AsyncFnOnce(&App) -> Result<Value, ApiError> + Send + 'static) -> Reply {
     reply(app, |app| tokio::runtime::Handle::current().block_on(work(app))).await
 }
 
-fn refused(error: impl ToString) -> Failure {
-    Failure::invalid(error.to_string())
+fn refused(error: impl ToString) -> ApiError {
+    ApiError::invalid(error.to_string())
 }

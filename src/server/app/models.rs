@@ -10,10 +10,10 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::{Reply, refused, reply};
-use crate::engine::{Fit, LoadError, Settings, machine};
+use crate::engine::{AutoConfig, LoadError, Settings, machine};
 use crate::gguf::Header;
 use crate::remote::Provider;
-use crate::server::{App, Failure, locked};
+use crate::server::{ApiError, App, locked};
 use crate::store::{Catalog, Entry, Progress, PullOptions, Store};
 
 pub struct Pull {
@@ -33,18 +33,18 @@ struct PullState {
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
-pub enum Order {
+pub enum ModelRequest {
     Use { name: String },
     Pull { name: String },
     Cancel,
 }
 
 /// The name of the model that works where an agent has none of its own.
-pub fn chosen_model(app: &App) -> Result<String, Failure> {
+pub fn chosen_model(app: &App) -> Result<String, ApiError> {
     match app.names.given() {
-        Some(given) => Ok(locked(&app.desk.chosen).clone().unwrap_or_else(|| given.name.clone())),
+        Some(given) => Ok(locked(&app.state.chosen).clone().unwrap_or_else(|| given.name.clone())),
         None => app
-            .desk
+            .state
             .home
             .config()
             .map_err(refused)?
@@ -56,16 +56,16 @@ pub fn chosen_model(app: &App) -> Result<String, Failure> {
 /// It is shown by its own name, and not at all if it has gone.
 fn current(app: &App) -> Option<String> {
     let name = chosen_model(app).ok()?;
-    let is_provided = Provider::of(&app.desk.home.config().ok()?, &name).ok()?.is_some();
+    let is_provided = Provider::of(&app.state.home.config().ok()?, &name).ok()?.is_some();
     if is_provided { Some(name) } else { app.names.target(&name).ok().map(|file| file.name) }
 }
 
 pub async fn list(State(app): State<App>) -> Reply {
     reply(app, |app| {
-        let pull = locked(&app.desk.pull).as_ref().map(|pull| locked(&pull.state).clone());
-        let (store, catalog) = (Store::new(&app.desk.home), Catalog::load(&app.desk.home).map_err(refused)?);
+        let pull = locked(&app.state.pull).as_ref().map(|pull| locked(&pull.state).clone());
+        let (store, catalog) = (Store::new(&app.state.home), Catalog::load(&app.state.home).map_err(refused)?);
         let installed = store.installed().map_err(refused)?;
-        let row = |name: &str, bytes: Option<u64>, chats: bool, fit: Option<Result<Fit, LoadError>>| {
+        let row = |name: &str, bytes: Option<u64>, chats: bool, fit: Option<Result<AutoConfig, LoadError>>| {
             let fit = fit.map(|fit| {
                 fit.map_or_else(
                     |it| json!({"error": it.to_string()}),
@@ -85,7 +85,7 @@ pub async fn list(State(app): State<App>) -> Reply {
                 &entry.name,
                 entry.size,
                 true,
-                entry.size.map(|bytes| Fit::likely(&entry.name, bytes, &Settings::default())),
+                entry.size.map(|bytes| AutoConfig::likely(&entry.name, bytes, &Settings::default())),
             )
         });
         Ok(json!({
@@ -99,11 +99,11 @@ pub async fn list(State(app): State<App>) -> Reply {
     .await
 }
 
-pub async fn change(State(app): State<App>, Json(order): Json<Order>) -> Reply {
+pub async fn change(State(app): State<App>, Json(order): Json<ModelRequest>) -> Reply {
     reply(app, |app| {
         match order {
-            Order::Use { name } => {
-                let home = &app.desk.home;
+            ModelRequest::Use { name } => {
+                let home = &app.state.home;
                 let is_provided = Provider::of(&home.config().map_err(refused)?, &name).map_err(refused)?.is_some();
                 let model = (!is_provided).then(|| Store::new(home).require(&name)).transpose().map_err(refused)?;
                 if model.as_ref().is_some_and(|model| !model.manifest.chat) {
@@ -111,24 +111,24 @@ pub async fn change(State(app): State<App>, Json(order): Json<Order>) -> Reply {
                 }
                 let name = model.map_or(name, |model| model.manifest.name);
                 home.set_default_model(Some(&name)).map_err(refused)?;
-                *locked(&app.desk.chosen) = Some(name);
+                *locked(&app.state.chosen) = Some(name);
             }
-            Order::Pull { name } => pull(app, name.trim().to_owned())?,
-            Order::Cancel => locked(&app.desk.pull).iter().for_each(|pull| pull.stop.cancel()),
+            ModelRequest::Pull { name } => pull(app, name.trim().to_owned())?,
+            ModelRequest::Cancel => locked(&app.state.pull).iter().for_each(|pull| pull.stop.cancel()),
         }
         Ok(json!({}))
     })
     .await
 }
 
-fn pull(app: &App, name: String) -> Result<(), Failure> {
-    let mut latest = locked(&app.desk.pull);
+fn pull(app: &App, name: String) -> Result<(), ApiError> {
+    let mut latest = locked(&app.state.pull);
     if latest.as_ref().is_some_and(|pull| !locked(&pull.state).is_over) {
         return Err(refused("another model is being pulled; wait for it, or cancel it"));
     }
     let state = PullState { name: name.clone(), step: "starting".into(), ..PullState::default() };
     let pull = Arc::clone(latest.insert(Arc::new(Pull { state: state.into(), stop: app.stopping.child_token() })));
-    let (store, options) = (Store::new(&app.desk.home), PullOptions::default());
+    let (store, options) = (Store::new(&app.state.home), PullOptions::default());
     tokio::task::spawn_blocking(move || {
         let outcome =
             Handle::current().block_on(pull.stop.run_until_cancelled(store.pull(&name, &options, pull.as_ref())));

@@ -12,8 +12,8 @@ use serde_json::json;
 
 use super::conversations::{busy, stored};
 use super::{Reply, refused, reply};
-use crate::background::{Answer, Job, Order, State as JobState};
-use crate::server::{App, Failure, blocking};
+use crate::background::{Answer, Job, JobSpec, State as JobState};
+use crate::server::{ApiError, App, blocking};
 
 /// The page gets the whole state, at most this often.
 const FRAME: Duration = Duration::from_millis(60);
@@ -36,10 +36,12 @@ pub struct Approval {
 
 pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Json<Message>) -> Reply {
     reply(app, move |app| {
-        let (queue, Message { text, input, from, seen }) = (app.desk.queue()?, message);
+        let (queue, Message { text, input, from, seen }) = (app.state.queue()?, message);
         if from.is_some() && seen < Some(stored(app, id)?.conversation.goals.len()) {
             return Err(refused("this conversation has gone on elsewhere; reload the page"));
-        } else if !app.desk.is_on_duty.load(Ordering::Relaxed) && app.desk.home.servers().len() > 1 && queue.is_served()
+        } else if !app.state.is_on_duty.load(Ordering::Relaxed)
+            && app.state.home.servers().len() > 1
+            && queue.is_served()
         {
             return Err(refused("another server of yours runs the assistant; `claw ps` shows it"));
         }
@@ -47,7 +49,7 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
             if from.is_some() || input.is_some() || text.trim().is_empty() {
                 return Err(busy());
             } else if job.state != JobState::Waiting {
-                queue.change(|ledger| ledger.steer(job.id, text))?;
+                queue.change(|tx| tx.steer(job.id, text))?;
                 return Ok(json!({"task": null}));
             }
         }
@@ -56,27 +58,26 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
         let replaced = from.and_then(|from| goals.get(from as usize));
         let is_foreign = replaced.is_some_and(|goal| goal.is_foreign);
         let is_delegated = replaced.is_some_and(|goal| goal.is_delegated && goal.words == text);
-        let order = Order { words: text, input, from, is_foreign, is_delegated, ..Order::default() };
+        let order = JobSpec { words: text, input, from, is_foreign, is_delegated, ..JobSpec::default() };
         // An edit answers no question.
-        let job =
-            queue.change(|ledger| if from.is_some() { ledger.go_on(id, order) } else { ledger.say(id, &[], order) })?;
+        let job = queue.change(|tx| if from.is_some() { tx.go_on(id, order) } else { tx.say(id, &[], order) })?;
         Ok(json!({"task": (job.conversation != id).then_some(job.id)}))
     })
     .await
 }
 
-pub async fn watch(State(app): State<App>, Path(id): Path<i64>) -> Result<impl IntoResponse, Failure> {
+pub async fn watch(State(app): State<App>, Path(id): Path<i64>) -> Result<impl IntoResponse, ApiError> {
     let (job, stored) = {
         let app = app.clone();
         blocking(move || Ok((current(&app, id)?.ok_or_else(idle)?.id, stored(&app, id)?))).await?
     };
-    let queue = app.desk.queue()?;
+    let queue = app.state.queue()?;
     let states = async_stream::stream! {
         let mut last = String::new();
         while !app.stopping.is_cancelled() {
             let queue = queue.clone();
-            let Ok(job) = blocking(move || Ok(queue.read(|ledger| ledger.job(job))?)).await else { break };
-            let state = json!(app.desk.progress.of(&job, &stored)).to_string();
+            let Ok(job) = blocking(move || Ok(queue.read(|tx| tx.job(job))?)).await else { break };
+            let state = json!(app.state.progress.of(&job, &stored)).to_string();
             if state != std::mem::replace(&mut last, state.clone()) {
                 yield Ok::<_, std::convert::Infallible>(sse::Event::default().data(state));
             }
@@ -93,7 +94,7 @@ pub async fn stop(State(app): State<App>, Path(id): Path<i64>) -> Reply {
     reply(app, move |app| {
         let job = current(app, id)?.ok_or_else(idle)?;
         // It may just have ended by itself.
-        drop(app.desk.queue()?.change(|ledger| ledger.cancel(job.id)));
+        drop(app.state.queue()?.change(|tx| tx.cancel(job.id)));
         Ok(json!({}))
     })
     .await
@@ -101,17 +102,17 @@ pub async fn stop(State(app): State<App>, Path(id): Path<i64>) -> Reply {
 
 pub async fn approve(State(app): State<App>, Json(Approval { id, answer }): Json<Approval>) -> Reply {
     reply(app, move |app| {
-        app.desk.progress.restart_clock(&app.desk.queue()?.change(|ledger| ledger.answer(id, answer))?);
+        app.state.progress.restart_clock(&app.state.queue()?.change(|tx| tx.answer(id, answer))?);
         Ok(json!({}))
     })
     .await
 }
 
 /// The job that is at work in a conversation, or else its last.
-pub fn current(app: &App, id: i64) -> Result<Option<Job>, Failure> {
-    Ok(app.desk.queue()?.read(|ledger| ledger.current_in(id))?)
+pub fn current(app: &App, id: i64) -> Result<Option<Job>, ApiError> {
+    Ok(app.state.queue()?.read(|tx| tx.current_in(id))?)
 }
 
-fn idle() -> Failure {
+fn idle() -> ApiError {
     refused("nothing runs in this conversation; reload the page")
 }

@@ -40,7 +40,7 @@ fn shown(Config { think, web, serve, advisor, heartbeat, channels, .. }: Config)
         "web.allow": web.allow,
         "web.provider": web.provider,
         "web.google_cx": web.google_cx,
-        "web.searxng_url": web.searxng_url.map(|url| cue!("//[^/]*@").replace(&url, "//").into_owned()),
+        "web.searxng_url": web.searxng_url.map(|url| regex!("//[^/]*@").replace(&url, "//").into_owned()),
         "web.tavily_key": web.tavily_key.is_some(),
         "web.google_key": web.google_key.is_some(),
         "web.brave_key": web.brave_key.is_some(),
@@ -61,8 +61,8 @@ fn shown(Config { think, web, serve, advisor, heartbeat, channels, .. }: Config)
 
 pub async fn show(State(app): State<App>) -> Reply {
     reply(app, |app| {
-        let config = app.desk.home.config().map_err(refused)?;
-        Ok(json!({"workspace": usual_folder(&app.desk.home, &config).display().to_string(), "values": shown(config)}))
+        let config = app.state.home.config().map_err(refused)?;
+        Ok(json!({"workspace": usual_folder(&app.state.home, &config).display().to_string(), "values": shown(config)}))
     })
     .await
 }
@@ -76,7 +76,7 @@ pub async fn set(State(app): State<App>, Json(Setting { key, value }): Json<Sett
             let folder = Some(expanded(Path::new(folder))).filter(|folder| folder.is_absolute());
             Workspace::open(&folder.ok_or_else(|| refused("give the folder's whole path"))?).map_err(refused)?;
         }
-        app.desk.home.set(&key, value.map(|value| value.to_string()).as_deref()).map_err(refused)?;
+        app.state.home.set(&key, value.map(|value| value.to_string()).as_deref()).map_err(refused)?;
         Ok(json!({}))
     })
     .await
@@ -85,7 +85,7 @@ pub async fn set(State(app): State<App>, Json(Setting { key, value }): Json<Sett
 pub async fn profile(State(app): State<App>) -> Reply {
     reply(app, |app| {
         let file = |(name, template)| {
-            Ok(json!({"name": name, "template": template, "text": profile::read(&app.desk.home, name).map_err(refused)?}))
+            Ok(json!({"name": name, "template": template, "text": profile::read(&app.state.home, name).map_err(refused)?}))
         };
         files().map(file).collect()
     })
@@ -96,10 +96,10 @@ pub async fn save_profile(State(app): State<App>, Json(File { name, text, was })
     reply(app, move |app| {
         if !files().any(|(known, _)| known == name) {
             return Err(refused(format!("{name:.100} is no file of the profile")));
-        } else if profile::read(&app.desk.home, &name).map_err(refused)? != was {
+        } else if profile::read(&app.state.home, &name).map_err(refused)? != was {
             return Err(refused(format!("{name} has changed meanwhile; copy your text, and open this tab again")));
         }
-        write_atomically(&app.desk.home.find(&name), text.as_bytes()).map_err(refused)?;
+        write_atomically(&app.state.home.find(&name), text.as_bytes()).map_err(refused)?;
         Ok(json!({}))
     })
     .await

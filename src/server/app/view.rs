@@ -8,7 +8,7 @@ use crate::agent::{Event, Goal, Outcome};
 use crate::background::{Job, Question};
 
 #[derive(Clone, Default, Serialize)]
-pub struct Turn {
+pub struct TurnView {
     pub words: String,
     pub input: Option<String>,
     pub is_pinned: bool,
@@ -34,7 +34,7 @@ pub struct Entry {
     pub millis: u64,
 }
 
-impl From<&Goal> for Turn {
+impl From<&Goal> for TurnView {
     fn from(goal @ Goal { words, input, steps, advice, counsel, reasoning, answer, is_pinned, .. }: &Goal) -> Self {
         let thoughts =
             steps.iter().map(|step| &step.reasoning).chain(advice.iter().map(|(_, advice)| advice)).chain([reasoning]);

@@ -5,8 +5,10 @@ use super::*;
 impl Running {
     async fn app(&self, route: &str, body: Option<Value>) -> (u16, Value) {
         let route = format!("/app/{route}");
-        answer(body.map_or_else(|| self.get(&route), |body| self.post(&route, &body)).bearer_auth(&self.app.desk.token))
-            .await
+        answer(
+            body.map_or_else(|| self.get(&route), |body| self.post(&route, &body)).bearer_auth(&self.app.state.token),
+        )
+        .await
     }
 }
 
@@ -18,7 +20,7 @@ async fn the_api_wants_the_token_on_loopback_too_and_no_other_origin_reads_it() 
     assert_eq!(status(server.get("/app/settings")).await, 401);
     assert_eq!(status(server.get("/app/settings").bearer_auth("key")).await, 401);
 
-    let read = server.get("/app/settings").bearer_auth(&server.app.desk.token).header("origin", "http://a.example");
+    let read = server.get("/app/settings").bearer_auth(&server.app.state.token).header("origin", "http://a.example");
     let read = read.send().await.unwrap();
     assert!(read.status() == 200 && !read.headers().contains_key("access-control-allow-origin"));
 

@@ -2,8 +2,8 @@
 
 mod apis;
 mod app;
+mod auth;
 mod channels;
-mod gate;
 mod page;
 mod serving;
 
@@ -46,7 +46,7 @@ fn options(config: &str) -> Options {
 async fn start(options: Options, model: Arc<dyn Model>) -> Running {
     let home = TempDir::new().unwrap();
     let server = Server::bind(&Home::at(home.path()), options).await.unwrap();
-    let (app, Beacon { url, token, .. }) = (server.app.clone(), server.beacon().clone());
+    let (app, ServerInfo { url, token, .. }) = (server.app.clone(), server.server_info().clone());
     app.pool.pretend(file("m"), model, 0);
     Running {
         _stop: server.stopping().drop_guard(),

@@ -6,7 +6,7 @@ use tokio::sync::Notify;
 
 use super::*;
 use crate::chat::Events;
-use crate::web::Rule;
+use crate::web::AddressPolicy;
 use crate::web::browser::Tab;
 
 const PAUSE: &str = "(pause)";
@@ -38,12 +38,13 @@ struct User(Tab);
 
 impl User {
     async fn at(server: &Running) -> Self {
-        let mut user =
-            Self(Tab::launch(None, Arc::new(Rule::allowing(std::slice::from_ref(&server.url)))).await.unwrap());
+        let mut user = Self(
+            Tab::launch(None, Arc::new(AddressPolicy::allowing(std::slice::from_ref(&server.url)))).await.unwrap(),
+        );
         user.resize(1180, 760).await;
         user.0.open(&server.url).await.unwrap();
         user.sees("This assistant is private").await;
-        user.0.open(&login_link(&server.url, &server.app.desk.token)).await.unwrap();
+        user.0.open(&login_link(&server.url, &server.app.state.token)).await.unwrap();
         user
     }
 

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::BundleError;
 use crate::home::Format;
+use crate::store::checksums::sum_of_text;
 use crate::store::manifest::{self, Manifest};
 use crate::store::name;
-use crate::store::sums::sum_of_text;
 
 pub const FILE: &str = "bundle.toml";
 pub const SUMS: &str = "SHA256SUMS";

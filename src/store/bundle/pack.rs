@@ -11,8 +11,8 @@ use super::contents::{self, Contents, Packed};
 use super::{BundleError, is_stream, parts};
 use crate::home::Format;
 use crate::store::catalog::Source;
+use crate::store::checksums::{Summing, sum_of_file, sum_of_text};
 use crate::store::manifest::Manifest;
-use crate::store::sums::{Summing, sum_of_file, sum_of_text};
 use crate::store::{Catalog, Installed, Progress, Store, StoreError};
 
 const LICENCES: &str = "LICENCES.txt";

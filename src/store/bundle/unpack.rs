@@ -10,11 +10,11 @@ use super::parts::Parts;
 use super::{BundleError, is_stream};
 use crate::gguf::Header;
 use crate::home::read_text;
+use crate::store::checksums::{Summing, sum_of_file};
 use crate::store::local::link_or_copy;
 use crate::store::manifest::Manifest;
 use crate::store::pull::swap_in;
-use crate::store::sums::{Summing, sum_of_file};
-use crate::store::{Installed, Places, Progress, Pulled, Store, StoreError, name, remove_folder, room};
+use crate::store::{Installed, Places, Progress, Pulled, Store, StoreError, name, remove_folder, space_check};
 
 /// No model has this folder, since no name starts with `:`.
 const STAGE: &str = "@bundle";
@@ -112,7 +112,7 @@ impl Import<'_> {
             return Err(parts.shortfall(contents.part_bytes).into());
         }
         self.check_names(&contents)?;
-        room::check_disk(&self.stage, contents.bytes())?;
+        space_check::check_disk(&self.stage, contents.bytes())?;
 
         let mut awaited: HashSet<_> = contents.files.iter().map(|file| file.path.as_str()).collect();
         for entry in entries {

@@ -97,7 +97,7 @@ impl Hub {
             }
         }
         if !response.status().is_success() {
-            return Err(self.status(repository, response.status().as_u16(), &complaint(&body)));
+            return Err(self.status(repository, response.status().as_u16(), &warn_once(&body)));
         }
         let page = serde_json::from_slice(&body).map_err(|error| self.malformed(error.to_string()))?;
         Ok((page, response.headers().clone()))
@@ -120,7 +120,7 @@ fn next_page(current: &Url, headers: &HeaderMap) -> Option<Url> {
 }
 
 /// The message in an error's body. A web page has none that is worth showing.
-fn complaint(body: &[u8]) -> String {
+fn warn_once(body: &[u8]) -> String {
     match serde_json::from_slice::<serde_json::Value>(body) {
         Ok(json) => json["error"].as_str().or(json["message"].as_str()).unwrap_or_default().to_owned(),
         Err(_) if body.trim_ascii_start().starts_with(b"<") => String::new(),

@@ -48,7 +48,9 @@ impl Tool for FileChange {
             match self.workspace.resolve(arguments::text(arguments, "path")?)? {
                 Found::Folder(path) => Err(ToolError::Folder(path)),
                 Found::File(path) => self.change(&path, instruction, &mut context).await,
-                Found::Elsewhere(path) | Found::Missing(path) => self.create(&path, instruction, &mut context).await,
+                Found::SameNameElsewhere(path) | Found::Missing(path) => {
+                    self.create(&path, instruction, &mut context).await
+                }
             }
         })
     }
@@ -58,7 +60,7 @@ impl FileChange {
     async fn change(&self, path: &str, instruction: &str, context: &mut Context<'_>) -> Result<Action, ToolError> {
         // Such a call names the source where it should name the result, and would overwrite the source.
         if matches!(context.scope, Scope::Creation | Scope::Translation)
-            && let Some(new) = self.workspace.orient(context.request).absent.first()
+            && let Some(new) = self.workspace.context_for(context.request).absent.first()
         {
             return Err(ToolError::Other(format!(
                 "{path} was not changed. To make {new}, call again with that as the path."

@@ -248,7 +248,7 @@ pub fn edited(text: &str, edits: &[Edit]) -> String {
 }
 
 fn is_import(line: &str) -> bool {
-    cue!(r"^(?-i:import|from|use|using|#include) \S").is_match(line)
+    regex!(r"(?i)^(?-i:import|from|use|using|#include) \S").is_match(line)
 }
 
 fn indentation(line: &str) -> &str {

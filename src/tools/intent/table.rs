@@ -36,7 +36,7 @@ impl FileAsk {
         unblocked(move || {
             let mut paths = vec![path.clone()];
             paths.extend(
-                workspace.orient(&request).named.into_iter().filter(|it| *it != path && workspace.is_table(it)),
+                workspace.context_for(&request).named.into_iter().filter(|it| *it != path && workspace.is_table(it)),
             );
             paths.sort();
             paths.dedup();
@@ -198,7 +198,7 @@ fn adding_up(sql: &str, rows: &Rows) -> Option<String> {
 
 /// Asked to save rows, a model writes MySQL's way to do so. Saving is the caller's job.
 fn without_destination(sql: &str) -> &str {
-    cue!(r"\sinto\s+outfile\s+'").find(sql).map_or(sql, |clause| &sql[..clause.start()])
+    regex!(r"(?i)\sinto\s+outfile\s+'").find(sql).map_or(sql, |clause| &sql[..clause.start()])
 }
 
 /// All rows of the one table that the query reads, if they are few.

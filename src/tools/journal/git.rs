@@ -19,8 +19,11 @@ pub fn repository_of(path: &str) -> Option<&str> {
     let is_outer = path.starts_with('/');
     let is_git = |folder: &&str| folder.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
     // A bare repository that a linked worktree belongs to can have any name.
-    let bare =
-        || cue!(r"/(?:objects|refs|logs|worktrees|hooks|info)(?:/|$)|/[^/]+$").find(path).map(|it| &path[..it.start()]);
+    let bare = || {
+        regex!(r"(?i)/(?:objects|refs|logs|worktrees|hooks|info)(?:/|$)|/[^/]+$")
+            .find(path)
+            .map(|it| &path[..it.start()])
+    };
     folders_above(path).chain([path]).find(is_git).or_else(|| bare().filter(|_| is_outer))
 }
 
@@ -131,14 +134,14 @@ pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<Strin
 
 /// Commits and the reflog stay, so that git can still find a commit that was undone.
 fn shrinks_history(Change { path, old, new }: &Change) -> bool {
-    (is_object(path) || cue!(r"(?:^|/)logs(?:/|$)").is_match(inside(path)))
+    (is_object(path) || regex!(r"(?i)(?:^|/)logs(?:/|$)").is_match(inside(path)))
         && old.kind != Kind::Absent
         && !old.has_content_of(new)
 }
 
 /// Whether someone has committed or switched branches in another working tree of the repository around the workspace.
 fn is_work_in_other_checkout(Change { path, old, new }: &Change, own_folder: &std::path::Path) -> bool {
-    let is_reflog = path.starts_with('/') && cue!(r"^(?:worktrees/[^/]+/)?logs/HEAD$").is_match(inside(path));
+    let is_reflog = path.starts_with('/') && regex!(r"(?i)^(?:worktrees/[^/]+/)?logs/HEAD$").is_match(inside(path));
     is_reflog && old.kind == new.kind && own_folder.join("logs/HEAD") != crate::os::path_of(path)
 }
 
@@ -166,15 +169,17 @@ fn made_safe(Change { path, old, new }: &Change, objects: &Objects) -> Option<En
     };
     let (name, Some(new_text)) = (path.rsplit('/').next()?, text(new)) else { return Some(old.clone()) };
     let is_harmless = match name {
-        _ if cue!(r"(?:^|/)hooks(?:/|$)").is_match(inside(path)) => false,
-        ".git" => cue!(r"^gitdir: (?:.*/)?\.git/(?:worktrees|modules)(?:/[^./\n][^/\n]*)+\n?$").is_match(&new_text),
+        _ if regex!(r"(?i)(?:^|/)hooks(?:/|$)").is_match(inside(path)) => false,
+        ".git" => {
+            regex!(r"(?i)^gitdir: (?:.*/)?\.git/(?:worktrees|modules)(?:/[^./\n][^/\n]*)+\n?$").is_match(&new_text)
+        }
         "commondir" => new_text.trim() == "../.." && inside(path).starts_with("worktrees/"),
         _ => {
-            let harmless = harmless_settings(&new_text, &text(old).unwrap_or_default());
-            if old.kind == Kind::Absent && harmless != new_text {
-                return Some(new.with_content(harmless.into_bytes()));
+            let escape_control_chars = harmless_settings(&new_text, &text(old).unwrap_or_default());
+            if old.kind == Kind::Absent && escape_control_chars != new_text {
+                return Some(new.with_content(escape_control_chars.into_bytes()));
             }
-            harmless == new_text
+            escape_control_chars == new_text
         }
     };
     (!is_harmless).then(|| old.clone())
@@ -192,22 +197,23 @@ fn harmless_settings(text: &str, before: &str) -> String {
     }
     let known: HashSet<_> = with_sections(before).collect();
     let is_harmless = |&(section, line): &(&str, &str)| {
-        let name = cue!(r#"^\[(\w+)(?: "[^"\\]*")?\]$"#).captures(section).map(|it| it[1].to_owned());
+        let name = regex!(r#"^\[(\w+)(?: "[^"\\]*")?\]$"#).captures(section).map(|it| it[1].to_owned());
         let setting = format!("{}.{}", name.clone().unwrap_or_default(), line.trim());
-        let harmless = cue!(
-            r"(?x)^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)
+        let escape_control_chars = regex!(
+            r"(?ix)^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)
             |user\.(?:name|email)|remote\.(?:url|fetch|tagopt|promisor|partialclonefilter)|branch\.(?:remote|merge|rebase)
             |init\.defaultbranch|commit\.gpgsign|pull\.rebase|extensions\.(?:objectformat|refstorage))\s*=[^\\]*$"
         );
-        known.contains(&(section, line)) || name.is_some() && (line.trim() == section || harmless.is_match(&setting))
+        known.contains(&(section, line))
+            || name.is_some() && (line.trim() == section || escape_control_chars.is_match(&setting))
     };
     with_sections(text).filter(is_harmless).map(|(_, line)| line).collect()
 }
 
 /// Whether git would run a file, or take orders from it.
 fn runs_later(path: &str) -> bool {
-    let orders = cue!(r"^$|(?:^|/)(?:hooks(?:/.*)?|config|config\.worktree|commondir)$").is_match(inside(path));
-    let is_branch = cue!(r"^(?:refs|logs)/").is_match(inside(path));
+    let orders = regex!(r"(?i)^$|(?:^|/)(?:hooks(?:/.*)?|config|config\.worktree|commondir)$").is_match(inside(path));
+    let is_branch = regex!(r"(?i)^(?:refs|logs)/").is_match(inside(path));
     repository_of(path).is_some() && orders && !is_branch && !path.ends_with(".sample")
 }
 
@@ -217,14 +223,15 @@ fn inside(path: &str) -> &str {
 }
 
 fn is_index(path: &str) -> bool {
-    cue!(r"^(?:(?:worktrees|modules)/.+/)?index$").is_match(inside(path))
+    regex!(r"(?i)^(?:(?:worktrees|modules)/.+/)?index$").is_match(inside(path))
 }
 
 fn is_object(path: &str) -> bool {
-    cue!(r"^(?:modules/.+/|lfs/)?objects(?:/|$)").is_match(inside(path))
+    regex!(r"(?i)^(?:modules/.+/|lfs/)?objects(?:/|$)").is_match(inside(path))
 }
 
 fn is_ref(path: &str) -> bool {
-    cue!(r"^(?:(?:worktrees|modules)/.+/)?(?:HEAD|ORIG_HEAD|packed-refs|refs/.+|reftable/.+)$").is_match(inside(path))
+    regex!(r"(?i)^(?:(?:worktrees|modules)/.+/)?(?:HEAD|ORIG_HEAD|packed-refs|refs/.+|reftable/.+)$")
+        .is_match(inside(path))
         && !inside(path).contains("logs/")
 }

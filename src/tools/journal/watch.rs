@@ -132,8 +132,8 @@ impl Watch {
 
         let (repairs, git_notices) = writer.repair_git(&self.turn, &self.start.program, &changes)?;
         notices.extend(git_notices);
-        let lasting = Change::net(changes.iter().chain(&repairs));
-        let told = lasting.iter().filter(|it| git::repository_of(&it.path).is_none() && !it.old.is_like(&it.new));
+        let persistent = Change::net(changes.iter().chain(&repairs));
+        let told = persistent.iter().filter(|it| git::repository_of(&it.path).is_none() && !it.old.is_like(&it.new));
         locked(&self.turn.state).unreported.extend(told.map(Change::summary));
         drop(writer.tidy());
         Ok(notices)

@@ -33,5 +33,5 @@ pub fn for_tests(workspace: &Workspace) -> Option<String> {
             (None, None) => "python3 -m unittest".to_owned(),
         });
     }
-    cue!(r"(?m)^test\s*:").is_match(&text("Makefile")).then(|| "make test".to_owned())
+    regex!(r"(?im)^test\s*:").is_match(&text("Makefile")).then(|| "make test".to_owned())
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::tools::shell::ShellRun;
-use crate::tools::{Sandbox, Stamp, Tool, ToolError, Workspace};
+use crate::tools::{FileVersion, Sandbox, Tool, ToolError, Workspace};
 
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 100_000;
@@ -28,7 +28,7 @@ pub struct WorkingCopy {
     _folder: TempDir,
     original: Workspace,
     /// The versions that were copied.
-    stamps: HashMap<String, Option<Stamp>>,
+    stamps: HashMap<String, Option<FileVersion>>,
     pub workspace: Workspace,
     pub command: String,
     shell: ShellRun,
@@ -112,7 +112,7 @@ impl WorkingCopy {
 }
 
 /// Files that git ignores are copied too, since tests may need generated ones.
-fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Option<Stamp>>> {
+fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Option<FileVersion>>> {
     let mut stamps = HashMap::new();
     let mut bytes = 0;
     let mut folders = vec![std::path::PathBuf::new()];

@@ -5,8 +5,8 @@ const SHOWN_BYTES: usize = 1500;
 
 /// Without its rules, its empty lines and the frames of other people's code. Of a long one, the first failures tell most.
 pub fn digest(output: &str) -> String {
-    let output = cue!(r#"(?m)^  File "[/<].*\n(?:    .*\n)*"#).replace_all(output, "");
-    let is_noise = cue!(r"^[\s=_~^-]*$|^Traceback|^(?-i:[.EF]+)$|^E +\+ +(?:where|and) ");
+    let output = regex!(r#"(?im)^  File "[/<].*\n(?:    .*\n)*"#).replace_all(output, "");
+    let is_noise = regex!(r"(?i)^[\s=_~^-]*$|^Traceback|^(?-i:[.EF]+)$|^E +\+ +(?:where|and) ");
     let text = output.lines().filter(|line| !is_noise.is_match(line)).collect::<Vec<_>>().join("\n");
     if text.len() <= SHOWN_BYTES {
         return text;
@@ -21,14 +21,16 @@ pub fn passes(output: &str) -> Option<u32> {
     let sum = |counts: &regex::Regex| {
         counts.captures_iter(output).filter_map(|it| it[1].parse::<u32>().ok()).reduce(u32::saturating_add)
     };
-    let unittest = sum(cue!(r"(?m)^Ran (\d+) tests?"))
-        .map(|ran| ran.saturating_sub(sum(cue!(r"\b(?:failures|errors)=(\d+)")).unwrap_or(0)));
-    unittest.or(sum(cue!(r"\b(\d+) pass(?:ed|ing)\b"))).or(sum(cue!(r"\b(\d+) fail(?:ed|ing)\b")).map(|_| 0))
+    let unittest = sum(regex!(r"(?im)^Ran (\d+) tests?"))
+        .map(|ran| ran.saturating_sub(sum(regex!(r"(?i)\b(?:failures|errors)=(\d+)")).unwrap_or(0)));
+    unittest
+        .or(sum(regex!(r"(?i)\b(\d+) pass(?:ed|ing)\b")))
+        .or(sum(regex!(r"(?i)\b(\d+) fail(?:ed|ing)\b")).map(|_| 0))
 }
 
 /// One of its failures. They take turns.
 pub fn failure(output: &str, turn: usize) -> &str {
-    let heads = cue!(r"(?m)^(?-i:(?:ERROR|FAIL): |_{{3,}} \S|---- \S|Ran \d+ test)").find_iter(output);
+    let heads = regex!(r"(?im)^(?-i:(?:ERROR|FAIL): |_{3,} \S|---- \S|Ran \d+ test)").find_iter(output);
     let starts: Vec<_> = heads.map(|head| head.start()).chain([output.len()]).collect();
     let parts: Vec<_> =
         starts.windows(2).map(|pair| &output[pair[0]..pair[1]]).filter(|it| !it.starts_with("Ran ")).collect();

@@ -68,7 +68,7 @@ impl Analysis {
         let is_case = |node: &Node| node.is_test && node.name.to_lowercase().starts_with("test");
         let mut failing: BTreeSet<_> = framed.iter().copied().filter(|&node| is_case(&graph.nodes[node])).collect();
         let failed_names =
-            cue!(r"(?m)^.*(?-i:FAIL|ERROR|failed).*$").find_iter(output).flat_map(|line| names_in(line.as_str()));
+            regex!(r"(?im)^.*(?-i:FAIL|ERROR|failed).*$").find_iter(output).flat_map(|line| names_in(line.as_str()));
         failing.extend(failed_names.flat_map(|name| graph.named(name)).filter(|&node| is_case(&graph.nodes[node])));
 
         // How strongly the failing tests reach each definition, and how strongly all tests do.
@@ -201,7 +201,7 @@ impl Graph {
             };
             Some((self.files.iter().position(is_it)?, found[2].parse::<usize>().ok()?.checked_sub(1)?))
         };
-        cue!(r#"([\w./-]+\.\w{{1,4}})(?:", line | on line |:|\()([0-9]+)"#)
+        regex!(r#"(?i)([\w./-]+\.\w{1,4})(?:", line | on line |:|\()([0-9]+)"#)
             .captures_iter(output)
             .filter_map(frame)
             .collect()

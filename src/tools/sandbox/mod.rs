@@ -91,7 +91,7 @@ impl Sandbox {
     }
 
     /// Why commands need a person here, if they do.
-    pub fn shortcoming(&self) -> Option<String> {
+    pub fn unavailable_reason(&self) -> Option<String> {
         match &self.confinement {
             Confinement::Partial(reason) if !self.config.landlock_only => {
                 Some(format!("commands are only partly confined, because {reason}"))
@@ -102,8 +102,8 @@ impl Sandbox {
     }
 
     /// Whether an approval of everything may cover this command.
-    pub fn vouches_for(&self, command: &str) -> bool {
-        self.shortcoming().is_none() || allowlist::has(command, &self.config.allow)
+    pub fn can_auto_approve(&self, command: &str) -> bool {
+        self.unavailable_reason().is_none() || allowlist::has(command, &self.config.allow)
     }
 
     /// What the journal has to know of a command that runs here.

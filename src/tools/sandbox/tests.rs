@@ -44,7 +44,7 @@ impl World {
 
     /// A system that refuses namespaces has nothing to test, which `--nocapture` shows.
     fn is_whole(&self) -> bool {
-        self.sandbox.shortcoming().inspect(|reason| eprintln!("not tested: {reason}")).is_none()
+        self.sandbox.unavailable_reason().inspect(|reason| eprintln!("not tested: {reason}")).is_none()
     }
 }
 
@@ -87,7 +87,7 @@ async fn without_namespaces_landlock_still_holds_and_a_person_is_needed() {
     world.sandbox.confinement = Confinement::Partial("of this test".into());
     world.allows(&["echo 1 > a", "echo 1 > $TMPDIR/x", "timeout 9 true"]).await;
     world.refuses(&OUTSIDE).await;
-    assert!(!world.sandbox.vouches_for("chmod 000 ../x"));
+    assert!(!world.sandbox.can_auto_approve("chmod 000 ../x"));
 }
 
 #[tokio::test]
@@ -139,8 +139,10 @@ async fn a_socket_that_a_program_outside_has_in_the_workspace_is_out_of_reach() 
 fn without_a_sandbox_only_listed_simple_commands_are_vouched_for() {
     let config = ShellConfig { allow: vec!["cargo test".into(), String::new()], ..ShellConfig::default() };
     let sandbox = world("home/claw", config).sandbox;
-    assert!(sandbox.shortcoming().unwrap().contains("kept out of"));
-    assert!(["ls -l project", "cargo  test --lib", "echo 'a b'"].iter().all(|command| sandbox.vouches_for(command)));
+    assert!(sandbox.unavailable_reason().unwrap().contains("kept out of"));
+    assert!(
+        ["ls -l project", "cargo  test --lib", "echo 'a b'"].iter().all(|command| sandbox.can_auto_approve(command))
+    );
     let others = [
         "cat .ssh/id",
         "cargo testx",
@@ -152,5 +154,5 @@ fn without_a_sandbox_only_listed_simple_commands_are_vouched_for() {
         "A=1 ls",
         "",
     ];
-    assert_eq!(others.map(|command| sandbox.vouches_for(command)), [false; 9]);
+    assert_eq!(others.map(|command| sandbox.can_auto_approve(command)), [false; 9]);
 }

@@ -1,11 +1,11 @@
 //! Text files as people save them, and their lines as a model sees them.
 
+mod control_chars;
 mod document;
-mod harmless;
 mod lines;
 
+pub use control_chars::escape_control_chars;
 pub use document::Document;
-pub use harmless::harmless;
 pub use lines::{Lines, Piece};
 
 /// The most that is shown of a line that is only being pointed at.

@@ -1,13 +1,13 @@
 //! The folder that the file tools work in, and never leave.
 
 mod boundary;
-mod keeping;
-mod orientation;
+mod context;
 mod overview;
 mod paths;
 mod reading;
 mod repository;
 mod search;
+mod snapshot;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -25,7 +25,7 @@ use crate::home::{Database, Home, HomeError};
 use crate::os;
 pub use boundary::Access;
 use boundary::Boundary;
-pub use keeping::{Snapshot, is_cache_name};
+pub use snapshot::{Snapshot, is_cache_name};
 
 use super::budget::Budget;
 
@@ -49,7 +49,7 @@ pub struct Workspace {
 
 /// It changes whenever the file does.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Stamp {
+pub struct FileVersion {
     pub bytes: u64,
     mode: u32,
     inode: u64,
@@ -69,11 +69,11 @@ pub enum Found {
     File(String),
     Folder(String),
     /// The path names nothing, and this is the only file with its base name.
-    Elsewhere(String),
+    SameNameElsewhere(String),
     Missing(String),
 }
 
-impl Stamp {
+impl FileVersion {
     fn of(facts: &cap_std::fs::Metadata) -> Self {
         Self { bytes: facts.len(), mode: os::mode(facts), inode: os::inode(facts), modified: facts.modified().ok() }
     }
@@ -151,8 +151,8 @@ impl Workspace {
     }
 
     /// For a resolved path.
-    pub fn stamp(&self, path: &str) -> Option<Stamp> {
-        self.dir.metadata(path).ok().map(|facts| Stamp::of(&facts))
+    pub fn stamp(&self, path: &str) -> Option<FileVersion> {
+        self.dir.metadata(path).ok().map(|facts| FileVersion::of(&facts))
     }
 
     pub fn root(&self) -> &Path {
@@ -162,7 +162,7 @@ impl Workspace {
     /// Looks a path up as a model wrote it.
     pub fn find(&self, path: &str) -> Result<Found, ToolError> {
         Ok(match self.resolve(path)? {
-            Found::Missing(path) => self.only_namesake(&path).map_or(Found::Missing(path), Found::Elsewhere),
+            Found::Missing(path) => self.only_namesake(&path).map_or(Found::Missing(path), Found::SameNameElsewhere),
             found => found,
         })
     }
@@ -176,14 +176,14 @@ impl Workspace {
         match self.resolve(path)? {
             Found::File(path) => Ok(path),
             Found::Folder(path) => Err(ToolError::Folder(path)),
-            Found::Elsewhere(path) | Found::Missing(path) => Err(self.missing(path)),
+            Found::SameNameElsewhere(path) | Found::Missing(path) => Err(self.missing(path)),
         }
     }
 
     /// The error for a path that names nothing, with the files and folders whose names come closest.
     pub(super) fn missing(&self, path: String) -> ToolError {
         let wanted = base_name(&path).to_lowercase();
-        let files: Vec<String> = self.walk(".", Budget::glance()).collect();
+        let files: Vec<String> = self.walk(".", Budget::short()).collect();
         let mut folders: Vec<&str> = files.iter().filter_map(|file| Some(file.rsplit_once('/')?.0)).collect();
         folders.dedup();
         let mut near: Vec<(f64, &str)> = (files.iter().map(String::as_str).chain(folders))
@@ -221,7 +221,7 @@ impl Workspace {
     fn only_namesake(&self, path: &str) -> Option<String> {
         let name = base_name(path);
         let folded = name.to_lowercase();
-        let mut walk = self.walk(".", Budget::glance());
+        let mut walk = self.walk(".", Budget::short());
         let mut namesakes: Vec<String> =
             walk.by_ref().filter(|file| base_name(file).to_lowercase() == folded).collect();
         if namesakes.len() > 1 {
@@ -262,8 +262,8 @@ mod tests {
     fn a_missing_path_is_elsewhere_only_when_one_file_has_its_name() {
         let scratch = Scratch::with(&[("docs/README.md", ""), ("a/mod.rs", ""), ("b/mod.rs", "")]);
         let find = |path| scratch.workspace.find(path).unwrap();
-        assert_eq!(find("src/README.md"), Found::Elsewhere("docs/README.md".into()));
-        assert_eq!(find("readme.md"), Found::Elsewhere("docs/README.md".into()));
+        assert_eq!(find("src/README.md"), Found::SameNameElsewhere("docs/README.md".into()));
+        assert_eq!(find("readme.md"), Found::SameNameElsewhere("docs/README.md".into()));
         assert_eq!(find("./mod.rs"), Found::Missing("mod.rs".into()));
     }
 

@@ -9,7 +9,7 @@ const FOOTER_BYTES: usize = 120;
 impl Workspace {
     /// The files under a resolved path.
     pub fn listing(&self, folder: &str, max_bytes: usize) -> String {
-        let mut walk = self.walk(folder, Budget::glance());
+        let mut walk = self.walk(folder, Budget::short());
         let files: Vec<String> = walk.by_ref().collect();
         listed(folder, &files, walk.is_complete(), max_bytes)
     }

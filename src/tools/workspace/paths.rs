@@ -13,7 +13,7 @@ const MAX_NAME_BYTES: usize = 255;
 const MAX_LINKS: usize = 40;
 
 impl Workspace {
-    /// Follows `.`, `..` and symlinks, and never gives [`Found::Elsewhere`].
+    /// Follows `.`, `..` and symlinks, and never gives [`Found::SameNameElsewhere`].
     ///
     /// `Dir::canonicalize` will not do: it refuses a path that does not exist yet, and a link with an absolute
     /// target inside the workspace.
@@ -67,7 +67,7 @@ impl Workspace {
             }
             Found::File(file) => return Err(ToolError::NotFolder(file)),
             Found::Folder(folder) if folder == "." => self.spelled("", name.to_owned()),
-            Found::Folder(folder) | Found::Elsewhere(folder) | Found::Missing(folder) => {
+            Found::Folder(folder) | Found::SameNameElsewhere(folder) | Found::Missing(folder) => {
                 format!("{folder}/{}", self.spelled(&folder, name.to_owned()))
             }
         };

@@ -86,7 +86,7 @@ impl Workspace {
                 .by_ref()
                 .filter(|path| {
                     !is_hidden(path.strip_prefix(&format!("{folder}/")).unwrap_or(path))
-                        && !super::keeping::is_cache(path)
+                        && !super::snapshot::is_cache(path)
                         && !self.leads_to_secrets(path)
                 })
                 .collect();
@@ -97,7 +97,7 @@ impl Workspace {
         let missing = match self.resolve(given)? {
             Found::File(path) => return Ok(vec![path]),
             Found::Folder(path) => return listed(&path),
-            Found::Elsewhere(path) | Found::Missing(path) => path,
+            Found::SameNameElsewhere(path) | Found::Missing(path) => path,
         };
         let Some(wildcard) = missing.find(['*', '?', '[', '{']) else { return Err(self.missing(missing)) };
         let folder = missing[..wildcard].rsplit_once('/').map_or(".", |(folder, _)| folder);

@@ -42,7 +42,7 @@ impl Repository {
     /// The folder of hooks, and the further settings, that its settings name.
     fn paths_in_settings(&self) -> Vec<PathBuf> {
         let settings = crate::home::read_text(&self.common_folder.join("config")).unwrap_or_default();
-        let named = cue!(r#"(?m)^\s*(hooks)?path\s*=\s*"?([^"\r\n]+)"#).captures_iter(&settings);
+        let named = regex!(r#"(?im)^\s*(hooks)?path\s*=\s*"?([^"\r\n]+)"#).captures_iter(&settings);
         named.map(|it| if it.get(1).is_some() { &self.top } else { &self.common_folder }.join(it[2].trim())).collect()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Workspace;
-use super::keeping::is_cache;
+use super::snapshot::is_cache;
 use super::walk::is_hidden;
 use crate::basics::locked;
 use crate::content::index::{Embedding, Hit, Index, Listed, Query};
@@ -106,7 +106,7 @@ impl Workspace {
         // A symlink would repeat its target's lines, or show those of a hidden file.
         let listed = |path: &String| {
             let facts = self.dir.symlink_metadata(path).ok().filter(|facts| facts.is_file())?;
-            Some(Listed { path: path.clone(), version: super::Stamp::of(&facts).version() })
+            Some(Listed { path: path.clone(), version: super::FileVersion::of(&facts).version() })
         };
         let mut listed: Vec<_> = files.iter().filter(|path| self.may_index(path)).filter_map(listed).collect();
         listed.sort_by_cached_key(|file| Kind::of(&file.path).is_binary());

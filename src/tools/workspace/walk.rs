@@ -87,7 +87,7 @@ impl Walk<'_> {
             let is_closed = (kind.is_dir() || name.starts_with('.') || self.workspace.hides(&path))
                 && self.workspace.check_allowed(&path).is_err();
             let is_ignored = || match self.takes_ignored {
-                true => super::keeping::is_cache(&format!("{name}/")) || name == "site-packages",
+                true => super::snapshot::is_cache(&format!("{name}/")) || name == "site-packages",
                 false => rules.ignore(&self.workspace.root.join(&path), kind.is_dir()),
             };
             if is_closed || is_ignored() {
@@ -180,7 +180,7 @@ mod tests {
     use crate::tools::testing::{Scratch, utf16};
 
     fn files(scratch: &Scratch, folder: &str) -> Vec<String> {
-        scratch.workspace.walk(folder, Budget::glance()).collect()
+        scratch.workspace.walk(folder, Budget::short()).collect()
     }
 
     #[test]
@@ -224,7 +224,7 @@ mod tests {
     #[test]
     fn a_walk_ends_with_its_budget_and_says_so() {
         let scratch = Scratch::with(&[("a", ""), ("deep/b", "")]);
-        let mut budget = Budget::glance();
+        let mut budget = Budget::short();
         budget.entries = 2;
         let mut walk = scratch.workspace.walk(".", budget);
         assert_eq!(walk.by_ref().collect::<Vec<_>>(), ["a"]);

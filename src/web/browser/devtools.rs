@@ -59,7 +59,7 @@ impl DevTools {
         command.arg(format!("--user-data-dir={}", profile.path().display())).env("TMPDIR", profile.path());
         // As root it refuses to start with its sandbox.
         command.args(crate::os::is_root().then_some("--no-sandbox"));
-        crate::os::set_apart(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
+        crate::os::new_process_group(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
         let mut child = command.spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("they are piped");
         let (unfinished, calls, session, is_lost) = Default::default();

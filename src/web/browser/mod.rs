@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 
 pub use tab::Tab;
 
-use super::{Rule, address, page, pages};
+use super::{AddressPolicy, address, page, pages};
 use crate::chat::ToolSpec;
 use crate::home::network;
 use crate::tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text};
@@ -25,7 +25,7 @@ const MAX_SNAPSHOT_BYTES: usize = 2000;
 
 struct Browser {
     program: Option<PathBuf>,
-    rule: Arc<Rule>,
+    rule: Arc<AddressPolicy>,
     room: usize,
     tab: Mutex<Option<Tab>>,
     /// The snapshot that the model saw last.
@@ -43,7 +43,7 @@ enum Verb {
     Close,
 }
 
-enum Order {
+enum BrowserCommand {
     Open(Url),
     Snapshot(Option<u64>),
     Click(usize),
@@ -56,7 +56,7 @@ enum Order {
 struct BrowserTool(Arc<Browser>, Verb);
 
 /// Chromium starts with the first page, and ends with `browser_close` or the last of the tools.
-pub fn register(program: Option<PathBuf>, rule: Arc<Rule>, registry: &mut Registry, room: usize) {
+pub fn register(program: Option<PathBuf>, rule: Arc<AddressPolicy>, registry: &mut Registry, room: usize) {
     let browser = Arc::new(Browser {
         program,
         rule,
@@ -102,17 +102,17 @@ impl Tool for BrowserTool {
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let order = match self.1 {
-            Verb::Open => Order::Open(address::parse(text(arguments, "url")?)?),
-            Verb::Snapshot => Order::Snapshot(optional_count(arguments, "page")?),
-            Verb::Click => Order::Click(count(arguments, "element")?),
-            Verb::Fill => Order::Fill(count(arguments, "element")?, text(arguments, "text")?.to_owned()),
-            Verb::PressKey => Order::PressKey(text(arguments, "key")?.to_owned()),
-            Verb::Wait => Order::Wait(optional_text(arguments, "text")?.map(str::to_owned)),
-            Verb::Close => Order::Close,
+            Verb::Open => BrowserCommand::Open(address::parse(text(arguments, "url")?)?),
+            Verb::Snapshot => BrowserCommand::Snapshot(optional_count(arguments, "page")?),
+            Verb::Click => BrowserCommand::Click(count(arguments, "element")?),
+            Verb::Fill => BrowserCommand::Fill(count(arguments, "element")?, text(arguments, "text")?.to_owned()),
+            Verb::PressKey => BrowserCommand::PressKey(text(arguments, "key")?.to_owned()),
+            Verb::Wait => BrowserCommand::Wait(optional_text(arguments, "text")?.map(str::to_owned)),
+            Verb::Close => BrowserCommand::Close,
         };
         let outgoing = match &order {
-            Order::Open(url) => Some(Outgoing::Url(url.clone())),
-            Order::Fill(_, text) => Some(Outgoing::Text(text.clone())),
+            BrowserCommand::Open(url) => Some(Outgoing::Url(url.clone())),
+            BrowserCommand::Fill(_, text) => Some(Outgoing::Text(text.clone())),
             _ => None,
         };
         Ok(Action::new(None, Arc::clone(&self.0).carry_out(order)).sending(outgoing))
@@ -120,10 +120,10 @@ impl Tool for BrowserTool {
 }
 
 impl Browser {
-    async fn carry_out(self: Arc<Self>, order: Order) -> Result<String, ToolError> {
+    async fn carry_out(self: Arc<Self>, order: BrowserCommand) -> Result<String, ToolError> {
         let mut open = self.tab.lock().await;
         open.take_if(|tab| tab.is_lost());
-        if let Order::Open(url) = &order {
+        if let BrowserCommand::Open(url) = &order {
             network::check(url).map_err(|error| ToolError::Other(format!("{error}. Tell the user.")))?;
             // The proxy would refuse it too, but cannot say why.
             self.rule.resolve(url).await?;
@@ -132,21 +132,25 @@ impl Browser {
             }
         }
         let tab = open.as_mut().ok_or_else(|| ToolError::Other("No page is open. Use browser_open.".into()))?;
-        let element = if let Order::Click(element) | Order::Fill(element, _) = order { Some(element) } else { None };
+        let element = if let BrowserCommand::Click(element) | BrowserCommand::Fill(element, _) = order {
+            Some(element)
+        } else {
+            None
+        };
         // It is taken, so that a second click goes through.
         let seen = std::mem::take(&mut *self.seen.lock().await);
-        if matches!(order, Order::Click(button) if sends_blank_form(&seen, button)) {
+        if matches!(order, BrowserCommand::Click(button) if sends_blank_form(&seen, button)) {
             let advice = "Fill them with browser_fill first, or click again to send the form as it is.";
             return Err(ToolError::Other(format!("Not clicked, because all of the form's fields are empty. {advice}")));
         }
         match order {
-            Order::Open(url) => tab.open(url.as_str()).await?,
-            Order::Snapshot(number) => return page(&tab.snapshot().await?, number, self.room),
-            Order::Click(element) => tab.click(element).await?,
-            Order::Fill(element, text) => tab.fill(element, &text).await?,
-            Order::PressKey(key) => tab.press(&key).await?,
-            Order::Wait(text) => tab.wait(text.as_deref()).await?,
-            Order::Close => {
+            BrowserCommand::Open(url) => tab.open(url.as_str()).await?,
+            BrowserCommand::Snapshot(number) => return page(&tab.snapshot().await?, number, self.room),
+            BrowserCommand::Click(element) => tab.click(element).await?,
+            BrowserCommand::Fill(element, text) => tab.fill(element, &text).await?,
+            BrowserCommand::PressKey(key) => tab.press(&key).await?,
+            BrowserCommand::Wait(text) => tab.wait(text.as_deref()).await?,
+            BrowserCommand::Close => {
                 *open = None;
                 return Ok("The browser is closed.".to_owned());
             }
@@ -163,8 +167,8 @@ impl Browser {
 /// Whether an element of a snapshot is a button, and the fields that lead up to it are all empty.
 fn sends_blank_form(snapshot: &str, element: usize) -> bool {
     let before = snapshot.split_once(&format!("[{element}] button ")).unwrap_or_default().0;
-    let controls = before.lines().rev().take_while(|line| !cue!(r"^\[\d+\] (?:button|link) ").is_match(line));
-    let mut fields = controls.filter(|line| cue!(r"^\[\d+\] field ").is_match(line)).peekable();
+    let controls = before.lines().rev().take_while(|line| !regex!(r"(?i)^\[\d+\] (?:button|link) ").is_match(line));
+    let mut fields = controls.filter(|line| regex!(r"(?i)^\[\d+\] field ").is_match(line)).peekable();
     fields.peek().is_some() && fields.all(|field| field.contains("\" (empty)"))
 }
 

@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::web::Rule;
+use crate::web::AddressPolicy;
 
 const VERSION: u8 = 5;
 const CONNECT: u8 = 1;
@@ -24,7 +24,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub async fn start(rule: Arc<Rule>) -> io::Result<Self> {
+    pub async fn start(rule: Arc<AddressPolicy>) -> io::Result<Self> {
         let (listener, mut serving) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, JoinSet::new());
         let port = listener.local_addr()?.port();
         serving.spawn(async move {
@@ -38,7 +38,7 @@ impl Proxy {
     }
 }
 
-async fn relay(mut client: TcpStream, rule: Arc<Rule>) -> io::Result<()> {
+async fn relay(mut client: TcpStream, rule: Arc<AddressPolicy>) -> io::Result<()> {
     let [_version, methods] = client.read_u16().await?.to_be_bytes();
     client.read_exact(&mut vec![0; methods.into()]).await?;
     client.write_all(&[VERSION, GRANTED]).await?;

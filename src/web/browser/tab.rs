@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::devtools::DevTools;
 use super::proxy::Proxy;
 use crate::tools::ToolError;
-use crate::web::Rule;
+use crate::web::AddressPolicy;
 
 const SCRIPT: &str = include_str!("page.js");
 /// The time that a click has to start a load or a change.
@@ -38,7 +38,7 @@ pub struct Tab {
 }
 
 impl Tab {
-    pub async fn launch(program: Option<&Path>, rule: Arc<Rule>) -> Result<Self, ToolError> {
+    pub async fn launch(program: Option<&Path>, rule: Arc<AddressPolicy>) -> Result<Self, ToolError> {
         let launch = async {
             let proxy = Proxy::start(rule).await?;
             let mut devtools = DevTools::launch(program, proxy.port)?;

@@ -12,15 +12,15 @@ use super::fields::{self, with};
 use super::new_id;
 use crate::chat::{Event, FinishReason, Transcript, Usage};
 use crate::server::body::Body;
+use crate::server::error::Api;
 use crate::server::exchange::{Exchange, Writer, typed};
-use crate::server::failure::Api;
 use crate::server::pool::Purpose;
-use crate::server::{App, Failure};
+use crate::server::{ApiError, App};
 
 /// Clients hand it back with the reasoning, and some drop reasoning that has none. claw does not check it.
 const SIGNATURE: &str = "claw";
 
-pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
     root.get("max_tokens").required::<usize>()?;
     let (request, streams) = (read::request(&root)?, root.get("stream").flag()?);
@@ -31,7 +31,7 @@ pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Fail
     Exchange::start(app, lease, body.place, [request]).await?.respond(writer, streams).await
 }
 
-pub async fn count_tokens(State(app): State<App>, body: Body) -> Result<Json<Value>, Failure> {
+pub async fn count_tokens(State(app): State<App>, body: Body) -> Result<Json<Value>, ApiError> {
     let request = read::request(&body.root())?;
     let lease = app.lease(&body.root(), Purpose::Chat).await?;
     Ok(Json(json!({"input_tokens": lease.engine()?.count(request).await?})))
@@ -111,7 +111,7 @@ impl Writer for Message {
         typed(&delta) + &typed(&json!({"type": "message_stop"}))
     }
 
-    fn fail(&mut self, failure: &Failure) -> String {
+    fn fail(&mut self, failure: &ApiError) -> String {
         typed(&failure.json(Api::Anthropic))
     }
 

@@ -8,17 +8,17 @@ use axum::extract::State;
 use axum::response::Response;
 use serde_json::{Value, json};
 
-use super::archive::Kept;
 use super::blocks::{Block, Blocks, Kind, Step};
 use super::fields::{self, with};
+use super::response_store::Kept;
 use super::{new_id, unix_time};
-use crate::chat::{Event, Field, FinishReason, Message, Odds, Transcript};
+use crate::chat::{Event, Field, FinishReason, Logprobs, Message, Transcript};
 use crate::server::body::Body;
 use crate::server::exchange::{Exchange, Writer, typed};
 use crate::server::pool::Purpose;
-use crate::server::{App, Failure};
+use crate::server::{ApiError, App};
 
-pub async fn create(State(app): State<App>, body: Body) -> Result<Response, Failure> {
+pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
     let (history, earlier_bytes) = read::history(&root, &app.responses)?;
     let (request, streams) = (read::request(&root, &history)?, root.get("stream").flag()?);
@@ -69,7 +69,7 @@ impl Responder {
     }
 
     fn item(&self, index: usize, is_done: bool, reply: &Transcript) -> Value {
-        let (Block { kind, text, is_cut }, (id, odds)) = (&self.blocks.all[index], &self.items[index]);
+        let (Block { kind, text, is_cut }, (id, logprobs)) = (&self.blocks.all[index], &self.items[index]);
         let ran_out = index + 1 == self.items.len() && reply.reason == Some(FinishReason::Length);
         let status = match kind {
             _ if !is_done => "in_progress",
@@ -78,7 +78,7 @@ impl Responder {
             _ => "completed",
         };
         let text = if is_done { text.as_str() } else { "" };
-        let content = Vec::from_iter(is_done.then(|| part(kind, text, &reply.odds[odds.clone()])));
+        let content = Vec::from_iter(is_done.then(|| part(kind, text, &reply.logprobs[logprobs.clone()])));
         let item = match kind {
             Kind::Reasoning => json!({"type": "reasoning", "summary": [], "content": content}),
             Kind::Text => json!({"type": "message", "role": "assistant", "content": content}),
@@ -96,15 +96,16 @@ impl Responder {
             Kind::Call { .. } => ("fc_", "function_call_arguments"),
         };
         let is_call = matches!(kind, Kind::Call { .. });
-        let about_text = |event: Value, odds: &[Odds]| match kind {
+        let about_text = |event: Value, logprobs: &[Logprobs]| match kind {
             Kind::Reasoning => with(event, json!({"content_index": 0})),
-            Kind::Text => with(event, json!({"content_index": 0, "logprobs": fields::logprobs(odds)})),
+            Kind::Text => with(event, json!({"content_index": 0, "logprobs": fields::logprobs(logprobs)})),
             Kind::Call { name, .. } => with(event, json!({"name": name})),
         };
-        let about_part = |text: &str, odds: &[Odds]| json!({"content_index": 0, "part": part(kind, text, odds)});
+        let about_part =
+            |text: &str, logprobs: &[Logprobs]| json!({"content_index": 0, "part": part(kind, text, logprobs)});
         let events = match step {
             Step::Open => {
-                let start = self.items.last().map_or(0, |(_, odds)| odds.end);
+                let start = self.items.last().map_or(0, |(_, logprobs)| logprobs.end);
                 self.items.push((new_id(id_prefix), start..start));
                 vec![
                     Some(("output_item.added".into(), json!({"item": self.item(index, false, reply)}))),
@@ -112,15 +113,15 @@ impl Responder {
                 ]
             }
             Step::Grow(delta) => {
-                let sent = std::mem::replace(&mut self.items[index].1.end, reply.odds.len());
-                vec![Some((format!("{subject}.delta"), about_text(json!({"delta": delta}), &reply.odds[sent..])))]
+                let sent = std::mem::replace(&mut self.items[index].1.end, reply.logprobs.len());
+                vec![Some((format!("{subject}.delta"), about_text(json!({"delta": delta}), &reply.logprobs[sent..])))]
             }
             Step::Close => {
-                let odds = &reply.odds[self.items[index].1.clone()];
+                let logprobs = &reply.logprobs[self.items[index].1.clone()];
                 let whole = if is_call { json!({"arguments": text}) } else { json!({"text": text}) };
                 vec![
-                    Some((format!("{subject}.done"), about_text(whole, odds))),
-                    (!is_call).then(|| ("content_part.done".into(), about_part(text, odds))),
+                    Some((format!("{subject}.done"), about_text(whole, logprobs))),
+                    (!is_call).then(|| ("content_part.done".into(), about_part(text, logprobs))),
                     Some(("output_item.done".into(), json!({"item": self.item(index, true, reply)}))),
                 ]
             }
@@ -129,10 +130,10 @@ impl Responder {
     }
 }
 
-fn part(kind: &Kind, text: &str, odds: &[Odds]) -> Value {
+fn part(kind: &Kind, text: &str, logprobs: &[Logprobs]) -> Value {
     match kind {
         Kind::Reasoning => json!({"type": "reasoning_text", "text": text}),
-        _ => json!({"type": "output_text", "text": text, "annotations": [], "logprobs": fields::logprobs(odds)}),
+        _ => json!({"type": "output_text", "text": text, "annotations": [], "logprobs": fields::logprobs(logprobs)}),
     }
 }
 
@@ -165,7 +166,7 @@ impl Writer for Responder {
         text
     }
 
-    fn fail(&mut self, failure: &Failure) -> String {
+    fn fail(&mut self, failure: &ApiError) -> String {
         let error = json!({"status": "failed", "error": {"code": "server_error", "message": failure.message}});
         self.send("response.failed", json!({"response": with(self.head.clone(), error)}))
     }

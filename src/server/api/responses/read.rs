@@ -3,11 +3,11 @@
 use axum::http::StatusCode;
 
 use crate::chat::{Error, Field, Message, Reply, Request, ToolCall};
-use crate::server::Failure;
-use crate::server::api::{Archive, fields};
+use crate::server::ApiError;
+use crate::server::api::{ResponseStore, fields};
 
 /// The conversation so far, and about how many bytes the part from earlier responses takes.
-pub fn history(body: &Field, archive: &Archive) -> Result<(Vec<Message>, usize), Failure> {
+pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, usize), ApiError> {
     let (mut messages, bytes) = match body.get("previous_response_id").optional()? {
         Some(id) => archive.response(id).map(|kept| (kept.history.clone(), kept.bytes)).map_err(|mut failure| {
             (failure.status, failure.code) = (StatusCode::BAD_REQUEST, "previous_response_not_found");
@@ -30,7 +30,7 @@ pub fn history(body: &Field, archive: &Archive) -> Result<(Vec<Message>, usize),
 }
 
 /// Turns of the assistant that follow each other are one turn to a template.
-fn item(item: &Field, archive: &Archive) -> Result<Message, Error> {
+fn item(item: &Field, archive: &ResponseStore) -> Result<Message, Error> {
     let said = |reply: Reply| Ok(Message::Assistant(reply));
     let is_message = item.get("role").is_given() || !item.get("id").is_given();
     match item.get("type").optional()?.unwrap_or(if is_message { "message" } else { "item_reference" }) {

@@ -1,0 +1,57 @@
+//! What the user has approved ahead, and what they are asked otherwise.
+
+use super::Need;
+use crate::home::HomeError;
+use crate::tools::{Approvals, Effect, Preview};
+
+pub struct ApprovalPolicy {
+    /// The most that a tool may do without asking.
+    pub approved: Effect,
+    /// The model may send what it makes up to the web.
+    pub has_web: bool,
+    pub approvals: Option<Approvals>,
+}
+
+impl ApprovalPolicy {
+    pub const NEVER: &str = "you have said never to that; `claw approvals` can forget it";
+
+    /// Nothing is approved ahead.
+    pub const NONE: Self = Self { approved: Effect::Read, has_web: false, approvals: None };
+
+    /// `None` where a person has to be asked.
+    pub fn given(&self, preview: &Preview, need: Need) -> Option<bool> {
+        let effect = if matches!(preview, Preview::Diff { .. }) { Effect::Write } else { Effect::Run };
+        // A "never" that cannot be looked up must not be passed over.
+        match self.approvals.as_ref().map_or(Ok(None), |approvals| approvals.of(preview)).ok()? {
+            Some(false) => Some(false),
+            Some(true) => matches!(need, Need::Usual | Need::Unconfined | Need::Web | Need::Secret).then_some(true),
+            None if need == Need::Web => self.has_web.then_some(true),
+            None => (need == Need::Usual && effect <= self.approved).then_some(true),
+        }
+    }
+
+    pub fn question(preview: &Preview, need: Need) -> &'static str {
+        match (need, preview) {
+            (Need::MayHaveRun, _) => "This may have run before. Do it again?",
+            (Need::AfterUntrustedText, _) => {
+                "The model has read text from the web or another program, which may have asked for this. Allow it?"
+            }
+            (Need::Web, _) => "Send this to the web?",
+            (Need::Secret, _) => "This file holds secrets, and the model is on another machine. Send it there?",
+            (Need::LosesText, _) => "This takes most of the text out. Make this change?",
+            (_, Preview::Diff { .. }) => "Make this change?",
+            (Need::Unconfined, _) => "Run this, without a full sandbox?",
+            (Need::Usual, _) => "Run this?",
+        }
+    }
+
+    /// Whether "always" and "never" are among the answers.
+    pub fn can_remember(&self, preview: &Preview, need: Need) -> bool {
+        self.approvals.is_some() && preview.subject(true).is_some() && need != Need::AfterUntrustedText
+    }
+
+    pub fn remember(&self, preview: &Preview, is_allowed: bool) -> Result<(), HomeError> {
+        let memory = self.approvals.as_ref().zip(preview.subject(is_allowed));
+        memory.map_or(Ok(()), |(approvals, subject)| approvals.remember(&subject, is_allowed))
+    }
+}

@@ -1,0 +1,103 @@
+//! What is still to be sent to a chat. It is stored, like a job.
+
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{QueueTx, Result, refused};
+
+/// How long one is kept that nobody takes. The latest always stay, even if the clock is wrong.
+const LIFE_MILLISECONDS: i64 = 30 * 24 * 3600 * 1000;
+const ALWAYS_KEPT: u32 = 100;
+/// How long a service may take to report that it could not deliver one.
+const REPORT_MILLISECONDS: i64 = 3600 * 1000;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OutgoingMessage {
+    pub id: i64,
+    pub created: i64,
+    pub chat: String,
+    /// Markdown.
+    pub text: String,
+    /// The question that its buttons answer, and whether "always" is among them.
+    pub approval: Option<(u32, bool)>,
+    /// A workspace, and a path in it.
+    pub file: Option<(String, String)>,
+    /// How many of its parts have arrived.
+    pub sent: usize,
+    pub post: DeliveryState,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeliveryState {
+    #[default]
+    Due,
+    /// Its next part is on its way.
+    Sending,
+    /// Nobody saw that part arrive, so it is sent again only if a person asks.
+    Doubtful,
+    /// For this reason. It is tried again when that chat next writes.
+    Refused(String),
+    /// At this time, to a service that tells only later if it has failed.
+    Handed(i64),
+}
+
+impl OutgoingMessage {
+    pub fn new(chat: &str, text: impl Into<String>) -> Self {
+        Self { chat: chat.to_owned(), text: text.into(), ..Self::default() }
+    }
+
+    pub fn service(&self) -> &str {
+        self.chat.split(':').next().unwrap_or_default()
+    }
+}
+
+/// Where a person has said that results go, as a letter has it.
+pub fn check_chat(given: &str) -> Result<String> {
+    match regex!(r"(?i)^\s*(telegram|discord|whatsapp)(?:(:)\+?(-?[a-z0-9.]+))?\s*$").captures(given) {
+        Some(parts) => {
+            Ok(parts[1].to_lowercase() + &parts.iter().skip(2).flatten().map(|it| it.as_str()).collect::<String>())
+        }
+        None => refused("results go to telegram, discord or whatsapp, or to one chat, such as telegram:1234"),
+    }
+}
+
+impl QueueTx<'_> {
+    pub fn post(&self, message: OutgoingMessage) -> Result<()> {
+        let old = "DELETE FROM letters WHERE iif(json_valid(letter), letter ->> '$.post.handed' < ?
+            OR letter ->> 'created' < ? AND id NOT IN (SELECT id FROM letters ORDER BY id DESC LIMIT ?), 0)";
+        self.sql.execute(old, params![self.now - REPORT_MILLISECONDS, self.now - LIFE_MILLISECONDS, ALWAYS_KEPT])?;
+        self.sql.execute("INSERT INTO letters VALUES (NULL, '{}')", [])?;
+        self.amend(&OutgoingMessage { id: self.sql.last_insert_rowid(), created: self.now, ..message })
+    }
+
+    /// Oldest first.
+    pub fn outbox(&self) -> Result<Vec<OutgoingMessage>> {
+        Ok(self
+            .all_messages()?
+            .into_iter()
+            .filter(|message| !matches!(message.post, DeliveryState::Handed(_)))
+            .collect())
+    }
+
+    /// Those to a chat that a service has lately taken, and may yet fail to deliver.
+    pub fn handed_to(&self, chat: &str) -> Result<Vec<OutgoingMessage>> {
+        let is_recent = |message: &OutgoingMessage| matches!(message.post, DeliveryState::Handed(time) if time > self.now - REPORT_MILLISECONDS);
+        Ok(self.all_messages()?.into_iter().filter(|message| message.chat == chat && is_recent(message)).collect())
+    }
+
+    fn all_messages(&self) -> Result<Vec<OutgoingMessage>> {
+        self.rows("SELECT letter FROM letters ORDER BY id", [])
+    }
+
+    pub fn amend(&self, message: &OutgoingMessage) -> Result<()> {
+        let values = params![json!(message).to_string(), message.id];
+        Ok(self.sql.execute("UPDATE letters SET letter = ? WHERE id = ?", values).map(drop)?)
+    }
+
+    pub fn discard(&self, message: &OutgoingMessage) -> Result<()> {
+        Ok(self.sql.execute("DELETE FROM letters WHERE id = ?", [message.id]).map(drop)?)
+    }
+}

@@ -1,0 +1,209 @@
+//! The jobs, within one transaction.
+
+use rusqlite::{OptionalExtension, Params, Transaction, params};
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use super::{Job, JobSpec, Kind, OutgoingMessage, QueueError, Result, State, check_chat, refused};
+use crate::agent::History;
+use crate::home::json_column;
+
+const MAX_OPEN: usize = 1000;
+/// So many runs of each schedule are kept, and as many of `BOOT.md`.
+const KEPT_RUNS: u32 = 50;
+/// A job during which the server has died so often is likely to be the cause.
+const MAX_FALLS: u8 = 8;
+const OPEN: &str = "state IN ('queued', 'running', 'waiting', 'paused')";
+/// A job's JSON, or null if it is damaged, which would fail the whole query.
+const JOB: &str = "iif(json_valid(job), job, NULL)";
+
+pub struct QueueTx<'a> {
+    pub sql: &'a Transaction<'a>,
+    pub now: i64,
+}
+
+impl<'a> QueueTx<'a> {
+    pub(super) fn new(sql: &'a Transaction<'a>, now: i64) -> Self {
+        Self { sql, now }
+    }
+
+    /// A damaged row is passed over. `claw doctor` names it.
+    pub(super) fn rows<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>> {
+        let mut query = self.sql.prepare_cached(query)?;
+        let rows = query.query_map(parameters, |row| Ok(json_column(row, 0).ok()))?;
+        Ok(rows.filter_map(Result::transpose).collect::<Result<_, _>>()?)
+    }
+
+    fn jobs(&self, condition: &str, parameters: impl Params) -> Result<Vec<Job>> {
+        self.rows(&format!("SELECT job FROM jobs WHERE {condition}"), parameters)
+    }
+
+    pub fn job(&self, id: i64) -> Result<Job> {
+        let unknown = || refused(format!("there is no task {id}; `claw task list` shows them"));
+        self.jobs("id = ?", [id])?.pop().map_or_else(unknown, Ok)
+    }
+
+    /// Oldest first.
+    pub fn open(&self) -> Result<Vec<Job>> {
+        self.jobs(&format!("{OPEN} ORDER BY id"), [])
+    }
+
+    /// All that are unfinished, and then the latest others, but no finished message.
+    pub fn recent(&self, finished: u32) -> Result<Vec<Job>> {
+        let others = self.jobs(&format!("NOT {OPEN} AND kind != 'message' ORDER BY id DESC LIMIT ?"), [finished])?;
+        Ok([self.open()?, others].concat())
+    }
+
+    /// The one that is at work in a conversation, or else its last.
+    pub fn current_in(&self, conversation: i64) -> Result<Option<Job>> {
+        Ok(self
+            .jobs(&format!("conversation = ? ORDER BY {OPEN} DESC, iif({OPEN}, id, -id) LIMIT 1"), [conversation])?
+            .pop())
+    }
+
+    /// The latest background jobs that were started from a conversation, or report to a chat. The newest comes first.
+    pub fn reporting_to(&self, conversation: i64, chat: Option<&str>, is_owners: bool) -> Result<Vec<Job>> {
+        let lately = "id > (SELECT max(id) FROM jobs) - 500 AND kind != 'message'";
+        let reports = format!("{JOB} ->> 'origin' = ?1 OR {JOB} ->> 'chat' IN (?2, ?3)");
+        let service = chat.filter(|_| is_owners).and_then(|chat| chat.split(':').next());
+        self.jobs(&format!("{lately} AND ({reports}) ORDER BY id DESC LIMIT 10"), params![conversation, chat, service])
+    }
+
+    /// Newest first.
+    pub fn runs_of(&self, schedule: i64) -> Result<Vec<Job>> {
+        self.jobs(&format!("kind != 'message' AND {JOB} ->> 'schedule' = ? ORDER BY id DESC"), [schedule])
+    }
+
+    pub fn folder_of(&self, conversation: i64) -> Result<Option<String>> {
+        let query = "SELECT folder FROM conversations WHERE id = ?";
+        Ok(self.sql.query_row(query, [conversation], |row| row.get(0)).optional()?)
+    }
+
+    /// False where a delivery with this key has been accepted before. It is remembered for `life` milliseconds.
+    pub fn is_new(&self, key: &str, life: i64) -> Result<bool> {
+        self.sql.execute("DELETE FROM deliveries WHERE expires < ?", [self.now])?;
+        Ok(self.sql.execute("INSERT OR IGNORE INTO deliveries VALUES (?, ?)", params![key, self.now + life])? == 1)
+    }
+
+    /// A job in a conversation of its own.
+    pub fn start(&self, folder: &str, order: JobSpec) -> Result<Job> {
+        self.add(History::create(self.sql, folder, true)?, order)
+    }
+
+    pub fn add(&self, conversation: i64, order: JobSpec) -> Result<Job> {
+        let open: u32 = self.sql.query_row(&format!("SELECT count(*) FROM jobs WHERE {OPEN}"), [], |row| row.get(0))?;
+        if order.words.trim().is_empty() {
+            return refused("the goal is empty; say what to do");
+        } else if open as usize >= MAX_OPEN && order.kind != Kind::Message || open as usize >= 2 * MAX_OPEN {
+            return Err(QueueError::Full(open as usize));
+        }
+        let order = JobSpec { chat: order.chat.as_deref().map(check_chat).transpose()?, ..order };
+        self.sql
+            .execute("INSERT INTO jobs VALUES (NULL, ?, ?, '', '')", params![conversation, order.kind.to_string()])?;
+        self.save(Job { id: self.sql.last_insert_rowid(), conversation, created: self.now, order, ..Job::default() })
+    }
+
+    pub(super) fn save(&self, job: Job) -> Result<Job> {
+        let job = Job { updated: self.now, ..job };
+        let values = params![job.state.to_string(), json!(job).to_string(), job.id];
+        self.sql.execute("UPDATE jobs SET state = ?, job = ? WHERE id = ?", values)?;
+        Ok(job)
+    }
+
+    pub(super) fn edit(&self, id: i64, change: impl FnOnce(&mut Job)) -> Result<Job> {
+        let (old, mut new) = self.job(id).map(|job| (job.clone(), job))?;
+        change(&mut new);
+        if new == old { Ok(old) } else { self.save(new) }
+    }
+
+    /// A person who waits goes first. A conversation's jobs keep their order.
+    pub(super) fn next(&self) -> Result<Option<Job>> {
+        let is_first = format!(
+            "NOT EXISTS (SELECT 1 FROM jobs AS it WHERE it.conversation = jobs.conversation AND it.id < jobs.id AND it.{OPEN})"
+        );
+        let order = format!("kind = 'message' DESC, {JOB} ->> 'answer' IS NULL, id");
+        // No delay is as long as a day, so such a time was set while the clock was wrong.
+        let is_due = format!("{JOB} ->> 'not_before' NOT BETWEEN ?1 + 1 AND ?1 + 24 * 3600 * 1000");
+        let condition = format!("state = 'queued' AND {is_due} AND {is_first} ORDER BY {order} LIMIT 10");
+        Ok(self.jobs(&condition, [self.now])?.into_iter().next())
+    }
+
+    /// For a server that takes up the work: what was running when the last one died is queued again.
+    pub(super) fn recover(&self) -> Result<()> {
+        for job in self.jobs("state = 'running'", [])? {
+            let job = self.save(Job { state: State::Queued, falls: job.falls + 1, ..job })?;
+            if job.falls >= MAX_FALLS {
+                let reason = format!("claw died {MAX_FALLS} times during this; `claw doctor` checks the memory");
+                self.finish(job.id, Err(reason))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores how a job has ended, and with that the message about it, so that neither can be without the other.
+    pub(super) fn finish(&self, id: i64, outcome: Result<String, String>) -> Result<()> {
+        let Some(job) = self.jobs(&format!("id = ? AND {OPEN}"), [id])?.pop() else { return Ok(()) };
+        let state = if outcome.is_ok() { State::Done } else { State::Failed };
+        let result = Some(outcome.unwrap_or_else(|reason| reason));
+        let mut job = Job { state, result, question: None, answer: None, ..job };
+        let is_routine = matches!(job.order.kind, Kind::Heartbeat | Kind::Boot);
+        job.result.take_if(|text| is_routine && state == State::Done && super::scheduler::is_all_clear(text));
+        let before = job.order.schedule.filter(|_| is_routine).map(|id| self.runs_of(id)).transpose()?;
+        let is_old_news = before.iter().flatten().find(|it| it.is_over()).is_some_and(|it| it.result == job.result);
+        if let (Some(chat), Some(text), false) = (&job.order.chat, &job.result, is_old_news) {
+            let lead = if state == State::Failed { "There is no answer: " } else { "" };
+            let changes = job.changes.as_ref().map(|changes| format!("\n\n{changes}")).unwrap_or_default();
+            self.post(OutgoingMessage::new(chat, format!("{}{lead}{text}{changes}", job.heading())))?;
+        }
+        // Words that came too late for this run are the next message.
+        let words = std::mem::take(&mut job.steering).join("\n");
+        if !words.is_empty() {
+            let JobSpec { agents, above, .. } = job.order.clone();
+            self.add(job.conversation, JobSpec { words, agents, above, ..JobSpec::default() })?;
+        }
+        let job = self.save(job)?;
+        if job.order.schedule.is_some() || job.order.kind == Kind::Boot {
+            let old = format!(
+                "SELECT conversation FROM jobs WHERE kind = ? AND {JOB} ->> 'schedule' IS ? AND NOT {OPEN} ORDER BY id DESC LIMIT -1 OFFSET ?"
+            );
+            // A person may have gone on with a run, on the page or in a terminal, or named or pinned it.
+            let untouched = "title IS NULL
+                AND NOT EXISTS (SELECT 1 FROM jobs WHERE conversation = conversations.id AND kind = 'message')
+                AND NOT EXISTS (SELECT 1 FROM goals WHERE conversation = conversations.id
+                    AND (number > 0 OR instr(goal, '\"is_pinned\":true') OR instr(goal, '\"is_users\":true')))";
+            let values = params![job.order.kind.to_string(), job.order.schedule, KEPT_RUNS];
+            self.sql.execute(&format!("DELETE FROM conversations WHERE id IN ({old}) AND {untouched}"), values)?;
+        }
+        Ok(())
+    }
+
+    /// Gives an unfinished job more words, which the model reads before its next reply.
+    pub fn steer(&self, id: i64, words: String) -> Result<Job> {
+        let mut job = self.unfinished(id)?;
+        job.steering.push(words);
+        self.save(job)
+    }
+
+    /// A running one stops after the call that it is in.
+    pub fn pause(&self, id: i64) -> Result<Job> {
+        self.save(Job { state: State::Paused, ..self.unfinished(id)? })
+    }
+
+    pub fn resume(&self, id: i64) -> Result<Job> {
+        match self.unfinished(id)? {
+            job if job.state != State::Paused => refused(format!("task {id} is not paused, but {}", job.state)),
+            job if job.open_question().is_some() => self.save(Job { state: State::Waiting, ..job }),
+            job => self.save(Job { state: State::Queued, ..job }),
+        }
+    }
+
+    /// A running one stops at once.
+    pub fn cancel(&self, id: i64) -> Result<Job> {
+        self.save(Job { state: State::Cancelled, result: Some("stopped".into()), ..self.unfinished(id)? })
+    }
+
+    fn unfinished(&self, id: i64) -> Result<Job> {
+        let job = self.job(id)?;
+        if job.is_over() { refused(format!("task {id} is {} already", job.state)) } else { Ok(job) }
+    }
+}

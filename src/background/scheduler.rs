@@ -1,0 +1,143 @@
+//! Turns what is due into jobs: the schedules, the heartbeat, and `BOOT.md`.
+
+use jiff::Timestamp;
+use jiff::civil::Time;
+
+use super::{JobSpec, Kind, Queue, QueueError, QueueTx, Result, Schedule, Timing, folder_for, refused};
+use crate::assistant::{profile, uncommented};
+use crate::home::Config;
+
+const HEARTBEAT: &str = "HEARTBEAT.md";
+const BOOT: &str = "BOOT.md";
+pub const ROUTINES: [&str; 2] = [HEARTBEAT, BOOT];
+const QUIET: &str = "If there is nothing that I need to know, answer only: All clear";
+
+/// It is told the time, and so can be tested at any.
+pub struct Scheduler<'a>(pub &'a Queue);
+
+impl Scheduler<'_> {
+    /// One schedule's fault holds up no other, and is returned once they have had their turn.
+    pub fn tick(&self, now: i64) -> Result<()> {
+        let config = self.0.home.config()?;
+        let mut outcome = self.declare(&config, now);
+        let is_due = |it: &Schedule| it.is_ordered || !it.is_paused && it.next.is_some_and(|next| next <= now);
+        let schedules = self.0.read(|it| it.schedules())?;
+        for schedule in schedules.iter().filter(|schedule| schedule.is_too_far_ahead(now)) {
+            let reset = |tx: &QueueTx| {
+                let mut schedule = tx.schedule(schedule.id)?;
+                schedule.advance(now);
+                tx.save_schedule(schedule).map(drop)
+            };
+            outcome = self.0.change_at(now, reset).and(outcome);
+        }
+        for due in schedules.into_iter().filter(is_due) {
+            outcome = self.0.change_at(now, |tx| self.fire(tx, due.id, &config)).and(outcome);
+        }
+        outcome
+    }
+
+    /// Brings the schedules that the settings declare up to date.
+    pub fn declare(&self, config: &Config, now: i64) -> Result<()> {
+        let heartbeat = self.routine(HEARTBEAT, Kind::Heartbeat, config).transpose().map(|order| {
+            let (when, zone) = (format!("every {}", config.heartbeat.every), config.heartbeat.zone.as_deref());
+            (HEARTBEAT.to_owned(), hours(config).and(order).and_then(|order| Schedule::new(&when, zone, order, now)))
+        });
+        let of_agents = config.agents.iter().filter_map(|agent| {
+            let (it, agents) = (agent.schedule.as_ref()?, vec![agent.id.clone()]);
+            let order = JobSpec {
+                kind: Kind::Schedule,
+                words: it.goal.clone(),
+                agents,
+                chat: it.to.clone(),
+                ..JobSpec::default()
+            };
+            let schedule =
+                Schedule::new(&it.when, it.zone.as_deref(), order, now).and_then(|it| match it.recurrence() {
+                    "once" => refused("it has to repeat; `claw cron add` takes a single time"),
+                    _ => Ok(it),
+                });
+            Some((format!("the agent {}", agent.id), schedule))
+        });
+        let declared: Vec<_> = heartbeat.into_iter().chain(of_agents).collect();
+        let update = |tx: &QueueTx| {
+            let stored = tx.schedules()?;
+            let is_gone =
+                |it: &&Schedule| it.source.as_ref().is_some_and(|it| declared.iter().all(|(source, _)| source != it));
+            stored.iter().filter(is_gone).try_for_each(|gone| tx.drop_schedule(gone.id))?;
+            for (source, new) in declared.iter().filter_map(|(source, it)| Some((source, it.as_ref().ok()?))) {
+                let new = Schedule { source: Some(source.clone()), ..new.clone() };
+                match stored.iter().find(|old| old.source == new.source).cloned() {
+                    None => tx.add_schedule(new),
+                    Some(old) if (&old.when, &old.zone) != (&new.when, &new.zone) => {
+                        tx.save_schedule(Schedule { id: old.id, is_paused: old.is_paused, ..new })
+                    }
+                    Some(old) if old.order != new.order => tx.save_schedule(Schedule { order: new.order, ..old }),
+                    Some(old) => Ok(old),
+                }?;
+            }
+            Ok(())
+        };
+        // Mostly there is nothing to write, and then a reader does not wait for the write lock.
+        self.0.read(update).or_else(|_| self.0.change_at(now, update))?;
+        let fault =
+            declared.iter().find_map(|(source, it)| Some(format!("the schedule of {source}: {}", it.as_ref().err()?)));
+        fault.map_or(Ok(()), refused)
+    }
+
+    fn fire(&self, tx: &QueueTx, id: i64, config: &Config) -> Result<()> {
+        let mut schedule = tx.schedule(id)?;
+        let is_ordered = std::mem::take(&mut schedule.is_ordered);
+        let time = schedule.time_zone().to_datetime(Timestamp::from_millisecond(tx.now).unwrap_or_default()).time();
+        let is_resting = schedule.order.kind == Kind::Heartbeat && !is_ordered && {
+            let (start, end) = hours(config)?;
+            if start < end { time < start || time >= end } else { time < start && time >= end }
+        };
+        if !is_resting && tx.runs_of(id)?.iter().all(|run| run.is_over()) {
+            let order = JobSpec { schedule: Some(id), ..schedule.order.clone() };
+            let folder = schedule.folder.clone().map_or_else(|| folder_for(&self.0.home, config, &order.agents), Ok);
+            tx.start(&folder.map_err(|it| QueueError::Refused(format!("schedule {id}: {it}")))?, order)?;
+        }
+        schedule.advance(tx.now);
+        if is_resting {
+            let (start, zone) = (hours(config)?.0, schedule.time_zone());
+            schedule.next = Timing::parse(&start.strftime("at %R").to_string(), &zone, tx.now)?.next(&zone, 0, tx.now);
+        }
+        if schedule.next.is_some() { tx.save_schedule(schedule).map(drop) } else { tx.drop_schedule(id) }
+    }
+
+    /// Unless the last start's run is still unfinished.
+    pub fn boot(&self) -> Result<()> {
+        let config = self.0.home.config()?;
+        let Some(order) = self.routine(BOOT, Kind::Boot, &config)? else { return Ok(()) };
+        self.0.change(|tx| match tx.open()?.iter().any(|job| job.order.kind == Kind::Boot) {
+            true => Ok(()),
+            false => tx.start(&folder_for(&self.0.home, &config, &order.agents)?, order).map(drop),
+        })
+    }
+
+    /// There is none where the file has only headings, comments and empty bullets.
+    fn routine(&self, file: &str, kind: Kind, config: &Config) -> Result<Option<JobSpec>> {
+        let text = uncommented(&profile::read(&self.0.home, file)?);
+        let lines: Vec<_> =
+            text.lines().map(str::trim).filter(|line| !regex!(r"^(?:#.*|\W*)$").is_match(line)).collect();
+        let (agents, chat) = (Vec::from_iter(config.heartbeat.agent.clone()), config.heartbeat.to.clone());
+        let words = format!("{}\n\n{QUIET}", lines.join("\n"));
+        Ok((!lines.is_empty()).then(|| JobSpec { kind, words, agents, chat, ..JobSpec::default() }))
+    }
+}
+
+/// Equal times mean the whole day.
+fn hours(config: &Config) -> Result<(Time, Time)> {
+    let time = |text: &str| {
+        let (hour, minute) = text.split_once(':').unwrap_or((text, "0"));
+        let hour = hour.trim().parse::<i8>().ok().map(|hour| if hour == 24 { 0 } else { hour })?;
+        Time::new(hour, minute.trim().parse().ok()?, 0, 0).ok()
+    };
+    let hours = config.heartbeat.hours.split_once(['-', '–']).and_then(|(start, end)| time(start).zip(time(end)));
+    hours.map_or_else(|| refused("write heartbeat.hours like 08:00-22:00"), Ok)
+}
+
+/// Whether an answer says nothing more than that.
+pub(super) fn is_all_clear(answer: &str) -> bool {
+    regex!(r"(?i)^\W*(?:all clear|heartbeat_ok)\W*$").is_match(answer)
+}

@@ -1,0 +1,267 @@
+//! Chooses the settings that a model runs with on this machine, before llama.cpp sees it.
+
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use llama_cpp_2::model::LlamaModel;
+
+use super::devices::{self, Kind};
+use super::memory_estimate::MemoryEstimate;
+use super::{Cause, KvType, LoadError, Settings, Tuning, backend, machine};
+use crate::gguf::{Header, Value};
+
+/// Room for an agent's prompt and several files, at a cost that a machine with 8 GB can bear.
+const USUAL_WINDOW: usize = 8192;
+/// Below this, an agent's prompt leaves no room to work.
+const SMALLEST_WINDOW: usize = 2048;
+/// llama.cpp allocates its cache in steps of this many tokens.
+const WINDOW_STEP: usize = 256;
+/// Where a layer keeps so many numbers for a token, a CPU's flash attention is several times slower in small batches.
+const WIDE_LAYER: u64 = 2048;
+/// Work can be stopped, and progress shown, only between batches. Each is one pass over the weights.
+const CPU_BATCH: usize = 256;
+const GPU_BATCH: usize = 512;
+/// It holds the longest draft, and a token for each slot.
+const SMALLEST_BATCH: usize = 64;
+/// llama.cpp's own limits.
+const MAX_THREADS: usize = 512;
+const MAX_SLOTS: usize = 64;
+/// What a GPU's driver and the buffers of a batch take.
+const GPU_RESERVE: u64 = 768 << 20;
+/// After a failed allocation, fewer layers than this are not worth another load.
+const WORTHWHILE_LAYERS: u32 = 3;
+
+/// The settings that a model runs with on this machine.
+#[derive(Debug, Clone, Copy)]
+pub struct AutoConfig {
+    pub window: usize,
+    pub slots: usize,
+    pub tuning: Tuning,
+    /// None go to a GPU where there is none, and `u32::MAX` stands for all.
+    pub gpu_layers: u32,
+    /// A bit for each device of llama.cpp's that gets some.
+    pub gpus: u64,
+    /// The model's, with its output layer.
+    pub layers: u32,
+    /// With fewer on a GPU, the rest would not fit the machine's own memory.
+    pub fewest_gpu_layers: u32,
+    /// About how much memory it all takes.
+    pub bytes: u64,
+}
+
+/// What a model may use.
+#[derive(Clone, Copy)]
+struct MemoryBudget {
+    memory: u64,
+    gpus: u64,
+    /// An integrated GPU, as Apple's are too, has none but the machine's.
+    gpu_memory: u64,
+}
+
+impl AutoConfig {
+    pub fn new(path: &Path, header: &Header, settings: &Settings) -> Result<Self, LoadError> {
+        Self::within(machine::memory().available, path, header, settings)
+    }
+
+    /// The settings that it would run with in so many bytes.
+    pub fn within(memory: u64, path: &Path, header: &Header, settings: &Settings) -> Result<Self, LoadError> {
+        Ok(Self::choose(path, MemoryEstimate::of(path, header)?, MemoryBudget::of(memory, settings)?, settings)?)
+    }
+
+    /// Those that a model is likely to run with, of which only the size is known.
+    pub fn likely(name: &str, weights: u64, settings: &Settings) -> Result<Self, LoadError> {
+        let room = MemoryBudget::of(machine::memory().available, settings)?;
+        Ok(Self::choose(Path::new(name), MemoryEstimate::typical(weights), room, settings)?)
+    }
+
+    fn choose(path: &Path, demand: MemoryEstimate, room: MemoryBudget, settings: &Settings) -> Result<Self, Cause> {
+        let limited = |setting, value: usize, limit| match value {
+            _ if value > limit => Err(Cause::Setting { setting, value, limit }),
+            _ => Ok(value),
+        };
+        let fastest = fastest(demand, room.gpus != 0, settings);
+        limited("--threads", fastest.threads, MAX_THREADS)?;
+        let slots = limited("the number of slots", settings.slots.map_or(1, usize::from), MAX_SLOTS)?;
+
+        // Each of these needs less memory than the one before, and is slower or less exact.
+        let flash = Tuning { flash_attention: true, ..fastest };
+        let may_shrink = demand.can_shrink && settings.kv_type.is_none();
+        let smallest = Tuning { kv_type: if may_shrink { KvType::Q8 } else { flash.kv_type }, ..flash };
+        let available = room.memory + room.gpu_memory;
+        let largest = demand.window_within(available, smallest) / WINDOW_STEP * WINDOW_STEP;
+        let usual =
+            if largest < USUAL_WINDOW.min(demand.trained_window) { largest.max(SMALLEST_WINDOW) } else { USUAL_WINDOW };
+        let asked = settings.window.map_or(usual.min(demand.trained_window), NonZeroUsize::get);
+        let Some(tuning) = [fastest, flash, smallest].into_iter().find(|&it| demand.bytes(asked, it) <= available)
+        else {
+            let (needed, largest) = (demand.bytes(asked, smallest), (largest > 0).then_some(largest));
+            return Err(Cause::Memory { path: path.to_owned(), window: asked, needed, available, largest });
+        };
+        let window = asked.min(demand.trained_window);
+        let bytes = demand.bytes(window, tuning);
+        let layer_bytes = (bytes / demand.layers.max(1)).max(1);
+        let fewest_gpu_layers = bytes.saturating_sub(room.memory).div_ceil(layer_bytes) as u32;
+        let gpu_layers = match settings.gpu_layers {
+            _ if room.gpus == 0 => 0,
+            Some(layers) if layers < fewest_gpu_layers => return Err(Cause::FewLayers(fewest_gpu_layers)),
+            Some(layers) => layers,
+            None if room.gpu_memory == 0 || bytes + GPU_RESERVE <= room.gpu_memory => u32::MAX,
+            None => (room.gpu_memory.saturating_sub(GPU_RESERVE) / layer_bytes) as u32,
+        };
+        Ok(Self {
+            window,
+            slots,
+            tuning,
+            gpu_layers,
+            gpus: room.gpus,
+            layers: demand.layers as u32 + 1,
+            fewest_gpu_layers,
+            bytes,
+        })
+    }
+
+    /// The indices of the devices to load the model on. With no layer there, a GPU still helps to read a prompt.
+    pub(super) fn devices(&self) -> Vec<usize> {
+        (0..u64::BITS as usize).filter(|index| self.gpus >> index & 1 == 1).collect()
+    }
+
+    /// Tries `load` with ever fewer layers on the GPU, for as long as it cannot allocate them.
+    pub(super) fn load<T>(mut self, mut load: impl FnMut(Self) -> Result<T, LoadError>) -> Result<T, LoadError> {
+        loop {
+            let tried = self.gpu_layers.min(self.layers);
+            let fewer = Some(tried * 2 / 3).filter(|&layers| layers >= WORTHWHILE_LAYERS).unwrap_or(0);
+            match load(self) {
+                Err(error) if self.gpus != 0 && error.is_allocation() && fewer >= self.fewest_gpu_layers => {}
+                outcome => return outcome,
+            }
+            eprintln!("warning: the GPU cannot allocate {tried} layers, so claw tries {fewer}");
+            (self.gpu_layers, self.gpus) = (fewer, if fewer == 0 { 0 } else { self.gpus });
+        }
+    }
+
+    /// With what only the loaded model tells.
+    pub(super) fn for_model(self, model: &LlamaModel) -> Self {
+        // A recurrent layer stacks its slots' inputs, and llama.cpp's AMX kernel then reads past the weights.
+        let has_one_slot = is_recurrent(model) && backend::features().concat().contains("AMX");
+        Self { slots: if has_one_slot { 1 } else { self.slots }, ..self }
+    }
+}
+
+impl MemoryBudget {
+    fn of(memory: u64, settings: &Settings) -> Result<Self, Cause> {
+        let mut gpus = devices::choose(&devices::gpus(), settings.device.as_deref())?;
+        gpus.retain(|gpu| settings.gpu_layers != Some(0) && gpu.index < u64::BITS as usize);
+        let gpu_memory = gpus.iter().filter(|gpu| gpu.kind == Kind::Discrete).map(|gpu| gpu.free_bytes).sum();
+        Ok(Self { memory, gpus: gpus.iter().map(|gpu| 1 << gpu.index).sum(), gpu_memory })
+    }
+}
+
+/// What was asked for, or else measured on this machine, or else is fastest on most.
+fn fastest(demand: MemoryEstimate, has_gpu: bool, settings: &Settings) -> Tuning {
+    let batch = if has_gpu { GPU_BATCH } else { CPU_BATCH };
+    let flash_attention = has_gpu || demand.per_token < WIDE_LAYER * demand.layers;
+    let usual = || Tuning { threads: machine::threads(), batch, flash_attention, kv_type: KvType::F16 };
+    let tuning = settings.tuning.unwrap_or_else(usual);
+    let kv_type = if demand.can_shrink { settings.kv_type.unwrap_or(tuning.kv_type) } else { KvType::F16 };
+    Tuning {
+        threads: settings.threads.map_or(tuning.threads.max(1), usize::from),
+        batch: tuning.batch.max(SMALLEST_BATCH),
+        // llama.cpp has no other way to read values that are quantised.
+        flash_attention: tuning.flash_attention || kv_type == KvType::Q8,
+        kv_type,
+    }
+}
+
+pub fn is_recurrent(model: &LlamaModel) -> bool {
+    model.is_recurrent() || model.is_hybrid()
+}
+
+/// How far back some of a model's layers look, if they do not see all.
+pub fn sliding_window(header: &Header) -> Option<usize> {
+    header.setting("attention.sliding_window").and_then(Value::as_count).filter(|&it| it > 0).map(|it| it as usize)
+}
+
+impl std::fmt::Display for AutoConfig {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "window {}, {}", self.window, self.tuning)?;
+        match self.gpu_layers {
+            0 => Ok(()),
+            u32::MAX => write!(out, ", GPU"),
+            layers => write!(out, ", {layers} layers on the GPU"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const GB: u64 = 1_000_000_000;
+    const QWEN3_4B: MemoryEstimate = MemoryEstimate {
+        weights: 5 * GB / 2,
+        per_token: 73_728,
+        heads: 32,
+        layers: 36,
+        trained_window: 40_960,
+        can_shrink: true,
+    };
+
+    fn fit(asked: usize, memory: u64, gpu_memory: u64) -> Result<String, String> {
+        let settings =
+            Settings { window: NonZeroUsize::new(asked), threads: NonZeroUsize::new(2), ..Settings::default() };
+        let fit = AutoConfig::choose(
+            Path::new("q.gguf"),
+            QWEN3_4B,
+            MemoryBudget { memory, gpus: gpu_memory.min(1), gpu_memory },
+            &settings,
+        );
+        fit.map(|fit| fit.to_string().replace(", threads 2", "")).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn precision_is_given_up_before_the_window_shrinks() {
+        assert_eq!(fit(0, 6 * GB, 0).unwrap(), "window 8192, batch 256, KV f16");
+        assert_eq!(fit(0, 41 * GB / 10, 0).unwrap(), "window 8192, batch 256, KV f16, flash attention");
+        assert_eq!(fit(0, 7 * GB / 2, 0).unwrap(), "window 8192, batch 256, KV q8_0, flash attention");
+        assert_eq!(fit(0, 16 * GB / 5, 0).unwrap(), "window 4864, batch 256, KV q8_0, flash attention");
+        assert!(fit(0, 2 * GB, 0).unwrap_err().contains("smaller model"));
+    }
+
+    #[test]
+    fn m3_a_window_that_cannot_fit_is_refused_with_the_largest_that_can() {
+        let error = fit(262_144, 5 * GB, 0).unwrap_err();
+        assert!(["q.gguf", "23.3 GB", "5.0 GB", "--ctx 27648"].iter().all(|part| error.contains(part)), "{error}");
+        assert!(
+            fit(27_648, 5 * GB, 0).is_ok() && fit(27_904, 5 * GB, 0).is_err() && fit(usize::MAX, 6 * GB, 0).is_err()
+        );
+    }
+
+    #[test]
+    fn a_window_is_no_longer_than_the_model_was_trained_for() {
+        assert!(fit(65_536, 64 * GB, 0).unwrap().starts_with("window 40960"));
+    }
+
+    #[test]
+    fn only_a_failed_allocation_leads_to_fewer_layers() {
+        let tries = |reason: &str, most: u32| {
+            let room = MemoryBudget { memory: 6 * GB, gpus: 0b10, gpu_memory: 8 * GB };
+            let (fit, mut tried) =
+                (AutoConfig::choose(Path::new("q"), QWEN3_4B, room, &Settings::default()).unwrap(), vec![]);
+            let outcome = fit.load(|fit| {
+                tried.push((fit.gpu_layers, fit.devices()));
+                let refusal = || Cause::Refused { path: "q".into(), reason: reason.into() }.into();
+                (fit.gpu_layers < most).then_some(()).ok_or_else(refusal)
+            });
+            (outcome.is_ok(), tried.len(), tried.pop().unwrap())
+        };
+        assert_eq!(tries("failed to allocate Vulkan0 buffer", 20), (true, 3, (16, vec![1])));
+        assert_eq!(tries("cudaMalloc failed: out of memory", 0), (false, 7, (0, vec![])));
+        assert_eq!(tries("unknown architecture", 20), (false, 1, (u32::MAX, vec![1])));
+    }
+
+    #[test]
+    fn a_gpu_gets_the_layers_that_it_has_room_for() {
+        assert!(fit(0, 6 * GB, 8 * GB).unwrap().ends_with("batch 512, KV f16, flash attention, GPU"));
+        assert!(fit(0, 6 * GB, 3 * GB).unwrap().ends_with(", 19 layers on the GPU"));
+    }
+}

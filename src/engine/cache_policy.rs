@@ -1,0 +1,67 @@
+//! When a slot's tokens go to the disk, and when they come back.
+
+use std::cmp::Reverse;
+
+use llama_cpp_2::token::LlamaToken;
+
+use super::kv_cache::{Cache, common_start};
+use super::prompt_cache::{DiskCache, Entry};
+
+/// Fewer tokens than this are read again about as fast as they are restored.
+const WORTH_RESTORING: usize = 64;
+const WORTH_SAVING: usize = 256;
+
+/// Saves the slot if a quarter of it is new. A conversation then costs only a few times its size in writes.
+///
+/// The first `examples` tokens will come again with other questions, so they are saved however short they are.
+pub fn save(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize) {
+    let tokens = cache.tokens(slot);
+    let examples = examples.min(tokens.len());
+    if tokens.len() < WORTH_SAVING && examples < WORTH_RESTORING {
+        return;
+    }
+    let entries: Vec<_> = entries(disk_cache, cache).collect();
+    let known = entries.iter().map(|(_, saved)| usable(cache, saved, tokens)).max().unwrap_or(0);
+    if (tokens.len() - known >= WORTH_SAVING.max(tokens.len() / 4) || known + WORTH_RESTORING / 2 <= examples)
+        && disk_cache.add(cache.state_bytes(slot), |file| cache.save(slot, file))
+        && cache.saves_every_start()
+    {
+        entries.iter().filter(|(_, saved)| tokens.starts_with(saved)).for_each(|(entry, _)| entry.remove());
+    }
+}
+
+/// Gives a slot that holds a start of `tokens` a longer one, if there is one. The `idle` slots give up room for it.
+pub fn restore(disk_cache: &DiskCache, cache: &mut Cache, slot: usize, tokens: &[LlamaToken], idle: &[usize]) {
+    let (wanted, least) = (&tokens[..tokens.len() - 1], cache.tokens(slot).len() + WORTH_RESTORING);
+    if wanted.len() < least {
+        return;
+    }
+    let offers = entries(disk_cache, cache).map(|(entry, saved)| (usable(cache, &saved, wanted), saved.len(), entry));
+    let mut offers: Vec<_> = offers.filter(|&(length, ..)| length >= least).collect();
+    offers.sort_by_key(|&(length, whole, _)| (Reverse(length), whole));
+    let Some((length, whole, entry)) = offers.into_iter().find(|(.., entry)| entry.is_sound()) else { return };
+    let mut idle = idle.iter();
+    while !cache.restore(slot, &entry.path, whole) {
+        let Some(&other) = idle.find(|&&other| !cache.tokens(other).is_empty()) else {
+            // With the whole window free, it would fail again.
+            if (0..cache.slot_count()).all(|slot| cache.tokens(slot).is_empty()) {
+                entry.remove();
+            }
+            return;
+        };
+        cache.clear(other);
+    }
+    cache.truncate(slot, length);
+}
+
+/// Those that this window can hold.
+fn entries(disk_cache: &DiskCache, cache: &Cache) -> impl Iterator<Item = (Entry, Vec<LlamaToken>)> + use<> {
+    let window = cache.window();
+    disk_cache.entries().filter(move |(_, saved)| saved.len() <= window)
+}
+
+/// How many of `tokens` a state that was saved after other tokens stands for.
+fn usable(cache: &Cache, saved: &[LlamaToken], tokens: &[LlamaToken]) -> usize {
+    let length = common_start(saved, tokens);
+    if cache.saves_every_start() || length == saved.len() { length } else { 0 }
+}

@@ -1,0 +1,147 @@
+//! What a model asks of the memory, by its header. This also finds a file that is not whole, or no chat model.
+
+use std::path::Path;
+
+use llama_cpp_sys_2 as sys;
+
+use super::{Cause, KvType, Tuning};
+use crate::gguf::{GgufError, Header, Tensor, Value, parts};
+
+/// The program, the vocabulary and the buffers of one batch.
+const WORKING_BYTES: u64 = 300 << 20;
+const MAX_LAYERS: u64 = 512;
+/// llama.cpp's number for the pooling of a reranker.
+const RANKING: u64 = 4;
+/// An embedding model reads its whole window in one batch, whose buffers grow with the square.
+const MAX_EMBEDDING_WINDOW: u64 = 2048;
+/// For a model that does not say.
+const LIKELY_WINDOW: u64 = 8192;
+/// `q8_0` keeps so many numbers together, with two bytes for their scale.
+const Q8_BLOCK: u64 = 32;
+
+#[derive(Clone, Copy)]
+pub struct MemoryEstimate {
+    pub weights: u64,
+    /// How many numbers the window keeps for each token.
+    pub per_token: u64,
+    pub heads: u64,
+    pub layers: u64,
+    pub trained_window: usize,
+    /// Whether its keys and values can be kept as `q8_0`.
+    pub can_shrink: bool,
+}
+
+impl MemoryEstimate {
+    pub fn of(path: &Path, header: &Header) -> Result<Self, Cause> {
+        let mut weights = whole_weights(path, header)?;
+        for part in parts(&path.to_string_lossy()).iter().skip(1).map(Path::new) {
+            weights += whole_weights(part, &Header::read(part)?)?;
+        }
+        let reason = match header.architecture() {
+            _ if weights == 0 => Some("it has no weights"),
+            _ if header.text("general.type") == Some("adapter") => Some("it is an adapter for another model"),
+            _ if header.list("tokenizer.ggml.tokens").is_empty() => Some("it has no vocabulary"),
+            "t5" | "t5encoder" => Some("it has an encoder"),
+            _ if header.setting("pooling_type").and_then(Value::as_count) == Some(RANKING) => Some("it ranks texts"),
+            _ => None,
+        };
+        match reason {
+            Some(reason) => Err(Cause::NotChat { path: path.to_owned(), reason }),
+            None => Ok(Self::with_weights(weights, header)),
+        }
+    }
+
+    /// That of a usual model of this size, whose header has not been fetched. It is shaped as Qwen3's smaller ones are.
+    pub fn typical(weights: u64) -> Self {
+        let layers = (weights / 30_000_000).clamp(6, 36);
+        Self { weights, per_token: layers * 2048, heads: 32, layers, trained_window: 32_768, can_shrink: true }
+    }
+
+    fn with_weights(weights: u64, header: &Header) -> Self {
+        let in_layer = |key: &str, layer: u64| match header.setting(key)? {
+            Value::List(layers) => layers.get(layer as usize)?.as_count(),
+            all => all.as_count(),
+        };
+        let setting = |key: &str| in_layer(key, 0);
+        let trained = setting("context_length").filter(|&tokens| tokens > 0).unwrap_or(LIKELY_WINDOW);
+        let most = if header.embeds() { MAX_EMBEDDING_WINDOW } else { i32::MAX as u64 / 2 };
+        let (layers, trained_window) =
+            (setting("block_count").unwrap_or(0).min(MAX_LAYERS), trained.min(most) as usize);
+        let mut demand = Self { weights, per_token: 0, heads: 0, layers, trained_window, can_shrink: !header.embeds() };
+        // In a hybrid model the other layers are recurrent, and their state does not grow.
+        let interval = setting("full_attention_interval").unwrap_or(1).max(1);
+        for layer in (0..layers).filter(|layer| (layer + 1) % interval == 0) {
+            let heads = in_layer("attention.head_count", layer).unwrap_or(0);
+            let key = setting("attention.key_length").or_else(|| setting("embedding_length")?.checked_div(heads));
+            let (key, value) = (key.unwrap_or(0), setting("attention.value_length").or(key).unwrap_or(0));
+            let kept = in_layer("attention.head_count_kv", layer).unwrap_or(heads);
+            demand.per_token = demand.per_token.saturating_add(key.saturating_add(value).saturating_mul(kept));
+            demand.heads = demand.heads.max(heads);
+            demand.can_shrink &= key % Q8_BLOCK == 0 && value % Q8_BLOCK == 0;
+        }
+        demand
+    }
+
+    pub fn bytes(&self, window: usize, tuning: Tuning) -> u64 {
+        let kept = match tuning.kv_type {
+            KvType::F16 => self.per_token.saturating_mul(2),
+            KvType::Q8 => (self.per_token / Q8_BLOCK).saturating_mul(Q8_BLOCK + 2),
+        };
+        // Plain attention holds a score for each head, token of the batch and token of the window.
+        let scores = if tuning.flash_attention { 0 } else { self.heads.saturating_mul(tuning.batch as u64 * 4) };
+        kept.saturating_add(scores).saturating_mul(window as u64).saturating_add(self.weights + WORKING_BYTES)
+    }
+
+    /// The largest window that so many bytes have room for.
+    pub fn window_within(&self, bytes: u64, tuning: Tuning) -> usize {
+        let fixed = self.bytes(0, tuning);
+        let tokens = bytes.saturating_sub(fixed) / (self.bytes(1, tuning) - fixed).max(1);
+        tokens.min(self.trained_window as u64) as usize
+    }
+}
+
+/// The size of a file's weights, if they are all there.
+pub fn whole_weights(path: &Path, header: &Header) -> Result<u64, GgufError> {
+    let end = header.tensors.iter().map(|tensor| tensor.offset.saturating_add(bytes_of(tensor))).max();
+    match end {
+        Some(end) if header.data_offset.saturating_add(end) > header.file_bytes => {
+            Err(GgufError::Truncated(path.to_owned()))
+        }
+        end => Ok(end.unwrap_or(0)),
+    }
+}
+
+/// Nothing for a type that ggml does not know, which llama.cpp will then name.
+fn bytes_of(tensor: &Tensor) -> u64 {
+    if tensor.kind >= sys::GGML_TYPE_COUNT {
+        return 0;
+    }
+    // SAFETY: llama-cpp-2 wraps neither. They read a table, at an index that was just checked.
+    let (block, size) = unsafe { (sys::ggml_blck_size(tensor.kind), sys::ggml_type_size(tensor.kind)) };
+    tensor.elements().checked_div(block as u64).unwrap_or(0).saturating_mul(size as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn demand(settings: &[(&str, i64)]) -> MemoryEstimate {
+        let metadata = settings.iter().map(|&(key, value)| (format!("unknown.{key}"), Value::Int(value))).collect();
+        MemoryEstimate::with_weights(1, &Header { metadata, ..Header::default() })
+    }
+
+    #[test]
+    fn only_attention_layers_count_towards_the_cache() {
+        let mut settings = vec![
+            ("block_count", 36),
+            ("attention.head_count", 32),
+            ("attention.head_count_kv", 8),
+            ("attention.key_length", 128),
+        ];
+        assert_eq!((demand(&settings).per_token, demand(&settings).can_shrink), (73_728, true));
+        settings.push(("full_attention_interval", 4));
+        assert_eq!(demand(&settings).per_token, 73_728 / 4);
+        settings.push(("attention.value_length", 80));
+        assert!(!demand(&settings).can_shrink);
+    }
+}

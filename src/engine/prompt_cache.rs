@@ -1,0 +1,242 @@
+//! Prompts that have been read, kept on disk with the model's state after them, so that no process reads them again.
+//!
+//! Each model and setting has a folder. An entry is llama.cpp's own file, named by its hash, since llama.cpp would
+//! trust whatever a damaged one holds. Whatever goes wrong here costs a cache miss and nothing else.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use llama_cpp_2::token::LlamaToken;
+use serde::{Deserialize, Serialize};
+
+use super::speculative::Costs;
+use super::{AutoConfig, Tuning, features};
+use crate::home::{Config, Format, Home, write_atomically};
+use crate::os;
+
+const USUAL_BYTES: u64 = 2_000_000_000;
+const LABEL: &str = "label.json";
+const ENTRY: &str = "kv";
+const DRAFT: &str = "part";
+/// A draft that is older belongs to a process that was killed.
+const WRITING_TIME: Duration = Duration::from_secs(600);
+/// No window is longer.
+const MAX_TOKENS: u32 = 1 << 24;
+
+/// Where prompts are kept, and how much room they may take.
+#[derive(Debug, Clone)]
+pub struct PromptCacheDir {
+    pub folder: PathBuf,
+    pub bytes: u64,
+}
+
+/// The part of a library for one model with one set of settings.
+pub struct DiskCache {
+    cache_dir: PromptCacheDir,
+    folder: PathBuf,
+    label: EntryHeader,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct EntryHeader {
+    version: Format,
+    model: String,
+    /// By the number of threads.
+    costs: BTreeMap<usize, Costs>,
+}
+
+pub struct Entry {
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub used: SystemTime,
+}
+
+impl PromptCacheDir {
+    pub fn of(home: &Home, config: &Config) -> Self {
+        Self { folder: home.join("cache/prompts"), bytes: config.cache_size.unwrap_or(USUAL_BYTES) }
+    }
+
+    /// Hashing a model would take longer than loading it, so its file is known by what changes with any write to it.
+    pub(super) fn disk_cache_for(&self, model: &Path, fit: AutoConfig) -> Option<DiskCache> {
+        let (model, file) = (model.canonicalize().ok()?, model.metadata().ok()?);
+        let Tuning { flash_attention, kv_type, .. } = fit.tuning;
+        let weights = (&model, os::fingerprint(&file));
+        let engine = (env!("CARGO_PKG_VERSION"), features(), fit.gpu_layers, flash_attention, kv_type);
+        Some(self.disk_cache(&model.to_string_lossy(), &format!("{weights:?} {engine:?}")))
+    }
+
+    fn disk_cache(&self, model: &str, identity: &str) -> DiskCache {
+        let folder = self.folder.join(&blake3::hash(identity.as_bytes()).to_hex()[..32]);
+        let label = EntryHeader { model: model.to_owned(), ..EntryHeader::of(&folder) };
+        DiskCache { cache_dir: self.clone(), folder, label }
+    }
+
+    /// The most recently used come first.
+    pub fn entries(&self) -> Vec<Entry> {
+        let mut entries: Vec<_> = paths_in(&self.folder).flat_map(|disk_cache| files_in(&disk_cache, ENTRY)).collect();
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.used));
+        entries
+    }
+
+    pub fn clear(&self) -> io::Result<()> {
+        fs::remove_dir_all(&self.folder).or_else(|error| if self.folder.exists() { Err(error) } else { Ok(()) })
+    }
+
+    /// Drops what was used longest ago, until there is room for so many more bytes.
+    fn make_room(&self, mut bytes: u64) {
+        for entry in self.entries() {
+            bytes = bytes.saturating_add(entry.bytes);
+            if bytes > self.bytes {
+                entry.remove();
+            }
+        }
+        let drafts = paths_in(&self.folder).flat_map(|disk_cache| files_in(&disk_cache, DRAFT));
+        drafts.filter(|draft| draft.used.elapsed().is_ok_and(|age| age > WRITING_TIME)).for_each(|it| it.remove());
+    }
+}
+
+impl DiskCache {
+    /// They are measured only if none are kept. Where none can be kept, they are not measured for each process anew.
+    pub fn costs(&mut self, fit: AutoConfig, measure: impl FnOnce() -> Option<Costs>) -> Option<Costs> {
+        let threads = fit.tuning.threads;
+        if !self.label.costs.contains_key(&threads) {
+            self.create().ok()?;
+            self.label.costs.insert(threads, measure()?);
+            drop(self.create());
+        }
+        self.label.costs.get(&threads).copied()
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (Entry, Vec<LlamaToken>)> + use<> {
+        files_in(&self.folder, ENTRY).filter_map(|entry| entry.tokens().ok().map(|tokens| (entry, tokens)))
+    }
+
+    /// Adds the file of about so many `bytes` that `write` makes. False if it is not kept.
+    pub fn add(&self, bytes: u64, write: impl FnOnce(&Path) -> Option<usize>) -> bool {
+        let add = || {
+            if bytes > self.cache_dir.bytes {
+                return Err(io::Error::other("it is larger than cache_size"));
+            }
+            self.create()?;
+            // The cache must never be what fills a disk.
+            if fs4::available_space(&self.folder)? / 4 < bytes {
+                return Err(io::ErrorKind::StorageFull.into());
+            }
+            self.cache_dir.make_room(bytes);
+            let draft = tempfile::Builder::new().suffix(&format!(".{DRAFT}")).tempfile_in(&self.folder)?;
+            // llama.cpp does not notice if the last of its buffer cannot be written.
+            if write(draft.path()).map(|bytes| bytes as u64) != Some(draft.path().metadata()?.len()) {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            let path = self.folder.join(name_of(draft.path())?);
+            io::Result::Ok(draft.persist(path)?)
+        };
+        add().inspect_err(|error| tracing::info!("no prompt is kept: {error}")).is_ok()
+    }
+
+    fn create(&self) -> io::Result<()> {
+        os::create_private_folder(&self.folder)?;
+        write_atomically(&self.folder.join(LABEL), &serde_json::to_vec(&self.label)?).map_err(io::Error::other)
+    }
+}
+
+impl EntryHeader {
+    fn of(disk_cache: &Path) -> Self {
+        fs::read(disk_cache.join(LABEL)).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
+    }
+}
+
+impl Entry {
+    /// The path of its file.
+    pub fn model(&self) -> String {
+        self.path.parent().map(EntryHeader::of).unwrap_or_default().model
+    }
+
+    /// llama.cpp's file starts with a magic number, a version, the number of tokens, and the tokens.
+    pub fn tokens(&self) -> io::Result<Vec<LlamaToken>> {
+        let (mut file, mut head, mut tokens) = (File::open(&self.path)?, [[0; 4]; 3], Vec::new());
+        file.read_exact(head.as_flattened_mut())?;
+        file.take(u64::from(u32::from_ne_bytes(head[2]).min(MAX_TOKENS)) * 4).read_to_end(&mut tokens)?;
+        Ok(tokens.as_chunks().0.iter().map(|&token| LlamaToken(i32::from_ne_bytes(token))).collect())
+    }
+
+    /// Counts as a use. An entry that is damaged, or from another shelf, is removed.
+    pub(super) fn is_sound(&self) -> bool {
+        let is_sound = name_of(&self.path).is_ok_and(|name| self.path.ends_with(name));
+        match is_sound {
+            true => drop(File::open(&self.path).and_then(|file| file.set_modified(SystemTime::now()))),
+            false => self.remove(),
+        }
+        is_sound
+    }
+
+    pub fn remove(&self) {
+        drop(fs::remove_file(&self.path));
+    }
+}
+
+/// The name that a file has to have in its folder.
+fn name_of(file: &Path) -> io::Result<String> {
+    let mut hasher = blake3::Hasher::new();
+    hasher.update(file.parent().and_then(Path::file_name).unwrap_or_default().as_encoded_bytes());
+    Ok(format!("{}.{ENTRY}", &hasher.update_reader(File::open(file)?)?.finalize().to_hex()[..32]))
+}
+
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn files_in(disk_cache: &Path, extension: &'static str) -> impl Iterator<Item = Entry> + use<> {
+    paths_in(disk_cache).filter(move |path| path.extension().is_some_and(|it| it == extension)).filter_map(|path| {
+        let facts = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
+        Some(Entry { bytes: facts.len(), used: facts.modified().ok()?, path })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    fn add(disk_cache: &DiskCache, token: i32) -> bool {
+        let file = [0, 0, 1, token].map(i32::to_ne_bytes).concat();
+        disk_cache.add(16, |path| fs::write(path, &file).ok().map(|()| file.len()))
+    }
+
+    fn tokens(cache_dir: &PromptCacheDir) -> Vec<i32> {
+        cache_dir.entries().iter().map(|entry| entry.tokens().unwrap()[0].0).collect()
+    }
+
+    #[test]
+    fn m4_all_models_share_one_budget_and_what_is_used_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache_dir = PromptCacheDir { folder: folder.path().join("prompts"), bytes: 50 };
+        let shelves = [cache_dir.disk_cache("a", "a"), cache_dir.disk_cache("b", "b")];
+        assert!(add(&shelves[0], 0));
+        let first = cache_dir.entries().remove(0);
+        for token in 1..200 {
+            assert!(first.is_sound() && add(&shelves[token as usize % 2], token));
+            assert!(cache_dir.entries().len() <= 3);
+        }
+        assert!(tokens(&cache_dir).contains(&199));
+        let mode = |path: &Path| path.metadata().unwrap().mode() & 0o777;
+        assert_eq!((mode(&first.path), mode(&cache_dir.folder), first.model().as_str()), (0o600, 0o700, "a"));
+    }
+
+    #[test]
+    fn what_is_damaged_foreign_or_half_written_is_never_used() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache_dir = PromptCacheDir { folder: folder.path().to_owned(), bytes: 999 };
+        let (disk_cache, other) = (cache_dir.disk_cache("a", "a"), cache_dir.disk_cache("a", "other settings"));
+        assert!(add(&disk_cache, 1) && !other.add(16, |path| fs::write(path, "short").ok().map(|()| 16)));
+        let entry = cache_dir.entries().remove(0);
+        fs::copy(&entry.path, other.folder.join(entry.path.file_name().unwrap())).unwrap();
+        fs::write(&entry.path, [0, 0, 1, 2].map(i32::to_ne_bytes).concat()).unwrap();
+        assert_eq!(cache_dir.entries().iter().map(Entry::is_sound).collect::<Vec<_>>(), [false, false]);
+        assert_eq!((tokens(&cache_dir), paths_in(&other.folder).count()), (vec![], 1));
+    }
+}

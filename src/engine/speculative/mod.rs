@@ -1,0 +1,154 @@
+//! Guesses at a reply's next tokens. The model reads them in one batch, and its own choice is then compared with each,
+//! so a wrong guess costs time and changes nothing.
+
+mod costs;
+mod model;
+mod prompt_lookup;
+
+use llama_cpp_2::token::LlamaToken;
+
+pub use costs::Costs;
+pub use model::{DraftModel, Proposer};
+pub use prompt_lookup::Sources;
+
+use super::grammar::Constraint;
+use super::vocabulary::Vocabulary;
+
+/// With the token before them, they fill the largest batch that has a measured cost.
+const MAX_GUESSES: usize = 31;
+const MAX_COPY_BYTES: usize = 200;
+/// A copy that has run for so many bytes, and the chance that it runs for one more token.
+const COPY_CHANCES: [(usize, f32); 7] =
+    [(0, 0.1), (10, 0.25), (16, 0.45), (24, 0.65), (48, 0.85), (96, 0.95), (192, 0.98)];
+/// From so many bytes on, a copy is likelier to be split otherwise than to end.
+const SURE_COPY_BYTES: usize = 48;
+/// Arguments are mostly copied, so there a short match says as much as a longer one in prose.
+const QUOTED_WEIGHT: usize = 3;
+/// A reply's own record counts as much as the usual chance once it has so many guesses of a kind.
+const USUAL_WEIGHT: f32 = 6.0;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    /// The grammar allows no other text.
+    ForcedText,
+    /// The same, but the model may join it with what comes next.
+    Edge,
+    /// It is a copy in or after an escape such as `\n`, which models split otherwise than their tokenizers do.
+    Escape,
+    /// A draft model chose it, with the chance that stands for its share.
+    Model,
+    /// With its row in [`COPY_CHANCES`].
+    Copy(usize),
+}
+
+/// How the guesses of a kind have fared.
+#[derive(Clone, Copy)]
+struct Record {
+    right: f32,
+    all: f32,
+}
+
+pub struct Drafter {
+    sources: Sources,
+    records: [Record; 4 + COPY_CHANCES.len()],
+    tokens: Vec<LlamaToken>,
+    /// For each token, its kind and the share of the sources that agree on it.
+    grounds: Vec<(Kind, f32)>,
+    /// How many of the tokens the model has chosen since.
+    confirmed: usize,
+}
+
+impl Drafter {
+    pub fn new(sources: Sources) -> Self {
+        let usual = |index: usize| match index {
+            0 => 0.985,
+            1 | 2 => 0.8,
+            3 => 1.0,
+            _ => COPY_CHANCES[index - 4].1,
+        };
+        let records = std::array::from_fn(|index| Record { right: usual(index) * USUAL_WEIGHT, all: USUAL_WEIGHT });
+        Self { sources, records, tokens: Vec::new(), grounds: Vec::new(), confirmed: 0 }
+    }
+
+    /// The model has chosen `token`. A guess that was too doubtful to be read is judged too, for free.
+    pub fn learn(&mut self, token: LlamaToken, text: &str) {
+        self.sources.extend(text);
+        if let Some(&(kind, share)) = self.grounds.get(self.confirmed) {
+            let (record, is_right) = (&mut self.records[kind.index()], self.tokens[self.confirmed] == token);
+            record.all += share;
+            record.right += f32::from(is_right);
+            self.confirmed = if is_right { self.confirmed + 1 } else { usize::MAX };
+        }
+    }
+
+    /// Guesses at most `room` tokens: the text that the grammar forces, and then what followed the same words before.
+    pub fn guess(&mut self, constraint: &mut Constraint, vocabulary: &Vocabulary, room: usize) {
+        self.tokens.clear();
+        self.grounds.clear();
+        self.confirmed = 0;
+        if constraint.is_inside_character() {
+            return;
+        }
+        let ending = self.sources.ending();
+        let certain = constraint.certain(ending.chars().next_back(), MAX_COPY_BYTES);
+        let copy = self.sources.copy_after(&certain.text, certain.ends_quoted, MAX_COPY_BYTES);
+        let text = format!("{}{}", certain.text, copy.text());
+        if text.is_empty() {
+            return;
+        }
+        let (fixed, weight) = (certain.text.len(), if certain.ends_quoted { QUOTED_WEIGHT } else { 1 });
+        let mut start = 0;
+        let tokens = vocabulary.after(ending, &text).unwrap_or_else(|| vocabulary.continuation(&text));
+        for token in tokens.into_iter().take(room.min(MAX_GUESSES)) {
+            let end = start + vocabulary.role(token).text().map_or(0, <[u8]>::len);
+            let (copied, to_copy) = (start.saturating_sub(fixed), end.saturating_sub(fixed));
+            let matched = (copy.matched + copied) * weight;
+            let is_escape = certain.ends_quoted
+                && text.as_bytes().get(start.saturating_sub(1)..=start).is_some_and(|it| it.contains(&b'\\'));
+            self.tokens.push(token);
+            self.grounds.push(match to_copy {
+                0 if end < fixed => (Kind::ForcedText, 1.0),
+                0 => (Kind::Edge, 1.0),
+                _ if is_escape && matched >= SURE_COPY_BYTES => (Kind::Escape, copy.agreement(copied, to_copy)),
+                _ => (Kind::of_copy(matched), copy.agreement(copied, to_copy)),
+            });
+            start = end;
+        }
+    }
+
+    /// Whether a draft model has been right about as often as it has promised to be.
+    pub fn trusts_model(&self) -> bool {
+        let Record { right, all } = self.records[Kind::Model.index()];
+        right / all > 0.7
+    }
+
+    /// Takes a draft model's guesses in place of its own.
+    pub fn adopt(&mut self, guesses: impl Iterator<Item = (LlamaToken, f32)>) {
+        (self.tokens, self.grounds) = guesses.map(|(token, chance)| (token, (Kind::Model, chance))).unzip();
+    }
+
+    /// The guesses that pay, in a batch that has `tokens` already and gives `replies` a token each.
+    pub fn draft(&self, costs: &Costs, tokens: usize, replies: usize) -> &[LlamaToken] {
+        let chances = self.grounds.iter().map(|&(kind, share)| {
+            let Record { right, all } = self.records[kind.index()];
+            (share * right / all).min(1.0)
+        });
+        &self.tokens[..costs.best_length(chances, tokens, replies)]
+    }
+}
+
+impl Kind {
+    fn of_copy(bytes: usize) -> Self {
+        Self::Copy(COPY_CHANCES.iter().rposition(|&(least, _)| bytes >= least).unwrap_or(0))
+    }
+
+    fn index(self) -> usize {
+        match self {
+            Self::ForcedText => 0,
+            Self::Edge => 1,
+            Self::Escape => 2,
+            Self::Model => 3,
+            Self::Copy(row) => 4 + row,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Guesses by a smaller model with the same tokens, where nothing is certain and nothing can be copied.
+
+use std::path::Path;
+
+use llama_cpp_2::LlamaContextLoadError;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::token::LlamaToken;
+
+use crate::engine::kv_cache::{Cache, Feed};
+use crate::engine::{AutoConfig, Cause, LoadError, Settings, auto_config, load_weights};
+use crate::gguf::Header;
+
+const MAX_GUESSES: usize = 7;
+/// Each guess costs a pass of its own, so they end when all of them together are less likely than this.
+const LEAST_CHANCE: f32 = 0.45;
+/// Models of one family differ in the padding at the end of their vocabulary, and in a few control tokens.
+const MAX_DIFFERENT_TOKENS: usize = 512;
+
+pub struct DraftModel {
+    model: LlamaModel,
+    pub fit: AutoConfig,
+}
+
+impl DraftModel {
+    /// It has to fit the memory that `main` leaves.
+    pub fn load(
+        path: &Path,
+        main: &LlamaModel,
+        main_fit: AutoConfig,
+        device: Option<String>,
+        memory: u64,
+    ) -> Result<Self, LoadError> {
+        let (window, threads) = (main_fit.window.try_into().ok(), main_fit.tuning.threads.try_into().ok());
+        let gpu_layers = (main_fit.gpu_layers == 0).then_some(0);
+        let (header, settings) = (
+            Header::read(path).map_err(Cause::from)?,
+            Settings { window, threads, device, gpu_layers, ..Settings::default() },
+        );
+        let fit = AutoConfig::within(memory.saturating_sub(main_fit.bytes), path, &header, &settings)?;
+        let model = load_weights(path, fit)?;
+        let same = model.tokens(true).zip(main.tokens(true)).filter(|(its, mains)| its == mains).count();
+        let reason = match header.embeds() {
+            _ if same + MAX_DIFFERENT_TOKENS < main.n_vocab() as usize => "its tokens are not the main model's",
+            _ if auto_config::is_recurrent(&model) || auto_config::is_recurrent(main) => {
+                "a recurrent model cannot take a guess back"
+            }
+            true => "it makes embeddings",
+            false => return Ok(Self { model, fit }),
+        };
+        Err(Cause::NoDrafter { path: path.to_owned(), reason }.into())
+    }
+
+    pub fn start(&self, main: &LlamaModel) -> Result<Proposer<'_>, LlamaContextLoadError> {
+        let known = self.model.n_vocab().min(main.n_vocab()) as usize;
+        Ok(Proposer { cache: Cache::new(&self.model, self.fit, None)?, window: self.fit.window, known })
+    }
+}
+
+/// A draft model at work.
+pub struct Proposer<'a> {
+    cache: Cache<'a>,
+    window: usize,
+    /// How many tokens both models know.
+    known: usize,
+}
+
+impl Proposer<'_> {
+    /// What follows `tokens`, with the chance of each. With over a batch unread, it reads one and guesses nothing.
+    pub fn guess(&mut self, tokens: &[LlamaToken]) -> Vec<(LlamaToken, f32)> {
+        let (cache, mut guesses) = (&mut self.cache, Vec::new());
+        cache.truncate(0, cache.overlap(0, tokens));
+        let unread = &tokens[cache.tokens(0).len()..];
+        let (mut next, mut chance) = (unread[..unread.len().min(cache.batch_tokens())].to_vec(), 1.0);
+        if tokens.len() + MAX_GUESSES > self.window || next.iter().any(|token| token.0 as usize >= self.known) {
+            return guesses;
+        }
+        let predicts = next.len() == unread.len();
+        while guesses.len() < MAX_GUESSES
+            && let Ok(&[Some(row)]) = cache.read(&[Feed { slot: 0, tokens: &next, predicts, draft: &[] }]).as_deref()
+        {
+            let scores = &cache.scores(row)[..self.known];
+            let Some((token, &top)) = (0..).zip(scores).max_by(|one, other| one.1.total_cmp(other.1)) else { break };
+            let its_chance = scores.iter().map(|score| (score - top).exp()).sum::<f32>().recip();
+            chance *= its_chance;
+            guesses.extend(its_chance.is_finite().then_some((LlamaToken(token), its_chance)));
+            if chance < LEAST_CHANCE || chance.is_nan() {
+                break;
+            }
+            next = vec![LlamaToken(token)];
+        }
+        guesses
+    }
+}

@@ -1,0 +1,150 @@
+//! How a project has the agent work: on a model that can be paused, with its events in the log.
+
+use anyhow::bail;
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{LogLevel, Project};
+use crate::agent::{Agent, Approval, ApprovalPolicy, Event, Frontend, Need, Options, StopReason};
+use crate::chat::{Events, Model, Request, Sampling};
+use crate::prompts::PlainModel;
+use crate::tools::{Preview, Registry};
+
+/// The lines of a result that the log shows.
+const RESULT_LINES: usize = 4;
+
+pub struct Watcher<'a>(pub &'a Project);
+
+pub struct PausableModel<'a>(&'a Project);
+
+impl Project {
+    pub(super) async fn drive(&self, agent: &mut Agent) -> Result<StopReason, crate::chat::Error> {
+        agent.run(&self.pausable(), &mut Watcher(self)).await
+    }
+
+    pub(super) fn pausable(&self) -> PausableModel<'_> {
+        PausableModel(self)
+    }
+
+    pub(super) fn prompt(&self, name: &str, values: &Value) -> anyhow::Result<String> {
+        self.options.prompts.fill(name, values).map_err(anyhow::Error::msg)
+    }
+
+    /// Whether the model answers one of the questions in `choices.toml` with yes.
+    pub(super) async fn agrees(&self, question: &str, subject: &str) -> bool {
+        let model = self.pausable();
+        PlainModel::new(&model, &self.options.prompts, |_| {}).answers("yes", question, subject).await
+    }
+
+    /// One question, with no tools and no history.
+    pub(super) async fn ask(&self, question: &str, schema: Option<Value>) -> anyhow::Result<String> {
+        self.ask_of(&self.pausable(), question, schema).await
+    }
+
+    pub(super) async fn ask_of(
+        &self,
+        model: &dyn Model,
+        question: &str,
+        schema: Option<Value>,
+    ) -> anyhow::Result<String> {
+        let sampling =
+            Sampling { temperature: self.options.sampling.temperature.or(Some(0.2)), ..self.options.sampling };
+        let options = Options { tools: false, system: None, schema, sampling, ..self.options.clone() };
+        let mut agent = Agent::new(self.toolbox.workspace.clone(), Registry::default(), options, self.model.window());
+        agent.ask(question, None);
+        match agent.run(model, &mut Watcher(self)).await? {
+            StopReason::Answered { answer } => Ok(answer),
+            ending => bail!("{}", ending.trouble().unwrap_or_default()),
+        }
+    }
+
+    /// The answer to one of the prompts, which a grammar holds to `schema`.
+    pub(super) async fn form<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        values: &Value,
+        schema: Value,
+    ) -> anyhow::Result<T> {
+        Ok(serde_json::from_str(&self.ask(&self.prompt(name, values)?, Some(schema)).await?)?)
+    }
+
+    pub(super) fn doing(&self, activity: impl Into<String>) {
+        self.control.update(|status| status.activity = activity.into());
+    }
+}
+
+impl Frontend for Watcher<'_> {
+    fn show(&mut self, event: Event) {
+        let (project, control) = (self.0, &self.0.control);
+        match event {
+            Event::PrefillProgress { done, total } if done < total => {
+                project.doing(format!("reading, {done} of {total} tokens"))
+            }
+            Event::PrefillProgress { .. } => project.doing("writing"),
+            Event::Drafting { name } => project.doing(format!("preparing {name}")),
+            Event::Usage(usage) => {
+                let speed =
+                    Some(usage.reply_tokens.saturating_sub(1) as f64 / usage.reply_seconds).filter(|it| it.is_normal());
+                control.update(|status| status.tokens_a_second = speed.or(status.tokens_a_second));
+            }
+            Event::Note { text } => control.log(LogLevel::Detail, &text),
+            Event::Call { name, arguments } => {
+                let first = arguments.as_object().and_then(|it| it.values().next()?.as_str()).unwrap_or_default();
+                control.log(LogLevel::Plain, &format!("> {name} {:.100}", first.lines().next().unwrap_or_default()));
+                project.doing(format!("running {name}"));
+            }
+            Event::Diff { diff, .. } => control.log(LogLevel::Detail, &diff),
+            Event::Command { command } => control.log(LogLevel::Detail, &format!("$ {command}")),
+            Event::Outside { name, arguments } => control.log(LogLevel::Detail, &format!("{name} {arguments}")),
+            Event::Result { ok, content, .. } => {
+                let lines: Vec<_> = content.lines().collect();
+                let shown = lines[lines.len().saturating_sub(if ok { 1 } else { RESULT_LINES })..].join("\n");
+                control.log(if ok { LogLevel::Detail } else { LogLevel::Bad }, &shown);
+            }
+            Event::Reasoning { .. } | Event::Answer { .. } => {}
+        }
+    }
+
+    async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
+        match self.0.approval_policy.given(preview, need) {
+            Some(is_allowed) => is_allowed.into(),
+            // The user has given that command, and the project runs it after every try anyway.
+            None if matches!(preview, Preview::Command(it) if Some(it) == self.0.settings.check.as_ref())
+                && need != Need::AfterUntrustedText =>
+            {
+                Approval::Yes
+            }
+            // The check and undo stand behind a project's own rewrite, so a loss of text is not put to a person.
+            None if need == Need::LosesText && self.0.approval_policy.given(preview, Need::Usual) == Some(true) => {
+                Approval::Yes
+            }
+            None if self.0.control.has_view => self.0.control.ask(ApprovalPolicy::question(preview, need)).await.into(),
+            None => Approval::No,
+        }
+    }
+}
+
+impl Model for PausableModel<'_> {
+    fn is_steerable(&self) -> bool {
+        self.0.model.is_steerable()
+    }
+
+    fn is_remote(&self) -> bool {
+        self.0.model.is_remote()
+    }
+
+    /// A project's own prompts quote files and output, outside any agent, so they are masked here.
+    fn chat(&self, mut request: Request) -> Events {
+        let Project { model, control, toolbox, settings, .. } = self.0;
+        if model.is_remote() {
+            request = toolbox.workspace.masks(settings.goal.as_deref().unwrap_or_default(), "").request(request);
+        }
+        let (model, control) = (model.clone(), control.clone());
+        futures_util::stream::once(async move { (control.unpaused().await, model.chat(request)).1 }).flatten().boxed()
+    }
+
+    fn window(&self) -> usize {
+        self.0.model.window()
+    }
+}

@@ -1,0 +1,145 @@
+//! One try at a task, in a context of its own.
+
+use serde_json::json;
+
+use super::agent_driver::Watcher;
+use super::plan::Task;
+use super::plugins::text;
+use super::rewrite::Rewrite;
+use super::state::Record;
+use super::{LogLevel, Plan, Project, TaskStatus};
+use crate::agent::{Call, Intent, Options, StopReason};
+use crate::chat::{Error, Sampling};
+use crate::content::code::Source;
+use crate::tools::Effect;
+use crate::tools::repair::output;
+
+/// So many finished tasks are told of.
+const EARLIER_TASKS: usize = 8;
+/// A later try that was drawn as narrowly as the first would fail as that did.
+const TEMPERATURES: [f32; 2] = [0.2, 0.7];
+const REPAIR: &str = "file_repair_command";
+
+/// What came of a try.
+#[derive(Default)]
+pub struct Attempt {
+    pub answer: String,
+    /// Why there is none.
+    pub trouble: Option<String>,
+    /// What its commands have printed, if it has run any. Those may have changed anything.
+    pub output: Option<String>,
+    pub is_refused: bool,
+}
+
+impl Project {
+    pub(super) async fn execute(&self, task: &Task, plan: &Plan, record: &Record) -> anyhow::Result<Attempt> {
+        let told =
+            self.tell("pre:exec", json!({"task": task.words, "notes": "", "attempt": record.failures + 1})).await;
+        let (words, records) = (text(&told, "task"), self.state.records()?);
+        let earlier = plan
+            .tasks
+            .iter()
+            .map(|it| (it, records.of(&it.key)))
+            .filter(|(it, record)| it.standing == TaskStatus::Done || record.awaits_check);
+        let earlier: Vec<_> = earlier.collect();
+        let earlier = &earlier[earlier.len().saturating_sub(EARLIER_TASKS)..];
+        let line = |(task, record): &(&Task, Record)| match record.files.is_empty() {
+            true => format!("- {:.120}", task.key.title),
+            false => format!("- {:.120} (changed {:.120})", task.key.title, record.files.join(", ")),
+        };
+        let made: Vec<_> =
+            record.files.iter().chain(earlier.iter().rev().flat_map(|(_, record)| &record.files)).cloned().collect();
+        let executor = self.settings.executor.as_ref();
+        let target = if executor.is_none() { self.target(&words).await } else { None };
+        let old = target.as_ref().and_then(|path| self.workspace.text(path).ok()?);
+        let failure = record.failure.as_deref().unwrap_or_default();
+        let is_code = target.as_ref().zip(old.as_ref()).is_some_and(|(path, old)| Source::parse(path, old).is_some());
+        let can_repair = is_code && output::passes(failure).is_some() && self.tool_set.registry.get(REPAIR).is_some();
+        if let Some(check) =
+            task.check.as_ref().or(self.settings.check.as_ref()).filter(|_| can_repair && record.failures % 2 == 1)
+        {
+            return self.repair(&words, check).await;
+        }
+        // A small model clings to the code that it is shown, so what this task has written is not shown again.
+        let dropped = target.as_deref().filter(|&path| record.created.iter().any(|it| it == path));
+        let shown: Vec<_> = target.iter().cloned().chain(made).collect();
+        let sources = self.sources_without(&words, &shown, true, dropped);
+        let values = json!({
+            "brief": plan.brief, "goal": plan.goal, "earlier": earlier.iter().map(line).collect::<Vec<_>>().join("\n"),
+            "notes": told["notes"], "sources": sources, "failure": failure, "is_fresh": dropped.is_some(),
+        });
+        let context = self.prompt("project-task.md", &values)?;
+        if let Some(command) = executor {
+            return self
+                .hand_over(
+                    command,
+                    &format!("{context}\n\nDo only this task, and leave {} alone: {words}\n", super::FILE),
+                )
+                .await;
+        }
+        let old = old.filter(|_| dropped.is_none());
+        // What the model has not seen, it must not replace.
+        let target = target.filter(|_| old.as_ref().is_none_or(|old| sources.contains(old.trim_end())));
+        let rewrite = target.map(|path| Rewrite { ends: self.ends_of(&path), path, old });
+        self.work_on(&words, &context, rewrite, record).await
+    }
+
+    /// A try by `file_repair`, which changes the files only if the check then passes.
+    async fn repair(&self, words: &str, check: &str) -> anyhow::Result<Attempt> {
+        let mut agent =
+            self.toolbox.agent(self.tool_set.registry.clone(), self.options.clone(), self.model.window(), None);
+        agent.ask(words, Some(check));
+        agent.join(self.turn());
+        let call = Call { name: REPAIR.to_owned(), arguments: json!({ "command": check }) };
+        let is_refused = !agent.make(call, &self.pausable(), &mut Watcher(self)).await;
+        let answer = agent.goal().steps.last().map(|step| step.result.clone()).unwrap_or_default();
+        if !is_refused {
+            agent.report(answer.clone(), &mut Watcher(self));
+        }
+        Ok(Attempt { answer, is_refused, ..Attempt::default() })
+    }
+
+    async fn work_on(
+        &self,
+        words: &str,
+        context: &str,
+        rewrite: Option<Rewrite>,
+        record: &Record,
+    ) -> anyhow::Result<Attempt> {
+        let Sampling { temperature, seed, .. } = self.options.sampling;
+        let temperature = temperature.or(Some(TEMPERATURES[usize::from(record.failures > 1)]));
+        let seed = seed.map(|seed| seed.wrapping_add(record.failures as u64));
+        let options =
+            Options { sampling: Sampling { temperature, seed, ..self.options.sampling }, ..self.options.clone() };
+        let agent = self.toolbox.agent(self.tool_set.registry.clone(), options.clone(), self.model.window(), None);
+        let mut agent = agent.advised_by(self.advisor.clone());
+        agent.ask(words, Some(context));
+        agent.join(self.turn());
+        agent.goal().is_delegated = !self.settings.goal.as_deref().is_some_and(|goal| goal.contains(words));
+        // The context is no subject to reply about, and the project's own evaluation judges the work.
+        agent.goal().intent = Some(Intent::default());
+        let work = async {
+            if let Some(rewrite) = &rewrite
+                && let Some(ending) = self.rewrite(rewrite, &options, &mut agent).await?
+            {
+                return Ok(ending);
+            }
+            self.drive(&mut agent).await
+        };
+        let mut attempt = Attempt::default();
+        match work.await {
+            Ok(StopReason::Answered { answer }) => attempt.answer = answer,
+            Ok(StopReason::Refused) => attempt.is_refused = true,
+            Ok(ending) => attempt.trouble = ending.trouble().map(String::from),
+            // Every other task would fail too.
+            Err(error @ Error::Failed(_)) => return Err(error.into()),
+            Err(error) => attempt.trouble = Some(error.to_string()),
+        }
+        self.control.log(LogLevel::Plain, &attempt.answer);
+        let is_command = |name: &str| self.tool_set.registry.get(name).is_some_and(|tool| tool.effect() == Effect::Run);
+        let commands = agent.goal().steps.iter().filter(|step| is_command(&step.call.name));
+        let output =
+            commands.map(|step| format!("{}\n{}\n", step.call.arguments, step.result)).reduce(|all, next| all + &next);
+        Ok(Attempt { output, ..attempt })
+    }
+}

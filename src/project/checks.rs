@@ -1,0 +1,131 @@
+//! Checks, verdicts and commits. Each command runs in the sandbox, since the agent may have written what it runs.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::agent_driver::Watcher;
+use super::plan::{self, Task};
+use super::planning::{object, string};
+use super::{LogLevel, Project};
+use crate::agent::{Approval, Frontend, Need};
+use crate::tools::repair::output::digest;
+use crate::tools::{Action, Preview};
+
+const CHECK_SECONDS: u64 = 600;
+/// What the model is shown of a diff.
+const EVIDENCE_BYTES: usize = 5000;
+
+/// An error has the reason, for the model.
+pub type Verdict = Result<(), String>;
+
+#[derive(Deserialize)]
+struct ModelVerdict {
+    reason: String,
+    is_done: bool,
+}
+
+impl Project {
+    /// That of `--check`. Without one, there is nothing to fail.
+    pub(super) async fn check(&self) -> anyhow::Result<Verdict> {
+        match &self.settings.check {
+            Some(command) => Ok(self.run_check(command, self.command(command)?).await),
+            None => Ok(Ok(())),
+        }
+    }
+
+    /// Anyone may have written the plan, so its commands need approval as the agent's do. `None` where that is refused.
+    pub(super) async fn own_check(&self, command: &str) -> anyhow::Result<Option<Verdict>> {
+        let (action, mut watcher) = (self.command(command)?, Watcher(self));
+        let need = if action.is_unconfined { Need::Unconfined } else { Need::Usual };
+        if let Some(preview) = &action.preview {
+            watcher.show(preview.clone().into());
+            if watcher.approve(preview, need).await != Approval::Yes {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.run_check(command, action).await))
+    }
+
+    async fn run_check(&self, command: &str, action: Action) -> Verdict {
+        self.doing("checking");
+        let output = action.run_in(&self.turn()).await.unwrap_or_else(|error| error.to_string().into());
+        if output.succeeded == Some(true) {
+            self.control.log(LogLevel::Detail, "The check passes.");
+            return Ok(());
+        }
+        let text = match output.withheld {
+            Some(withheld) if self.is_released(&withheld.paths).await => withheld.text,
+            _ => output.text,
+        };
+        let output = digest(&text.replace(&format!("{}/", self.workspace.key()), ""));
+        self.control.log(LogLevel::Detail, &output);
+        Err(format!("`{command}` fails:\n{output}"))
+    }
+
+    /// Whether the model may be told what a check has printed after it read these secret files.
+    async fn is_released(&self, paths: &[String]) -> bool {
+        for preview in paths.iter().cloned().map(Preview::Secret) {
+            Watcher(self).show(preview.clone().into());
+            if Watcher(self).approve(&preview, Need::Secret).await != Approval::Yes {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The model's, on what has changed. Where nothing has, it is on the files that the task names.
+    pub(super) async fn judge(
+        &self,
+        task: &Task,
+        changes: &BTreeMap<String, String>,
+        output: &str,
+    ) -> anyhow::Result<Verdict> {
+        let diff: String = changes.values().map(String::as_str).collect();
+        let evidence = match diff.is_empty() {
+            true => format!("{}{output}", self.sources(&task.words, &[], false)),
+            false => format!("The changes:\n{diff}\n{output}"),
+        };
+        if evidence.trim().is_empty() {
+            return Ok(Err("nothing was changed, and nothing was run".into()));
+        }
+        self.doing("judging");
+        let mut shown = evidence[..evidence.floor_char_boundary(EVIDENCE_BYTES)].trim().to_owned();
+        if evidence.len() > EVIDENCE_BYTES {
+            let files = changes.keys().cloned().collect::<Vec<_>>().join(", ");
+            shown += &format!("\n(This is only the start. These files have changed: {files:.500})");
+            let warning = format!(
+                "The verdict rests on the first {EVIDENCE_BYTES} of {} bytes; a check would see all.",
+                evidence.len()
+            );
+            self.control.log(LogLevel::Bad, &warning);
+        }
+        let values = json!({"task": task.words, "evidence": shown});
+        let schema = object(json!({"reason": string(240), "is_done": {"type": "boolean"}}));
+        let ModelVerdict { reason, is_done } = self.form("project-verdict.md", &values, schema).await?;
+        Ok(is_done.then_some(()).ok_or(reason))
+    }
+
+    /// Only these files and the plan, whatever else the user has changed or staged.
+    pub(super) async fn commit(&self, title: &str, files: &[String]) -> anyhow::Result<()> {
+        let paths = shlex::try_join(files.iter().map(String::as_str).chain([plan::path(&self.workspace).as_str()]))?;
+        let subject = console::truncate_str(title, 72, "…");
+        let (list, message) =
+            (r#"--pathspec-from-file="$TMPDIR/paths" --pathspec-file-nul"#, shlex::try_quote(&subject)?);
+        let script = format!(
+            r#"export GIT_LITERAL_PATHSPECS=1; git ls-files -zco --exclude-standard -- {paths} >"$TMPDIR/paths" || exit
+            test -s "$TMPDIR/paths" || exit 0; git add -A {list} && git commit -qm {message} {list}"#
+        );
+        let output = self.command(&script)?.run_in(&self.turn()).await?;
+        anyhow::ensure!(output.succeeded == Some(true), "{}", digest(&output.text));
+        Ok(())
+    }
+
+    fn command(&self, command: &str) -> anyhow::Result<Action> {
+        let registry = self.toolbox.registry(None);
+        let shell = registry.get("shell_run").context("there is no shell")?;
+        Ok(shell.plan(&json!({"command": command, "timeout": CHECK_SECONDS}))?)
+    }
+}

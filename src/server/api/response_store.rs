@@ -1,0 +1,72 @@
+//! The latest responses, for `previous_response_id`. They are kept in memory only, so no prompt reaches the disk.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, Uri};
+use serde_json::{Value, json};
+
+use crate::chat::{Error, Message};
+use crate::server::{ApiError, App, locked};
+
+const MAX_RESPONSES: usize = 1000;
+const MAX_BYTES: usize = 32 << 20;
+
+/// Oldest first.
+#[derive(Default)]
+pub struct ResponseStore(Mutex<VecDeque<Arc<Kept>>>);
+
+pub struct Kept {
+    pub response: Value,
+    /// The conversation up to its end, without the instructions.
+    pub history: Vec<Message>,
+    /// About how large the two are.
+    pub bytes: usize,
+}
+
+impl ResponseStore {
+    pub fn keep(&self, kept: Kept) {
+        let mut all = locked(&self.0);
+        all.push_back(Arc::new(kept));
+        while all.len() > MAX_RESPONSES || all.iter().map(|kept| kept.bytes).sum::<usize>() > MAX_BYTES {
+            all.pop_front();
+        }
+    }
+
+    pub fn response(&self, id: &str) -> Result<Arc<Kept>, ApiError> {
+        locked(&self.0).iter().find(|kept| kept.response["id"] == id).cloned().ok_or_else(|| {
+            let message = format!("there is no response \"{id:.100}\", or no longer; send the whole conversation");
+            ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
+        })
+    }
+
+    /// An item of some response's output.
+    pub fn item(&self, id: &str) -> Option<Value> {
+        let all = locked(&self.0);
+        all.iter()
+            .rev()
+            .filter_map(|kept| kept.response["output"].as_array())
+            .flatten()
+            .find(|it| it["id"] == id)
+            .cloned()
+    }
+}
+
+pub async fn retrieve(State(app): State<App>, uri: Uri) -> Result<Json<Value>, ApiError> {
+    if uri.query().unwrap_or_default().split('&').any(|pair| pair == "stream=true") {
+        return Err(Error::field("stream", "cannot replay a response in claw; leave it out").into());
+    }
+    Ok(Json(app.responses.response(id_in(&uri))?.response.clone()))
+}
+
+pub async fn delete(State(app): State<App>, uri: Uri) -> Result<Json<Value>, ApiError> {
+    let doomed = app.responses.response(id_in(&uri))?;
+    locked(&app.responses.0).retain(|kept| !Arc::ptr_eq(kept, &doomed));
+    Ok(Json(json!({"id": id_in(&uri), "object": "response", "deleted": true})))
+}
+
+fn id_in(uri: &Uri) -> &str {
+    uri.path().rsplit('/').next().unwrap_or_default()
+}

@@ -1,0 +1,109 @@
+//! Who gets in. Any web page can make a browser send requests to this machine, so loopback alone proves nothing.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::{ApiError, App};
+use crate::home::ServeConfig;
+
+const ANY: &str = "*";
+
+pub struct Auth {
+    hosts: Vec<String>,
+    origins: Vec<String>,
+    is_public: bool,
+    key: Option<Secret>,
+    /// The beacon's, which only those who can read the home know.
+    token: Secret,
+}
+
+/// Digests have one length, so comparing them does not give away even that.
+pub struct Secret([u8; 32]);
+
+impl Secret {
+    pub fn new(text: &[u8]) -> Self {
+        Self(Sha256::digest(text).into())
+    }
+
+    pub fn is(&self, text: &[u8]) -> bool {
+        Self::new(text).0.ct_eq(&self.0).into()
+    }
+
+    pub fn is_in(&self, headers: &HeaderMap) -> bool {
+        let bearer = headers.get(AUTHORIZATION).and_then(|value| {
+            let (scheme, key) = value.as_bytes().split_at_checked("bearer ".len())?;
+            scheme.eq_ignore_ascii_case(b"bearer ").then(|| key.trim_ascii())
+        });
+        let mut offered = bearer.into_iter().chain(headers.get("x-api-key").map(|value| value.as_bytes()));
+        offered.any(|key| self.is(key))
+    }
+}
+
+impl Auth {
+    pub fn new(config: &ServeConfig, host: &str, is_public: bool, key: Option<&str>, token: &str) -> Self {
+        let hosts = config.hosts.iter().map(String::as_str).chain([host, "localhost"]);
+        Self {
+            hosts: hosts.map(|host| name_of(host).unwrap_or_else(|| host.to_owned())).collect(),
+            origins: config.origins.iter().map(|origin| origin.trim_end_matches('/').to_owned()).collect(),
+            is_public,
+            key: key.map(|key| Secret::new(key.as_bytes())),
+            token: Secret::new(token.as_bytes()),
+        }
+    }
+
+    pub fn is_owner(&self, headers: &HeaderMap) -> bool {
+        self.token.is_in(headers)
+    }
+
+    /// A stranger's name can be made to point here. An address cannot.
+    fn admits_host(&self, host: &str) -> bool {
+        name_of(host).is_some_and(|name| {
+            lists(&self.hosts, &name) || name.parse::<IpAddr>().is_ok_and(|ip| self.is_public || ip.is_loopback())
+        })
+    }
+
+    fn admits_origin(&self, origin: &str, host: &str) -> bool {
+        lists(&self.origins, origin)
+            || origin.split_once("://").is_some_and(|(_, site)| site.eq_ignore_ascii_case(host))
+    }
+}
+
+fn lists(allowed: &[String], name: &str) -> bool {
+    allowed.iter().any(|allowed| allowed == ANY || allowed.eq_ignore_ascii_case(name))
+}
+
+/// A `Host` without its port.
+fn name_of(host: &str) -> Option<String> {
+    let authority: Authority = host.parse().ok().filter(|_| !host.contains('@'))?;
+    Some(authority.host().trim_matches(['[', ']']).to_owned())
+}
+
+pub async fn check_site(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
+    let [host, origin] =
+        [HOST, ORIGIN].map(|name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes())));
+    let refusal = match (host.unwrap_or_default(), origin) {
+        (host, _) if !app.auth.admits_host(&host) => format!("the Host {host:.100} is foreign; --allow-host admits it"),
+        (host, Some(origin)) if !app.auth.admits_origin(&origin, &host) => {
+            format!("the Origin {origin:.100} is foreign; --allow-origin admits it")
+        }
+        _ => return Ok(next.run(request).await),
+    };
+    Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", refusal))
+}
+
+pub async fn check_key(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
+    let has_key = app.auth.key.as_ref().is_none_or(|key| key.is_in(request.headers()));
+    if has_key || app.auth.is_owner(request.headers()) || request.uri().path() == "/health" {
+        return Ok(next.run(request).await);
+    }
+    let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`";
+    Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message))
+}

@@ -1,0 +1,106 @@
+//! Which model a request means. It can choose among the user's models, and never name a file.
+
+use std::collections::BTreeMap;
+
+use axum::http::StatusCode;
+
+use super::ApiError;
+use crate::home::Home;
+use crate::store::{ModelFile, Store, StoreError};
+
+pub struct ModelResolver {
+    home: Home,
+    given: Option<ModelFile>,
+    aliases: BTreeMap<String, String>,
+}
+
+impl ModelResolver {
+    pub fn new(home: &Home, given: Option<ModelFile>, aliases: BTreeMap<String, String>) -> Self {
+        Self { home: home.clone(), given, aliases }
+    }
+
+    pub fn given(&self) -> Option<&ModelFile> {
+        self.given.as_ref()
+    }
+
+    /// An empty name means the model that was given, or else the default one.
+    pub fn resolve(&self, name: &str) -> Result<ModelFile, ApiError> {
+        if name.is_empty() {
+            return self.default();
+        }
+        let bare = name.strip_suffix(":latest").unwrap_or(name);
+        if let Some(target) = self.alias(bare, false) {
+            return self.target(target);
+        }
+        let own = self.own(name)?.map_or_else(|| self.own(bare), |model| Ok(Some(model)))?;
+        match (own.or_else(|| self.aliased(bare)), self.alias(bare, true)) {
+            (Some(model), _) => Ok(model),
+            (None, Some(target)) => self.target(target),
+            (None, None) => Err(unknown(name)),
+        }
+    }
+
+    /// Every name that a client may list, with its model. The default comes first.
+    pub fn all(&self) -> Result<Vec<(String, ModelFile)>, ApiError> {
+        let installed = Store::new(&self.home).installed().map_err(ApiError::internal)?;
+        let mut names: Vec<_> = self.default().into_iter().map(|model| model.name).collect();
+        let aliases = self.aliases.keys().filter(|alias| !alias.ends_with('*')).cloned();
+        for name in installed.into_iter().map(|model| model.manifest.name).chain(aliases) {
+            if !names.iter().any(|listed| listed.eq_ignore_ascii_case(&name)) {
+                names.push(name);
+            }
+        }
+        Ok(names.into_iter().filter_map(|name| self.resolve(&name).ok().map(|model| (name, model))).collect())
+    }
+
+    fn default(&self) -> Result<ModelFile, ApiError> {
+        if let Some(model) = &self.given {
+            return Ok(model.clone());
+        }
+        let missing = || ApiError::invalid("model is missing, and there is no default; /v1/models lists the names");
+        let default = self.home.config().map_err(ApiError::internal)?.model;
+        self.target(&default.ok_or_else(|| missing().in_field("model"))?)
+    }
+
+    /// The alias that is `name`, or the longest that ends in `*` and starts it.
+    fn alias(&self, name: &str, by_start: bool) -> Option<&str> {
+        let fits = |alias: &str| match alias.strip_suffix('*') {
+            Some(start) => by_start && name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
+            None => alias.eq_ignore_ascii_case(name),
+        };
+        let fitting = self.aliases.iter().filter(|(alias, _)| fits(alias));
+        fitting.max_by_key(|(alias, _)| alias.len()).map(|(_, target)| target.as_str())
+    }
+
+    /// A file that the user's settings name, by the name under which its replies come.
+    fn aliased(&self, name: &str) -> Option<ModelFile> {
+        let files = self.aliases.values().filter_map(|target| self.target(target).ok());
+        files.chain(self.default()).find(|file| file.name.eq_ignore_ascii_case(name))
+    }
+
+    /// What the user's own settings name, which may be a file.
+    pub fn target(&self, word: &str) -> Result<ModelFile, ApiError> {
+        self.own(word)?.map_or_else(|| Store::new(&self.home).locate(word).map_err(unusable), Ok)
+    }
+
+    fn own(&self, name: &str) -> Result<Option<ModelFile>, ApiError> {
+        match self.given.as_ref().filter(|model| model.name.eq_ignore_ascii_case(name)) {
+            Some(model) => Ok(Some(model.clone())),
+            None => Store::new(&self.home).pulled(name).map_err(unusable),
+        }
+    }
+}
+
+fn unknown(name: &str) -> ApiError {
+    not_found(format!(
+        "there is no model \"{name:.100}\"; /v1/models lists the names, and `claw pull` or an alias adds one"
+    ))
+}
+
+fn unusable(error: StoreError) -> ApiError {
+    not_found(error.to_string())
+}
+
+fn not_found(message: String) -> ApiError {
+    ApiError::new(StatusCode::NOT_FOUND, "model_not_found", message).in_field("model")
+}

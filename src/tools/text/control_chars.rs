@@ -1,0 +1,20 @@
+//! Showing text that a model or a file has had a hand in.
+
+/// Spells out the characters with which a model or a file could redraw a screen, and so hide what is approved.
+pub fn escape_control_chars(text: &str) -> String {
+    let spell = |character: char| match character {
+        '\n' | '\t' => character.to_string(),
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => character.escape_default().to_string(),
+        _ if character.is_control() => character.escape_default().to_string(),
+        _ => character.to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_cannot_move_the_cursor() {
+        assert_eq!(super::escape_control_chars("rm x\r\x1b[2Kls\u{202e}\n\tж"), "rm x\\r\\u{1b}[2Kls\\u{202e}\n\tж");
+    }
+}
