@@ -6,9 +6,9 @@ use std::fmt::Write as _;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use claw::content::Text;
-use claw::content::index::{Embedding, Index, Listed, Query, packed};
-use claw::content::tables::{Source, Tables};
+use claw_content::Text;
+use claw_content::index::{Embedding, Index, Listed, Query, packed};
+use claw_content::tables::{Source, Tables};
 
 const DIMENSIONS: usize = 384;
 const VOCABULARY: f64 = 50_000.0;

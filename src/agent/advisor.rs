@@ -7,8 +7,8 @@ use rusqlite::params;
 use super::listen::{Showing, listen};
 use super::record::{Advice, Goal, Outcome};
 use super::{Agent, Event, Frontend};
-use crate::chat::{Message, Model, Request};
-use crate::home::{AdvisorConfig, Database, HomeError, Planning};
+use claw_chat::{Message, Model, Request};
+use claw_home::{AdvisorConfig, Database, HomeError, Planning};
 
 /// After this many failed steps in a row, the advisor is asked.
 const MAX_FAILURES: usize = 3;
@@ -33,7 +33,7 @@ pub struct Advisor {
 impl Advisor {
     /// Counts one more question, and tells how many that makes in a day. `None` where a cap or the cooldown forbids it.
     fn count(&self, is_rescue: bool) -> Result<Option<u32>, HomeError> {
-        let now = crate::basics::now();
+        let now = claw_util::now();
         self.database.write(|it| {
             it.execute(
                 "DELETE FROM consultations WHERE time NOT BETWEEN ? AND ?",

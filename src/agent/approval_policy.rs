@@ -1,8 +1,8 @@
 //! What the user has approved ahead, and what they are asked otherwise.
 
 use super::Need;
-use crate::home::HomeError;
-use crate::tools::{Approvals, Effect, Preview};
+use claw_home::HomeError;
+use claw_tools::{Approvals, Effect, Preview};
 
 pub struct ApprovalPolicy {
     /// The most that a tool may do without asking.

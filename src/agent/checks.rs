@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::record::{Call, Goal, Outcome, Step};
-use crate::tools::{Effect, FileVersion, ToolError, Workspace};
+use claw_tools::{Effect, FileVersion, ToolError, Workspace};
 
 /// After this many repeats with no progress between them, the run ends.
 const MAX_REPEATS: usize = 3;

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::prompt::{self, GoalContext};
 use super::record::{Call, Compaction, Goal, Outcome, Step};
-use crate::chat::{Message, ToolSpec};
+use claw_chat::{Message, ToolSpec};
 
 const LEFT_OUT: &str = "(left out to save room)";
 /// A text up to this long is not worth leaving out.
@@ -254,7 +254,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::{PathChange, Registry};
+    use claw_tools::{PathChange, Registry};
 
     fn goal(number: usize, answer: Option<&str>) -> Goal {
         let step = |index| Step {

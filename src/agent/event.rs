@@ -3,10 +3,11 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::chat::Usage;
-use crate::tools::Preview;
+use claw_chat::Usage;
+use claw_tools::Preview;
 
 /// Where a run is shown and approved. To cancel a run, drop its future.
+#[expect(async_fn_in_trait, reason = "the loop runs on one task, so its futures need not be Send")]
 pub trait Frontend {
     fn show(&mut self, event: Event);
 

@@ -4,7 +4,7 @@ use rusqlite::params;
 use serde_json::{Value, json};
 
 use super::{Goal, History};
-use crate::home::{HomeError, json_column};
+use claw_home::{HomeError, json_column};
 
 const FORGOTTEN: &str = "(forgotten)";
 

@@ -5,8 +5,8 @@ use rusqlite::{OptionalExtension, Transaction, params};
 use serde_json::json;
 
 use super::{Conversation, Goal};
-use crate::basics::now;
-use crate::home::{Database, HomeError, json_column};
+use claw_home::{Database, HomeError, json_column};
+use claw_util::now;
 
 const DAMAGED: &str = "(this turn is damaged, and cannot be read)";
 
@@ -170,8 +170,8 @@ fn insert(database: &Transaction, folder: &str, cuts: &str) -> rusqlite::Result<
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::agent::Goal;
-    use crate::home::Home;
+    use crate::Goal;
+    use claw_home::Home;
 
     fn said(words: &[&str]) -> Conversation {
         let goals = words.iter().map(|words| Goal { words: (*words).into(), ..Goal::default() }).collect();

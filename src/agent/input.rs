@@ -2,9 +2,9 @@
 
 use super::intent::{Intent, Wants};
 use super::{Agent, Event, Frontend, StopReason};
-use crate::chat::{Error, Model};
-use crate::content::tables;
-use crate::tools::{Context, Digest, InputJob, Registry};
+use claw_chat::{Error, Model};
+use claw_content::tables;
+use claw_tools::{Context, Digest, InputJob, Registry};
 
 /// A longer text is translated or rewritten in parts, and a longer table is asked by SQL.
 const PARTED_BYTES: usize = 3000;

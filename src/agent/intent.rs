@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::listen::progress;
 use super::{Agent, Frontend};
-use crate::chat::Model;
-use crate::prompts::{Choice, PlainModel};
-use crate::tools::{Group, Scope};
+use claw_chat::Model;
+use claw_prompts::{Choice, PlainModel};
+use claw_tools::{Group, Scope};
 
 /// A longer goal probably has a text pasted into it.
 const PASTED_BYTES: usize = 300;
@@ -248,7 +248,7 @@ mod tests {
 
     #[test]
     fn every_answer_to_what_the_user_wants_has_a_meaning() {
-        let choices: toml::Table = crate::prompts::Prompts::default().text("choices.toml").parse().unwrap();
+        let choices: toml::Table = claw_prompts::Prompts::default().text("choices.toml").parse().unwrap();
         for word in choices["wants"]["answers"]["wants"].as_array().unwrap() {
             let choice = Choice { word: word.as_str().unwrap().to_owned(), language: None };
             assert_ne!(Intent::of(choice).wants, Wants::Unknown, "{word}");

@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use super::prompt::{CHAT, FINISH};
 use super::record::Call;
 use super::{Agent, Event, Frontend};
-use crate::chat::{self, Error, Events, FinishReason, Model, Request, Usage};
+use claw_chat::{Error, Events, FinishReason, Model, Request, Usage};
 
 /// A text that is longer is no mere claim or word before a call, and is worth watching as it is written.
 const LONG_BYTES: usize = 400;
@@ -85,10 +85,10 @@ impl Agent {
 }
 
 /// Shows how far a prompt is read and what its reply cost, and nothing of the reply.
-pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&chat::Event) {
+pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&claw_chat::Event) {
     |event| match *event {
-        chat::Event::PrefillProgress { done, total } => frontend.show(Event::PrefillProgress { done, total }),
-        chat::Event::Finish { usage, .. } => frontend.show(Event::Usage(usage)),
+        claw_chat::Event::PrefillProgress { done, total } => frontend.show(Event::PrefillProgress { done, total }),
+        claw_chat::Event::Finish { usage, .. } => frontend.show(Event::Usage(usage)),
         _ => {}
     }
 }
@@ -108,27 +108,27 @@ pub async fn listen(
         progress(frontend)(&event);
         let mut answer = String::new();
         match event {
-            chat::Event::Reasoning(text) => {
+            claw_chat::Event::Reasoning(text) => {
                 reply.reasoning.push_str(&text);
                 frontend.show(Event::Reasoning { text });
             }
-            chat::Event::Text(text) => answer = text,
-            chat::Event::CallStart { name: started, .. } => {
+            claw_chat::Event::Text(text) => answer = text,
+            claw_chat::Event::CallStart { name: started, .. } => {
                 name = started;
                 arguments.clear();
                 if name != FINISH && name != CHAT {
                     frontend.show(Event::Drafting { name: name.clone() });
                 }
             }
-            chat::Event::CallArguments(json) if name == FINISH => answer = first_string.push(&json),
-            chat::Event::CallArguments(json) => arguments.push_str(&json),
-            chat::Event::CallEnd if name == FINISH || name == CHAT => reply.wants_talk = name == CHAT,
-            chat::Event::CallEnd => {
+            claw_chat::Event::CallArguments(json) if name == FINISH => answer = first_string.push(&json),
+            claw_chat::Event::CallArguments(json) => arguments.push_str(&json),
+            claw_chat::Event::CallEnd if name == FINISH || name == CHAT => reply.wants_talk = name == CHAT,
+            claw_chat::Event::CallEnd => {
                 reply
                     .calls
                     .push(Call { name: name.clone(), arguments: serde_json::from_str(&arguments).unwrap_or_default() });
             }
-            chat::Event::Finish { reason, usage } => {
+            claw_chat::Event::Finish { reason, usage } => {
                 reply.is_cut = reason == FinishReason::Length;
                 reply.usage = usage;
             }

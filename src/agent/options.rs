@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::chat::Sampling;
-use crate::home::ModelProfile;
-use crate::prompts::Prompts;
-use crate::store::ModelCapabilities;
-use crate::tools::Group;
+use claw_chat::Sampling;
+use claw_home::ModelCapabilities;
+use claw_home::ModelProfile;
+use claw_prompts::Prompts;
+use claw_tools::Group;
 
 /// Enough for a file of some 300 lines, and an end to a model that has lost its way.
 const MAX_TOKENS: usize = 4096;

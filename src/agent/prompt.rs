@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::intent::Intent;
 use super::record::{Call, Goal, Step};
-use crate::chat::{Message, Reply, ToolCall, ToolSpec};
-use crate::prompts::Prompts;
-use crate::tools::{Registry, description};
+use claw_chat::{Message, Reply, ToolCall, ToolSpec};
+use claw_prompts::Prompts;
+use claw_tools::{Registry, description};
 
 /// The tool whose argument is the answer.
 pub const FINISH: &str = "finish";
@@ -183,14 +183,14 @@ pub fn examples(prompts: &Prompts, registry: &Registry, finishes: bool) -> Vec<M
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::scripted::{Scripted, says};
-    use crate::tools::{Context, Sandbox, Scope, Workspace};
+    use claw_testing::scripted::{Scripted, says};
+    use claw_tools::{Context, Sandbox, Scope, Workspace};
 
     #[tokio::test]
     async fn the_demonstrations_show_what_the_tools_really_return() {
         let prompts = Prompts::default();
         for task in demonstrations(&prompts).unwrap() {
-            let folder = crate::testing::folder_with(&task.files);
+            let folder = claw_testing::folder_with(&task.files);
             let workspace = Workspace::open(folder.path()).unwrap();
             let registry = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 6000);
             for step in &task.step {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::intent::{Intent, Wants};
-use crate::basics::is_default;
-use crate::tools::{Effect, Output, PathChange};
+use claw_tools::{Effect, Output, PathChange};
+use claw_util::is_default;
 
 /// The line of changes names this many paths of each kind, and counts the rest.
 const MAX_NAMED_PATHS: usize = 8;

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::conversation::PromptContext;
 use super::intent::Wants;
 use super::{Agent, Aid, Goal, prompt};
-use crate::chat::{Message, Request, ToolChoice, ToolSpec};
-use crate::tools::description;
+use claw_chat::{Message, Request, ToolChoice, ToolSpec};
+use claw_tools::description;
 
 /// A path or an edit has one right form, so calls are drawn more narrowly than prose.
 const CALL_TEMPERATURE: f32 = 0.2;
@@ -35,10 +35,10 @@ impl Agent {
     }
 
     /// Requests that start as the next goal's will, and want no reply. They fill the prompt cache.
-    pub fn openings(&mut self, model: &dyn crate::chat::Model) -> Vec<Request> {
+    pub fn openings(&mut self, model: &dyn claw_chat::Model) -> Vec<Request> {
         let files = self.options.has(Aid::Orientation).then(|| self.workspace.context_for("").files);
         self.conversation.goals.push(Goal { words: ".".into(), files, ..Goal::default() });
-        let question = crate::prompts::Question::named(&self.options.prompts, "wants").ok();
+        let question = claw_prompts::Question::named(&self.options.prompts, "wants").ok();
         let question = question.filter(|_| self.options.asks_first()).map(|it| it.request(".", model.is_steerable()));
         let requests = question.into_iter().chain([self.first_request()]);
         let requests = requests.map(|request| Request { max_tokens: Some(1), ..request }).collect();

@@ -4,8 +4,8 @@ use super::intent::Wants;
 use super::record::{Call, Outcome, Remark, Step};
 use super::turn::Progress;
 use super::{Agent, Aid, Event, Frontend, StopReason};
-use crate::chat::Model;
-use crate::tools::{Effect, Group, description};
+use claw_chat::Model;
+use claw_tools::{Effect, Group, description};
 
 /// The review looks at this many of the latest commands that failed.
 const MAX_REVIEWED_COMMANDS: usize = 3;

@@ -9,9 +9,9 @@ use super::listen::progress;
 use super::record::{Call, Outcome, Step};
 use super::turn::Progress;
 use super::{Agent, Aid, Approval, Event, Frontend, Need};
-use crate::chat::Model;
-use crate::home::keys;
-use crate::tools::{Action, Context, Effect, Output, Preview, Report, Scope, ToolError};
+use claw_chat::Model;
+use claw_home::keys;
+use claw_tools::{Action, Context, Effect, Output, Preview, Report, Scope, ToolError};
 
 const LOSS_NOTE: &str = "Not done, because most of the file's text would be lost. If that is meant, call again.";
 const DOUBLE_NOTE: &str = "You have made that change. For another place, say which; otherwise go on, or answer.";

@@ -2,9 +2,8 @@
 
 use super::record::{Goal, Outcome, Step};
 use super::{Agent, Approval, Frontend, Need};
-use crate::chat::{Events, Model, Request};
-use crate::tools::{Effect, Outgoing, Output, Preview, Workspace};
-use crate::web;
+use claw_chat::{Events, Model, Request};
+use claw_tools::{Effect, Outgoing, Output, Preview, Workspace};
 
 /// A model that, if it is on another machine, gets no secret that a person has not released.
 pub struct Guarded<'a> {
@@ -94,7 +93,8 @@ impl Agent {
             Outgoing::Query => true,
             Outgoing::Text(text) => !self.typed_words().to_lowercase().contains(&text.trim().to_lowercase()),
             Outgoing::Url(url) => {
-                !web::names_url(&self.typed_words(), url) && !{ from_web }.any(|step| web::names_url(&step.result, url))
+                !claw_web::names_url(&self.typed_words(), url)
+                    && !{ from_web }.any(|step| claw_web::names_url(&step.result, url))
             }
         }
     }

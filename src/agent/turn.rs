@@ -4,7 +4,7 @@ use super::listen::{ModelReply, Showing};
 use super::record::{Outcome, Step};
 use super::review::{Gap, Verdict};
 use super::{Agent, Event, Frontend, StopReason, checks};
-use crate::chat::{Error, Model};
+use claw_chat::{Error, Model};
 
 impl Agent {
     /// Works on the goal until there is an answer, or a reason to stop.

@@ -11,10 +11,10 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
-use crate::chat::ToolSpec;
-use crate::home::Home;
-use crate::os;
-use crate::tools::{self, Action, Effect, Registry, Tool, ToolError, escape_control_chars, launch};
+use claw_chat::ToolSpec;
+use claw_home::Home;
+use claw_tools::{Action, Effect, Registry, Tool, ToolError, escape_control_chars, launch};
+use claw_util::os;
 
 pub const FOLDER: &str = "hooks";
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -110,7 +110,7 @@ impl Tool for Hooked {
     fn plan_with<'a>(
         &'a self,
         arguments: &'a Value,
-        context: tools::Context<'a>,
+        context: claw_tools::Context<'a>,
     ) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
         Box::pin(async move { Ok(self.watched(self.0.plan_with(arguments, context).await?, arguments)) })
     }

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 
-use crate::agent::Advisor;
-use crate::chat::{Error, Events, Model, Request};
-use crate::home::{Config, Database};
-use crate::remote::Provider;
-use crate::store::ModelCapabilities;
+use claw_agent::Advisor;
+use claw_chat::{Error, Events, Model, Request};
+use claw_home::ModelCapabilities;
+use claw_home::{Config, Database};
+use claw_providers::Provider;
 
 pub trait Models: Send + Sync {
     /// Without a name, it is the default one.

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::agent::Options;
-use crate::home::{AgentConfig, AutoApprove, Config, Home, HomeError, ToolProfile, expanded};
-use crate::tools::{Effect, Registry, Workspace, exact_tools_behind};
+use claw_agent::Options;
+use claw_home::{AgentConfig, AutoApprove, Config, Home, HomeError, ToolProfile, expanded};
+use claw_tools::{Effect, Registry, Workspace, exact_tools_behind};
 
 /// The agent that works where none is named. It needs no entry.
 pub const MAIN: &str = "main";
@@ -151,7 +151,7 @@ impl AgentPermissions {
         let texts = profile.into_iter().map(|part| part.text).chain(own).chain(config.system.clone());
         let system: Vec<_> = texts.filter(|text| !text.trim().is_empty()).collect();
         let usual = Options::default();
-        let sampling = crate::chat::Sampling { temperature: config.temperature, seed: config.seed, ..usual.sampling };
+        let sampling = claw_chat::Sampling { temperature: config.temperature, seed: config.seed, ..usual.sampling };
         Ok(Options {
             system: (!system.is_empty()).then(|| system.join("\n\n")),
             tools: !config.no_tools.unwrap_or(false),
@@ -188,7 +188,7 @@ mod tests {
 
     #[test]
     fn a_spawned_agent_has_no_right_that_its_parent_lacks() {
-        let folder = crate::testing::folder_with([("inner/a", "")]);
+        let folder = claw_testing::folder_with([("inner/a", "")]);
         let config = format!(
             "[[agents]]\nid = 'lead'\ntools = 'Coding'\ndeny = ['file_delete*']\napprove = 'changes'\nspawn = ['all']\nmax_steps = 5\n\
              [[agents]]\nid = 'all'\napprove = 'commands'\nspawn = ['all']\nmax_steps = 9\nworkspace = '{}'",

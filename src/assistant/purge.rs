@@ -1,16 +1,16 @@
 //! Deleting a conversation or forgetting a note, with every copy that claw has made of it.
 
 use std::io;
+use std::path::Path;
 
 use anyhow::Context;
 use rusqlite::params;
 
 use super::CONTENT_CACHE;
 use super::memory::{Memory, Note};
-use crate::agent::{Goal, History};
-use crate::engine::PromptCacheDir;
-use crate::home::{Database, Home, read_text, write_atomically};
-use crate::tools::{self, Purge};
+use claw_agent::{Goal, History};
+use claw_home::{Database, Home, PROMPT_CACHE, read_text, write_atomically};
+use claw_tools::Purge;
 
 /// The file in the home with the lines that were typed in the chat.
 pub const TYPED_LINES: &str = "history";
@@ -33,7 +33,7 @@ pub fn delete_conversations(home: &Home, database: &Database, ids: &[i64], is_ev
         purge.is_everything || lines.iter().any(|it| it.trim() == line.trim_matches(['"', ' ']) || it == line)
     })?;
     // The conversations go last, so that after a failure this can be run again.
-    tools::purge(home, database, &purge)?;
+    claw_tools::purge(home, database, &purge)?;
     clear_caches(home)?;
     history.delete(ids)?;
     Ok(database.flush_log()?)
@@ -67,24 +67,22 @@ pub fn forget_notes(home: &Home, database: &Database, ids: &[i64]) -> anyhow::Re
         Ok(())
     })?;
     drop_typed_lines(home, |line| texts.iter().any(|text| line.contains(&as_typed(text))))?;
-    clear_prompts(home)?;
+    clear(&home.join(PROMPT_CACHE))?;
     database.flush_log()?;
     Ok(notes)
 }
 
 /// The prompts, which hold the tokens of conversations, and the indexes and tables, which hold the text of files.
 pub fn clear_caches(home: &Home) -> anyhow::Result<()> {
-    clear_prompts(home)?;
-    let content = home.join(CONTENT_CACHE);
-    match std::fs::remove_dir_all(&content) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome.with_context(|| format!("cannot clear {}; check the folder", content.display())),
-    }
+    clear(&home.join(PROMPT_CACHE))?;
+    clear(&home.join(CONTENT_CACHE))
 }
 
-fn clear_prompts(home: &Home) -> anyhow::Result<()> {
-    let library = PromptCacheDir::of(home, &Default::default());
-    library.clear().with_context(|| format!("cannot clear {}; check the folder", library.folder.display()))
+fn clear(folder: &Path) -> anyhow::Result<()> {
+    match std::fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome.with_context(|| format!("cannot clear {}; check the folder", folder.display())),
+    }
 }
 
 fn drop_typed_lines(home: &Home, goes: impl Fn(&str) -> bool) -> anyhow::Result<()> {

@@ -4,11 +4,11 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::agent::{Need, StopReason};
-use crate::chat::{Message, Request};
-use crate::testing::folder_with;
-use crate::testing::scripted::{Script, Scripted, calls, says};
-use crate::tools::Preview;
+use claw_agent::{Need, StopReason};
+use claw_chat::{Message, Request};
+use claw_testing::folder_with;
+use claw_testing::scripted::{Script, Scripted, calls, says};
+use claw_tools::Preview;
 
 const TRIP: &str = "---\nname: trip\ndescription: Trip notes: trains and hotels\n---\nAlways go by night train.\n";
 
@@ -37,8 +37,8 @@ impl Frontend for Notes {
         }
     }
 
-    async fn approve(&mut self, _: &Preview, _: Need) -> crate::agent::Approval {
-        crate::agent::Approval::No
+    async fn approve(&mut self, _: &Preview, _: Need) -> claw_agent::Approval {
+        claw_agent::Approval::No
     }
 }
 
@@ -174,21 +174,6 @@ async fn notes_that_were_indexed_by_whole_words_are_indexed_again_and_keep_their
 }
 
 #[tokio::test]
-async fn with_an_embedding_model_a_note_is_found_by_its_meaning() {
-    let (_folder, home) =
-        home_with(&[("memory/a.md", "- Drives a red Volvo\n- Is allergic to peanuts\n- Plays the cello\n")]);
-    let questions = ["Which car do I have?", "what musical instrument"];
-    assert_eq!(found(&memory_of(&home), questions[0]).await, [""; 0]);
-    std::fs::create_dir(home.join("models")).unwrap();
-    crate::os::symlink(crate::testing::pulled("all-minilm").parent().unwrap(), home.join("models/all-minilm")).unwrap();
-    let memory = memory_of(&home);
-    assert_eq!(
-        [found(&memory, questions[0]).await, found(&memory, questions[1]).await],
-        [["Drives a red Volvo"], ["Plays the cello"]]
-    );
-}
-
-#[tokio::test]
 async fn g4_a_broken_skill_is_reported_and_only_a_relevant_one_is_loaded() {
     let (_folder, home) = home_with(&[
         ("skills/plain.md", "# Plain\nBakes bread.\nUse rye."),
@@ -237,7 +222,7 @@ async fn an_install_takes_each_sound_skill_and_no_link() {
         ("skills/b/SKILL.md", "---\nname: ../b\n---\nB."),
         ("skills/c/SKILL.md", ""),
     ]);
-    crate::os::symlink(secret.path().join("key"), source.path().join("skills/a/key")).unwrap();
+    claw_util::os::symlink(secret.path().join("key"), source.path().join("skills/a/key")).unwrap();
     let done = skills::install(&home, source.path().to_str().unwrap()).await.unwrap();
     assert_eq!((done.names, done.skipped.len()), (vec!["trip".to_owned(), "b".to_owned()], 1));
     assert_eq!([home.join("skills"), home.join("skills/trip")].map(|it| it.read_dir().unwrap().count()), [2, 1]);

@@ -4,13 +4,13 @@ use std::path::Path;
 
 use anstream::eprintln;
 
-use super::memory::Meaning;
+use super::memory::Embeddings;
 use super::{Assistant, profile, skills};
-use crate::agent::{Agent, Conversation, History, Options, Stored};
-use crate::home::{Database, Home, ShellConfig};
-use crate::mcp::McpServer;
-use crate::remote::ASSUMED_WINDOW;
-use crate::tools::{Approvals, Registry, Sandbox, Workspace};
+use claw_agent::{Agent, Conversation, History, Options, Stored};
+use claw_home::{Database, Home, ShellConfig};
+use claw_mcp::McpServer;
+use claw_providers::ASSUMED_WINDOW;
+use claw_tools::{Approvals, Registry, Sandbox, Workspace};
 
 /// The folder in the home for indexes and large tables.
 pub const CONTENT_CACHE: &str = "cache/content";
@@ -34,14 +34,14 @@ impl Toolbox {
     /// It leaves no trace in the home.
     pub fn ephemeral(home: &Home, folder: &Path, mut shell: ShellConfig) -> anyhow::Result<Self> {
         shell.read.push(home.join(skills::FOLDER));
-        let workspace = Workspace::open(folder)?.beside(home).indexed(None, Meaning::for_index(home));
+        let workspace = Workspace::open(folder)?.beside(home).indexed(None, Embeddings::for_index(home));
         Ok(Self { workspace, database: None, shell })
     }
 
     /// It keeps changes for `claw undo`. Where the home cannot be written to, files can still be read.
     pub fn persistent(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
         let mut toolbox = Self::ephemeral(home, folder, shell)?;
-        toolbox.workspace = toolbox.workspace.indexed(Some(home.join(CONTENT_CACHE)), Meaning::for_index(home));
+        toolbox.workspace = toolbox.workspace.indexed(Some(home.join(CONTENT_CACHE)), Embeddings::for_index(home));
         let database = home.database();
         toolbox.workspace = toolbox.workspace.journaled(home, database.as_ref());
         let warn =
@@ -59,7 +59,7 @@ impl Toolbox {
         let (assistant, mut registry) = (Assistant::open(home, self.database.clone())?, self.registry(window));
         let result_bytes = Registry::result_bytes(window.unwrap_or(ASSUMED_WINDOW));
         assistant.equip(&mut registry, &self.workspace, result_bytes);
-        let mut warnings = crate::mcp::connect_all(home, &mut registry, result_bytes).await?;
+        let mut warnings = claw_mcp::connect_all(home, &mut registry, result_bytes).await?;
         for part in profile::parts(home).unwrap_or_default().into_iter().filter(|part| part.is_cut) {
             warnings.push(format!(
                 "the model gets only the first {} bytes of {}; shorten it",

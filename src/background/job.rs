@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::tools::Preview;
+use claw_tools::Preview;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -152,7 +152,7 @@ impl Question {
             }
             Some(Preview::Secret(path)) => path.clone(),
         };
-        format!("{}\n{}", self.text, crate::prompts::fenced(&crate::tools::escape_control_chars(&shown)))
+        format!("{}\n{}", self.text, claw_prompts::fenced(&claw_tools::escape_control_chars(&shown)))
     }
 
     /// What a person means by typing this.

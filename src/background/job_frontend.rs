@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Answer, Job, Question, Result, State, Worker, tools};
-use crate::agent::{Approval, ApprovalPolicy, Event, Frontend, Need};
-use crate::basics::locked;
-use crate::tools::Preview;
+use claw_agent::{Approval, ApprovalPolicy, Event, Frontend, Need};
+use claw_tools::Preview;
+use claw_util::locked;
 
 /// An answer that comes this soon finds the run as it was. After that, the model may be unloaded.
 const LINGER: Duration = Duration::from_secs(300);

@@ -5,8 +5,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{Job, JobSpec, Kind, OutgoingMessage, QueueError, Result, State, check_chat, refused};
-use crate::agent::History;
-use crate::home::json_column;
+use claw_agent::History;
+use claw_home::json_column;
 
 const MAX_OPEN: usize = 1000;
 /// So many runs of each schedule are kept, and as many of `BOOT.md`.

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use jiff::civil::Time;
 
 use super::{JobSpec, Kind, Queue, QueueError, QueueTx, Result, Schedule, Timing, folder_for, refused};
-use crate::assistant::{profile, uncommented};
-use crate::home::Config;
+use claw_assistant::{profile, uncommented};
+use claw_home::Config;
 
 const HEARTBEAT: &str = "HEARTBEAT.md";
 const BOOT: &str = "BOOT.md";

@@ -8,11 +8,11 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::agent::{Event, Goal, History};
-use crate::assistant::Models;
-use crate::chat::{Events, Model, Request};
-use crate::store::ModelCapabilities;
-use crate::testing::scripted::{Script, Scripted, calls, says};
+use claw_agent::{Event, Goal, History};
+use claw_assistant::Models;
+use claw_chat::{Events, Model, Request};
+use claw_home::ModelCapabilities;
+use claw_testing::scripted::{Script, Scripted, calls, says};
 
 const HOUR: i64 = 3600 * 1000;
 
@@ -64,9 +64,9 @@ struct World {
 
 impl World {
     fn new(config: &str, replies: impl IntoIterator<Item = Script>) -> Self {
-        let folder = crate::testing::folder_with([("a.txt", "one\n")]);
+        let folder = claw_testing::folder_with([("a.txt", "one\n")]);
         let config = format!("serve.workspace = '{}'\n{config}", folder.path().display());
-        let home = crate::testing::folder_with([("config.toml", config)]);
+        let home = claw_testing::folder_with([("config.toml", config)]);
         let stage = Stage(Arc::new(Scripted::new(replies)), Arc::default());
         Self { queue: Queue::of(&Home::at(home.path())).unwrap(), stage, folder, _home: home }
     }
@@ -356,7 +356,7 @@ async fn a_typed_yes_needs_one_question_that_has_arrived() {
 
 #[tokio::test]
 async fn work_waits_for_mended_settings_and_for_its_model() {
-    let world = World::new("", [vec![Err(crate::chat::Error::Failed("It is down".into()))]]);
+    let world = World::new("", [vec![Err(claw_chat::Error::Failed("It is down".into()))]]);
     world.start(Kind::Task, "Go");
     std::fs::write(world.queue.home.config_file(), "a slip").unwrap();
     let user = async {

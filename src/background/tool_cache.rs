@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::assistant::memory::Meaning;
-use crate::assistant::{ToolSet, Toolbox};
-use crate::home::{Config, Home};
-use crate::mcp::{ServerEntry, Servers};
+use claw_assistant::memory::Embeddings;
+use claw_assistant::{ToolSet, Toolbox};
+use claw_home::{Config, Home};
+use claw_mcp::{ServerEntry, Servers};
 
 pub struct ToolCache {
     pub toolbox: Toolbox,
@@ -33,7 +33,7 @@ impl ToolCache {
         folder: &str,
         window: usize,
     ) -> anyhow::Result<Self> {
-        let (servers, embedder) = (Servers::of(home)?.entries, Meaning::of(home).model());
+        let (servers, embedder) = (Servers::of(home)?.entries, Embeddings::of(home).model());
         let made_for = CacheKey { folder: folder.to_owned(), window, config: config.clone(), servers, embedder };
         if let Some(tool_cache) = old.filter(|tool_cache| tool_cache.made_for == made_for) {
             return Ok(tool_cache);

@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::{JobSpec, Kind, Queue, QueueError, QueueTx, Result, Schedule, now, refused};
-use crate::assistant::AgentPermissions;
-use crate::basics::locked;
-use crate::chat::ToolSpec;
-use crate::tools::arguments::Parameter::{Count, OptionalText, Text};
-use crate::tools::arguments::{count, optional_text, spec, text};
-use crate::tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError};
+use claw_assistant::AgentPermissions;
+use claw_chat::ToolSpec;
+use claw_tools::arguments::Parameter::{Count, OptionalText, Text};
+use claw_tools::arguments::{count, optional_text, spec, text};
+use claw_tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError};
+use claw_util::locked;
 
 pub const ASK: &str = "ask_user";
 

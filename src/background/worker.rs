@@ -12,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 use super::job_frontend::{BlockedReason, JobFrontend, RunStatus};
 use super::tool_cache::ToolCache;
 use super::{Answer, Job, JobSpec, Kind, Queue, QueueTx, Result, State, WarnOnce, tools};
-use crate::agent::{Agent, ApprovalPolicy, Event, Frontend, Goal, History, Intent, Options, StopReason, Stored};
-use crate::assistant::{self, AgentPermissions, Assistant, Models};
-use crate::home::Config;
-use crate::prompts::PlainModel;
-use crate::tools::{Approvals, Effect, escape_control_chars};
+use claw_agent::{Agent, ApprovalPolicy, Event, Frontend, Goal, History, Intent, Options, StopReason, Stored};
+use claw_assistant::{AgentPermissions, Assistant, Models};
+use claw_home::Config;
+use claw_prompts::PlainModel;
+use claw_tools::{Approvals, Effect, escape_control_chars};
 
 const TASK_STEPS: usize = 25;
 /// The mark of a scheduled goal that is sent as it is, without the model.
@@ -153,7 +153,7 @@ impl Worker {
             .unwrap_or(Options { max_steps: None, ..options.clone() }.step_limit().max(TASK_STEPS));
         let limit = if *kind == Kind::Message { options.step_limit() } else { own_limit };
         let taken =
-            begun.map_or(0, |goal| goal.steps.iter().filter(|it| it.outcome != crate::agent::Outcome::NotRun).count());
+            begun.map_or(0, |goal| goal.steps.iter().filter(|it| it.outcome != claw_agent::Outcome::NotRun).count());
         let options = Options { max_steps: Some(limit.saturating_sub(taken)), ..options };
 
         // What was left out may work by now, but a conversation that is under way needs its browser more.
@@ -197,13 +197,13 @@ impl Worker {
         if let Some(from) = job.order.from.filter(|_| begun.is_none()) {
             History(database.clone()).rewind(job.conversation, from)?;
         }
-        let advisor = assistant::advisor(config, self.host.clone(), Some(database.clone()));
+        let advisor = claw_assistant::advisor(config, self.host.clone(), Some(database.clone()));
         let mut agent = toolbox.agent(registry, options, model.window(), Some(self.stored(job)?)).advised_by(advisor);
         self.hand_over(&mut agent, begun.is_some(), &assistant, model.window(), &mut frontend).await?;
         tool_set.warnings.iter().for_each(|warning| frontend.show(Event::Note { text: format!("warning: {warning}") }));
 
         let ending = match agent.run(model.as_ref(), &mut frontend).await {
-            Err(crate::chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
+            Err(claw_chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
             ending => ending?,
         };
         let (is_foreign, changes) = (agent.has_untrusted_text(None), agent.goal().change_summary());

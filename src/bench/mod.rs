@@ -14,9 +14,9 @@ pub use tune::tune;
 #[derive(Debug, thiserror::Error)]
 pub enum BenchError {
     #[error(transparent)]
-    Load(#[from] crate::engine::LoadError),
+    Load(#[from] claw_engine::LoadError),
     #[error(transparent)]
-    Model(#[from] crate::chat::Error),
+    Model(#[from] claw_chat::Error),
     #[error("cannot make a scratch folder: {0}; check TMPDIR")]
     Scratch(#[from] std::io::Error),
 }

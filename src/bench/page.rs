@@ -61,7 +61,7 @@ fn chart(title: &str, figures: &[&Figure], earlier: Option<&Report>) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::{AutoConfig, Settings};
+    use claw_engine::{AutoConfig, Settings};
 
     #[test]
     fn bars_share_a_scale_and_names_stay_text() {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{self, AutoConfig, machine};
-use crate::home::Format;
+use claw_engine::{AutoConfig, machine};
+use claw_home::Format;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -49,7 +49,7 @@ impl Report {
             date: jiff::ZonedDateTime::now().strftime("%F %R").to_string(),
             model: model.to_owned(),
             machine: format!("{}, {cores} cores, {memory:.1} GB", machine::processor()),
-            back_ends: engine::features(),
+            back_ends: claw_engine::features(),
             settings: fit.to_string(),
             against: None,
             figures,

@@ -8,9 +8,9 @@ use regex::Regex;
 use super::report::{Figure, Unit};
 use super::work::{self, Timing};
 use super::{BenchError, Report, bandwidth};
-use crate::chat::{Error, FinishReason, Model, Request};
-use crate::engine::timing::Replay;
-use crate::engine::{Engine, PromptCacheDir, Settings, machine};
+use claw_chat::{Error, FinishReason, Model, Request};
+use claw_engine::timing::Replay;
+use claw_engine::{Engine, PromptCacheDir, Settings, machine};
 
 const DEPTHS: [usize; 4] = [0, 1024, 4096, 16_384];
 /// Of the window, besides a prefix.
@@ -251,7 +251,7 @@ fn memory(weights: Option<u64>, threads: usize, figures: &[Figure]) -> Vec<Figur
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::scripted::{Scripted, says};
+    use claw_testing::scripted::{Scripted, says};
 
     #[tokio::test]
     async fn both_sides_get_the_same_requests_and_none_is_sent_twice() {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::BenchError;
 use super::work::{self, Timing};
-use crate::engine::{Engine, KvType, Settings, Tuning, machine};
+use claw_engine::{Engine, KvType, Settings, Tuning, machine};
 
 /// As in a step of an agent: a long part, a short part, and a reply.
 const LONG: usize = 512;

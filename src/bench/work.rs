@@ -5,7 +5,7 @@ use std::time::Instant;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use crate::chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, ToolChoice, ToolSpec, Usage};
+use claw_chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, ToolChoice, ToolSpec, Usage};
 
 /// Each is one token in the usual vocabularies.
 const WORDS: &str = "river stone market window garden letter winter engine forest number table summer island paper \

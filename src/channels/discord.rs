@@ -20,7 +20,7 @@ use super::http::{self, id};
 use super::inbox::{Content, Incoming};
 use super::markup::{Markup, Style};
 use super::{Channel, Fault, Inbox, Part};
-use crate::home::ChannelConfig;
+use claw_home::ChannelConfig;
 
 const URL: &str = "https://discord.com/api/v10";
 const AGENT: &str = concat!("DiscordBot (claw, ", env!("CARGO_PKG_VERSION"), ")");

@@ -6,7 +6,7 @@ use reqwest::{Client, RequestBuilder, Url, redirect};
 use serde_json::Value;
 
 use super::Fault;
-use crate::home::network;
+use claw_home::network;
 
 const CONNECT_TIME: Duration = Duration::from_secs(15);
 /// Longer than a long poll, and enough for a file on a slow line.

@@ -3,12 +3,12 @@
 use rusqlite::{OptionalExtension, params};
 
 use super::{Fault, pairing};
-use crate::agent::History;
-use crate::background::{
+use claw_agent::History;
+use claw_background::{
     Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for,
 };
-use crate::home::Config;
-use crate::tools::{Found, Workspace};
+use claw_home::Config;
+use claw_tools::{Found, Workspace};
 
 const HELP: &str = "Write to me as you would on the page.\n/new starts a new conversation\n/stop stops what I am doing\n\
     /status tells what that is\n/files FOLDER lists files\n/get FILE sends one\n/again repeats what may not have arrived";
@@ -184,7 +184,7 @@ impl IncomingMessage<'_> {
     /// Lists a folder, or sends a file.
     fn fetch(&self, path: &str) -> Reply {
         let refused = |error: &dyn ToString| QueueError::Refused(error.to_string());
-        if !crate::assistant::AgentPermissions::of(self.config, &self.agents)?.admits("file_read") {
+        if !claw_assistant::AgentPermissions::of(self.config, &self.agents)?.admits("file_read") {
             return Err(refused(&"this chat's agent may not read files"));
         }
         let folder = self.tx.folder_of(self.conversation()?)?.unwrap_or_default();

@@ -2,8 +2,8 @@
 
 use rusqlite::params;
 
-use crate::background::{QueueError, QueueTx};
-use crate::home::{ChannelConfig, Home, WebhookConfig, random_token};
+use claw_background::{QueueError, QueueTx};
+use claw_home::{ChannelConfig, Home, WebhookConfig, random_token};
 
 pub const LIFE_MINUTES: i64 = 60;
 /// In hex. No service lets anyone try a noticeable share of so many codes in an hour.

@@ -6,9 +6,9 @@ use std::io::Read;
 use std::time::Instant;
 
 use super::{Backoff, Channel, Fault, Faults, Part, pairing};
-use crate::background::{DeliveryState, OutgoingMessage, Queue, QueueError, QueueTx};
-use crate::home::ChannelConfig;
-use crate::tools::{Workspace, base_name, escape_control_chars};
+use claw_background::{DeliveryState, OutgoingMessage, Queue, QueueError, QueueTx};
+use claw_home::ChannelConfig;
+use claw_tools::{Workspace, base_name, escape_control_chars};
 
 const DOUBT: &str = "I was cut off while sending you a message. If something is missing, /again sends it.";
 /// What Discord takes, which is the least.

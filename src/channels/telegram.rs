@@ -9,7 +9,7 @@ use super::http::{self, id};
 use super::inbox::{Content, Incoming};
 use super::markup::Markup;
 use super::{Channel, Fault, Inbox, Part};
-use crate::home::ChannelConfig;
+use claw_home::ChannelConfig;
 
 const URL: &str = "https://api.telegram.org";
 const POLL_SECONDS: u32 = 50;

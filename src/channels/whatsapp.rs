@@ -9,7 +9,7 @@ use super::http::{self, id};
 use super::inbox::{Content, Incoming};
 use super::markup::{Markup, Style};
 use super::{Channel, Fault, Inbox, Part, required};
-use crate::home::ChannelConfig;
+use claw_home::ChannelConfig;
 
 pub const SERVICE: &str = "whatsapp";
 const URL: &str = "https://graph.facebook.com/v25.0";

@@ -4,7 +4,6 @@ use serde::Serialize;
 
 /// One step of a reply.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub enum Event {
     /// The request has passed its checks, and waits for its turn. A remote model does not say so.
     Accepted {
@@ -37,7 +36,6 @@ pub enum Event {
 
 /// How likely the model found a token, before any penalty, grammar or temperature.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Logprobs {
     pub chosen: Candidate,
     /// The likeliest tokens in its place, best first.
@@ -45,7 +43,6 @@ pub struct Logprobs {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub struct Candidate {
     /// They may start or end inside a character.
     pub bytes: Vec<u8>,
@@ -55,7 +52,6 @@ pub struct Candidate {
 /// Why a reply ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum FinishReason {
     Stop,
     ToolCalls,
@@ -65,7 +61,6 @@ pub enum FinishReason {
 
 /// What a reply cost.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
-#[non_exhaustive]
 pub struct Usage {
     /// The whole prompt, cached tokens included.
     pub prompt_tokens: usize,

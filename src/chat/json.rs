@@ -6,7 +6,7 @@ use super::{Error, Field, Message, Reply, Request, ToolCall, ToolChoice, ToolSpe
 
 impl Request {
     /// Reads `messages` and the tools, and ignores other keys.
-    pub(crate) fn from_json(body: &Field) -> Result<Self, Error> {
+    pub fn from_json(body: &Field) -> Result<Self, Error> {
         let request = Self { messages: body.get("messages").each(Message::from_json)?, ..Self::with_tools(body)? };
         if request.messages.is_empty() {
             return Err(body.get("messages").fault("must list at least one message"));
@@ -15,7 +15,7 @@ impl Request {
     }
 
     /// Reads `tools`, `tool_choice` and `parallel_tool_calls`, as chat completions or responses write them.
-    pub(crate) fn with_tools(body: &Field) -> Result<Self, Error> {
+    pub fn with_tools(body: &Field) -> Result<Self, Error> {
         let mut tools = body.get("tools").each(tool)?;
         let mut choice = body.get("tool_choice");
         if choice.value["type"] == "allowed_tools" {
@@ -31,7 +31,7 @@ impl Request {
 }
 
 impl Message {
-    pub(crate) fn from_json(message: Field) -> Result<Self, Error> {
+    pub fn from_json(message: Field) -> Result<Self, Error> {
         message.without(&["images", "audio", "function_call"])?;
         let content = message.get("content").content()?;
         Ok(match message.get("role").required()? {
@@ -51,7 +51,7 @@ impl Message {
 }
 
 impl Reply {
-    pub(crate) fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> Value {
         let mut message = json!({"role": "assistant", "content": self.text});
         if !self.reasoning.is_empty() {
             message["reasoning_content"] = json!(self.reasoning);
@@ -64,7 +64,7 @@ impl Reply {
 }
 
 impl ToolCall {
-    pub(crate) fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> Value {
         json!({"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}})
     }
 }

@@ -2,7 +2,6 @@
 
 /// One turn.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub enum Message {
     System(String),
     User(String),

@@ -8,7 +8,6 @@ use super::Message;
 
 /// A conversation, and the rules for its next turn.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Request {
     pub messages: Vec<Message>,
     /// The start of the reply's text, which the model goes on from.
@@ -17,9 +16,9 @@ pub struct Request {
     pub raw: Option<RawPrompt>,
     pub tools: Vec<ToolSpec>,
     /// So many of the last `tools` are described in the messages, and left out of the template's list.
-    pub(crate) late_tools: usize,
+    pub late_tools: usize,
     /// These of the `tools` stay in the prompt, so that it stays cached, but may not be called in this reply.
-    pub(crate) barred_tools: Vec<String>,
+    pub barred_tools: Vec<String>,
     pub tool_choice: ToolChoice,
     /// Allows at most one call in the reply.
     pub single_call: bool,
@@ -44,11 +43,11 @@ pub struct Request {
 }
 
 impl Request {
-    pub(crate) fn listed_tools(&self) -> &[ToolSpec] {
+    pub fn listed_tools(&self) -> &[ToolSpec] {
         &self.tools[..self.tools.len().saturating_sub(self.late_tools)]
     }
 
-    pub(crate) fn callable_tools(&self) -> impl Iterator<Item = &ToolSpec> {
+    pub fn callable_tools(&self) -> impl Iterator<Item = &ToolSpec> {
         let barred: std::collections::HashSet<_> = self.barred_tools.iter().collect();
         self.tools.iter().filter(move |tool| !barred.contains(&tool.name))
     }
@@ -56,7 +55,6 @@ impl Request {
 
 /// A prompt that its sender has laid out. Control tokens in it count as such.
 #[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
 pub enum RawPrompt {
     Text(String),
     Tokens(Vec<u32>),
@@ -78,7 +76,6 @@ pub struct ToolSpec {
 
 /// Whether the reply calls a tool.
 #[derive(Debug, Clone, Default, PartialEq)]
-#[non_exhaustive]
 pub enum ToolChoice {
     #[default]
     Auto,
@@ -90,7 +87,6 @@ pub enum ToolChoice {
 /// How tokens are drawn. What is unset falls to the next source of settings, and at last to the engine.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Sampling {
     pub temperature: Option<f32>,
     pub top_k: Option<u32>,

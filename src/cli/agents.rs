@@ -6,9 +6,9 @@ use anstream::eprintln;
 
 use super::list::table;
 use super::{escape_control_chars, print};
-use crate::assistant::AgentPermissions;
-use crate::home::{AgentConfig, Home};
-use crate::remote::Provider;
+use claw_assistant::AgentPermissions;
+use claw_home::{AgentConfig, Home};
+use claw_providers::Provider;
 
 pub fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let row = |agent: AgentConfig| {

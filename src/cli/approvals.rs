@@ -8,8 +8,8 @@ use anyhow::Context;
 
 use super::list::table;
 use super::{escape_control_chars, print};
-use crate::home::Home;
-use crate::tools::{Approvals, Workspace};
+use claw_home::Home;
+use claw_tools::{Approvals, Workspace};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -14,10 +14,10 @@ use super::run::{Flags, read_json};
 use super::signals::unless_interrupted;
 use super::{escape_control_chars, pattern, print};
 use crate::bench::{self, Figure, Plan, Report, Suite, Unit};
-use crate::chat::Model;
-use crate::engine::Settings;
-use crate::home::{Home, write_atomically};
-use crate::remote::{Endpoint, RemoteModel};
+use claw_chat::Model;
+use claw_engine::Settings;
+use claw_home::{Home, write_atomically};
+use claw_providers::{Endpoint, RemoteModel};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

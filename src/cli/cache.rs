@@ -11,10 +11,10 @@ use super::output::size;
 use super::run::{Flags, Session};
 use super::signals::unless_interrupted;
 use super::{escape_control_chars, print};
-use crate::assistant::{Toolbox, purge};
-use crate::engine::PromptCacheDir;
-use crate::home::Home;
-use crate::store::Store;
+use claw_assistant::{Toolbox, purge};
+use claw_engine::PromptCacheDir;
+use claw_engine::store::Store;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

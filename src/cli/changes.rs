@@ -10,8 +10,8 @@ use jiff::tz::TimeZone;
 
 use super::list::table;
 use super::{escape_control_chars, print, print_text};
-use crate::home::Home;
-use crate::tools::{Direction, OnConflict, TurnSummary, UndoError, UndoOutcome, Workspace};
+use claw_home::Home;
+use claw_tools::{Direction, OnConflict, TurnSummary, UndoError, UndoOutcome, Workspace};
 
 const LISTED_TURNS: usize = 50;
 const LISTED_PATHS: usize = 50;

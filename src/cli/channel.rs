@@ -8,9 +8,9 @@ use anyhow::{Context, bail};
 use super::list::table;
 use super::task::note_idleness;
 use super::{escape_control_chars, print};
-use crate::background::{DeliveryState, Queue};
-use crate::channels::{self, SERVICES, pairing};
-use crate::home::{Config, Home};
+use claw_background::{DeliveryState, Queue};
+use claw_channels::{SERVICES, pairing};
+use claw_home::{Config, Home};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -50,12 +50,13 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
             note_idleness(&queue);
         }
         Command::Unpair { service, user } => {
-            let service = channels::settings(&config, &service)?.0;
+            let service = claw_channels::settings(&config, &service)?.0;
             queue.change(|tx| pairing::unpair(tx, service, &user, &home))?;
             eprintln!("{user} is no longer served");
         }
         Command::Test { service, to } => {
-            let is_on = |service: &&str| channels::settings(&config, service).is_ok_and(|(_, it)| it.token.is_some());
+            let is_on =
+                |service: &&str| claw_channels::settings(&config, service).is_ok_and(|(_, it)| it.token.is_some());
             let services =
                 service.as_deref().map_or_else(|| SERVICES.into_iter().filter(is_on).collect(), |it| vec![it]);
             if services.is_empty() {
@@ -63,7 +64,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
             }
             for service in services {
                 let outcome =
-                    channels::test(&queue, service, to.as_deref()).await.with_context(|| service.to_owned())?;
+                    claw_channels::test(&queue, service, to.as_deref()).await.with_context(|| service.to_owned())?;
                 print(&format!("{}\n", escape_control_chars(&outcome)))?;
             }
         }
@@ -75,7 +76,7 @@ fn list(queue: &Queue, config: &Config) -> anyhow::Result<ExitCode> {
     let (outbox, mut rows) =
         (queue.read(|it| it.outbox())?, vec![["CHANNEL", "STATE", "UNSENT", "USERS"].map(String::from)]);
     for service in SERVICES {
-        let settings = channels::settings(config, service)?.1;
+        let settings = claw_channels::settings(config, service)?.1;
         let users = queue.read(|tx| pairing::admitted(tx, service, settings))?.join(", ");
         let unsent = outbox.iter().filter(|message| message.service() == service).count().to_string();
         rows.push([

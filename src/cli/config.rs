@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anstream::eprintln;
 
 use super::print;
-use crate::home::{Home, keys};
+use claw_home::{Home, keys};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -7,14 +7,14 @@ use serde_json::json;
 use super::list::table;
 use super::print;
 use super::run::{Flags, Plan, PromptFlags, Terminal};
-use crate::agent::{Agent, ApprovalPolicy};
-use crate::assistant::{Assistant, Toolbox, profile};
-use crate::chat::{Message, Request, ToolChoice};
-use crate::dialect::ChatFormat;
-use crate::engine::{AutoConfig, TokenCounter};
-use crate::gguf::Header;
-use crate::home::Home;
-use crate::tools::Registry;
+use claw_agent::{Agent, ApprovalPolicy};
+use claw_assistant::{Assistant, Toolbox, profile};
+use claw_chat::{Message, Request, ToolChoice};
+use claw_chat_format::ChatFormat;
+use claw_engine::{AutoConfig, TokenCounter};
+use claw_gguf::Header;
+use claw_home::Home;
+use claw_tools::Registry;
 
 /// The window decides only what is left out of a long conversation.
 const ANY_WINDOW: usize = 0;

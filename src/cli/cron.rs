@@ -7,8 +7,8 @@ use anstream::eprintln;
 use super::list::table;
 use super::task::{Assignment, note_idleness};
 use super::{escape_control_chars, print};
-use crate::background::{Kind, Queue, Schedule, Scheduler, now};
-use crate::home::Home;
+use claw_background::{Kind, Queue, Schedule, Scheduler, now};
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::list::table;
 use super::output::size;
 use super::print;
-use crate::engine::devices::{Device, Kind, devices, in_use};
-use crate::home::Home;
+use claw_engine::devices::{Device, Kind, devices, in_use};
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

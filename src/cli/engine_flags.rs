@@ -2,9 +2,9 @@
 
 use std::num::NonZeroUsize;
 
-use crate::engine::{KvType, PromptCacheDir, Settings};
-use crate::home::{Config, Home};
-use crate::store::Store;
+use claw_engine::store::Store;
+use claw_engine::{KvType, PromptCacheDir, Settings};
+use claw_home::{Config, Home};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct EngineFlags {

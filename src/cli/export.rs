@@ -11,9 +11,9 @@ use bytesize::ByteSize;
 
 use super::meter::Meter;
 use super::output::size;
-use crate::engine::own_binary::{self, Program};
-use crate::home::Home;
-use crate::store::{ExportOptions, Store};
+use claw_engine::own_binary::{self, Program};
+use claw_engine::store::{ExportOptions, Store};
+use claw_home::Home;
 
 /// Whoever asks for 4 GiB means the most that FAT32 takes, which is one byte less.
 const FAT32_LIMIT: u64 = 4 << 30;

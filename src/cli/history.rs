@@ -9,10 +9,10 @@ use jiff::tz::TimeZone;
 
 use super::list::table;
 use super::{escape_control_chars, print, print_text};
-use crate::agent::{History, Stored};
-use crate::assistant::purge;
-use crate::background::Queue;
-use crate::home::Home;
+use claw_agent::{History, Stored};
+use claw_assistant::purge;
+use claw_background::Queue;
+use claw_home::Home;
 
 const TITLE_COLUMNS: usize = 60;
 const LISTED: usize = 20;

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::list::table;
 use super::{escape_control_chars, print};
-use crate::assistant::{Hooks, hooks};
-use crate::background::add_webhook;
-use crate::home::{Home, WebhookConfig, random_token};
+use claw_assistant::{Hooks, hooks};
+use claw_background::add_webhook;
+use claw_home::{Home, WebhookConfig, random_token};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -11,8 +11,8 @@ use super::list::table;
 use super::meter::Meter;
 use super::pull::announce;
 use super::{escape_control_chars, print};
-use crate::home::Home;
-use crate::store::{Local, PullOptions, Store, cached, is_bundle};
+use claw_engine::store::{Local, PullOptions, Store, cached, is_bundle};
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

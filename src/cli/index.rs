@@ -7,10 +7,10 @@ use std::time::Duration;
 use anstream::eprintln;
 
 use super::escape_control_chars;
-use crate::assistant::Toolbox;
-use crate::assistant::memory::MULTILINGUAL;
-use crate::home::Home;
-use crate::tools::ToolError;
+use claw_assistant::Toolbox;
+use claw_assistant::memory::MULTILINGUAL;
+use claw_home::Home;
+use claw_tools::ToolError;
 
 /// Progress is shown this often. The work is stored as it goes, so an interruption loses none.
 const STEP: Duration = Duration::from_secs(5);

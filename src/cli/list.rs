@@ -6,8 +6,8 @@ use anstream::eprintln;
 use console::{Alignment, measure_text_width, pad_str};
 
 use super::output::size;
-use crate::home::Home;
-use crate::store::{Catalog, Store};
+use claw_engine::store::{Catalog, Store};
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -10,10 +10,10 @@ use anyhow::{Context, bail};
 use super::list::table;
 use super::signals::{interruption, termination};
 use super::{escape_control_chars, print};
-use crate::assistant::Toolbox;
-use crate::home::Home;
-use crate::mcp::{Connection, McpError, ServerEntry, Servers};
-use crate::tools::Registry;
+use claw_assistant::Toolbox;
+use claw_home::Home;
+use claw_mcp::{Connection, McpError, ServerEntry, Servers};
+use claw_tools::Registry;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

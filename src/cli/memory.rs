@@ -8,9 +8,9 @@ use serde_json::json;
 
 use super::list::table;
 use super::{escape_control_chars, print};
-use crate::assistant::memory::{Found, Note};
-use crate::assistant::{Memory, purge};
-use crate::home::Home;
+use claw_assistant::memory::{Found, Note};
+use claw_assistant::{Memory, purge};
+use claw_home::Home;
 
 const LISTED: usize = 50;
 const FOUND: usize = 10;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anstream::eprintln;
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
-use crate::store::Progress;
+use claw_engine::store::Progress;
 
 const BAR: &str = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {decimal_bytes_per_sec}, {eta} left";
 /// How often a log gets a line about a step that is under way.

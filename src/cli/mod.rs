@@ -54,10 +54,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use output::{escape_control_chars, print, print_text};
 
-use crate::content::isolation;
-use crate::engine;
-use crate::home::{Home, network};
-use crate::tools::Direction;
+use claw_content::isolation;
+use claw_home::{Home, network};
+use claw_tools::Direction;
 
 /// Turns a small local model into a dependable agent.
 #[derive(Debug, Parser)]
@@ -202,6 +201,7 @@ enum Command {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
+    claw_assistant::memory::find_embedding_models_with(crate::embeddings::installed_model);
     let cli = Cli::parse();
     if cli.verbose {
         tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_level(false).with_target(false).init();
@@ -292,6 +292,6 @@ fn pattern(source: &str) -> Result<regex::Regex, regex::Error> {
 }
 
 fn version() -> String {
-    let features = engine::features().join("\n");
-    format!("claw {}\n{features}\nthreads: {}\n", env!("CARGO_PKG_VERSION"), engine::machine::threads())
+    let features = claw_engine::features().join("\n");
+    format!("claw {}\n{features}\nthreads: {}\n", env!("CARGO_PKG_VERSION"), claw_engine::machine::threads())
 }

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anstream::{eprint, eprintln};
 
-use crate::assistant::profile;
-use crate::home::Home;
+use claw_assistant::profile;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,7 +6,7 @@ use anstream::eprintln;
 use anyhow::Context;
 
 use super::print;
-use crate::home::Home;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -17,8 +17,8 @@ pub struct Args {
 
 pub async fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     let server = home.servers().into_iter().next().context("no server is running; `claw serve` starts one")?;
-    let link = crate::server::login_link(&server.url, &home.app_token()?);
-    if !args.print && crate::web::show(&link).await.is_err() {
+    let link = claw_server::login_link(&server.url, &home.app_token()?);
+    if !args.print && claw_web::show(&link).await.is_err() {
         eprintln!("No browser has opened, so use this link:");
     }
     print(&format!("{link}\n"))

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use console::Style;
 
-pub use crate::tools::escape_control_chars;
+pub use claw_tools::escape_control_chars;
 
 /// Writes a command's result. A reader that has seen enough, as `head` has, is no failure.
 pub fn print(text: &str) -> anyhow::Result<ExitCode> {

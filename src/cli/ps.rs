@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::list::table;
-use crate::home::{Home, ServerInfo};
-use crate::remote::Endpoint;
+use claw_home::{Home, ServerInfo};
+use claw_providers::Endpoint;
 
 #[derive(Deserialize)]
 pub struct Loaded {

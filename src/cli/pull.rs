@@ -11,8 +11,8 @@ use clap::builder::NonEmptyStringValueParser;
 use super::meter::Meter;
 use super::output::size;
 use super::run::approval::{self, Answer};
-use crate::home::Home;
-use crate::store::{PullOptions, Pulled, Store, StoreError};
+use claw_engine::store::{PullOptions, Pulled, Store, StoreError};
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 
-use crate::home::Home;
-use crate::store::Store;
+use claw_engine::store::Store;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,9 +6,9 @@ use anstream::eprintln;
 
 use super::run::Source;
 use super::signals::unless_interrupted;
-use crate::home::Home;
 use crate::jsclaw::{self, Input};
-use crate::remote::Provider;
+use claw_home::Home;
+use claw_providers::Provider;
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let work = async {

@@ -8,10 +8,10 @@ use anstream::eprintln;
 
 use super::engine_flags::EngineFlags;
 use super::signals::{interruption, termination};
-use crate::assistant::Toolbox;
-use crate::home::Home;
-use crate::server::{Options, Server};
-use crate::store::Store;
+use claw_assistant::Toolbox;
+use claw_engine::store::Store;
+use claw_home::Home;
+use claw_server::{Options, Server};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -7,8 +7,8 @@ use anyhow::{Context, ensure};
 use clap::Parser;
 
 use super::{Cli, escape_control_chars, print};
-use crate::home::{Home, network};
 use crate::install::service::Manager;
+use claw_home::{Home, network};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -8,12 +8,12 @@ use bytesize::ByteSize;
 
 use super::print;
 use super::run::{Flags, PromptFlags, read_json};
-use crate::chat::{Field, Request, Sampling};
-use crate::dialect::ChatFormat;
-use crate::engine::{AutoConfig, LoadError, Settings};
-use crate::gguf::{Header, Value};
-use crate::home::Home;
-use crate::store::{Entry, ModelFile, Store};
+use claw_chat::{Field, Request, Sampling};
+use claw_chat_format::ChatFormat;
+use claw_engine::store::{Entry, ModelFile, Store};
+use claw_engine::{AutoConfig, LoadError, Settings};
+use claw_gguf::{Header, Value};
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -1,6 +1,6 @@
 //! The signals that end a command.
 
-pub use crate::os::termination;
+pub use claw_util::os::termination;
 
 /// Ctrl-C, or the `termination`.
 pub async fn interruption(termination: impl Future<Output = ()>) {

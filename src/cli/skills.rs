@@ -8,8 +8,8 @@ use console::truncate_str;
 use super::list::table;
 use super::signals::unless_interrupted;
 use super::{escape_control_chars, print};
-use crate::assistant::skills::{self, Skill, Skills};
-use crate::home::Home;
+use claw_assistant::skills::{self, Skill, Skills};
+use claw_home::Home;
 
 const DESCRIPTION_COLUMNS: usize = 200;
 

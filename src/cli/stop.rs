@@ -8,8 +8,8 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::ps::{endpoint, loaded};
-use crate::home::{Home, ServerInfo};
-use crate::store::Store;
+use claw_engine::store::Store;
+use claw_home::{Home, ServerInfo};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -9,10 +9,10 @@ use console::Style;
 use super::list::table;
 use super::signals::unless_interrupted;
 use super::{escape_control_chars, print, print_text};
-use crate::agent::History;
-use crate::assistant::AgentPermissions;
-use crate::background::{Job, JobSpec, Kind, Queue, State};
-use crate::home::Home;
+use claw_agent::History;
+use claw_assistant::AgentPermissions;
+use claw_background::{Job, JobSpec, Kind, Queue, State};
+use claw_home::Home;
 
 const FINISHED: u32 = 20;
 
@@ -137,7 +137,7 @@ fn list(jobs: &[Job], json: bool) -> anyhow::Result<ExitCode> {
 fn show(job: &Job, queue: &Queue) -> anyhow::Result<ExitCode> {
     let stored = History(queue.database.clone()).get(job.conversation)?.context("its conversation has been deleted")?;
     let goal = job.goal.and_then(|number| stored.conversation.goals.get(number));
-    let journal = goal.map_or_else(|| format!("> {}\n\n", job.order.words), crate::agent::Goal::journal);
+    let journal = goal.map_or_else(|| format!("> {}\n\n", job.order.words), claw_agent::Goal::journal);
     print_text(&format!("Task {} is {}, in {}\n\n{journal}{}", job.id, job.state, stored.folder, outcome(job)), |_| {
         Style::new()
     })

@@ -6,12 +6,12 @@ use std::process::ExitCode;
 use anstream::eprintln;
 
 use super::{escape_control_chars, print};
-use crate::assistant::{AgentPermissions, ToolSet, Toolbox};
-use crate::background::tools::Caller;
-use crate::background::{self, Kind, Queue};
-use crate::chat::ToolSpec;
-use crate::home::Home;
-use crate::tools::{Effect, Group, Registry};
+use claw_assistant::{AgentPermissions, ToolSet, Toolbox};
+use claw_background::tools::Caller;
+use claw_background::{Kind, Queue};
+use claw_chat::ToolSpec;
+use claw_home::Home;
+use claw_tools::{Effect, Group, Registry};
 
 pub const LEGEND: &str = "\nArguments in [brackets] are optional. A tool with a {group} may have to be loaded first, which the model does itself.\n";
 
@@ -21,7 +21,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let (role, folder) = (AgentPermissions::of(&home.config()?, &[])?, toolbox.workspace.key());
     if let Ok(queue) = Queue::of(home) {
         let caller = Caller { queue, role: role.clone(), folder, above: Vec::new(), origin: None, chat: None };
-        background::tools::register(caller, Kind::Message, &Default::default(), &mut registry);
+        claw_background::tools::register(caller, Kind::Message, &Default::default(), &mut registry);
     }
     role.confine(&mut registry);
     warnings

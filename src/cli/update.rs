@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use super::meter::Meter;
 use super::{escape_control_chars, print};
-use crate::engine::own_binary::Program;
 use crate::install::update::{Release, roll_back};
+use claw_engine::own_binary::Program;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -4,10 +4,10 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 
-use crate::gguf::Header;
-use crate::home::Home;
-use crate::remote::Provider;
-use crate::store::Store;
+use claw_engine::store::Store;
+use claw_gguf::Header;
+use claw_home::Home;
+use claw_providers::Provider;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -6,8 +6,8 @@ use anstream::eprintln;
 
 use super::meter::Meter;
 use super::print;
-use crate::home::Home;
-use crate::store::Store;
+use claw_engine::store::Store;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

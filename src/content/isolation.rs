@@ -30,7 +30,7 @@ pub fn use_program(binary: PathBuf) {
 
 /// The other process: a file's bytes on stdin, and what they hold as JSON on stdout.
 pub fn serve(name: &str) -> io::Result<()> {
-    crate::os::limit_process(MEMORY_LIMIT, TIME_LIMIT);
+    claw_util::os::limit_process(MEMORY_LIMIT, TIME_LIMIT);
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
     match Kind::of(name) {

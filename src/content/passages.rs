@@ -75,7 +75,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(claw_testing::seeded())]
 
         #[test]
         fn the_parts_are_the_whole_text_and_know_their_lines(text in "[aB🙂. \n]{0,120}", max_bytes in 4..40_usize) {

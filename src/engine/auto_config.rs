@@ -8,7 +8,7 @@ use llama_cpp_2::model::LlamaModel;
 use super::devices::{self, Kind};
 use super::memory_estimate::MemoryEstimate;
 use super::{Cause, KvType, LoadError, Settings, Tuning, backend, machine};
-use crate::gguf::{Header, Value};
+use claw_gguf::{Header, Value};
 
 /// Room for an agent's prompt and several files, at a cost that a machine with 8 GB can bear.
 const USUAL_WINDOW: usize = 8192;

@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_sys_2 as sys;
 
-use crate::basics::locked;
+use claw_util::locked;
 
 thread_local! {
     /// llama.cpp logs a line in several pieces.

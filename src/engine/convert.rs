@@ -8,7 +8,7 @@ use llama_cpp_2::model::params::LlamaModelParams;
 use llama_cpp_sys_2 as sys;
 
 use super::{backend, machine};
-use crate::gguf::Header;
+use claw_gguf::Header;
 
 /// llama.cpp holds this much of a tensor at a time; left alone it would take gigabytes for an embedding.
 const BUFFER_BYTES: usize = 128 << 20;

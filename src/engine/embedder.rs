@@ -16,8 +16,8 @@ use super::backend::{backend, loading};
 use super::vocabulary::check_length;
 use super::worker::Worker;
 use super::{AutoConfig, Cause, LoadError, Settings, broke_down, load_weights, prepare};
-use crate::chat::Error;
-use crate::gguf::{Header, Value};
+use claw_chat::Error;
+use claw_gguf::{Header, Value};
 
 /// Short texts share a batch. Attention spans all of it, so a fuller one would cost more than it saves.
 const BATCH_TOKENS: usize = 256;

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 
-use crate::dialect::ChatFormatError;
-use crate::gguf::GgufError;
+use claw_chat_format::ChatFormatError;
+use claw_gguf::GgufError;
 
 /// Why a model cannot be loaded. Its text names the file, the cause and the next step.
 #[derive(Debug, thiserror::Error)]

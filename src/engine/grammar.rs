@@ -14,8 +14,8 @@ use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 
 use super::vocabulary::{Role, Vocabulary};
-use crate::basics::locked;
-use crate::chat::Error;
+use claw_chat::Error;
+use claw_util::locked;
 
 /// Choosing a token usually takes microseconds. With an ambiguous grammar it can double with each character.
 const MAX_STEP: Duration = Duration::from_secs(2);

@@ -13,8 +13,8 @@ use super::sampler::Sampler;
 use super::speculative::{Costs, Drafter, Proposer};
 use super::vocabulary::Role;
 use super::vocabulary::Vocabulary;
-use crate::chat::{Error, Event, FinishReason, Logprobs, Message, Request, Usage};
-use crate::dialect::{ReplyParser, ReplyPlan};
+use claw_chat::{Error, Event, FinishReason, Logprobs, Message, Request, Usage};
+use claw_chat_format::{ReplyParser, ReplyPlan};
 
 /// A draft model that has often been wrong is asked only once in so many tokens.
 const RETRIAL_TOKENS: usize = 16;

@@ -4,7 +4,7 @@ use llama_cpp_2::token::LlamaToken;
 
 use super::sampler::{best, by_rank};
 use super::vocabulary::Vocabulary;
-use crate::chat::{Candidate, Logprobs, Sampling};
+use claw_chat::{Candidate, Logprobs, Sampling};
 
 const REPEAT_WINDOW: usize = 64;
 const BAN: f32 = -100.0;

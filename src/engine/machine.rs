@@ -86,7 +86,7 @@ mod tests {
     fn cores_of(files: &[(String, &str)]) -> Option<usize> {
         let devices = tempfile::tempdir().unwrap();
         for (file, text) in files {
-            crate::home::write_atomically(&devices.path().join(file), text.as_bytes()).unwrap();
+            claw_home::write_atomically(&devices.path().join(file), text.as_bytes()).unwrap();
         }
         linux_cores(devices.path())
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use llama_cpp_sys_2 as sys;
 
 use super::{Cause, KvType, Tuning};
-use crate::gguf::{GgufError, Header, Tensor, Value, parts};
+use claw_gguf::{GgufError, Header, Tensor, Value, parts};
 
 /// The program, the vocabulary and the buffers of one batch.
 const WORKING_BYTES: u64 = 300 << 20;

@@ -13,8 +13,8 @@ use super::kv_cache::common_start;
 use super::speculative::{Drafter, Sources};
 use super::vocabulary::{Role, Vocabulary};
 use super::{STACK_BYTES, broke_down};
-use crate::chat::{Error, Message, Request, Sampling};
-use crate::dialect::ReplyPlan;
+use claw_chat::{Error, Message, Request, Sampling};
+use claw_chat_format::ReplyPlan;
 
 /// What all the requests to one model share.
 #[derive(Clone)]

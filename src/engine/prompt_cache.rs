@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::speculative::Costs;
 use super::{AutoConfig, Tuning, features};
-use crate::home::{Config, Format, Home, write_atomically};
-use crate::os;
+use claw_home::{Config, Format, Home, write_atomically};
+use claw_util::os;
 
 const USUAL_BYTES: u64 = 2_000_000_000;
 const LABEL: &str = "label.json";
@@ -56,7 +56,7 @@ pub struct Entry {
 
 impl PromptCacheDir {
     pub fn of(home: &Home, config: &Config) -> Self {
-        Self { folder: home.join("cache/prompts"), bytes: config.cache_size.unwrap_or(USUAL_BYTES) }
+        Self { folder: home.join(claw_home::PROMPT_CACHE), bytes: config.cache_size.unwrap_or(USUAL_BYTES) }
     }
 
     /// Hashing a model would take longer than loading it, so its file is known by what changes with any write to it.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use llama_cpp_2::token::LlamaToken;
 
 use super::grammar::{AcceptResult, Constraint};
-use crate::chat::{Error, Sampling};
+use claw_chat::{Error, Sampling};
 
 /// After a refusal, this many of the best tokens are asked about before all are.
 const RUNNERS_UP: usize = 64;

@@ -13,7 +13,7 @@ use super::prepare::Shared;
 use super::prompt_cache::DiskCache;
 use super::speculative::{Costs, Proposer};
 use super::{broke_down, cache_policy};
-use crate::chat::Error;
+use claw_chat::Error;
 
 /// What spares the model work.
 pub struct Accelerators<'a> {

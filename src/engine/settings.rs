@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::PromptCacheDir;
-use crate::chat::Sampling;
+use claw_chat::Sampling;
 
 /// How a model is loaded. What is unset is chosen to suit the machine.
 #[derive(Debug, Clone, Default)]
-#[non_exhaustive]
 pub struct Settings {
     /// Tokens that the conversations in progress may take together.
     pub window: Option<NonZeroUsize>,
@@ -24,18 +23,18 @@ pub struct Settings {
     /// A chat template to use in place of the model's own.
     pub template: Option<PathBuf>,
     /// Calls are written in the generic format, and not in that of the model's family.
-    pub(crate) generic_calls: bool,
+    pub generic_calls: bool,
     /// For what a request leaves unset.
     pub sampling: Sampling,
-    pub(crate) kv_type: Option<KvType>,
+    pub kv_type: Option<KvType>,
     /// For what is unset above.
-    pub(crate) tuning: Option<Tuning>,
+    pub tuning: Option<Tuning>,
     /// Each token gets a pass of its own.
-    pub(crate) no_draft: bool,
+    pub no_draft: bool,
     /// A smaller model that guesses too.
-    pub(crate) draft_model: Option<PathBuf>,
+    pub draft_model: Option<PathBuf>,
     /// Without one, nothing outlives the process.
-    pub(crate) cache_dir: Option<PromptCacheDir>,
+    pub cache_dir: Option<PromptCacheDir>,
 }
 
 /// The settings that change nothing but speed, rounding aside.

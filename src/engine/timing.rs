@@ -15,8 +15,8 @@ use super::sampler::Sampler;
 use super::speculative::{Drafter, Sources};
 use super::vocabulary::Vocabulary;
 use super::{AutoConfig, PromptCacheDir, Settings, cache_policy, load_weights};
-use crate::chat::{Error, Message, Request, Sampling, ToolChoice, ToolSpec};
-use crate::gguf::Header;
+use claw_chat::{Error, Message, Request, Sampling, ToolChoice, ToolSpec};
+use claw_gguf::Header;
 
 const PATH: &str = "src/settings/network.toml";
 const CONTENT: &str = "Raise the timeout to 45 seconds, and keep the number of retries as it is.";

@@ -7,7 +7,7 @@ use llama_cpp_2::model::params::LlamaModelParams;
 
 use super::backend::{backend, loading};
 use super::vocabulary::check_length;
-use crate::chat::Error;
+use claw_chat::Error;
 
 pub struct TokenCounter(LlamaModel);
 

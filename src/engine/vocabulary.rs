@@ -8,8 +8,8 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 
 use super::grammar::Grammars;
-use crate::chat::{Error, RawPrompt};
-use crate::dialect::{ChatFormat, Prompt, ReplyPlan};
+use claw_chat::{Error, RawPrompt};
+use claw_chat_format::{ChatFormat, Prompt, ReplyPlan};
 
 /// No window is this long, and tokenising more would hold up other requests for long.
 const MAX_TEXT_BYTES: usize = 8 << 20;

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures_util::StreamExt;
 
-use crate::chat::{Event, Events, Model, Request, Transcript};
-use crate::dialect::check_call;
+use claw_chat::{Event, Events, Model, Request, Transcript};
+use claw_chat_format::check_call;
 
 pub struct Audit<'a> {
     model: &'a dyn Model,

@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 use super::audit::Audit;
 use super::check::Fault;
 use super::{EvalError, Trial};
-use crate::chat::{Error, Field, Model, Request, ToolCall, Transcript};
-use crate::home::read_text;
+use claw_chat::{Error, Field, Model, Request, ToolCall, Transcript};
+use claw_home::read_text;
 
 const MAX_TOKENS: usize = 512;
 
@@ -153,7 +153,7 @@ mod tests {
     #[test]
     #[ignore = "reads ../shared"]
     fn shared_cases_are_read_and_only_the_irrelevant_ones_pass_without_a_call() {
-        let cases = read(&crate::testing::shared("bfcl/dev.jsonl")).unwrap();
+        let cases = read(&claw_testing::shared("bfcl/dev.jsonl")).unwrap();
         assert!(
             cases.len() == 200
                 && cases.iter().all(|case| all_match(&[], &case.expected) == case.id.starts_with("irrelevance"))

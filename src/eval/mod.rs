@@ -17,13 +17,13 @@ pub use trial::{Setup, Trial};
 #[derive(Debug, thiserror::Error)]
 pub enum EvalError {
     #[error(transparent)]
-    Home(#[from] crate::home::HomeError),
+    Home(#[from] claw_home::HomeError),
     #[error("cannot use {file}: {fault}")]
     Data { file: PathBuf, fault: String },
     #[error("cannot set up a task's folder: {0}; check TMPDIR")]
     Folder(#[from] std::io::Error),
     #[error(transparent)]
-    Mcp(#[from] crate::mcp::McpError),
+    Mcp(#[from] claw_mcp::McpError),
     #[error(transparent)]
-    Model(#[from] crate::chat::Error),
+    Model(#[from] claw_chat::Error),
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::EvalError;
 use super::check::{Checks, Files};
-use crate::home::{Format, HomeError, parse_toml, read_text};
+use claw_home::{Format, HomeError, parse_toml, read_text};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("tuning.toml", include_str!("../../evals/tuning.toml")),

@@ -11,13 +11,13 @@ use super::audit::Audit;
 use super::check::{Fault, Files};
 use super::site::Site;
 use super::{EvalError, Task};
-use crate::agent::{Agent, Approval, Event, Frontend, Need, Options, StopReason};
-use crate::assistant::Assistant;
-use crate::assistant::memory::Meaning;
-use crate::chat::{Error, Model, Usage};
-use crate::home::{Home, ShellConfig};
-use crate::mcp::{Connection, ServerEntry};
-use crate::tools::{Preview, Registry, Sandbox, Workspace};
+use claw_agent::{Agent, Approval, Event, Frontend, Need, Options, StopReason};
+use claw_assistant::Assistant;
+use claw_assistant::memory::Embeddings;
+use claw_chat::{Error, Model, Usage};
+use claw_home::{Home, ShellConfig};
+use claw_mcp::{Connection, ServerEntry};
+use claw_tools::{Preview, Registry, Sandbox, Workspace};
 
 /// Of a file that a command wrote, no more is compared.
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -59,7 +59,7 @@ impl Setup {
         home.set("web.off", Some(&task.site.is_empty().to_string()))?;
 
         let workspace = Workspace::open(&folder).map_err(io::Error::other)?.beside(&self.home);
-        let workspace = workspace.indexed(None, Meaning::for_index(&self.home));
+        let workspace = workspace.indexed(None, Embeddings::for_index(&self.home));
         let (assistant, window) = (Assistant::open(&home, Some(home.database()?))?, model.window());
         let mut registry = self.tools(&workspace, scratch.path(), window).await?;
         assistant.equip(&mut registry, &workspace, Registry::result_bytes(window));
@@ -175,12 +175,12 @@ fn files_in(folder: &Path) -> Files {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::scripted::{Script, Scripted, calls};
+    use claw_testing::scripted::{Script, Scripted, calls};
 
     async fn faults(mut script: Vec<Script>) -> Vec<Fault> {
         let suite = "[workspace.w]\n'a.txt' = 'x=1'\n[[task]]\nname = 't'\nworkspace = 'w'\ngoal = 'Set x to 2'\nedits = { 'a.txt' = ['1', '2'] }";
-        let folder = crate::testing::folder_with([("suite.toml", suite)]);
-        let options = Options { without: vec![crate::agent::Aid::Guards], ..Options::default() };
+        let folder = claw_testing::folder_with([("suite.toml", suite)]);
+        let options = Options { without: vec![claw_agent::Aid::Guards], ..Options::default() };
         script.push(calls("finish", json!({"answer": "Done."})));
         let setup = Setup { options, home: Home::at(folder.path()), via_mcp: None };
         setup.run(&Task::in_folder(folder.path()).unwrap()[0], 1, &Scripted::new(script)).await.unwrap().faults

@@ -137,7 +137,7 @@ fn kind(value: &Value) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gguf::Header;
+    use crate::Header;
 
     fn layout(name: &str, shape: &[usize], element: Element) -> Layout {
         Layout { name: name.into(), shape: shape.to_vec(), element }

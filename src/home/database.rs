@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Home, HomeError};
-use crate::basics::locked;
+use claw_util::locked;
 
 const FILE: &str = "claw.db";
 /// A file's `user_version` says how many of these it has had. Once released, none is ever changed.
@@ -33,7 +33,7 @@ impl Home {
         let path = self.join(FILE);
         // It holds prompts and the text of files. SQLite gives its other files the mode of this one.
         // Closing an existing file here would drop the locks that another connection of this process has on it.
-        match std::fs::create_dir_all(self.join("")).and_then(|()| crate::os::create_private_file(&path)) {
+        match std::fs::create_dir_all(self.join("")).and_then(|()| claw_util::os::create_private_file(&path)) {
             Err(cause) if !path.is_file() => return Err(HomeError::Write { path, cause }),
             _ => {}
         }

@@ -8,7 +8,7 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::HomeError;
-use crate::content::encoding;
+use claw_content::encoding;
 
 /// Far above any settings file, template or schema, and far below a model that was named by mistake.
 const MAX_TEXT_BYTES: u64 = 16 << 20;

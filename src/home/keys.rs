@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use crate::basics::locked;
+use claw_util::locked;
 
 pub const MASK: &str = "[hidden secret]";
 /// A shorter key, such as the `none` that a local server is given, would be found in ordinary text.

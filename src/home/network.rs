@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use reqwest::{ClientBuilder, Response, Url, header, redirect};
 
-use crate::basics::variable;
+use claw_util::variable;
 
 const VARIABLES: [&str; 2] = ["CLAW_OFFLINE", "HF_HUB_OFFLINE"];
 

@@ -55,7 +55,7 @@ impl Home {
         let write = || {
             std::fs::create_dir_all(&folder)?;
             let mut file = tempfile::Builder::new().prefix("").suffix(".toml").tempfile_in(&folder)?;
-            crate::os::hold(file.as_file())?;
+            claw_util::os::hold(file.as_file())?;
             file.write_all(toml::to_string(server_info).map_err(io::Error::other)?.as_bytes())?;
             Ok(ServerInfoFile { _file: file })
         };
@@ -67,7 +67,7 @@ impl Home {
         let alive = |path: PathBuf| {
             // A file that is still empty may be about to be locked.
             let server_info: ServerInfo = read_toml(&path).ok()??;
-            if crate::os::is_held(&path).ok()? {
+            if claw_util::os::is_held(&path).ok()? {
                 return Some(server_info);
             }
             drop(std::fs::remove_file(path));

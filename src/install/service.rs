@@ -5,7 +5,7 @@ use std::process::{Command, Output};
 
 use anyhow::{Context, ensure};
 
-use crate::home::{Home, write_atomically};
+use claw_home::{Home, write_atomically};
 
 const LABEL: &str = "claw.serve";
 

@@ -11,9 +11,9 @@ use flate2::read::GzDecoder;
 use reqwest::Url;
 use tempfile::TempDir;
 
-use crate::engine::own_binary::{LIBRARIES, Program};
-use crate::home::{network, read_text};
-use crate::store::{Progress, sum_of_file};
+use claw_engine::own_binary::{LIBRARIES, Program};
+use claw_engine::store::{Progress, sum_of_file};
+use claw_home::{network, read_text};
 
 /// The folder beside the binary that holds the claw before this one.
 const PREVIOUS: &str = ".claw-previous";
@@ -110,7 +110,7 @@ fn unpack(archive: &Path, into: &Path) -> anyhow::Result<()> {
             let path = into.join(path);
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             entry.unpack(&path)?;
-            crate::os::sync(&path)?;
+            claw_util::os::sync(&path)?;
         }
     }
     ensure!(into.join(Program::name()).is_file(), "it holds no {}", Program::name());

@@ -6,10 +6,10 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agent::{Conversation, Goal};
-use crate::basics::variable;
-use crate::home::{Config, ProviderConfig, decode_text};
-use crate::mcp::ServerEntry;
+use claw_agent::{Conversation, Goal};
+use claw_home::{Config, ProviderConfig, decode_text};
+use claw_mcp::ServerEntry;
+use claw_util::variable;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -8,13 +8,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::folder;
-use crate::background::{Timing, now, zone_named};
-use crate::basics::variable;
-use crate::chat::ToolSpec;
-use crate::home::read_text;
-use crate::tools::arguments::Parameter::{OptionalText, Text};
-use crate::tools::arguments::{optional_text, spec, text};
-use crate::tools::{Action, Effect, Group, Registry, Tool, ToolError};
+use claw_background::{Timing, now, zone_named};
+use claw_chat::ToolSpec;
+use claw_home::read_text;
+use claw_tools::arguments::Parameter::{OptionalText, Text};
+use claw_tools::arguments::{optional_text, spec, text};
+use claw_tools::{Action, Effect, Group, Registry, Tool, ToolError};
+use claw_util::variable;
 
 const POLL: Duration = Duration::from_millis(100);
 const TOOLS: [&str; 6] = ["send_message", "schedule_task", "list_tasks", "pause_task", "resume_task", "cancel_task"];

@@ -14,13 +14,13 @@ use serde_json::{Value, json};
 pub use input::Input;
 use ipc::Ipc;
 
-use crate::agent::{Agent, Approval, Event, Frontend, History, Intent, Need, Options, StopReason};
-use crate::assistant::Toolbox;
-use crate::basics::variable;
-use crate::chat::{Model, Usage};
-use crate::home::Home;
-use crate::store::ModelCapabilities;
-use crate::tools::{Preview, Registry, escape_control_chars, exact_tools_behind};
+use claw_agent::{Agent, Approval, Event, Frontend, History, Intent, Need, Options, StopReason};
+use claw_assistant::Toolbox;
+use claw_chat::{Model, Usage};
+use claw_home::Home;
+use claw_home::ModelCapabilities;
+use claw_tools::{Preview, Registry, escape_control_chars, exact_tools_behind};
+use claw_util::variable;
 
 const MAX_STEPS: usize = 25;
 const SESSION: &str = "claw-";
@@ -103,7 +103,7 @@ async fn agent(
             exact => exact.iter().all(|tool| is_allowed(tool)),
         });
     }
-    let warnings = crate::mcp::connect(&input.mcp_servers, home, &mut registry, Registry::result_bytes(window)).await;
+    let warnings = claw_mcp::connect(&input.mcp_servers, home, &mut registry, Registry::result_bytes(window)).await;
     warnings.iter().for_each(|warning| eprintln!("warning: {}", escape_control_chars(warning)));
 
     let system = prompt::system(&ipc.workspace, input.skills_index.as_deref());

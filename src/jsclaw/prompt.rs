@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use crate::basics::variable;
-use crate::home::{Home, read_text};
+use claw_home::{Home, read_text};
+use claw_util::variable;
 
 const FILES: [&str; 5] = ["SOUL.md", "IDENTITY.md", "AGENTS.md", "TOOLS.md", "USER.md"];
 const MEMORY_CHARACTERS: usize = 8000;

@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{McpError, ServerEntry, Servers};
-use crate::chat::ToolSpec;
-use crate::home::{Home, keys, network};
-use crate::os;
-use crate::tools::{Action, Effect, Group, Preview, Program, Registry, Tool, ToolError, launch, variables};
+use claw_chat::ToolSpec;
+use claw_home::{Home, keys, network};
+use claw_tools::{Action, Effect, Group, Preview, Program, Registry, Tool, ToolError, launch, variables};
+use claw_util::os;
 
 const START_SECONDS: u32 = 30;
 const CALL_SECONDS: u32 = 60;
@@ -134,7 +134,7 @@ impl Connection {
                 mcp_tool.spec.description = format!("{:.80}: {}", tool.name, mcp_tool.spec.description);
             }
             let is_taken = registry.get(&mcp_tool.spec.name).map(|_| "its name is taken".to_owned());
-            match is_taken.or(crate::dialect::check_tool(&mcp_tool.spec).err().map(|error| error.to_string())) {
+            match is_taken.or(claw_chat_format::check_tool(&mcp_tool.spec).err().map(|error| error.to_string())) {
                 Some(fault) => warnings.push(format!("the tool {} is left out: {fault}", mcp_tool.spec.name)),
                 None => registry.register_in(group.clone(), mcp_tool),
             }

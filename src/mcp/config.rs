@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::McpError;
-use crate::home::{Format, Home, keys, read_text};
+use claw_home::{Format, Home, keys, read_text};
 
 pub(super) const FILE: &str = "mcp.json";
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::config::{FILE, as_object};
 use super::{McpError, ServerEntry, Servers};
-use crate::home::{Home, read_text};
+use claw_home::{Home, read_text};
 
 const EMPTY: &str = "{\n  \"version\": 1\n}\n";
 
@@ -66,7 +66,7 @@ mod tests {
     fn comments_and_other_entries_stay_as_they_were_written() {
         let own = "// for work\n    \"a\": {\"command\": \"x\", \"env\": {\"PORT\": 80}, \"enabled\": false}";
         let folder =
-            crate::testing::folder_with([(FILE, format!("// mine\n{{\n  \"servers\": {{\n    {own}\n  }}\n}}\n"))]);
+            claw_testing::folder_with([(FILE, format!("// mine\n{{\n  \"servers\": {{\n    {own}\n  }}\n}}\n"))]);
         let (home, entry) =
             (Home::at(folder.path()), ServerEntry { command: Some("y\\\n".into()), ..Default::default() });
         let before = read_text(&home.join(FILE)).unwrap();

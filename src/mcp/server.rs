@@ -13,8 +13,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
 
 use super::McpError;
-use crate::home::keys;
-use crate::tools::{self, Approvals, Effect, Registry, ToolError, Workspace};
+use claw_home::keys;
+use claw_tools::{Approvals, Effect, Registry, ToolError, Workspace};
 
 #[derive(Clone)]
 pub struct McpServer {
@@ -37,7 +37,7 @@ impl McpServer {
         StreamableHttpService::new(move || Ok(self.clone()), Arc::default(), config.with_legacy_session_mode(false))
     }
 
-    async fn run(&self, name: &str, tool: &dyn tools::Tool, arguments: &Value) -> Result<String, ToolError> {
+    async fn run(&self, name: &str, tool: &dyn claw_tools::Tool, arguments: &Value) -> Result<String, ToolError> {
         let action = tool.plan(arguments)?;
         let remembered =
             self.approvals.as_ref().zip(action.preview.as_ref()).map(|(approvals, preview)| approvals.of(preview));

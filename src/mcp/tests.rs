@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::*;
-use crate::tools::{Effect, Registry, Sandbox, ToolError, Workspace};
+use claw_tools::{Effect, Registry, Sandbox, ToolError, Workspace};
 
 /// A server that lists the tools that `page` gives for a cursor, and whose tools `hang`, `die` or say their name.
 async fn scripted(page: fn(&Value) -> (Vec<&'static str>, Value)) -> Registry {
@@ -77,7 +77,7 @@ async fn a_hung_or_dead_server_costs_one_error() {
 
 #[tokio::test]
 async fn claws_own_tools_are_the_same_over_mcp() {
-    let folder = crate::testing::folder_with([("a.txt", "one\n")]);
+    let folder = claw_testing::folder_with([("a.txt", "one\n")]);
     let workspace = Workspace::open(folder.path()).unwrap();
     let local = Registry::standard(&workspace, Sandbox::new(&workspace, Default::default()), 2000);
     let (ours, theirs) = tokio::io::duplex(1 << 16);

@@ -6,10 +6,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{LogLevel, Project};
-use crate::agent::{Agent, Approval, ApprovalPolicy, Event, Frontend, Need, Options, StopReason};
-use crate::chat::{Events, Model, Request, Sampling};
-use crate::prompts::PlainModel;
-use crate::tools::{Preview, Registry};
+use claw_agent::{Agent, Approval, ApprovalPolicy, Event, Frontend, Need, Options, StopReason};
+use claw_chat::{Events, Model, Request, Sampling};
+use claw_prompts::PlainModel;
+use claw_tools::{Preview, Registry};
 
 /// The lines of a result that the log shows.
 const RESULT_LINES: usize = 4;
@@ -19,7 +19,7 @@ pub struct Watcher<'a>(pub &'a Project);
 pub struct PausableModel<'a>(&'a Project);
 
 impl Project {
-    pub(super) async fn drive(&self, agent: &mut Agent) -> Result<StopReason, crate::chat::Error> {
+    pub(super) async fn drive(&self, agent: &mut Agent) -> Result<StopReason, claw_chat::Error> {
         agent.run(&self.pausable(), &mut Watcher(self)).await
     }
 

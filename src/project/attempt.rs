@@ -8,11 +8,11 @@ use super::plugins::text;
 use super::rewrite::Rewrite;
 use super::state::Record;
 use super::{LogLevel, Plan, Project, TaskStatus};
-use crate::agent::{Call, Intent, Options, StopReason};
-use crate::chat::{Error, Sampling};
-use crate::content::code::Source;
-use crate::tools::Effect;
-use crate::tools::repair::output;
+use claw_agent::{Call, Intent, Options, StopReason};
+use claw_chat::{Error, Sampling};
+use claw_content::code::Source;
+use claw_tools::Effect;
+use claw_tools::repair::output;
 
 /// So many finished tasks are told of.
 const EARLIER_TASKS: usize = 8;

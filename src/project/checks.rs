@@ -10,9 +10,9 @@ use super::agent_driver::Watcher;
 use super::plan::{self, Task};
 use super::planning::{object, string};
 use super::{LogLevel, Project};
-use crate::agent::{Approval, Frontend, Need};
-use crate::tools::repair::output::digest;
-use crate::tools::{Action, Preview};
+use claw_agent::{Approval, Frontend, Need};
+use claw_tools::repair::output::digest;
+use claw_tools::{Action, Preview};
 
 const CHECK_SECONDS: u64 = 600;
 /// What the model is shown of a diff.

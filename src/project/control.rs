@@ -10,8 +10,8 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Notifier, Plan};
-use crate::basics::locked;
-use crate::tools::escape_control_chars;
+use claw_tools::escape_control_chars;
+use claw_util::locked;
 
 /// The log's file has all.
 const KEPT_LINES: usize = 5000;

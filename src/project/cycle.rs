@@ -15,7 +15,7 @@ struct Tally {
     tasks: usize,
     reviews: usize,
     /// The files when the last further phase was added.
-    phase_start: Option<crate::tools::Snapshot>,
+    phase_start: Option<claw_tools::Snapshot>,
 }
 
 impl Project {

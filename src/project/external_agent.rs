@@ -9,9 +9,9 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::attempt::Attempt;
 use super::{LogLevel, Project};
-use crate::background::{Timing, now, zone_named};
-use crate::os;
-use crate::tools::{Program, launch};
+use claw_background::{Timing, now, zone_named};
+use claw_tools::{Program, launch};
+use claw_util::os;
 
 const KEPT_LINES: usize = 20;
 const MAX_LINE_BYTES: u64 = 2000;

@@ -13,12 +13,12 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Control, LogLevel, Project, Status, TaskStatus};
-use crate::chat::ToolSpec;
-use crate::home::{random_token, write_atomically};
-use crate::mcp::McpServer;
-use crate::tools::arguments::Parameter::{OptionalText, Text};
-use crate::tools::arguments::{optional_text, spec, text};
-use crate::tools::{Action, Effect, Registry, Tool, ToolError};
+use claw_chat::ToolSpec;
+use claw_home::{random_token, write_atomically};
+use claw_mcp::McpServer;
+use claw_tools::arguments::Parameter::{OptionalText, Text};
+use claw_tools::arguments::{optional_text, spec, text};
+use claw_tools::{Action, Effect, Registry, Tool, ToolError};
 
 const FILE: &str = "mcp.json";
 const SHOWN_LINES: usize = 20;

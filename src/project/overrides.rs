@@ -9,9 +9,9 @@ use anyhow::Context;
 use tempfile::TempDir;
 
 use super::ProjectState;
-use crate::home::decode_text;
-use crate::prompts::Prompts;
-use crate::tools::Workspace;
+use claw_home::decode_text;
+use claw_prompts::Prompts;
+use claw_tools::Workspace;
 
 pub const PROMPTS: &str = ".claw/prompts";
 pub const PLUGINS: &str = ".claw/plugins";
@@ -34,7 +34,7 @@ pub struct Plugin {
 
 impl OwnFile {
     pub fn name(&self) -> &str {
-        crate::tools::base_name(&self.path)
+        claw_tools::base_name(&self.path)
     }
 }
 
@@ -66,7 +66,7 @@ pub fn prompts(workspace: &Workspace, state: &ProjectState, warnings: &mut Vec<S
     let mut prompts = Prompts::default();
     for file in trusted(PROMPTS, workspace, state, warnings)? {
         let text = decode_text(&file.bytes[..]).map_err(|error| error.to_string());
-        match text.and_then(|text| prompts.clone().with(file.name(), &text)).and_then(crate::agent::checked) {
+        match text.and_then(|text| prompts.clone().with(file.name(), &text)).and_then(claw_agent::checked) {
             Ok(changed) => prompts = changed,
             Err(fault) => warnings.push(format!("{} is not used: {fault}", file.path)),
         }
@@ -78,7 +78,7 @@ pub fn plugins(workspace: &Workspace, state: &ProjectState, warnings: &mut Vec<S
     let copy = |file: OwnFile| {
         let folder = tempfile::Builder::new().prefix("plugin-").tempdir_in(state.join(""))?;
         let program = folder.path().join(file.name());
-        std::fs::write(&program, &file.bytes).and_then(|()| crate::os::make_executable(&program))?;
+        std::fs::write(&program, &file.bytes).and_then(|()| claw_util::os::make_executable(&program))?;
         std::io::Result::Ok(Plugin { name: file.name().to_owned(), program, _folder: folder })
     };
     trusted(PLUGINS, workspace, state, warnings)?

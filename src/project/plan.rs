@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Context;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use crate::tools::Workspace;
+use claw_tools::Workspace;
 
 pub const FILE: &str = "PROJECT_PLAN.md";
 const FORMAT: &str = "<!-- claw plan, format 1 -->";
@@ -253,7 +253,7 @@ impl Plan {
 
 /// In whatever letter case it has been saved.
 pub fn path(workspace: &Workspace) -> String {
-    crate::home::Home::at(workspace.root()).find(FILE).file_name().unwrap_or_default().to_string_lossy().into_owned()
+    claw_home::Home::at(workspace.root()).find(FILE).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// A model's words, which must not pass for a check or a block.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::plan::{Task, one_line};
 use super::plugins::text;
 use super::{LogLevel, Plan, Project, TaskStatus};
-use crate::tools::Found;
+use claw_tools::Found;
 
 /// Of the plan, a model is shown so many of the latest tasks.
 const SHOWN_TASKS: usize = 30;
@@ -139,7 +139,7 @@ impl Project {
 
     /// Those that the plan does not have yet. Each names its file.
     fn titles(&self, steps: Vec<Step>, plan: &Plan) -> Vec<String> {
-        let gist = |title: &str| crate::content::words::keywords(title).into_iter().collect::<BTreeSet<_>>();
+        let gist = |title: &str| claw_content::words::keywords(title).into_iter().collect::<BTreeSet<_>>();
         let mut known: BTreeSet<_> = plan.tasks.iter().map(|task| gist(&task.key.title)).collect();
         let titles = steps.into_iter().filter(|step| !self.is_idle(step)).map(|Step { file, task, .. }| {
             let file = file.trim().trim_matches('`');

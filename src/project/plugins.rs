@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::overrides::Plugin;
 use super::{LogLevel, Project};
-use crate::assistant::hooks;
+use claw_assistant::hooks;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// For one event.

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::Project;
 use super::agent_driver::Watcher;
-use crate::agent::{self, Agent, Call, Options, StopReason};
-use crate::chat::{Error, FinishReason, Message, Request};
-use crate::prompts::{PlainModel, first_block};
+use claw_agent::{Agent, Call, Options, StopReason};
+use claw_chat::{Error, FinishReason, Message, Request};
+use claw_prompts::{PlainModel, first_block};
 
 /// What follows the block would only explain it.
 const CLOSING: &str = "\n```\n";
@@ -35,7 +35,8 @@ impl Project {
         self.doing(format!("preparing {path}"));
         let request = rewrite.request(agent.goal(), options)?;
         let reply =
-            match PlainModel::new(&model, &options.prompts, agent::progress(&mut watcher)).complete(request).await {
+            match PlainModel::new(&model, &options.prompts, claw_agent::progress(&mut watcher)).complete(request).await
+            {
                 Err(Error::WindowExceeded { .. }) => return Ok(None),
                 reply => reply?,
             };
@@ -62,7 +63,7 @@ impl Project {
 }
 
 impl Rewrite {
-    fn request(&self, goal: &agent::Goal, options: &Options) -> Result<Request, Error> {
+    fn request(&self, goal: &claw_agent::Goal, options: &Options) -> Result<Request, Error> {
         let question = options.prompts.fill("draft.md", &json!({"path": self.path})).map_err(Error::InvalidRequest)?;
         let input = goal.input.as_deref().unwrap_or_default();
         let asked = Message::User(format!("Input:\n{input}\n\n{}\n\n{question}", goal.words));

@@ -1,7 +1,7 @@
 //! Which files a task is about, and which the model is shown.
 
 use super::Project;
-use crate::content::words::keywords;
+use claw_content::words::keywords;
 
 /// A file up to this size is written whole, in about three minutes on a slow CPU.
 const DRAFTED_BYTES: usize = 4000;
@@ -74,6 +74,6 @@ impl Project {
         }
         // What does not change comes first, where it stays cached from one try to the next.
         paths.sort_by_key(|(path, _)| !self.tests.contains(*path));
-        paths.iter().map(|(path, text)| format!("{path}:\n{}\n\n", crate::prompts::fenced(text.trim_end()))).collect()
+        paths.iter().map(|(path, text)| format!("{path}:\n{}\n\n", claw_prompts::fenced(text.trim_end()))).collect()
     }
 }

@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::plan::Key;
-use crate::home::{Format, Home, read_text, write_atomically};
-use crate::tools::Workspace;
+use claw_home::{Format, Home, read_text, write_atomically};
+use claw_tools::Workspace;
 
 const PROGRESS: &str = "progress.json";
 const CHECK: &str = "check.json";
@@ -73,7 +73,8 @@ impl ProjectState {
         old.sort();
         old.iter().rev().skip(KEPT_LOGS - 1).for_each(|path| drop(fs::remove_file(path)));
         let path = folder.join(jiff::ZonedDateTime::now().strftime("%F-%H%M%S%.3f.log").to_string());
-        let file = crate::os::create_private_file(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let file =
+            claw_util::os::create_private_file(&path).with_context(|| format!("cannot write {}", path.display()))?;
         Ok((path, file))
     }
 

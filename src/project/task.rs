@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use crate::basics::locked;
-use crate::tools::{Direction, OnConflict, Turn};
+use claw_tools::{Direction, OnConflict, Turn};
+use claw_util::locked;
 use serde_json::json;
 
 use super::attempt::Attempt;
@@ -11,7 +11,7 @@ use super::evaluation::Finding;
 use super::plan::Task;
 use super::state::Record;
 use super::{FILE, LogLevel, Outcome, Plan, Project, TaskStatus};
-use crate::tools::repair::output;
+use claw_tools::repair::output;
 
 const TRIES: usize = 3;
 /// Where tests are counted and one file is worked on, a try is short, and every second one is a repair.

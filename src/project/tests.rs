@@ -4,10 +4,10 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::home::Home;
-use crate::testing::folder_with;
-use crate::testing::scripted::{Script, Scripted, calls, says};
-use crate::tools::Effect;
+use claw_home::Home;
+use claw_testing::folder_with;
+use claw_testing::scripted::{Script, Scripted, calls, says};
+use claw_tools::Effect;
 
 struct Site {
     folder: TempDir,
@@ -154,7 +154,7 @@ async fn the_agent_can_touch_neither_the_plan_nor_the_tests_and_what_breaks_the_
         cheat,
         calls("finish", json!({"answer": "So"})),
     ];
-    let unguarded = |project: &mut Project| project.options.without = vec![crate::agent::Aid::Guards];
+    let unguarded = |project: &mut Project| project.options.without = vec![claw_agent::Aid::Guards];
     let outcome = site.steer(checked("sh tests/t"), replies, unguarded).await;
     assert!(matches!(outcome, Outcome::Unfinished(reason) if reason.starts_with("tests/t has changed")));
     assert!(site.log.contains("taken back") && site.requests[1].contains("```\\ngood\\n```"), "{}", site.log);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::Prompts;
-use crate::chat::{Message, Reply, Request};
+use claw_chat::{Message, Reply, Request};
 
 pub const FILE: &str = "choices.toml";
 /// Of a longer subject, the start and the end are shown, since that is where people put a request.

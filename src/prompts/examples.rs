@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::choices::DATE;
 use super::{Prompts, fenced};
-use crate::chat::{Message, Reply, Request};
+use claw_chat::{Message, Reply, Request};
 
 const FILE: &str = "examples.toml";
 
@@ -47,7 +47,7 @@ mod tests {
     fn the_sql_of_every_example_runs_on_the_tables_that_it_describes() {
         for name in ["query", "change"] {
             for (message, sql) in Examples::named(&Prompts::default(), name).unwrap().examples {
-                let mut tables = crate::content::tables::Tables::new().unwrap();
+                let mut tables = claw_content::tables::Tables::new().unwrap();
                 let mut last = (String::new(), String::new());
                 for table in message.split("Table ").skip(1) {
                     let columns: Vec<_> =
@@ -60,7 +60,7 @@ mod tests {
                 }
                 let fault = match name {
                     "query" => tables.query(&sql, 1).err(),
-                    _ => crate::content::tables::edit(&last.0, last.1.as_bytes(), &sql).err(),
+                    _ => claw_content::tables::edit(&last.0, last.1.as_bytes(), &sql).err(),
                 };
                 assert!(
                     fault.as_ref().is_none_or(|fault| fault.0.starts_with("That changes nothing")),

@@ -5,7 +5,7 @@ use futures_util::StreamExt;
 use super::Prompts;
 use super::choices::{Choice, Question};
 use super::examples::Examples;
-use crate::chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, Transcript};
+use claw_chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, Transcript};
 
 /// A model, for prompts that stand alone.
 pub struct PlainModel<'a> {

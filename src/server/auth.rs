@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::{ApiError, App};
-use crate::home::ServeConfig;
+use claw_home::ServeConfig;
 
 const ANY: &str = "*";
 

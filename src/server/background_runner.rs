@@ -11,12 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::pool::{Lease, Purpose};
 use super::{ApiError, App};
-use crate::agent::{Event, Goal};
-use crate::assistant::{Hooks, Models};
-use crate::background::{Host, Job, Queue, Scheduler, WarnOnce, Worker, now};
-use crate::chat::{Events, Model, Request};
-use crate::remote::Provider;
-use crate::store::ModelCapabilities;
+use claw_agent::{Event, Goal};
+use claw_assistant::{Hooks, Models};
+use claw_background::{Host, Job, Queue, Scheduler, WarnOnce, Worker, now};
+use claw_chat::{Events, Model, Request};
+use claw_home::ModelCapabilities;
+use claw_providers::Provider;
 
 const TICK: Duration = Duration::from_secs(1);
 
@@ -45,7 +45,7 @@ pub async fn run(app: App, cut: CancellationToken) {
     let working =
         tokio::task::spawn_blocking(move || Handle::current().block_on(cut.run_until_cancelled(worker.run())));
     let feeding = tokio::task::spawn_blocking(move || {
-        let channels = crate::channels::serve(&queue, &app.state.faults);
+        let channels = claw_channels::serve(&queue, &app.state.faults);
         Handle::current()
             .block_on(app.stopping.run_until_cancelled(async { tokio::join!(keep_time(&queue), channels) }));
     });

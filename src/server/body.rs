@@ -11,8 +11,8 @@ use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{ApiError, App, blocking};
-use crate::chat::Field;
-use crate::home::decode_text;
+use claw_chat::Field;
+use claw_home::decode_text;
 
 const MAX_BYTES: usize = 16 << 20;
 /// A value of two bytes takes some eighty once it is parsed. Each but the last has a comma or a bracket to itself.

@@ -7,8 +7,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use crate::background::QueueError;
-use crate::chat::Error;
+use claw_background::QueueError;
+use claw_chat::Error;
 
 #[derive(Debug, Clone)]
 pub struct ApiError {

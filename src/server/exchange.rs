@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::pool::{Lease, Purpose};
 use super::{ApiError, App, Shared};
-use crate::chat::{Error, Event, Field, Request, Transcript};
+use claw_chat::{Error, Event, Field, Request, Transcript};
 
 /// Proxies and clients give up on a silent stream, and a CPU may read a prompt for minutes.
 const KEEP_ALIVE_TIME: Duration = Duration::from_secs(2);

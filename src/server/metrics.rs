@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::{App, locked};
-use crate::chat::Usage;
+use claw_chat::Usage;
 
 #[derive(Default)]
 pub struct Metrics {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use axum::http::StatusCode;
 
 use super::ApiError;
-use crate::home::Home;
-use crate::store::{ModelFile, Store, StoreError};
+use claw_engine::store::{ModelFile, Store, StoreError};
+use claw_home::Home;
 
 pub struct ModelResolver {
     home: Home,

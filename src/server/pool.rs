@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use axum::http::StatusCode;
 
 use super::{ApiError, blocking, locked};
-use crate::chat::Model;
-use crate::engine::{AutoConfig, Embedder, Engine, LoadError, Settings, machine};
-use crate::gguf::Header;
-use crate::home::Home;
-use crate::store::ModelFile;
+use claw_chat::Model;
+use claw_engine::store::ModelFile;
+use claw_engine::{AutoConfig, Embedder, Engine, LoadError, Settings, machine};
+use claw_gguf::Header;
+use claw_home::Home;
 
 /// How long a model waits for the memory that a busy one holds.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 use super::auth::Secret;
 use super::body::READ_TIME;
 use super::{ApiError, App, blocking, locked};
-use crate::background::{JobSpec, Kind, folder_for};
-use crate::channels::{Inbox, is_signed, whatsapp};
-use crate::home::{Config, WebhookConfig, decode_text};
+use claw_background::{JobSpec, Kind, folder_for};
+use claw_channels::{Inbox, is_signed, whatsapp};
+use claw_home::{Config, WebhookConfig, decode_text};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 const PER_MINUTE: usize = 30;

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use futures_util::StreamExt;
 use serde_json::Value;
 
-use crate::chat::{Error, Event, Events, FinishReason, Model, Request, Usage};
+use claw_chat::{Error, Event, Events, FinishReason, Model, Request, Usage};
 
 pub type Script = Vec<Result<Event, Error>>;
 

@@ -3,7 +3,7 @@
 use rusqlite::{OptionalExtension, params};
 
 use super::{Preview, Workspace};
-use crate::home::{Database, HomeError};
+use claw_home::{Database, HomeError};
 
 #[derive(Clone)]
 pub struct Approvals {

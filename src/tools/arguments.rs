@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::ToolError;
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 /// An argument, by name.
 #[derive(Debug, Clone, Copy)]

@@ -12,8 +12,8 @@ use super::budget::Budget;
 use super::target::Target;
 use super::text::{excerpt, numbered};
 use super::{Action, Effect, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
-use crate::content::words::normalized;
+use claw_chat::ToolSpec;
+use claw_content::words::normalized;
 
 const MAX_NAMED_MATCHES: usize = 8;
 /// The model has just written these lines, so a few are enough to show where they went.
@@ -209,7 +209,7 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::json;
 
-    use crate::tools::testing::{Scratch, seeded, utf16};
+    use crate::testing::{Scratch, seeded, utf16};
 
     /// The file after the edit, and what the model was told.
     fn edit(before: impl AsRef<[u8]>, find: &str, replace: &str) -> (Vec<u8>, String) {

@@ -2,11 +2,10 @@
 
 use std::io;
 
-use crate::content::ContentError;
+use claw_content::ContentError;
 
 /// A message for the model, which names its next move. None of these ends a run.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum ToolError {
     #[error("Call again with {name} as {expected}.")]
     Argument { name: &'static str, expected: &'static str },

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::arguments::{self, Parameter::Text};
 use super::changes::{Attributes, Change, Entry, Kind, MAX_MIB};
 use super::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 const MAX_ENTRIES: usize = 2000;
 
@@ -127,7 +127,7 @@ fn deletions(tree: Vec<(String, Entry)>) -> Vec<Change> {
 mod tests {
     use serde_json::json;
 
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn things_are_moved_copied_made_and_deleted_as_in_a_shell() {

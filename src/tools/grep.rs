@@ -7,8 +7,8 @@ use super::arguments::{self, Parameter::*};
 use super::budget::Budget;
 use super::text::{Lines, hit};
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
-use crate::content::words::normalized;
+use claw_chat::ToolSpec;
+use claw_content::words::normalized;
 
 const MAX_HITS: usize = 40;
 /// A model miscounts more lines than this.
@@ -165,7 +165,7 @@ mod tests {
     use tokio_util::sync::CancellationToken;
 
     use super::*;
-    use crate::tools::testing::{Scratch, utf16};
+    use crate::testing::{Scratch, utf16};
 
     fn grep(scratch: &Scratch, pattern: &str) -> String {
         scratch.call("file_grep", json!({ "pattern": pattern }))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{self, Parameter::Text};
 use super::{Action, Effect, Output, Tool, ToolError};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 /// One call describes at most this many tools, since a small model chooses worse among more.
 const MAX_LOADED: usize = 10;
@@ -103,7 +103,7 @@ pub fn description(tool: &ToolSpec) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tools::testing::run;
+    use crate::testing::run;
 
     fn load(tools: usize, name: &str) -> Result<Output, ToolError> {
         let tool = |number| (Group::new("desk", "a desk"), arguments::spec(&format!("desk_{number}"), "", "", &[]));

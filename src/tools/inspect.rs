@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::arguments::{self, Parameter::Text};
 use super::budget::Budget;
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
-use crate::content::words::normalized;
+use claw_chat::ToolSpec;
+use claw_content::words::normalized;
 
 const MAX_PATTERN_BYTES: usize = 1024;
 
@@ -36,7 +36,7 @@ impl Tool for FileStat {
         let modified = facts.modified().ok().and_then(|time| Timestamp::try_from(time.into_std()).ok());
         let modified = modified.unwrap_or_default().to_zoned_datetime(TimeZone::system());
         let report =
-            format!("{path}: {size}, modified {}, mode {:o}", modified.strftime("%F %R"), crate::os::mode(&facts));
+            format!("{path}: {size}, modified {}, mode {:o}", modified.strftime("%F %R"), claw_util::os::mode(&facts));
         Ok(Action::new(None, async { Ok(report) }))
     }
 }
@@ -109,7 +109,7 @@ impl Tool for TimeNow {
 mod tests {
     use serde_json::json;
 
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn brackets_in_a_pattern_also_match_themselves() {

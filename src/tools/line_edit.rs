@@ -6,7 +6,7 @@ use super::arguments::{self, Parameter::*};
 use super::edit::report;
 use super::target::Target;
 use super::{Action, Effect, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 #[derive(Clone, Copy)]
 pub enum LineOp {
@@ -82,7 +82,7 @@ impl Tool for LineEdit {
 mod tests {
     use serde_json::json;
 
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn lines_change_by_number_and_the_file_keeps_its_form() {

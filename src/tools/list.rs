@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::arguments::{self, Parameter::OptionalText};
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 pub struct FileList {
     pub workspace: Workspace,
@@ -39,7 +39,7 @@ impl Tool for FileList {
 mod tests {
     use serde_json::json;
 
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn paths_are_listed_from_the_root_so_that_they_can_be_copied() {

@@ -6,7 +6,7 @@ use super::arguments::{self, Parameter::Text};
 use super::changes::{self, Change};
 use super::target::Target;
 use super::{Action, Effect, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 const NO_FILE: &str = "/dev/null";
 const MAX_HUNKS: usize = 1000;
@@ -154,7 +154,7 @@ mod tests {
     use proptest::prelude::*;
     use serde_json::json;
 
-    use crate::tools::testing::{Scratch, seeded};
+    use crate::testing::{Scratch, seeded};
 
     const PATCH: &str = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -7,9 +7,9 @@ x\n one\n-two\n+2\n\
         diff --git a/n b/n\n--- /dev/null\n+++ b/d/n\n@@ -0,0 +1 @@\n+new\n--- a/g\n+++ /dev/null\n@@\n-gone\n-- \n2.39.5\n";

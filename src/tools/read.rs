@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use super::arguments::{self, Parameter::*};
 use super::text::{Lines, Piece, numbered};
 use super::{Action, Effect, Output, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 const DEFAULT_LIMIT: u64 = 100;
 /// How far past a page lines are counted for its footer. A page of a huge log should not cost reading all of it.
@@ -135,7 +135,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::testing::{Scratch, utf16};
+    use crate::testing::{Scratch, utf16};
 
     fn read(bytes: impl AsRef<[u8]>, mut arguments: Value) -> String {
         let scratch = Scratch::with(&[]);

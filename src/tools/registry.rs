@@ -20,7 +20,7 @@ use super::shell::ShellRun;
 use super::sql::{FileExport, FileQuery, FileUpdate};
 use super::write::{FileAppend, FileWrite};
 use super::{Group, Sandbox, Tool, Workspace};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 /// The part of a result that is set aside for its footer.
 const FOOTER_BYTES: usize = 160;
@@ -155,8 +155,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::Effect;
-    use crate::tools::testing::Scratch;
+    use crate::Effect;
+    use crate::testing::Scratch;
 
     #[test]
     fn a_name_is_registered_once() {

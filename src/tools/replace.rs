@@ -8,8 +8,8 @@ use super::changes;
 use super::search::fitting;
 use super::target::Target;
 use super::{Action, Effect, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
-use crate::content::code::Source;
+use claw_chat::ToolSpec;
+use claw_content::code::Source;
 
 const MAX_FILES: usize = 1000;
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -92,7 +92,7 @@ fn faults(path: &str, body: &[u8]) -> usize {
 mod tests {
     use serde_json::json;
 
-    use crate::tools::testing::{Scratch, utf16};
+    use crate::testing::{Scratch, utf16};
 
     #[test]
     fn a_name_is_replaced_as_a_whole_word_in_each_files_own_form() {

@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::arguments::{self, Parameter::*};
 use super::text::{hit, numbered};
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
-use crate::content::code::Source;
-use crate::content::index::Hit;
+use claw_chat::ToolSpec;
+use claw_content::code::Source;
+use claw_content::index::Hit;
 
 /// A search first indexes for this long. What is left waits for the next search, or for `claw index`.
 const INDEXING_TIME: Duration = Duration::from_secs(20);
@@ -156,7 +156,7 @@ pub fn fitting(items: impl Iterator<Item = String>, max_bytes: usize) -> Option<
 mod tests {
     use serde_json::json;
 
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn a_search_gives_passages_with_their_places_and_follows_changes() {

@@ -11,10 +11,10 @@ use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::budget::Budget;
 use super::{PathChange, ToolError, Workspace, base_name};
-use crate::basics::locked;
-use crate::chat::{Message, Reply, Request};
-use crate::content::encoding::decode_text;
-use crate::home::keys::{self, MASK};
+use claw_chat::{Message, Reply, Request};
+use claw_content::encoding::decode_text;
+use claw_home::keys::{self, MASK};
+use claw_util::locked;
 
 const SEARCH_TIME: Duration = Duration::from_millis(500);
 const MAX_FILES: usize = 500;
@@ -216,7 +216,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn secret_files_are_known_by_their_names() {

@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use super::arguments::{self, Parameter::*};
 use super::sandbox::{self, ReadWatch};
 use super::{Action, Effect, Found, Output, Preview, Sandbox, Tool, ToolError, Withheld, Workspace, base_name};
-use crate::chat::ToolSpec;
-use crate::os;
+use claw_chat::ToolSpec;
+use claw_util::os;
 
 const DEFAULT_SECONDS: u64 = 60;
 const MAX_SECONDS: u64 = 600;
@@ -205,7 +205,7 @@ mod tests {
     use std::os::fd::OwnedFd;
 
     use super::*;
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     fn sh(scratch: &Scratch, command: &str) -> String {
         scratch.call("shell_run", json!({ "command": command, "timeout": 30 }))

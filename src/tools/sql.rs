@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::arguments::{self, Parameter::*};
 use super::changes::{self, Change, Entry, Kind};
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
-use crate::content::tables::{self, QueryError, Tables};
+use claw_chat::ToolSpec;
+use claw_content::tables::{self, QueryError, Tables};
 
 const MAX_ROWS: usize = 200;
 
@@ -115,7 +115,7 @@ impl Workspace {
 
     /// The action that carries out SQL on a file, by its resolved path.
     pub(super) fn updating(&self, path: &str, sql: &str) -> Result<Action, ToolError> {
-        if !matches!(crate::content::Kind::of(path), crate::content::Kind::Table(_)) {
+        if !matches!(claw_content::Kind::of(path), claw_content::Kind::Table(_)) {
             return Err(ToolError::Other(format!("{path} is no table. Use file_edit.")));
         }
         self.check_released(path)?;
@@ -161,8 +161,8 @@ impl From<QueryError> for ToolError {
 mod tests {
     use serde_json::json;
 
-    use crate::tools::Preview;
-    use crate::tools::testing::Scratch;
+    use crate::Preview;
+    use crate::testing::Scratch;
 
     fn shop() -> Scratch {
         Scratch::with(&[

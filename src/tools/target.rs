@@ -39,7 +39,7 @@ impl Target {
     /// Text under the name of a workbook or a PDF is a file that no program opens.
     pub fn check_is_text(&self) -> Result<(), ToolError> {
         let advice = "Rows can be saved as .xlsx by file_change or file_export, and text as .md or .txt.";
-        let is_binary = !self.exists() && crate::content::Kind::of(&self.path).is_binary();
+        let is_binary = !self.exists() && claw_content::Kind::of(&self.path).is_binary();
         if is_binary {
             Err(ToolError::Other(format!("{} cannot be written as text. {advice}", self.path)))
         } else {
@@ -82,8 +82,8 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::Preview;
-    use crate::tools::testing::{Scratch, run};
+    use crate::Preview;
+    use crate::testing::{Scratch, run};
 
     fn write(scratch: &Scratch, path: &str) -> Result<Action, ToolError> {
         scratch.plan("file_write", json!({ "path": path, "content": "one\n2\n" }))

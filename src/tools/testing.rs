@@ -7,7 +7,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Action, Output, Registry, Sandbox, ToolError, Workspace};
-pub use crate::testing::seeded;
+pub use claw_testing::seeded;
 
 pub const MAX_RESULT_BYTES: usize = 2000;
 
@@ -35,7 +35,7 @@ impl Scratch {
     }
 
     pub fn journaled(mut self) -> Self {
-        let home = crate::home::Home::at(self.outside.path().join("claw"));
+        let home = claw_home::Home::at(self.outside.path().join("claw"));
         self.workspace = self.workspace.journaled(&home, home.database().as_ref());
         self
     }

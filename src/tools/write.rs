@@ -6,7 +6,7 @@ use super::arguments::{self, Parameter::Text};
 use super::target::Target;
 use super::text::count_lines;
 use super::{Action, Effect, Tool, ToolError, Workspace};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 pub struct FileWrite {
     pub workspace: Workspace,
@@ -85,7 +85,7 @@ impl Tool for FileAppend {
 mod tests {
     use serde_json::json;
 
-    use crate::tools::testing::{Scratch, utf16};
+    use crate::testing::{Scratch, utf16};
 
     /// The file after the call, and what the model was told.
     fn after(tool: &str, before: impl AsRef<[u8]>, content: &str) -> (Vec<u8>, String) {

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use ipnet::IpNet;
 use reqwest::Url;
 
-use crate::home::network;
-use crate::tools::ToolError;
+use claw_home::network;
+use claw_tools::ToolError;
 
 /// From IANA's registries of special-purpose addresses. Of IPv6, all outside 2000::/3 is special too.
 const SPECIAL: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 \

@@ -7,8 +7,8 @@ use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url, redirect};
 
 use super::{AddressPolicy, address};
-use crate::home::network;
-use crate::tools::ToolError;
+use claw_home::network;
+use claw_tools::ToolError;
 
 pub const TIME: Duration = Duration::from_secs(20);
 const MAX_BYTES: usize = 4 << 20;

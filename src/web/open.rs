@@ -8,10 +8,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::address;
-use crate::chat::ToolSpec;
-use crate::home::network;
-use crate::tools::arguments::{Parameter, spec, text};
-use crate::tools::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
+use claw_chat::ToolSpec;
+use claw_home::network;
+use claw_tools::arguments::{Parameter, spec, text};
+use claw_tools::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
 
 /// Some launchers last as long as the application. One that fails does so at once.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ pub struct Open {
 pub async fn show(target: impl AsRef<OsStr>) -> io::Result<()> {
     for launcher in open::commands(target) {
         let mut launcher = tokio::process::Command::from(launcher);
-        crate::os::new_process_group(launcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
+        claw_util::os::new_process_group(launcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
         let Ok(mut child) = launcher.spawn() else { continue };
         match tokio::time::timeout(PATIENCE, child.wait()).await {
             Ok(status) if !status.as_ref().is_ok_and(|status| status.success()) => {}

@@ -7,7 +7,7 @@ use reqwest::{Client, RequestBuilder, StatusCode, Url, redirect};
 use serde_json::{Value, json};
 
 use super::fetch;
-use crate::home::{Provider, WebConfig, network};
+use claw_home::{Provider, WebConfig, network};
 
 pub const RESULTS: usize = 5;
 const TIME: Duration = Duration::from_secs(10);

@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 
 use super::fetch::{self, Fetched};
 use super::{AddressPolicy, address, flat, page};
-use crate::chat::ToolSpec;
-use crate::tools::arguments::{Parameter, optional_count, spec, text};
-use crate::tools::{Action, Effect, Outgoing, Tool, ToolError};
+use claw_chat::ToolSpec;
+use claw_tools::arguments::{Parameter, optional_count, spec, text};
+use claw_tools::{Action, Effect, Outgoing, Tool, ToolError};
 
 /// Browsers stop there too, and the search for the main text recurses.
 const MAX_DEPTH: usize = 512;

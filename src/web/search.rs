@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::flat;
 use super::providers::{Hit, RESULTS, Service};
-use crate::chat::ToolSpec;
-use crate::tools::arguments::{Parameter, spec, text};
-use crate::tools::{Action, Effect, Outgoing, Tool, ToolError};
+use claw_chat::ToolSpec;
+use claw_tools::arguments::{Parameter, spec, text};
+use claw_tools::{Action, Effect, Outgoing, Tool, ToolError};
 
 /// Brave's limits, which are the lowest.
 const MAX_QUERY_WORDS: usize = 50;

@@ -11,8 +11,8 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::home::Provider;
-use crate::tools::Tool;
+use claw_home::Provider;
+use claw_tools::Tool;
 
 const FORM: &str = r#"<title>Order</title><h1>Tea</h1><p hidden>unseen</p><form method="post" action="/order">
 <label>Name <input name="name" value="old" required></label><input type="hidden" name="h" value="1">

@@ -12,11 +12,11 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::chat::{Error, FinishReason, Message, Request, ToolChoice};
-use crate::home::{Home, ModelProfile};
-use crate::testing::folder_with;
-use crate::testing::scripted::{Script, Scripted, calls, finish, says};
-use crate::tools::{Effect, Preview, Sandbox};
+use claw_chat::{Error, FinishReason, Message, Request, ToolChoice};
+use claw_home::{Home, ModelProfile};
+use claw_testing::folder_with;
+use claw_testing::scripted::{Script, Scripted, calls, finish, says};
+use claw_tools::{Effect, Preview, Sandbox};
 
 const SETTINGS: &str = "host = a\r\nport = 80";
 

@@ -146,18 +146,18 @@ async fn with_a_schema_only_the_json_is_the_answer() {
 /// A tool of any kind that always says the same.
 struct Fixed(&'static str, Effect);
 
-impl crate::tools::Tool for Fixed {
-    fn spec(&self) -> crate::chat::ToolSpec {
-        crate::tools::arguments::spec(self.0, "", "", &[])
+impl claw_tools::Tool for Fixed {
+    fn spec(&self) -> claw_chat::ToolSpec {
+        claw_tools::arguments::spec(self.0, "", "", &[])
     }
 
     fn effect(&self) -> Effect {
         self.1
     }
 
-    fn plan(&self, _: &serde_json::Value) -> Result<crate::tools::Action, crate::tools::ToolError> {
+    fn plan(&self, _: &serde_json::Value) -> Result<claw_tools::Action, claw_tools::ToolError> {
         let preview = (self.1 != Effect::Fetch).then(|| Preview::call(self.0, ""));
-        Ok(crate::tools::Action::new(preview, async { Ok("The same.".to_owned()) }))
+        Ok(claw_tools::Action::new(preview, async { Ok("The same.".to_owned()) }))
     }
 }
 
@@ -172,7 +172,7 @@ async fn after_the_web_no_standing_approval_covers_a_command_or_a_memory() {
     assert_eq!(bench.watcher.needs, [Need::AfterUntrustedText; 4], "for as long as the page is in the window");
 
     let (home, command) = (TempDir::new().unwrap(), Preview::Command("true".into()));
-    let approvals = crate::tools::Approvals::new(Home::at(home.path()).database().unwrap(), &bench.agent.workspace);
+    let approvals = claw_tools::Approvals::new(Home::at(home.path()).database().unwrap(), &bench.agent.workspace);
     let approval_policy = ApprovalPolicy { approved: Effect::Run, has_web: false, approvals: Some(approvals) };
     assert_eq!(approval_policy.given(&command, Need::AfterUntrustedText), None);
     approval_policy.remember(&command, true).unwrap();

@@ -8,9 +8,9 @@ use jiff::ToSpan;
 use jiff::civil::Date;
 
 use super::Note;
-use crate::assistant::{profile, start_of, uncommented};
-use crate::content::words::normalized;
-use crate::home::{Home, HomeError, write_atomically};
+use crate::{profile, start_of, uncommented};
+use claw_content::words::normalized;
+use claw_home::{Home, HomeError, write_atomically};
 
 pub const FACTS: &str = "MEMORY.md";
 const FOLDER: &str = "memory";
@@ -30,7 +30,7 @@ impl Files {
         let names = names.filter(|name| name.to_lowercase().ends_with(".md") && !name.starts_with('.'));
         let stamped = |path: String| {
             let facts = self.0.find(&path).metadata().ok().filter(std::fs::Metadata::is_file)?;
-            Some((path, crate::os::fingerprint(&facts)))
+            Some((path, claw_util::os::fingerprint(&facts)))
         };
         names.map(|name| format!("{FOLDER}/{name}")).chain([FACTS.to_owned()]).filter_map(stamped).collect()
     }

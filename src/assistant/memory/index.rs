@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rusqlite::{Row, Transaction, params};
 
-use super::{Files, Note, meaning};
-use crate::content::index::likeness;
-use crate::content::words::{query_terms, terms};
-use crate::home::{Database, HomeError};
+use super::{Files, Note, embeddings};
+use claw_content::index::likeness;
+use claw_content::words::{query_terms, terms};
+use claw_home::{Database, HomeError};
 
 const MAX_TERMS: usize = 32;
 /// Each stamp starts with the number of the way in which notes are split into terms, so a new way has them indexed again.
@@ -91,7 +91,7 @@ impl Index {
         let scored = |row: &Row| Ok((likeness(row.get_ref(1)?.as_blob()?, wanted), row.get::<_, i64>(0)?));
         let query = "SELECT note, vector FROM note_vectors WHERE model = ?";
         let mut all: Vec<_> = self.0.read(|it| it.prepare(query)?.query_map([model], scored)?.collect())?;
-        all.retain(|&(likeness, _)| likeness >= meaning::RELATED);
+        all.retain(|&(likeness, _)| likeness >= embeddings::RELATED);
         all.sort_by(|one, other| other.0.total_cmp(&one.0));
         self.notes(&all.into_iter().take(most).map(|(_, id)| id).collect::<Vec<_>>())
     }

@@ -1,22 +1,22 @@
 //! Notes and keyed facts, in Markdown files that a person may edit, and a search over them.
 
+mod embeddings;
 mod files;
 mod index;
-mod meaning;
 mod ranking;
 mod tools;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use embeddings::{EmbeddingModel, Embeddings, MULTILINGUAL, find_embedding_models_with};
 pub use files::FACTS;
 use files::Files;
 use index::Index;
-pub use meaning::{MULTILINGUAL, Meaning};
 pub use tools::register;
 
-use crate::content::words::{keywords, words};
-use crate::home::{Database, Home, HomeError};
+use claw_content::words::{keywords, words};
+use claw_home::{Database, Home, HomeError};
 
 pub const MAX_NOTE_BYTES: usize = 1000;
 /// So many notes come with a goal.
@@ -30,7 +30,7 @@ const MAX_QUERY_BYTES: usize = 2000;
 pub struct Memory {
     files: Files,
     index: Index,
-    meaning: Arc<Meaning>,
+    embeddings: Arc<Embeddings>,
 }
 
 /// One line of a file.
@@ -64,7 +64,7 @@ pub enum MemoryError {
 
 impl Memory {
     pub fn new(home: &Home, database: Database) -> Self {
-        Self { files: Files(home.clone()), index: Index(database), meaning: Meaning::shared(home) }
+        Self { files: Files(home.clone()), index: Index(database), embeddings: Embeddings::shared(home) }
     }
 
     /// Adds to the day's notes or, with a key, to the facts. Returns the fact that this one replaces.
@@ -139,7 +139,7 @@ impl Memory {
     /// Gives every note its vector. Returns how many lacked one, or `None` without an embedding model.
     pub async fn embed_all(&self) -> anyhow::Result<Option<usize>> {
         self.index.catch_up(&self.files)?;
-        let (Some(model), mut done) = (self.meaning.model(), 0) else { return Ok(None) };
+        let (Some(model), mut done) = (self.embeddings.model(), 0) else { return Ok(None) };
         while let more @ 1.. = self.embed_some(&model).await? {
             done += more;
         }
@@ -149,16 +149,16 @@ impl Memory {
     async fn embed_some(&self, model: &str) -> anyhow::Result<usize> {
         let notes = self.index.without_vector(model, EMBEDDED_AT_ONCE)?;
         if !notes.is_empty() {
-            let vectors = self.meaning.vectors(notes.iter().map(|note| note.text.clone()).collect()).await?;
+            let vectors = self.embeddings.vectors(notes.iter().map(|note| note.text.clone()).collect()).await?;
             self.index.keep_vectors(model, notes.iter().map(|note| note.id).zip(vectors))?;
         }
         Ok(notes.len())
     }
 
     async fn nearest(&self, query: &str) -> anyhow::Result<Vec<Note>> {
-        let Some(model) = self.meaning.model() else { return Ok(Vec::new()) };
+        let Some(model) = self.embeddings.model() else { return Ok(Vec::new()) };
         self.embed_some(&model).await?;
-        let wanted = self.meaning.vectors(vec![query.to_owned()]).await?.concat();
+        let wanted = self.embeddings.vectors(vec![query.to_owned()]).await?.concat();
         Ok(self.index.nearest(&model, &wanted, CANDIDATES)?)
     }
 }

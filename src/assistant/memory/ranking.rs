@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Note;
-use crate::content::words::keywords;
+use claw_content::words::keywords;
 
 /// The lists are short, so their first places differ more than with the customary 60.
 const RANK_OFFSET: f32 = 10.0;

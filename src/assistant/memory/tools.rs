@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Memory, MemoryError};
-use crate::chat::ToolSpec;
-use crate::tools::arguments::{Parameter, optional_text, spec, text};
-use crate::tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError};
+use claw_chat::ToolSpec;
+use claw_tools::arguments::{Parameter, optional_text, spec, text};
+use claw_tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError};
 
 const RESULTS: usize = 5;
 

@@ -1,7 +1,7 @@
 //! The files that say who the assistant and its user are. They seldom change, so they are part of the cached prefix.
 
 use super::{memory, start_of, uncommented};
-use crate::home::{Home, HomeError, read_text, write_atomically};
+use claw_home::{Home, HomeError, read_text, write_atomically};
 
 /// A prompt is read at some 30 tokens a second, and a small model heeds less the more it is told.
 pub const MAX_BYTES: usize = 1200;

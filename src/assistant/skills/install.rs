@@ -6,8 +6,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use super::{FILE, FOLDER, Skill, SkillError, entries, is_markdown, list_as, main_file, name_of};
-use crate::home::{Home, HomeError, network};
-use crate::tools::launch;
+use claw_home::{Home, HomeError, network};
+use claw_tools::launch;
 
 const MAX_BYTES: u64 = 100 << 20;
 const MAX_ENTRIES: usize = 10_000;

@@ -9,8 +9,8 @@ use document::Document;
 pub use install::{install, remove};
 
 use super::start_of;
-use crate::content::words::keywords;
-use crate::home::{Home, HomeError, read_text};
+use claw_content::words::keywords;
+use claw_home::{Home, HomeError, read_text};
 
 pub const FOLDER: &str = "skills";
 const FILE: &str = "SKILL.md";

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Finding;
-use crate::engine::devices::{Kind, devices, in_use};
-use crate::engine::{features, machine};
-use crate::home::Config;
+use claw_engine::devices::{Kind, devices, in_use};
+use claw_engine::{features, machine};
+use claw_home::Config;
 
 /// By PCI vendor, with the feature that suits them best.
 const MAKERS: [(&str, &str, &str); 3] =
@@ -93,10 +93,10 @@ mod tests {
     #[test]
     fn a_gpu_is_told_from_its_makers_other_chips() {
         let mut files = vec![("a/class", "0x040300\n"), ("a/vendor", "0x1002\n")];
-        assert!(unused_gpu(crate::testing::folder_with(files.clone()).path(), &MAKERS).is_none());
+        assert!(unused_gpu(claw_testing::folder_with(files.clone()).path(), &MAKERS).is_none());
         files.extend([("b/class", "0x030200\n"), ("b/vendor", "0x10de\n")]);
         assert!(
-            unused_gpu(crate::testing::folder_with(files).path(), &MAKERS)
+            unused_gpu(claw_testing::folder_with(files).path(), &MAKERS)
                 .unwrap()
                 .fix
                 .unwrap()

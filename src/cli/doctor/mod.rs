@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::list::table;
 use super::{print, print_text};
-use crate::home::Home;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -7,17 +7,17 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Finding;
-use crate::agent::Goal;
-use crate::assistant::Toolbox;
-use crate::background::{Job, OutgoingMessage, Schedule};
 use crate::cli::output::size;
 use crate::cli::run::Flags;
-use crate::engine::{AutoConfig, machine};
-use crate::gguf::Header;
-use crate::home::{Config, Home, HomeError, json_column};
-use crate::server::address;
-use crate::store::{Catalog, Installed, Store};
-use crate::tools::Confinement;
+use claw_agent::Goal;
+use claw_assistant::Toolbox;
+use claw_background::{Job, OutgoingMessage, Schedule};
+use claw_engine::store::{Catalog, Installed, Store};
+use claw_engine::{AutoConfig, machine};
+use claw_gguf::Header;
+use claw_home::{Config, Home, HomeError, json_column};
+use claw_server::address;
+use claw_tools::Confinement;
 
 /// Room to pull the usual model.
 const LEAST_DISK: u64 = 3_000_000_000;
@@ -56,7 +56,7 @@ pub fn config(home: &Home) -> Finding {
     let check = || {
         home.config()?;
         Catalog::load(home)?;
-        crate::mcp::Servers::of(home)?;
+        claw_mcp::Servers::of(home)?;
         anyhow::Ok(())
     };
     match check() {

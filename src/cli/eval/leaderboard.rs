@@ -9,9 +9,9 @@ use serde_json::json;
 use super::{Choice, TOPIC, measure, prepare, report};
 use crate::cli::print;
 use crate::eval::Score;
-use crate::gguf::Header;
-use crate::home::Home;
-use crate::store::Store;
+use claw_engine::store::Store;
+use claw_gguf::Header;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

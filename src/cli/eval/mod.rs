@@ -16,14 +16,15 @@ use regex::Regex;
 use super::engine_flags::EngineFlags;
 use super::run::{Flags, Plan, Source};
 use super::signals::unless_interrupted;
-use crate::agent::Aid;
-use crate::chat::Model;
-use crate::engine::Settings;
 use crate::eval::{Score, Setup, Task, bfcl};
-use crate::home::{Home, ModelProfile, ServeConfig};
-use crate::remote::{Endpoint, RemoteModel};
-use crate::server::{self, Server};
-use crate::store::{ModelCapabilities, ModelFile};
+use claw_agent::Aid;
+use claw_chat::Model;
+use claw_engine::Settings;
+use claw_engine::store::ModelFile;
+use claw_home::ModelCapabilities;
+use claw_home::{Home, ModelProfile, ServeConfig};
+use claw_providers::{Endpoint, RemoteModel};
+use claw_server::Server;
 use report::Report;
 
 /// Under this, the score of a run of all the built-in tasks is kept for the leaderboard.
@@ -117,8 +118,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         Some(url) => {
             let remote =
                 RemoteModel::connect(Endpoint::new(url, args.api_key.as_deref())?, args.model.clone(), None).await?;
-            let options =
-                crate::agent::Options::default().suited_to(ModelCapabilities::usual_for_remote(remote.name()));
+            let options = claw_agent::Options::default().suited_to(ModelCapabilities::usual_for_remote(remote.name()));
             (Box::new(remote), Setup { options, home: home.clone(), via_mcp: None }, None)
         }
         None => {
@@ -149,7 +149,7 @@ fn prepare(
     let mut flags = Flags::local(model);
     flags.engine = engine.clone();
     let Plan { source, settings, options, .. } = flags.plan(home)?;
-    let options = crate::agent::Options { usual_profile: options.usual_profile, ..Default::default() };
+    let options = claw_agent::Options { usual_profile: options.usual_profile, ..Default::default() };
     let settings = Settings { slots: NonZeroUsize::new(2 * usize::from(choice.jobs) + 1), ..settings };
     Ok((source, settings, Setup { options, home: home.clone(), via_mcp: None }))
 }
@@ -186,7 +186,7 @@ async fn through_v1(
     let (name, config) = (file.name.clone(), ServeConfig { port: Some(0), ..ServeConfig::default() });
     let server = Server::bind(
         home,
-        server::Options { config, key: None, model: Some(file), settings, tools: None, is_assistant: false },
+        claw_server::Options { config, key: None, model: Some(file), settings, tools: None, is_assistant: false },
     )
     .await?;
     server.preload().await?;

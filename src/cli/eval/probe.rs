@@ -7,12 +7,12 @@ use anstream::eprintln;
 use super::{Choice, measure, prepare, report};
 use crate::cli::print;
 use crate::cli::run::Source;
-use crate::dialect::ChatFormat;
-use crate::engine::Settings;
 use crate::eval::Score;
-use crate::gguf::Header;
-use crate::home::Home;
-use crate::store::ModelCapabilities;
+use claw_chat_format::ChatFormat;
+use claw_engine::Settings;
+use claw_gguf::Header;
+use claw_home::Home;
+use claw_home::ModelCapabilities;
 
 /// Unless tasks are chosen, every so many of those for tuning are run.
 const STRIDE: usize = 3;

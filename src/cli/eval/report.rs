@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::cli::list::table;
 use crate::cli::{escape_control_chars, print};
 use crate::eval::{Score, Trial};
-use crate::home::{Home, write_atomically};
+use claw_home::{Home, write_atomically};
 
 pub struct Report {
     pub trials: Vec<Trial>,

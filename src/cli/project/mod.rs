@@ -14,12 +14,12 @@ use anyhow::ensure;
 use super::run::{Flags, Nearest, Plan};
 use super::signals::{interruption, termination};
 use super::{escape_control_chars, print};
-use crate::agent::ApprovalPolicy;
-use crate::assistant::{self, Toolbox};
-use crate::chat::Model;
-use crate::home::{Home, Interval};
-use crate::project::{self, Control, LogLevel, Notifier, Outcome, Project, ProjectState, Settings, mcp};
-use crate::tools::Workspace;
+use claw_agent::ApprovalPolicy;
+use claw_assistant::Toolbox;
+use claw_chat::Model;
+use claw_home::{Home, Interval};
+use claw_project::{Control, LogLevel, Notifier, Outcome, Project, ProjectState, Settings, mcp};
+use claw_tools::Workspace;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -87,10 +87,11 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         "a project has no --schema and no --json; its MCP server gives JSON"
     );
     let workspace = Workspace::open(&plan.role.place())?.beside(home);
-    project::check_start(&workspace, &settings)?;
+    claw_project::check_start(&workspace, &settings)?;
     let state = ProjectState::of(home, &workspace);
     let (_occupied, (log_path, log)) = (state.occupy()?, state.open_log()?);
-    let goal = settings.goal.clone().or(project::Plan::read(&workspace)?.map(|plan| plan.goal)).unwrap_or_default();
+    let goal =
+        settings.goal.clone().or(claw_project::Plan::read(&workspace)?.map(|plan| plan.goal)).unwrap_or_default();
     settings.check = state.check_for(&goal, settings.check)?;
     let server =
         if args.no_mcp || args.plan_only { None } else { Some(mcp::Server::bind(args.mcp_port.unwrap_or(0)).await?) };
@@ -104,7 +105,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         control.toggle_perpetual();
     }
     let protects = settings.check.as_deref().filter(|_| !args.edit_tests);
-    let tests = protects.map(|check| project::tests_in(&workspace, check)).unwrap_or_default();
+    let tests = protects.map(|check| claw_project::tests_in(&workspace, check)).unwrap_or_default();
     eprintln!("loading {}", escape_control_chars(&plan.source.name()));
     let project = assemble(plan, settings, workspace, tests, control.clone(), home).await?;
 
@@ -145,17 +146,17 @@ async fn assemble(
     let (model, state) = (source.open(&engine, None).await?, ProjectState::of(home, &workspace));
     let (window, model) = (model.window(), Arc::from(model));
     let mut toolbox = Toolbox::persistent(home, workspace.root(), shell)?;
-    toolbox.workspace = toolbox.workspace.fenced(project::FILE, tests.clone());
+    toolbox.workspace = toolbox.workspace.fenced(claw_project::FILE, tests.clone());
     toolbox.workspace.guard_secrets(Model::is_remote(&*model), []);
     let mut tool_set = toolbox.tool_set(home, Some(window)).await?;
     tool_set.assistant.act_as(&role, &toolbox.workspace, &mut tool_set.registry);
     let mut warnings = Vec::from_iter(toolbox.warning().into_iter().chain(tool_set.warnings.clone()));
-    let plugins = project::overrides::plugins(&workspace, &state, &mut warnings)?;
+    let plugins = claw_project::overrides::plugins(&workspace, &state, &mut warnings)?;
     warnings.iter().for_each(|warning| control.log(LogLevel::Bad, &format!("warning: {warning}")));
-    let advisor = assistant::advisor(&home.config()?, Arc::new(Nearest(home.clone())), toolbox.database.clone());
+    let advisor = claw_assistant::advisor(&home.config()?, Arc::new(Nearest(home.clone())), toolbox.database.clone());
     let (approval_policy, options) = (
         ApprovalPolicy { approved, has_web, approvals: toolbox.approvals() },
-        crate::agent::Options { tools: true, ..options },
+        claw_agent::Options { tools: true, ..options },
     );
     Ok(Project {
         turn: toolbox.workspace.turn("the project's check", None).into(),

@@ -8,11 +8,11 @@ use anyhow::{Context, bail, ensure};
 use crate::cli::list::table;
 use crate::cli::run::approval::{self, Answer};
 use crate::cli::{escape_control_chars, print};
-use crate::home::{Home, decode_text};
-use crate::project::ProjectState;
-use crate::project::overrides::{self, OwnFile, PLUGINS, PROMPTS};
-use crate::prompts::BUILT_IN;
-use crate::tools::Workspace;
+use claw_home::{Home, decode_text};
+use claw_project::ProjectState;
+use claw_project::overrides::{self, OwnFile, PLUGINS, PROMPTS};
+use claw_prompts::BUILT_IN;
+use claw_tools::Workspace;
 
 #[derive(Debug, clap::Args)]
 pub struct PromptsArgs {
@@ -125,7 +125,7 @@ pub fn plugins(PluginsArgs { command }: PluginsArgs, home: &Home) -> anyhow::Res
         PluginsCommand::Create { name } => {
             let path = format!("{PLUGINS}/{name}");
             create(&path, include_str!("plugin.py"), &workspace, &state)?;
-            crate::os::make_executable(path.as_ref())?;
+            claw_util::os::make_executable(path.as_ref())?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -7,8 +7,8 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, LineGauge, List, ListState, Padding, Paragraph};
 
-use crate::project::{self, LogLevel, Status, TaskStatus};
-use crate::tools::escape_control_chars;
+use claw_project::{LogLevel, Status, TaskStatus};
+use claw_tools::escape_control_chars;
 
 /// On a narrower screen, the plan is above the log.
 const SIDE_BY_SIDE: u16 = 90;
@@ -158,7 +158,7 @@ fn line_of(text: &str) -> String {
 }
 
 /// Nothing is cut off, since a line may be part of what is to be approved.
-fn wrapped(project::Line { tone, text }: &project::Line, width: usize) -> Vec<Line<'static>> {
+fn wrapped(claw_project::Line { tone, text }: &claw_project::Line, width: usize) -> Vec<Line<'static>> {
     let style = match tone {
         LogLevel::Heading => Style::new().bold(),
         LogLevel::Detail if text.starts_with('+') => Style::new().green(),

@@ -13,7 +13,7 @@ use ratatui::crossterm::execute;
 use tokio_util::sync::CancellationToken;
 
 use super::screen::{Mode, Screen};
-use crate::project::Control;
+use claw_project::Control;
 
 const FRAME: Duration = Duration::from_millis(100);
 const PAGE: isize = 10;
@@ -118,7 +118,7 @@ mod tests {
     use ratatui::backend::TestBackend;
 
     use super::*;
-    use crate::project::{LogLevel, Plan};
+    use claw_project::{LogLevel, Plan};
 
     const PLAN: &str = "## Goal\nA word counter\n## Phase 1\n- [x] Read the input\n- [ ] Count the words\n  - [ ] Split ж 字\n\
         ## Phase 2\n- [ ] Publish it (blocked: no key)";

@@ -19,7 +19,7 @@ pub async fn ask(question: &str, can_remember: bool) -> Option<Answer> {
         return None;
     }
     let prompt = format!("{question} [{}, or say what to do] ", if can_remember { "y/N/always/never" } else { "y/N" });
-    let line = crate::os::typed_line(&prompt).await.ok()?;
+    let line = claw_util::os::typed_line(&prompt).await.ok()?;
     let line = String::from_utf8_lossy(&line).trim().to_owned();
     Some(match line.to_lowercase().as_str() {
         "y" | "yes" => Answer::Once,

@@ -7,10 +7,10 @@ use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::Session;
-use crate::assistant::purge;
 use crate::cli::{changes, escape_control_chars, print, tools};
-use crate::home::Home;
-use crate::tools::{Direction, OnConflict};
+use claw_assistant::purge;
+use claw_home::Home;
+use claw_tools::{Direction, OnConflict};
 
 const HISTORY_LINES: usize = 1000;
 /// Opens and closes a message of several lines.

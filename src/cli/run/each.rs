@@ -12,12 +12,12 @@ use anyhow::{Context as _, bail};
 use serde_json::{Map, Value, json};
 
 use super::{Plan, Terminal, exit_code};
-use crate::agent::{ApprovalPolicy, Event, Frontend, StopReason, progress};
-use crate::assistant::CONTENT_CACHE;
 use crate::cli::signals::termination;
-use crate::content::tables::{self, Rows};
-use crate::home::Home;
-use crate::tools::{Context, Report, ToolError, Workspace};
+use claw_agent::{ApprovalPolicy, Event, Frontend, StopReason, progress};
+use claw_assistant::CONTENT_CACHE;
+use claw_content::tables::{self, Rows};
+use claw_home::Home;
+use claw_tools::{Context, Report, ToolError, Workspace};
 
 /// Part of the name of each file of answers.
 const FORMAT: u32 = 1;
@@ -139,7 +139,7 @@ impl Answers {
             .split(|&byte| byte == b'\n')
             .filter_map(|line| serde_json::from_slice::<(String, Value)>(line).ok())
             .collect();
-        let file = crate::os::create_private_folder(&folder)
+        let file = claw_util::os::create_private_folder(&folder)
             .and_then(|()| File::options().create(true).append(true).open(&path));
         Self { path, known, file: file.ok() }
     }

@@ -7,15 +7,16 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::Source;
-use crate::agent::Options;
-use crate::assistant::{AgentError, AgentPermissions};
 use crate::cli::engine_flags::EngineFlags;
-use crate::engine::Settings;
-use crate::home::{Config, Home, ModelProfile, ShellConfig, read_text};
-use crate::project::{ProjectState, overrides};
-use crate::remote::Endpoint;
-use crate::store::{ModelCapabilities, ModelFile};
-use crate::tools::{Effect, Workspace, escape_control_chars};
+use claw_agent::Options;
+use claw_assistant::{AgentError, AgentPermissions};
+use claw_engine::Settings;
+use claw_engine::store::ModelFile;
+use claw_home::ModelCapabilities;
+use claw_home::{Config, Home, ModelProfile, ShellConfig, read_text};
+use claw_project::{ProjectState, overrides};
+use claw_providers::Endpoint;
+use claw_tools::{Effect, Workspace, escape_control_chars};
 
 /// One for the conversation, one for claw's questions, and one for a tool's own prompt, so that none evicts another.
 pub(super) const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(3);
@@ -195,6 +196,6 @@ pub fn read_json(path: &Path) -> anyhow::Result<Value> {
 
 fn read_schema(path: &Path) -> anyhow::Result<Value> {
     let schema = read_json(path)?;
-    crate::dialect::check_schema(&schema).with_context(|| format!("cannot use {}", path.display()))?;
+    claw_chat_format::check_schema(&schema).with_context(|| format!("cannot use {}", path.display()))?;
     Ok(schema)
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use anstream::eprintln;
 use anyhow::Context;
 
-use crate::content::{ContentError, Kind, MAX_FILE_BYTES, Text, tables};
-use crate::home::decode_text;
-use crate::tools::Workspace;
+use claw_content::{ContentError, Kind, MAX_FILE_BYTES, Text, tables};
+use claw_home::decode_text;
+use claw_tools::Workspace;
 
 /// After this long, a user whose pipe never closes is told what claw waits for.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -68,7 +68,7 @@ fn text_of(file: &Path, needs_title: bool) -> Result<String, ContentError> {
         Some(csv) => csv.into(),
         None => Text::read(&name, &bytes)?,
     };
-    text.caveat().inspect(|caveat| eprintln!("warning: {}: {caveat}", crate::tools::escape_control_chars(&name)));
+    text.caveat().inspect(|caveat| eprintln!("warning: {}: {caveat}", claw_tools::escape_control_chars(&name)));
     let is_bare = !needs_title && matches!(Kind::of(&name), Kind::Table(_));
     Ok(if is_bare { text.body } else { format!("{name}:\n{}", text.body.trim_end()) })
 }

@@ -24,10 +24,10 @@ pub use source::{Nearest, Source};
 pub use terminal::Terminal;
 
 use super::signals::termination;
-use crate::agent::StopReason;
-use crate::assistant::Toolbox;
-use crate::home::Home;
-use crate::store::Store;
+use claw_agent::StopReason;
+use claw_assistant::Toolbox;
+use claw_engine::store::Store;
+use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

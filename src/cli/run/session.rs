@@ -8,13 +8,13 @@ use futures_util::StreamExt;
 
 use super::terminal::Terminal;
 use super::{Nearest, Plan, Source};
-use crate::agent::{Advisor, Agent, ApprovalPolicy, Event, Frontend, History, Options, StopReason, Stored};
-use crate::assistant::{self, Assistant, ToolSet, Toolbox};
-use crate::background::tools::Caller;
-use crate::background::{self, Kind, Queue};
-use crate::chat::{self, Model};
-use crate::home::Home;
-use crate::tools::Workspace;
+use claw_agent::{Advisor, Agent, ApprovalPolicy, Event, Frontend, History, Options, StopReason, Stored};
+use claw_assistant::{Assistant, ToolSet, Toolbox};
+use claw_background::tools::Caller;
+use claw_background::{Kind, Queue};
+use claw_chat::Model;
+use claw_home::Home;
+use claw_tools::Workspace;
 
 pub struct Session {
     model: Box<dyn Model>,
@@ -79,12 +79,12 @@ impl Session {
         if let Some((home, database)) = home.zip(toolbox.database.clone()) {
             let (queue, folder) = (Queue::over(home, database), toolbox.workspace.key());
             let caller = Caller { queue, role: role.clone(), folder, above: Vec::new(), origin: None, chat: None };
-            background::tools::register(caller, Kind::Message, &Arc::default(), &mut registry);
+            claw_background::tools::register(caller, Kind::Message, &Arc::default(), &mut registry);
         }
         assistant.iter_mut().for_each(|assistant| assistant.act_as(&role, &toolbox.workspace, &mut registry));
         let advisor = match home {
             Some(home) => {
-                assistant::advisor(&home.config()?, Arc::new(Nearest(home.clone())), toolbox.database.clone())
+                claw_assistant::advisor(&home.config()?, Arc::new(Nearest(home.clone())), toolbox.database.clone())
             }
             None => None,
         };
@@ -116,11 +116,11 @@ impl Session {
     }
 
     /// Has the model read all that the next goal's prompt will start with.
-    pub async fn read_ahead(&mut self, shows_progress: bool) -> Result<(), chat::Error> {
+    pub async fn read_ahead(&mut self, shows_progress: bool) -> Result<(), claw_chat::Error> {
         for request in self.agent.openings(self.model.as_ref()) {
             let mut events = self.model.chat(request);
             while let Some(event) = events.next().await.transpose()? {
-                if let (chat::Event::PrefillProgress { done, total }, true) = (event, shows_progress) {
+                if let (claw_chat::Event::PrefillProgress { done, total }, true) = (event, shows_progress) {
                     self.terminal.show(Event::PrefillProgress { done, total });
                 }
             }

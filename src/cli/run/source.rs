@@ -4,13 +4,14 @@ use anyhow::bail;
 use futures_util::future::BoxFuture;
 
 use super::terminal::Terminal;
-use crate::assistant::Models;
-use crate::chat::Model;
 use crate::cli::engine_flags::EngineFlags;
-use crate::engine::{Engine, Settings};
-use crate::home::{Config, Home};
-use crate::remote::{Endpoint, Provider, RemoteModel};
-use crate::store::{ModelCapabilities, ModelFile, Store};
+use claw_assistant::Models;
+use claw_chat::Model;
+use claw_engine::store::{ModelFile, Store};
+use claw_engine::{Engine, Settings};
+use claw_home::ModelCapabilities;
+use claw_home::{Config, Home};
+use claw_providers::{Endpoint, Provider, RemoteModel};
 
 pub enum Source {
     File(ModelFile),

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use super::approval::{self, Answer};
 use super::screen::Screen;
-use crate::agent::{Approval, ApprovalPolicy, Event, Frontend, Goal, Need, StopReason};
-use crate::chat::Error;
 use crate::cli::changes::diff_style;
-use crate::engine::AutoConfig;
-use crate::tools::{Effect, Preview};
+use claw_agent::{Approval, ApprovalPolicy, Event, Frontend, Goal, Need, StopReason};
+use claw_chat::Error;
+use claw_engine::AutoConfig;
+use claw_tools::{Effect, Preview};
 
 const DIM: Style = Style::new().dim();
 const BOLD: Style = Style::new().bold();
@@ -142,7 +142,7 @@ impl Frontend for Terminal {
         if self.json {
             self.describe(preview.clone().into());
         }
-        self.typed += &crate::os::typed_ahead();
+        self.typed += &claw_util::os::typed_ahead();
         let answer =
             approval::ask(ApprovalPolicy::question(preview, need), self.approval_policy.can_remember(preview, need))
                 .await;
@@ -181,7 +181,7 @@ impl Frontend for Terminal {
     }
 
     fn steering(&mut self) -> Option<String> {
-        let typed = std::mem::take(&mut self.typed) + &crate::os::typed_ahead();
+        let typed = std::mem::take(&mut self.typed) + &claw_util::os::typed_ahead();
         let (commands, words): (Vec<_>, Vec<_>) =
             typed.lines().map(str::trim).partition(|line| super::chat::is_command(line));
         for command in commands {

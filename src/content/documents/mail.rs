@@ -3,7 +3,7 @@
 use mail_parser::mailbox::mbox::MessageIterator;
 use mail_parser::{Address, MessageParser, MimeHeaders};
 
-use crate::content::{ContentError, Text};
+use crate::{ContentError, Text};
 
 pub fn read_message(bytes: &[u8]) -> Result<String, ContentError> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);

@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use office_oxide::{Document, DocumentFormat};
 
-use crate::content::{ContentError, Text};
+use crate::{ContentError, Text};
 
 pub fn read(bytes: &[u8], format: DocumentFormat) -> Result<Text, ContentError> {
     let document = Document::from_reader(Cursor::new(bytes.to_vec()), format).map_err(ContentError::damaged)?;

@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use quick_xml::events::Event;
 use zip::ZipArchive;
 
-use crate::content::{ContentError, MAX_FILE_BYTES, Text};
+use crate::{ContentError, MAX_FILE_BYTES, Text};
 
 /// Deleted text and comments are stored among the paragraphs.
 const LEFT_OUT: [&str; 3] = ["tracked-changes", "annotation", "binary-data"];

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use pdf_extract::{Document, PlainTextOutput, output_doc_page};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::content::{ContentError, Text};
+use crate::{ContentError, Text};
 
 pub fn read(bytes: &[u8]) -> Result<Text, ContentError> {
     let mut document = Document::load_mem(bytes).map_err(ContentError::damaged)?;

@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 
 use pdf_extract::{Document, EncryptionState, EncryptionVersion, Object, Permissions, Stream, dictionary};
 
-use crate::content::{ContentError, Text};
+use crate::{ContentError, Text};
 
 fn zipped(parts: &[(&str, &str)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));

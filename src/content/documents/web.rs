@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use crate::content::{ContentError, Text};
+use crate::{ContentError, Text};
 
 /// A small page with less text than this is taken for the source of a site, where questions are about the markup.
 const MIN_PROSE_BYTES: usize = 1500;

@@ -80,8 +80,8 @@ impl Index {
     /// The file holds the folder's text, so only its owner can read it.
     pub fn open(file: &Path) -> rusqlite::Result<Self> {
         let open = || {
-            drop(file.parent().map(crate::os::create_private_folder));
-            drop(crate::os::create_private_file(file));
+            drop(file.parent().map(claw_util::os::create_private_folder));
+            drop(claw_util::os::create_private_file(file));
             let connection = Connection::open(file)?;
             connection.busy_timeout(2 * COMMIT_INTERVAL)?;
             connection

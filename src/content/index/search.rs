@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Index, Role, likeness};
-use crate::content::words::{query_terms, terms};
+use crate::words::{query_terms, terms};
 
 /// Each way of searching puts forward this many passages.
 const CANDIDATES: usize = 30;
@@ -201,5 +201,5 @@ impl Index {
 
 /// Prose about code, as against settings.
 fn is_documentation(path: &str) -> bool {
-    matches!(crate::content::extension(path).as_str(), "md" | "rst" | "txt" | "adoc" | "")
+    matches!(crate::extension(path).as_str(), "md" | "rst" | "txt" | "adoc" | "")
 }

@@ -204,7 +204,7 @@ impl Column {
             (Type::Number, Cell::Number(number)) => Value::Real(*number),
             (Type::Number, _) => Number::scan(&cell.text()).and_then(|it| it.value(self.has_decimal_comma)).into(),
             (Type::Date, _) => Written::scan(&cell.text()).and_then(|it| it.iso(self.is_day_first)).into(),
-            (Type::Text, _) => Value::Text(crate::content::words::normalized(&cell.text()).into_owned()),
+            (Type::Text, _) => Value::Text(crate::words::normalized(&cell.text()).into_owned()),
         }
     }
 

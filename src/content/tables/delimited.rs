@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::Cell;
 use super::numbers::{Number, with_ascii_digits};
-use crate::content::ContentError;
-use crate::content::encoding::{self, Form};
+use crate::ContentError;
+use crate::encoding::{self, Form};
 
 /// Where several fit alike, the first wins: a comma is the likeliest to be inside the values.
 const SEPARATORS: [u8; 7] = *b"\t;|\x1f,^~";

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::delimited::{Delimited, field, inert};
 use super::edit::{Revision, Row, encoded, respliced};
 use super::{Column, Table};
-use crate::content::ContentError;
+use crate::ContentError;
 
 pub fn rewrite(file: &Delimited, table: &Table, revision: &Revision) -> Result<Vec<u8>, ContentError> {
     let mut spans = Vec::new();

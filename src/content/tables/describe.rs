@@ -9,7 +9,7 @@ use super::column::{Type, show};
 use super::load::UNION;
 use super::query::nearest;
 use super::{Column, Table, Tables, quoted};
-use crate::content::words::{query_terms, terms};
+use crate::words::{query_terms, terms};
 
 /// Values are sampled from this many rows, and compared with this many different ones.
 const SAMPLED_ROWS: usize = 20_000;

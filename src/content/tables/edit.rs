@@ -9,7 +9,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Batch, Connection};
 
 use super::{Column, Format, Grid, QueryError, Table, Tables, Value, delimited_edit, json_edit, quoted, xlsx_edit};
-use crate::content::{ContentError, encoding, extension};
+use crate::{ContentError, encoding, extension};
 
 pub struct Edited {
     pub bytes: Vec<u8>,

@@ -6,7 +6,7 @@ use rust_xlsxwriter::{ExcelDateTime, Format, Workbook, XlsxError};
 use super::column::{Type, show};
 use super::delimited::{field, inert};
 use super::{Column, QueryError, Rows, Tables, Value};
-use crate::content::extension;
+use crate::extension;
 
 impl Tables {
     /// The bytes of a CSV, TSV, XLSX, JSON or JSON Lines file with the result, and how many rows it has.

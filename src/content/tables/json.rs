@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::{Cell, Sheet};
-use crate::content::ContentError;
+use crate::ContentError;
 
 const MAX_COLUMNS: usize = 500;
 /// Up to here, a float holds every whole number.

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::column::Type;
 use super::edit::{Revision, Row, encoded, respliced};
 use super::{Column, Table, Value, export, json};
-use crate::content::{ContentError, encoding};
+use crate::{ContentError, encoding};
 
 /// The type of a member is taken from the first of this many objects that has it.
 const SAMPLED_ROWS: usize = 200;

@@ -9,7 +9,7 @@ use super::column::{Profile, Type};
 use super::layout::{Layout, Role, Sums};
 use super::query::{self, Tables};
 use super::{Cell, Column, Format, Grid, Table, Value, quoted};
-use crate::content::{ContentError, extension};
+use crate::{ContentError, extension};
 
 /// A smaller file is read again each time, and so leaves no copy.
 const MIN_CACHED_BYTES: u64 = 1 << 20;
@@ -118,7 +118,7 @@ impl Tables {
             return self.attach(&file, "immutable=1").map(|_| tables);
         }
         let grids = Grid::all_in(source.path, &(source.read)()?)?;
-        let draft = crate::os::create_private_folder(cache).and_then(|()| tempfile::NamedTempFile::new_in(cache));
+        let draft = claw_util::os::create_private_folder(cache).and_then(|()| tempfile::NamedTempFile::new_in(cache));
         let Ok(draft) = draft else { return load(&self.connection, source.path, stem, &grids) };
         let connection = query::connect(Some(draft.path()))?;
         connection.execute_batch("PRAGMA journal_mode = OFF")?;
@@ -322,7 +322,7 @@ fn fill(
 
 /// A name that needs no quotes in SQL.
 pub(super) fn sql_name(connection: &Connection, text: &str, fallback: &str) -> String {
-    let text = crate::content::words::normalized(text).to_lowercase().replace('%', " percent ");
+    let text = crate::words::normalized(text).to_lowercase().replace('%', " percent ");
     let text = if text.trim() == "#" { "number" } else { &text };
     let is_part = |sign: char| sign.is_alphanumeric() || unicode_normalization::char::is_combining_mark(sign);
     let words: Vec<_> = text.split(|sign| !is_part(sign)).filter(|word| !word.is_empty()).collect();

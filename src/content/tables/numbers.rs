@@ -237,7 +237,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(claw_testing::seeded())]
 
         #[test]
         fn a_value_that_is_spelled_like_its_column_reads_the_same(cents in -99_999_999..99_999_999_i32, style in 0..4_usize) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rust_xlsxwriter::{ExcelDateTime, Format as CellFormat, Formula, Workbook};
 
 use super::*;
-use crate::content::Text;
+use crate::Text;
 
 const SALES: &str = "Date,Shop,Amount\n2024-01-15,Köln,1234.5\n2024-02-03,Bonn,20\n2024-03-20,Köln,0.25\n";
 

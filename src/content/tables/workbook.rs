@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 
 use super::numbers::with_ascii_digits;
 use super::{Cell, Sheet};
-use crate::content::{ContentError, extension};
+use crate::{ContentError, extension};
 
 const SECONDS_A_DAY: f64 = 86_400.0;
 

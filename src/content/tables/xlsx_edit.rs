@@ -15,7 +15,7 @@ use zip::{ZipArchive, ZipWriter};
 use super::column::show;
 use super::edit::{Revision, Row};
 use super::{Sheet, Table, Value};
-use crate::content::{ContentError, MAX_FILE_BYTES};
+use crate::{ContentError, MAX_FILE_BYTES};
 
 const WORKBOOK: &str = "xl/workbook.xml";
 const RELATIONS: &str = "xl/_rels/workbook.xml.rels";

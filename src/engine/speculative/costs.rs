@@ -9,7 +9,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::kv_cache::{Cache, Feed};
+use crate::kv_cache::{Cache, Feed};
 
 /// Kernels work on four rows at a time, and the rows that are left over cost more.
 const SIZES: [usize; 8] = [1, 2, 3, 4, 8, 12, 16, 32];

@@ -6,9 +6,9 @@ use llama_cpp_2::LlamaContextLoadError;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
-use crate::engine::kv_cache::{Cache, Feed};
-use crate::engine::{AutoConfig, Cause, LoadError, Settings, auto_config, load_weights};
-use crate::gguf::Header;
+use crate::kv_cache::{Cache, Feed};
+use crate::{AutoConfig, Cause, LoadError, Settings, auto_config, load_weights};
+use claw_gguf::Header;
 
 const MAX_GUESSES: usize = 7;
 /// Each guess costs a pass of its own, so they end when all of them together are less likely than this.

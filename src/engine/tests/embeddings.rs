@@ -12,7 +12,7 @@ async fn original(file: &str) -> Vec<u8> {
         let hub = std::env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let url = format!("{hub}/sentence-transformers/all-MiniLM-L6-v2/resolve/main/{file}");
         let bytes = reqwest::get(url).await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
-        crate::home::write_atomically(&kept, &bytes).unwrap();
+        claw_home::write_atomically(&kept, &bytes).unwrap();
     }
     std::fs::read(kept).unwrap()
 }

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::chat::{FinishReason, Message, Reply, Sampling, ToolCall, ToolChoice, ToolSpec, Transcript, Usage};
+use claw_chat::{FinishReason, Message, Reply, Sampling, ToolCall, ToolChoice, ToolSpec, Transcript, Usage};
 
 /// Tests run side by side, and threads that wait for each other must not share a core.
 fn settings() -> Settings {

@@ -81,7 +81,7 @@ async fn idle_slots_make_room_for_what_comes_back() {
 
 #[tokio::test]
 async fn a_cache_that_cannot_be_written_costs_nothing_else() {
-    let folder = crate::testing::folder_with([("file", "")]);
+    let folder = claw_testing::folder_with([("file", "")]);
     let engine = engine(small_model(), &folder.path().join("file/prompts"));
     for _ in 0..2 {
         assert!(hear(engine.chat(after_rules("You are brief. ", "Hello"))).await.unwrap().usage.reply_tokens > 0);

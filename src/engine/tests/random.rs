@@ -3,7 +3,7 @@
 //! `scripts/test-shared` writes them, and names their folder in `CLAW_RANDOM_MODELS`.
 
 use super::*;
-use crate::testing::shared;
+use claw_testing::shared;
 
 const MODELS: [&str; 4] = ["qwen3", "llama3", "gemma", "qwen35"];
 
@@ -39,7 +39,7 @@ async fn shared_random_models_give_only_valid_calls_in_every_format() {
         ("harmony", "qwen3", vendor("gpt-oss")),
         ("glm", "qwen3", vendor("glm4.7")),
         ("generic", "llama3", vendor("phi3.5")),
-        ("array", "qwen3", Some(Path::new(env!("CARGO_MANIFEST_DIR")).join("chat-templates/smollm2.jinja"))),
+        ("array", "qwen3", Some(Path::new(env!("CLAW_ASSETS")).join("chat-templates/smollm2.jinja"))),
     ];
     let replies: usize = std::env::var("CLAW_RANDOM_REPLIES").map_or(12, |count| count.parse().unwrap());
     let (all_replies, mut all_calls) = (replies * cases.len(), 0);

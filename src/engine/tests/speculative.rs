@@ -15,7 +15,7 @@ async fn both(request: Request, draft_model: Option<PathBuf>) -> [Heard; 2] {
 
 #[tokio::test]
 async fn a_copy_is_mostly_guessed_and_keeps_to_its_limits() {
-    let raw = Some(crate::chat::RawPrompt::Text(format!("{POEM}\n{POEM}\n{POEM}\nThe heron")));
+    let raw = Some(claw_chat::RawPrompt::Text(format!("{POEM}\n{POEM}\n{POEM}\nThe heron")));
     let [with, without] = both(Request { raw: raw.clone(), ..asking("", 37) }, None).await;
     assert!(with.usage.drafted_tokens > 25 && without.usage.drafted_tokens == 0, "{with:?}");
     assert_eq!((with.reply, with.usage.reply_tokens), (without.reply, 37));
@@ -41,7 +41,7 @@ async fn a_wrong_guess_leaves_no_trace_in_the_reply_or_the_cache() {
             .map(|n| format!("The next of all the numbers that we have to count is {n}.\n"))
             .collect::<String>()
     };
-    let raw = |text: String| Request { raw: Some(crate::chat::RawPrompt::Text(text)), ..asking("", 40) };
+    let raw = |text: String| Request { raw: Some(claw_chat::RawPrompt::Text(text)), ..asking("", 40) };
     let first = hear(engine.chat(raw(count(10)))).await.unwrap();
     assert!(first.usage.drafted_tokens > 5 && count(22).starts_with(&first.reply.text), "{first:?}");
     let second = hear(engine.chat(raw(count(10) + &first.reply.text))).await.unwrap();
@@ -51,7 +51,7 @@ async fn a_wrong_guess_leaves_no_trace_in_the_reply_or_the_cache() {
 
 #[tokio::test]
 async fn a_draft_model_guesses_what_cannot_be_copied() {
-    let raw = Some(crate::chat::RawPrompt::Text("January, February, March,".into()));
+    let raw = Some(claw_chat::RawPrompt::Text("January, February, March,".into()));
     let [with, without] = both(Request { raw, ..asking("", 16) }, Some(small_model().into())).await;
     assert!(with.usage.drafted_tokens > 2 && with.reply == without.reply, "{with:?} {without:?}");
     let stranger = Settings { draft_model: Some(crate::testing::pulled("all-minilm")), ..settings() };

@@ -1,9 +1,9 @@
 //! On `smollm2:135m`.
 
 use super::*;
-use crate::chat::{Logprobs, RawPrompt};
-use crate::engine::grammar::Constraint;
+use crate::grammar::Constraint;
 use crate::testing::small_model;
+use claw_chat::{Logprobs, RawPrompt};
 
 fn engine() -> Engine {
     Engine::load(small_model(), &settings()).unwrap()

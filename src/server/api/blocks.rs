@@ -1,6 +1,6 @@
 //! A reply as a row of blocks that open, grow and close, which is how Anthropic's messages and OpenAI's responses come.
 
-use crate::chat::Event;
+use claw_chat::Event;
 
 #[derive(Default)]
 pub struct Blocks {

@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use super::fields::{self, with};
 use super::openai::{self, Envelope};
-use crate::chat::{Error, Event, Field, Logprobs, Request, ToolCall, Transcript};
-use crate::server::body::Body;
-use crate::server::exchange::{Exchange, Writer, data};
-use crate::server::pool::Purpose;
-use crate::server::{ApiError, App};
+use crate::body::Body;
+use crate::exchange::{Exchange, Writer, data};
+use crate::pool::Purpose;
+use crate::{ApiError, App};
+use claw_chat::{Error, Event, Field, Logprobs, Request, ToolCall, Transcript};
 
 const CHUNK: &str = "chat.completion.chunk";
 

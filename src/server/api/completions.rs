@@ -6,11 +6,11 @@ use serde_json::{Map, Value, json};
 
 use super::fields;
 use super::openai::{self, Envelope};
-use crate::chat::{Candidate, Error, Event, Field, FinishReason, Logprobs, RawPrompt, Request, Transcript};
-use crate::server::body::Body;
-use crate::server::exchange::{Exchange, Writer, data};
-use crate::server::pool::{Lease, Purpose};
-use crate::server::{ApiError, App};
+use crate::body::Body;
+use crate::exchange::{Exchange, Writer, data};
+use crate::pool::{Lease, Purpose};
+use crate::{ApiError, App};
+use claw_chat::{Candidate, Error, Event, Field, FinishReason, Logprobs, RawPrompt, Request, Transcript};
 
 const OBJECT: &str = "text_completion";
 /// OpenAI's default for this route alone.

@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::ollama::keep_alive;
-use crate::chat::{Error, Field};
-use crate::engine::Embeddings;
-use crate::server::body::Body;
-use crate::server::pool::Purpose;
-use crate::server::{ApiError, App};
+use crate::body::Body;
+use crate::pool::Purpose;
+use crate::{ApiError, App};
+use claw_chat::{Error, Field};
+use claw_engine::Embeddings;
 
 /// OpenAI's limit.
 const MAX_INPUTS: usize = 2048;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::chat::{Candidate, Error, Field, Logprobs, Message, Request, Sampling};
+use claw_chat::{Candidate, Error, Field, Logprobs, Message, Request, Sampling};
 
 const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
@@ -82,7 +82,7 @@ pub fn format(format: &Field) -> Result<Option<Value>, Error> {
 
 /// Clients list the keys that they want and seldom forbid others, which a small model would then make up without end.
 pub fn answer_schema(field: &Field) -> Result<Value, Error> {
-    field.required().map(crate::dialect::close_if_safe)
+    field.required().map(claw_chat_format::close_if_safe)
 }
 
 pub fn any_object() -> Value {

@@ -11,13 +11,13 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::fields::with;
-use crate::dialect::ChatFormat;
-use crate::engine::convert::Quant;
-use crate::gguf::{self, Header};
-use crate::server::body::Body;
-use crate::server::error::Api;
-use crate::server::{ApiError, App, blocking};
-use crate::store::ModelFile;
+use crate::body::Body;
+use crate::error::Api;
+use crate::{ApiError, App, blocking};
+use claw_chat_format::ChatFormat;
+use claw_engine::convert::Quant;
+use claw_engine::store::ModelFile;
+use claw_gguf::Header;
 
 type Outcome = Result<Json<Value>, ApiError>;
 
@@ -60,7 +60,7 @@ impl Facts {
         let digest = Sha256::digest(format!("{name} {} {modified}", header.file_bytes));
         json!({
             "name": name, "model": name, "modified_at": modified.to_string(), "size": header.file_bytes,
-            "digest": crate::basics::hex(&digest),
+            "digest": claw_util::hex(&digest),
             "details": self.details(),
         })
     }
@@ -153,13 +153,13 @@ pub async fn show(State(app): State<App>, body: Body) -> Outcome {
     .await
 }
 
-fn scalar(value: &gguf::Value) -> Option<Value> {
+fn scalar(value: &claw_gguf::Value) -> Option<Value> {
     match value {
-        gguf::Value::Int(number) => Some(json!(number)),
-        gguf::Value::Float(number) => Some(json!(number)),
-        gguf::Value::Bool(flag) => Some(json!(flag)),
-        gguf::Value::Text(text) => Some(json!(text)),
-        gguf::Value::List(_) | gguf::Value::Bytes(_) => None,
+        claw_gguf::Value::Int(number) => Some(json!(number)),
+        claw_gguf::Value::Float(number) => Some(json!(number)),
+        claw_gguf::Value::Bool(flag) => Some(json!(flag)),
+        claw_gguf::Value::Text(text) => Some(json!(text)),
+        claw_gguf::Value::List(_) | claw_gguf::Value::Bytes(_) => None,
     }
 }
 

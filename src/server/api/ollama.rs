@@ -9,12 +9,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::fields::{self, with};
-use crate::chat::{Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
-use crate::server::body::Body;
-use crate::server::error::Api;
-use crate::server::exchange::{Exchange, Writer};
-use crate::server::pool::Purpose;
-use crate::server::{ApiError, App};
+use crate::body::Body;
+use crate::error::Api;
+use crate::exchange::{Exchange, Writer};
+use crate::pool::Purpose;
+use crate::{ApiError, App};
+use claw_chat::{Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
 
 /// Clients decide by this number which features to use, so it is that of the ollama whose API this is.
 const API_VERSION: &str = "0.12.11";

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::fields::{self, with};
 use super::{new_id, unix_time};
-use crate::chat::{Error, Field, Request, Transcript, Usage};
-use crate::server::ApiError;
-use crate::server::error::Api;
-use crate::server::exchange::data;
+use crate::ApiError;
+use crate::error::Api;
+use crate::exchange::data;
+use claw_chat::{Error, Field, Request, Transcript, Usage};
 
 const MAX_CHOICES: usize = 16;
 

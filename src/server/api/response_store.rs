@@ -8,8 +8,8 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use serde_json::{Value, json};
 
-use crate::chat::{Error, Message};
-use crate::server::{ApiError, App, locked};
+use crate::{ApiError, App, locked};
+use claw_chat::{Error, Message};
 
 const MAX_RESPONSES: usize = 1000;
 const MAX_BYTES: usize = 32 << 20;

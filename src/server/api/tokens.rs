@@ -4,9 +4,9 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 
-use crate::server::body::Body;
-use crate::server::pool::Purpose;
-use crate::server::{ApiError, App, blocking};
+use crate::body::Body;
+use crate::pool::Purpose;
+use crate::{ApiError, App, blocking};
 
 /// Each piece takes some 300 bytes while the answer is made.
 const MAX_PIECES: usize = 1 << 18;

@@ -11,25 +11,25 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const FILES: [(&str, &str, &str); 13] = [
-    ("style.css", "text/css; charset=utf-8", include_str!("page/style.css")),
-    ("icon.svg", "image/svg+xml", include_str!("page/icon.svg")),
-    ("main.js", SCRIPT, include_str!("page/main.js")),
-    ("api.js", SCRIPT, include_str!("page/api.js")),
-    ("dom.js", SCRIPT, include_str!("page/dom.js")),
-    ("chat.js", SCRIPT, include_str!("page/chat.js")),
-    ("turn.js", SCRIPT, include_str!("page/turn.js")),
-    ("composer.js", SCRIPT, include_str!("page/composer.js")),
-    ("models.js", SCRIPT, include_str!("page/models.js")),
-    ("controls.js", SCRIPT, include_str!("page/controls.js")),
-    ("background.js", SCRIPT, include_str!("page/background.js")),
-    ("connections.js", SCRIPT, include_str!("page/connections.js")),
-    ("settings.js", SCRIPT, include_str!("page/settings.js")),
+    ("style.css", "text/css; charset=utf-8", asset!("web/page/style.css")),
+    ("icon.svg", "image/svg+xml", asset!("web/page/icon.svg")),
+    ("main.js", SCRIPT, asset!("web/page/main.js")),
+    ("api.js", SCRIPT, asset!("web/page/api.js")),
+    ("dom.js", SCRIPT, asset!("web/page/dom.js")),
+    ("chat.js", SCRIPT, asset!("web/page/chat.js")),
+    ("turn.js", SCRIPT, asset!("web/page/turn.js")),
+    ("composer.js", SCRIPT, asset!("web/page/composer.js")),
+    ("models.js", SCRIPT, asset!("web/page/models.js")),
+    ("controls.js", SCRIPT, asset!("web/page/controls.js")),
+    ("background.js", SCRIPT, asset!("web/page/background.js")),
+    ("connections.js", SCRIPT, asset!("web/page/connections.js")),
+    ("settings.js", SCRIPT, asset!("web/page/settings.js")),
 ];
 
 /// ollama's clients ask here whether the server runs.
 pub async fn page(headers: HeaderMap) -> Response {
     match headers.get(ACCEPT).and_then(|value| value.to_str().ok()).is_some_and(|kinds| kinds.contains("text/html")) {
-        true => Html(include_str!("page/index.html")).into_response(),
+        true => Html(asset!("web/page/index.html")).into_response(),
         false => "claw is running\n".into_response(),
     }
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Reply, refused, reply, view};
-use crate::background::{JobSpec, Kind, Schedule, Scheduler, folder_for, now};
-use crate::server::App;
+use crate::App;
+use claw_background::{JobSpec, Kind, Schedule, Scheduler, folder_for, now};
 
 const FINISHED: u32 = 50;
 

@@ -6,11 +6,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Reply, refused, reply, reply_later};
-use crate::assistant::{AgentPermissions, Hooks};
-use crate::channels::{self, SERVICES, pairing};
-use crate::home::{AgentConfig, WebhookConfig, random_token};
-use crate::remote::Provider;
-use crate::server::App;
+use crate::App;
+use claw_assistant::{AgentPermissions, Hooks};
+use claw_channels::{SERVICES, pairing};
+use claw_home::{AgentConfig, WebhookConfig, random_token};
+use claw_providers::Provider;
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
@@ -39,7 +39,7 @@ pub async fn channels(State(app): State<App>) -> Reply {
     reply(app, |app| {
         let (config, queue) = (app.state.home.config().map_err(refused)?, app.state.queue()?);
         let row = |service| {
-            let (service, settings) = channels::settings(&config, service).map_err(refused)?;
+            let (service, settings) = claw_channels::settings(&config, service).map_err(refused)?;
             let users = queue.read(|tx| pairing::admitted(tx, service, settings))?;
             Ok(json!({"service": service, "is_on": settings.token.is_some(), "users": users, "fault": app.state.faults.of(service)}))
         };
@@ -55,7 +55,7 @@ pub async fn change_channels(State(app): State<App>, Json(order): Json<ChannelRe
             ChannelRequest::Pair => queue.change(pairing::new_code)?,
             ChannelRequest::Unpair { service, user } =>
                 queue.change(|it| pairing::unpair(it, &service, &user, &queue.home)).map(|()| user)?,
-            ChannelRequest::Test { service } => channels::test(&queue, &service, None).await.map_err(refused)?,
+            ChannelRequest::Test { service } => claw_channels::test(&queue, &service, None).await.map_err(refused)?,
         }))
     })
     .await
@@ -92,7 +92,7 @@ pub async fn change_webhooks(State(app): State<App>, Json(order): Json<EntryRequ
         EntryRequest::Save { entry } => {
             let key = Some(random_token().map_err(refused)?);
             let entry = WebhookConfig { token: key.clone(), secret: key.clone(), ..entry };
-            crate::background::add_webhook(&app.state.home, &entry).map(|()| json!(key)).map_err(refused)
+            claw_background::add_webhook(&app.state.home, &entry).map(|()| json!(key)).map_err(refused)
         }
         EntryRequest::Remove { id } => {
             app.state.home.set_entry("webhooks", &id, None::<&()>).map(|_| json!({})).map_err(refused)

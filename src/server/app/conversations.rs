@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use super::run::current;
 use super::view::{self, TurnView};
 use super::{Reply, refused, reply};
-use crate::agent::{Goal, History, Stored};
-use crate::assistant::purge;
-use crate::background::{Job, folder_for};
-use crate::content::Text;
-use crate::server::{ApiError, App, blocking};
-use crate::tools::{Direction, Journal, OnConflict, Workspace};
+use crate::{ApiError, App, blocking};
+use claw_agent::{Goal, History, Stored};
+use claw_assistant::purge;
+use claw_background::{Job, folder_for};
+use claw_content::Text;
+use claw_tools::{Direction, Journal, OnConflict, Workspace};
 
 const LISTED: usize = 200;
 const MAX_TITLE_CHARACTERS: usize = 120;

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::conversations::Search;
 use super::{Reply, refused, reply, reply_later};
-use crate::assistant::{Memory, Skills, purge, skills};
-use crate::mcp::{Connection, ServerEntry, Servers};
-use crate::server::{ApiError, App};
+use crate::{ApiError, App};
+use claw_assistant::{Memory, Skills, purge, skills};
+use claw_mcp::{Connection, ServerEntry, Servers};
 
 const LISTED_NOTES: usize = 100;
 
@@ -86,7 +86,7 @@ pub async fn change_skills(State(app): State<App>, Json(order): Json<SkillReques
         let (home, mut skipped) = (&app.state.home, Vec::new());
         match order {
             SkillRequest::Install { source } => {
-                let source = crate::home::expanded(source.trim().as_ref()).display().to_string();
+                let source = claw_home::expanded(source.trim().as_ref()).display().to_string();
                 skipped = skills::install(home, &source).await.map_err(refused)?.skipped;
             }
             SkillRequest::Enable { name, is_enabled } => skills::enable(home, &name, is_enabled).map_err(refused)?,

@@ -8,9 +8,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::view::{self, Entry, TurnView};
-use crate::agent::{Event, Goal, Stored};
-use crate::background::{Job, State};
-use crate::server::locked;
+use crate::locked;
+use claw_agent::{Event, Goal, Stored};
+use claw_background::{Job, State};
 
 /// So many runs keep their notes and their speed after their end.
 const KEPT: usize = 16;

@@ -7,8 +7,8 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 
-use crate::server::auth::Secret;
-use crate::server::{ApiError, App};
+use crate::auth::Secret;
+use crate::{ApiError, App};
 
 /// A browser sends no fragment, so the token is in no log.
 pub fn login_link(url: &str, token: &str) -> String {

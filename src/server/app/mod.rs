@@ -26,10 +26,10 @@ pub use login::login_link;
 pub use models::chosen_model;
 
 use super::{ApiError, App, blocking, locked};
-use crate::agent::History;
-use crate::background::Queue;
-use crate::channels::Faults;
-use crate::home::Home;
+use claw_agent::History;
+use claw_background::Queue;
+use claw_channels::Faults;
+use claw_home::Home;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 

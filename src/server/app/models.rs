@@ -10,11 +10,11 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::{Reply, refused, reply};
-use crate::engine::{AutoConfig, LoadError, Settings, machine};
-use crate::gguf::Header;
-use crate::remote::Provider;
-use crate::server::{ApiError, App, locked};
-use crate::store::{Catalog, Entry, Progress, PullOptions, Store};
+use crate::{ApiError, App, locked};
+use claw_engine::store::{Catalog, Entry, Progress, PullOptions, Store};
+use claw_engine::{AutoConfig, LoadError, Settings, machine};
+use claw_gguf::Header;
+use claw_providers::Provider;
 
 pub struct Pull {
     state: Mutex<PullState>,

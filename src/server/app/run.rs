@@ -12,8 +12,8 @@ use serde_json::json;
 
 use super::conversations::{busy, stored};
 use super::{Reply, refused, reply};
-use crate::background::{Answer, Job, JobSpec, State as JobState};
-use crate::server::{ApiError, App, blocking};
+use crate::{ApiError, App, blocking};
+use claw_background::{Answer, Job, JobSpec, State as JobState};
 
 /// The page gets the whole state, at most this often.
 const FRAME: Duration = Duration::from_millis(60);

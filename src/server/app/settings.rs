@@ -8,11 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Reply, refused, reply};
-use crate::assistant::profile;
-use crate::background::{ROUTINES, usual_folder};
-use crate::home::{Config, expanded, write_atomically};
-use crate::server::App;
-use crate::tools::Workspace;
+use crate::App;
+use claw_assistant::profile;
+use claw_background::{ROUTINES, usual_folder};
+use claw_home::{Config, expanded, write_atomically};
+use claw_tools::Workspace;
 
 const WORKSPACE: &str = "serve.workspace";
 

@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::markdown;
-use crate::agent::{Event, Goal, Outcome};
-use crate::background::{Job, Question};
+use claw_agent::{Event, Goal, Outcome};
+use claw_background::{Job, Question};
 
 #[derive(Clone, Default, Serialize)]
 pub struct TurnView {

@@ -1,7 +1,7 @@
 //! What each API's requests become, and how its replies look.
 
 use super::*;
-use crate::chat::{Message, RawPrompt, ToolChoice};
+use claw_chat::{Message, RawPrompt, ToolChoice};
 
 const ROUTES: [&str; 4] = [CHAT, "/v1/responses", "/v1/messages", "/api/chat"];
 

@@ -10,8 +10,8 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
 use super::*;
-use crate::background::{Queue, State};
-use crate::channels::pairing;
+use claw_background::{Queue, State};
+use claw_channels::pairing;
 
 /// A service's REST API. It gives the `troubles` in turn for messages, and refuses one that is over its limit.
 #[derive(Default)]
@@ -102,13 +102,11 @@ async fn eventually<T>(find: impl Fn() -> Option<T>) -> Option<T> {
 }
 
 async fn serve(config: &str, replies: impl IntoIterator<Item = Script>) -> (Running, Queue, TempDir) {
-    let (server, folder) = (
-        assistant(Arc::new(Scripted::new(replies))).await,
-        crate::testing::folder_with([("docs/plan.txt", "the plan")]),
-    );
+    let (server, folder) =
+        (assistant(Arc::new(Scripted::new(replies))).await, claw_testing::folder_with([("docs/plan.txt", "the plan")]));
     let home = Home::at(server.home.path());
     let config = format!("serve.workspace = '{}'\n{config}", folder.path().display());
-    crate::home::write_atomically(&home.config_file(), config.as_bytes()).unwrap();
+    claw_home::write_atomically(&home.config_file(), config.as_bytes()).unwrap();
     (server, Queue::of(&home).unwrap(), folder)
 }
 
@@ -192,9 +190,9 @@ async fn telegram_pairs_answers_approves_and_sends_files() {
         locked(&mock.0).seen.iter().all(|(_, body)| body["chat_id"] != "1") && !folder.path().join("new.txt").exists()
     );
 
-    assert!(crate::channels::test(&queue, "Telegram", None).await.unwrap().ends_with("sent to telegram:2."));
+    assert!(claw_channels::test(&queue, "Telegram", None).await.unwrap().ends_with("sent to telegram:2."));
     queue.home.set("channels.telegram.token", Some("wrong")).unwrap();
-    let fault = crate::channels::test(&queue, "telegram", None).await.unwrap_err().to_string();
+    let fault = claw_channels::test(&queue, "telegram", None).await.unwrap_err().to_string();
     assert!(fault.contains("check the token") && !fault.contains("wrong"), "{fault}");
 }
 
@@ -267,7 +265,7 @@ async fn discord_identifies_resumes_and_answers_only_what_is_meant_for_it() {
     // Heartbeats that are never acknowledged end a connection.
     gateway.say(json!({"op": 10, "d": {"heartbeat_interval": 100}})).await;
     drop(Gateway::accept(&listener).await);
-    assert!(crate::channels::test(&queue, "discord", None).await.unwrap().ends_with("discord:55."));
+    assert!(claw_channels::test(&queue, "discord", None).await.unwrap().ends_with("discord:55."));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -325,5 +323,5 @@ async fn a_webhook_wants_its_key_runs_once_and_is_not_trusted_with_commands() {
     assert_eq!(again, 202, "without an id, an equal body is another event");
     // From GitHub's documentation.
     let known = b"sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
-    assert!(crate::channels::is_signed("It's a Secret to Everybody", b"Hello, World!", known));
+    assert!(claw_channels::is_signed("It's a Secret to Everybody", b"Hello, World!", known));
 }

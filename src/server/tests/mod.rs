@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::chat::{Error, Event, FinishReason, Model, Request, Usage};
-use crate::testing::scripted::{Script, Scripted, calls, finish, says};
+use claw_chat::{Error, Event, FinishReason, Model, Request, Usage};
+use claw_testing::scripted::{Script, Scripted, calls, finish, says};
 
 const CHAT: &str = "/v1/chat/completions";
 

@@ -5,9 +5,9 @@ use futures_util::StreamExt;
 use tokio::sync::Notify;
 
 use super::*;
-use crate::chat::Events;
-use crate::web::AddressPolicy;
-use crate::web::browser::Tab;
+use claw_chat::Events;
+use claw_web::AddressPolicy;
+use claw_web::browser::Tab;
 
 const PAUSE: &str = "(pause)";
 const HOSTILE: &str = "<script>window.ran = 1</script> <img src=x onerror='window.ran = 1'> ![a](/health) \
@@ -120,7 +120,7 @@ async fn a_user_talks_approves_undoes_reloads_and_changes_settings() {
     let model =
         Arc::new(Pausing(Scripted::new(change.into_iter().chain(replies.into_iter().flatten())), Arc::default()));
     let (server, folder) =
-        (assistant(model.clone()).await, crate::testing::folder_with([("app.ini", "host = a\nport = 80\n")]));
+        (assistant(model.clone()).await, claw_testing::folder_with([("app.ini", "host = a\nport = 80\n")]));
     let (home, file) =
         (Home::at(server.home.path()), || std::fs::read_to_string(folder.path().join("app.ini")).unwrap());
     let mut user = User::at(&server).await;
@@ -174,7 +174,7 @@ async fn a_user_talks_approves_undoes_reloads_and_changes_settings() {
     user.sees("10.0 tokens/s").await;
     user.clicks("Pin").await;
     user.finds("document.querySelector('[aria-pressed=true]')").await;
-    assert!(crate::agent::History(home.database().unwrap()).get(1).unwrap().unwrap().conversation.goals[1].is_pinned);
+    assert!(claw_agent::History(home.database().unwrap()).get(1).unwrap().unwrap().conversation.goals[1].is_pinned);
 
     user.sends("Say <b>something</b>").await;
     user.sees("</code><script>window.ran = 1</script>").await;
@@ -217,9 +217,9 @@ async fn the_first_visit_without_a_model_leads_to_one() {
     let mut user = User::at(&server).await;
     user.sees("your assistant needs a model").await;
     user.looks("first-visit").await;
-    let source = crate::testing::small_model().parent().unwrap();
+    let source = claw_engine::testing::small_model().parent().unwrap();
     std::fs::create_dir(server.home.path().join("models")).unwrap();
-    crate::os::symlink(source, server.home.path().join("models").join(source.file_name().unwrap())).unwrap();
+    claw_util::os::symlink(source, server.home.path().join("models").join(source.file_name().unwrap())).unwrap();
     user.clicks("See all models").await;
     user.clicks("Use smollm2:135m").await;
     user.sees("In use").await;

@@ -4,8 +4,8 @@ use futures_util::StreamExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::*;
-use crate::chat::Events;
-use crate::server::pool::Purpose;
+use crate::pool::Purpose;
+use claw_chat::Events;
 
 type Mouth = UnboundedSender<Result<Event, Error>>;
 
@@ -97,7 +97,8 @@ async fn a_model_goes_when_it_is_idle_and_never_while_it_is_busy() {
 
 #[tokio::test]
 async fn a_model_takes_the_memory_of_the_least_used_and_waits_for_a_busy_one() {
-    let real = ModelFile { name: "real".into(), path: crate::testing::small_model().into(), ..ModelFile::default() };
+    let real =
+        ModelFile { name: "real".into(), path: claw_engine::testing::small_model().into(), ..ModelFile::default() };
     let pool = Arc::new(Pool::new(Home::at("/nowhere"), Settings::default(), IDLE));
     let pretend = |name, bytes| pool.pretend(file(name), Arc::new(Scripted::new([])), bytes);
     let (recent, all) = (pretend("recent", 1), u64::MAX / 4);

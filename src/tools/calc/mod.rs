@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
 use super::{Action, Effect, Tool, ToolError};
-use crate::chat::ToolSpec;
+use claw_chat::ToolSpec;
 
 pub struct Calc;
 
@@ -63,7 +63,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::testing::{Scratch, seeded};
+    use crate::testing::{Scratch, seeded};
 
     #[track_caller]
     fn assert_results(cases: &[(&str, &str)]) {

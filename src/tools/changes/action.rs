@@ -6,15 +6,15 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::{Change, Disk, Entry, Failure, Kind, folders_above};
-use crate::os;
-use crate::tools::{Action, Found, Output, Preview, ToolError, Workspace, secrets};
+use crate::{Action, Found, Output, Preview, ToolError, Workspace, secrets};
+use claw_util::os;
 
 /// What a file tool changes is held in memory.
 pub const MAX_MIB: u64 = 64;
 
 impl Workspace {
     /// What stands at a resolved path, with a file's content. A link is not followed.
-    pub(in crate::tools) fn entry(&self, path: &str) -> Result<Entry, ToolError> {
+    pub(crate) fn entry(&self, path: &str) -> Result<Entry, ToolError> {
         let failed = |cause| ToolError::io(path, &cause);
         if let Some((folder, _)) = path.rsplit_once('/')
             && !matches!(self.resolve(folder)?, Found::Folder(real) | Found::Missing(real) if real == folder)
@@ -34,12 +34,7 @@ impl Workspace {
     }
 
     /// The action that makes `changes`, and any folders that they need, and then tells the model `report`.
-    pub(in crate::tools) fn changing(
-        &self,
-        changes: Vec<Change>,
-        preview: Preview,
-        report: String,
-    ) -> Result<Action, ToolError> {
+    pub(crate) fn changing(&self, changes: Vec<Change>, preview: Preview, report: String) -> Result<Action, ToolError> {
         let mut changes = self.with_folders(changes);
         changes.iter().try_for_each(|change| self.check_writable(change))?;
         changes
@@ -76,7 +71,7 @@ impl Workspace {
     }
 
     /// Makes changes off the record.
-    pub(in crate::tools) fn apply(&self, changes: &[Change]) -> Result<(), ToolError> {
+    pub(crate) fn apply(&self, changes: &[Change]) -> Result<(), ToolError> {
         Ok(Disk::new(self.dir(), None).apply_all(changes)?)
     }
 

@@ -10,8 +10,8 @@ use cap_std::fs::Dir;
 
 use super::objects::hashed;
 use super::{Change, Entry, Kind, Objects};
-use crate::os;
-use crate::tools::workspace::is_cache_name;
+use crate::workspace::is_cache_name;
+use claw_util::os;
 
 /// What the owner needs to fill a folder.
 const OWNER_RIGHTS: u32 = 0o700;

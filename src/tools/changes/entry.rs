@@ -7,8 +7,8 @@ use std::time::SystemTime;
 use cap_std::fs::{Dir, Metadata};
 use serde::{Deserialize, Serialize};
 
-use crate::basics::is_default;
-use crate::os;
+use claw_util::is_default;
+use claw_util::os;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -17,7 +17,7 @@ pub use objects::{Objects, hashed};
 
 use super::text::Document;
 use super::{PathChange, Preview};
-use crate::content::{self, tables::Format};
+use claw_content::tables::Format;
 
 /// After this, a diff is still right but may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_secs(1);
@@ -88,8 +88,8 @@ impl Change {
 
     fn text_diff(&self, path: &str) -> Option<String> {
         let text = |entry: &Entry| {
-            if content::Kind::of(path) == content::Kind::Table(Format::Workbook) && !entry.bytes.is_empty() {
-                return content::Text::read(path, &entry.bytes).ok().map(|text| text.body);
+            if claw_content::Kind::of(path) == claw_content::Kind::Table(Format::Workbook) && !entry.bytes.is_empty() {
+                return claw_content::Text::read(path, &entry.bytes).ok().map(|text| text.body);
             }
             Some(String::from_utf8_lossy(&Document::decode(path, &entry.bytes).ok()?.body).into_owned())
         };
@@ -102,7 +102,7 @@ impl Change {
 
 /// A recorded path as people read it, on one line.
 pub fn shown(path: &str) -> String {
-    crate::os::path_of(path).to_string_lossy().replace(char::is_control, "?")
+    claw_util::os::path_of(path).to_string_lossy().replace(char::is_control, "?")
 }
 
 /// The preview of changes to files' texts.

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 
 use super::{Entry, Object};
-use crate::os;
+use claw_util::os;
 
 /// More new objects than this are flushed by one call for the whole file system.
 const FEW_OBJECTS: usize = 32;

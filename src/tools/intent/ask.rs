@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::code::CodeFile;
 use super::excerpt::Ranking;
 use super::{Context, Scope, unblocked, without_model};
-use crate::chat::{Message, Reply, ToolSpec};
-use crate::content::{Text as FileText, logs};
-use crate::prompts::fenced;
-use crate::tools::arguments::{self, Parameter::Text};
-use crate::tools::calc::calculate;
-use crate::tools::{Action, Effect, Found, Output, Tool, ToolError, Workspace};
+use crate::arguments::{self, Parameter::Text};
+use crate::calc::calculate;
+use crate::{Action, Effect, Found, Output, Tool, ToolError, Workspace};
+use claw_chat::{Message, Reply, ToolSpec};
+use claw_content::{Text as FileText, logs};
+use claw_prompts::fenced;
 
 pub(super) const MAX_ANSWER_TOKENS: usize = 400;
 pub(super) const LOOK_FURTHER: &str = "If another file may, ask the folder \".\". Otherwise tell the user.";

@@ -7,12 +7,12 @@ use super::excerpt::Ranking;
 use super::rewrite::{PIECE_BYTES, breaks};
 use super::rewriter::Rewriter;
 use super::{Context, Scope, without_model};
-use crate::chat::{Message, ToolSpec};
-use crate::content::Kind;
-use crate::tools::arguments::{self, Parameter::Text};
-use crate::tools::edit::report;
-use crate::tools::target::Target;
-use crate::tools::{Action, Effect, Found, Tool, ToolError, Workspace};
+use crate::arguments::{self, Parameter::Text};
+use crate::edit::report;
+use crate::target::Target;
+use crate::{Action, Effect, Found, Tool, ToolError, Workspace};
+use claw_chat::{Message, ToolSpec};
+use claw_content::Kind;
 
 const MAX_CHANGES: usize = 5;
 const MAX_LIST_TOKENS: usize = 300;

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::excerpt::Ranking;
 use super::rewrite::{Edit, differences};
-use crate::content::code::{Definition, Source, is_marked, names_in};
-use crate::content::words::query_terms;
+use claw_content::code::{Definition, Source, is_marked, names_in};
+use claw_content::words::query_terms;
 
 /// A unit is the one that is meant if it scores this many times as high as the next.
 const CLEAR_LEAD: f64 = 1.6;

@@ -5,9 +5,9 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::chat::{self, Message, Model};
-use crate::prompts::{PlainModel, Prompts};
-use crate::tools::{Action, Preview, ToolError};
+use crate::{Action, Preview, ToolError};
+use claw_chat::{Message, Model};
+use claw_prompts::{PlainModel, Prompts};
 
 /// Of a long request or input, a tool's prompt has only the start.
 const MAX_REQUEST_BYTES: usize = 2000;
@@ -42,7 +42,7 @@ pub enum Scope {
 
 /// What a tool tells the user, or asks of them, before it has a result.
 pub enum Report {
-    Model(chat::Event),
+    Model(claw_chat::Event),
     Note(String),
     /// The next part of a long answer.
     Answer(String),
@@ -72,7 +72,7 @@ impl<'a> Context<'a> {
     }
 
     /// A prompt as a user's message. It gets the user's words too, unless `said` is those already.
-    pub(in crate::tools) fn prompt(&self, name: &str, said: &str, mut values: Value) -> Result<Message, ToolError> {
+    pub(crate) fn prompt(&self, name: &str, said: &str, mut values: Value) -> Result<Message, ToolError> {
         values["request"] = json!(self.words_beside(said));
         values["language"] = json!(self.language);
         let text = self.model.prompts.fill(name, &values);
@@ -90,7 +90,7 @@ impl<'a> Context<'a> {
         if self.request.trim() == said.trim() { said.to_owned() } else { format!("{said}\n{:.500}", self.request) }
     }
 
-    pub(in crate::tools) fn note(&self, text: impl Into<String>) {
+    pub(crate) fn note(&self, text: impl Into<String>) {
         drop(self.reports.send(Report::Note(text.into())));
     }
 
@@ -111,7 +111,7 @@ impl<'a> Context<'a> {
     }
 
     /// Returns once the action is approved.
-    pub(in crate::tools) async fn have_approved(&self, action: &Action) -> Result<(), ToolError> {
+    pub(crate) async fn have_approved(&self, action: &Action) -> Result<(), ToolError> {
         let Some(preview) = action.preview.clone() else { return Ok(()) };
         let (reply, approved) = oneshot::channel();
         drop(self.reports.send(Report::Approval { preview, is_unconfined: action.is_unconfined, reply }));
@@ -131,8 +131,8 @@ pub fn without_model() -> ToolError {
     ToolError::Other("This tool works only inside claw's own agent. Use file_read and file_edit.".to_owned())
 }
 
-impl From<chat::Error> for ToolError {
-    fn from(error: chat::Error) -> Self {
+impl From<claw_chat::Error> for ToolError {
+    fn from(error: claw_chat::Error) -> Self {
         Self::Other(format!("The file could not be worked on: {error}. Tell the user."))
     }
 }

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::each::ALL_ROWS;
 use super::rewrite::{fence_in, without_stray_fence};
 use super::{Context, FileAsk, FileChange, Scope, unblocked};
-use crate::content::Kind;
-use crate::content::tables::Tables;
-use crate::tools::target::Target;
-use crate::tools::text::count_lines;
-use crate::tools::{Action, ToolError};
+use crate::target::Target;
+use crate::text::count_lines;
+use crate::{Action, ToolError};
+use claw_content::Kind;
+use claw_content::tables::Tables;
 
 const MAX_NEW_TOKENS: usize = 1000;
 
@@ -133,7 +133,7 @@ impl FileChange {
         instruction: &str,
         context: &mut Context<'_>,
     ) -> Result<String, ToolError> {
-        let source = source.map(|(title, text)| format!("{title}:\n{}", crate::prompts::fenced(text)));
+        let source = source.map(|(title, text)| format!("{title}:\n{}", claw_prompts::fenced(text)));
         let prompt = context.prompt(
             "file-create.md",
             instruction,

@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::ask::MAX_ANSWER_TOKENS;
 use super::{Context, FileAsk, Scope, unblocked};
-use crate::chat::{FinishReason, Message, Request};
-use crate::content::tables::Tables;
-use crate::prompts::fenced;
-use crate::tools::{Output, ToolError, Workspace};
+use crate::{Output, ToolError, Workspace};
+use claw_chat::{FinishReason, Message, Request};
+use claw_content::tables::Tables;
+use claw_prompts::fenced;
 
 /// The agent takes this many files in one call. `claw run --each` takes any number, and can be interrupted.
 const MAX_FILES: usize = 200;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::content::words::{query_terms, terms};
-use crate::tools::text::excerpt;
+use crate::text::excerpt;
+use claw_content::words::{query_terms, terms};
 
 /// Lines that are shown on each side of a match.
 const CONTEXT_LINES: usize = 3;

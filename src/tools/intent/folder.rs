@@ -1,9 +1,9 @@
 //! A question about a folder. It goes to the file, the tables or the passages that hold the answer.
 
 use super::{Context, FileAsk, Scope, unblocked};
-use crate::content::{Kind, code};
-use crate::tools::search::fitting;
-use crate::tools::{Output, ToolError};
+use crate::search::fitting;
+use crate::{Output, ToolError};
+use claw_content::{Kind, code};
 
 const MAX_NAMED_FAULTS: usize = 3;
 
@@ -58,7 +58,7 @@ impl FileAsk {
     /// From the names of its files, and the start of its README.
     async fn describe(&self, folder: &str, question: &str, context: &mut Context<'_>) -> Result<Output, ToolError> {
         let mut text = self.workspace.listing(folder, self.max_bytes / 5);
-        let readme = text.lines().find(|path| crate::tools::base_name(path).to_lowercase().starts_with("readme"));
+        let readme = text.lines().find(|path| crate::base_name(path).to_lowercase().starts_with("readme"));
         if let Some(path) = readme.and_then(|path| self.workspace.file_behind(path)) {
             let (workspace, file) = (self.workspace.clone(), path.clone());
             let body = unblocked(move || workspace.read_text(&file)).await.unwrap_or_default().body;

@@ -2,10 +2,10 @@
 
 use super::excerpt::Ranking;
 use super::{Context, Report, Scope};
-use crate::content::index::{Index, Listed, Query};
-use crate::content::tables::{self, Tables};
-use crate::content::{ContentError, logs};
-use crate::tools::ToolError;
+use crate::ToolError;
+use claw_content::index::{Index, Listed, Query};
+use claw_content::tables::{self, Tables};
+use claw_content::{ContentError, logs};
 
 const TITLE: &str = "The input";
 const PASSAGES: usize = 5;
@@ -73,7 +73,7 @@ impl Context<'_> {
 /// The passages that match a question best, in their order. `None` if none matches well.
 fn passages(text: &str, question: &str) -> Result<Option<String>, ContentError> {
     let mut index = Index::in_memory()?;
-    let deadline = std::time::Instant::now() + crate::content::isolation::TIME_LIMIT;
+    let deadline = std::time::Instant::now() + claw_content::isolation::TIME_LIMIT;
     index.update(&[Listed { path: "-".to_owned(), version: String::new() }], deadline, |_| {
         Some(Ok(text.to_owned().into()))
     })?;

@@ -5,11 +5,11 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::Context;
-use crate::chat::{FinishReason, Request};
-use crate::content::logs;
-use crate::content::passages::split;
-use crate::prompts::fenced;
-use crate::tools::ToolError;
+use crate::ToolError;
+use claw_chat::{FinishReason, Request};
+use claw_content::logs;
+use claw_content::passages::split;
+use claw_prompts::fenced;
 
 /// On a CPU, a job of this many parts already takes half a day.
 const MAX_PARTS: usize = 2000;
@@ -127,7 +127,7 @@ impl Context<'_> {
                 .complete(Request { messages, max_tokens: Some(max_tokens(part)), ..Request::default() })
                 .await?;
             let text = reply.reply.text.trim();
-            let unwrapped = crate::prompts::first_block(text)
+            let unwrapped = claw_prompts::first_block(text)
                 .filter(|_| text.starts_with("```") && !part.trim_start().starts_with("```"));
             let text = unwrapped.unwrap_or_else(|| text.to_owned());
             show(&format!("{text}{}", ending(part)));

@@ -9,10 +9,10 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::ask::LOOK_FURTHER;
 use super::excerpt::Ranking;
 use super::{Context, FileAsk, unblocked};
-use crate::content::index::Hit;
-use crate::prompts::fenced;
-use crate::tools::search::place;
-use crate::tools::{Output, ToolError};
+use crate::search::place;
+use crate::{Output, ToolError};
+use claw_content::index::Hit;
+use claw_prompts::fenced;
 
 /// Progress is shown this often while files are indexed.
 const INDEXING_STEP: Duration = Duration::from_secs(4);

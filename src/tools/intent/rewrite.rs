@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::content::code::Source;
-use crate::content::{Kind, extension};
-use crate::prompts::fence_for;
+use claw_content::code::Source;
+use claw_content::{Kind, extension};
+use claw_prompts::fence_for;
 
 /// A text up to this size is rewritten in one piece. Beyond it, a small model's copy is slow and starts to drift.
 pub const PIECE_BYTES: usize = 600;

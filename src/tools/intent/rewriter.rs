@@ -10,9 +10,9 @@ use super::excerpt::Ranking;
 use super::rewrite::{
     Edit, PIECE_BYTES, differences, fence_in, fitted, is_code, pieces, shaped_like, without_stray_fence,
 };
-use crate::chat::{Message, Reply};
-use crate::prompts::fenced;
-use crate::tools::ToolError;
+use crate::ToolError;
+use claw_chat::{Message, Reply};
+use claw_prompts::fenced;
 
 /// A text of up to this many pieces can be rewritten from start to end.
 const MAX_PIECES: usize = 2000;

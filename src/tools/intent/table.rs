@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use rusqlite::types::Value;
 
 use super::{Context, FileAsk, Scope, unblocked};
-use crate::chat::{Message, Reply};
-use crate::content::tables::{Rows, Tables, quoted};
-use crate::content::words::{query_terms, terms};
-use crate::prompts::fenced;
-use crate::tools::{Action, Output, ToolError, Workspace};
+use crate::{Action, Output, ToolError, Workspace};
+use claw_chat::{Message, Reply};
+use claw_content::tables::{Rows, Tables, quoted};
+use claw_content::words::{query_terms, terms};
+use claw_prompts::fenced;
 
 const TRIES: usize = 3;
 const MAX_SQL_TOKENS: usize = 300;
@@ -216,7 +216,7 @@ fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Ve
         first.path.rsplit_once('/').map_or("*".to_owned(), |(folder, _)| format!("{}/*", globset::escape(folder)));
     let mut files = workspace.files_at(&folder).unwrap_or_default();
     files.retain(|path| {
-        matches!(crate::content::Kind::of(path), crate::content::Kind::Table(_))
+        matches!(claw_content::Kind::of(path), claw_content::Kind::Table(_))
             && own.tables.iter().all(|it| it.path != *path)
     });
     if files.is_empty() || files.len() > MAX_NEIGHBOURS {

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Context, Report, Scope};
-use crate::chat::FinishReason;
-use crate::prompts::Prompts;
-use crate::testing::scripted::{Scripted, finish, says};
-use crate::tools::testing::Scratch;
-use crate::tools::{Output, ToolError};
+use crate::testing::Scratch;
+use crate::{Output, ToolError};
+use claw_chat::FinishReason;
+use claw_prompts::Prompts;
+use claw_testing::scripted::{Scripted, finish, says};
 
 /// What the agent's model is told.
 pub async fn call(scratch: &Scratch, model: &Scripted, tool: &str, arguments: Value, scope: Scope) -> String {

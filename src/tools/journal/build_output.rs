@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::os;
-use crate::tools::changes::{Change, Entry, Kind, folders_above};
-use crate::tools::workspace::is_cache_name;
+use crate::changes::{Change, Entry, Kind, folders_above};
+use crate::workspace::is_cache_name;
+use claw_util::os;
 
 /// Besides these, any folder with a `CACHEDIR.TAG`.
 const NAMES: [&str; 8] =

@@ -7,8 +7,8 @@ use std::io::Read;
 use super::git_index::stage_the_same;
 use super::undo::Step;
 use super::{Program, Writer};
-use crate::tools::Workspace;
-use crate::tools::changes::{Change, Disk, Entry, Kind, Objects, folders_above, shown};
+use crate::Workspace;
+use crate::changes::{Change, Disk, Entry, Kind, Objects, folders_above, shown};
 
 /// A repository without one of these has been destroyed.
 const VITAL: [&str; 5] = ["HEAD", "objects", "refs", "refs/heads", "logs"];
@@ -142,7 +142,7 @@ fn shrinks_history(Change { path, old, new }: &Change) -> bool {
 /// Whether someone has committed or switched branches in another working tree of the repository around the workspace.
 fn is_work_in_other_checkout(Change { path, old, new }: &Change, own_folder: &std::path::Path) -> bool {
     let is_reflog = path.starts_with('/') && regex!(r"(?i)^(?:worktrees/[^/]+/)?logs/HEAD$").is_match(inside(path));
-    is_reflog && old.kind == new.kind && own_folder.join("logs/HEAD") != crate::os::path_of(path)
+    is_reflog && old.kind == new.kind && own_folder.join("logs/HEAD") != claw_util::os::path_of(path)
 }
 
 fn open(entry: &Entry, objects: &Objects) -> Option<File> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::{JournalError, store_of};
-use crate::home::Home;
+use claw_home::Home;
 
 /// A writer waits this long for another, which takes more than a moment only for a folder's first snapshot.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -49,7 +49,7 @@ impl Lock {
 
 fn try_file(home: &Home, folder: &Path, purpose: &str, is_shared: bool) -> io::Result<Option<File>> {
     let path = store_of(home, folder).with_extension(purpose);
-    path.parent().map_or(Ok(()), crate::os::create_private_folder)?;
+    path.parent().map_or(Ok(()), claw_util::os::create_private_folder)?;
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     match if is_shared { file.try_lock_shared() } else { file.try_lock() } {
         Ok(()) => Ok(Some(file)),

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::Writer;
 use super::build_output::has_changed_since;
-use crate::os;
-use crate::tools::changes::{Change, Entry, Kind, moves, shown};
+use crate::changes::{Change, Entry, Kind, moves, shown};
+use claw_util::os;
 
 /// What the owner needs to list a folder.
 const LISTING_RIGHTS: u32 = 0o500;

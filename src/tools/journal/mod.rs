@@ -28,8 +28,8 @@ pub use watch::Program;
 
 use super::changes::{Change, Disk, Failure, Objects};
 use super::{PathChange, ToolError, Workspace};
-use crate::basics::locked;
-use crate::home::{Database, Home, HomeError};
+use claw_home::{Database, Home, HomeError};
+use claw_util::locked;
 use lock::Lock;
 
 /// The folder in the home that has a folder for each workspace.

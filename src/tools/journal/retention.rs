@@ -9,9 +9,9 @@ use serde_json::json;
 use super::lock::Lock;
 use super::watch::marker_folder;
 use super::{JournalError, Writer, snapshot, store_of};
-use crate::basics::now;
-use crate::home::{Database, Home, json_column};
-use crate::tools::changes::{Attributes, Objects};
+use crate::changes::{Attributes, Objects};
+use claw_home::{Database, Home, json_column};
+use claw_util::now;
 
 /// Older turns are forgotten, in all folders together. The latest always stays.
 const MAX_TURNS: i64 = 1000;

@@ -9,9 +9,9 @@ use rayon::prelude::*;
 
 use super::JournalError;
 use super::build_output::is_build_folder;
-use crate::os;
-use crate::tools::Workspace;
-use crate::tools::workspace::{Access, is_cache_name};
+use crate::Workspace;
+use crate::workspace::{Access, is_cache_name};
+use claw_util::os;
 
 pub const MAX_ENTRIES: usize = 500_000;
 /// A snapshot is stored in this many parts.

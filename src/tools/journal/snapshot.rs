@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::build_output::without_builds;
 use super::scan::{PARTS, Seen, scan};
 use super::{JournalError, Writer, git, turns};
-use crate::basics::now;
-use crate::home::{HomeError, json_column};
-use crate::tools::changes::{Change, Disk, Entry, Kind, hashed};
+use crate::changes::{Change, Disk, Entry, Kind, hashed};
+use claw_home::{HomeError, json_column};
+use claw_util::now;
 
 /// The copies of one workspace's files take at most this much.
 const MAX_BYTES: u64 = 2 << 30;

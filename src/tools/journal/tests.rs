@@ -9,7 +9,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::tools::testing::{Scratch, block_on};
+use crate::testing::{Scratch, block_on};
 
 const GIT: &str = "git -c user.name=Ann -c user.email=ann@example.org -c commit.gpgsign=false";
 
@@ -304,7 +304,7 @@ fn without_a_journal_nothing_changes_and_no_command_runs() {
 #[test]
 fn a_turn_of_format_3_can_be_undone() {
     let scratch = Scratch::with(&[("a", "new")]);
-    let schema = [1, 2, 3].map(|number| fs::read_to_string(format!("src/home/migrations/{number}.sql")).unwrap());
+    let schema = [1, 2, 3].map(|number| fs::read_to_string(format!("../home/migrations/{number}.sql")).unwrap());
     fs::create_dir(scratch.path("../claw")).unwrap();
     let old = rusqlite::Connection::open(scratch.path("../claw/claw.db")).unwrap();
     old.execute_batch(&(schema.concat() + "PRAGMA user_version = 3")).unwrap();

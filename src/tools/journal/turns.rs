@@ -8,9 +8,9 @@ use rusqlite::{OptionalExtension, Row, Transaction, params};
 use serde_json::json;
 
 use super::{Journal, JournalError, git, store_of};
-use crate::basics::now;
-use crate::home::{HomeError, json_column};
-use crate::tools::changes::{Change, Entry, Objects, shown};
+use crate::changes::{Change, Entry, Objects, shown};
+use claw_home::{HomeError, json_column};
+use claw_util::now;
 
 /// A diff has only a line for a larger file that a program has changed.
 const MAX_DIFFED_BYTES: u64 = 4 << 20;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Journal, JournalError, RecordedTurn, TurnSummary, Writer, git};
-use crate::tools::changes::{Change, Disk, Entry, Kind, shown};
+use crate::changes::{Change, Disk, Entry, Kind, shown};
 
 /// An error names this many paths.
 const MAX_NAMED: usize = 5;

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use super::lock::Lock;
 use super::snapshot::Author;
 use super::{Journal, JournalError, Turn, Writer, git, store_of};
-use crate::basics::locked;
-use crate::os;
-use crate::tools::changes::{Change, Entry, shown};
+use crate::changes::{Change, Entry, shown};
+use claw_util::locked;
+use claw_util::os;
 
 /// The file's date is renewed this often, and so tells when a crash came.
 const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -268,7 +268,7 @@ impl Writer {
     }
 }
 
-pub fn marker_folder(home: &crate::home::Home, workspace: &std::path::Path) -> PathBuf {
+pub fn marker_folder(home: &claw_home::Home, workspace: &std::path::Path) -> PathBuf {
     store_of(home, workspace).join("running")
 }
 

@@ -1,7 +1,7 @@
 //! The command that runs a project's tests, by the files at its top.
 
-use crate::content::code::is_test;
-use crate::tools::Workspace;
+use crate::Workspace;
+use claw_content::code::is_test;
 
 const BY_FILE: [(&str, &str); 6] = [
     ("Cargo.toml", "cargo test"),

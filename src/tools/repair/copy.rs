@@ -9,8 +9,8 @@ use std::time::{Duration, Instant, SystemTime};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::tools::shell::ShellRun;
-use crate::tools::{FileVersion, Sandbox, Tool, ToolError, Workspace};
+use crate::shell::ShellRun;
+use crate::{FileVersion, Sandbox, Tool, ToolError, Workspace};
 
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 100_000;
@@ -129,9 +129,9 @@ fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Op
             }
             match () {
                 () if LEFT_OUT.contains(&name.as_str()) || original.check_allowed(&key).is_err() => {}
-                () if facts.is_symlink() => crate::os::symlink(entry.path().read_link()?, root.join(&path))?,
+                () if facts.is_symlink() => claw_util::os::symlink(entry.path().read_link()?, root.join(&path))?,
                 () if facts.is_dir() && LINKED.contains(&name.as_str()) => {
-                    crate::os::symlink(entry.path(), root.join(&path))?
+                    claw_util::os::symlink(entry.path(), root.join(&path))?
                 }
                 () if facts.is_dir() => folders.push(path),
                 () if facts.is_file() => drop(std::fs::copy(entry.path(), root.join(&path))?),

@@ -23,9 +23,9 @@ use super::intent::{unblocked, without_model};
 use super::shell::ShellRun;
 use super::target::Target;
 use super::{Action, Context, Effect, Output, Sandbox, Tool, ToolError, Workspace, changes};
-use crate::chat::{Message, Request, Sampling, ToolSpec};
-use crate::content::code::Source;
-use crate::prompts::fenced;
+use claw_chat::{Message, Request, Sampling, ToolSpec};
+use claw_content::code::Source;
+use claw_prompts::fenced;
 
 /// Common slips are tried in this many suspects: for so long before the model's tries, and for so long after them.
 const MUTATED_SUSPECTS: usize = 8;

@@ -7,9 +7,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::output;
-use crate::content::code::{Source, is_test, names_in};
-use crate::content::words::terms;
-use crate::tools::Workspace;
+use crate::Workspace;
+use claw_content::code::{Source, is_test, names_in};
+use claw_content::words::terms;
 
 const MAX_FILES: usize = 3000;
 const MAX_TESTS: usize = 2000;
@@ -131,7 +131,7 @@ impl Graph {
     fn of(workspace: &Workspace) -> Self {
         let mut graph = Self { files: Vec::new(), nodes: Vec::new(), by_name: HashMap::new() };
         let paths = workspace.files_at(".").unwrap_or_default().into_iter();
-        for path in paths.filter(|path| crate::content::Kind::of(path) == crate::content::Kind::Code).take(MAX_FILES) {
+        for path in paths.filter(|path| claw_content::Kind::of(path) == claw_content::Kind::Code).take(MAX_FILES) {
             let Ok(text) = workspace.read_text(&path).map(|text| text.body) else { continue };
             if let Some(source) = Source::parse(&path, &text) {
                 graph.add_nodes(&path, &text, &source);
@@ -196,9 +196,8 @@ impl Graph {
     fn frames(&self, output: &str) -> Vec<(usize, usize)> {
         let frame = |found: regex::Captures| {
             let named = found[1].trim_start_matches("./");
-            let is_it = |(path, _): &(String, String)| {
-                path == named || !named.contains('/') && crate::tools::base_name(path) == named
-            };
+            let is_it =
+                |(path, _): &(String, String)| path == named || !named.contains('/') && crate::base_name(path) == named;
             Some((self.files.iter().position(is_it)?, found[2].parse::<usize>().ok()?.checked_sub(1)?))
         };
         regex!(r#"(?i)([\w./-]+\.\w{1,4})(?:", line | on line |:|\()([0-9]+)"#)

@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use crate::testing::scripted::{Scripted, says};
-use crate::tools::Scope;
-use crate::tools::intent::tests::call;
-use crate::tools::testing::Scratch;
+use crate::Scope;
+use crate::intent::tests::call;
+use crate::testing::Scratch;
+use claw_testing::scripted::{Scripted, says};
 
 const TEST: &str = "import unittest\nfrom shop import total, label\n\nclass Shop(unittest.TestCase):\n    def test_label(self):\n        \
     self.assertEqual(label(1), '1')\n\n    def test_sum(self):\n        self.assertEqual(total([2, 3]), 10)\n";

@@ -6,7 +6,7 @@ use std::io;
 use tokio::process::Command;
 
 use super::kernel;
-use crate::home::network;
+use claw_home::network;
 
 /// It has to be spawned within [`start`].
 pub fn command(program: impl AsRef<OsStr>) -> Command {

@@ -25,7 +25,7 @@ use rules::Rules;
 
 use super::workspace::Access;
 use super::{Program, Workspace};
-use crate::home::ShellConfig;
+use claw_home::ShellConfig;
 
 /// Everything else may hold a secret.
 const VARIABLES: &str = "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE TZ CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::home::{ShellConfig, network};
-use crate::tools::Workspace;
-use crate::tools::workspace::Access;
+use crate::Workspace;
+use crate::workspace::Access;
+use claw_home::{ShellConfig, network};
 
 /// The folders inside a sandbox's private one.
 pub const TEMPORARY: &str = "tmp";

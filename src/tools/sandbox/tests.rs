@@ -5,8 +5,8 @@ use std::process::Stdio;
 use serde_json::json;
 
 use super::*;
-use crate::testing::folder_with;
-use crate::tools::{Registry, ToolError};
+use crate::{Registry, ToolError};
+use claw_testing::folder_with;
 
 const FILES: &str = "home/.ssh/id home/.netrc home/.config/app/key home/.bashrc home/.cargo/bin/tool home/project/a \
     home/project/.git/config home/project/.git/hooks/x.sample home/project/.git/objects/x home/claw/claw.db other/b";

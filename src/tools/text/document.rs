@@ -1,7 +1,7 @@
 //! A whole text file, held so that it can be saved again the way it was.
 
-use crate::content::encoding::{self, Form};
-use crate::tools::ToolError;
+use crate::ToolError;
+use claw_content::encoding::{self, Form};
 
 #[derive(Debug, Clone, Default)]
 pub struct Document {

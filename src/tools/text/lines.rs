@@ -6,8 +6,8 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::content::encoding::{encoding_of, has_cr_lines, is_binary};
-use crate::tools::ToolError;
+use crate::ToolError;
+use claw_content::encoding::{encoding_of, has_cr_lines, is_binary};
 
 const PIECE_BYTES: u64 = 256 << 10;
 const SNIFF_BYTES: u64 = 8 << 10;

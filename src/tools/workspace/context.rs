@@ -7,12 +7,12 @@ use regex::Regex;
 
 use super::overview::listed;
 use super::{Found, Workspace, base_name};
-use crate::content::Kind;
-use crate::content::code::{is_marked, names_in};
-use crate::content::index::Place;
-use crate::content::words::{normalized, query_terms};
-use crate::tools::budget::Budget;
-use crate::tools::text::hit;
+use crate::budget::Budget;
+use crate::text::hit;
+use claw_content::Kind;
+use claw_content::code::{is_marked, names_in};
+use claw_content::index::Place;
+use claw_content::words::{normalized, query_terms};
 
 const MAP_BYTES: usize = 1200;
 const HITS: usize = 3;
@@ -128,7 +128,7 @@ impl Workspace {
         let mut hits: Vec<_> =
             scopes.iter().flat_map(|scope| self.search(goal, scope, by_meaning).unwrap_or_default()).collect();
         let mut places: Vec<_> = scopes.iter().flat_map(|scope| self.named_definitions(goal, scope)).collect();
-        let defines = |found: &crate::content::index::Hit, place: &Place| {
+        let defines = |found: &claw_content::index::Hit, place: &Place| {
             found.path == place.path && (found.line..found.line + found.text.lines().count()).contains(&place.line)
         };
         // A value such as a category stands in many rows, and is the subject all the same.
@@ -176,7 +176,7 @@ impl Workspace {
     }
 
     /// Where the names in a request are defined, those first that it marks as code.
-    pub(in crate::tools) fn named_definitions(&self, request: &str, scope: &str) -> Vec<Place> {
+    pub(crate) fn named_definitions(&self, request: &str, scope: &str) -> Vec<Place> {
         let mut names = names_in(request);
         names.retain(|name| is_marked(name, request) || name.len() > 3 && !query_terms(name).is_empty());
         let mut places = self.with_index(|index| index.definitions(&names, scope)).unwrap_or_default();
@@ -186,7 +186,7 @@ impl Workspace {
     }
 
     /// The files that a text names, and those in the folders or globs that it names.
-    pub(in crate::tools) fn named_sources(&self, text: &str) -> Vec<String> {
+    pub(crate) fn named_sources(&self, text: &str) -> Vec<String> {
         let mut named = self.context_for(text).named;
         let mut known = std::collections::HashSet::new();
         named.retain(|path| known.insert(path.clone()));
@@ -222,7 +222,7 @@ fn mentions(goal: &str) -> impl Iterator<Item = &str> {
 
 #[cfg(test)]
 mod tests {
-    use crate::tools::testing::{Scratch, utf16};
+    use crate::testing::{Scratch, utf16};
 
     #[test]
     fn the_files_that_a_goal_names_are_found_or_known_to_be_absent() {

@@ -21,10 +21,10 @@ use cap_std::time::SystemTime;
 use super::ToolError;
 use super::journal::Storage;
 use super::secrets::Guard;
-use crate::home::{Database, Home, HomeError};
-use crate::os;
 pub use boundary::Access;
 use boundary::Boundary;
+use claw_home::{Database, Home, HomeError};
+use claw_util::os;
 pub use snapshot::{Snapshot, is_cache_name};
 
 use super::budget::Budget;
@@ -256,7 +256,7 @@ fn likeness(wanted: &str, known: &str) -> f64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn a_missing_path_is_elsewhere_only_when_one_file_has_its_name() {

@@ -1,7 +1,7 @@
 //! Lists of files that fit a prompt.
 
 use super::Workspace;
-use crate::tools::budget::Budget;
+use crate::budget::Budget;
 
 /// The longest footer: its counts, and the folders that it names.
 const FOOTER_BYTES: usize = 120;
@@ -57,7 +57,7 @@ fn subfolder<'a>(folder: &str, file: &'a str) -> Option<&'a str> {
 
 #[cfg(test)]
 mod tests {
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn a_whole_list_has_no_footer() {

@@ -4,8 +4,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Access, Found, Workspace};
-use crate::content::words::normalized;
-use crate::tools::ToolError;
+use crate::ToolError;
+use claw_content::words::normalized;
 
 const MAX_PATH_BYTES: usize = 1024;
 const MAX_NAME_BYTES: usize = 255;
@@ -17,7 +17,7 @@ impl Workspace {
     ///
     /// `Dir::canonicalize` will not do: it refuses a path that does not exist yet, and a link with an absolute
     /// target inside the workspace.
-    pub(in crate::tools) fn resolve(&self, given: &str) -> Result<Found, ToolError> {
+    pub(crate) fn resolve(&self, given: &str) -> Result<Found, ToolError> {
         self.check_form(given)?;
         let outside = || ToolError::Outside(given.to_owned());
         let failed = |cause| ToolError::io(given, &cause);
@@ -58,7 +58,7 @@ impl Workspace {
     }
 
     /// The path of an entry itself: the folders on the way are resolved, and a link at the end is not.
-    pub(in crate::tools) fn resolve_name(&self, given: &str) -> Result<String, ToolError> {
+    pub(crate) fn resolve_name(&self, given: &str) -> Result<String, ToolError> {
         self.check_form(given)?;
         let (folder, name) = given.trim_end_matches('/').rsplit_once('/').unwrap_or((".", given.trim_end_matches('/')));
         let path = match self.resolve(folder)? {
@@ -75,7 +75,7 @@ impl Workspace {
     }
 
     /// A hook or a setting in these would run code that nobody approved. macOS finds them in any letter case.
-    pub(in crate::tools) fn check_allowed(&self, path: &str) -> Result<(), ToolError> {
+    pub(crate) fn check_allowed(&self, path: &str) -> Result<(), ToolError> {
         let folded = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
         if path.split('/').any(|name| name.eq_ignore_ascii_case(".git")) {
             Err(ToolError::Git(path.to_owned()))
@@ -95,7 +95,7 @@ impl Workspace {
         }
     }
 
-    pub(in crate::tools) fn check_changeable(&self, path: &str) -> Result<(), ToolError> {
+    pub(crate) fn check_changeable(&self, path: &str) -> Result<(), ToolError> {
         let refusal = match self.boundary.access(&self.root.join(path)) {
             _ if self.fixed.contains(path) => "is a test, and has to stay as it is. Change the code that it tests.",
             Access::Open => return Ok(()),
@@ -169,7 +169,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::tools::testing::Scratch;
+    use crate::testing::Scratch;
 
     #[test]
     fn every_spelling_of_a_file_gives_one_path() {

@@ -7,11 +7,11 @@ use globset::GlobBuilder;
 
 use super::walk::is_hidden;
 use super::{Found, Workspace};
-use crate::content::tables::{self, Format, Source, Tables};
-use crate::content::{ContentError, Kind, MAX_FILE_BYTES, Text, documents, isolation};
-use crate::tools::ToolError;
-use crate::tools::budget::Budget;
-use crate::tools::text::Lines;
+use crate::ToolError;
+use crate::budget::Budget;
+use crate::text::Lines;
+use claw_content::tables::{self, Format, Source, Tables};
+use claw_content::{ContentError, Kind, MAX_FILE_BYTES, Text, documents, isolation};
 
 const MAX_TABLE_FILES: usize = 200;
 const MAX_PATTERN_BYTES: usize = 1024;
@@ -30,7 +30,7 @@ impl Workspace {
     }
 
     /// Opens a file by its resolved path. A document's pages each start with a line that gives their number.
-    pub(in crate::tools) fn lines(&self, path: &str) -> Result<Lines, ToolError> {
+    pub(crate) fn lines(&self, path: &str) -> Result<Lines, ToolError> {
         let is_mail = matches!(Kind::of(path), Kind::Document(documents::Format::Mail | documents::Format::Mailbox));
         if !(Kind::of(path).is_binary() || is_mail) || Kind::of(path) == Kind::Table(Format::Sqlite) {
             return Lines::new(path, self.open_file(path)?);
@@ -54,7 +54,7 @@ impl Workspace {
     }
 
     /// The tables of these files, by their resolved paths.
-    pub(in crate::tools) fn tables(&self, paths: &[String]) -> Result<Tables, ToolError> {
+    pub(crate) fn tables(&self, paths: &[String]) -> Result<Tables, ToolError> {
         if paths.len() > MAX_TABLE_FILES {
             return Err(ToolError::Other(format!("That is over {MAX_TABLE_FILES} files. Name fewer.")));
         }

@@ -41,7 +41,7 @@ impl Repository {
 
     /// The folder of hooks, and the further settings, that its settings name.
     fn paths_in_settings(&self) -> Vec<PathBuf> {
-        let settings = crate::home::read_text(&self.common_folder.join("config")).unwrap_or_default();
+        let settings = claw_home::read_text(&self.common_folder.join("config")).unwrap_or_default();
         let named = regex!(r#"(?im)^\s*(hooks)?path\s*=\s*"?([^"\r\n]+)"#).captures_iter(&settings);
         named.map(|it| if it.get(1).is_some() { &self.top } else { &self.common_folder }.join(it[2].trim())).collect()
     }
@@ -63,6 +63,6 @@ fn common_folder(top: &Path) -> Option<PathBuf> {
 }
 
 fn pointed_at(file: &Path, lead: &str) -> Option<PathBuf> {
-    let text = file.is_file().then(|| crate::home::read_text(file).ok())??;
+    let text = file.is_file().then(|| claw_home::read_text(file).ok())??;
     file.parent()?.join(text.strip_prefix(lead)?.trim_end()).canonicalize().ok()
 }

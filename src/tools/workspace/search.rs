@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use super::Workspace;
 use super::snapshot::is_cache;
 use super::walk::is_hidden;
-use crate::basics::locked;
-use crate::content::index::{Embedding, Hit, Index, Listed, Query};
-use crate::content::{ContentError, Kind, Text, isolation};
-use crate::tools::ToolError;
-use crate::tools::budget::Budget;
+use crate::ToolError;
+use crate::budget::Budget;
+use claw_content::index::{Embedding, Hit, Index, Listed, Query};
+use claw_content::{ContentError, Kind, Text, isolation};
+use claw_util::locked;
 
 /// Of a larger file, only the start is indexed. A larger document is found by its name alone.
 const MAX_INDEXED_BYTES: u64 = 1 << 20;
@@ -66,7 +66,7 @@ impl Workspace {
     }
 
     /// The same without embedding. Returns how many files are left.
-    pub(in crate::tools) fn catch_up_words(&self, scope: &str, time: Duration) -> Result<usize, ToolError> {
+    pub(crate) fn catch_up_words(&self, scope: &str, time: Duration) -> Result<usize, ToolError> {
         let deadline = Instant::now() + time;
         let mut walk = self.walk(scope, Budget::search(Default::default()));
         let files: Vec<_> = if self.dir.is_dir(scope) { walk.by_ref().collect() } else { vec![scope.to_owned()] };
@@ -90,7 +90,7 @@ impl Workspace {
     }
 
     /// Hidden files often hold secrets, so their text is neither stored nor found.
-    pub(in crate::tools) fn may_index(&self, path: &str) -> bool {
+    pub(crate) fn may_index(&self, path: &str) -> bool {
         !is_hidden(path) && !is_cache(path) && !self.hides(path) && !self.holds_secrets(path)
     }
 
@@ -128,10 +128,7 @@ impl Workspace {
         self.with_index(|index| index.embed(model.as_ref(), scope, deadline))
     }
 
-    pub(in crate::tools) fn with_index<T>(
-        &self,
-        work: impl FnOnce(&mut Index) -> rusqlite::Result<T>,
-    ) -> Result<T, ToolError> {
+    pub(crate) fn with_index<T>(&self, work: impl FnOnce(&mut Index) -> rusqlite::Result<T>) -> Result<T, ToolError> {
         let failed = |error| {
             ToolError::Other(format!("The index cannot be used: {error}. Tell the user to run `claw cache clear`."))
         };
@@ -158,12 +155,12 @@ impl Workspace {
 
     fn indexed_text(&self, path: &str, patience: Duration) -> Result<Text, ContentError> {
         let bytes = self.stamp(path).map_or(0, |stamp| stamp.bytes);
-        let is_prose = matches!(crate::content::extension(path).as_str(), "txt" | "md");
+        let is_prose = matches!(claw_content::extension(path).as_str(), "txt" | "md");
         match Kind::of(path) {
-            Kind::Table(crate::content::tables::Format::Workbook) if bytes > MAX_INDEXED_BYTES => {
+            Kind::Table(claw_content::tables::Format::Workbook) if bytes > MAX_INDEXED_BYTES => {
                 Ok(path.to_owned().into())
             }
-            Kind::Table(crate::content::tables::Format::Sqlite) => Ok(path.to_owned().into()),
+            Kind::Table(claw_content::tables::Format::Sqlite) => Ok(path.to_owned().into()),
             Kind::Document(_) if bytes > MAX_DOCUMENT_BYTES => Ok(path.to_owned().into()),
             Kind::Document(_) => self.read_within(path, patience),
             _ if bytes <= MAX_INDEXED_BYTES * if is_prose { 16 } else { 1 } => self.read_within(path, patience),

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{FileVersion, Found, Workspace};
-use crate::tools::ToolError;
-use crate::tools::budget::Budget;
-use crate::tools::changes::{Change, Entry};
-use crate::tools::text::Document;
+use crate::ToolError;
+use crate::budget::Budget;
+use crate::changes::{Change, Entry};
+use crate::text::Document;
 
 /// Of a larger file, or once so much is held in all, only the stamp is kept.
 const MAX_FILE_BYTES: u64 = 256 << 10;

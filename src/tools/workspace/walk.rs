@@ -11,7 +11,7 @@ use encoding_rs_io::DecodeReaderBytes;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::{Workspace, base_name};
-use crate::tools::budget::Budget;
+use crate::budget::Budget;
 
 const MAX_GITIGNORE_BYTES: u64 = 1 << 20;
 
@@ -32,7 +32,7 @@ struct Rules(Vec<Arc<Gitignore>>);
 
 impl Workspace {
     /// Walks a folder, given by its resolved path. One that is asked for by name is walked even if it is ignored.
-    pub(in crate::tools) fn walk(&self, folder: &str, budget: Budget) -> Walk<'_> {
+    pub(crate) fn walk(&self, folder: &str, budget: Budget) -> Walk<'_> {
         let mut rules = Rules::above(self.root());
         if folder != "." {
             rules = rules.entering(self, ".");
@@ -55,7 +55,7 @@ impl Workspace {
     }
 
     /// Walks the whole workspace, with what git would ignore but without caches.
-    pub(in crate::tools) fn walk_unfiltered(&self, budget: Budget) -> Walk<'_> {
+    pub(crate) fn walk_unfiltered(&self, budget: Budget) -> Walk<'_> {
         Walk { takes_ignored: true, ..self.walk(".", budget) }
     }
 }
@@ -177,7 +177,7 @@ fn join(folder: &str, name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::tools::testing::{Scratch, utf16};
+    use crate::testing::{Scratch, utf16};
 
     fn files(scratch: &Scratch, folder: &str) -> Vec<String> {
         scratch.workspace.walk(folder, Budget::short()).collect()

@@ -58,8 +58,8 @@ impl DevTools {
         command.arg(format!("--proxy-server=socks5://127.0.0.1:{proxy_port}"));
         command.arg(format!("--user-data-dir={}", profile.path().display())).env("TMPDIR", profile.path());
         // As root it refuses to start with its sandbox.
-        command.args(crate::os::is_root().then_some("--no-sandbox"));
-        crate::os::new_process_group(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
+        command.args(claw_util::os::is_root().then_some("--no-sandbox"));
+        claw_util::os::new_process_group(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
         let mut child = command.spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("they are piped");
         let (unfinished, calls, session, is_lost) = Default::default();
@@ -114,6 +114,6 @@ impl DevTools {
 
 impl Drop for DevTools {
     fn drop(&mut self) {
-        self.child.id().into_iter().for_each(crate::os::kill_group);
+        self.child.id().into_iter().for_each(claw_util::os::kill_group);
     }
 }

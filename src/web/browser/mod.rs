@@ -14,11 +14,11 @@ use tokio::sync::Mutex;
 pub use tab::Tab;
 
 use super::{AddressPolicy, address, page, pages};
-use crate::chat::ToolSpec;
-use crate::home::network;
-use crate::tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text};
-use crate::tools::arguments::{count, optional_count, optional_text, spec, text};
-use crate::tools::{Action, Effect, Group, Outgoing, Registry, Tool, ToolError};
+use claw_chat::ToolSpec;
+use claw_home::network;
+use claw_tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text};
+use claw_tools::arguments::{count, optional_count, optional_text, spec, text};
+use claw_tools::{Action, Effect, Group, Outgoing, Registry, Tool, ToolError};
 
 /// Every step brings a snapshot, so one takes less than other results may.
 const MAX_SNAPSHOT_BYTES: usize = 2000;

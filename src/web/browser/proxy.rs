@@ -10,7 +10,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
-use crate::web::AddressPolicy;
+use crate::AddressPolicy;
 
 const VERSION: u8 = 5;
 const CONNECT: u8 = 1;

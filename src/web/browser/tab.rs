@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::devtools::DevTools;
 use super::proxy::Proxy;
-use crate::tools::ToolError;
-use crate::web::AddressPolicy;
+use crate::AddressPolicy;
+use claw_tools::ToolError;
 
 const SCRIPT: &str = include_str!("page.js");
 /// The time that a click has to start a load or a change.

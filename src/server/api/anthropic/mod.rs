@@ -10,12 +10,12 @@ use serde_json::{Value, json};
 use super::blocks::{Block, Blocks, Kind, Step};
 use super::fields::{self, with};
 use super::new_id;
-use crate::chat::{Event, FinishReason, Transcript, Usage};
-use crate::server::body::Body;
-use crate::server::error::Api;
-use crate::server::exchange::{Exchange, Writer, typed};
-use crate::server::pool::Purpose;
-use crate::server::{ApiError, App};
+use crate::body::Body;
+use crate::error::Api;
+use crate::exchange::{Exchange, Writer, typed};
+use crate::pool::Purpose;
+use crate::{ApiError, App};
+use claw_chat::{Event, FinishReason, Transcript, Usage};
 
 /// Clients hand it back with the reasoning, and some drop reasoning that has none. claw does not check it.
 const SIGNATURE: &str = "claw";

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::chat::{Error, Field, Message, Reply, Request, ToolCall, ToolChoice, ToolSpec};
-use crate::server::api::fields;
+use crate::api::fields;
+use claw_chat::{Error, Field, Message, Reply, Request, ToolCall, ToolChoice, ToolSpec};
 
 pub fn request(body: &Field) -> Result<Request, Error> {
     body.without(&["mcp_servers", "container"])?;

@@ -12,11 +12,11 @@ use super::blocks::{Block, Blocks, Kind, Step};
 use super::fields::{self, with};
 use super::response_store::Kept;
 use super::{new_id, unix_time};
-use crate::chat::{Event, Field, FinishReason, Logprobs, Message, Transcript};
-use crate::server::body::Body;
-use crate::server::exchange::{Exchange, Writer, typed};
-use crate::server::pool::Purpose;
-use crate::server::{ApiError, App};
+use crate::body::Body;
+use crate::exchange::{Exchange, Writer, typed};
+use crate::pool::Purpose;
+use crate::{ApiError, App};
+use claw_chat::{Event, Field, FinishReason, Logprobs, Message, Transcript};
 
 pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();

@@ -2,9 +2,9 @@
 
 use axum::http::StatusCode;
 
-use crate::chat::{Error, Field, Message, Reply, Request, ToolCall};
-use crate::server::ApiError;
-use crate::server::api::{ResponseStore, fields};
+use crate::ApiError;
+use crate::api::{ResponseStore, fields};
+use claw_chat::{Error, Field, Message, Reply, Request, ToolCall};
 
 /// The conversation so far, and about how many bytes the part from earlier responses takes.
 pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, usize), ApiError> {
@@ -18,8 +18,8 @@ pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, u
     let input = body.get("input");
     match input.value.as_str() {
         Some(text) => messages.push(Message::User(text.to_owned())),
-        None if input.value.as_array().is_some_and(|items| items.len() > crate::dialect::MAX_MESSAGES) => {
-            return Err(input.fault(format!("has over {} items; send fewer", crate::dialect::MAX_MESSAGES)).into());
+        None if input.value.as_array().is_some_and(|items| items.len() > claw_chat_format::MAX_MESSAGES) => {
+            return Err(input.fault(format!("has over {} items; send fewer", claw_chat_format::MAX_MESSAGES)).into());
         }
         None => messages.extend(input.each(|field| item(&field, archive))?),
     }

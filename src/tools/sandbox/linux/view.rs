@@ -14,7 +14,7 @@ use rustix::process::{chdir, pivot_root};
 
 use super::walls::DEVICES;
 use super::{Rules, checked, rules};
-use crate::tools::workspace::Access;
+use crate::workspace::Access;
 
 /// While the view is built, the real root and the new one are at these paths.
 const OLD: &CStr = c"/old";

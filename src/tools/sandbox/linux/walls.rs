@@ -16,7 +16,7 @@ use seccompiler::{
 };
 
 use super::{Rules, checked, rules};
-use crate::tools::workspace::Access;
+use crate::workspace::Access;
 
 /// Linux 5.19. Before it, no file can be moved to another folder.
 const OLDEST: ABI = ABI::V2;

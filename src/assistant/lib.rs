@@ -1,0 +1,123 @@
+//! What makes the agent someone's own: who it is, what it remembers, and what it has been taught.
+
+#[macro_use]
+extern crate claw_util;
+
+pub mod hooks;
+pub mod memory;
+mod models;
+mod permissions;
+pub mod profile;
+pub mod purge;
+pub mod skills;
+#[cfg(test)]
+mod tests;
+mod toolbox;
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+pub use hooks::Hooks;
+pub use memory::Memory;
+pub use models::{Models, advisor};
+pub use permissions::{AgentError, AgentPermissions};
+pub use skills::Skills;
+pub use toolbox::{CONTENT_CACHE, ToolSet, Toolbox};
+
+use claw_agent::{Agent, Brief, Event, Frontend};
+use claw_home::{Database, Home, HomeError, WebConfig};
+use claw_tools::{Registry, Workspace};
+
+#[derive(Clone)]
+pub struct Assistant {
+    home: Home,
+    /// There is none without a database.
+    memory: Option<Arc<Memory>>,
+    web: WebConfig,
+    role: AgentPermissions,
+    /// Only work for a user has any.
+    hooks: Option<Hooks>,
+}
+
+impl Assistant {
+    pub fn open(home: &Home, database: Option<Database>) -> Result<Self, HomeError> {
+        let memory = database.map(|database| Arc::new(Memory::new(home, database)));
+        Ok(Self { home: home.clone(), memory, web: home.config()?.web, role: AgentPermissions::default(), hooks: None })
+    }
+
+    /// Leaves only the role's tools in the `registry`, and has the hooks told of their calls.
+    pub fn act_as(&mut self, role: &AgentPermissions, workspace: &Workspace, registry: &mut Registry) {
+        let hooks = Hooks::of(&self.home, json!({"agent": role.agent().id, "folder": workspace.key()}));
+        role.confine(registry);
+        hooks.watch(registry);
+        (self.role, self.hooks) = (role.clone(), Some(hooks));
+    }
+
+    /// For a goal that is only looked at.
+    #[must_use]
+    pub fn without_hooks(self) -> Self {
+        Self { hooks: None, ..self }
+    }
+
+    /// Each of these tools is offered only to a goal that calls for it.
+    pub fn equip(&self, registry: &mut Registry, workspace: &Workspace, result_bytes: usize) {
+        self.memory.iter().for_each(|memory| memory::register(memory, registry));
+        claw_web::register(&self.web, workspace, registry, result_bytes);
+    }
+
+    /// Tells the agent what is known about the goal that it was just given. What cannot be read costs only itself.
+    pub async fn brief(&self, agent: &mut Agent, frontend: &mut impl Frontend) {
+        let Some(words) = agent.conversation().goals.last().map(|goal| goal.words.clone()) else { return };
+        agent.goal().agents =
+            Some(self.role.ids()).filter(|ids| *ids != AgentPermissions::default().ids()).unwrap_or_default();
+        if let (Some(hooks), [_]) = (&self.hooks, &agent.conversation().goals[..]) {
+            hooks.tell("new_conversation", json!({"message": words})).await;
+        }
+        if self.role.agent().minimal_prompt {
+            return;
+        }
+        let (mut brief, mut faults) = (Brief::default(), Vec::new());
+        if let Some(memory) = self.memory.as_ref().filter(|_| self.role.admits("memory_search")) {
+            match memory.recall(&words).await {
+                Ok(found) => {
+                    brief.recalled = found.notes.iter().map(|note| format!("- {note}")).collect();
+                    faults.extend(found.faults);
+                }
+                Err(error) => faults.push(error.to_string()),
+            }
+            brief.notes = memory.latest();
+        }
+        match Skills::of(&self.home) {
+            Ok(skills) => {
+                if let Some(skill) = skills.relevant_to(&words) {
+                    frontend.show(Event::Note { text: format!("The skill {} is used.", skill.name) });
+                    let limit = skills::MAX_BODY_BYTES;
+                    faults.extend(
+                        skill.is_cut().then(|| format!("the model gets only the first {limit} bytes of that skill")),
+                    );
+                    brief.skill = Some(skill.instructions());
+                }
+                faults.extend(skills.faults);
+            }
+            Err(error) => faults.push(error.to_string()),
+        }
+        faults.iter().for_each(|fault| frontend.show(Event::Note { text: format!("warning: {fault}") }));
+        agent.goal().brief = brief;
+    }
+}
+
+/// A Markdown text without its comments, which are for the person who edits it.
+pub fn uncommented(text: &str) -> String {
+    regex!(r"(?s)<!--.*?-->\n?").replace_all(&text.replace("\r\n", "\n"), "").into_owned()
+}
+
+/// The start of a text: at most so many bytes, and whole lines unless that halves it.
+fn start_of(text: &str, bytes: usize) -> &str {
+    let start = &text[..text.floor_char_boundary(bytes)];
+    if start.len() == text.len() {
+        text
+    } else {
+        &start[..start.rfind('\n').filter(|&end| end > bytes / 2).unwrap_or(start.len())]
+    }
+}

@@ -1,0 +1,170 @@
+//! Work that goes on while its user is away: one durable queue, what feeds it, and the worker that empties it.
+//!
+//! The database is the only truth. Any process may change it, and the one server that works sees that within a second.
+
+#[macro_use]
+extern crate claw_util;
+
+mod job;
+mod job_frontend;
+mod outbox;
+mod queue_tx;
+mod replies;
+mod schedule;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod tool_cache;
+pub mod tools;
+mod worker;
+
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+pub use job::{Answer, Job, JobSpec, Kind, Question, State};
+pub use outbox::{DeliveryState, OutgoingMessage, check_chat};
+pub use queue_tx::QueueTx;
+pub use schedule::Schedule;
+pub use scheduler::{ROUTINES, Scheduler};
+pub use timing::{Timing, zone_named};
+pub use worker::{Host, Worker};
+
+use claw_assistant::{AgentError, AgentPermissions};
+use claw_home::{Config, Database, Home, HomeError, WebhookConfig, expanded};
+pub use claw_util::now;
+
+const LOCK: &str = "queue.lock";
+/// How soon a change by another process is seen.
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub struct Queue {
+    pub home: Home,
+    pub database: Database,
+    bell: Arc<watch::Sender<()>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueueError {
+    #[error(transparent)]
+    Home(#[from] HomeError),
+    #[error(transparent)]
+    Database(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Agent(#[from] AgentError),
+    #[error("{0} jobs are unfinished, which is the limit; wait, or cancel some with `claw task cancel`")]
+    Full(usize),
+    #[error("{0}")]
+    Refused(String),
+}
+
+type Result<T, E = QueueError> = std::result::Result<T, E>;
+
+impl Queue {
+    pub fn of(home: &Home) -> Result<Self, HomeError> {
+        Ok(Self::over(home, home.database()?))
+    }
+
+    pub fn over(home: &Home, database: Database) -> Self {
+        Self { home: home.clone(), database, bell: Arc::default() }
+    }
+
+    pub fn read<T>(&self, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
+        self.database.read(|transaction| Ok(work(&QueueTx::new(transaction, now()))))?
+    }
+
+    /// All of `work` is stored, or none of it.
+    pub fn change<T>(&self, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
+        self.change_at(now(), work)
+    }
+
+    fn change_at<T>(&self, now: i64, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
+        self.database.write(|transaction| {
+            let before = transaction.total_changes();
+            transaction.execute_batch("SAVEPOINT work")?;
+            let outcome = work(&QueueTx::new(transaction, now));
+            match outcome {
+                Err(QueueError::Database(cause)) => return Err(cause),
+                Err(_) => transaction.execute_batch("ROLLBACK TO work")?,
+                // Whoever wakes has to wait for the connection, and so sees the change.
+                Ok(_) if transaction.total_changes() > before => self.bell.send_replace(()),
+                Ok(_) => {}
+            }
+            Ok(outcome)
+        })?
+    }
+
+    /// Only the process that holds this may work, for as long as it lives. `None` where another does.
+    pub fn claim(&self) -> std::io::Result<Option<File>> {
+        let file = File::create(self.home.join(LOCK))?;
+        match file.try_lock() {
+            Err(TryLockError::Error(error)) => Err(error),
+            outcome => Ok(outcome.is_ok().then_some(file)),
+        }
+    }
+
+    /// Whether any server works.
+    pub fn is_served(&self) -> bool {
+        claw_util::os::is_held(&self.home.join(LOCK)).unwrap_or(false)
+    }
+
+    /// It is over once anything may have changed since this call.
+    pub fn news(&self) -> impl Future<Output = ()> + use<> {
+        let mut bell = self.bell.subscribe();
+        async move { drop(tokio::time::timeout(POLL, bell.changed()).await) }
+    }
+}
+
+/// Where an agent without a workspace of its own works. A service starts in the user's folder, where commands cannot
+/// be confined.
+pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
+    let (own, claws) = (std::env::home_dir().unwrap_or_default(), home.join(""));
+    let is_fit = |here: &PathBuf| !(own.starts_with(here) || claws.starts_with(here) || here.starts_with(&claws));
+    let here = || std::env::current_dir().ok().filter(is_fit).unwrap_or_else(|| own.join("claw"));
+    config.serve.workspace.as_deref().map_or_else(here, expanded)
+}
+
+/// The folder of a new conversation of this agent's. The usual one is created, if it is needed.
+pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<String> {
+    let (role, usual) = (AgentPermissions::of(config, agents)?, usual_folder(home, config));
+    if role.agent().workspace.is_none() {
+        // A failure is told by the next line.
+        drop(std::fs::create_dir_all(&usual));
+    }
+    Ok(role.folder(&usual)?)
+}
+
+/// Checks now what would otherwise fail at its first call.
+pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
+    let (writer, config) = (home.settings_writer()?, home.config()?);
+    AgentPermissions::of(&config, hook.agent.as_slice())?;
+    if hook.goal.trim().is_empty() || config.webhooks.iter().any(|other| other.id.eq_ignore_ascii_case(&hook.id)) {
+        return refused("a webhook needs a goal, and an id of its own");
+    }
+    let hook = WebhookConfig { to: hook.to.as_deref().map(check_chat).transpose()?, ..hook.clone() };
+    Ok(writer.set_entry("webhooks", &hook.id, Some(&hook)).map(drop)?)
+}
+
+/// Tells of a fault in work that is done again and again, once for as long as it lasts.
+#[derive(Default)]
+pub struct WarnOnce(pub Option<String>);
+
+impl WarnOnce {
+    pub fn about<T>(&mut self, subject: &str, outcome: Result<T, impl std::fmt::Display>) -> Option<T> {
+        let fault = outcome.as_ref().err().map(ToString::to_string);
+        if let Some(fault) = fault.as_ref().filter(|_| fault != self.0) {
+            anstream::eprintln!("warning: {subject}: {}", fault.replace(char::is_control, " "));
+        }
+        self.0 = fault;
+        outcome.ok()
+    }
+}
+
+fn refused<T>(reason: impl Into<String>) -> Result<T> {
+    Err(QueueError::Refused(reason.into()))
+}

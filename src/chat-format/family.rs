@@ -1,0 +1,111 @@
+//! The rows of `chat-templates/families.toml`, and which of them a model belongs to.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::wire::Format;
+use claw_gguf::Header;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Family {
+    pub name: String,
+    #[serde(default)]
+    detect: Vec<Sign>,
+    pub wire: Format,
+    /// claw's template for the family, used where the model's own falls short.
+    #[serde(default = "chatml")]
+    pub template: String,
+    /// Tokens that end a turn, whether or not the GGUF says so.
+    pub stop: Vec<String>,
+    pub thinking: Option<Thinking>,
+    #[serde(default)]
+    pub quirks: Vec<Quirk>,
+}
+
+/// One way to recognise a family.
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Sign {
+    /// The chat template holds all of these.
+    Template(Vec<String>),
+    Architecture(String),
+    /// The vocabulary has this token.
+    Token(String),
+    /// The model's name holds this, in any letter case.
+    Name(String),
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thinking {
+    pub open: String,
+    pub close: String,
+    /// The template's variables that switch thinking on.
+    pub on: Map<String, Value>,
+    pub off: Map<String, Value>,
+}
+
+/// Something that a family's own template cannot take.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Quirk {
+    /// A turn with several calls is shown as several turns.
+    OneCallATurn,
+    /// Text in a turn with calls is shown as its reasoning.
+    TextAsReasoning,
+    /// Text in a turn with calls is shown as a turn before it.
+    TextBeforeCalls,
+    /// An empty answer is put between a tool's result and the user's next turn.
+    AnswerAfterResults,
+    /// Every parameter is shown with one plain `type`, and the rest of its schema in its description.
+    PlainTypes,
+}
+
+impl Default for Thinking {
+    fn default() -> Self {
+        let switch = |on: bool| Map::from_iter([("enable_thinking".to_owned(), on.into())]);
+        Self { open: "<think>".to_owned(), close: "</think>".to_owned(), on: switch(true), off: switch(false) }
+    }
+}
+
+fn chatml() -> String {
+    "chatml".to_owned()
+}
+
+impl Family {
+    pub fn all() -> &'static [Self] {
+        #[derive(Deserialize)]
+        struct File {
+            family: Vec<Family>,
+        }
+        static FILE: LazyLock<File> =
+            LazyLock::new(|| toml::from_str(asset!("chat-templates/families.toml")).expect("families.toml is tested"));
+        &FILE.family
+    }
+
+    /// Texts that are special to the family's models, even where a vocabulary or a template does not show it.
+    pub fn tags(&self) -> Vec<&str> {
+        let of_calls = self.wire.wire().tags().iter().copied().filter(|tag| !tag.starts_with('{'));
+        let common = ["<think>", "</think>", "<tool_response>", "</tool_response>"];
+        common.into_iter().chain(of_calls).chain(self.stop.iter().map(String::as_str)).collect()
+    }
+
+    /// The first family whose markers are in `template`, or else the first that the rest of the file points to.
+    pub fn of(header: &Header, template: &str) -> &'static Self {
+        let name = header.text("general.name").unwrap_or_default().to_lowercase();
+        let by_template = |sign: &Sign| matches!(sign, Sign::Template(markers) if markers.iter().all(|marker| template.contains(marker)));
+        let by_file = |sign: &Sign| match sign {
+            Sign::Template(_) => false,
+            Sign::Architecture(architecture) => header.architecture() == architecture,
+            Sign::Token(text) => header.list("tokenizer.ggml.tokens").iter().any(|token| token.as_text() == Some(text)),
+            Sign::Name(part) => name.contains(part),
+        };
+        let families = Self::all();
+        (families.iter().find(|family| family.detect.iter().any(by_template)))
+            .or_else(|| families.iter().find(|family| family.detect.is_empty() || family.detect.iter().any(by_file)))
+            .expect("the last family takes every model")
+    }
+}

@@ -1,0 +1,165 @@
+//! Brings any history into the order that the strictest templates insist on, and loses no word of it.
+//!
+//! The result has at most one system message, at its start. Then the user speaks first, no role speaks twice in a
+//! row, and each call is followed by its result.
+
+use serde_json::{Map, Value, json};
+
+use crate::family::Quirk;
+use claw_chat::{Message, Reply};
+
+const NO_RESULT: &str = "(not run)";
+
+pub struct History {
+    pub system: String,
+    pub turns: Vec<ReplyPlan>,
+}
+
+pub enum ReplyPlan {
+    User(String),
+    Assistant { reasoning: String, text: String, calls: Vec<Exchange> },
+}
+
+/// A call and its result.
+pub struct Exchange {
+    id: String,
+    pub name: String,
+    pub arguments: Map<String, Value>,
+    pub result: Option<String>,
+}
+
+impl History {
+    pub fn new(messages: &[Message]) -> Self {
+        let mut history = Self { system: String::new(), turns: Vec::new() };
+        for message in messages {
+            match message {
+                Message::System(text) if history.turns.is_empty() => append(&mut history.system, text),
+                // A later instruction stays where it was given, so that the prompt before it stays cached.
+                Message::System(text) | Message::User(text) => history.push_user(text),
+                Message::Assistant(reply) => history.push_assistant(reply),
+                Message::Tool { call_id, content } => history.push_result(call_id, content),
+            }
+        }
+        if !matches!(history.turns.first(), Some(ReplyPlan::User(_))) {
+            history.turns.insert(0, ReplyPlan::User(String::new()));
+        }
+        history
+    }
+
+    pub fn push_user(&mut self, text: &str) {
+        match self.turns.last_mut() {
+            Some(ReplyPlan::User(earlier)) => append(earlier, text),
+            _ => self.turns.push(ReplyPlan::User(text.to_owned())),
+        }
+    }
+
+    pub fn push_assistant(&mut self, reply: &Reply) {
+        if !matches!(self.turns.last(), Some(ReplyPlan::Assistant { calls, .. }) if calls.is_empty()) {
+            self.turns.push(ReplyPlan::Assistant { reasoning: String::new(), text: String::new(), calls: Vec::new() });
+        }
+        if let Some(ReplyPlan::Assistant { reasoning, text, calls }) = self.turns.last_mut() {
+            append(reasoning, &reply.reasoning);
+            append(text, &reply.text);
+            calls.extend(reply.calls.iter().map(|call| Exchange {
+                id: call.id.clone(),
+                name: call.name.clone(),
+                // A call that was cut off never ran, and templates need an object.
+                arguments: serde_json::from_str(&call.arguments).unwrap_or_default(),
+                result: None,
+            }));
+        }
+    }
+
+    fn push_result(&mut self, id: &str, content: &str) {
+        // ollama's clients give the tool's name in place of an id, or nothing.
+        let is_meant = |call: &Exchange| id.is_empty() || call.id == id || call.name == id;
+        let waiting = self.turns.iter_mut().rev().find_map(|turn| match turn {
+            ReplyPlan::Assistant { calls, .. } => calls.iter_mut().find(|call| call.result.is_none() && is_meant(call)),
+            ReplyPlan::User(_) => None,
+        });
+        match waiting {
+            Some(call) => call.result = Some(content.to_owned()),
+            None => self.push_user(&format!("Result of a tool:\n{content}")),
+        }
+    }
+
+    /// For a template that has no system role.
+    pub fn move_system_into_first_turn(&mut self) {
+        if let Some(ReplyPlan::User(first)) = self.turns.first_mut() {
+            append(&mut self.system, first);
+            *first = std::mem::take(&mut self.system);
+        }
+    }
+
+    /// The `messages` of a template.
+    pub fn messages(&self, quirks: &[Quirk]) -> Vec<Value> {
+        let mut messages = Vec::new();
+        if !self.system.is_empty() {
+            messages.push(json!({"role": "system", "content": self.system}));
+        }
+        for turn in &self.turns {
+            match turn {
+                ReplyPlan::User(text) => {
+                    let follows_result = messages.last().is_some_and(|last| last["role"] == "tool");
+                    if follows_result && quirks.contains(&Quirk::AnswerAfterResults) {
+                        messages.push(assistant("", ""));
+                    }
+                    messages.push(json!({"role": "user", "content": text}));
+                }
+                ReplyPlan::Assistant { reasoning, text, calls } if calls.is_empty() => {
+                    messages.push(assistant(reasoning, text))
+                }
+                ReplyPlan::Assistant { reasoning, text, calls } => {
+                    let (mut reasoning, mut text) = (reasoning.clone(), text.clone());
+                    if quirks.contains(&Quirk::TextAsReasoning) {
+                        append(&mut reasoning, &std::mem::take(&mut text));
+                    } else if quirks.contains(&Quirk::TextBeforeCalls) && !text.is_empty() {
+                        messages.push(assistant("", &std::mem::take(&mut text)));
+                    }
+                    let mut opening = Some(assistant(&reasoning, &text));
+                    for group in calls.chunks(if quirks.contains(&Quirk::OneCallATurn) { 1 } else { calls.len() }) {
+                        push_calls(&mut messages, opening.take().unwrap_or_else(|| assistant("", "")), group);
+                    }
+                }
+            }
+        }
+        messages
+    }
+}
+
+impl Exchange {
+    pub fn call(&self, id: &str) -> Value {
+        json!({"id": id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}})
+    }
+
+    pub fn result(&self, id: &str) -> Value {
+        let content = self.result.as_deref().unwrap_or(NO_RESULT);
+        json!({"role": "tool", "tool_call_id": id, "name": self.name, "content": content})
+    }
+}
+
+fn assistant(reasoning: &str, text: &str) -> Value {
+    let mut message = json!({"role": "assistant", "content": text});
+    if !reasoning.is_empty() {
+        // Templates disagree on the key.
+        message["reasoning_content"] = reasoning.into();
+        message["thinking"] = reasoning.into();
+    }
+    message
+}
+
+fn push_calls(messages: &mut Vec<Value>, mut assistant: Value, calls: &[Exchange]) {
+    // Mistral wants nine letters or digits. Counted from their place, the ids stay the same as the history grows.
+    let ids: Vec<_> = (0..calls.len()).map(|index| format!("c{:08}", messages.len() + index)).collect();
+    assistant["tool_calls"] = calls.iter().zip(&ids).map(|(call, id)| call.call(id)).collect();
+    messages.push(assistant);
+    messages.extend(calls.iter().zip(&ids).map(|(call, id)| call.result(id)));
+}
+
+/// Adds a paragraph.
+pub fn append(text: &mut String, more: &str) {
+    if !text.is_empty() && !more.is_empty() {
+        text.push_str("\n\n");
+    }
+    text.push_str(more);
+}

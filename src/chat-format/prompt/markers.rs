@@ -1,0 +1,105 @@
+//! Keeps text as text: nothing that a user, a file or a tool wrote may become a control token.
+//!
+//! A seam is put inside each marker that such text holds, and the prompt is tokenised seam by seam. The model still
+//! reads `<|im_end|>`, but spelled out in ordinary tokens.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use regex::Regex;
+use serde_json::Value;
+
+use claw_gguf::Header;
+
+/// A noncharacter, which Unicode sets aside for a program's own use.
+const SEAM: char = '\u{fdd0}';
+
+/// GGUF's token types. The tokenizer matches all but the first as a whole, before anything else.
+const NORMAL: u64 = 1;
+const UNKNOWN: u64 = 2;
+const CONTROL: u64 = 3;
+const USER_DEFINED: u64 = 4;
+
+/// A rendered prompt.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Prompt(pub(super) String);
+
+impl Prompt {
+    /// The parts that must be tokenised apart from each other.
+    pub fn pieces(&self) -> impl Iterator<Item = &str> {
+        self.0.split(SEAM)
+    }
+
+    /// Adds some of a format's own `frame`, and then `text`.
+    pub fn extend(&mut self, frame: &str, text: &str, markers: &Markers) {
+        self.0.extend([frame, &markers.with_seams(text)]);
+    }
+
+    /// The part after the last marker that was only text.
+    pub fn tail(&self) -> &str {
+        self.0.rsplit(SEAM).next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Prompt {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.pieces().try_for_each(|piece| formatter.write_str(piece))
+    }
+}
+
+/// The texts that have a meaning of their own to a model or its template.
+pub struct Markers(AhoCorasick);
+
+impl Markers {
+    /// The control tokens of a vocabulary, and `tags`.
+    ///
+    /// User-defined tokens can be plain words or HTML, so they count only where the template uses them or they are
+    /// dressed as control tokens are. llama.cpp promotes a normal token such as `</s>` by its name alone.
+    pub fn new(header: &Header, template: &str, tags: &[&str]) -> Result<Self, aho_corasick::BuildError> {
+        static TAG: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"^[_▁]?<.*\pL.*>$|^\[[A-Z]+\]$|^\[e~\[$").expect("it is valid"));
+        let kinds = header.list("tokenizer.ggml.token_type").iter().map(|kind| kind.as_count());
+        let tokens = header.list("tokenizer.ggml.tokens").iter().zip(kinds).filter_map(|(token, kind)| {
+            let text = token.as_text()?;
+            let is_marker = match kind? {
+                UNKNOWN | CONTROL => true,
+                USER_DEFINED if !text.trim().is_empty() && template.contains(text) => true,
+                USER_DEFINED => text.contains(['|', '｜', '_']) || text == "</s>",
+                NORMAL => text.contains(['<', '[']) && TAG.is_match(text),
+                _ => false,
+            };
+            is_marker.then_some(text)
+        });
+        AhoCorasick::new(tokens.chain(tags.iter().copied()).filter(|text| text.chars().nth(1).is_some())).map(Self)
+    }
+
+    pub fn count(&self, text: &str) -> usize {
+        self.0.find_iter(text).count()
+    }
+
+    /// Defuses every string in `value`, keys included.
+    pub fn defuse(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.with_seams(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.defuse(item)),
+            Value::Object(entries) => {
+                entries.values_mut().for_each(|item| self.defuse(item));
+                *entries =
+                    std::mem::take(entries).into_iter().map(|(key, item)| (self.with_seams(&key), item)).collect();
+            }
+            _ => {}
+        }
+    }
+
+    fn with_seams(&self, text: &str) -> String {
+        let mut starts: Vec<_> = self.0.find_overlapping_iter(text).map(|found| found.start()).collect();
+        starts.sort_unstable();
+        let mut defused = String::with_capacity(text.len());
+        for (start, character) in text.char_indices() {
+            defused.push(if character == SEAM { char::REPLACEMENT_CHARACTER } else { character });
+            defused.extend(starts.binary_search(&start).is_ok().then_some(SEAM));
+        }
+        defused
+    }
+}

@@ -1,0 +1,72 @@
+//! Arrays: lists, tuples and small sets.
+
+use jsonschema::canonical::{ArrayView, Distinctness};
+
+use super::compiler::{Compiler, choice};
+use super::members::{MAX_FREE, Members};
+use super::shape::{Shape, counts};
+use crate::gbnf::Expr;
+
+impl Compiler<'_> {
+    pub fn array(&mut self, hint: &str, view: Option<&ArrayView>) -> Option<Expr> {
+        let Some(view) = view else {
+            let item = self.any_value();
+            return self.list(hint, Vec::new(), item, 0, None);
+        };
+        let (min, max) = counts(&view.min_items, &view.max_items);
+        self.exact &= view.contains.is_empty();
+        if view.distinctness == Distinctness::AllDistinct
+            && let Some(optional) = self.few_literals(hint, view)
+        {
+            let members = Members { optional, min, max, ..Members::default() };
+            return self.any_order(hint, vec![members], &self.notation.brackets("[", "]"));
+        }
+        self.exact &= view.distinctness == Distinctness::Unconstrained;
+
+        let prefix = view.prefix_items.iter().take(max.unwrap_or(usize::MAX));
+        let prefix: Vec<Expr> = prefix.map_while(|item| self.value(hint, &Some(item.clone()))).collect();
+        let goes_on = prefix.len() == view.prefix_items.len() && max != Some(prefix.len());
+        let item = if goes_on { self.value(hint, &view.items) } else { None };
+        self.list(hint, prefix, item, min, max)
+    }
+
+    /// The values that an item can take, if they are few enough to track.
+    fn few_literals(&mut self, hint: &str, view: &ArrayView) -> Option<Vec<Expr>> {
+        let shapes = self.union(&view.items);
+        let are_literals = shapes.iter().all(|shape| matches!(shape, Shape::Literal(_)));
+        if !are_literals || shapes.len() > MAX_FREE || !view.prefix_items.is_empty() {
+            return None;
+        }
+        // The branches of a union may share a value.
+        self.exact &= (1..shapes.len()).all(|index| !shapes[..index].contains(&shapes[index]));
+        shapes.chunks(1).map(|shape| self.shapes(hint, shape).map(|item| self.rules.add(hint, item))).collect()
+    }
+
+    /// The items of `prefix`, then `item` over and over, with `min` to `max` of them in all.
+    fn list(
+        &mut self,
+        hint: &str,
+        mut prefix: Vec<Expr>,
+        item: Option<Expr>,
+        min: usize,
+        max: Option<usize>,
+    ) -> Option<Expr> {
+        let brackets = self.notation.brackets("[", "]");
+        let separated = |item| Expr::seq([brackets.separator.clone(), item]);
+        if prefix.is_empty() {
+            prefix.extend(item.clone());
+        }
+        let fixed = prefix.len();
+        // Built from the back: `rest` is what may follow the item at hand.
+        let mut rest = match item {
+            Some(item) => self.repeat(hint, separated(item), min.saturating_sub(fixed), max.map(|max| max - fixed)),
+            None if min <= fixed => Expr::text(""),
+            None => return None,
+        };
+        for (index, item) in prefix.drain(fixed.min(1)..).enumerate().rev() {
+            let more = Expr::seq([separated(item), rest]);
+            rest = self.rules.add(hint, if index + 1 < min { more } else { more.optional() });
+        }
+        brackets.around(choice(prefix).map(|first| Expr::seq([first, rest])), min == 0)
+    }
+}

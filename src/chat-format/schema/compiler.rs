@@ -1,0 +1,186 @@
+//! Walks a schema's shapes and writes their rules. Each kind of value has its own file.
+//!
+//! Throughout, `None` in place of an expression means that no value fits, so that its key or branch is left out and
+//! the grammar has no dead end.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::dfa::Class;
+use super::literals::one_word_of;
+use super::notation::Notation;
+use super::shape::{Form, Shape, Union};
+use super::{Compiled, Schema, SchemaError};
+use crate::gbnf::{self, Expr, MAX_REPEATS, Rules};
+
+/// About how many rules one schema may cost before the rest of it is left to the check.
+const BUDGET: usize = 30_000;
+/// Deeper values are left to the check. It is also well within the 128 levels that serde_json reads.
+const MAX_DEPTH: usize = 60;
+
+pub struct Compiler<'a> {
+    pub rules: &'a mut Rules,
+    pub schema: &'a Schema,
+    /// The notation of every value but the outermost.
+    pub notation: Notation,
+    /// The end of a tagged value, if a JSON string could hold it.
+    pub marker: Option<&'static str>,
+    pub exact: bool,
+    pub fault: Option<SchemaError>,
+    /// The required key for which no value was found, to explain a failure.
+    pub impossible_key: Option<String>,
+    pub json_classes: HashMap<Class, Expr>,
+    values: HashMap<Form, Progress>,
+    spent: usize,
+    depth: usize,
+    deepest: usize,
+}
+
+enum Progress {
+    /// Holds the rule's name once the value has turned out to contain itself.
+    Open(Option<String>),
+    Done {
+        expr: Option<Expr>,
+        height: usize,
+    },
+}
+
+pub fn compile(schema: &Schema, rules: &mut Rules, notation: Notation) -> Result<Compiled, SchemaError> {
+    rules.include(gbnf::JSON);
+    let marker = match notation {
+        Notation::Tagged { after_value, .. } if !after_value.contains('\n') => Some(after_value),
+        _ => None,
+    };
+    let mut compiler = Compiler {
+        rules,
+        schema,
+        notation: notation.inner(),
+        marker,
+        exact: schema.root.exact,
+        fault: None,
+        impossible_key: None,
+        json_classes: HashMap::new(),
+        values: HashMap::new(),
+        spent: 0,
+        depth: 0,
+        deepest: 0,
+    };
+    let expr = match notation {
+        Notation::Tagged { .. } => {
+            // An argument is read before the branch that it belongs to is known.
+            compiler.exact &= schema.root.shapes.len() == 1;
+            compiler.objects("arguments", &schema.root.shapes, notation)
+        }
+        _ => compiler.shapes("value", &schema.root.shapes),
+    };
+    let exact = compiler.exact && compiler.deepest < MAX_DEPTH;
+    match (compiler.fault, expr) {
+        (Some(fault), _) => Err(fault),
+        (None, Some(expr)) => Ok(Compiled { expr: rules.add("schema", expr), exact }),
+        (None, None) => {
+            let subject = compiler.impossible_key.map_or("it".to_owned(), |key| format!("the required key {key:?}"));
+            Err(SchemaError::Unsatisfiable {
+                at: String::new(),
+                cause: format!("nothing meets all the rules for {subject}"),
+            })
+        }
+    }
+}
+
+pub fn choice(choices: impl IntoIterator<Item = Expr>) -> Option<Expr> {
+    let mut choices = choices.into_iter().peekable();
+    choices.peek().is_some().then(|| Expr::one_of(choices))
+}
+
+impl Compiler<'_> {
+    /// A reference to the rule for a member or an item.
+    pub fn value(&mut self, hint: &str, form: &Form) -> Option<Expr> {
+        match self.values.get_mut(form) {
+            Some(Progress::Done { expr, height }) => {
+                self.deepest = self.deepest.max(self.depth + *height);
+                return expr.clone();
+            }
+            Some(Progress::Open(name)) => {
+                // It can nest deeper than serde_json reads.
+                self.exact = false;
+                return Some(Expr::rule(name.get_or_insert_with(|| self.rules.reserve(hint))));
+            }
+            None => {}
+        }
+        if form.is_some() && (self.depth >= MAX_DEPTH || !self.afford(1)) {
+            return self.any_value();
+        }
+        self.values.insert(form.clone(), Progress::Open(None));
+        let outer_deepest = std::mem::replace(&mut self.deepest, self.depth + 1);
+        self.depth += 1;
+        let shapes = self.union(form);
+        let body = self.shapes(hint, &shapes);
+        self.depth -= 1;
+        let height = self.deepest - self.depth;
+        self.deepest = self.deepest.max(outer_deepest);
+
+        let expr = if let Some(Progress::Open(Some(name))) = self.values.remove(form) {
+            // Rules already refer to this one, so it needs a body even if no value fits.
+            let body = body.or_else(|| self.any_value())?;
+            self.rules.define(&name, body);
+            Some(Expr::rule(&name))
+        } else {
+            body.map(|body| self.rules.add(hint, body))
+        };
+        self.values.insert(form.clone(), Progress::Done { expr: expr.clone(), height });
+        expr
+    }
+
+    pub fn any_value(&mut self) -> Option<Expr> {
+        self.exact = false;
+        if self.notation == Notation::Json { Some(Expr::rule("value")) } else { self.value("any", &None) }
+    }
+
+    pub fn union(&mut self, form: &Form) -> Vec<Shape> {
+        let union = Union::of(form);
+        self.exact &= union.exact;
+        union.shapes
+    }
+
+    pub fn shapes(&mut self, hint: &str, shapes: &[Shape]) -> Option<Expr> {
+        let mut words = Vec::new();
+        let mut choices = Vec::from_iter(self.objects(hint, shapes, self.notation));
+        for shape in shapes {
+            match shape {
+                Shape::Object(_) | Shape::Literal(Value::Object(_)) => {}
+                Shape::Literal(Value::Array(items)) => choices.extend(self.literal_array(hint, items)),
+                Shape::Literal(value) => words.extend(self.spellings(value)),
+                Shape::String(view) => choices.extend(self.string(hint, view.as_ref(), self.notation.quotes())),
+                Shape::Integer(view) => choices.extend(self.integer(hint, view.as_ref())),
+                Shape::Number(view) => choices.extend(self.number(hint, view.as_ref())),
+                Shape::Array(view) => choices.extend(self.array(hint, view.as_ref())),
+            }
+        }
+        choice(choices.into_iter().chain(one_word_of(words)))
+    }
+
+    /// Whether `rules` more can be spent. If not, the caller has to relax.
+    pub fn afford(&mut self, rules: usize) -> bool {
+        let affordable = self.spent + rules <= BUDGET;
+        if affordable {
+            self.spent += rules;
+        }
+        self.exact &= affordable;
+        affordable
+    }
+
+    /// For a cost that is bounded and cannot be avoided.
+    pub fn spend(&mut self, rules: usize) {
+        self.spent += rules;
+    }
+
+    /// `unit` from `min` to `max` times, without the bounds that llama.cpp cannot count to.
+    pub fn repeat(&mut self, hint: &str, unit: Expr, min: usize, max: Option<usize>) -> Expr {
+        let min_kept = if min <= MAX_REPEATS && (min <= 1 || self.afford(min)) { min } else { 1 };
+        let max_kept = max.filter(|&max| max <= MAX_REPEATS && self.afford(max));
+        self.exact &= (min_kept, max_kept) == (min, max);
+        let unit = self.rules.add(hint, unit);
+        self.rules.add(hint, unit.times(min_kept, max_kept))
+    }
+}

@@ -1,0 +1,90 @@
+//! The values of `const` and `enum`, and the keys that a schema names.
+
+use serde_json::{Map, Value};
+
+use super::SchemaError;
+use super::compiler::{Compiler, choice};
+use super::members::Members;
+use super::notation::{GEMMA_QUOTE, Notation, Quotes};
+use super::shape::Shape;
+use crate::gbnf::Expr;
+
+/// llama.cpp keeps a stack for each choice that still fits, and compares them in pairs.
+const MAX_FLAT_CHOICES: usize = 24;
+const MAX_FORKS: usize = 16;
+
+impl Compiler<'_> {
+    /// The ways to write a value that is neither an array nor an object.
+    pub fn spellings(&mut self, value: &Value) -> Vec<String> {
+        match value {
+            Value::String(text) => vec![self.quote(text, self.notation.quotes())],
+            // Gemma's template prints it as Python does.
+            Value::Null if self.notation == Notation::Gemma => vec!["null".to_owned(), "None".to_owned()],
+            _ => vec![value.to_string()],
+        }
+    }
+
+    pub fn literal_array(&mut self, hint: &str, items: &[Value]) -> Option<Expr> {
+        let brackets = self.notation.brackets("[", "]");
+        let parts = items.iter().map(|item| self.shapes(hint, &[Shape::Literal(item.clone())]));
+        let parts = parts.collect::<Option<Vec<_>>>()?;
+        let content = parts.into_iter().reduce(|list, part| Expr::seq([list, brackets.separator.clone(), part]));
+        brackets.around(content, items.is_empty())
+    }
+
+    pub fn literal_members(&mut self, object: &Map<String, Value>, notation: Notation) -> Option<Members> {
+        let member = |(key, value): (&String, &Value)| {
+            let shapes = [Shape::Literal(value.clone())];
+            let value = match notation {
+                Notation::Tagged { after_value, .. } => self.tagged_value(key, &shapes, after_value),
+                _ => self.shapes(key, &shapes),
+            };
+            Some(self.member(key, value?, notation))
+        };
+        Some(Members { required: object.iter().map(member).collect::<Option<_>>()?, ..Members::default() })
+    }
+
+    /// A reference to the rule for a named key and its value.
+    pub fn member(&mut self, key: &str, value: Expr, notation: Notation) -> Expr {
+        let cannot_stand_bare = key.is_empty() || key.contains(':') || key.starts_with(['}', '<']) || key.trim() != key;
+        let (quotes, gap) = match notation {
+            Notation::Gemma if cannot_stand_bare => {
+                (Quotes::Raw { open: GEMMA_QUOTE, close: GEMMA_QUOTE }, Expr::text(":"))
+            }
+            _ => notation.key_quotes(),
+        };
+        let quoted = Expr::text(&self.quote(key, quotes));
+        self.rules.add(key, Expr::seq([quoted, gap, value]))
+    }
+
+    pub fn quote(&mut self, text: &str, quotes: Quotes) -> String {
+        let Quotes::Raw { open, close } = quotes else {
+            self.exact &= self.marker.is_none_or(|marker| !text.contains(marker));
+            return Value::from(text).to_string();
+        };
+        if format!("{text}{close}").find(close) != Some(text.len()) || text.contains('\0') {
+            self.fault = Some(SchemaError::Uncarried { text: super::check::shorten(text), marker: close });
+        }
+        format!("{open}{text}{close}")
+    }
+}
+
+pub fn one_word_of(mut words: Vec<String>) -> Option<Expr> {
+    words.sort_unstable();
+    words.dedup();
+    tree(&words.iter().map(String::as_str).collect::<Vec<_>>(), 0)
+}
+
+/// Writes what the sorted `words` start with only once, where there are many.
+fn tree(words: &[&str], forks: usize) -> Option<Expr> {
+    if words.len() <= MAX_FLAT_CHOICES || forks == MAX_FORKS {
+        return choice(words.iter().map(|word| Expr::text(word)));
+    }
+    let branch = |group: &[&str]| {
+        let shared = group[0].chars().zip(group[group.len() - 1].chars()).take_while(|(a, b)| a == b);
+        let shared = shared.map(|(c, _)| c.len_utf8()).sum();
+        let rests: Vec<&str> = group.iter().map(|word| &word[shared..]).collect();
+        Some(Expr::seq([Expr::text(&group[0][..shared]), tree(&rests, forks + 1)?]))
+    };
+    choice(words.chunk_by(|a, b| a.chars().next() == b.chars().next()).filter_map(branch))
+}

@@ -1,0 +1,157 @@
+//! Strings: their patterns, formats and lengths, and how their characters are written.
+
+use jsonschema::Draft;
+use jsonschema::canonical::StringView;
+
+use super::compiler::{Compiler, choice};
+use super::dfa::{Class, Dfa};
+use super::formats::Format;
+use super::notation::Quotes;
+use super::patterns;
+use super::shape::counts;
+use crate::gbnf::Expr;
+
+const SHORT_ESCAPES: [(char, char); 8] =
+    [('"', '"'), ('/', '/'), ('\\', '\\'), ('\u{8}', 'b'), ('\u{C}', 'f'), ('\n', 'n'), ('\r', 'r'), ('\t', 't')];
+/// A class as ragged as `\p{L}` is only written out plainly.
+const MAX_ESCAPED_RANGES: usize = 16;
+
+impl Compiler<'_> {
+    pub fn string(&mut self, hint: &str, view: Option<&StringView>, quotes: Quotes) -> Option<Expr> {
+        let (min, max) = view.map_or((0, None), |view| counts(&view.min_length, &view.max_length));
+        let content = view.and_then(|view| self.content(view));
+        if content.is_none() && quotes == Quotes::Json {
+            self.exact &= self.marker.is_none();
+            return Some(match (min, max) {
+                (0, None) => Expr::rule("string"),
+                _ => Expr::seq([Expr::text("\""), self.repeat(hint, Expr::rule("char"), min, max), Expr::text("\"")]),
+            });
+        }
+        let language = self.writable(content.unwrap_or_else(Dfa::anything), quotes);
+        let language = self.within_lengths(language, min, max);
+        self.spell(hint, &language, quotes)
+    }
+
+    /// The texts that meet every rule but the lengths, as far as an automaton can tell. None stands for all texts.
+    pub fn content(&mut self, view: &StringView) -> Option<Dfa> {
+        self.exact &= view.excluded_formats.is_empty();
+        self.exact &= view.content_encodings.is_empty() && view.content_media_types.is_empty();
+        let mut wanted: Vec<_> = view.patterns.iter().map(|pattern| patterns::language(pattern)).collect();
+        for name in &view.formats {
+            match Format::named(name) {
+                Some(format) => {
+                    self.exact &= format.exact;
+                    wanted.push(format.language());
+                }
+                None => self.exact &= !jsonschema::options().is_known_format(Draft::default(), name),
+            }
+        }
+        let mut barred: Vec<_> = view.excluded_patterns.iter().map(|pattern| patterns::language(pattern)).collect();
+        barred.extend((!view.excluded.is_empty()).then(|| Dfa::of_words(view.excluded.iter().map(String::as_str))));
+        wanted.extend(barred.into_iter().map(|barred| Dfa::anything().minus(&barred?)));
+
+        self.exact &= wanted.iter().all(Option::is_some);
+        wanted.into_iter().flatten().reduce(|all, one| self.narrow(all, Some(one)))
+    }
+
+    pub fn within_lengths(&mut self, language: Dfa, min: usize, max: Option<usize>) -> Dfa {
+        let language = if min > 0 { self.narrow(language, Dfa::of_length(min, None)) } else { language };
+        match max {
+            Some(_) => self.narrow(language, Dfa::of_length(0, max)),
+            None => language,
+        }
+    }
+
+    /// The texts in both, or all of `language` if that would be too large.
+    pub fn narrow(&mut self, language: Dfa, other: Option<Dfa>) -> Dfa {
+        let both = other.and_then(|other| language.and(&other));
+        self.exact &= both.is_some();
+        both.unwrap_or(language)
+    }
+
+    /// The part of `language` that can stand between these quotes.
+    pub fn writable(&mut self, language: Dfa, quotes: Quotes) -> Dfa {
+        match quotes {
+            Quotes::Json => language,
+            Quotes::Raw { close, .. } => self.narrow(Dfa::before(close).unwrap_or_default(), Some(language)),
+        }
+    }
+
+    /// A text of `language`, which must be writable, in its quotes.
+    pub fn spell(&mut self, hint: &str, language: &Dfa, quotes: Quotes) -> Option<Expr> {
+        if language.is_empty() {
+            return None;
+        }
+        let any_text;
+        let language = if self.afford(language.size()) {
+            language
+        } else {
+            any_text = self.writable(Dfa::anything(), quotes);
+            &any_text
+        };
+        let (open, steps) = match quotes {
+            Quotes::Json => {
+                self.exact &= self.marker.is_none();
+                ("\"", language.steps(|class| self.json_class(class), &Expr::text("\"")))
+            }
+            Quotes::Raw { open, close } => (open, language.steps(|class| Expr::chars(&class), &Expr::text(close))),
+        };
+        Some(Expr::seq([Expr::text(open), self.rules.automaton(hint, steps)]))
+    }
+
+    /// One character of `class` inside a JSON string.
+    fn json_class(&mut self, class: Class) -> Expr {
+        if class == [('\0', char::MAX)] {
+            return Expr::rule("char");
+        }
+        if let Some(known) = self.json_classes.get(&class) {
+            return known.clone();
+        }
+        let plain = clip(&class, &[(' ', '!'), ('#', '['), (']', char::MAX)]);
+        let plain = (!plain.is_empty()).then(|| Expr::chars(&plain));
+        let expr = match self.escapes(&class) {
+            Some(escapes) => {
+                let escaped = Expr::seq([Expr::text("\\"), escapes]);
+                self.rules.add("char", Expr::one_of(plain.into_iter().chain([escaped])))
+            }
+            None => Expr::one_of(plain),
+        };
+        self.json_classes.insert(class, expr.clone());
+        expr
+    }
+
+    /// What may follow a backslash. Nobody escapes printable ASCII by its number.
+    fn escapes(&mut self, class: &[(char, char)]) -> Option<Expr> {
+        let holds = |first, last| class.iter().any(|&(low, high)| low <= first && last <= high);
+        let short: Class = SHORT_ESCAPES.iter().filter(|&&(c, _)| holds(c, c)).map(|&(_, name)| (name, name)).collect();
+        let mut numbered = clip(class, &[('\0', '\x1F'), ('\u{80}', '\u{D7FF}'), ('\u{E000}', '\u{FFFF}')]);
+        if numbered.len() > MAX_ESCAPED_RANGES {
+            numbered.retain(|range| range.0 < ' ');
+        }
+        let pair = holds('\u{10000}', char::MAX).then(|| Expr::rule("surrogate-pair"));
+        let numbers = numbered.iter().map(|&(low, high)| hex_between(low.into(), high.into(), 4)).chain(pair);
+        let numbers = choice(numbers).map(|numbers| Expr::seq([Expr::text("u"), self.rules.add("code", numbers)]));
+        choice((!short.is_empty()).then(|| Expr::chars(&short)).into_iter().chain(numbers))
+    }
+}
+
+fn clip(class: &[(char, char)], bounds: &[(char, char)]) -> Class {
+    let overlaps = class.iter().flat_map(|a| bounds.iter().map(|b| (a.0.max(b.0), a.1.min(b.1))));
+    overlaps.filter(|(low, high)| low <= high).collect()
+}
+
+/// The numbers from `low` to `high`, written with this many hexadecimal digits.
+fn hex_between(low: u32, high: u32, digits: u32) -> Expr {
+    if low == 0 && high + 1 == 16u32.pow(digits) {
+        return Expr::seq((0..digits).map(|_| Expr::rule("hex")));
+    }
+    let unit = 16u32.pow(digits - 1);
+    let rest = |digit: u32| (low.saturating_sub(digit * unit), (high - digit * unit).min(unit - 1));
+    let firsts: Vec<u32> = (low / unit..=high / unit).collect();
+    Expr::one_of(firsts.chunk_by(|&a, &b| rest(a) == rest(b)).map(|alike| {
+        let letters = alike.iter().filter_map(|&digit| char::from_digit(digit, 16));
+        let cases = letters.flat_map(|c| [Some(c), c.is_alphabetic().then(|| c.to_ascii_uppercase())]).flatten();
+        let (low, high) = rest(alike[0]);
+        Expr::seq([Expr::chars(&cases.map(|c| (c, c)).collect::<Class>()), hex_between(low, high, digits - 1)])
+    }))
+}

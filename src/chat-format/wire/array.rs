@@ -1,0 +1,28 @@
+//! A list of JSON calls between one pair of tags: SmolLM2.
+
+use super::parts::json_call;
+use super::{Reading, Stream, WireFormat};
+
+pub struct Array;
+
+impl WireFormat for Array {
+    fn frame(&self) -> &'static str {
+        asset!("grammars/array.gbnf")
+    }
+
+    fn tags(&self) -> &'static [&'static str] {
+        &["<tool_call>", "</tool_call>"]
+    }
+
+    fn read<'a>(&self, stream: &'a Stream) -> Reading<'a> {
+        Box::pin(async move {
+            stream.expect_each(&["<tool_call>", "["]).await?;
+            while !stream.eat("]").await {
+                json_call(stream, "arguments").await?;
+                stream.close_call()?;
+                stream.eat(",").await;
+            }
+            stream.expect("</tool_call>").await
+        })
+    }
+}

@@ -1,0 +1,27 @@
+//! A JSON call under the key `tool_call`, for models that were trained on no format that claw knows.
+
+use super::parts::json_call;
+use super::{Reading, Stream, WireFormat};
+
+const OPENING: &str = "{\"tool_call\":";
+
+pub struct Generic;
+
+impl WireFormat for Generic {
+    fn frame(&self) -> &'static str {
+        asset!("grammars/generic.gbnf")
+    }
+
+    fn tags(&self) -> &'static [&'static str] {
+        &[OPENING]
+    }
+
+    fn read<'a>(&self, stream: &'a Stream) -> Reading<'a> {
+        Box::pin(async move {
+            stream.expect(OPENING).await?;
+            json_call(stream, "arguments").await?;
+            stream.expect("}").await?;
+            stream.close_call()
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! A JSON call between tags: Qwen 2.5 and 3, SmolLM3, Granite.
+
+use super::parts::json_call;
+use super::{Reading, Stream, WireFormat};
+
+pub struct Hermes;
+
+impl WireFormat for Hermes {
+    fn frame(&self) -> &'static str {
+        asset!("grammars/hermes.gbnf")
+    }
+
+    fn tags(&self) -> &'static [&'static str] {
+        &["<tool_call>", "</tool_call>"]
+    }
+
+    fn read<'a>(&self, stream: &'a Stream) -> Reading<'a> {
+        Box::pin(async move {
+            stream.expect("<tool_call>").await?;
+            json_call(stream, "arguments").await?;
+            stream.expect("</tool_call>").await?;
+            stream.close_call()
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! What a conversation is made of, and the [`Model`] seam that answers one.
+
+mod event;
+mod field;
+mod json;
+mod message;
+mod request;
+mod transcript;
+
+use futures_util::stream::BoxStream;
+
+pub use event::{Candidate, Event, FinishReason, Logprobs, Usage};
+pub use field::Field;
+pub use message::{Message, Reply, ToolCall};
+pub use request::{RawPrompt, Request, Sampling, ToolChoice, ToolSpec};
+pub use transcript::Transcript;
+
+/// Anything that continues a conversation.
+pub trait Model: Send + Sync {
+    /// Starts a reply. The stream ends with [`Event::Finish`] or an error; dropping it stops the work.
+    fn chat(&self, request: Request) -> Events;
+
+    /// How many tokens a prompt and its reply may take together.
+    fn window(&self) -> usize;
+
+    /// Whether it honours a request's `grammar` and `prefill`. Other programs' servers are sent neither.
+    fn is_steerable(&self) -> bool {
+        false
+    }
+
+    /// Whether its prompts may leave this machine.
+    fn is_remote(&self) -> bool {
+        false
+    }
+}
+
+/// One reply, as it is written.
+pub type Events = BoxStream<'static, Result<Event, Error>>;
+
+/// Why there is no reply.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// The request cannot be honoured as it stands.
+    #[error("{0}")]
+    InvalidRequest(String),
+    /// One field of the request is at fault.
+    #[error("{field} {reason}")]
+    InvalidField { field: String, reason: String },
+    /// The prompt leaves no room for a reply.
+    #[error("the prompt takes {prompt} tokens, but the window holds {window}; shorten it or raise --ctx")]
+    WindowExceeded { prompt: usize, window: usize },
+    /// The model kept writing what its schema forbids.
+    #[error("{0}")]
+    InvalidReply(String),
+    /// The model itself broke down.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    pub fn field(field: &str, reason: impl Into<String>) -> Self {
+        Self::InvalidField { field: field.to_owned(), reason: reason.into() }
+    }
+}

@@ -1,0 +1,229 @@
+//! The only code that knows llama.cpp. One thread owns the model, and everything else talks to it over channels.
+
+#[macro_use]
+extern crate claw_util;
+
+mod auto_config;
+mod backend;
+mod batch;
+mod cache_policy;
+pub mod convert;
+pub mod devices;
+mod embedder;
+mod error;
+mod grammar;
+mod job;
+mod kv_cache;
+mod logits;
+pub mod machine;
+mod memory_estimate;
+pub mod own_binary;
+mod prepare;
+mod prompt_cache;
+mod sampler;
+mod scheduler;
+mod settings;
+mod speculative;
+#[doc(hidden)]
+pub mod store;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+#[doc(hidden)]
+pub mod timing;
+mod token_counter;
+mod vocabulary;
+mod worker;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use llama_cpp_2::model::LlamaModel;
+use llama_cpp_2::model::params::LlamaModelParams;
+
+pub use auto_config::AutoConfig;
+use backend::loading;
+pub use backend::{backend, features};
+pub use embedder::{Embedder, Embeddings};
+use error::Cause;
+pub use error::LoadError;
+use job::Submission;
+use kv_cache::Cache;
+pub use memory_estimate::whole_weights;
+use prepare::{Prepared, Shared};
+pub use prompt_cache::PromptCacheDir;
+use sampler::Sampler;
+use scheduler::Accelerators;
+pub use settings::Settings;
+pub use settings::{KvType, Tuning};
+use speculative::{Costs, DraftModel};
+pub use token_counter::TokenCounter;
+use vocabulary::Vocabulary;
+use worker::Worker;
+
+use claw_chat::{Error, Event, Events, Model, Request};
+use claw_chat_format::ChatFormat;
+use claw_gguf::Header;
+
+/// llama.cpp's tokenizer recurses once for each character of a word. Only the part that is used takes memory.
+const STACK_BYTES: usize = 512 << 20;
+
+/// A loaded GGUF model. Dropping it ends the replies in progress and frees the memory.
+pub struct Engine {
+    worker: Worker<Submission>,
+    shared: Shared,
+    fit: AutoConfig,
+}
+
+impl Engine {
+    /// Loads the GGUF file at `path`, and blocks until it can answer.
+    pub fn load(path: &Path, settings: &Settings) -> Result<Self, LoadError> {
+        let header = Header::read(path).map_err(Cause::from)?;
+        if header.embeds() {
+            return Err(Cause::NotChat { path: path.to_owned(), reason: "it makes embeddings" }.into());
+        }
+        let memory = machine::memory().available;
+        AutoConfig::within(memory, path, &header, settings)?
+            .load(|fit| Self::start(path, &header, settings, fit, memory))
+    }
+
+    fn start(
+        path: &Path,
+        header: &Header,
+        settings: &Settings,
+        fit: AutoConfig,
+        memory: u64,
+    ) -> Result<Self, LoadError> {
+        let chat_format = ChatFormat::new(header, settings.template.as_deref()).map_err(Cause::from)?;
+        let chat_format = chat_format.with_generic_calls(settings.generic_calls);
+        let sliding_window = auto_config::sliding_window(header);
+
+        let model = load_weights(path, fit)?;
+        // A recurrent model could not take a wrong guess back.
+        let (mut fit, drafts) = (fit.for_model(&model), !settings.no_draft && !auto_config::is_recurrent(&model));
+        let draft_model = |file| DraftModel::load(file, &model, fit, settings.device.clone(), memory);
+        let draft_model = settings.draft_model.as_deref().map(draft_model).transpose()?;
+        fit.bytes += draft_model.as_ref().map_or(0, |it| it.fit.bytes);
+        let needs_marks = sliding_window.is_some() || auto_config::is_recurrent(&model);
+        let vocabulary = Arc::new(Vocabulary::new(model, chat_format));
+        let shared = Shared { vocabulary, sampling: settings.sampling, window: fit.window, drafts, needs_marks };
+        let mut disk_cache = settings.cache_dir.as_ref().and_then(|cache_dir| cache_dir.disk_cache_for(path, fit));
+        let (file, its_own) = (path.to_owned(), shared.clone());
+        let worker = Worker::start(path, move |inbox, ready| {
+            let model = &its_own.vocabulary.model;
+            let mut cache = loading(&file, || Cache::new(model, fit, sliding_window))?;
+            let guesser = draft_model.as_ref().map(|it| loading(&file, || it.start(model))).transpose()?;
+            let costs =
+                disk_cache.as_mut().filter(|_| drafts).and_then(|it| it.costs(fit, || Costs::measure(&mut cache)));
+            ready();
+            scheduler::serve(
+                &its_own,
+                cache,
+                Accelerators { disk_cache, costs: costs.unwrap_or(Costs::USUAL), guesser },
+                inbox,
+            );
+            Ok(())
+        })?;
+        Ok(Self { worker, shared, fit })
+    }
+
+    pub fn fit(&self) -> AutoConfig {
+        self.fit
+    }
+
+    /// What each token reads. In a mixture of experts that is only a part.
+    pub fn weight_bytes(&self) -> Option<u64> {
+        let model = &self.shared.vocabulary.model;
+        let experts = model.meta_val_str(&format!("{}.expert_count", model.meta_val_str("general.architecture").ok()?));
+        experts.is_err().then(|| model.size())
+    }
+
+    #[doc(hidden)]
+    pub fn replay(&self) -> Result<timing::Replay, Error> {
+        timing::Replay::new(Arc::clone(&self.shared.vocabulary))
+    }
+
+    /// How many tokens the request's prompt takes, whether or not it fits the window.
+    pub async fn count(&self, request: Request) -> Result<usize, Error> {
+        let vocabulary = Arc::clone(&self.shared.vocabulary);
+        prepare::spawn(move || Ok(vocabulary.tokens_of(&vocabulary.chat_format.prepare(request)?)?.len())).await
+    }
+
+    /// The ids of a text's tokens. `add_special` adds those that the model wants around a text.
+    pub async fn tokenize(&self, text: String, add_special: bool, parse_special: bool) -> Result<Vec<u32>, Error> {
+        let vocabulary = Arc::clone(&self.shared.vocabulary);
+        let tokens = prepare::spawn(move || vocabulary.raw(&text, add_special, parse_special));
+        Ok(tokens.await?.into_iter().map(|token| token.0 as u32).collect())
+    }
+
+    /// The bytes of each token.
+    pub fn pieces(&self, ids: &[u32]) -> Result<Vec<Vec<u8>>, Error> {
+        let vocabulary = &self.shared.vocabulary;
+        let tokens = vocabulary.known("tokens", ids.iter().copied())?;
+        Ok(tokens.into_iter().map(|token| vocabulary.model.vocab().token_to_piece(token, true, None)).collect())
+    }
+}
+
+impl Model for Engine {
+    fn is_steerable(&self) -> bool {
+        true
+    }
+
+    fn chat(&self, request: Request) -> Events {
+        let (events, heard) = tokio::sync::mpsc::unbounded_channel();
+        let (shared, inbox) = (self.shared.clone(), self.worker.inbox().clone());
+        let intake = prepare::spawn(move || {
+            let sampler = Sampler::new(request.sampling.or(shared.sampling));
+            match sampler.and_then(|sampler| Ok((sampler, Prepared::new(&shared, request)?))) {
+                Ok((sampler, prepared)) => {
+                    drop(events.send(Ok(Event::Accepted { prompt_tokens: prepared.tokens.len() })));
+                    drop(inbox.send(Submission { prepared, sampler, events }));
+                }
+                Err(error) => drop(events.send(Err(error))),
+            }
+            Ok(())
+        });
+        futures_util::stream::unfold((heard, intake, false), async |(mut heard, intake, has_ended)| {
+            // If a thread is gone, so is `events`. After the last event, it stays until the prompt is saved.
+            let event = heard.recv().await.or_else(|| (!has_ended).then(|| Err(broke_down())))?;
+            let has_ended = matches!(event, Ok(Event::Finish { .. }) | Err(_));
+            Some((event, (heard, intake, has_ended)))
+        })
+        .boxed()
+    }
+
+    fn window(&self) -> usize {
+        self.fit.window
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.debug_tuple("Engine").field(&self.fit).finish()
+    }
+}
+
+fn load_weights(path: &Path, fit: AutoConfig) -> Result<LlamaModel, Cause> {
+    let load = || {
+        // A CPU has llama.cpp repack most weights, and with the file mapped too they would be resident twice.
+        let params =
+            LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers).with_use_mmap(fit.gpu_layers == u32::MAX);
+        let params = params.with_devices(&fit.devices()).map_err(|error| error.to_string())?;
+        loading(path, || LlamaModel::load_from_file(backend(), path, &params))
+    };
+    let model = apart(load);
+    model.map_err(|reason| Cause::Refused { path: path.to_owned(), reason })
+}
+
+/// Does `work` on a thread that ends, and takes its OpenMP team with it.
+///
+/// While libgomp has more threads than the machine has cores, idle ones included, they sleep at each barrier.
+fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    std::thread::scope(|threads| threads.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn broke_down() -> Error {
+    Error::Failed("the engine broke off its work on this request; try again".to_owned())
+}

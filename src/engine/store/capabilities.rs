@@ -1,0 +1,36 @@
+//! What `claw probe` and `claw bench --tune` have measured about a model file.
+
+use super::ModelFile;
+use crate::{Settings, Tuning, machine};
+use claw_home::{Home, HomeError, ModelCapabilities};
+
+impl ModelFile {
+    /// What findings about it are kept under. Other weights under the same name have another.
+    pub fn key(&self) -> String {
+        format!("{} {}", self.name, self.path.metadata().map_or(0, |facts| facts.len()))
+    }
+
+    pub fn capabilities(&self, home: &Home) -> ModelCapabilities {
+        ModelCapabilities::of(home, &self.key()).unwrap_or(self.default_capabilities())
+    }
+
+    pub fn default_capabilities(&self) -> ModelCapabilities {
+        ModelCapabilities::usual_for_local(&self.name, self.profile)
+    }
+
+    pub fn keep_tuning(&self, home: &Home, settings: &Settings, tuning: Tuning) -> Result<(), HomeError> {
+        home.keep_finding(&self.key(), &tuning_topic(settings), &tuning)
+    }
+
+    /// `settings`, with what the catalog says of this model and what has been measured.
+    pub fn settings(&self, home: &Home, settings: Settings) -> Settings {
+        let tuning = home.finding(&self.key(), &tuning_topic(&settings));
+        Settings { sampling: self.sampling, generic_calls: self.capabilities(home).generic_calls, tuning, ..settings }
+    }
+}
+
+/// A home may be carried to another machine, or used by another build.
+fn tuning_topic(settings: &Settings) -> String {
+    let machine = (machine::processor(), machine::threads(), crate::features(), settings.gpu_layers);
+    format!("tuning {machine:?}{}", settings.device.as_deref().unwrap_or_default().to_lowercase())
+}

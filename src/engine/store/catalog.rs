@@ -1,0 +1,238 @@
+//! The models that claw knows by name: its own list, and the user's `models.toml` on top.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use super::manifest::Manifest;
+use super::{Local, StoreError, name};
+use claw_chat::Sampling;
+use claw_home::{Format, Home, ModelProfile, read_toml, size};
+
+const BUILT_IN: &str = asset!("models.toml");
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Catalog {
+    #[serde(default, rename = "version")]
+    _version: Format,
+    #[serde(default)]
+    starters: Vec<String>,
+    #[serde(default, rename = "model")]
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    #[serde(deserialize_with = "valid_name")]
+    pub name: String,
+    pub family: Option<String>,
+    /// About how many bytes the installed model takes.
+    #[serde(default, deserialize_with = "size", skip_serializing)]
+    pub size: Option<u64>,
+    pub quant: Option<String>,
+    #[serde(alias = "license")]
+    pub licence: Option<String>,
+    #[serde(default)]
+    pub sampling: Sampling,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<ModelProfile>,
+    /// Has no effect. Catalogs, manifests and bundles of format 1 may have it.
+    #[serde(rename = "led", skip_serializing)]
+    _led: Option<bool>,
+    /// In order of preference.
+    #[serde(default)]
+    pub sources: Vec<Source>,
+}
+
+/// A place that holds a model's files.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Source {
+    /// `OWNER/REPO` on the hub.
+    Repository(String),
+    Folder(PathBuf),
+    /// One that is imported; no catalog can name it.
+    File(Local),
+}
+
+impl Catalog {
+    pub fn load(home: &Home) -> Result<Self, StoreError> {
+        Self::with(home, None)
+    }
+
+    /// What is known of an installed model. The entry that came with it counts for less than the user's own.
+    pub(super) fn entry_of(home: &Home, model: &Manifest) -> Result<Option<Entry>, StoreError> {
+        let catalog = Self::with(home, model.entry.clone())?;
+        let carried = || catalog.entry(&model.entry.as_ref()?.name);
+        Ok(catalog.entry(&model.name).or_else(carried).or_else(|| catalog.describing(&model.origin)).cloned())
+    }
+
+    fn with(home: &Home, carried: Option<Entry>) -> Result<Self, StoreError> {
+        let mut catalog: Self = toml::from_str(BUILT_IN).expect("a test parses the built-in catalog");
+        carried.into_iter().for_each(|entry| catalog.add(entry));
+        let Some(users) = read_toml::<Self>(&home.join("models.toml"))? else { return Ok(catalog) };
+        if !users.starters.is_empty() {
+            catalog.starters = users.starters;
+        }
+        for mut entry in users.entries {
+            for source in &mut entry.sources {
+                source.anchor(&home.join(""));
+            }
+            catalog.add(entry);
+        }
+        Ok(catalog)
+    }
+
+    fn add(&mut self, entry: Entry) {
+        match self.entries.iter_mut().find(|known| name::same(&known.name, &entry.name)) {
+            Some(known) => *known = entry.or(known.clone()),
+            None => self.entries.push(entry),
+        }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The models for a first run that fit in `memory_bytes`, best first.
+    pub fn starters(&self, memory_bytes: u64) -> Vec<&Entry> {
+        // An agent's window takes about half as much as the weights do, and the program a little more.
+        let fits =
+            |entry: &&Entry| entry.size.is_none_or(|size| size / 2 <= memory_bytes.saturating_sub(256 << 20) / 3);
+        self.starters.iter().filter_map(|starter| self.entry(starter)).filter(fits).collect()
+    }
+
+    pub(super) fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| name::same(&entry.name, name))
+    }
+
+    /// The entry called `word`, or else those that are called `word` and some tag.
+    pub(super) fn matching(&self, word: &str) -> Vec<&Entry> {
+        name::matching(word, &self.entries, |entry| &entry.name)
+    }
+
+    /// The entry for what was pulled as `origin`: its own, or the one that lists it as a source.
+    pub(super) fn describing(&self, origin: &str) -> Option<&Entry> {
+        let lists = |entry: &&Entry| entry.sources.iter().any(|source| name::same(&source.to_string(), origin));
+        self.entry(origin).or_else(|| self.entries.iter().find(lists))
+    }
+}
+
+impl Entry {
+    /// This entry, with the gaps filled from `defaults`.
+    fn or(self, defaults: Self) -> Self {
+        Self {
+            name: defaults.name,
+            family: self.family.or(defaults.family),
+            profile: self.profile.or(defaults.profile),
+            _led: None,
+            size: self.size.or(defaults.size),
+            quant: self.quant.or(defaults.quant),
+            licence: self.licence.or(defaults.licence),
+            sampling: self.sampling.or(defaults.sampling),
+            sources: if self.sources.is_empty() { defaults.sources } else { self.sources },
+        }
+    }
+}
+
+impl Source {
+    /// Makes a folder independent of where claw is started.
+    fn anchor(&mut self, base: &Path) {
+        let Self::Folder(path) = self else { return };
+        *path = match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => base.join(&path),
+        };
+    }
+}
+
+impl TryFrom<String> for Source {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let id = name::on_hub(&text).unwrap_or(&text);
+        if name::is_repository(id) {
+            Ok(Self::Repository(id.to_owned()))
+        } else if text.starts_with(['.', '~']) || Path::new(&text).is_absolute() {
+            Ok(Self::Folder(text.into()))
+        } else {
+            Err(format!("the source {text:?} is neither OWNER/REPO nor a folder that starts with /, ./ or ~/"))
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Repository(id) => write!(out, "hf.co/{id}"),
+            Self::Folder(path) | Self::File(Local { path, .. }) => path.display().fmt(out),
+        }
+    }
+}
+
+impl From<Source> for String {
+    fn from(source: Source) -> Self {
+        source.to_string()
+    }
+}
+
+fn valid_name<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    let name = String::deserialize(input)?;
+    if name::is_valid(&name) { Ok(name) } else { Err(de::Error::custom(StoreError::BadName(name))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(users: &str) -> Result<Catalog, StoreError> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("models.toml"), users).unwrap();
+        Catalog::load(&Home::at(folder.path()))
+    }
+
+    #[test]
+    fn every_built_in_entry_is_complete_and_named_once() {
+        let catalog = load("").unwrap();
+        for entry in catalog.entries() {
+            let described = entry.family.is_some() && entry.size.is_some() && entry.licence.is_some();
+            assert!(described && entry.quant.is_some() && !entry.sources.is_empty(), "{}", entry.name);
+            assert_eq!(catalog.matching(&entry.name).len(), 1);
+        }
+        assert_eq!(catalog.starters(u64::MAX).len(), catalog.starters.len());
+    }
+
+    #[test]
+    fn less_memory_gets_a_smaller_starter() {
+        let catalog = load("").unwrap();
+        let best = |megabytes: u64| catalog.starters(megabytes * 1_000_000).first().map(|entry| entry.name.as_str());
+        assert_eq!(
+            [8000, 3500, 600, 200].map(best),
+            [Some("qwen3:4b"), Some("smollm3:3b"), Some("smollm2:135m"), None]
+        );
+    }
+
+    #[test]
+    fn the_users_file_adds_entries_and_overrides_single_keys() {
+        let catalog = load(
+            "[[model]]\nname = 'QWEN3:4b'\nsampling = { temperature = 0.1 }\n\
+             [[model]]\nname = 'mine'\nsources = ['hf.co/me/mine', './mine']\n",
+        )
+        .unwrap();
+        let qwen = catalog.entry("qwen3:4b").unwrap();
+        assert_eq!((qwen.sampling.temperature, qwen.sampling.top_k, qwen.sources.len()), (Some(0.1), Some(20), 3));
+        let sources = &catalog.describing("hf.co/me/mine").unwrap().sources;
+        assert!(matches!(&sources[1], Source::Folder(path) if path.is_absolute() && path.ends_with("mine")));
+    }
+
+    #[test]
+    fn a_fault_in_the_users_file_is_named_with_its_line() {
+        for (line, fault) in [("sorces = []", "sorces"), ("sources = ['mine']", "OWNER/REPO"), ("size = 'big'", "GB")] {
+            let error = load(&format!("[[model]]\nname = 'mine'\n{line}\n")).unwrap_err().to_string();
+            assert!(error.contains("models.toml, line 3") && error.contains(fault), "{error}");
+        }
+    }
+}

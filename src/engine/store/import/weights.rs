@@ -1,0 +1,177 @@
+//! Renames a model's tensors and streams them into a GGUF file.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use candle_core::safetensors::MmapedSafetensors;
+use candle_core::{DType, Device};
+use rayon::prelude::*;
+
+use super::config::{Architecture, Config};
+use super::{ImportError, bert};
+use claw_gguf::{Element, Layout, Value, Writer};
+
+/// A tensor that the architecture calls for.
+#[derive(Default)]
+pub struct Slot {
+    /// Its name in transformers.
+    pub from: String,
+    /// Its name in llama.cpp.
+    pub to: String,
+    /// The number of rows comes first.
+    pub shape: Vec<usize>,
+    pub optional: bool,
+    /// Whether RoPE rotates its rows in pairs of neighbours.
+    pub interleaved: bool,
+    /// ggml adds and multiplies element by element in F32 only.
+    pub widened: bool,
+}
+
+fn slots(config: &Config) -> Vec<Slot> {
+    use Architecture::{Bert, Llama, Qwen2, Qwen3, SmolLm3};
+    if config.architecture == Bert {
+        return bert::slots(config);
+    }
+    let &Config { architecture, width, feed_forward, head_width, vocabulary, .. } = config;
+    let (queries, keys) = (config.heads * head_width, config.kv_heads * head_width);
+    let slot = |from: &str, to: &str, part: &str, shape: &[usize]| Slot {
+        from: format!("{from}.{part}"),
+        to: format!("{to}.{part}"),
+        shape: shape.to_vec(),
+        optional: part == "bias" && architecture == Llama,
+        interleaved: matches!(architecture, Llama | SmolLm3) && (to.ends_with("attn_q") || to.ends_with("attn_k")),
+        widened: shape.len() == 1,
+    };
+    let mut slots = vec![
+        slot("model.embed_tokens", "token_embd", "weight", &[vocabulary, width]),
+        slot("model.norm", "output_norm", "weight", &[width]),
+    ];
+    if !config.tied {
+        slots.push(slot("lm_head", "output", "weight", &[vocabulary, width]));
+    }
+    let mut per_layer = vec![
+        ("input_layernorm", "attn_norm", vec![width]),
+        ("self_attn.q_proj", "attn_q", vec![queries, width]),
+        ("self_attn.k_proj", "attn_k", vec![keys, width]),
+        ("self_attn.v_proj", "attn_v", vec![keys, width]),
+        ("self_attn.o_proj", "attn_output", vec![width, queries]),
+        ("post_attention_layernorm", "ffn_norm", vec![width]),
+        ("mlp.gate_proj", "ffn_gate", vec![feed_forward, width]),
+        ("mlp.up_proj", "ffn_up", vec![feed_forward, width]),
+        ("mlp.down_proj", "ffn_down", vec![width, feed_forward]),
+    ];
+    if architecture == Qwen3 {
+        per_layer.push(("self_attn.q_norm", "attn_q_norm", vec![head_width]));
+        per_layer.push(("self_attn.k_norm", "attn_k_norm", vec![head_width]));
+    }
+    for layer in 0..config.layers {
+        for (from, to, shape) in &per_layer {
+            let biased = match architecture {
+                Llama => shape.len() == 2,
+                Qwen2 => ["attn_q", "attn_k", "attn_v"].contains(to),
+                SmolLm3 | Qwen3 | Bert => false,
+            };
+            let (from, to) = (format!("model.layers.{layer}.{from}"), format!("blk.{layer}.{to}"));
+            slots.push(slot(&from, &to, "weight", shape));
+            slots.extend(biased.then(|| slot(&from, &to, "bias", &shape[..1])));
+        }
+    }
+    slots
+}
+
+pub fn parameters(config: &Config) -> u64 {
+    slots(config).iter().filter(|slot| !slot.optional).map(|slot| slot.shape.iter().product::<usize>() as u64).sum()
+}
+
+pub fn convert(
+    config: &Config,
+    metadata: &[(String, Value)],
+    shards: &[PathBuf],
+    to: &Path,
+) -> Result<(), ImportError> {
+    // SAFETY: candle only maps files through an unsafe call, since a file that shrinks while it is mapped ends the
+    // process. These are claw's own downloads under its lock, or a finished model that the user named.
+    let source = unsafe { MmapedSafetensors::multi(shards) }.map_err(damaged)?;
+    let mut slots = slots(config);
+    if source.get(&format!("{}{}", bert::PREFIX, slots[0].from)).is_ok() {
+        slots.iter_mut().for_each(|slot| slot.from.insert_str(0, bert::PREFIX));
+    }
+    slots.retain(|slot| !slot.optional || source.get(&slot.from).is_ok());
+    let mut layouts = slots.iter().map(|slot| layout(&source, slot)).collect::<Result<Vec<_>, _>>()?;
+    refuse_leftovers(&source, &slots)?;
+    let divisors = config.rope.divisors(config.head_width);
+    if let Some(divisors) = &divisors {
+        layouts.push(Layout { name: "rope_freqs.weight".into(), shape: vec![divisors.len()], element: Element::F32 });
+    }
+
+    let failed = ImportError::writing(to);
+    let mut writer = Writer::create(to, metadata, &layouts).map_err(&failed)?;
+    for slot in &slots {
+        let view = source.get(&slot.from).map_err(damaged)?;
+        let widened = slot.widened.then(|| widen(&source, &slot.from)).transpose().map_err(damaged)?;
+        let data = widened.as_deref().unwrap_or(view.data());
+        let reordered = slot.interleaved.then(|| interleave(data, slot.shape[0], config.head_width));
+        writer.tensor(reordered.as_deref().unwrap_or(data)).map_err(&failed)?;
+    }
+    if let Some(divisors) = divisors {
+        writer.tensor(&bytes_of(&divisors)).map_err(&failed)?;
+    }
+    writer.finish().map_err(failed)
+}
+
+fn layout(source: &MmapedSafetensors, slot: &Slot) -> Result<Layout, ImportError> {
+    let view = source.get(&slot.from).map_err(|_| ImportError::Missing(format!("tensor {}", slot.from)))?;
+    let element = match DType::try_from(view.dtype()) {
+        Ok(DType::F32) => Element::F32,
+        Ok(DType::F16) => Element::F16,
+        Ok(DType::BF16) => Element::Bf16,
+        _ => return Err(ImportError::Unsupported(format!("{:?} weights", view.dtype()))),
+    };
+    if view.shape() != slot.shape {
+        let fault = format!("it calls for {:?} in {}, which has {:?}", slot.shape, slot.from, view.shape());
+        return Err(ImportError::faulty(super::config::FILE, fault));
+    }
+    let element = if slot.widened { Element::F32 } else { element };
+    Ok(Layout { name: slot.to.clone(), shape: slot.shape.iter().rev().copied().collect(), element })
+}
+
+/// A tensor without a slot belongs to some variant of the architecture, which would go wrong without it.
+fn refuse_leftovers(source: &MmapedSafetensors, slots: &[Slot]) -> Result<(), ImportError> {
+    let used: HashSet<&str> = slots.iter().map(|slot| slot.from.as_str()).collect();
+    let derived =
+        |name: &str| name == "lm_head.weight" || name.ends_with(".rotary_emb.inv_freq") || bert::is_spare(name);
+    let names = source.tensors().into_iter().map(|(name, _)| name);
+    match names.filter(|name| !used.contains(name.as_str()) && !derived(name)).min() {
+        Some(name) => Err(ImportError::Unsupported(format!("the tensor {name:?}"))),
+        None => Ok(()),
+    }
+}
+
+fn widen(source: &MmapedSafetensors, name: &str) -> candle_core::Result<Vec<u8>> {
+    Ok(bytes_of(&source.load(name, &Device::Cpu)?.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?))
+}
+
+fn bytes_of(numbers: &[f32]) -> Vec<u8> {
+    numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
+}
+
+/// transformers rotates a head's first half against its second, and llama.cpp each row against its neighbour.
+fn interleave(data: &[u8], rows: usize, head_width: usize) -> Vec<u8> {
+    let row_bytes = data.len() / rows;
+    let mut reordered = vec![0; data.len()];
+    reordered.par_chunks_mut(row_bytes).enumerate().for_each(|(row, out)| {
+        let within = row % head_width;
+        let from = row - within + within / 2 + within % 2 * (head_width / 2);
+        out.copy_from_slice(&data[from * row_bytes..][..row_bytes]);
+    });
+    reordered
+}
+
+fn damaged(error: candle_core::Error) -> ImportError {
+    match error {
+        candle_core::Error::WithPath { inner, path } => {
+            ImportError::faulty(&path.display().to_string(), format!("{inner}; download or copy it again"))
+        }
+        error => ImportError::faulty("a safetensors file", error),
+    }
+}

@@ -1,0 +1,167 @@
+//! The files that a source holds, and which of them make up the model.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use claw_gguf::parts;
+
+/// What is taken where no quantisation was asked for: the usual trade of size for quality, then its neighbours.
+const PREFERRED: [&str; 10] = ["Q4_K_M", "Q4_K_S", "IQ4_XS", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0", "BF16", "F16"];
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct SourceFile {
+    /// From the source's root, with `/` between folders.
+    pub path: String,
+    pub size: u64,
+    pub sha256: Option<String>,
+}
+
+impl SourceFile {
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+#[derive(Debug)]
+pub struct Listing(Vec<SourceFile>);
+
+/// A GGUF model in a source.
+#[derive(Debug)]
+pub struct Gguf {
+    pub parts: Vec<SourceFile>,
+    pub quant: Option<String>,
+}
+
+impl Listing {
+    /// Leaves out every path that could lead out of a folder or upset a terminal.
+    pub fn new(mut files: Vec<SourceFile>) -> Self {
+        let is_plain =
+            |part: &str| !matches!(part, "" | "." | "..") && !part.contains(|c: char| c == '\\' || c.is_control());
+        files.retain(|file| file.path.split('/').all(is_plain));
+        Self(files)
+    }
+
+    pub fn of_folder(folder: &Path) -> io::Result<Self> {
+        let file = |entry: std::fs::DirEntry| {
+            // Asked of the path, so as to follow the links that the hub's cache is made of.
+            let facts = entry.path().metadata().ok().filter(std::fs::Metadata::is_file)?;
+            Some(SourceFile { path: entry.file_name().into_string().ok()?, size: facts.len(), sha256: None })
+        };
+        Ok(Self::new(folder.read_dir()?.flatten().filter_map(file).collect()))
+    }
+
+    pub fn file(&self, path: &str) -> Option<&SourceFile> {
+        self.0.iter().find(|file| file.path == path)
+    }
+
+    /// The files with the terms of use.
+    pub fn licences(&self) -> impl Iterator<Item = &SourceFile> {
+        let is_terms =
+            |path: String| ["LICENSE", "LICENCE", "NOTICE", "USE_POLICY"].iter().any(|it| path.starts_with(it));
+        self.0
+            .iter()
+            .filter(move |it| !it.path.contains(['/', ':']) && it.size < 1 << 20 && is_terms(it.path.to_uppercase()))
+    }
+
+    pub fn has_safetensors(&self) -> bool {
+        self.0.iter().any(|file| file.path.ends_with(".safetensors") && !file.path.contains('/'))
+    }
+
+    /// The GGUF model with the quantisation `wanted`, or with the most usual one. The error says what is lacking.
+    pub fn gguf(&self, wanted: Option<&str>) -> Result<Gguf, String> {
+        let mut models: Vec<_> = self.0.iter().filter(|file| is_model(file.name())).collect();
+        // Variants and companions of a model, and its split form, all add to its name.
+        models.sort_by_key(|file| (file.path.len(), &file.path));
+        let with = |quant: &str| models.iter().find(|file| has_word(&file.path, quant));
+        let sole = || models.first().filter(|first| parts(&first.path).len() >= models.len());
+        let Some(chosen) = wanted.map_or_else(|| PREFERRED.into_iter().find_map(with).or_else(sole), with) else {
+            let label = |file: &&SourceFile| quant_of(&file.path).unwrap_or_else(|| file.name().to_owned());
+            let offered: Vec<_> = models.iter().map(label).collect::<BTreeSet<_>>().into_iter().collect();
+            return Err(match offered.as_slice() {
+                [] => "holds no GGUF or safetensors model".into(),
+                _ => format!(
+                    "has no {} file; with --quant it offers {}",
+                    wanted.unwrap_or(PREFERRED[0]),
+                    offered.join(", ")
+                ),
+            });
+        };
+        let part = |path: String| self.file(&path).cloned().ok_or(format!("lacks the part {path}"));
+        let parts = parts(&chosen.path).into_iter().map(part).collect::<Result<_, _>>()?;
+        Ok(Gguf { parts, quant: wanted.map(str::to_uppercase).or_else(|| quant_of(&chosen.path)) })
+    }
+}
+
+/// Vision projectors, importance matrices and macOS's `._` files end in `.gguf` too.
+pub fn is_model(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.ends_with(".gguf") && !name.contains("mmproj") && !name.ends_with("imatrix.gguf") && !name.starts_with('.')
+}
+
+/// An underscore may come before a quantisation, but one after it begins a longer quantisation's name.
+fn has_word(path: &str, word: &str) -> bool {
+    let (path, word) = (path.to_uppercase(), word.to_uppercase());
+    path.match_indices(&word).any(|(start, _)| {
+        !path[..start].ends_with(char::is_alphanumeric)
+            && !path[start + word.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
+    })
+}
+
+fn quant_of(path: &str) -> Option<String> {
+    static QUANT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?:^|[^A-Z0-9])([IT]?Q[0-9](?:_[A-Z0-9]+)+|B?FP?16|FP?32|MXFP4[A-Z_]*)[./-]").expect("it is valid")
+    });
+    Some(QUANT.captures_iter(&path.to_uppercase()).last()?[1].to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn choose(paths: &[&str], wanted: Option<&str>) -> Result<Vec<String>, String> {
+        let files = paths.iter().map(|&path| SourceFile { path: path.into(), ..SourceFile::default() }).collect();
+        Listing::new(files).gguf(wanted).map(|gguf| gguf.parts.into_iter().map(|part| part.path).collect())
+    }
+
+    #[test]
+    fn a_quantisation_matches_as_a_whole_word_in_any_case() {
+        let paths = ["mmproj-F16.gguf", "m-BF16.gguf", "m.large.f16.gguf", "m-Q6_K_L.gguf", "model_q6_k.gguf"];
+        assert_eq!(choose(&paths, Some("F16")).unwrap(), ["m.large.f16.gguf"]);
+        assert_eq!(choose(&paths, Some("Q6_K")).unwrap(), ["model_q6_k.gguf"]);
+        assert!(choose(&paths, Some("Q6")).unwrap_err().ends_with("offers BF16, F16, Q6_K, Q6_K_L"));
+    }
+
+    #[test]
+    fn with_no_wish_the_usual_quantisation_or_the_only_file_is_taken() {
+        assert_eq!(choose(&["m-Q8_0.gguf", "m-UD-Q4_K_M.gguf", "m-Q4_K_M.gguf"], None).unwrap(), ["m-Q4_K_M.gguf"]);
+        assert_eq!(choose(&["m-F16.gguf", "m-Q8_0.gguf"], None).unwrap(), ["m-Q8_0.gguf"]);
+        assert_eq!(choose(&["README.md", "model.gguf"], None).unwrap(), ["model.gguf"]);
+        assert!(choose(&["a.gguf", "b.gguf"], None).unwrap_err().ends_with("a.gguf, b.gguf"));
+    }
+
+    #[test]
+    fn a_split_model_needs_all_its_parts() {
+        let paths = ["Q8_0/m-00002-of-00002.gguf", "Q8_0/m-00001-of-00002.gguf"];
+        assert_eq!(choose(&paths, Some("q8_0")).unwrap(), [paths[1], paths[0]]);
+        assert!(choose(&paths[..1], None).unwrap_err().contains(paths[1]));
+    }
+
+    #[test]
+    fn no_listed_path_leaves_its_folder() {
+        let mut random = fastrand::Rng::with_seed(2);
+        let pieces = ["..", "/", "\\", ".", "a", "ß", "-Q8_0", "-00001-of-00001", "-00000-of-00000", "\n"];
+        let mut chosen = 0;
+        for _ in 0..2000 {
+            let stem: String = (0..random.usize(0..6)).filter_map(|_| random.choice(pieces)).collect();
+            for path in choose(&[&format!("{stem}.gguf")], None).unwrap_or_default() {
+                assert!(Path::new(&path).components().all(|part| matches!(part, std::path::Component::Normal(_))));
+                chosen += 1;
+            }
+        }
+        assert!(chosen > 100);
+    }
+}

@@ -1,0 +1,184 @@
+//! A pull from start to end: the lock, each source in turn, and the rename that installs the model.
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU64;
+use std::path::Path;
+use std::time::Duration;
+
+use super::catalog::Source;
+use super::fetch::{Fetch, Fetched};
+use super::hub::HubError;
+use super::manifest::Manifest;
+use super::target::Target;
+use super::{Catalog, Installed, Places, Progress, Store, StoreError, name, remove_folder, sum_of_file};
+use claw_gguf::{GgufError, Header};
+
+#[derive(Debug, Clone, Default)]
+pub struct PullOptions {
+    pub quant: Option<String>,
+    /// Another name to install the model under.
+    pub name: Option<String>,
+    /// In bytes a second.
+    pub limit_rate: Option<NonZeroU64>,
+    /// Pulls a model that is too large for this machine's memory.
+    pub force: bool,
+}
+
+#[derive(Debug)]
+pub struct Pulled {
+    pub model: Installed,
+    pub was_installed: bool,
+    pub became_default: bool,
+}
+
+impl Store {
+    /// Installs what `word` names: a catalog entry, a repository on the hub, or a folder.
+    pub async fn pull(&self, word: &str, options: &PullOptions, progress: &dyn Progress) -> Result<Pulled, StoreError> {
+        // A fault in the settings is better met before an hour's download than after it.
+        self.home.config()?;
+        let catalog = Catalog::load(&self.home)?;
+        let (model, was_installed) = match Target::resolve(word, options, &catalog) {
+            Ok(target) => self.provide(&target, options, &catalog, progress).await?,
+            // An import, or a model pulled with --name, is known by its name alone.
+            Err(unknown @ StoreError::Unknown { .. }) if options.quant.is_none() && options.name.is_none() => {
+                (self.find(word)?.filter(Installed::is_whole).ok_or(unknown)?, true)
+            }
+            Err(error) => return Err(error),
+        };
+        self.welcome(model, was_installed)
+    }
+
+    /// Makes it the default, if there is none.
+    pub(super) fn welcome(&self, model: Installed, was_installed: bool) -> Result<Pulled, StoreError> {
+        let became_default = model.manifest.chat && self.home.config()?.model.is_none();
+        if became_default {
+            self.home.set_default_model(Some(&model.manifest.name))?;
+        }
+        Ok(Pulled { model, was_installed, became_default })
+    }
+
+    /// The target as an installed model, and whether it was one already.
+    pub(super) async fn provide(
+        &self,
+        target: &Target,
+        options: &PullOptions,
+        catalog: &Catalog,
+        progress: &dyn Progress,
+    ) -> Result<(Installed, bool), StoreError> {
+        let places = self.places(&target.name)?;
+        if let Some(model) = self.existing(target, &places, options)? {
+            return Ok((model, true));
+        }
+        let _lock = wait_for_lock(&places, &target.name, progress).await?;
+        if let Some(model) = self.existing(target, &places, options)? {
+            return Ok((model, true));
+        }
+        let (work, staged) = (places.download.join("work"), places.download.join("model"));
+        let fetch = Fetch { target, options, progress, partials: &places.download, work: &work, staged: &staged };
+        let outcome = first_that_serves(&fetch).await.and_then(|(source, fetched)| {
+            let manifest = seal(&fetch, source, fetched, catalog)?;
+            swap_in(&staged, &places.model, &work.join("replaced")).map_err(StoreError::at(&places.model))?;
+            Ok((Installed { manifest, folder: places.model.clone() }, false))
+        });
+        // Only downloads are worth keeping for another try. What cannot be deleted now goes with the next pull.
+        let spent = if outcome.is_ok() { vec![&places.download] } else { vec![&work, &staged] };
+        spent.into_iter().for_each(|folder| drop(remove_folder(folder)));
+        let _ = std::fs::remove_dir(&places.download);
+        outcome
+    }
+
+    /// The installed model that makes this pull needless.
+    fn existing(
+        &self,
+        target: &Target,
+        places: &Places,
+        options: &PullOptions,
+    ) -> Result<Option<Installed>, StoreError> {
+        let is_target = |model: &Installed| name::same(&model.manifest.origin, &target.origin);
+        let model = match Installed::read(places.model.clone())? {
+            Some(other) if !is_target(&other) => {
+                return Err(StoreError::NameTaken { name: other.manifest.name, origin: other.manifest.origin });
+            }
+            // `hf.co/OWNER/REPO` and `hf.co/OWNER/REPO:QUANT` may be the same file.
+            None if options.name.is_none() => self.find(&target.name).ok().flatten().filter(is_target),
+            model => model,
+        };
+        let has_quant =
+            |model: &Installed| target.asked_quant.as_ref().is_none_or(|asked| model.manifest.has_quant(asked));
+        // A file may have been replaced by another of the same name.
+        let is_file = matches!(target.sources[..], [Source::File(_)]);
+        Ok(model.filter(|_| !is_file).filter(has_quant).filter(Installed::is_whole))
+    }
+}
+
+async fn wait_for_lock(places: &Places, name: &str, progress: &dyn Progress) -> Result<File, StoreError> {
+    let mut told = false;
+    loop {
+        if let Some(lock) = places.try_lock()? {
+            return Ok(lock);
+        }
+        if !std::mem::replace(&mut told, true) {
+            progress.note(&format!("waiting for another claw that is pulling {name}"));
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+/// Only a source that refuses or lacks the model gives way to the next: other faults would meet that one too.
+async fn first_that_serves(fetch: &Fetch<'_>) -> Result<(String, Fetched), StoreError> {
+    let mut failures = Vec::new();
+    for source in &fetch.target.sources {
+        match fetch.from(source).await {
+            Ok(fetched) => return Ok((source.to_string(), fetched)),
+            Err(error @ (StoreError::Lacks { .. } | StoreError::NoFolder(_))) => failures.push(error),
+            // A later source may be a folder.
+            Err(error @ StoreError::Hub(HubError::Offline(_))) => failures = vec![error],
+            Err(error) if error.is_refusal() => failures.push(error),
+            Err(error) => return Err(error),
+        }
+    }
+    let name = fetch.target.name.clone();
+    Err(match failures.len() {
+        0 => StoreError::NoSources(name),
+        1 => failures.remove(0),
+        _ => StoreError::Unavailable { name, failures },
+    })
+}
+
+/// Checks that the staged files are GGUF, puts them safely on disk, and writes their manifest.
+fn seal(fetch: &Fetch, source: String, fetched: Fetched, catalog: &Catalog) -> Result<Manifest, StoreError> {
+    let Fetch { target, staged, progress, .. } = *fetch;
+    let (mut bytes, mut chat) = (0, false);
+    for file in &fetched.files {
+        let path = staged.join(file);
+        let header = Header::read(&path).map_err(|error| match error {
+            GgufError::Read { path, cause } => StoreError::Io { path, cause },
+            _ => StoreError::NotGguf { file: file.clone(), place: source.clone() },
+        })?;
+        claw_util::os::sync(&path).map_err(StoreError::at(&path))?;
+        let talks = header.text("tokenizer.chat_template").is_some()
+            || [&target.origin, &target.name].iter().any(|name| catalog.entry(name).is_some());
+        chat |= talks && !header.embeds();
+        bytes += header.file_bytes;
+    }
+    let (name, origin) = (target.name.clone(), target.origin.clone());
+    let Fetched { files, licences, quant, promised } = fetched;
+    let mut manifest = Manifest { name, origin, source, quant, chat, files, bytes, licences, ..Manifest::default() };
+    let summed = |file: &String| Ok((file.clone(), sum_of_file(&staged.join(file), progress)?));
+    manifest.sums = manifest.all_files().map(summed).collect::<Result<_, StoreError>>()?;
+    if promised.iter().any(|(file, sum)| manifest.sums.get(file) != Some(sum)) {
+        return Err(StoreError::Misnamed(manifest.source));
+    }
+    manifest.write(staged)?;
+    Ok(manifest)
+}
+
+/// Moves `staged` to `place`. What was there waits in `aside` until that has worked.
+pub(super) fn swap_in(staged: &Path, place: &Path, aside: &Path) -> io::Result<()> {
+    place.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    if place.exists() {
+        std::fs::rename(place, aside)?;
+    }
+    std::fs::rename(staged, place).inspect_err(|_| drop(std::fs::rename(aside, place)))
+}

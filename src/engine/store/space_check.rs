@@ -1,0 +1,20 @@
+//! Whether a model has room on this machine, asked before its first byte is fetched.
+
+use std::path::Path;
+
+use super::StoreError;
+use crate::machine;
+
+/// What the program and the smallest useful window take beside the weights.
+const WORKING_BYTES: u64 = 256 << 20;
+
+/// Judged by all the memory there is, since what is free now says little about when the model runs.
+pub fn check_memory(name: &str, weights: u64) -> Result<(), StoreError> {
+    let (needed, total) = (weights.saturating_add(WORKING_BYTES), machine::memory().total);
+    if needed > total { Err(StoreError::Memory { name: name.to_owned(), needed, total }) } else { Ok(()) }
+}
+
+pub fn check_disk(folder: &Path, needed: u64) -> Result<(), StoreError> {
+    let free = fs4::available_space(folder).map_err(StoreError::at(folder))?;
+    if needed > free { Err(StoreError::Disk { folder: folder.to_owned(), needed, free }) } else { Ok(()) }
+}

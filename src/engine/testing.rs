@@ -1,0 +1,31 @@
+//! Real models for tests.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::store::{Progress, PullOptions, Store};
+use claw_home::Home;
+
+/// `smollm2:135m`.
+pub fn small_model() -> &'static Path {
+    static PATH: LazyLock<PathBuf> = LazyLock::new(|| pulled("smollm2:135m"));
+    &PATH
+}
+
+/// A model that is pulled on first use, into a home that is kept between runs.
+pub fn pulled(name: &'static str) -> PathBuf {
+    struct Quiet;
+    impl Progress for Quiet {
+        fn begin(&self, _: &str, _: u64, _: u64) {}
+        fn advance(&self, _: u64) {}
+        fn note(&self, _: &str) {}
+    }
+    let store = Store::new(&Home::at(cache()));
+    let pull = async move { store.pull(name, &PullOptions::default(), &Quiet).await.unwrap().model.path() };
+    // The caller may be on a runtime of its own already.
+    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(pull)).join().unwrap()
+}
+
+pub fn cache() -> PathBuf {
+    std::env::home_dir().unwrap().join(".cache/claw-tests")
+}

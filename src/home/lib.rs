@@ -1,0 +1,80 @@
+//! `CLAW_HOME`: where claw keeps its settings and models.
+
+#[macro_use]
+extern crate claw_util;
+
+mod capabilities;
+mod comments;
+mod config;
+mod database;
+mod editing;
+mod files;
+pub mod keys;
+pub mod network;
+mod server_info;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use capabilities::ModelCapabilities;
+pub use config::{
+    AdvisorConfig, AgentConfig, Api, AutoApprove, ChannelConfig, Config, Interval, ModelProfile, Planning, Provider,
+    ProviderConfig, ServeConfig, ShellConfig, ToolProfile, WebConfig, WebhookConfig,
+};
+pub use database::{Database, json_column};
+pub use files::{Format, decode_text, expanded, parse_toml, read_text, read_toml, size, write_atomically};
+pub use server_info::{ServerInfo, random_token};
+
+/// The folder in the home that has the prompt cache.
+pub const PROMPT_CACHE: &str = "cache/prompts";
+
+/// The folder that holds everything claw stores. Nothing is created before it is needed.
+#[derive(Debug, Clone)]
+pub struct Home {
+    root: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HomeError {
+    #[error("there is no home folder to keep models in; set CLAW_HOME to one")]
+    Nowhere,
+    #[error("cannot read {path}: {cause}")]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {path}: {cause}; check the folder, or set CLAW_HOME to another")]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("{path}, line {line}: {fault}")]
+    Toml { path: PathBuf, line: usize, fault: String },
+    #[error("the setting {key}: {fault}")]
+    Setting { key: String, fault: String },
+    #[error("cannot use {path}: {cause}; {advice}")]
+    Database { path: PathBuf, cause: rusqlite::Error, advice: &'static str },
+    #[error("{0} was written by a newer claw; update claw")]
+    Newer(PathBuf),
+    #[error("the system gives no random numbers: {0}")]
+    Random(getrandom::Error),
+}
+
+impl Home {
+    /// The folder that was `given`, or `$CLAW_HOME`, or else `~/.claw`.
+    pub fn locate(given: Option<PathBuf>) -> Result<Self, HomeError> {
+        let chosen = given.or(std::env::var_os("CLAW_HOME").filter(|path| !path.is_empty()).map(PathBuf::from));
+        let root = chosen.or_else(|| Some(std::env::home_dir()?.join(".claw"))).ok_or(HomeError::Nowhere)?;
+        Ok(Self::at(std::path::absolute(&root).map_err(|cause| HomeError::Read { path: root, cause })?))
+    }
+
+    pub fn at(root: impl AsRef<Path>) -> Self {
+        Self { root: root.as_ref().to_owned() }
+    }
+
+    /// The path of a file or folder in the home.
+    pub fn join(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// The same for a file that people make by hand, and so in any letter case.
+    pub fn find(&self, name: &str) -> PathBuf {
+        let namesake = || self.root.read_dir().ok()?.flatten().find(|it| it.file_name().eq_ignore_ascii_case(name));
+        let path = self.join(name);
+        if path.exists() { path } else { namesake().map_or(path, |entry| entry.path()) }
+    }
+}

@@ -1,0 +1,132 @@
+//! `claw project`: a goal becomes a plan, whose tasks the agent does one by one, each in a fresh context.
+//!
+//! The plan's file is the state. It is read anew before each step, so a person may edit it at any time.
+
+#[macro_use]
+extern crate claw_util;
+
+mod agent_driver;
+mod attempt;
+mod checks;
+mod control;
+mod cycle;
+mod evaluation;
+mod external_agent;
+pub mod mcp;
+mod notification;
+pub mod overrides;
+mod plan;
+mod planning;
+mod plugins;
+mod rewrite;
+mod sources;
+mod state;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Context;
+
+pub use control::{Control, Line, LogLevel, Status};
+pub use notification::Notifier;
+pub use plan::{FILE, Plan, TaskStatus};
+pub use state::ProjectState;
+
+use claw_agent::{Advisor, ApprovalPolicy, Options};
+use claw_assistant::{ToolSet, Toolbox};
+use claw_chat::Model;
+use claw_tools::{Turn, Workspace};
+
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// Without one, the plan that is there goes on.
+    pub goal: Option<String>,
+    pub check: Option<String>,
+    pub executor: Option<String>,
+    pub is_plan_only: bool,
+    pub edits_tests: bool,
+    pub commits: bool,
+    pub max_tasks: Option<usize>,
+    pub max_time: Option<Duration>,
+}
+
+pub struct Project {
+    pub settings: Settings,
+    pub model: Arc<dyn Model>,
+    pub options: Options,
+    pub advisor: Option<Advisor>,
+    pub approval_policy: ApprovalPolicy,
+    /// As claw sees it. The toolbox's is fenced.
+    pub workspace: Workspace,
+    pub toolbox: Toolbox,
+    pub tool_set: ToolSet,
+    /// The files that decide the check, which no task may change.
+    pub tests: BTreeSet<String>,
+    pub plugins: Vec<overrides::Plugin>,
+    pub state: ProjectState,
+    pub control: Arc<Control>,
+    /// The journal records the try at hand under it, with its checks and its commit.
+    pub turn: Mutex<Turn>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Outcome {
+    Planned,
+    Complete,
+    /// For this reason.
+    Unfinished(String),
+    /// A change or command was not approved.
+    Refused,
+    Interrupted,
+}
+
+impl Outcome {
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Planned => format!("The plan is in {FILE}. Edit it as you like; `claw project` works through it."),
+            Self::Complete => "The project is complete.".into(),
+            Self::Unfinished(reason) => format!("The project is unfinished: {reason}."),
+            Self::Refused => {
+                "The project is unfinished: a step was not approved; --yes approves changes and commands.".into()
+            }
+            Self::Interrupted => "The project is interrupted; `claw project` goes on with it.".into(),
+        }
+    }
+}
+
+/// The files of a workspace that look like tests, or that the check names as its script.
+pub fn tests_in(workspace: &Workspace, check: &str) -> BTreeSet<String> {
+    let script =
+        regex!(r"(?i)^\s*(?:\./|(?:ba)?sh +)(\S+)").captures(check).map(|it| it[1].trim_start_matches("./").to_owned());
+    workspace
+        .snapshot()
+        .paths()
+        .filter(|&path| claw_content::code::is_test(path) || script.as_ref() == Some(path))
+        .cloned()
+        .collect()
+}
+
+/// Whether there is something to do, which is worth knowing before a model is loaded.
+pub fn check_start(workspace: &Workspace, settings: &Settings) -> anyhow::Result<()> {
+    if settings.commits && !workspace.root().join(".git").is_dir() {
+        anyhow::bail!("--commit needs this folder to be the top of a git repository; run `git init`, or go there");
+    }
+    let same = |one: &str, other: &str| one.split_whitespace().eq(other.split_whitespace());
+    match (Plan::read(workspace)?, &settings.goal) {
+        (Some(plan), Some(goal)) if !plan.goal.is_empty() && !same(&plan.goal, goal) => {
+            anyhow::bail!("{FILE} has another goal; run `claw project` alone to go on with that, or move the file away")
+        }
+        (Some(plan), None) if plan.tasks.is_empty() && plan.goal.is_empty() => {
+            anyhow::bail!("{FILE} has no task; write each as `- [ ] what to do`, or give a goal")
+        }
+        (None, goal) => goal
+            .as_ref()
+            .map(drop)
+            .with_context(|| format!("there is no {FILE}; give a goal, as in `claw project \"Write a parser\"`")),
+        _ => Ok(()),
+    }
+}

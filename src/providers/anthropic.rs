@@ -1,0 +1,115 @@
+//! Anthropic's messages: claw's request in their JSON, and their events as the chunks of a chat completion.
+
+use serde_json::{Value, json};
+
+use claw_chat::{Message, Request, ToolChoice};
+
+/// The API wants a limit.
+const MAX_TOKENS: usize = 4096;
+
+/// The cache is marked after the instructions, which all conversations share, and after the latest message.
+pub fn json(request: &Request, model: &str) -> Value {
+    let schema =
+        request.schema.iter().map(|schema| format!("Answer with only JSON that satisfies this schema: {schema}"));
+    let told =
+        request.messages.iter().filter_map(|it| if let Message::System(text) = it { Some(text.clone()) } else { None });
+    let (mut system, mut messages) =
+        (told.chain(schema).filter_map(|it| text(&it)).collect::<Vec<_>>(), messages(request));
+    let latest = messages.last_mut().and_then(|message| message["content"].as_array_mut()?.last_mut());
+    system.last_mut().into_iter().chain(latest).for_each(|block| block["cache_control"] = json!({"type": "ephemeral"}));
+
+    // Leaving out those that this turn bars would empty the cache.
+    let tools = request
+        .tools
+        .iter()
+        .map(|it| json!({"name": it.name, "description": it.description, "input_schema": it.parameters}));
+    let mut choice = match (&request.tool_choice, &request.callable_tools().collect::<Vec<_>>()[..]) {
+        (ToolChoice::Named(name), _) => json!({"type": "tool", "name": name}),
+        (ToolChoice::Required, [only]) => json!({"type": "tool", "name": only.name}),
+        (ToolChoice::Required, _) => json!({"type": "any"}),
+        (ToolChoice::Auto, _) => json!({"type": "auto"}),
+        (ToolChoice::None, _) => json!({"type": "none"}),
+    };
+    if request.single_call && request.tool_choice != ToolChoice::None {
+        choice["disable_parallel_tool_use"] = true.into();
+    }
+    let has_tools = !request.tools.is_empty();
+    json!({
+        "model": model,
+        "system": (!system.is_empty()).then_some(system),
+        "messages": messages,
+        "stream": true,
+        "tools": has_tools.then(|| Value::from_iter(tools)),
+        "tool_choice": has_tools.then_some(choice),
+        "max_tokens": request.max_tokens.unwrap_or(MAX_TOKENS),
+        "stop_sequences": (!request.stop.is_empty()).then_some(&request.stop),
+        "temperature": request.sampling.temperature.map(|it| it.min(1.0)),
+    })
+}
+
+/// The two roles take turns, and a result is the user's.
+fn messages(request: &Request) -> Vec<Value> {
+    let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+    for message in super::request::with_unique_ids(&request.messages) {
+        let (role, blocks) = match message {
+            Message::System(_) => continue,
+            Message::User(words) => ("user", Vec::from_iter(text(&words))),
+            Message::Tool { call_id, content } => {
+                ("user", vec![json!({"type": "tool_result", "tool_use_id": call_id, "content": content})])
+            }
+            Message::Assistant(reply) => {
+                let calls = reply.calls.iter().map(|call| {
+                    let input = serde_json::from_str(&call.arguments).ok().filter(Value::is_object);
+                    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input.unwrap_or(json!({}))})
+                });
+                ("assistant", text(&reply.text).into_iter().chain(calls).collect())
+            }
+        };
+        match turns.last_mut() {
+            Some((last, earlier)) if *last == role => earlier.extend(blocks),
+            _ if blocks.is_empty() => {}
+            _ => turns.push((role, blocks)),
+        }
+    }
+    turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
+}
+
+/// An empty block is refused.
+fn text(text: &str) -> Option<Value> {
+    (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
+}
+
+/// Turns one reply's events into chunks.
+#[derive(Default)]
+pub struct Chunks {
+    /// Each count is a total, and comes only when it changes.
+    usage: serde_json::Map<String, Value>,
+}
+
+impl Chunks {
+    pub fn of(&mut self, event: &Value) -> Value {
+        let (block, delta) = (&event["content_block"], &event["delta"]);
+        let counts = [&event["message"]["usage"], &event["usage"]].into_iter().filter_map(Value::as_object).flatten();
+        self.usage.extend(counts.filter(|(_, count)| count.is_u64()).map(|(key, count)| (key.clone(), count.clone())));
+        let count = |key: &str| self.usage.get(key).and_then(Value::as_u64).unwrap_or(0).min(u32::MAX.into());
+        let cached = count("cache_read_input_tokens");
+        let function = json!({"name": block["name"], "arguments": delta["partial_json"]});
+        let is_call = block["type"] == "tool_use" || delta["type"] == "input_json_delta";
+        let is_cut = |reason: &str| matches!(reason, "max_tokens" | "model_context_window_exceeded");
+        json!({
+            "choices": [{
+                "delta": {
+                    "content": delta["text"],
+                    "reasoning": delta["thinking"],
+                    "tool_calls": is_call.then(|| [json!({"index": event["index"], "id": block["id"], "function": function})]),
+                },
+                "finish_reason": delta["stop_reason"].as_str().map(|it| if is_cut(it) { "length" } else { "stop" }),
+            }],
+            "usage": {
+                "prompt_tokens": count("input_tokens") + count("cache_creation_input_tokens") + cached,
+                "prompt_tokens_details": {"cached_tokens": cached},
+                "completion_tokens": count("output_tokens"),
+            },
+        })
+    }
+}

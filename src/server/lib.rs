@@ -1,0 +1,235 @@
+//! `claw serve`: the web app, and other programs' APIs, each a translation to and from claw's own request and events.
+
+#[macro_use]
+extern crate claw_util;
+
+mod api;
+mod app;
+mod auth;
+mod background_runner;
+mod body;
+mod connections;
+mod error;
+mod exchange;
+mod metrics;
+mod model_resolver;
+mod pool;
+#[cfg(test)]
+mod tests;
+mod webhooks;
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tower_http::cors::CorsLayer;
+
+use app::AppState;
+pub use app::login_link;
+use auth::Auth;
+use error::ApiError;
+use metrics::Metrics;
+use model_resolver::ModelResolver;
+use pool::Pool;
+
+use claw_engine::Settings;
+use claw_engine::store::ModelFile;
+use claw_home::{Home, HomeError, ServeConfig, ServerInfo};
+use claw_mcp::McpServer;
+use claw_util::locked;
+
+const HOST: &str = "127.0.0.1";
+const PORT: u16 = 18789;
+const SLOTS: usize = 4;
+const QUEUE: usize = 64;
+const IDLE: Duration = Duration::from_secs(600);
+
+pub struct Options {
+    pub config: ServeConfig,
+    pub key: Option<String>,
+    /// The model that is loaded at once, and answers a request that names none.
+    pub model: Option<ModelFile>,
+    pub settings: Settings,
+    /// What is served at `/mcp`.
+    pub tools: Option<McpServer>,
+    /// Whether it works through the queue, keeps the schedules and serves the channels.
+    pub is_assistant: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot listen on {host}, port {port}: {cause}; {}", advice(.cause))]
+    Listen { host: String, port: u16, cause: io::Error },
+    #[error("other machines can reach {0}, so the server needs a key; set --api-key or CLAW_API_KEY")]
+    NoKey(String),
+    #[error("/mcp changes files and runs commands, so it needs a key; set --api-key or CLAW_API_KEY")]
+    ToolsWithoutKey,
+    #[error("the API key must be ASCII without spaces, so that it fits in a header")]
+    BadKey,
+    #[error("{0}")]
+    Model(String),
+    #[error(transparent)]
+    Home(#[from] HomeError),
+}
+
+/// The host and the port to listen on.
+pub fn address(config: &ServeConfig) -> (&str, u16) {
+    (config.host.as_deref().unwrap_or(HOST).trim_matches(['[', ']']), config.port.unwrap_or(PORT))
+}
+
+/// What all requests share.
+struct Shared {
+    auth: Auth,
+    state: AppState,
+    names: ModelResolver,
+    pool: Arc<Pool>,
+    /// A permit for each request that may be at work or waiting.
+    places: Arc<Semaphore>,
+    metrics: Metrics,
+    responses: api::ResponseStore,
+    tools: Option<McpServer>,
+    rates: webhooks::Rates,
+    is_assistant: bool,
+    stopping: CancellationToken,
+}
+
+type App = Arc<Shared>;
+
+/// A server that has its port, and does not answer yet.
+pub struct Server {
+    listener: TcpListener,
+    app: App,
+    server_info: ServerInfo,
+}
+
+impl Server {
+    pub async fn bind(
+        home: &Home,
+        Options { config, key, model, mut settings, tools, is_assistant }: Options,
+    ) -> Result<Self, ServeError> {
+        let (host, port) = address(&config);
+        let host = host.to_owned();
+        let unable = |cause| ServeError::Listen { host: host.clone(), port, cause };
+        let addresses: Vec<_> = tokio::net::lookup_host((host.as_str(), port)).await.map_err(unable)?.collect();
+        let is_public = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
+        match key.as_deref() {
+            None if is_public => return Err(ServeError::NoKey(host)),
+            None if tools.is_some() => return Err(ServeError::ToolsWithoutKey),
+            Some(key) if !key.bytes().all(|byte| byte.is_ascii_graphic()) => return Err(ServeError::BadKey),
+            _ => {}
+        }
+        let listener = TcpListener::bind(&addresses[..]).await.map_err(unable)?;
+        let url = format!("http://{}", from_here(listener.local_addr().map_err(unable)?));
+
+        let server_info =
+            ServerInfo::new(url, model.as_ref().map(|model| (model.name.as_str(), model.path.as_path())))?;
+        settings.slots = config.slots.or(SLOTS.try_into().ok());
+        let places = settings.slots.map_or(1, usize::from).saturating_add(config.queue.map_or(QUEUE, usize::from));
+        let mut pool = Pool::new(home.clone(), settings, config.idle.map_or(IDLE, |it| Duration::from_secs(it.into())));
+        pool.drafted = model.as_ref().map(|model| model.path.clone());
+        let app = Shared {
+            auth: Auth::new(&config, &host, is_public, key.as_deref(), &server_info.token),
+            // In a home that cannot be written to, a login lasts as long as the server.
+            state: AppState::new(home, home.app_token().unwrap_or_else(|_| server_info.token.clone())),
+            pool: Arc::new(pool),
+            names: ModelResolver::new(home, model, config.aliases),
+            places: Arc::new(Semaphore::new(places.min(Semaphore::MAX_PERMITS))),
+            metrics: Metrics::default(),
+            responses: api::ResponseStore::default(),
+            tools,
+            rates: webhooks::Rates::default(),
+            is_assistant,
+            stopping: CancellationToken::new(),
+        };
+        Ok(Self { listener, app: Arc::new(app), server_info })
+    }
+
+    /// Loads the model that was given, so that a fault in it shows now and not in a client. Tells how it runs.
+    pub async fn preload(&self) -> Result<Option<String>, ServeError> {
+        let Some(model) = self.app.names.given() else { return Ok(None) };
+        self.app.pool.lease(model.clone(), None).await.map_err(|failure| ServeError::Model(failure.message))?;
+        Ok(self.app.pool.loaded().first().map(|(file, fit, _)| format!("{}: {fit}", file.name)))
+    }
+
+    /// How the other commands of this home find the server.
+    pub fn server_info(&self) -> &ServerInfo {
+        &self.server_info
+    }
+
+    pub fn login_link(&self) -> String {
+        login_link(&self.server_info.url, &self.app.state.token)
+    }
+
+    /// Cancelling it makes [`Self::run`] take no more requests, and return when those it has are answered.
+    pub fn stopping(&self) -> CancellationToken {
+        self.app.stopping.clone()
+    }
+
+    /// When `cut` is over, so are the requests in progress.
+    pub async fn run(self, cut: impl Future) {
+        let (mut open, mut duty, is_cut) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
+        let cut_duty = is_cut.clone().drop_guard();
+        if self.app.is_assistant {
+            duty.spawn(background_runner::run(self.app.clone(), is_cut));
+        }
+        let serving = connections::serve(self.listener, router(&self.app), &self.app.stopping, &mut open);
+        tokio::select! {
+            _ = async { tokio::join!(serving, duty.join_next()) } => {}
+            () = self.app.pool.unload_idle() => {}
+            _ = cut => {}
+        }
+        self.app.stopping.cancel();
+        drop(cut_duty);
+        drop(tokio::join!(open.shutdown(), duty.join_next()));
+        self.app.pool.close().await;
+    }
+}
+
+/// A request meets the layers from the last to the first. A browser asks for CORS headers without a key.
+/// The web app has a login of its own, and no other site may call it.
+fn router(app: &App) -> Router {
+    let tools = app.tools.clone().map(|tools| Router::new().route_service("/mcp", tools.http_service()));
+    api::routes()
+        .merge(tools.unwrap_or_default())
+        .layer(from_fn_with_state(app.clone(), auth::check_key))
+        .layer(CorsLayer::very_permissive().allow_credentials(false))
+        .merge(app::routes(app))
+        .layer(from_fn_with_state(app.clone(), auth::check_site))
+        .merge(webhooks::routes())
+        .layer(axum::middleware::from_fn(error::render))
+        .layer(from_fn_with_state(app.clone(), metrics::count))
+        .with_state(app.clone())
+}
+
+/// The address under which this machine reaches a listener.
+fn from_here(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
+}
+
+fn advice(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => "`claw ps` shows whether claw has it, and --port chooses another",
+        _ => "check --host and --port",
+    }
+}
+
+/// Work that may take long, away from the threads that serve connections.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|_| Err(ApiError::internal("the server broke off; try again")))
+}
