@@ -1,4 +1,4 @@
-//! Another program's tools, as tools of claw's.
+//! The MCP client, which registers the tools of other programs as claw tools.
 
 use std::collections::{BTreeMap, HashSet};
 use std::process::Stdio;
@@ -22,16 +22,16 @@ use claw_util::os;
 const START_SECONDS: u32 = 30;
 const CALL_SECONDS: u32 = 60;
 const MAX_TOOLS: usize = 1000;
-/// Up to this many tools of all servers together are always offered.
+/// If all servers together have at most this many tools, the tools are offered without `tools_load`.
 const FEW_TOOLS: usize = 5;
-/// The line that stands for a server's other tools names the first of them, up to this length.
+/// Maximum width of the summary of a server's tool group, which lists the names of its first tools.
 const MAX_SUMMARY_COLUMNS: usize = 200;
 const MAX_NAME_BYTES: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 500;
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
-/// Its program ends when the last of its tools is dropped.
+/// A connection to an MCP server. The server's process ends when the last of its tools is dropped.
 #[derive(Clone)]
 pub struct Connection {
     pub name: String,
@@ -43,12 +43,13 @@ pub struct Connection {
     _group: Option<Arc<os::Group>>,
 }
 
-/// Adds the tools of every server in the home. What cannot be used is returned as warnings, and costs nothing else.
+/// Registers the tools of every server configured in claw's home. A server or tool that cannot be used is skipped, and
+/// reported in the returned warnings.
 pub async fn connect_all(home: &Home, registry: &mut Registry, result_bytes: usize) -> Result<Vec<String>, McpError> {
     Ok(connect(&Servers::of(home)?.entries, home, registry, result_bytes).await)
 }
 
-/// The same for these servers.
+/// Like [`connect_all`], for the given servers.
 pub async fn connect(
     servers: &BTreeMap<String, ServerEntry>,
     home: &Home,
@@ -100,7 +101,7 @@ impl Connection {
     ) -> Result<Self, Failure> {
         let service = ().serve(transport).await?;
         let (mut tools, mut names, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), HashSet::new(), None);
-        // A server may hand out the same cursor for ever.
+        // A server may return the same cursor forever, so paging stops when a cursor repeats.
         while cursors.insert(cursor.clone()) && tools.len().max(cursors.len()) < MAX_TOOLS {
             let page = service.list_tools(Some(PaginatedRequestParams::default().with_cursor(cursor))).await?;
             tools.extend(page.tools.into_iter().filter(|tool| names.insert(tool.name.clone())));
@@ -117,7 +118,8 @@ impl Connection {
         })
     }
 
-    /// What a server says of its own tools' risk proves nothing, so each call needs approval. Returns warnings.
+    /// Registers the server's tools, and returns a warning for each that is left out. Every call needs approval,
+    /// because a server's claims about its own tools' risk cannot be trusted.
     pub fn register(&self, registry: &mut Registry, is_always_offered: bool, room: usize) -> Vec<String> {
         let names: Vec<_> = self.tools.iter().map(|tool| tool.name.as_ref()).collect();
         let summary = console::truncate_str(&names.join(", "), MAX_SUMMARY_COLUMNS, "…").into_owned();
@@ -127,7 +129,8 @@ impl Connection {
         for tool in self.tools.iter() {
             let name = format!("{}_{}", self.name, tool.name);
             let mut mcp_tool = self.mcp_tool(tool, &name, room);
-            // A name has to be short and ASCII, so two can come out alike. A hash tells them apart, in every run the same.
+            // Names are shortened and reduced to ASCII, so two can collide. A hash, which is the same in every run,
+            // tells them apart.
             if !tool.name.is_ascii() || mcp_tool.spec.name != name && registry.get(&mcp_tool.spec.name).is_some() {
                 let hash = blake3::hash(name.as_bytes()).to_hex();
                 mcp_tool.spec.name = format!("{:.55}_{}", mcp_tool.spec.name.trim_end_matches('_'), &hash[..8]);
@@ -142,7 +145,8 @@ impl Connection {
         warnings
     }
 
-    /// Has `claw mcp` itself serve those of claw's tools that `registry` has. They keep their effects and groups.
+    /// Replaces the built-in tools in `registry` with the same tools served over this connection to `claw mcp`. They
+    /// keep their effects and groups.
     pub fn take_over(&self, registry: &mut Registry) {
         for tool in self.tools.iter() {
             if let Some((own, group)) = registry.get(&tool.name).zip(registry.group_of(&tool.name)) {
@@ -172,7 +176,8 @@ impl Connection {
     }
 }
 
-/// It starts in the home, so that no file of a workspace is taken for a module or a package.
+/// Starts a server's process. It runs in claw's home unless the entry sets `cwd`, so that no workspace file is mistaken
+/// for a module or a package.
 fn child(program: &str, entry: &ServerEntry, home: &Home) -> Result<TokioChildProcess, Failure> {
     let mut command = launch::command(program);
     command.args(&entry.args).env_clear().envs(variables(&home.config()?.shell.env)).envs(&entry.env);
@@ -187,9 +192,9 @@ fn http(url: &str, entry: &ServerEntry) -> Result<StreamableHttpClientTransport<
     for (name, value) in &entry.headers {
         config.custom_headers.insert(name.parse()?, value.parse()?);
     }
-    // A redirect to another server would take the headers along.
+    // Redirects stay within the origin, because a redirect to another server would send it the headers.
     let client = network::client(&url.parse()?)?.redirect(network::within_origin());
-    // rmcp leaves some answers unread, after which their connection cannot be used again.
+    // rmcp leaves some responses unread, after which their connection cannot be reused.
     let client = client.pool_max_idle_per_host(0);
     Ok(StreamableHttpClientTransport::with_client(client.build()?, config))
 }
@@ -199,7 +204,7 @@ struct McpTool {
     their_name: String,
     spec: ToolSpec,
     effect: Effect,
-    /// `claw mcp` serves it, so its results are as good as those of any tool of claw's.
+    /// True if `claw mcp` serves the tool, so that its results are trusted like those of a built-in tool.
     is_claws: bool,
     room: usize,
 }

@@ -1,4 +1,5 @@
-//! `mcp.json` in the home. A workspace's own is never read: a folder must not start programs.
+//! Reads `mcp.json` in claw's home. A workspace's own `mcp.json` is never read, because a folder must not be able to
+//! start programs.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,7 @@ pub struct ServerEntry {
     pub url: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, String>,
-    /// Seconds for a call.
+    /// Timeout in seconds, for starting the server and for each tool call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout: Option<u32>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -55,7 +56,8 @@ impl Servers {
         servers.map_err(|fault| McpError::Config { file: file.to_owned(), fault: format!("{fault}; mend it") })
     }
 
-    /// People paste these from a README: with comments, a trailing comma, a code fence, or without the outer braces.
+    /// Parses a server list leniently, because people paste it from a README: it may have comments, a trailing comma or
+    /// a code fence, or lack the outer braces.
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut value: Value = json5::from_str(&as_object(text)).map_err(|error| error.to_string())?;
         let is_entry = |entry: &Value| entry.get("command").or(entry.get("url")).is_some();
@@ -90,7 +92,7 @@ impl Servers {
     }
 }
 
-/// A list's text without a code fence, and with its outer braces.
+/// Returns a server list's text with any code fence removed, and with outer braces added if they are missing.
 pub(super) fn as_object(text: &str) -> String {
     let text = regex!(r"(?m)^\s*```\w*\s*$").replace_all(text, "").into_owned();
     let braced = format!("{{{text}\n}}");
@@ -98,14 +100,15 @@ pub(super) fn as_object(text: &str) -> String {
 }
 
 impl ServerEntry {
-    /// With claw's own variables in place of `${NAME}`, `${env:NAME}` and `${NAME:-default}`.
+    /// Returns the entry with `${NAME}`, `${env:NAME}` and `${NAME:-default}` replaced from claw's environment. Fails
+    /// if a variable is unset and has no default.
     pub(super) fn expanded(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
         let mut entry = self.clone();
         let mut unset = None;
         let Self { command, args, env, url, headers, .. } = &mut entry;
         for text in command.iter_mut().chain(args).chain(env.values_mut()).chain(url).chain(headers.values_mut()) {
             let value = |found: &regex::Captures| {
-                // A shell in the command fills in the entry's own variables itself.
+                // Variables from the entry's own `env` are left for a shell in the command to expand.
                 let own = self.env.get(&found[1]).filter(|value| !value.contains("${")).map(|_| found[0].to_owned());
                 let value =
                     own.or_else(|| variable(&found[1])).or(found.get(2).map(|default| default.as_str().to_owned()));
@@ -116,14 +119,15 @@ impl ServerEntry {
         unset.map_or(Ok(entry), |name| Err(format!("it needs the variable {name}, which is not set")))
     }
 
-    /// It changes with the program that the entry leads to, and not with a key in its variables or headers.
+    /// Returns a hash that identifies the entry's program. It does not change with the headers, or with an API key in
+    /// the variables.
     pub(super) fn fingerprint(&self) -> String {
         let settings: Vec<_> = self.env.iter().filter(|(name, _)| !keys::is_key_name(name)).collect();
         let identity = json!([self.command, self.args, self.cwd, self.url, settings]);
         blake3::hash(identity.to_string().as_bytes()).to_hex()[..16].to_owned()
     }
 
-    /// Has its keys masked from now on.
+    /// Registers the API keys found in the entry, so that they are masked from then on.
     pub(super) fn register_keys(&self) {
         let flags = self.args.windows(2).filter(|pair| pair[0].starts_with('-')).map(|pair| (&*pair[0], &*pair[1]));
         let flags = flags.filter(|(flag, _)| !flag.contains('='));
@@ -136,7 +140,8 @@ impl ServerEntry {
         named.chain(others).filter(|key| !key.contains("${") && !Path::new(key).exists()).for_each(keys::register);
     }
 
-    /// Without its variables, headers, query and keys.
+    /// Returns the entry's command line or URL for display, without its variables, headers and URL query, and with keys
+    /// masked.
     pub fn describe(&self) -> String {
         self.register_keys();
         keys::masked(&match (&self.command, &self.url) {

@@ -1,4 +1,5 @@
-//! The Model Context Protocol, both ways: claw's registry for other programs, and their tools in claw's registry.
+//! Model Context Protocol (MCP) support: a server that offers claw's tools to other programs, and a client that adds
+//! their tools to claw's registry.
 
 #[macro_use]
 extern crate claw_util;

@@ -1,4 +1,5 @@
-//! A registry, served to other programs. Their user approves each call there, so claw refuses what it would ask about.
+//! The MCP server, which serves a tool registry to other programs. The user approves each call in the client, and claw
+//! cannot ask, so it refuses forbidden calls and unconfined commands that have no saved approval.
 
 use std::sync::Arc;
 
@@ -24,14 +25,15 @@ pub struct McpServer {
 }
 
 impl McpServer {
-    /// Until the client closes stdin.
+    /// Serves over stdin and stdout until the client closes stdin.
     pub async fn serve_stdio(self) -> Result<(), McpError> {
         let service =
             self.serve(rmcp::transport::stdio()).await.map_err(|error| McpError::Client(error.to_string()))?;
         service.waiting().await.map(drop).map_err(|error| McpError::Client(error.to_string()))
     }
 
-    /// It checks no host, origin or key: the server that mounts it does. Without sessions, no client holds memory.
+    /// Returns a streamable HTTP service. It checks no host, origin or API key, so the server that mounts it must. It
+    /// keeps no sessions, so no client can hold on to memory.
     pub fn http_service(self) -> StreamableHttpService<Self, LocalSessionManager> {
         let config = StreamableHttpServerConfig::default().disable_allowed_hosts().disable_allowed_origins();
         StreamableHttpService::new(move || Ok(self.clone()), Arc::default(), config.with_legacy_session_mode(false))

@@ -1,4 +1,4 @@
-//! Both sides, joined by a pipe in memory. `tests/clients` has each against the official SDK.
+//! Tests of the MCP client and server over an in-memory pipe. `tests/clients` tests each against the official SDK.
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -6,7 +6,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use super::*;
 use claw_tools::{Effect, Registry, Sandbox, ToolError, Workspace};
 
-/// A server that lists the tools that `page` gives for a cursor, and whose tools `hang`, `die` or say their name.
+/// Connects to a scripted server and returns a registry of its tools. The server lists what `page` returns for a
+/// cursor. Its tool `hang` never answers, `die` closes the connection, and every other tool returns its own name.
 async fn scripted(page: fn(&Value) -> (Vec<&'static str>, Value)) -> Registry {
     let (ours, theirs) = tokio::io::duplex(1 << 16);
     tokio::spawn(async move {
@@ -45,7 +46,7 @@ async fn call(registry: &Registry, name: &str, arguments: Value) -> Result<Strin
 }
 
 #[tokio::test]
-async fn g3_every_page_is_listed_and_an_endless_listing_ends() {
+async fn every_page_is_listed_and_an_endless_listing_ends() {
     let paged = scripted(|cursor| match cursor.as_str() {
         None => (vec!["alpha", "beta"], json!("2")),
         Some("2") => (vec!["gamma", "delta"], json!("3")),

@@ -1,4 +1,4 @@
-//! A call that has been checked and not yet made, and what a person sees of it.
+//! A tool call that has been validated but not yet run, and the preview that the user sees of it.
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
@@ -15,15 +15,15 @@ pub enum Preview {
         diff: String,
     },
     Command(String),
-    /// A call of another program's tool, or one that changes no file of the workspace.
+    /// A call to another program's tool, or a call that changes no file in the workspace.
     Call {
         name: String,
         arguments: String,
-        /// A fingerprint of the MCP server's command or URL. An approval holds only for that.
+        /// Fingerprint of the MCP server's command or URL. An approval holds only for that fingerprint.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         program: Option<String>,
     },
-    /// A call that sends text of the model's own to the web.
+    /// A call that sends text written by the model to the web.
     Web {
         name: String,
         arguments: String,
@@ -37,7 +37,7 @@ pub enum Preview {
 pub enum Outgoing {
     Query,
     Url(reqwest::Url),
-    /// It is typed into a page.
+    /// Text that is typed into a web page.
     Text(String),
 }
 
@@ -47,17 +47,17 @@ impl Preview {
     }
 }
 
-/// A call that has been checked and not yet made.
+/// A tool call that has been validated but not yet run.
 pub struct Action {
     pub preview: Option<Preview>,
-    /// It is a command that no sandbox or allowlist vouches for.
+    /// True if this is a command that neither the sandbox nor the allowlist makes safe to approve automatically.
     pub is_unconfined: bool,
-    /// The files whose text it changes. The model has to have seen each as it is now.
+    /// Paths of the files whose text the action changes. The model must have seen the current version of each.
     pub must_know: Vec<String>,
-    /// It takes most of the text out of a file.
+    /// True if the action removes most of a file's text.
     pub loses_text: bool,
     pub sends: Option<Outgoing>,
-    /// The other program that its result comes from, which makes that untrusted text.
+    /// Name of the external program that produces the result, if any. Such a result is untrusted text.
     pub source: Option<String>,
     pub(super) start: Box<dyn FnOnce(Option<Turn>) -> Work + Send>,
 }
@@ -65,7 +65,7 @@ pub struct Action {
 type Work = BoxFuture<'static, Result<Output, ToolError>>;
 
 impl Action {
-    /// An action that does `work` when it is run.
+    /// Creates an action that does `work` when it is run.
     pub fn new(
         preview: Option<Preview>,
         work: impl Future<Output = Result<String, ToolError>> + Send + 'static,
@@ -73,7 +73,7 @@ impl Action {
         Self::reporting(preview, async { work.await.map(Output::from) })
     }
 
-    /// The same for work that has more than a text to report.
+    /// Like [`Self::new`], for work that returns a full [`Output`] instead of only text.
     pub fn reporting(
         preview: Option<Preview>,
         work: impl Future<Output = Result<Output, ToolError>> + Send + 'static,
@@ -94,7 +94,8 @@ impl Action {
         }
     }
 
-    /// An action that works on a thread of its own. The token tells it that nobody waits for the result any more.
+    /// Creates an action that runs `work` on a blocking thread. The token is cancelled when the caller stops waiting
+    /// for the result.
     pub(super) fn blocking<T: Into<Output> + Send + 'static>(
         preview: Option<Preview>,
         work: impl FnOnce(CancellationToken) -> Result<T, ToolError> + Send + 'static,
@@ -102,7 +103,7 @@ impl Action {
         Self::blocking_in_turn(preview, |_, token| work(token).map(Into::into))
     }
 
-    /// The same for work that records its own changes.
+    /// Like [`Self::blocking`], but also passes the turn to `work`, so that it can record its own changes.
     pub(super) fn blocking_in_turn(
         preview: Option<Preview>,
         work: impl FnOnce(Option<Turn>, CancellationToken) -> Result<Output, ToolError> + Send + 'static,
@@ -117,12 +118,12 @@ impl Action {
         })
     }
 
-    /// The same action, which sends this to the web.
+    /// Records what the action sends to the web.
     pub fn sending(self, outgoing: Option<Outgoing>) -> Self {
         Self { sends: outgoing, ..self }
     }
 
-    /// The same action, with more done before or after its work.
+    /// Wraps the action's work in `around`, which can do more before or after it.
     pub fn within<F>(self, around: impl FnOnce(Work) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<Output, ToolError>> + Send + 'static,
@@ -130,7 +131,7 @@ impl Action {
         Self { start: Box::new(|turn| Box::pin(around((self.start)(turn)))), ..self }
     }
 
-    /// The same action, whose work runs a program. What that changes in the workspace is recorded.
+    /// Marks the action as running a program, so that the turn records what the program changes in the workspace.
     pub fn running(self, program: Program) -> Self {
         let start = |turn: Option<Turn>| -> Work {
             let work = (self.start)(turn.clone());
@@ -143,12 +144,12 @@ impl Action {
         Self { start: Box::new(start), ..self }
     }
 
-    /// Does the work as a part of a turn, which can undo it. Dropping the future cancels it.
+    /// Runs the action as part of a turn, which can undo it. Dropping the future cancels the action.
     pub async fn run_in(self, turn: &Turn) -> Result<Output, ToolError> {
         (self.start)(Some(turn.clone())).await
     }
 
-    /// The same off the record, for work that is not in the user's files.
+    /// Runs the action without recording it for undo. This is for work that does not touch the user's files.
     pub async fn run(self) -> Result<Output, ToolError> {
         (self.start)(None).await
     }

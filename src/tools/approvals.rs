@@ -1,4 +1,5 @@
-//! What the user has always, or never, approved in a folder. It is kept in the home, where no file tool reaches.
+//! The user's remembered "always" and "never" approvals for a folder. They are stored in claw's home directory, which
+//! no file tool can reach.
 
 use rusqlite::{OptionalExtension, params};
 
@@ -12,9 +13,10 @@ pub struct Approvals {
 }
 
 impl Preview {
-    /// What an answer can be remembered for: this very command, any call of this tool, the web, or this file.
+    /// Returns the key under which an approval is remembered: the exact command, the tool's name, web access, or the
+    /// secret file. Returns `None` for a diff, whose approval is never remembered.
     ///
-    /// A tool that is allowed is so only for its program. One that is forbidden stays so under any program.
+    /// Allowing an MCP tool holds only for the program that serves it. Forbidding it holds for any program.
     pub fn subject(&self, is_allowed: bool) -> Option<String> {
         match self {
             Self::Diff { .. } => None,
@@ -40,7 +42,8 @@ impl Approvals {
         Self { database, folder }
     }
 
-    /// Whether it is always allowed, or never; `None` where the user has said neither.
+    /// Returns `Some(true)` if the action is always allowed, `Some(false)` if it is never allowed, and `None` if the
+    /// user has said neither.
     pub fn of(&self, preview: &Preview) -> Result<Option<bool>, HomeError> {
         let query =
             "SELECT is_allowed FROM approvals WHERE folder = ? AND subject = iif(is_allowed, ?, ?) ORDER BY is_allowed";

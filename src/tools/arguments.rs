@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::ToolError;
 use claw_chat::ToolSpec;
 
-/// An argument, by name.
+/// The type and name of one of a tool's arguments.
 #[derive(Debug, Clone, Copy)]
 pub enum Parameter {
     Text(&'static str),
@@ -14,7 +14,8 @@ pub enum Parameter {
     OptionalCount(&'static str),
 }
 
-/// A spec with a flat schema. Small models learn more from one example than from notes on each argument.
+/// Builds a tool spec with a flat schema and an example call. Small models learn more from one example than from a
+/// description of each argument.
 pub fn spec(name: &str, summary: &str, example: &str, parameters: &[Parameter]) -> ToolSpec {
     let mut properties = Map::new();
     let mut required = Vec::new();
@@ -50,7 +51,7 @@ pub fn optional_text<'a>(arguments: &'a Value, name: &'static str) -> Result<Opt
     if arguments[name].is_null() { Ok(None) } else { text(arguments, name).map(Some) }
 }
 
-/// A number from 0 up.
+/// Reads a required argument that is a whole number from 0 up.
 pub fn count(arguments: &Value, name: &'static str) -> Result<usize, ToolError> {
     if arguments[name].is_null() {
         return Err(ToolError::Argument { name, expected: "a whole number" });
@@ -58,7 +59,8 @@ pub fn count(arguments: &Value, name: &'static str) -> Result<usize, ToolError> 
     Ok(optional_count(arguments, name)?.unwrap_or(0) as usize)
 }
 
-/// A number from 1 up. Models write 0 for "the usual", so it counts as left out.
+/// Reads an optional argument that is a whole number from 1 up. Models write 0 to mean the default, so 0 counts as
+/// omitted.
 pub fn optional_count(arguments: &Value, name: &'static str) -> Result<Option<u64>, ToolError> {
     let number = match &arguments[name] {
         Value::Null => return Ok(None),

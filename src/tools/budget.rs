@@ -1,30 +1,31 @@
-//! How long a look through the workspace may go on.
+//! Time and size limits for scanning the workspace.
 
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
-/// Bounds on a walk. People start claw in their home folder, so no walk is without them.
+/// Limits on a directory walk. Every walk has them, because people start claw in their home folder.
 #[derive(Debug, Clone)]
 pub struct Budget {
-    /// How many files and folders may be seen.
+    /// Maximum number of files and folders to visit.
     pub entries: usize,
     deadline: Instant,
     token: CancellationToken,
 }
 
 impl Budget {
-    /// For what nobody asked for, or what is cut short anyway: lists, hints and near matches.
+    /// Returns a small budget for work that nobody requested or whose result is truncated anyway: listings, hints and
+    /// near matches.
     pub fn short() -> Self {
         Self { entries: 20_000, deadline: Instant::now() + Duration::from_secs(2), token: CancellationToken::new() }
     }
 
-    /// For what a user waits for before anything happens.
+    /// Returns a budget that ends after `time`, for work that the user has to wait for before anything else happens.
     pub fn within(time: Duration) -> Self {
         Self { entries: 200_000, deadline: Instant::now() + time, token: CancellationToken::new() }
     }
 
-    /// For a search that the model asked for.
+    /// Returns a large, cancellable budget for a search that the model requested.
     pub fn search(token: CancellationToken) -> Self {
         Self { entries: 500_000, deadline: Instant::now() + Duration::from_secs(15), token }
     }

@@ -1,4 +1,4 @@
-//! `file_edit`.
+//! The `file_edit` tool, which replaces one occurrence of a text in a file.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -16,14 +16,15 @@ use claw_chat::ToolSpec;
 use claw_content::words::normalized;
 
 const MAX_NAMED_MATCHES: usize = 8;
-/// The model has just written these lines, so a few are enough to show where they went.
+/// Maximum number of changed lines in the report. The model has just written them, so a few are enough to show where
+/// they went.
 const MAX_REPORTED_LINES: usize = 8;
-/// How alike a line must be, from 0 to 1, to be shown as the closest.
+/// Minimum similarity, from 0 to 1, for a line to be shown as the closest match.
 const MIN_LIKENESS: f64 = 0.3;
-/// Lines are compared by this much of their start.
+/// Number of bytes at the start of a line that are compared when looking for the closest match.
 const COMPARED_BYTES: usize = 500;
 
-/// What `file_read` and `file_grep` put before a line.
+/// Matches the line number prefix that `file_read` and `file_grep` put before a line.
 static LINE_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^ *(?:[^\s|]+:)?([0-9]+)\| ?").expect("the pattern is valid"));
 
@@ -58,7 +59,7 @@ impl Tool for FileEdit {
     }
 }
 
-/// The one place that `find` means, and the text to put there.
+/// Returns the one byte range that `find` refers to, and the text to put there.
 fn locate(target: &Target, find: &str, replace: &str) -> Result<(Range<usize>, String), ToolError> {
     let body = &target.document.body;
     let literal = matcher(find)?;
@@ -74,14 +75,15 @@ fn locate(target: &Target, find: &str, replace: &str) -> Result<(Range<usize>, S
         Some(range) => range,
         None => only_match(target, &bare)?,
     };
-    // The numbers in the new text are a copy only if they go on from those in `find`.
+    // Line numbers in the new text count as copied prefixes only if they start at the same number as in `find`.
     let is_copied = leading_number(find).is_some() && leading_number(replace) == leading_number(find);
     let replace = if is_copied { unnumbered(replace) } else { replace.to_owned() };
     let replace = with_own_spaces(&String::from_utf8_lossy(&body[range.clone()]), &replace);
     Ok((range, replace))
 }
 
-/// A pattern for a line, in which a space is any kind of space, and an accent may be a character of its own.
+/// Returns a regex for a line in which a space matches any kind of space, and an accented letter also matches its
+/// decomposed form.
 pub(super) fn lookalikes(line: &str) -> String {
     let pattern = |sign: char| match sign.nfd().collect::<String>() {
         _ if sign == ' ' => r"\p{Zs}".to_owned(),
@@ -91,7 +93,7 @@ pub(super) fn lookalikes(line: &str) -> String {
     normalized(line).chars().map(pattern).collect()
 }
 
-/// The new text, with the old one's no-break spaces wherever they stand among the same first or last characters.
+/// Returns the new text with the old text's no-break spaces restored in the prefix and suffix that the two share.
 fn with_own_spaces(old: &str, new: &str) -> String {
     let (old, mut new): (Vec<char>, Vec<char>) = (old.chars().collect(), new.chars().collect());
     let keep = |(old, new): (&char, &mut char)| {
@@ -103,7 +105,8 @@ fn with_own_spaces(old: &str, new: &str) -> String {
     new.into_iter().collect()
 }
 
-/// Matches `find` exactly, but for line ends: the model sees neither their kind nor whether the last line has one.
+/// Builds a regex that matches `find` exactly, except for line endings. The model sees neither their kind nor whether
+/// the last line has one.
 fn matcher(find: &str) -> Result<bytes::Regex, ToolError> {
     matcher_by(find, regex::escape)
 }
@@ -118,7 +121,7 @@ fn matcher_by(find: &str, pattern: fn(&str) -> String) -> Result<bytes::Regex, T
         .map_err(|_| ToolError::Argument { name: "find", expected: "a shorter text" })
 }
 
-/// The matches from `offset` on, overlapping ones too.
+/// Returns the ranges of all matches from `offset` on, including overlapping ones.
 fn matches(body: &[u8], matcher: &bytes::Regex, offset: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::successors(matcher.find_at(body, offset), |last| {
         // A match that starts at a CR would be found again at its LF.
@@ -162,7 +165,8 @@ fn line_at(body: &[u8], offset: usize) -> u64 {
     body[..offset].iter().filter(|&&byte| byte == b'\n').count() as u64 + 1
 }
 
-/// The line most like the first part of `find` that the file lacks.
+/// Returns the numbered line that is most similar to the first line of `find` that the file lacks, or `None` if no line
+/// is similar enough.
 fn closest_line(body: &[u8], find: &str) -> Option<String> {
     let (text, budget) = (String::from_utf8_lossy(body), Budget::short());
     let wanted = || find.lines().filter(|line| !line.trim().is_empty());
@@ -177,7 +181,7 @@ fn closest_line(body: &[u8], find: &str) -> Option<String> {
     (likeness >= MIN_LIKENESS).then(|| numbered(number, &excerpt(line, 0)))
 }
 
-/// The lines that differ, as they now read.
+/// Describes an edit to the model by showing the new text of the changed lines, in about `room` bytes at most.
 pub fn report(path: &str, old: &[u8], new: &[u8], room: usize) -> String {
     let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
     let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
@@ -211,7 +215,7 @@ mod tests {
 
     use crate::testing::{Scratch, seeded, utf16};
 
-    /// The file after the edit, and what the model was told.
+    /// Runs an edit, and returns the file's new bytes and the tool result.
     fn edit(before: impl AsRef<[u8]>, find: &str, replace: &str) -> (Vec<u8>, String) {
         let scratch = Scratch::with(&[]);
         scratch.put("a", before);

@@ -1,10 +1,10 @@
-//! What a model is told when a call fails.
+//! The errors that a model receives when a tool call fails.
 
 use std::io;
 
 use claw_content::ContentError;
 
-/// A message for the model, which names its next move. None of these ends a run.
+/// An error message for the model, which tells it what to do next. None of these errors ends a run.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ToolError {
     #[error("Call again with {name} as {expected}.")]
@@ -62,7 +62,7 @@ pub enum ToolError {
 
     #[error("{output}Timed out after {seconds} s. Use a quicker command or a larger timeout (at most {limit}).")]
     TimedOut { output: String, seconds: u64, limit: u64 },
-    /// A fault that only one tool has, in that tool's words.
+    /// An error that is specific to one tool, with that tool's own message.
     #[error("{0}")]
     Other(String),
 }
@@ -75,7 +75,7 @@ impl ToolError {
         }
     }
 
-    /// The message without its advice to the model.
+    /// Returns the message for showing to the user, without the advice meant for the model.
     pub fn for_user(&self) -> String {
         match self {
             Self::Content { path, cause } => format!("{path} {cause}"),
@@ -88,7 +88,7 @@ impl ToolError {
     }
 
     pub(super) fn io(path: &str, cause: &io::Error) -> Self {
-        // The error's number means nothing to a model.
+        // The OS error number is dropped, because it means nothing to a model.
         let cause = cause.to_string().split(" (os error").next().unwrap_or_default().to_owned();
         Self::Io { path: path.to_owned(), cause }
     }

@@ -1,4 +1,5 @@
-//! `file_move`, `file_copy`, `file_delete` and `file_mkdir`. They take a link for itself, and overwrite nothing.
+//! The `file_move`, `file_copy`, `file_delete` and `file_mkdir` tools. They act on a symlink itself, not on its target,
+//! and never overwrite anything.
 
 use serde_json::Value;
 
@@ -72,7 +73,7 @@ impl Tool for FileOps {
 }
 
 impl FileOps {
-    /// As for `mv`, a folder means "into it".
+    /// Resolves the destination of a move or copy. As with `mv`, naming a folder puts the source inside it.
     fn destination(&self, path: &str, to: &str) -> Result<String, ToolError> {
         let is_folder = to.ends_with('/') || matches!(self.workspace.resolve(to)?, Found::Folder(_));
         let name = super::base_name(path);
@@ -92,7 +93,7 @@ impl FileOps {
         }
     }
 
-    /// All that is at and under a path, each folder before what it holds.
+    /// Returns every entry at or under `root`, with each folder before its contents.
     fn tree(&self, root: &str) -> Result<Vec<(String, Entry)>, ToolError> {
         let (mut tree, mut pending, mut bytes) = (Vec::new(), vec![root.to_owned()], 0);
         while let Some(path) = pending.pop() {

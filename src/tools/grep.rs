@@ -1,4 +1,4 @@
-//! `file_grep`.
+//! The `file_grep` tool, which searches files for a regex or a literal text.
 
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
@@ -11,12 +11,13 @@ use claw_chat::ToolSpec;
 use claw_content::words::normalized;
 
 const MAX_HITS: usize = 40;
-/// A model miscounts more lines than this.
-const COUNTED_AT_A_GLANCE: usize = 3;
+/// A result with more matching lines than this states their count, because a model would miscount them.
+const MAX_UNCOUNTED_HITS: usize = 3;
 const MAX_PATTERN_BYTES: usize = 4096;
-/// How much of one piece of a long line is searched again with the next, for a match that spans both.
+/// Number of bytes at the end of one piece of a long line that are searched again with the next piece, to find a match
+/// that spans both.
 const OVERLAP_BYTES: usize = 4096;
-/// Beyond this column, a hit says where it is, since `file_read` would not show it unasked.
+/// A match beyond this column is reported with its column, since `file_read` would not show it by default.
 const FAR_COLUMN: u64 = 1000;
 
 pub struct FileGrep {
@@ -55,16 +56,17 @@ impl Tool for FileGrep {
     }
 }
 
-/// One way to understand the pattern, and what it has matched.
+/// One interpretation of the pattern, as a regex or as literal text, and the lines that it has matched.
 struct Reading {
     regex: Regex,
     shown: Vec<String>,
     matches: usize,
-    /// The line of the current file that matched last.
+    /// Number of the last line that matched in the current file.
     last_line: u64,
 }
 
-/// The pattern as a regex, then as plain text: models often search for `f(x)` or `$5` without escaping it.
+/// Compiles the pattern first as a regex and then as literal text, because models often search for `f(x)` or `$5`
+/// without escaping it.
 fn readings(pattern: &str) -> Result<Vec<Reading>, ToolError> {
     let pattern = &*normalized(pattern.trim_matches(['\r', '\n']));
     let unusable = ToolError::Argument { name: "pattern", expected: "a word or a short regex, on one line" };
@@ -80,7 +82,8 @@ fn readings(pattern: &str) -> Result<Vec<Reading>, ToolError> {
 }
 
 struct Search {
-    /// In order of preference. All are tried in one pass, and those behind one that has matched are dropped.
+    /// The pattern's interpretations, in order of preference. All are tried in one pass, and once the first has matched
+    /// the others are dropped.
     readings: Vec<Reading>,
     room: usize,
     budget: Budget,
@@ -152,7 +155,7 @@ impl Search {
         let mut lines: Vec<String> = reading.shown.iter().take_while(fits).cloned().collect();
         if !self.is_complete {
             lines.push(format!("({} of at least {} matching lines; stopped early)", lines.len(), reading.matches));
-        } else if lines.len() < reading.matches || reading.matches > COUNTED_AT_A_GLANCE {
+        } else if lines.len() < reading.matches || reading.matches > MAX_UNCOUNTED_HITS {
             lines.push(format!("({} of {} matching lines)", lines.len(), reading.matches));
         }
         lines.join("\n")

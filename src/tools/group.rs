@@ -1,4 +1,4 @@
-//! Groups of tools, and `tools_load`. A group costs one line of the prompt until the model asks for it.
+//! Tool groups and the `tools_load` tool. A group takes only one line of the prompt until the model loads it.
 
 use std::borrow::Cow;
 
@@ -8,22 +8,23 @@ use super::arguments::{self, Parameter::Text};
 use super::{Action, Effect, Output, Tool, ToolError};
 use claw_chat::ToolSpec;
 
-/// One call describes at most this many tools, since a small model chooses worse among more.
+/// Maximum number of tools that one call loads, since a small model chooses worse among more tools.
 const MAX_LOADED: usize = 10;
-/// A larger group is answered with the names of its tools, up to this many.
+/// Maximum number of tool names listed when a group is too large to load at once.
 const MAX_NAMED: usize = 150;
 
+/// A named set of tools that are offered or loaded together.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Group {
     pub name: Cow<'static, str>,
-    /// What its tools are for, in a few words.
+    /// What the group's tools are for, in a few words.
     pub summary: Cow<'static, str>,
 }
 
 impl Group {
     /// The tools that every model is offered.
     pub const CORE: Self = Self::new("core", "write, move and delete files; run commands");
-    /// The tools that take an intent, and put a prompt of their own to the model.
+    /// The tools that take a request in natural language and send their own prompts to the model.
     pub const INTENT: Self = Self::new("intent", "ask about a file, or have it changed, in words");
     pub const SEARCH: Self = Self::new("search", "list files, grep, and find passages");
     pub const TABLES: Self = Self::new("tables", "SQL on spreadsheets");
@@ -40,7 +41,7 @@ impl Group {
     pub const BROWSER: Self = Self::new("browser", "fill in forms and click on web pages");
     pub const DESKTOP: Self = Self::new("desktop", "open a file in its application");
 
-    /// Whether its tools put prompts of their own to the agent's model.
+    /// True if the group's tools send their own prompts to the agent's model.
     pub fn needs_model(&self) -> bool {
         *self == Self::INTENT || *self == Self::REPAIR
     }
@@ -50,7 +51,7 @@ impl Group {
     }
 }
 
-/// `tools_load`, over the tools that a model is not offered from the start.
+/// The `tools_load` tool. It holds the specs of the tools that are not offered to the model from the start.
 pub struct ToolsLoad(pub Vec<(Group, ToolSpec)>);
 
 impl Tool for ToolsLoad {
@@ -95,7 +96,8 @@ impl Tool for ToolsLoad {
     }
 }
 
-/// A tool as a message describes it. The template's own list stays as it is, and so stays cached.
+/// Returns a tool's spec as JSON for use in a message. Describing a tool there leaves the chat template's tool list
+/// unchanged, which keeps the prompt cache valid.
 pub fn description(tool: &ToolSpec) -> String {
     json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters}).to_string()
 }

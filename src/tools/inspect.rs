@@ -1,4 +1,4 @@
-//! `file_stat`, `file_glob` and `time_now`.
+//! The `file_stat`, `file_glob` and `time_now` tools.
 
 use globset::GlobBuilder;
 use jiff::Timestamp;
@@ -57,14 +57,14 @@ impl Tool for FileGlob {
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let pattern = &*normalized(arguments::text(arguments, "pattern")?.trim_start_matches("./"));
-        // As in a .gitignore, a pattern without a slash holds in every folder.
+        // As in a .gitignore, a pattern without a slash matches in every folder.
         let pattern = if pattern.contains('/') { pattern.to_owned() } else { format!("**/{pattern}") };
         let is_modest = pattern.len() <= MAX_PATTERN_BYTES && pattern.matches('{').count() <= 16;
         let glob =
             is_modest.then(|| GlobBuilder::new(&pattern).case_insensitive(true).literal_separator(true).build().ok());
         let glob = glob.flatten().ok_or(ToolError::Argument { name: "pattern", expected: "a glob such as *.md" })?;
         let (workspace, mut room, matcher) = (self.workspace.clone(), self.room, glob.compile_matcher());
-        // Web frameworks name folders `[shop]`, so brackets also stand for themselves.
+        // Web frameworks name folders like `[shop]`, so brackets also match literally.
         let literal = regex!(r"[\[\]]").replace_all(&pattern, "[$0]");
         let literal = GlobBuilder::new(&literal)
             .case_insensitive(true)

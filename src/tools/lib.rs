@@ -1,8 +1,8 @@
-//! What an agent can do: list, read, search and change files, calculate, and run commands.
+//! The tools that an agent uses to list, read, search and change files, to calculate, and to run commands.
 //!
-//! A call has two steps. [`Tool::plan`] checks it and changes nothing; [`Action::run`] does it. Between them the
-//! user can see a [`Preview`] and decline. Every description, result and error is read by a small, slow model, so
-//! they are short: a footer states a fact, and an error names the next move.
+//! A tool call has two steps. [`Tool::plan`] validates it and changes nothing, and [`Action::run`] carries it out.
+//! Between them the user can see a [`Preview`] and decline. Descriptions, results and errors are short because a small,
+//! slow model reads them: a footer states a fact, and an error tells the model what to do next.
 
 #[macro_use]
 extern crate claw_util;
@@ -58,34 +58,36 @@ pub use sandbox::{Confinement, Sandbox, launch, variables};
 pub use text::escape_control_chars;
 pub use workspace::{FileVersion, Found, Snapshot, Workspace, base_name};
 
-/// Something that a model can call.
+/// A tool that a model can call.
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
     fn effect(&self) -> Effect;
 
-    /// Makes every check that it can and changes nothing, so that nobody is asked to approve what would fail.
+    /// Validates a call and returns the action that would carry it out, without changing anything. It makes every check
+    /// that it can, so that the user is not asked to approve a call that would fail.
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError>;
 
-    /// The same inside an agent, where a tool may put a prompt of its own to the model.
+    /// Like [`Self::plan`], but called inside an agent, where the tool may send its own prompts to the model.
     fn plan_with<'a>(&'a self, arguments: &'a Value, _: Context<'a>) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
         Box::pin(std::future::ready(self.plan(arguments)))
     }
 }
 
-/// The most that a tool can do, from the least to the greatest. Approval and the agent's checks go by this alone.
+/// The greatest effect that a tool can have, ordered from least to greatest. Approval and the agent's checks classify a
+/// tool by this alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     Read,
-    /// It brings text that anyone may have written.
+    /// The tool fetches untrusted text, which anyone may have written.
     Fetch,
-    /// It also acts on a web page, and so may send a form.
+    /// The tool also acts on a web page, and so may submit a form.
     Send,
-    /// It stores a note or a schedule, which later conversations are told of.
+    /// The tool stores a note or a schedule, which later conversations will see.
     Store,
-    /// It changes files in the workspace.
+    /// The tool changes files in the workspace.
     Write,
-    /// It runs a command or another program's tool, which may do anything.
+    /// The tool runs a command or another program's tool, which may do anything.
     Run,
 }
 

@@ -1,4 +1,4 @@
-//! `file_replace_lines`, `file_insert_lines` and `file_delete_lines`.
+//! The `file_replace_lines`, `file_insert_lines` and `file_delete_lines` tools, which edit a file by line number.
 
 use serde_json::Value;
 

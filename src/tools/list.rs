@@ -1,4 +1,4 @@
-//! `file_list`.
+//! The `file_list` tool, which lists the files under a folder.
 
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ impl Tool for FileList {
         let (workspace, room) = (self.workspace.clone(), self.room);
         match workspace.resolve(path)? {
             Found::Folder(folder) => {
-                // A walk passes over what it cannot read, which would make this folder look empty.
+                // A walk skips what it cannot read, which would make an unreadable folder look empty.
                 workspace.dir().read_dir(&folder).map_err(|cause| ToolError::io(&folder, &cause))?;
                 Ok(Action::blocking(None, move |_| Ok(workspace.listing(&folder, room))))
             }

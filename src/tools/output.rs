@@ -1,4 +1,4 @@
-//! What a call gives back. The model reads the text, and the agent's checks go by the other fields.
+//! The result of a tool call. The model reads the text, and the agent's checks use the other fields.
 
 use std::collections::BTreeMap;
 
@@ -13,32 +13,34 @@ pub struct Output {
     pub text: String,
     /// For a command, whether it exited with status 0.
     pub succeeded: Option<bool>,
-    /// The shell could not find or start the command's program.
+    /// True if the shell could not find or start the command's program.
     pub is_not_started: bool,
-    /// The files whose text the model now knows, each in the version that it knows.
+    /// The files whose text the model has seen or written in this call, each with its version.
     pub known: Vec<(String, FileVersion)>,
     pub changes: Vec<PathChange>,
-    /// The text that `text` was drawn from, where that is another.
+    /// The source material that `text` was derived from, if `text` is not that material itself.
     pub source: Option<String>,
-    /// Text that goes to the user as it is, such as a summary or many rows. The model need not retell it.
+    /// Text that goes to the user verbatim, such as a summary or many rows. The model need not repeat it.
     pub deliverable: Option<String>,
-    /// What the user is shown below the answer: the file and the page, or the query.
+    /// A citation that the user sees below the answer: the file and page, or the query.
     pub footnote: Option<String>,
     /// A command that still fails after every repair that the tool could try.
     pub failing: Option<String>,
     /// The names of the tools that the model may call from now on.
     pub loaded: Vec<String>,
+    /// The command's real output, if it was kept from the model because the command read secret files.
     pub withheld: Option<Withheld>,
 }
 
-/// The output of a command that has read secret files. It takes the place of the text if a person releases them.
+/// The output of a command that read secret files. It replaces the result's text if the user releases those files.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Withheld {
     pub paths: Vec<String>,
     pub text: String,
 }
 
-/// A path that has changed, with a fingerprint of what was there before and after. There is none for nothing.
+/// A changed path, with fingerprints of its content before and after. A fingerprint is `None` if the path did not
+/// exist.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PathChange {
     pub path: String,
@@ -47,7 +49,7 @@ pub struct PathChange {
 }
 
 impl Output {
-    /// A command that has done something which was taken back has not succeeded.
+    /// Appends notices about changes that were reverted. A command with any such notice counts as failed.
     pub(super) fn with_notices(mut self, notices: &[String]) -> Self {
         for notice in notices {
             self.text = format!("{}\n{notice}", self.text);
@@ -56,7 +58,8 @@ impl Output {
         self
     }
 
-    /// The model gets only the start, since it would take long to read all of it.
+    /// Creates an output whose full text goes to the user. The model gets only the start, since prefilling all of it
+    /// would be slow.
     pub(super) fn delivering(text: String) -> Self {
         let start = &text[..text.floor_char_boundary(DELIVERED_START_BYTES)];
         let told = if start.len() < text.len() {
@@ -75,7 +78,7 @@ impl From<String> for Output {
 }
 
 impl PathChange {
-    /// What a series of changes comes to, by path. One that was taken back is no change.
+    /// Merges a series of changes into one net change per path. Paths that end up as they started are left out.
     pub fn net<'a>(changes: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
         let mut net = BTreeMap::new();
         for change in changes {

@@ -1,4 +1,5 @@
-//! `file_patch`. A hunk is placed by its text, since models miscount lines and files move on.
+//! The `file_patch` tool, which applies a unified diff. A hunk is located by its text, since models miscount lines and
+//! files change.
 
 use serde_json::Value;
 
@@ -23,7 +24,7 @@ struct Section<'a> {
 
 #[derive(Default)]
 struct Hunk<'a> {
-    /// The line that its header names, which chooses between equal places.
+    /// Line number from the hunk's header, used to choose between several places that match.
     line: Option<usize>,
     old: Vec<&'a str>,
     new: Vec<&'a str>,
@@ -135,7 +136,7 @@ fn parse(patch: &str) -> Vec<Section<'_>> {
             section.hunks.push(Hunk { line, ..Hunk::default() });
             is_in_hunk = true;
         } else if let Some(hunk) = sections.last_mut().and_then(|it| it.hunks.last_mut()).filter(|_| is_in_hunk) {
-            // git ends a patch for mail with "-- " and its version.
+            // `git format-patch` ends a patch with "-- " and git's version number.
             let is_signature = line == "-- " && lines.peek().is_some_and(|next| next.starts_with(char::is_numeric));
             match line.split_at_checked(1).unwrap_or((if line.is_empty() { " " } else { "?" }, "")) {
                 (" ", text) => [&mut hunk.old, &mut hunk.new].into_iter().for_each(|side| side.push(text)),
@@ -183,7 +184,7 @@ mod tests {
         }
 
         #[test]
-        fn no_text_panics(patch in "(--- (f|a/|/dev/null)\n\\+\\+\\+ (f|b/é|/dev/null)\n|@@ -[0-9]{0,30}\n|[-+ é]a?\n){0,9}") {
+        fn no_patch_text_causes_a_panic(patch in "(--- (f|a/|/dev/null)\n\\+\\+\\+ (f|b/é|/dev/null)\n|@@ -[0-9]{0,30}\n|[-+ é]a?\n){0,9}") {
             Scratch::with(&[("f", "a\n\na")]).call("file_patch", json!({"patch": patch}));
         }
     }

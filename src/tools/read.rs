@@ -1,4 +1,4 @@
-//! `file_read`.
+//! The `file_read` tool, which shows one page of a file with line numbers.
 
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -9,7 +9,8 @@ use super::{Action, Effect, Output, Tool, ToolError, Workspace};
 use claw_chat::ToolSpec;
 
 const DEFAULT_LIMIT: u64 = 100;
-/// How far past a page lines are counted for its footer. A page of a huge log should not cost reading all of it.
+/// Maximum number of bytes read past a page to count the lines for its footer, so that showing one page of a huge log
+/// does not read all of it.
 const MAX_COUNTED_BYTES: usize = 64 << 20;
 
 pub struct FileRead {
@@ -43,17 +44,19 @@ impl Tool for FileRead {
     }
 }
 
-/// Whole lines for as long as they fit. Only the first can be cut, and then it is alone on its page.
+/// One page of a file: as many whole lines as fit. Only the first line can be truncated, and then it is the only line
+/// on the page.
 #[derive(Default)]
 struct Page {
     first_line: u64,
     skipped_columns: u64,
     limit: u64,
     room: usize,
-    /// What is shown of the first line, and how many characters of that line have been seen.
+    /// The part of the first line that is shown.
     first: String,
+    /// Number of characters of the first line that have been read.
     first_columns: u64,
-    /// The later lines, numbered, each behind a newline.
+    /// The remaining lines, each numbered and preceded by a newline.
     rest: String,
     rest_lines: u64,
     is_full: bool,

@@ -22,14 +22,14 @@ use super::write::{FileAppend, FileWrite};
 use super::{Group, Sandbox, Tool, Workspace};
 use claw_chat::ToolSpec;
 
-/// The part of a result that is set aside for its footer.
+/// Number of bytes of a result that are reserved for its footer.
 const FOOTER_BYTES: usize = 160;
-/// Below this, a result has no room for one line and its path.
+/// Lower bound on the result size limit. A smaller result has no room for one line and its path.
 const MIN_RESULT_BYTES: usize = 1024;
-/// On a CPU, a result of this size already takes half a minute to read.
+/// Upper bound on the result size limit. On a CPU, a result of this size already takes half a minute to prefill.
 const MAX_RESULT_BYTES: usize = 6000;
 
-/// Tools by name, in the order of their registration, which keeps the prompt the same from run to run.
+/// A set of tools, looked up by name. They stay in registration order, so that the prompt is the same in every run.
 #[derive(Default, Clone)]
 pub struct Registry {
     entries: Vec<Entry>,
@@ -43,12 +43,12 @@ struct Entry {
 }
 
 impl Registry {
-    /// How long a result may be for a model whose window holds so many tokens.
+    /// Returns the maximum size of a tool result, in bytes, for a context window of `window` tokens.
     pub fn result_bytes(window: usize) -> usize {
         (window / 4 * 3).clamp(MIN_RESULT_BYTES, MAX_RESULT_BYTES)
     }
 
-    /// claw's own tools, whose results take at most `max_result_bytes` (1,024 or more).
+    /// Creates a registry of claw's built-in tools, whose results take at most `max_result_bytes` (1,024 or more).
     pub fn standard(workspace: &Workspace, sandbox: Sandbox, max_result_bytes: usize) -> Self {
         let room = max_result_bytes.max(MIN_RESULT_BYTES) - FOOTER_BYTES;
         let mut registry = Self::default();
@@ -96,7 +96,7 @@ impl Registry {
         self.register_in(Group::CORE, tool);
     }
 
-    /// Adds a tool to a group, in place of any tool that has its name.
+    /// Adds a tool to a group, replacing any tool with the same name.
     pub fn register_in(&mut self, group: Group, tool: impl Tool + 'static) {
         let entry = Entry { spec: tool.spec(), group, tool: Arc::new(tool) };
         match self.entries.iter_mut().find(|known| known.spec.name == entry.spec.name) {
@@ -105,7 +105,8 @@ impl Registry {
         }
     }
 
-    /// Adds `tools_load`, which reaches the tools outside the `listed` groups, if there are any.
+    /// Adds `tools_load`, through which the model can load the tools outside the `listed` groups. Does nothing if there
+    /// are no such tools.
     pub fn register_loader(&mut self, listed: &[Group]) {
         let others = self.entries.iter().filter(|entry| !listed.contains(&entry.group));
         let others: Vec<_> = others.map(|entry| (entry.group.clone(), entry.spec.clone())).collect();
@@ -122,7 +123,7 @@ impl Registry {
         self.entries.retain(|entry| stays(&entry.group));
     }
 
-    /// Puts another tool around each.
+    /// Replaces each tool with the wrapper that `around` builds for it. Specs and groups stay the same.
     pub fn wrap<T: Tool + 'static>(&mut self, around: impl Fn(Arc<dyn Tool>) -> T) {
         for entry in &mut self.entries {
             entry.tool = Arc::new(around(Arc::clone(&entry.tool)));

@@ -1,4 +1,4 @@
-//! `file_replace`: one name or text, everywhere, with one diff.
+//! The `file_replace` tool, which replaces a name or text in every file and previews the change as one diff.
 
 use regex::bytes::{NoExpand, Regex};
 use serde_json::Value;
@@ -68,12 +68,13 @@ impl Tool for FileReplace {
         let lines = passed_over.into_iter().chain(counts.iter().map(|(path, count)| format!("{path}: {count}")));
         let report = format!("Replaced it {total} times:\n{}", fitting(lines, self.max_bytes / 4).unwrap_or_default());
         let preview = changes::preview(&changes);
-        // The diff shows every place, so no file has to be read first.
+        // The diff shows every occurrence, so the model does not have to read the files first.
         Ok(Action { must_know: Vec::new(), ..self.workspace.changing(changes, preview, report)? })
     }
 }
 
-/// `count` is not found in `counter`. Scripts without spaces have no such edges.
+/// Builds a regex that matches `find` as whole words, so that `count` is not found in `counter`. Scripts written
+/// without spaces get no word boundaries.
 fn whole_words(find: &str) -> Result<Regex, ToolError> {
     let unusable = ToolError::Argument { name: "find", expected: "the name or the short text to replace" };
     let edge = |sign: Option<char>| {

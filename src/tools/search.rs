@@ -1,4 +1,5 @@
-//! `file_search`, `file_outline` and `file_symbol`: the index, in its exact forms.
+//! The `file_search`, `file_outline` and `file_symbol` tools, which return passages and definitions directly, without
+//! prompting the model.
 
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use claw_chat::ToolSpec;
 use claw_content::code::Source;
 use claw_content::index::Hit;
 
-/// A search first indexes for this long. What is left waits for the next search, or for `claw index`.
+/// Maximum time spent indexing before a search. Remaining files wait for the next search, or for `claw index`.
 const INDEXING_TIME: Duration = Duration::from_secs(20);
 const MAX_PASSAGES: usize = 6;
 const MAX_USERS: usize = 50;
@@ -106,7 +107,7 @@ impl Tool for FileSymbol {
 }
 
 impl Workspace {
-    /// Each definition of a name whole, and then the lines that use it.
+    /// Returns the full text of each definition of `name`, followed by the lines that use it.
     pub(super) fn symbol_report(&self, name: &str, max_bytes: usize) -> Result<String, ToolError> {
         self.catch_up_words(".", INDEXING_TIME)?;
         let (mut definitions, mut uses) = (Vec::new(), Vec::new());
@@ -134,12 +135,13 @@ impl Workspace {
     }
 }
 
-/// `a.pdf, page 3` or `a.txt, line 12`, for this line from 0.
+/// Formats a hit's location as `a.pdf, page 3` or `a.txt, line 12`. `line` is counted from 0.
 pub fn place(hit: &Hit, line: usize) -> String {
     hit.page.map_or_else(|| format!("{}, line {}", hit.path, line + 1), |page| format!("{}, page {page}", hit.path))
 }
 
-/// The first items, one a line, with a footer if some are left out. `None` if there are none.
+/// Joins the first items that fit in `max_bytes`, one per line, with a footer if some are left out. Returns `None` if
+/// there are no items.
 pub fn fitting(items: impl Iterator<Item = String>, max_bytes: usize) -> Option<String> {
     let items: Vec<_> = items.collect();
     let mut bytes = 0;

@@ -1,7 +1,7 @@
-//! Files that hold secrets, and what of them may reach a model on another machine.
+//! Detects files that hold secrets, and keeps their contents from a model on another machine.
 //!
-//! No search or listing ever shows their text. Such a model gets one only after a person has agreed, and the values of
-//! the others are masked in all that it is sent.
+//! No search or listing ever shows the text of a secret file. A remote model gets such a file only after the user has
+//! agreed to release it. The values in unreleased files are masked in everything that is sent to that model.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -20,29 +20,30 @@ const SEARCH_TIME: Duration = Duration::from_millis(500);
 const MAX_FILES: usize = 500;
 const MAX_FILE_BYTES: u64 = 256 << 10;
 
-/// How the conversation at hand stands to a workspace's secrets.
+/// The current conversation's access to a workspace's secret files.
 #[derive(Debug, Default)]
 pub struct Guard {
-    /// Its model, or its advisor, is on another machine.
+    /// True if the conversation's model or its advisor is on another machine.
     is_on: bool,
-    /// The files that a person has agreed to send.
+    /// The files that the user has agreed to send.
     released: BTreeSet<String>,
     /// The files that a command wrote after it had read a secret.
     tainted: BTreeSet<String>,
-    /// The secret files that the last search for them found.
+    /// The secret files found by the most recent scan.
     found: Vec<String>,
 }
 
-/// The values that are kept from a model.
+/// The secret values to mask in text that is sent to a model.
 pub struct Masks {
     known: Option<AhoCorasick>,
-    /// The names that secret files assign to. Git's history may have earlier values for them.
+    /// Names of the variables that secret files assign. Git's history may hold earlier values for them.
     variables: BTreeSet<String>,
-    /// Text that the user has given or released. What only looks like a secret stays if it is in here.
+    /// Text that the user has provided or released. A value that only looks like a secret is not masked if it occurs in
+    /// this text.
     given: String,
 }
 
-/// Whether a path has one of the names under which people keep keys and passwords.
+/// True if the path has a name that is commonly used for files with keys or passwords.
 pub fn is_secret_name(path: &str) -> bool {
     let by_name = regex!(
         r"(?ix)^(?:\.env(?:[._-].*)?|.*\.env|\.envrc|\.dev\.vars|[._]netrc|\.npmrc|\.pypirc|\.pgpass|\.my\.cnf|\.htpasswd|\.s3cfg
@@ -59,7 +60,8 @@ pub fn is_secret_name(path: &str) -> bool {
 }
 
 impl Workspace {
-    /// Sets the rules for a run: whether its model is on another machine, and what its conversation has released.
+    /// Configures the guard for a run. `is_on` is true if the run's model is on another machine, and `released` lists
+    /// the files already released in its conversation.
     pub fn guard_secrets(&self, is_on: bool, released: impl IntoIterator<Item = String>) {
         let mut guard = locked(self.secrets());
         guard.is_on = is_on;
@@ -72,11 +74,12 @@ impl Workspace {
         locked(self.secrets()).released.insert(path.to_owned());
     }
 
+    /// Marks these paths as secret files, because secrets may have been written to them.
     pub fn taint(&self, paths: impl IntoIterator<Item = String>) {
         locked(self.secrets()).tainted.extend(paths);
     }
 
-    /// The paths that now have what a secret file had before.
+    /// Returns the changed paths whose new content equals the previous content of a secret file.
     pub fn moved_secrets(&self, changes: &[PathChange]) -> Vec<String> {
         let secrets = changes.iter().filter(|change| self.holds_secrets(&change.path));
         let contents: BTreeSet<_> = secrets.filter_map(|change| change.before.as_ref()).collect();
@@ -88,7 +91,7 @@ impl Workspace {
         is_secret_name(path) || locked(self.secrets()).tainted.contains(path)
     }
 
-    /// The same for a path that may be a symlink.
+    /// Like [`Self::holds_secrets`], but follows the path if it is a symlink.
     pub(super) fn leads_to_secrets(&self, path: &str) -> bool {
         let target = self.dir().read_link_contents(path).ok().and_then(|_| self.file_behind(path));
         self.holds_secrets(target.as_deref().unwrap_or(path))
@@ -114,7 +117,8 @@ impl Workspace {
         self.withheld_files()
     }
 
-    /// The secret files in the rest of the repository's working tree, which commands can read. Their paths begin with `..`.
+    /// Returns the secret files that are in the repository's working tree but outside the workspace, since commands can
+    /// read them. Their paths begin with `..`.
     fn secrets_in_repository(&self) -> Vec<String> {
         let top = self.repository().filter(|it| it.top != self.root()).and_then(|it| Self::open(&it.top).ok());
         let Some(top) = top else { return Vec::new() };
@@ -128,7 +132,8 @@ impl Workspace {
         found.into_iter().filter(|path| self.check_released(path).is_err()).collect()
     }
 
-    /// `typed` is what the user has written, which is never masked. `attached` is what they have sent along.
+    /// Builds the masks for the secret files that have not been released. `typed` is what the user wrote, which is
+    /// never masked. `attached` is the text that they attached.
     pub fn masks(&self, typed: &str, attached: &str) -> Masks {
         let text = |path: &String| {
             let mut bytes = Vec::new();
@@ -179,12 +184,13 @@ impl Masks {
     }
 }
 
-/// A line such as `NAME=value`, in a diff too. The groups are the name and the value.
+/// Returns a regex for a line such as `NAME=value`, also within a diff. Its groups are the name and the value.
 fn assignment() -> &'static regex::Regex {
     regex!(r"(?im)^[-+ ]?(?:export )?((?-i:[A-Z][A-Z0-9_]*))=([^\r\n]+)")
 }
 
-/// A model that was shown a mask must not write it in place of the value.
+/// Fails if a change adds masks to an existing file. A model that was shown a mask must not write it in place of the
+/// real value.
 pub fn check_no_mask(path: &str, old: &[u8], new: &[u8]) -> Result<(), ToolError> {
     let count = |bytes: &[u8]| String::from_utf8_lossy(bytes).matches(MASK).count();
     if old.is_empty() || count(new) <= count(old) {
@@ -193,7 +199,8 @@ pub fn check_no_mask(path: &str, old: &[u8], new: &[u8]) -> Result<(), ToolError
     Err(ToolError::Other(format!("{MASK} stands for a value that you cannot see. Change only other lines of {path}.")))
 }
 
-/// What is masked of a secret file. A value such as `postgres` is an ordinary word elsewhere, and goes only with its name.
+/// Returns the strings of a secret file that are masked. A value such as `postgres` is an ordinary word elsewhere, so
+/// it is masked only together with its name.
 fn values_in(text: &str) -> impl Iterator<Item = &str> {
     let is_distinct = |value: &&str| {
         let is_mixed = value.contains(|sign: char| sign.is_ascii_digit()) && value.contains(char::is_alphabetic);

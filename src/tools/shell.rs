@@ -1,4 +1,4 @@
-//! `shell_run`.
+//! The `shell_run` tool, which runs a shell command in the sandbox.
 
 use std::collections::VecDeque;
 use std::io;
@@ -19,11 +19,12 @@ use claw_util::os;
 
 const DEFAULT_SECONDS: u64 = 60;
 const MAX_SECONDS: u64 = 600;
-/// Linux takes no longer argument than 128 KiB.
+/// Maximum length of a command. Linux limits a single argument to 128 KiB.
 const MAX_COMMAND_BYTES: usize = 100_000;
-/// How long output is awaited once the group has ended. A process that left the group may hold the pipe for ever.
+/// How long to wait for output after the process group has ended. A process that left the group may hold the pipe open
+/// forever.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
-/// The statuses with which a shell says that it cannot start a program, or cannot find it.
+/// The exit statuses with which a shell reports that it cannot start or cannot find a program.
 const NOT_STARTED: [i32; 2] = [126, 127];
 const SANDBOX_NOTE: &str = "The sandbox keeps git's settings, and all files outside this folder, read-only. The command may \
     be half done. Tell the user, who can take it back with `claw undo`.\n";
@@ -62,7 +63,8 @@ impl Tool for ShellRun {
             let reads = (!secrets.is_empty()).then(|| ReadWatch::start(workspace.root(), &secrets)).flatten();
             let outcome = run(&command, &sandbox, seconds, output, &workspace).await;
             let notices = sandbox::set_aside(&reserved);
-            // Where the kernel does not tell which files were read, the command's words have to.
+            // If the kernel cannot report which files were read, a secret file counts as read when the command mentions
+            // its name.
             let is_named = |path: &String| command.contains(base_name(path));
             let read = reads.map_or_else(|| secrets.into_iter().filter(is_named).collect(), ReadWatch::read_paths);
             Ok(withholding(outcome, read)?.with_notices(&notices))
@@ -98,7 +100,8 @@ async fn run(
     }
 }
 
-/// Holds back what a command printed if it has read these secret files. Its last line, the status, stays.
+/// Withholds a command's output if it read any secret files, which `paths` lists. The last line, with the exit status,
+/// is kept.
 fn withholding(outcome: Result<Output, ToolError>, paths: Vec<String>) -> Result<Output, ToolError> {
     let notice =
         format!("The output is withheld, because the command read {:.200}, which holds secrets.\n", paths.join(", "));
@@ -113,7 +116,8 @@ fn withholding(outcome: Result<Output, ToolError>, paths: Vec<String>) -> Result
     }
 }
 
-/// How to start the script that a command begins with. Models often name one as if it were on the `PATH`.
+/// Returns advice on how to run the script that a command begins with, if the workspace has it. Models often name a
+/// script as if it were on the `PATH`.
 fn script_advice(command: &str, workspace: &Workspace) -> Option<String> {
     let named = command.split_whitespace().next()?;
     let (_, interpreter) = INTERPRETERS.iter().find(|(ending, _)| named.ends_with(ending))?;
@@ -125,7 +129,7 @@ fn script_advice(command: &str, workspace: &Workspace) -> Option<String> {
     ))
 }
 
-/// Runs a command to its end, or to `None` when its time is up.
+/// Runs a command and returns its exit status, or `None` if it timed out.
 async fn execute(
     command: &str,
     sandbox: &Sandbox,
@@ -158,7 +162,7 @@ fn describe(status: ExitStatus) -> String {
     }
 }
 
-/// The start and the end of what a command wrote: one says what it set out to do, the other how it went.
+/// The head and tail of a command's output. The head shows what it set out to do, and the tail how it went.
 struct Capture {
     half: usize,
     head: Vec<u8>,
@@ -183,13 +187,13 @@ impl Capture {
         }
     }
 
-    /// Empty, or whole lines without colour codes.
+    /// Returns the output without colour codes. The text is either empty or ends with a newline.
     fn into_text(mut self) -> String {
         if self.omitted > 0 {
             self.head.extend(format!("\n({} bytes left out)\n", self.omitted).bytes());
         }
         self.head.extend(self.tail);
-        // `?` where `�` would triple the size of binary output.
+        // Invalid bytes become `?`, because `�` would triple the size of binary output.
         let text = String::from_utf8_lossy(&self.head).replace(['�', '\0'], "?");
         match console::strip_ansi_codes(&text).trim_end() {
             "" => String::new(),
@@ -211,7 +215,7 @@ mod tests {
         scratch.call("shell_run", json!({ "command": command, "timeout": 30 }))
     }
 
-    /// The id that a command wrote to the file `pid`, once it has.
+    /// Returns the process id that a command wrote to the file `pid`, or `None` if it has not done so yet.
     fn recorded_pid(scratch: &Scratch) -> Option<Pid> {
         Pid::from_raw(std::fs::read_to_string(scratch.path("pid")).ok()?.trim().parse().ok()?)
     }
@@ -224,7 +228,7 @@ mod tests {
             .unwrap()
     }
 
-    /// Waits, for far less than the child would sleep, until nothing holds the pipe.
+    /// Returns true once no process holds the pipe open. It gives up long before the child's sleep would end.
     fn is_released(held: &OwnedFd) -> bool {
         (0..1000).any(|_| {
             std::thread::sleep(Duration::from_millis(10));

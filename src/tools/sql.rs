@@ -1,4 +1,4 @@
-//! `file_query`, `file_update` and `file_export`: SQL on spreadsheets and other tables.
+//! The `file_query`, `file_update` and `file_export` tools, which run SQL on spreadsheets and other tables.
 
 use serde_json::Value;
 
@@ -99,7 +99,7 @@ impl Tool for FileExport {
 }
 
 impl Workspace {
-    /// The tables among the files of paths, folders or globs that commas separate.
+    /// Returns the table files that `given` refers to. It is a comma-separated list of paths, folders or globs.
     pub(super) fn table_files(&self, given: &str) -> Result<Vec<String>, ToolError> {
         let listed = || given.split(',').map(|part| self.files_at(part.trim())).collect::<Result<Vec<_>, _>>();
         let mut files = self.files_at(given).or_else(|_| listed().map(|lists| lists.concat()))?;
@@ -113,7 +113,7 @@ impl Workspace {
         }
     }
 
-    /// The action that carries out SQL on a file, by its resolved path.
+    /// Returns the action that changes a table file with an SQL statement. `path` must already be resolved.
     pub(super) fn updating(&self, path: &str, sql: &str) -> Result<Action, ToolError> {
         if !matches!(claw_content::Kind::of(path), claw_content::Kind::Table(_)) {
             return Err(ToolError::Other(format!("{path} is no table. Use file_edit.")));
@@ -122,7 +122,7 @@ impl Workspace {
         let old = self.entry(path)?;
         let edited = tables::edit(path, &old.bytes, sql)?;
         let action = self.replacing(path, old, edited.bytes, format!("Edited {path}: {}", edited.summary))?;
-        // The change was made on the file as it is now, and no row was retyped.
+        // The model need not read the file first: the SQL ran on its current content, and the model retyped no row.
         Ok(Action { must_know: Vec::new(), ..action })
     }
 

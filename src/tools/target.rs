@@ -7,7 +7,7 @@ use super::{Action, Found, Output, ToolError, Workspace};
 pub struct Target {
     workspace: Workspace,
     pub path: String,
-    /// Empty where there is no file yet.
+    /// The file's decoded content, which is empty if the file does not exist yet.
     pub document: Document,
     old: Entry,
 }
@@ -36,7 +36,8 @@ impl Target {
         self.old.kind != Kind::Absent
     }
 
-    /// Text under the name of a workbook or a PDF is a file that no program opens.
+    /// Fails if a new file has the name of a binary format, such as a workbook or a PDF. No program could open plain
+    /// text saved under such a name.
     pub fn check_is_text(&self) -> Result<(), ToolError> {
         let advice = "Rows can be saved as .xlsx by file_change or file_export, and text as .md or .txt.";
         let is_binary = !self.exists() && claw_content::Kind::of(&self.path).is_binary();
@@ -47,7 +48,7 @@ impl Target {
         }
     }
 
-    /// The action that gives the file this body, and then tells the model `report`.
+    /// Returns the action that writes `body` to the file and gives the model `report` as the result.
     pub fn change(self, body: &[u8], report: String) -> Result<Action, ToolError> {
         let (workspace, changes) = (self.workspace.clone(), vec![self.with_body(body)?]);
         let preview = changes::preview(&changes);
@@ -111,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn permissions_and_symlinks_survive_and_no_draft_is_left() {
+    fn permissions_and_symlinks_survive_and_no_temporary_file_is_left() {
         let scratch = Scratch::with(&[("run.sh", "x")]);
         fs::set_permissions(scratch.path("run.sh"), Permissions::from_mode(0o750)).unwrap();
         scratch.link("link", "run.sh");

@@ -11,7 +11,7 @@ pub use claw_testing::seeded;
 
 pub const MAX_RESULT_BYTES: usize = 2000;
 
-/// A workspace inside a temporary folder, so that `..` is the test's own too.
+/// A workspace inside a temporary folder, so that `..` also belongs to the test.
 pub struct Scratch {
     outside: Arc<TempDir>,
     pub workspace: Workspace,
@@ -29,7 +29,7 @@ impl Scratch {
         scratch
     }
 
-    /// Another workspace in the same temporary folder.
+    /// Opens another workspace in the same temporary folder.
     pub fn at(&self, path: &str) -> Self {
         Self { workspace: Workspace::open(&self.path(path)).unwrap(), outside: self.outside.clone() }
     }
@@ -69,7 +69,7 @@ impl Scratch {
         self.registry().get(tool).unwrap().plan(&arguments)
     }
 
-    /// What the model would read: the result, or `error: ` and the message.
+    /// Calls a tool and returns what the model would read: the result, or `error: ` and the message.
     pub fn call(&self, tool: &str, arguments: Value) -> String {
         let text =
             self.plan(tool, arguments).and_then(run).map_or_else(|error| format!("error: {error}"), |it| it.text);
@@ -86,7 +86,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
-/// `text` behind a byte order mark; `order` is `u16::to_le_bytes` or `u16::to_be_bytes`.
+/// Encodes `text` as UTF-16 with a byte order mark. `order` is `u16::to_le_bytes` or `u16::to_be_bytes`.
 pub fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
 }

@@ -1,4 +1,4 @@
-//! `file_write` and `file_append`.
+//! The `file_write` and `file_append` tools.
 
 use serde_json::Value;
 
@@ -25,7 +25,7 @@ impl Tool for FileWrite {
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let target = Target::open(&self.workspace, arguments::text(arguments, "path")?)?;
         let content = arguments::text(arguments, "content")?;
-        // The model saw `�` for those bytes, and would write that back.
+        // The model saw `�` in place of the invalid bytes, and would write that back.
         if !target.document.is_utf8() {
             return Err(ToolError::NotUtf8(target.path));
         }
@@ -68,7 +68,8 @@ impl Tool for FileAppend {
             document.keep_final_newline(&mut body);
             (body, content)
         } else {
-            // The last line is open. A newline that the model put first is the one that closes it.
+            // The last line has no newline, so one is added. A leading newline in the model's content counts as that
+            // one.
             let lines = content.strip_prefix("\r\n").or_else(|| content.strip_prefix('\n')).unwrap_or(content);
             (document.spliced(end..end, &format!("\n{lines}")), lines)
         };
@@ -87,7 +88,7 @@ mod tests {
 
     use crate::testing::{Scratch, utf16};
 
-    /// The file after the call, and what the model was told.
+    /// Calls a tool, and returns the file's new bytes and the tool result.
     fn after(tool: &str, before: impl AsRef<[u8]>, content: &str) -> (Vec<u8>, String) {
         let scratch = Scratch::with(&[]);
         scratch.put("a", before);

@@ -1,4 +1,4 @@
-//! `calc`: exact arithmetic, because models cannot add.
+//! The `calc` tool, which does exact arithmetic, because models calculate unreliably.
 
 mod number;
 mod parser;
@@ -87,7 +87,7 @@ mod tests {
     }
 
     #[test]
-    fn operators_bind_as_at_school() {
+    fn operators_have_the_usual_precedence() {
         assert_results(&[
             ("2 + 3 * 4", "14"),
             ("(2 + 3) * 4", "20"),
@@ -164,7 +164,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn whole_numbers_agree_with_the_machine(a: i32, b: i32, c in 1..i32::MAX) {
+        fn whole_numbers_agree_with_native_integer_arithmetic(a: i32, b: i32, c in 1..i32::MAX) {
             let expected = (i128::from(a) * i128::from(b) - i128::from(a)).rem_euclid(c.into());
             prop_assert_eq!(calculate(&format!("({a} / {c} * {b} * {c} - {a}) % {c}")), Ok(expected.to_string()));
         }

@@ -1,4 +1,4 @@
-//! Numbers that stay exact for as long as they can, and know when they have not.
+//! A number type that stays exact as long as possible and tracks whether it has been rounded.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -7,22 +7,22 @@ use bigdecimal::{BigDecimal, FromPrimitive, One, RoundingMode, Signed, ToPrimiti
 
 use super::CalcError;
 
-/// Numbers lie between 10 to the power of minus this and of plus this, or are zero.
+/// Largest decimal exponent allowed. A nonzero number lies between `10^-MAX_MAGNITUDE` and `10^MAX_MAGNITUDE`.
 const MAX_MAGNITUDE: i64 = 900;
-/// A number with more digits, such as years of daily interest, is rounded to [`WORKING_DIGITS`].
+/// A number with more digits than this, as from years of daily interest, is rounded to [`WORKING_DIGITS`].
 const MAX_DIGITS: u64 = 1000;
 const WORKING_DIGITS: u64 = 100;
 /// A fraction with more digits than this is shown rounded, to [`SHOWN_DIGITS`].
 const MAX_SHOWN_DIGITS: u64 = 40;
 const SHOWN_DIGITS: u64 = 15;
-/// What can be trusted of a power that was worked out in floating point.
+/// Number of digits that can be trusted in a power computed in floating point.
 const FLOAT_DIGITS: u64 = 13;
 
 /// A fraction of two decimals, so that `1 / 3 * 3` is 1.
 #[derive(Debug, Clone)]
 pub struct Number {
     top: BigDecimal,
-    /// Always positive.
+    /// The denominator, which is always positive.
     bottom: BigDecimal,
     is_rounded: bool,
 }
@@ -45,7 +45,8 @@ impl Number {
         Self::fraction(value, BigDecimal::one(), is_rounded)
     }
 
-    /// Every result comes through here, which bounds the cost of the next operation.
+    /// Builds a number from a numerator and a denominator, limiting its range and digits. Every result passes through
+    /// here, which bounds the cost of the next operation.
     fn fraction(top: BigDecimal, bottom: BigDecimal, is_rounded: bool) -> Outcome {
         if bottom.is_zero() {
             return Err(CalcError::DivisionByZero);
@@ -95,7 +96,7 @@ impl Number {
         Self::fraction(&self.top * &other.bottom, &self.bottom * &other.top, self.is_rounded || other.is_rounded)
     }
 
-    /// With the sign of `other`, as in Python and spreadsheets.
+    /// Returns the remainder of dividing by `other`. It has the sign of `other`, as in Python and spreadsheets.
     pub fn remainder(&self, other: &Self) -> Outcome {
         self.plus(&self.over(other)?.floor()?.times(other)?.negated())
     }
@@ -107,7 +108,7 @@ impl Number {
         Self::decimal((top / bottom - correction).into(), self.is_rounded)
     }
 
-    /// Halves go away from zero, as at school.
+    /// Rounds to `places` decimal places, with halves rounded away from zero.
     pub fn round(&self, places: &Self) -> Outcome {
         let unit = Self::from(10).power(&places.floor()?)?;
         let size = self.clone().abs().times(&unit)?.plus(&Self::from(1).over(&2.into())?)?.floor()?.over(&unit)?;
@@ -126,7 +127,7 @@ impl Number {
             return self.fractional_power(exponent);
         }
         let count = whole.top.to_i64().ok_or(CalcError::OutOfRange)?;
-        // Squaring leaves the range within a few steps if the power would.
+        // With exponentiation by squaring, a power that is out of range fails within a few steps.
         let mut result = Self { is_rounded: exponent.is_rounded, ..1.into() };
         for bit in (0..u64::BITS - count.unsigned_abs().leading_zeros()).rev() {
             result = result.times(&result)?;
@@ -158,7 +159,7 @@ impl fmt::Display for Number {
         let digits = SHOWN_DIGITS.cast_signed();
         let magnitude = value.order_of_magnitude();
         let shown = value.with_scale_round(digits - 1 - magnitude, RoundingMode::HalfUp).normalized();
-        // Plain, a larger number would be padded with zeros that look like digits.
+        // In plain notation, a larger number would be padded with zeros that look like significant digits.
         let text = if magnitude.abs() < digits { shown.to_plain_string() } else { shown.to_scientific_notation() };
         write!(formatter, "{text} (rounded)")
     }

@@ -16,10 +16,10 @@ use super::number::Number;
 
 const MAX_BYTES: usize = 20_000;
 const MAX_DEPTH: usize = 100;
-/// How much of the input an error quotes.
+/// Maximum number of input characters that an error quotes.
 const QUOTED_CHARS: usize = 20;
 
-/// Other spellings that models and the files they quote use.
+/// Alternative notations that models and the files they quote use, each with its replacement.
 const SPELLINGS: [(&str, &str); 9] =
     [("**", "^"), ("×", "*"), ("÷", "/"), ("−", "-"), ("([", "("), ("])", ")"), ("$", " "), ("€", " "), ("£", " ")];
 
@@ -76,7 +76,7 @@ impl Parser<'_> {
     fn product(&mut self) -> Outcome {
         let mut total = self.signed()?;
         loop {
-            // Taken for a remainder, `20% - 5` would give a wrong answer and no error.
+            // If `%` were read as the remainder operator, `20% - 5` would give a wrong answer without an error.
             if let Some(after) = self.rest.strip_prefix('%')
                 && !after.trim_start().starts_with(|next: char| next.is_ascii_digit() || next == '(')
             {
@@ -94,7 +94,7 @@ impl Parser<'_> {
         }
     }
 
-    /// Every recursion passes through here, so this is where depth is counted.
+    /// Parses a signed value or a power. Every recursion passes through here, so this is where depth is counted.
     fn signed(&mut self) -> Outcome {
         if self.depth == MAX_DEPTH {
             return Err(CalcError::TooComplex);
@@ -138,7 +138,7 @@ impl Parser<'_> {
         call(&name, self.enclosed(takes_list)?)
     }
 
-    /// The one or more values up to the closing parenthesis.
+    /// Parses one or more values, and the closing parenthesis after them.
     fn enclosed(&mut self, is_list: bool) -> Result<Vec<Number>, CalcError> {
         let was_in_list = std::mem::replace(&mut self.in_list, is_list);
         let mut values = vec![self.sum()?];

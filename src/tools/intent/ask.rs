@@ -1,4 +1,4 @@
-//! `file_ask`, and its method for one text.
+//! The `file_ask` tool, and how it answers a question about a single text.
 
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
@@ -16,13 +16,13 @@ use claw_prompts::fenced;
 pub(super) const MAX_ANSWER_TOKENS: usize = 400;
 pub(super) const LOOK_FURTHER: &str = "If another file may, ask the folder \".\". Otherwise tell the user.";
 const MAX_SUMMARY_TOKENS: usize = 800;
-/// A text is prose if two thirds of it are in lines of words that are longer than this.
+/// A text counts as prose if over two thirds of it is in plain text lines longer than this.
 const PROSE_LINE_BYTES: usize = 50;
 
 #[derive(Clone)]
 pub struct FileAsk {
     pub workspace: Workspace,
-    /// The most that the model is shown of a file.
+    /// Maximum number of bytes of a file that the model is shown.
     pub max_bytes: usize,
 }
 
@@ -138,7 +138,8 @@ impl FileAsk {
 }
 
 impl Context<'_> {
-    /// The answer from one text. Models cannot add, so for a sum the model picks the numbers and code calculates.
+    /// Asks the model to answer a question from one text. Models calculate unreliably, so for a sum the model only
+    /// writes the expression, and the calculator evaluates it.
     pub(super) async fn answer_from(
         &mut self,
         title: &str,
@@ -161,7 +162,8 @@ impl Context<'_> {
         Ok(sum.map_or(answer, |(expression, value)| format!("Calculated: {expression} = {value}")))
     }
 
-    /// Whether a reply gives an answer, as against saying that the text has none.
+    /// Asks the model whether a reply answers the question. Returns false if the reply says that the text has no
+    /// answer.
     pub(super) async fn is_answer(&mut self, reply: &str) -> bool {
         !self.model.answers("missing", "is_answer", &format!("{reply:.240}")).await
     }

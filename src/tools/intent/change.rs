@@ -1,4 +1,4 @@
-//! `file_change`.
+//! The `file_change` tool, which changes or creates a file from an instruction in natural language.
 
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
@@ -19,7 +19,7 @@ const MAX_LIST_TOKENS: usize = 300;
 
 pub struct FileChange {
     pub workspace: Workspace,
-    /// The most that the model is shown of a file.
+    /// Maximum number of bytes of a file that the model is shown.
     pub max_bytes: usize,
 }
 
@@ -58,7 +58,8 @@ impl Tool for FileChange {
 
 impl FileChange {
     async fn change(&self, path: &str, instruction: &str, context: &mut Context<'_>) -> Result<Action, ToolError> {
-        // Such a call names the source where it should name the result, and would overwrite the source.
+        // The user asked for a file that does not exist yet, so this call names the source instead of the result, and
+        // would overwrite the source.
         if matches!(context.scope, Scope::Creation | Scope::Translation)
             && let Some(new) = self.workspace.context_for(context.request).absent.first()
         {
@@ -79,7 +80,8 @@ impl FileChange {
         let steps = if document.body.len() > PIECE_BYTES { steps_of(instruction, context).await? } else { Vec::new() };
         let request = context.request;
         for step in if steps.is_empty() { vec![instruction] } else { steps.iter().map(String::as_str).collect() } {
-            // The user's words hold every change, and would lead the model to make them all in one place.
+            // Each step replaces the user's request, which lists every change and would lead the model to make them all
+            // in one place.
             let own = Context { request: if steps.is_empty() { request } else { step }, ..context.reborrow() };
             let text = String::from_utf8_lossy(&document.body).into_owned();
             let ranking = Ranking::new(&text, &own.search_text(step));
@@ -91,7 +93,7 @@ impl FileChange {
                 ranking,
                 max_bytes: self.max_bytes,
             };
-            // From the end, so that the numbers of the earlier lines still hold.
+            // Edits are applied from the end, so that the numbers of earlier lines stay valid.
             for (lines, content) in rewriter.edits().await?.into_iter().rev() {
                 if !document.can_hold(&content) {
                     return Err(ToolError::NotUtf8(target.path));
@@ -109,12 +111,13 @@ impl FileChange {
             }
         }
         let report = report(path, &target.document.body, &document.body, self.max_bytes);
-        // The tool has read the file itself.
+        // The tool has read the file itself, so the agent's model need not have seen it.
         Ok(Action { must_know: Vec::new(), ..target.change(&document.body, report)? })
     }
 }
 
-/// The separate changes of an instruction, each of which may lie in another region. None if it has only one.
+/// Asks the model to split an instruction into separate changes, each of which may affect a different region. Returns
+/// an empty list if there is only one change, or more than [`MAX_CHANGES`].
 async fn steps_of(instruction: &str, context: &mut Context<'_>) -> Result<Vec<String>, ToolError> {
     if !context.model.answers("several", "change_count", instruction).await {
         return Ok(Vec::new());

@@ -1,4 +1,5 @@
-//! A source file in units: its functions, and the statements outside them. A unit is shown and rewritten whole.
+//! Splits a source file into units: its functions, and the statements outside them. A unit is shown to the model and
+//! rewritten as a whole.
 
 use std::ops::Range;
 
@@ -7,13 +8,13 @@ use super::rewrite::{Edit, differences};
 use claw_content::code::{Definition, Source, is_marked, names_in};
 use claw_content::words::query_terms;
 
-/// A unit is the one that is meant if it scores this many times as high as the next.
+/// A unit is a clear match for a request if it scores at least this many times as high as the next one.
 const CLEAR_LEAD: f64 = 1.6;
-/// What a unit gains if the request has its name: as a plain word, or marked as code.
+/// Score bonus for a unit whose name is in the request: first as a plain word, then when marked as code.
 const NAME_BONUS: [f64; 2] = [5.0, 20.0];
-/// A statement outside any function is taken with those around it up to this size.
+/// A statement outside any function is extended with the surrounding code up to this size.
 const STATEMENT_BYTES: usize = 400;
-/// A corrected line is at least this like the old one, from 0 to 1.
+/// Minimum similarity, from 0 to 1, between a corrected line and the line that it replaces.
 const MIN_LIKENESS: f64 = 0.45;
 
 pub struct CodeFile<'a> {
@@ -22,14 +23,14 @@ pub struct CodeFile<'a> {
     lines: Vec<&'a str>,
     source: Source<'a>,
     definitions: Vec<Definition>,
-    /// Long comments are left out of what the model copies, since copying is the slow part.
+    /// Line ranges of long comments. They are left out of what the model copies, since copying is the slow part.
     comments: Vec<Range<usize>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Unit {
     pub lines: Range<usize>,
-    /// That of a function.
+    /// The function's name, or `None` if the unit is a statement.
     pub name: Option<String>,
 }
 
@@ -46,21 +47,21 @@ impl<'a> CodeFile<'a> {
         })
     }
 
-    /// The unit that a request is about, if no other comes close.
+    /// Returns the unit that best matches a request, or `None` if no unit clearly outscores the others.
     pub fn clear_match(&self, request: &str) -> Option<Unit> {
         let ranked = self.ranked(request);
         let second = ranked.get(1).map_or(0.0, |(score, _)| *score);
         ranked.into_iter().next().filter(|(best, _)| *best >= second * CLEAR_LEAD).map(|(_, unit)| unit)
     }
 
-    /// The units that match best, whole and in their order, and an outline of the rest in the room that is left.
+    /// Returns the best matching units in full and in file order, with an outline of the rest in the remaining space.
     pub fn excerpt(&self, request: &str, max_bytes: usize) -> String {
         let ranked = self.ranked(request);
         let floor = ranked.first().map_or(0.0, |(best, _)| best / 2.0);
         let mut shown = std::collections::BTreeSet::new();
         let mut bytes = 0;
         for (rank, (_, unit)) in ranked.iter().take_while(|(score, _)| *score >= floor).enumerate() {
-            // The comment tells what a function is for, so the best one keeps it if there is room.
+            // A comment explains a function's purpose, so the best match keeps its comments if there is room.
             let whole: Vec<_> = unit.lines.clone().collect();
             let size = |lines: &[usize]| lines.iter().map(|&line| self.lines[line].len() + 1).sum::<usize>();
             let lines = if rank == 0 && size(&whole) <= max_bytes / 2 { whole } else { self.visible(unit) };
@@ -94,7 +95,7 @@ impl<'a> CodeFile<'a> {
         shown.iter().map(with_gap).collect::<Vec<_>>().join("\n")
     }
 
-    /// The function around a line if it fits, or else the statement.
+    /// Returns the function that contains `line` if it fits in `max_bytes`, or else the statement at that line.
     pub fn unit_at(&self, line: usize, max_bytes: usize) -> Unit {
         let mut around = self.functions().filter(|unit| unit.lines.contains(&line));
         let statement = |bytes| Unit { lines: self.within(self.source.statement_around(line, bytes)), name: None };
@@ -106,11 +107,13 @@ impl<'a> CodeFile<'a> {
         self.within(self.source.statement_around(last, max_bytes))
     }
 
+    /// Returns a unit's text as the model sees it, without the long comments inside it.
     pub fn shown(&self, unit: &Unit) -> String {
         self.visible(unit).into_iter().map(|line| self.lines[line]).collect::<Vec<_>>().join("\n")
     }
 
-    /// The edits by which a model's new text for a unit differs from it. Imports above a function go to the file's top.
+    /// Returns the edits that turn a unit into `block`, the model's new text for it. Imports that the model wrote above
+    /// a function are moved to the top of the file.
     pub fn edits_for(&self, unit: &Unit, block: &str) -> Vec<Edit> {
         let visible = self.visible(unit);
         let old: Vec<_> = visible.iter().map(|&line| self.lines[line]).collect();
@@ -132,7 +135,7 @@ impl<'a> CodeFile<'a> {
         let new = indented_like(&old, &new);
         let mut edits = Vec::new();
         for (run, text) in differences(&old, &new) {
-            // A run may span a comment that was left out, which has to stay.
+            // A run of changed lines may span a comment that was hidden from the model, and that comment has to stay.
             let mut added = text.split_inclusive('\n');
             let parts: Vec<_> = visible[run.clone()].chunk_by(|one, next| one + 1 == *next).collect();
             for (index, part) in parts.iter().enumerate() {
@@ -159,7 +162,8 @@ impl<'a> CodeFile<'a> {
         edits
     }
 
-    /// Each new line in the place of the line that is most like it.
+    /// Returns edits that put each new line in place of the most similar old line. Returns no edits if any new line has
+    /// no similar old one.
     fn corrected_lines(&self, visible: &[usize], lines: &[&str]) -> Vec<Edit> {
         let is_known = |line: &str| visible.iter().any(|&old| self.lines[old].trim() == line);
         let edit = |new: &str| {
@@ -176,7 +180,7 @@ impl<'a> CodeFile<'a> {
         edits
     }
 
-    /// The units that share words with the request, best first.
+    /// Returns the units that share words with the request, with their scores, best first.
     fn ranked(&self, request: &str) -> Vec<(f64, Unit)> {
         let ranking = Ranking::new(self.text, request);
         let functions: Vec<_> = self.functions().collect();
@@ -200,7 +204,8 @@ impl<'a> CodeFile<'a> {
             .collect();
         let named: Vec<_> = self.definitions.iter().filter(|it| names.contains(&it.name.as_str())).collect();
         let score = |unit: &Unit| {
-            // A class's name counts a little for each of its methods, and so tells namesakes apart.
+            // A class's name adds a little to the score of each of its methods, which distinguishes methods with the
+            // same name.
             let bonus = |it: &&Definition| match it.lines.contains(&unit.lines.start) {
                 true if unit.lines.contains(&it.name_line) && (it.is_function || it.lines.len() < 4) => {
                     NAME_BONUS[usize::from(is_marked(&it.name, request))]
@@ -238,7 +243,7 @@ impl<'a> CodeFile<'a> {
     }
 }
 
-/// The text with the edits made. They are in the order of their lines.
+/// Returns the text with the edits applied. The edits must be in line order.
 pub fn edited(text: &str, edits: &[Edit]) -> String {
     let mut lines: Vec<String> = text.lines().map(|line| format!("{line}\n")).collect();
     for (range, new) in edits.iter().rev() {
@@ -255,7 +260,7 @@ fn indentation(line: &str) -> &str {
     &line[..line.len() - line.trim_start().len()]
 }
 
-/// A model moves a method to the left edge, and writes spaces for tabs.
+/// Re-indents new lines to match the old ones, because a model tends to unindent a method and to write spaces for tabs.
 fn indented_like(old: &[&str], new: &[&str]) -> Vec<String> {
     let (own, theirs) =
         (old.first().map_or("", |line| indentation(line)), new.first().map_or("", |line| indentation(line)));

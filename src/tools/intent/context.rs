@@ -1,4 +1,4 @@
-//! What a tool has at hand while it puts prompts of its own to the model.
+//! The context for tools that send their own prompts to the model.
 
 use std::time::Instant;
 
@@ -9,14 +9,15 @@ use crate::{Action, Preview, ToolError};
 use claw_chat::{Message, Model};
 use claw_prompts::{PlainModel, Prompts};
 
-/// Of a long request or input, a tool's prompt has only the start.
+/// Maximum number of bytes of the user's request, and of its input, that a tool's prompt includes.
 const MAX_REQUEST_BYTES: usize = 2000;
 
+/// Gives a tool access to the model, the user's request, and a channel for progress and approval requests.
 pub struct Context<'a> {
     pub model: PlainModel<'a>,
-    /// The user's own words, since a call may have lost a detail of them.
+    /// The user's original request, since the tool call may have dropped a detail of it.
     pub request: &'a str,
-    /// Text that came with the request.
+    /// Piped or attached text that came with the request.
     pub input: Option<&'a str>,
     pub language: Option<&'a str>,
     pub scope: Scope,
@@ -27,26 +28,27 @@ pub struct Context<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Scope {
-    /// A few lines, which a search can find.
+    /// The request needs a few lines, which a search can find.
     Lines,
-    /// All of it, for a short answer.
+    /// The request needs the whole file, and has a short answer.
     Whole,
-    /// All of it, for an answer that goes to the user as it is.
+    /// The request needs the whole file, and its answer goes to the user verbatim.
     Summary,
-    /// All of it, for a figure that has to be calculated.
+    /// The request needs the whole file, and its answer is a figure that has to be calculated.
     Sum,
     Translation,
     /// The request is for a new file.
     Creation,
 }
 
-/// What a tool tells the user, or asks of them, before it has a result.
+/// A progress message or approval request that a tool sends before it has a result.
 pub enum Report {
     Model(claw_chat::Event),
     Note(String),
     /// The next part of a long answer.
     Answer(String),
-    /// A command that it has to run. The reply comes only with a yes; otherwise the tool is dropped.
+    /// A request to approve a command that the tool has to run. `reply` is sent only on approval; otherwise the tool
+    /// call is dropped.
     Approval {
         preview: Preview,
         is_unconfined: bool,
@@ -66,12 +68,13 @@ impl<'a> Context<'a> {
         (Self { model, request, input: None, language: None, scope: Scope::Lines, reports }, received)
     }
 
-    /// The same for a shorter time, in which it may get other words.
+    /// Reborrows the context for a shorter lifetime, so that the caller can substitute another request.
     pub(super) fn reborrow(&mut self) -> Context<'_> {
         Context { model: self.model.reborrow(), reports: self.reports.clone(), ..*self }
     }
 
-    /// A prompt as a user's message. It gets the user's words too, unless `said` is those already.
+    /// Renders the prompt template `name` as a user message. The template also gets the user's request, unless that
+    /// equals `said`, the text from the tool call.
     pub(crate) fn prompt(&self, name: &str, said: &str, mut values: Value) -> Result<Message, ToolError> {
         values["request"] = json!(self.words_beside(said));
         values["language"] = json!(self.language);
@@ -85,7 +88,7 @@ impl<'a> Context<'a> {
         parts.collect::<Vec<_>>().join("\n")
     }
 
-    /// A call's words and the user's, for a search.
+    /// Returns a search query made of the tool call's text, `said`, and the start of the user's request.
     pub(super) fn search_text(&self, said: &str) -> String {
         if self.request.trim() == said.trim() { said.to_owned() } else { format!("{said}\n{:.500}", self.request) }
     }
@@ -99,7 +102,7 @@ impl<'a> Context<'a> {
         drop(self.reports.send(Report::Answer(text)));
     }
 
-    /// Tells how far a job of several parts has come, and how long the rest will take at that pace.
+    /// Reports the progress of a job with several parts, and estimates the remaining time from the pace so far.
     pub fn note_progress(&self, what: &str, done: usize, total: usize, started: Instant) {
         let seconds = started.elapsed().as_secs() as usize * (total - done) / done.max(1);
         let left = match seconds {
@@ -110,7 +113,7 @@ impl<'a> Context<'a> {
         self.note(format!("{what} {} of {total}{left}.", done + 1));
     }
 
-    /// Returns once the action is approved.
+    /// Requests approval for the action and waits for it. Fails if it is not approved.
     pub(crate) async fn have_approved(&self, action: &Action) -> Result<(), ToolError> {
         let Some(preview) = action.preview.clone() else { return Ok(()) };
         let (reply, approved) = oneshot::channel();
@@ -119,7 +122,7 @@ impl<'a> Context<'a> {
     }
 }
 
-/// Does slow work on a thread of its own, so that the run can still be interrupted.
+/// Runs slow work on a blocking thread, so that the run can still be interrupted.
 pub async fn unblocked<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ToolError> + Send + 'static,
 ) -> Result<T, ToolError> {
@@ -127,6 +130,7 @@ pub async fn unblocked<T: Send + 'static>(
     outcome.unwrap_or_else(|cause| Err(ToolError::Other(format!("The tool broke down: {cause}."))))
 }
 
+/// Returns the error for a tool that needs the model but was called outside claw's agent.
 pub fn without_model() -> ToolError {
     ToolError::Other("This tool works only inside claw's own agent. Use file_read and file_edit.".to_owned())
 }

@@ -1,4 +1,5 @@
-//! `file_change` on a file that is not there: it is made from tables, from other files, or from the instruction alone.
+//! Handles `file_change` for a file that does not exist. The file is created from tables, from other files, or from the
+//! instruction alone.
 
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use claw_content::tables::Tables;
 const MAX_NEW_TOKENS: usize = 1000;
 
 impl FileChange {
-    /// Only if the user has asked for a new file.
+    /// Returns the action that creates the file. Fails with a missing-file error unless the user asked for a new file.
     pub(super) async fn create(
         &self,
         path: &str,
@@ -47,7 +48,8 @@ impl FileChange {
         target.change(content.as_bytes(), report)
     }
 
-    /// Tables and a query for the new file's rows. `None` if they come from the instruction itself.
+    /// Returns the source tables and a query that selects the new file's rows. Returns `None` if the rows have to come
+    /// from the instruction itself or from a single text.
     async fn rows_from(
         &self,
         sources: &[String],
@@ -90,7 +92,7 @@ impl FileChange {
         Ok(Some((tables, sql)))
     }
 
-    /// The new file's text, where it is drawn from this file.
+    /// Produces the new file's text from the file `source`.
     async fn text_from(
         &self,
         source: &str,

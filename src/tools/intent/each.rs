@@ -1,4 +1,4 @@
-//! The same request for each of many files. Each file gets a prompt of its own, and gives one row.
+//! Applies one request to many files. Each file gets its own prompt and yields one row.
 
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use claw_chat::{FinishReason, Message, Request};
 use claw_content::tables::Tables;
 use claw_prompts::fenced;
 
-/// The agent takes this many files in one call. `claw run --each` takes any number, and can be interrupted.
+/// Maximum number of files in one tool call. `claw run --each` takes any number, and can be interrupted.
 const MAX_FILES: usize = 200;
 const MAX_COLUMNS: usize = 12;
 const MAX_ROW_TOKENS: usize = 2000;
@@ -49,7 +49,7 @@ impl FileAsk {
 }
 
 impl Context<'_> {
-    /// The answer for one file: JSON that fits the schema, or else a text.
+    /// Answers the request for one file. Returns JSON that fits `schema`, or a string if there is no schema.
     pub async fn answer_for_file(
         &mut self,
         workspace: &Workspace,
@@ -88,7 +88,8 @@ impl Context<'_> {
         }
     }
 
-    /// A table `files` with the columns that the request needs, and a sentence on the files that gave no row.
+    /// Builds a table named `files`, with one row per file and the columns that the request needs. Also returns a
+    /// sentence that names the files that failed, if any.
     pub(super) async fn tabulate(
         &mut self,
         workspace: &Workspace,

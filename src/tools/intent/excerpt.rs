@@ -1,23 +1,24 @@
-//! The lines of a long text that matter for a request.
+//! Selects the lines of a long text that are relevant to a request.
 
 use std::collections::BTreeSet;
 
 use crate::text::excerpt;
 use claw_content::words::{query_terms, terms};
 
-/// Lines that are shown on each side of a match.
+/// Number of lines shown on each side of a match.
 const CONTEXT_LINES: usize = 3;
-/// Lines that are always shown of the start and the end, which hold a header and the latest entries.
+/// Number of lines always shown from the start and the end, which tend to hold a header and the latest entries.
 const EDGE_LINES: usize = 4;
-/// A longer line is generated or minified, and is shown only around its first match.
+/// A line longer than this is taken to be generated or minified, and is shown only around its first match.
 const MAX_LINE_BYTES: usize = 1000;
 
 /// A text, with a score for how well each line matches a request.
 pub struct Ranking<'a> {
     pub lines: Vec<&'a str>,
     scores: Vec<f64>,
-    /// The terms that each line has, one bit each, and their weights.
+    /// For each line, a bit set of the query terms that it contains.
     sets: Vec<u64>,
+    /// Weight of each query term.
     weights: Vec<f64>,
     terms: Vec<String>,
 }
@@ -25,16 +26,17 @@ pub struct Ranking<'a> {
 /// A text, or the parts of it that fit a prompt.
 pub struct Excerpt {
     pub text: String,
-    /// How many lines it has, if some are left out.
+    /// Number of lines in the excerpt, or `None` if it is the whole text.
     pub shown_lines: Option<usize>,
 }
 
 impl<'a> Ranking<'a> {
-    /// A term counts for more the fewer lines have it.
+    /// Scores each line of `text` against the request. A term weighs more the fewer lines contain it.
     pub fn new(text: &'a str, request: &str) -> Self {
         let lines: Vec<_> = text.lines().collect();
         let wanted = query_terms(request);
-        // Splitting every line of a large log into words would take seconds, so most are ruled out by a term's start.
+        // Splitting every line of a large log into words would take seconds, so a regex for the terms' prefixes rules
+        // out most lines first.
         let starts = wanted.iter().map(|term| regex::escape(&format!("{:.3}", term.split('_').next().unwrap_or(term))));
         let filter = regex::Regex::new(&format!(r"(?i)[^\x00-\x7f]|{}", starts.collect::<Vec<_>>().join("|"))).ok();
         let terms_in = |line: &&str| {
@@ -53,25 +55,26 @@ impl<'a> Ranking<'a> {
         Self { scores: sets.iter().map(score).collect(), sets, weights, lines, terms: wanted }
     }
 
-    /// The first of the lines that match best, if any matches.
+    /// Returns the index of the first line with the highest score, or `None` if no line matches.
     pub fn best_line(&self) -> Option<usize> {
         let matching = (0..self.lines.len()).rev().filter(|&line| self.sets[line] != 0);
         matching.max_by(|&one, &other| self.scores[one].total_cmp(&self.scores[other]))
     }
 
-    /// The weight of the terms that these lines have, each counted once.
+    /// Returns the total weight of the query terms in these lines, counting each term once.
     pub fn score_of(&self, lines: impl Iterator<Item = usize>) -> f64 {
         let set = lines.filter_map(|line| self.sets.get(line)).fold(0, |all, set| all | set);
         self.weights.iter().enumerate().filter(|(term, _)| set >> term & 1 == 1).map(|(_, weight)| weight).sum()
     }
 
-    /// How well a line and those around it match.
+    /// Returns a line's score plus the average score of the lines around it.
     pub fn score_around(&self, line: usize) -> f64 {
         let nearby = &self.scores[line.saturating_sub(CONTEXT_LINES)..self.scores.len().min(line + 2)];
         self.scores[line] + nearby.iter().sum::<f64>() / nearby.len() as f64
     }
 
-    /// The best parts in `usual_bytes`, or the whole text if that fits. Where nothing matches, `max_bytes` are taken.
+    /// Returns the best matching parts that fit in `usual_bytes`, or the whole text if it fits. If nothing matches, the
+    /// limit is `max_bytes` instead.
     pub fn excerpt(&self, usual_bytes: usize, max_bytes: usize) -> Excerpt {
         let budget = if self.scores.iter().any(|&score| score > 0.0) { usual_bytes } else { max_bytes };
         if self.lines.iter().map(|line| line.len() + 1).sum::<usize>() <= budget {
@@ -88,7 +91,7 @@ impl<'a> Ranking<'a> {
         };
         let edges = (0..count.min(EDGE_LINES)).chain((count.saturating_sub(EDGE_LINES)..count).rev());
         let (best, others) = matches.split_at(matches.len().min(1));
-        // What is left of the largest budget goes to the start of the text.
+        // If the budget is `max_bytes`, any space left over is filled from the start of the text.
         let start = 0..if budget == max_bytes { count } else { 0 };
         let wanted = best.iter().flat_map(around).chain(edges).chain(others.iter().flat_map(around)).chain(start);
 

@@ -1,4 +1,4 @@
-//! A question about a folder. It goes to the file, the tables or the passages that hold the answer.
+//! Answers a question about a folder by routing it to the file, tables or passages that hold the answer.
 
 use super::{Context, FileAsk, Scope, unblocked};
 use crate::search::fitting;
@@ -21,7 +21,7 @@ impl FileAsk {
         }
         let (hits, unsearched) = self.find(folder, request.clone(), context).await?;
         if reach.as_deref() == Some("read every file") {
-            // In the whole workspace, the files that are meant are those beside the best match.
+            // For a question about the whole workspace, the files to read are those in the best match's folder.
             let beside = hits.first().filter(|_| folder == ".").and_then(|hit| Some(hit.path.rsplit_once('/')?.0));
             return self.ask_each(self.workspace.files_at(beside.unwrap_or(folder))?, question, context).await;
         }
@@ -55,7 +55,7 @@ impl FileAsk {
         Ok(Output { footnote, ..Output::from("The folder does not have the answer. Tell the user that.".to_owned()) })
     }
 
-    /// From the names of its files, and the start of its README.
+    /// Answers a question about a folder from the names of its files and the start of its README.
     async fn describe(&self, folder: &str, question: &str, context: &mut Context<'_>) -> Result<Output, ToolError> {
         let mut text = self.workspace.listing(folder, self.max_bytes / 5);
         let readme = text.lines().find(|path| crate::base_name(path).to_lowercase().starts_with("readme"));

@@ -1,4 +1,4 @@
-//! Piped or attached text that is too long for the conversation, or is a table.
+//! Handles piped or attached text that is too long for the conversation, or that is a table.
 
 use super::excerpt::Ranking;
 use super::{Context, Report, Scope};
@@ -14,22 +14,24 @@ const PASSAGES: usize = 5;
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum InputJob {
     Summarize,
-    /// The answer is as long as the text: a translation, or a rewrite.
+    /// The input is translated or rewritten, so the answer is as long as the input.
     Transform,
     Extract,
     Question,
-    /// It only tells about work on files.
+    /// The input is only background for work on files.
     Background,
 }
 
+/// The result of processing piped or attached input.
 pub enum Digest {
-    /// What the conversation gets in place of the input, and a footnote for the answer.
+    /// Text that replaces the input in the conversation, and an optional footnote for the answer.
     Shorter(String, Option<String>),
-    /// The whole answer, and whether it has been shown.
+    /// The complete answer, and whether the user has already been shown it.
     Answer(String, bool),
 }
 
 impl Context<'_> {
+    /// Reduces the input to about `max_bytes` for the conversation, or answers the request from it directly.
     pub async fn digest(&mut self, input: &str, job: InputJob, max_bytes: usize) -> Result<Digest, ToolError> {
         let request = self.request;
         let table = tables::extension_for(input).filter(|_| matches!(job, InputJob::Question | InputJob::Extract));
@@ -70,7 +72,7 @@ impl Context<'_> {
     }
 }
 
-/// The passages that match a question best, in their order. `None` if none matches well.
+/// Returns the passages that best match a question, in text order, or `None` if no passage matches well.
 fn passages(text: &str, question: &str) -> Result<Option<String>, ContentError> {
     let mut index = Index::in_memory()?;
     let deadline = std::time::Instant::now() + claw_content::isolation::TIME_LIMIT;

@@ -1,4 +1,4 @@
-//! Texts that are longer than one prompt. The model gets them in parts.
+//! Processes texts that are too long for one prompt by sending them to the model in parts.
 
 use std::time::Instant;
 
@@ -11,15 +11,16 @@ use claw_content::logs;
 use claw_content::passages::split;
 use claw_prompts::fenced;
 
-/// On a CPU, a job of this many parts already takes half a day.
+/// Maximum number of parts in one text. On a CPU, this many already take half a day.
 const MAX_PARTS: usize = 2000;
-/// A small model translates this much without leaving anything out.
+/// Size of the parts that are translated or rewritten. A small model handles this much without omitting anything.
 const TRANSFORMED_BYTES: usize = 1200;
 const MIN_NOTE_TOKENS: usize = 100;
 const MAX_NOTE_TOKENS: usize = 400;
 
 impl Context<'_> {
-    /// The text if it fits. Otherwise a log without its repeats, and then notes on each part, until those fit.
+    /// Shortens a text to `max_bytes`, or returns it unchanged if it fits. A log first has its repeats collapsed. Then
+    /// the text is replaced by the model's notes on each part, repeatedly, until it fits.
     pub(super) async fn condense(
         &mut self,
         title: &str,
@@ -46,12 +47,12 @@ impl Context<'_> {
         Ok(text)
     }
 
-    /// The whole text, translated or rewritten part by part.
+    /// Translates or rewrites the whole text, part by part.
     pub(super) async fn transform(&mut self, title: &str, text: &str, instruction: &str) -> Result<String, ToolError> {
         self.transform_showing(title, text, instruction, |_| {}).await
     }
 
-    /// The same, with each part passed to `show` once it is done.
+    /// Like [`Self::transform`], but also passes each part to `show` once it is done.
     pub(super) async fn transform_showing(
         &mut self,
         title: &str,
@@ -72,7 +73,7 @@ impl Context<'_> {
         Ok(done.iter().zip(&parts).map(|((new, _), old)| format!("{new}{}", ending(old))).collect())
     }
 
-    /// What each part has of the things that are asked for, each line once.
+    /// Extracts the requested items from each part of the text, and joins them without duplicate lines.
     pub(super) async fn extract(&mut self, title: &str, text: &str, question: &str) -> Result<String, ToolError> {
         let parts = self.parts(title, text, self.part_bytes() / 2)?;
         let found = self
@@ -83,7 +84,8 @@ impl Context<'_> {
         Ok(lines.filter(|line| known.insert(*line)).collect::<Vec<_>>().join("\n"))
     }
 
-    /// A part takes at most half of the window, even in a script with one token for each two bytes.
+    /// Returns the size of one part in bytes. A part takes at most half of the context window, even in a script that
+    /// needs one token for every two bytes.
     fn part_bytes(&self) -> usize {
         self.model.window().max(TRANSFORMED_BYTES)
     }
@@ -101,7 +103,7 @@ impl Context<'_> {
             .collect())
     }
 
-    /// Each reply, with whether it was cut off.
+    /// Prompts the model with each part in turn. Returns each reply, and whether the token limit cut it off.
     async fn each_part(
         &mut self,
         title: &str,
@@ -137,7 +139,7 @@ impl Context<'_> {
     }
 }
 
-/// The blanks and line ends after a part.
+/// Returns a part's trailing whitespace, including line endings.
 fn ending(part: &str) -> &str {
     &part[part.trim_end().len()..]
 }

@@ -1,7 +1,7 @@
-//! `file_ask` and `file_change`, which take an intent in words.
+//! The `file_ask` and `file_change` tools, which take a request in natural language.
 //!
-//! The model names the file and what it wants, and the file's kind picks the method. Code picks the text that matters,
-//! puts plain prompts to the same model, and checks what comes back.
+//! The model names the file and what it wants, and the file's kind determines the method. The tool selects the relevant
+//! text, sends plain prompts to the same model, and checks the replies.
 
 mod ask;
 mod change;
@@ -26,7 +26,7 @@ pub use context::{Context, Report, Scope};
 pub(super) use context::{unblocked, without_model};
 pub use input::{Digest, InputJob};
 
-/// The tools whose work this one does. An agent needs the rights to all of them.
+/// Returns the basic tools whose work `tool` does. An agent needs permission for all of them to use `tool`.
 pub fn exact_tools_behind(tool: &str) -> &'static [&'static str] {
     match tool {
         "file_ask" | "file_query" | "file_search" | "file_outline" | "file_symbol" => &["file_read"],

@@ -1,4 +1,4 @@
-//! A question about prose, answered from the few passages that the index finds.
+//! Answers a question about prose from the few passages that the index finds.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -16,18 +16,21 @@ use claw_prompts::fenced;
 
 /// Progress is shown this often while files are indexed.
 const INDEXING_STEP: Duration = Duration::from_secs(4);
-/// After these times, a question is answered from what has been indexed, and from what has been embedded.
+/// Time limit for indexing. After it, a question is answered from what has been indexed so far.
 const MAX_INDEXING: Duration = Duration::from_secs(120);
+/// Time limit for embedding. After it, a question is answered from what has been embedded so far.
 const MAX_EMBEDDING: Duration = Duration::from_secs(20);
-/// The model reads this many passages at once. If they lack the answer, it gets one more such batch.
+/// Number of passages that the model reads at once. If they lack the answer, it gets one more batch.
 const BATCH: usize = 3;
 const BATCHES: usize = 2;
-/// A passage that scores less than this share of the best one only confuses the first try.
+/// A passage that scores less than this fraction of the best one is left for the next batch, since it would only
+/// confuse the model.
 const MIN_SHARE: f32 = 0.6;
 const MAX_QUOTED_COLUMNS: usize = 400;
 
 impl FileAsk {
-    /// The best passages of a file or folder, and how many of its files were not searched.
+    /// Updates the index and searches a file or folder. Returns the best passages, and the number of files that were
+    /// not searched.
     pub(super) async fn find(
         &self,
         scope: &str,
@@ -66,7 +69,8 @@ impl FileAsk {
     ) -> Result<Output, ToolError> {
         let (hits, _) = self.find(path, context.search_text(question), context).await?;
         if hits.is_empty() {
-            // No word is shared, as with a question in another language, or about the text's start or end.
+            // No passage shares a word with the question, as when it is in another language or asks about the text's
+            // start or end.
             let text = self.workspace.read_text(path)?.body;
             let excerpt = Ranking::new(&text, "").excerpt(self.max_bytes, self.max_bytes);
             let is_part = excerpt.shown_lines.is_some();
@@ -81,7 +85,7 @@ impl FileAsk {
 }
 
 impl Context<'_> {
-    /// `None` if the passages do not have the answer.
+    /// Answers a question from search hits, a batch at a time. Returns `None` if the passages lack the answer.
     pub(super) async fn answer_from_hits(
         &mut self,
         mut hits: &[Hit],
@@ -118,7 +122,8 @@ impl Context<'_> {
     }
 }
 
-/// Where an answer comes from, with the sentence that bears it out, so that a reader can check it at a glance.
+/// Returns a citation for an answer. If one sentence supports the answer, it is quoted, so that the reader can check it
+/// quickly.
 fn source_of(hits: &[&Hit], answer: &str, question: &str) -> String {
     let lines =
         hits.iter().flat_map(|&hit| (hit.line..).zip(hit.text.lines()).map(move |(number, line)| (hit, number, line)));
@@ -141,7 +146,8 @@ fn source_of(hits: &[&Hit], answer: &str, question: &str) -> String {
     }
 }
 
-/// Runs of three characters match across the forms of a word, and in scripts without spaces.
+/// Returns the text's lowercase character trigrams. They match across inflected forms of a word, and in scripts without
+/// spaces.
 fn trigrams(text: &str) -> HashSet<[char; 3]> {
     text.to_lowercase().chars().collect::<Vec<_>>().array_windows().copied().collect()
 }

@@ -1,4 +1,4 @@
-//! What code does around a model's rewrite: it cuts the text into pieces, and takes out the slips of a copy.
+//! Helpers for a model's rewrite of a text: they split the text into pieces, and undo the model's copying mistakes.
 
 use std::ops::Range;
 
@@ -9,10 +9,10 @@ use claw_prompts::fence_for;
 /// A text up to this size is rewritten in one piece. Beyond it, a small model's copy is slow and starts to drift.
 pub const PIECE_BYTES: usize = 600;
 
-/// A run of lines, and the whole lines that take its place.
+/// A range of lines, and the whole lines that replace it.
 pub type Edit = (Range<usize>, String);
 
-/// Whole lines in runs of about [`PIECE_BYTES`].
+/// Splits lines into consecutive ranges of about [`PIECE_BYTES`].
 pub fn pieces(lines: &[&str]) -> Vec<Range<usize>> {
     let mut pieces = Vec::new();
     let mut start = 0;
@@ -29,8 +29,8 @@ pub fn pieces(lines: &[&str]) -> Vec<Range<usize>> {
     pieces
 }
 
-/// A rewritten region without what a copy gets wrong: it drops the blank lines at the edges, and may run on into the
-/// lines that follow.
+/// Returns the lines of a rewritten region with two common copying mistakes undone: a model drops the blank lines at
+/// the edges, and may run on into the lines that follow.
 pub fn fitted(block: &str, lines: &[&str], region: Range<usize>) -> Vec<String> {
     let old = &lines[region.clone()];
     let is_blank = |line: &&&str| line.trim().is_empty();
@@ -50,9 +50,10 @@ pub fn fitted(block: &str, lines: &[&str], region: Range<usize>) -> Vec<String> 
     old[..leading].iter().chain(&new).chain(&old[old.len() - trailing..]).map(|&line| line.to_owned()).collect()
 }
 
-/// The runs of old lines that differ, each with its new text.
+/// Returns the ranges of old lines that differ from `new`, each with its new text.
 ///
-/// Beside a real change, a line that differs only in its blanks is a slip of the copy, and stays as it was.
+/// If there is any real change, a line that differs only in trailing whitespace counts as a copying mistake and stays
+/// as it was.
 pub fn differences(old: &[&str], new: &[String]) -> Vec<Edit> {
     let by = |key: fn(&str) -> &str| {
         let old_keys: Vec<_> = old.iter().map(|line| key(line)).collect();
@@ -66,14 +67,14 @@ pub fn differences(old: &[&str], new: &[String]) -> Vec<Edit> {
     if real.is_empty() { by(|line| line) } else { real }
 }
 
-/// A line that was written on its own, with the indentation and the closing separator of the one that it replaces.
+/// Returns the line `new` with the indentation and the trailing comma or semicolon of `old`, the line that it replaces.
 pub fn shaped_like(old: &str, new: &str) -> String {
     let indentation = &old[..old.len() - old.trim_start().len()];
     let separator = &old[old.trim_end().trim_end_matches([',', ';']).len()..];
     format!("{indentation}{}{separator}", new.trim().trim_end_matches([',', ';']))
 }
 
-/// Whether a file of code, JSON or TOML parses worse than it did. Any other kind of file is taken as it is.
+/// True if a code, JSON or TOML file has more syntax errors in `new` than in `old`. Always false for other files.
 pub fn breaks(path: &str, old: &str, new: &str) -> bool {
     let faults = |text: &str| match extension(path).as_str() {
         "json" => usize::from(serde_json::from_str::<serde::de::IgnoredAny>(text).is_err()),
@@ -83,13 +84,14 @@ pub fn breaks(path: &str, old: &str, new: &str) -> bool {
     faults(new) > faults(old)
 }
 
-/// The fence around a file's new text. Markdown may gain code blocks of its own, which must not close it.
+/// Returns the code fence to put around a file's new text. Markdown may gain code blocks of its own, which must not
+/// close that fence.
 pub fn fence_in(path: &str, old: &str) -> String {
     let is_markdown = matches!(extension(path).as_str(), "md" | "markdown" | "mdx");
     fence_for(&format!("{old}{}", if is_markdown { " ```" } else { "" }))
 }
 
-/// A model may close a longer fence with the usual one.
+/// Removes an unmatched fence from the end of a block. A model may close a longer fence with the usual three backticks.
 pub fn without_stray_fence(block: String) -> String {
     let fences = block.lines().filter(|line| line.starts_with("```")).count();
     match block.trim_end().strip_suffix("\n```") {

@@ -1,4 +1,4 @@
-//! One change to one text. The model rewrites a short text whole, and of a longer one only the lines that matter.
+//! Makes one change to one text. The model rewrites all of a short text, but only the relevant lines of a longer one.
 
 use std::ops::Range;
 
@@ -16,20 +16,21 @@ use claw_prompts::fenced;
 
 /// A text of up to this many pieces can be rewritten from start to end.
 const MAX_PIECES: usize = 2000;
-/// Lines that are rewritten before and after the one that the model names.
+/// Number of lines that are rewritten before the line that the model names.
 const LINES_BEFORE: usize = 2;
+/// Number of lines that are rewritten after the line that the model names.
 const LINES_AFTER: usize = 6;
-/// Lines that are rewritten at the start or the end of a file, to add something there.
+/// Number of lines that are rewritten at the start or the end of a file to add something there.
 const EDGE_LINES: usize = 5;
-/// An instruction that is shorter may be only the text to put in.
+/// An instruction shorter than this may be only the text to insert, so the user's request is classified instead.
 const FRAGMENT_BYTES: usize = 12;
-/// How alike the named line and a real one must be, from 0 to 1.
+/// Minimum similarity, from 0 to 1, between the line that the model names and a real line.
 const MIN_LIKENESS: f64 = 0.5;
-/// A longer definition is not rewritten whole, but only the statement that has to change.
+/// In a definition longer than this, only the statement that has to change is rewritten.
 const MAX_UNIT_BYTES: usize = 1300;
 const MAX_EXPLANATION_TOKENS: usize = 80;
 const MAX_LINE_TOKENS: usize = 400;
-/// Tokens that a rewrite may take beyond one for each byte of the old text.
+/// Number of tokens that a rewrite may use beyond one for each byte of the old text.
 const MAX_ADDED_TOKENS: usize = 1000;
 
 pub struct Rewriter<'a, 'c> {
@@ -42,7 +43,7 @@ pub struct Rewriter<'a, 'c> {
 }
 
 impl<'a> Rewriter<'a, '_> {
-    /// The edits that carry out the instruction, in the order of their lines.
+    /// Returns the edits that carry out the instruction, in line order.
     pub async fn edits(&mut self) -> Result<Vec<Edit>, ToolError> {
         let count = self.ranking.lines.len();
         if self.text.len() <= PIECE_BYTES {
@@ -87,7 +88,8 @@ impl<'a> Rewriter<'a, '_> {
         }
     }
 
-    /// Rewrites the definition or the statement that the instruction is about. Nothing if that is none.
+    /// Rewrites the definition or statement that the instruction is about. Returns no edits if it is about something
+    /// else, such as a comment.
     async fn code_edits(&mut self, code: &CodeFile<'_>) -> Result<Vec<Edit>, ToolError> {
         let request = self.context.search_text(self.instruction);
         let count = self.ranking.lines.len();
@@ -115,7 +117,7 @@ impl<'a> Rewriter<'a, '_> {
         if self.instruction.len() < FRAGMENT_BYTES { self.context.request } else { self.instruction }
     }
 
-    /// The model's answer to the question `edit_kind`.
+    /// Asks the model the `edit_kind` question, and returns the kind of edit that it chooses.
     async fn kind(&mut self) -> String {
         let what = self.subject();
         let choice = self.context.model.choose("edit_kind", &format!("{}: {what}", self.path)).await;
@@ -126,9 +128,9 @@ impl<'a> Rewriter<'a, '_> {
         ToolError::Other(format!("That is too much of {} to rewrite. Use shell_run, or tell the user.", self.path))
     }
 
-    /// The line that the model says has to change, and the messages in which it said so.
+    /// Asks the model which line has to change. Returns that line's index, and the messages of the exchange.
     ///
-    /// Of equal lines, the one whose surroundings match the instruction best is meant.
+    /// Among identical lines, it picks the one whose surroundings best match the instruction.
     async fn locate(&mut self, excerpt: String) -> Result<(usize, Vec<Message>), ToolError> {
         let values = json!({
             "path": self.path, "text": fenced(&excerpt), "is_part": excerpt.trim_end() != self.text.trim_end(),
@@ -156,7 +158,8 @@ impl<'a> Rewriter<'a, '_> {
         Ok((line, vec![question, Message::Assistant(Reply { text, ..Reply::default() })]))
     }
 
-    /// The new form of a line that the model has just named. `None` if it gives the same line again.
+    /// Asks the model for the new text of the line that it has just named. Returns `None` if it gives no line, or the
+    /// same line again.
     async fn replace_line(&mut self, line: usize, mut exchange: Vec<Message>) -> Result<Option<Edit>, ToolError> {
         exchange.push(self.context.prompt("file-line.md", self.instruction, json!({}))?);
         let old = self.ranking.lines[line];
@@ -164,10 +167,10 @@ impl<'a> Rewriter<'a, '_> {
         Ok(new.filter(|new| new != old).map(|new| (line..line + 1, format!("{new}\n"))))
     }
 
-    /// The edits by which the model's rewrite of a region differs from it.
+    /// Has the model rewrite a region, and returns the resulting edits.
     ///
-    /// Asked for the text at once, a small model may copy it, or write the instruction into it. It then gets a second
-    /// try, in which it first says what the change is.
+    /// When asked for the new text directly, a small model may copy the old text, or write the instruction into it. It
+    /// then gets a second try, in which it first explains the change.
     async fn rewrite(&mut self, region: Range<usize>) -> Result<Vec<Edit>, ToolError> {
         let echoes =
             |edits: &[Edit], words: &str| words.contains(' ') && edits.iter().any(|(_, text)| text.contains(words));
@@ -178,7 +181,7 @@ impl<'a> Rewriter<'a, '_> {
         self.rewrite_once(region, true).await
     }
 
-    /// The model's new text for the old one.
+    /// Asks the model for the text that replaces `old`. If `explains` is true, the model first describes the change.
     async fn block(&mut self, old: &str, is_part: bool, explains: bool) -> Result<String, ToolError> {
         if old.len() > self.max_bytes {
             return Err(self.too_long());
@@ -194,7 +197,7 @@ impl<'a> Rewriter<'a, '_> {
             messages.push(self.context.prompt("file-explained.md", self.instruction, values)?);
         }
         let block = self.context.model.block(messages, &fence_in(self.path, old), old.len() + MAX_ADDED_TOKENS).await?;
-        // Only a single line can be meant to give way to nothing.
+        // An empty reply counts as a deletion only if the old text is a single line.
         let block = block.filter(|block| !block.trim().is_empty() || old.trim().lines().count() <= 1);
         let block = if old.contains("```") { block } else { block.map(without_stray_fence) };
         block.ok_or_else(|| ToolError::Other("No new text came of that. Make a smaller change.".into()))
@@ -204,7 +207,7 @@ impl<'a> Rewriter<'a, '_> {
         let old = self.ranking.lines[region.clone()].join("\n");
         let block = self.block(&old, region.len() < self.ranking.lines.len(), explains).await?;
         let lines = &self.ranking.lines;
-        // A model may head the block with the file's name, or give nothing else.
+        // A model may start the block with the file's name, or reply with only that name.
         let is_title = |line: &&str| line.trim_matches(['#', '/', ':', ' ']) == self.path && !old.contains(line);
         let title = block.lines().next().filter(is_title).unwrap_or_default();
         if !title.is_empty() && block.trim() == title.trim() {

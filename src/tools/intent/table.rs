@@ -1,4 +1,4 @@
-//! A question about tables, or a change to one. The model writes SQL, and never a row.
+//! Answers questions about tables, and changes them. The model writes only SQL, never the rows themselves.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use claw_prompts::fenced;
 
 const TRIES: usize = 3;
 const MAX_SQL_TOKENS: usize = 300;
-/// The agent's model puts up to this many rows into words. More go to the user as they are.
+/// Maximum number of rows that the agent's model puts into words. Larger results go to the user verbatim.
 const RETOLD_ROWS: usize = 5;
 const SMALL_TABLE_ROWS: usize = 60;
 const SMALL_TABLE_BYTES: usize = 2500;
@@ -23,14 +23,15 @@ const SHOWN_BYTES: usize = 20_000;
 const MAX_NEIGHBOURS: usize = 8;
 const MAX_NEIGHBOUR_BYTES: u64 = 4 << 20;
 
-/// The model's tries at one piece of SQL.
+/// The conversation in which the model writes and corrects one SQL statement.
 struct Exchange {
     name: &'static str,
     messages: Vec<Message>,
 }
 
 impl FileAsk {
-    /// The file's tables, those of the files that the request names, and those beside it that it needs and can join.
+    /// Loads the tables of this file, of the files that the request names, and of files in the same folder that the
+    /// request needs and that can be joined.
     pub(super) async fn related_tables(&self, path: &str, request: String) -> Result<Tables, ToolError> {
         let (workspace, path) = (self.workspace.clone(), path.to_owned());
         unblocked(move || {
@@ -72,7 +73,7 @@ impl Context<'_> {
         let mut paths: Vec<_> = tables.named_in(&sql).map(|table| table.path.as_str()).collect();
         paths.dedup();
         let paths = paths.join(", ");
-        // Where a condition has missed, a table this small can simply be read.
+        // If the query found no rows and the table is small, the model reads the whole table instead.
         if let Some(all) =
             (rows.is_empty() && self.scope == Scope::Lines).then(|| small_table(&mut tables, &sql)).flatten()
         {
@@ -95,7 +96,8 @@ impl Context<'_> {
         Ok(Output { footnote, source, ..output })
     }
 
-    /// A SELECT for the question, and its result. An error, or a value that a column lacks, goes back to the model.
+    /// Has the model write a SELECT for the question, and returns the tables, the SQL and its rows. An SQL error, an
+    /// empty result, or a value that its column lacks is sent back to the model for another try.
     pub(super) async fn query(
         &mut self,
         tables: Tables,
@@ -115,7 +117,7 @@ impl Context<'_> {
             })
             .await?;
             match outcome {
-                // The model has been told, so nothing may well be the right answer.
+                // An empty or doubtful result is sent back only once, since it may well be the right answer.
                 Ok(rows) if missing.is_empty() && !rows.is_empty() => return Ok((tables, sql, rows)),
                 Ok(rows) if doubted.is_none() => {
                     fault = if missing.is_empty() { "That finds nothing.".to_owned() } else { missing.join(" ") };
@@ -188,7 +190,7 @@ impl Exchange {
     }
 }
 
-/// A query for the total and the average of what `sql` finds, if that is a list of numbers.
+/// Returns a query for the total and the average of the result of `sql`, if that result is a list of numbers.
 fn adding_up(sql: &str, rows: &Rows) -> Option<String> {
     let [name] = &rows.columns[..] else { return None };
     let are_numbers = rows.rows.iter().flatten().all(|value| !matches!(value, Value::Text(_) | Value::Blob(_)));
@@ -196,12 +198,12 @@ fn adding_up(sql: &str, rows: &Rows) -> Option<String> {
     (rows.count > 1 && are_numbers).then(|| format!("SELECT sum({name}) AS total, avg({name}) AS per_row FROM ({sql})"))
 }
 
-/// Asked to save rows, a model writes MySQL's way to do so. Saving is the caller's job.
+/// Strips MySQL's `INTO OUTFILE` clause, which a model writes when asked to save rows. Saving is the caller's job.
 fn without_destination(sql: &str) -> &str {
     regex!(r"(?i)\sinto\s+outfile\s+'").find(sql).map_or(sql, |clause| &sql[..clause.start()])
 }
 
-/// All rows of the one table that the query reads, if they are few.
+/// Returns all rows of the queried table as text, or `None` unless the query reads exactly one small table.
 fn small_table(tables: &mut Tables, sql: &str) -> Option<String> {
     let [table] = tables.named_in(sql).collect::<Vec<_>>()[..] else { return None };
     let all = (table.rows <= SMALL_TABLE_ROWS).then(|| format!("SELECT * FROM {}", quoted(&table.name, '"')))?;
@@ -209,7 +211,8 @@ fn small_table(tables: &mut Tables, sql: &str) -> Option<String> {
     Some(rows.text(usize::MAX)).filter(|text| text.len() <= SMALL_TABLE_BYTES)
 }
 
-/// Tables in the same folder that share a column with these, and have words of the request that these lack.
+/// Returns up to two table files in the same folder that share a column with `own`, and contain words of the request
+/// that `own` lacks.
 fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Vec<String> {
     let Some(first) = own.tables.first() else { return Vec::new() };
     let folder =

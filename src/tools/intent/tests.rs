@@ -1,4 +1,4 @@
-//! The tools that take an intent, on a scripted model.
+//! Tests of `file_ask` and `file_change` with a scripted model.
 
 use serde_json::{Value, json};
 
@@ -9,12 +9,12 @@ use claw_chat::FinishReason;
 use claw_prompts::Prompts;
 use claw_testing::scripted::{Scripted, finish, says};
 
-/// What the agent's model is told.
+/// Calls a tool and returns the result or error that the agent's model would read.
 pub async fn call(scratch: &Scratch, model: &Scripted, tool: &str, arguments: Value, scope: Scope) -> String {
     output(scratch, model, tool, arguments, scope).await.map_or_else(|error| format!("error: {error}"), |it| it.text)
 }
 
-/// Whatever the tool asks for is approved.
+/// Calls a tool and returns its output, granting every approval that it requests.
 async fn output(
     scratch: &Scratch,
     model: &Scripted,
@@ -36,7 +36,7 @@ async fn output(
     scratch.registry().get(tool).unwrap().plan_with(&arguments, context).await?.run().await
 }
 
-/// The file after the call, and what the agent's model is told.
+/// Runs `file_change`, and returns the file's new text and the tool result.
 async fn changed(text: &str, instruction: &str, model: Scripted) -> (String, String) {
     let scratch = Scratch::with(&[("a", text)]);
     let told =

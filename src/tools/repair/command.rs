@@ -1,4 +1,4 @@
-//! The command that runs a project's tests, by the files at its top.
+//! Detects the command that runs a project's tests, mainly from the files in its root folder.
 
 use crate::Workspace;
 use claw_content::code::is_test;

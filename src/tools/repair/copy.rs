@@ -1,4 +1,4 @@
-//! A copy of the workspace in a temporary folder, in which the command runs as it would in the workspace itself.
+//! A temporary copy of the workspace, in which a command runs as it would in the workspace itself.
 
 use std::collections::HashMap;
 use std::io;
@@ -14,27 +14,29 @@ use crate::{FileVersion, Sandbox, Tool, ToolError, Workspace};
 
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_ENTRIES: usize = 100_000;
-/// Installed packages are linked, and can only be read.
+/// Folders of installed packages. They are symlinked instead of copied, and are read-only.
 const LINKED: [&str; 4] = ["node_modules", ".venv", "venv", "vendor"];
 const LEFT_OUT: [&str; 7] = [".git", "target", "__pycache__", ".tox", ".mypy_cache", ".pytest_cache", ".ruff_cache"];
 const FIRST_RUN_SECONDS: u64 = 600;
 const OUTPUT_BYTES: usize = 60_000;
-/// Python would otherwise import a package that is installed from the workspace itself.
+/// Shell setup for every run. Without `PYTHONPATH`, Python would import a package that is installed from the original
+/// workspace instead of the copy.
 const ENVIRONMENT: &str = r#"export PYTHONPATH="$PWD/src:$PWD" PYTEST_ADDOPTS="--tb=short $PYTEST_ADDOPTS""#;
-/// With this, pytest stops at the first test that failed before and still does.
+/// Setting that makes pytest stop at the first test that failed before and still fails.
 const QUICK: &str = "PYTEST_ADDOPTS='-x --last-failed --tb=no'";
 
 pub struct WorkingCopy {
     _folder: TempDir,
     original: Workspace,
-    /// The versions that were copied.
+    /// Version of each original file when it was copied.
     stamps: HashMap<String, Option<FileVersion>>,
     pub workspace: Workspace,
     pub command: String,
     shell: ShellRun,
-    /// A repair can make a loop endless, so later runs get a few times as long as the first.
+    /// Timeout for a run. A repair can cause an infinite loop, so later runs get a few times as long as the first took.
     seconds: u64,
-    /// Build tools go by dates in whole seconds, so each write gets a later one.
+    /// Modification time of the last write. Build tools compare times in whole seconds, so each write gets a time at
+    /// least one second later.
     clock: SystemTime,
     has_quick_run: bool,
 }
@@ -75,7 +77,7 @@ impl WorkingCopy {
         self.run_after("").await
     }
 
-    /// `None` where a shorter run already shows that it fails.
+    /// Runs the command, or returns `None` if a quick run of the failed tests already shows that it still fails.
     pub async fn run_if_promising(&self) -> Result<Option<Run>, ToolError> {
         if self.has_quick_run && !self.run_after(QUICK).await?.passes {
             return Ok(None);
@@ -94,7 +96,8 @@ impl WorkingCopy {
         file.set_modified(self.clock).map_err(|cause| ToolError::io(path, &cause))
     }
 
-    /// A repair is void if someone has saved one of its files meanwhile.
+    /// Fails if any of these files has changed in the original workspace since it was copied, which invalidates a
+    /// repair.
     pub fn check_is_current<'a>(&self, mut paths: impl Iterator<Item = &'a String>) -> Result<(), ToolError> {
         let stale = paths.find(|&path| self.stamps.get(path) != Some(&self.original.stamp(path)));
         stale.map_or(Ok(()), |path| Err(ToolError::Stale(path.clone())))
@@ -111,7 +114,8 @@ impl WorkingCopy {
     }
 }
 
-/// Files that git ignores are copied too, since tests may need generated ones.
+/// Copies the workspace to `root`, and returns each path's version. Files that git ignores are copied too, since tests
+/// may need generated files.
 fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Option<FileVersion>>> {
     let mut stamps = HashMap::new();
     let mut bytes = 0;

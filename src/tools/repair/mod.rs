@@ -1,4 +1,5 @@
-//! `file_repair` and `file_repair_command`. They try repairs in a copy of the workspace, and offer the one that passes.
+//! The `file_repair` and `file_repair_command` tools. They try repairs in a copy of the workspace, and offer the one
+//! that makes the command pass.
 
 mod command;
 mod copy;
@@ -27,29 +28,32 @@ use claw_chat::{Message, Request, Sampling, ToolSpec};
 use claw_content::code::Source;
 use claw_prompts::fenced;
 
-/// Common slips are tried in this many suspects: for so long before the model's tries, and for so long after them.
+/// Number of top suspects in which mutations that undo common mistakes are tried.
 const MUTATED_SUSPECTS: usize = 8;
+/// Time limits for trying mutations: before the model's attempts, and after them.
 const MUTATION_TIMES: [Duration; 2] = [Duration::from_secs(20), Duration::from_secs(60)];
-/// The model's tries: the suspect by its rank, whether it says what is wrong and gives one line, and the temperature.
+/// The model's attempts. Each has the suspect's rank, whether the model first explains the bug and then gives one line,
+/// and the temperature.
 const TRIES: [(usize, bool, f32); 6] =
     [(0, true, 0.0), (0, false, 0.0), (1, true, 0.0), (0, true, 0.9), (2, true, 0.0), (1, true, 0.9)];
-/// Repairs that make more tests pass are built upon, up to this many.
+/// Maximum number of rounds. Each round builds on a repair that made more tests pass.
 const MAX_ROUNDS: usize = 3;
 const MAX_UNIT_BYTES: usize = 3000;
-/// A function up to this size is shown with its comments, which tell what it should do.
+/// A function up to this size is shown with its comments, which say what it should do.
 const COMMENTED_BYTES: usize = 700;
 const MAX_EXPLANATION_TOKENS: usize = 70;
-/// Tokens that a repair may take beyond one for each three bytes of the old code.
+/// Number of tokens that a repair may use beyond one for every three bytes of the old code.
 const MAX_ADDED_TOKENS: usize = 100;
 
 pub struct FileRepair {
     pub workspace: Workspace,
     pub sandbox: Arc<Sandbox>,
-    /// Given the choice, a small model makes up a command for the tests, so the tool for those takes none.
+    /// True for `file_repair_command`. `file_repair` takes no command, because a small model would make one up for the
+    /// tests if it could.
     pub takes_command: bool,
 }
 
-/// The search for a repair.
+/// The state of a search for a repair.
 struct Repair<'a> {
     context: Context<'a>,
     copy: WorkingCopy,
@@ -130,7 +134,7 @@ impl FileRepair {
         reported(Output { succeeded: Some(false), failing: Some(command.to_owned()), ..text.into() })
     }
 
-    /// The action that makes the repair in the workspace itself.
+    /// Returns the action that applies the repair to the real workspace.
     fn offer(&self, kept: BTreeMap<String, String>, command: &str) -> Result<Action, ToolError> {
         let mut changes = Vec::new();
         let mut report = String::new();
@@ -153,7 +157,7 @@ impl FileRepair {
 }
 
 impl Repair<'_> {
-    /// Whether the kept changes make the command pass.
+    /// Searches for a repair, and returns true if the kept changes make the command pass.
     async fn search(&mut self, mut failure: Run, mut analysis: Analysis) -> Result<bool, ToolError> {
         for _ in 0..MAX_ROUNDS {
             if analysis.suspects.is_empty() {
@@ -204,7 +208,8 @@ impl Repair<'_> {
         Ok(false)
     }
 
-    /// The run of the first repair that passes, or with which more tests pass.
+    /// Tries the model's repairs in turn. Returns the run of the first one that passes or makes more tests pass, or
+    /// `None` if none does.
     async fn try_model(&mut self, failure: &Run, analysis: &Analysis) -> Result<Option<Run>, ToolError> {
         for (seed, (rank, explains, temperature)) in (1..).zip(TRIES) {
             let suspect = &analysis.suspects[rank % analysis.suspects.len()];
@@ -233,7 +238,7 @@ impl Repair<'_> {
         let unit = code.unit_at(line, MAX_UNIT_BYTES);
         let whole = old.lines().skip(unit.lines.start).take(unit.lines.len()).collect::<Vec<_>>().join("\n");
         let shown = if whole.len() <= COMMENTED_BYTES { whole } else { code.shown(&unit) };
-        // The failure is no code block, or the model would give that back.
+        // The failure is not put in a code block, or the model would echo that block.
         let values =
             json!({"path": suspect.path, "code": fenced(&shown), "failure": analysis.failure, "explains": explains});
         let mut messages = vec![self.context.prompt("file-repair.md", self.context.request, values)?];
@@ -249,7 +254,8 @@ impl Repair<'_> {
         Ok(block.map(|block| edited(old, &code.edits_for(&unit, &block))))
     }
 
-    /// Keeps the new text if the command passes with it, or if more tests pass than in the `failure`.
+    /// Runs the command with a file's new text. If it passes, or more tests pass than in `failure`, keeps the text and
+    /// returns the run. Otherwise leaves the old text in place and returns `None`.
     async fn attempt(
         &mut self,
         path: &str,

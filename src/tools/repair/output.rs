@@ -1,9 +1,10 @@
-//! What a failed command has printed, as far as the usual test runners' words tell.
+//! Parses a failed command's output, using the formats of common test runners.
 
-/// What the model is shown of it.
+/// Maximum number of bytes of the output that the model is shown.
 const SHOWN_BYTES: usize = 1500;
 
-/// Without its rules, its empty lines and the frames of other people's code. Of a long one, the first failures tell most.
+/// Returns the output without separator lines, empty lines and stack frames of third-party code. Long output is cut in
+/// the middle and keeps more of its start, since the first failures are the most informative.
 pub fn digest(output: &str) -> String {
     let output = regex!(r#"(?im)^  File "[/<].*\n(?:    .*\n)*"#).replace_all(output, "");
     let is_noise = regex!(r"(?i)^[\s=_~^-]*$|^Traceback|^(?-i:[.EF]+)$|^E +\+ +(?:where|and) ");
@@ -16,7 +17,7 @@ pub fn digest(output: &str) -> String {
     format!("{}\n(…)\n{}", &text[..start], &text[end..])
 }
 
-/// How many tests have passed, where it counts them.
+/// Returns the number of tests that passed, or `None` if the output has no counts.
 pub fn passes(output: &str) -> Option<u32> {
     let sum = |counts: &regex::Regex| {
         counts.captures_iter(output).filter_map(|it| it[1].parse::<u32>().ok()).reduce(u32::saturating_add)
@@ -28,7 +29,7 @@ pub fn passes(output: &str) -> Option<u32> {
         .or(sum(regex!(r"(?i)\b(\d+) fail(?:ed|ing)\b")).map(|_| 0))
 }
 
-/// One of its failures. They take turns.
+/// Returns the section of the output for one failure. Successive values of `turn` cycle through the failures.
 pub fn failure(output: &str, turn: usize) -> &str {
     let heads = regex!(r"(?im)^(?-i:(?:ERROR|FAIL): |_{3,} \S|---- \S|Ran \d+ test)").find_iter(output);
     let starts: Vec<_> = heads.map(|head| head.start()).chain([output.len()]).collect();

@@ -1,7 +1,7 @@
-//! Where a bug is likely to be, from what a failed command has printed.
+//! Fault localisation: finds the likely places of a bug from a failed command's output.
 //!
-//! A definition is suspect if the output names one of its lines, or if the failing tests reach it and few others do.
-//! What a test reaches is judged by names alone, so it works in every language and runs nothing.
+//! A definition is a suspect if the output names one of its lines, or if the failing tests reach it and few other tests
+//! do. What a test reaches is judged by names alone, so this works in every language and runs no code.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -13,15 +13,16 @@ use claw_content::words::terms;
 
 const MAX_FILES: usize = 3000;
 const MAX_TESTS: usize = 2000;
-/// Calls are followed this deep, and each step makes a definition less suspect by this factor.
+/// Maximum depth to which calls are followed.
 const DEPTH: usize = 5;
+/// Factor by which each level of calls reduces a definition's score.
 const DECAY: f64 = 0.7;
 const FAILURE_BYTES: usize = 600;
 
 pub struct Analysis {
-    /// The likeliest first. None is in a test.
+    /// The suspects, most likely first. Test code is never a suspect.
     pub suspects: Vec<Suspect>,
-    /// The first failure, with the lines of its test.
+    /// The first failure's output, preceded by the lines of its test.
     pub failure: String,
 }
 
@@ -29,16 +30,16 @@ pub struct Suspect {
     pub path: String,
     name: String,
     pub lines: Range<usize>,
-    /// Those of its lines that the output names, from 0.
+    /// The suspect's lines that the output names, counted from 0.
     pub named_lines: Vec<usize>,
     pub score: f64,
 }
 
-/// A function, or a definition with none inside it.
+/// A node of the call graph: a function, or another definition that contains no definitions.
 struct Node {
     file: usize,
     name: String,
-    /// The class around it, whose name reaches its constructor and its operators.
+    /// Name of the enclosing class. Using that name reaches the class's constructor and operators.
     owner: Option<String>,
     lines: Range<usize>,
     is_test: bool,
@@ -71,7 +72,7 @@ impl Analysis {
             regex!(r"(?im)^.*(?-i:FAIL|ERROR|failed).*$").find_iter(output).flat_map(|line| names_in(line.as_str()));
         failing.extend(failed_names.flat_map(|name| graph.named(name)).filter(|&node| is_case(&graph.nodes[node])));
 
-        // How strongly the failing tests reach each definition, and how strongly all tests do.
+        // These measure how strongly the failing tests reach each definition, and how strongly all tests do.
         let mut by_failing = vec![0.0; graph.nodes.len()];
         let mut by_all = vec![0.0; graph.nodes.len()];
         let others = (0..graph.nodes.len()).filter(|node| is_case(&graph.nodes[*node]) && !failing.contains(node));
@@ -87,7 +88,8 @@ impl Analysis {
         let line_at = |&(file, line): &(usize, usize)| graph.files[file].1.lines().nth(line).unwrap_or_default();
         let mut on_failing_lines: Vec<_> = frames.iter().flat_map(|frame| names_in(line_at(frame))).collect();
         if failing.is_empty() {
-            // No test is known, so the leads are the output's own words and the files that the command names.
+            // No failing test is known, so the search starts from names in the output and in the files that the command
+            // mentions.
             on_failing_lines.extend(names_in(output));
             let named = graph.files.iter().filter(|(path, _)| command.contains(path.as_str()));
             on_failing_lines.extend(named.flat_map(|(_, text)| names_in(text)));
@@ -116,7 +118,7 @@ impl Analysis {
         };
         let mut suspects: Vec<_> =
             graph.nodes.iter().zip(scores).filter(|(node, score)| !node.is_test && *score > 0.0).map(suspect).collect();
-        // A line outside every definition, as in a script.
+        // A named line outside every definition, as in a script, is a suspect of its own.
         for &(file, line) in frames.iter().filter(|frame| node_at(frame).is_none() && !is_test(&graph.files[frame.0].0))
         {
             let (path, name) = (graph.files[file].0.clone(), format!("line {}", line + 1));
@@ -175,7 +177,7 @@ impl Graph {
         self.by_name.get(name).cloned().unwrap_or_default()
     }
 
-    /// The definitions that these names lead to, each with a strength of up to 1.
+    /// Returns the definitions that are reachable from these names, each with a strength of up to 1.
     fn reach<'a>(&'a self, names: impl Iterator<Item = &'a str>) -> HashMap<usize, f64> {
         let mut reached = HashMap::new();
         let mut level: Vec<_> = names.collect();
@@ -192,7 +194,7 @@ impl Graph {
         reached
     }
 
-    /// The files and lines, from 0, that the output names.
+    /// Returns the locations that the output names, as pairs of a file index and a line counted from 0.
     fn frames(&self, output: &str) -> Vec<(usize, usize)> {
         let frame = |found: regex::Captures| {
             let named = found[1].trim_start_matches("./");

@@ -1,4 +1,4 @@
-//! Repairs of a small Python project, with a scripted model.
+//! Tests that repair a small Python project with a scripted model.
 
 use serde_json::json;
 
@@ -11,7 +11,7 @@ const TEST: &str = "import unittest\nfrom shop import total, label\n\nclass Shop
     self.assertEqual(label(1), '1')\n\n    def test_sum(self):\n        self.assertEqual(total([2, 3]), 10)\n";
 const RIGHT: &str = "def label(n):\r\n    return str(n)\r\n\r\ndef double(n):\r\n    return n + n\r\n\r\ndef total(prices):\r\n    return double(sum(prices))\r\n";
 
-/// The source afterwards, and what the agent's model is told.
+/// Runs a repair, and returns the resulting source and the tool result.
 async fn repaired(source: &str, replies: &[&str]) -> (String, String) {
     let scratch = Scratch::with(&[("shop.py", source), ("test_shop.py", TEST)]);
     let model = Scripted::new(replies.iter().map(|reply| says(&format!("It is wrong.\n```py\n{reply}\n```"))));

@@ -1,6 +1,7 @@
-//! Showing text that a model or a file has had a hand in.
+//! Safe display of text that comes from a model or a file.
 
-/// Spells out the characters with which a model or a file could redraw a screen, and so hide what is approved.
+/// Escapes control and bidirectional formatting characters, except newlines and tabs. A model or a file could use them
+/// to redraw the screen and hide what the user is approving.
 pub fn escape_control_chars(text: &str) -> String {
     let spell = |character: char| match character {
         '\n' | '\t' => character.to_string(),

@@ -1,11 +1,12 @@
-//! A whole text file, held so that it can be saved again the way it was.
+//! A whole text file in memory, which can be saved again with its original encoding and line endings.
 
 use crate::ToolError;
 use claw_content::encoding::{self, Form};
 
 #[derive(Debug, Clone, Default)]
 pub struct Document {
-    /// UTF-8 without the byte order mark. In a file that no encoding reads without loss, the bytes stay as they were.
+    /// The text as UTF-8, without a byte order mark. If no encoding decodes the file without loss, this holds its
+    /// original bytes.
     pub body: Vec<u8>,
     form: Form,
 }
@@ -20,7 +21,7 @@ impl Document {
         }
     }
 
-    /// The bytes of this file with another body.
+    /// Encodes `body` in this file's original encoding, and returns the bytes to save.
     pub fn encode(&self, path: &str, body: &[u8]) -> Result<Vec<u8>, ToolError> {
         if self.form == Form::default() {
             return Ok(body.to_vec());
@@ -33,19 +34,20 @@ impl Document {
         str::from_utf8(&self.body).is_ok()
     }
 
-    /// Whether `text` can go into the file. In an unknown encoding, only ASCII is sure to mean the same.
+    /// True if `text` can be written into the file. If its encoding is unknown, only ASCII is safe.
     pub fn can_hold(&self, text: &str) -> bool {
         text.is_ascii() || self.is_utf8()
     }
 
-    /// How the line at `offset` ends, or else the one before it.
+    /// Returns the line ending of the line at `offset`, or of the previous line if that line has none.
     pub fn line_end(&self, offset: usize) -> Option<&'static str> {
         let is_newline = |&byte: &u8| byte == b'\n';
         let next = self.body[offset..].iter().position(is_newline).map(|distance| offset + distance);
         line_end(&self.body[..=next.or_else(|| self.body.iter().rposition(is_newline))?])
     }
 
-    /// The body with `text` in place of `range`, its lines ending as those that they replace or join.
+    /// Returns the body with `range` replaced by `text`. The new lines take the line endings of the lines that they
+    /// replace or join.
     pub fn spliced(&self, range: std::ops::Range<usize>, text: &str) -> Vec<u8> {
         let usual = self.line_end(range.start);
         let old: Vec<&[u8]> = self.body[range.clone()].split_inclusive(|&byte| byte == b'\n').collect();
@@ -64,7 +66,8 @@ impl Document {
         body
     }
 
-    /// The body with `text`, whole lines, in place of these lines, counted from 0. The error is how many there are.
+    /// Returns the body with `lines`, counted from 0, replaced by `text`, which consists of whole lines. If the range
+    /// extends past the end, the error is the file's line count.
     pub fn with_lines(&self, lines: std::ops::Range<usize>, text: &str) -> Result<Vec<u8>, usize> {
         let lengths = || self.body.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::len);
         if lines.end > lengths().count() {

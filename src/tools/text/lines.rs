@@ -12,7 +12,7 @@ use claw_content::encoding::{encoding_of, has_cr_lines, is_binary};
 const PIECE_BYTES: u64 = 256 << 10;
 const SNIFF_BYTES: u64 = 8 << 10;
 
-/// A file's lines, the long ones in several pieces.
+/// A streaming reader of a file's lines, which yields long lines in several pieces.
 pub struct Lines {
     path: String,
     reader: BufReader<Box<dyn Read + Send>>,
@@ -20,15 +20,15 @@ pub struct Lines {
     line: u64,
     column: u64,
     terminator: u8,
-    /// It is chosen at the first line that is not ASCII.
+    /// The file's encoding, which is detected at the first line that is not ASCII.
     encoding: Option<&'static Encoding>,
 }
 
-/// A line without its line end, or a part of one.
+/// A line without its line ending, or a part of a long line.
 pub struct Piece<'a> {
-    /// Counted from 1.
+    /// Line number, counted from 1.
     pub line: u64,
-    /// How many characters of the line came before.
+    /// Number of characters in the line before this piece.
     pub column: u64,
     pub text: Cow<'a, str>,
     pub ends_line: bool,
@@ -42,7 +42,7 @@ impl Piece<'_> {
 }
 
 impl Lines {
-    /// Reads any encoding, and refuses a binary file.
+    /// Creates a reader for text in any encoding. Fails for a binary file.
     pub fn new(path: &str, file: impl Read + Send + 'static) -> Result<Self, ToolError> {
         let mut decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
         let mut head = Vec::new();
@@ -84,7 +84,7 @@ impl Lines {
         Ok(Some(piece))
     }
 
-    /// Reads the next piece's bytes, and tells whether they end a line.
+    /// Reads the next piece's bytes, and returns true if they end a line.
     fn fill(&mut self) -> io::Result<bool> {
         self.bytes.clear();
         self.reader.by_ref().take(PIECE_BYTES).read_until(self.terminator, &mut self.bytes)?;
