@@ -1,14 +1,14 @@
-//! How fast the cores can read memory. Each token of a reply reads all the weights, so this bounds its speed.
+//! Measures memory read bandwidth. Decoding a token reads all the weights, so the bandwidth limits decode speed.
 
 use std::hint::black_box;
 use std::sync::Barrier;
 use std::time::Instant;
 
-/// Far more than a CPU's caches hold.
+/// Size of the test buffer, chosen to be far larger than a CPU's caches.
 const BYTES: usize = 512 << 20;
 const ROUNDS: usize = 5;
 
-/// In bytes a second, once for each round.
+/// Returns the bandwidth of each round, in bytes per second.
 pub fn measure(threads: usize) -> Vec<f64> {
     let (memory, auth) = (vec![1_u8; BYTES], Barrier::new(threads + 1));
     std::thread::scope(|scope| {

@@ -1,4 +1,5 @@
-//! How fast a model runs on this machine. All is timed from outside, so another server can be timed the same way.
+//! Benchmarks a model on this machine. Requests are timed from the client's side, so another server can be timed in the
+//! same way.
 
 mod bandwidth;
 mod page;

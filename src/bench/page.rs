@@ -1,4 +1,4 @@
-//! A report as one web page, which needs no network and no script.
+//! Renders a report as a single HTML page that needs no network and no JavaScript.
 
 use minijinja::Environment;
 use minijinja::value::Serde;
@@ -22,12 +22,12 @@ impl Report {
         let charts: Vec<_> = charts.iter().map(|(title, figures)| chart(title, figures, earlier)).collect();
         let page =
             json!({"report": self, "facts": self.facts(earlier), "charts": charts, "earlier": earlier.is_some()});
-        // The name's ending makes it escape what it prints.
+        // The `.html` extension in the name turns on minijinja's auto-escaping.
         Environment::new().render_named_str("page.html", TEMPLATE, minijinja::Value::from(Serde(page)))
     }
 }
 
-/// The figures under one title share a scale.
+/// Returns the title of the chart that a figure belongs to. Figures in one chart share a scale.
 fn title(figure: &Figure) -> &'static str {
     match figure.unit {
         Unit::Seconds => "Waiting",
@@ -64,7 +64,7 @@ mod tests {
     use claw_engine::{AutoConfig, Settings};
 
     #[test]
-    fn bars_share_a_scale_and_names_stay_text() {
+    fn bars_share_a_scale_and_names_are_escaped() {
         let figures = [("load", 1.0), ("wait", 4.0)].map(|(name, it)| Figure::new(name, Unit::Seconds, vec![it]));
         let report = Report::new("<script>", AutoConfig::likely("", 0, &Settings::default()).unwrap(), figures.into());
         let page = report.html(None).unwrap();

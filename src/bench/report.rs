@@ -1,4 +1,4 @@
-//! The figures of a run, as they are stored and as they are read.
+//! The results of a benchmark run: their JSON form, statistics and formatting.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,17 +14,18 @@ pub struct Report {
     pub machine: String,
     pub back_ends: Vec<String>,
     pub settings: String,
-    /// The server that the `peer_samples` are of.
+    /// Description of the server on which the `peer_samples` were measured.
     pub against: Option<String>,
     pub figures: Vec<Figure>,
 }
 
+/// One measured quantity, such as decode speed, with a sample for each round.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Figure {
     pub name: String,
     pub unit: Unit,
     pub samples: Vec<f64>,
-    /// Each was taken beside the sample at its place.
+    /// The peer server's samples. Each comes from the same round as the entry of `samples` with the same index.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub peer_samples: Vec<f64>,
 }
@@ -56,7 +57,7 @@ impl Report {
         }
     }
 
-    /// What was measured, and on what.
+    /// Returns label and value pairs that describe the model, the machine and the settings.
     pub fn facts(&self, earlier: Option<&Self>) -> Vec<[String; 2]> {
         let earlier = earlier.map(|it| format!("{} on {}, {}; {}", it.model, it.machine, it.date, it.settings));
         let facts = [("model", &self.model), ("machine", &self.machine)].into_iter();
@@ -67,6 +68,7 @@ impl Report {
         facts.map(|(label, fact)| [label.to_owned(), fact.clone()]).collect()
     }
 
+    /// Returns this report's figure with the same name and unit as `figure`, if it has samples.
     pub fn like(&self, figure: &Figure) -> Option<&Figure> {
         self.figures.iter().find(|it| it.name == figure.name && it.unit == figure.unit && !it.samples.is_empty())
     }
@@ -85,13 +87,13 @@ impl Figure {
         median(self.peer_samples.clone())
     }
 
-    /// The least and the greatest, if there are several.
+    /// Returns the minimum and maximum, or `None` if there are fewer than two samples.
     pub fn spread(&self) -> Option<[f64; 2]> {
         let [least, greatest] = [f64::min, f64::max].map(|pick| self.samples.iter().copied().reduce(pick));
         Some([least?, greatest?]).filter(|_| self.samples.len() > 1)
     }
 
-    /// How many times better than the peer: the median of the rounds' ratios.
+    /// Returns how many times better claw did than the peer, as the median of the per-round ratios.
     pub fn against_peer(&self) -> Option<f64> {
         let pairs = self.samples.iter().zip(&self.peer_samples);
         median(pairs.map(|(&own, &peer)| self.unit.ratio(own, peer)).collect())
@@ -103,6 +105,7 @@ impl Figure {
 }
 
 impl Unit {
+    /// True if lower values are better.
     pub fn is_cost(self) -> bool {
         matches!(self, Self::Seconds | Self::Microseconds | Self::Gigabytes)
     }
@@ -123,7 +126,7 @@ impl Unit {
         format!("{} {symbol}", Self::round(value))
     }
 
-    /// To three significant digits, or to a whole number.
+    /// Formats a value to three significant digits, or as a whole number if it is larger.
     pub fn round(value: f64) -> String {
         let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize;
         format!("{value:.decimals$}")

@@ -1,4 +1,4 @@
-//! Which work is timed, how often, and in what order.
+//! Decides which benchmarks run, how often, and in what order.
 
 use std::path::Path;
 use std::time::Instant;
@@ -13,21 +13,23 @@ use claw_engine::timing::Replay;
 use claw_engine::{Engine, PromptCacheDir, Settings, machine};
 
 const DEPTHS: [usize; 4] = [0, 1024, 4096, 16_384];
-/// Of the window, besides a prefix.
+/// Tokens of the context window that a benchmark needs in addition to its prefix.
 const WORKING_TOKENS: usize = 512;
 const GRAMMAR_REPLAYS: usize = 20;
 
-/// How much is measured.
+/// Selects the benchmarks and sets their sizes.
 pub struct Plan {
-    /// Only the groups whose names match.
+    /// If set, only the benchmark groups whose names match are run.
     pub only: Option<Regex>,
     pub rounds: usize,
-    /// The lengths of the known prefix, of an unseen prompt, and of a reply in prose.
+    /// Length of the cached prefix, in tokens.
     pub prefix: usize,
+    /// Number of uncached prompt tokens to prefill.
     pub read: usize,
+    /// Number of prose tokens to decode.
     pub written: usize,
     pub rewritten_lines: usize,
-    /// No further round or depth is started that would take a piece of work past so many seconds.
+    /// Time limit for one benchmark, in seconds. A further round or depth is skipped if it would exceed this.
     pub patience: f64,
 }
 
@@ -46,16 +48,16 @@ impl Plan {
 pub struct Suite<'a> {
     pub plan: Plan,
     pub peer: Option<&'a dyn Model>,
-    /// It is told what is being timed, and what cannot be.
+    /// Callback that is told which benchmark is running, and which had to be skipped.
     pub progress: &'a dyn Fn(&str),
 }
 
-/// A figure, and how it follows from a timing.
+/// A figure's name and unit, and the function that computes its value from a timing.
 type Gauge<'a> = (String, Unit, &'a dyn Fn(&Timing) -> Option<f64>);
 
 impl Suite<'_> {
     pub async fn run(&self, name: &str, path: &Path, settings: &Settings) -> Result<Report, BenchError> {
-        // The user's own cache would neither start cold nor want this filler.
+        // Use a temporary prompt cache. The user's cache would not start cold, and should not fill up with test text.
         let scratch = tempfile::Builder::new().prefix("claw-bench-").tempdir()?;
         let library = PromptCacheDir { folder: scratch.path().to_owned(), bytes: u64::MAX };
         let settings = Settings { cache_dir: Some(library), ..settings.clone() };
@@ -106,13 +108,13 @@ impl Suite<'_> {
         let first = |state: &str| -> Gauge {
             (format!("first token, prefix of {} {state}", self.plan.prefix), Unit::Seconds, &|it| Some(it.first))
         };
-        // Later work goes on from the prefix, so it is the one that is read last.
+        // Later benchmarks reuse this prefix, so it must be the last prompt that is prefilled here.
         let mut cold = self.time(own, 1, &[first("unseen")], &|_| work::story(prefix, 4, 1)).await?;
         cold.extend(self.time(own, self.plan.rounds, &[first("in memory")], &|_| work::story(prefix, 4, 1)).await?);
         Ok(cold)
     }
 
-    /// Speeds at each depth that the window holds and that the patience reaches.
+    /// Measures prefill and decode speed at each depth that fits the context window and the time limit.
     async fn prose(&self, own: &dyn Model, known: &str) -> Result<Vec<Figure>, Error> {
         let Plan { read, written, prefix, rounds, patience, .. } = self.plan;
         let window = self.peer.map_or(usize::MAX, Model::window).min(own.window());
@@ -125,7 +127,8 @@ impl Suite<'_> {
             self.prime(own, work::story(&text, 4, 1)).await?;
             let reading = |it: &Timing| {
                 let unseen = it.usage.prompt_tokens.saturating_sub(it.usage.cached_tokens);
-                // A server that does not count what it has cached would seem to read the prefix too.
+                // If the server reports no cached tokens, count only the new ones, or it would seem to have prefilled
+                // the prefix too.
                 Some(if it.usage.cached_tokens == 0 && depth > 0 { read } else { unseen } as f64 / it.first)
             };
             let gauges: [Gauge; 2] = [
@@ -150,7 +153,8 @@ impl Suite<'_> {
         }
         for (as_call, form) in [(true, "a call"), (false, "text")].into_iter().filter(|_| self.plan.has("rewrite")) {
             self.prime(own, work::rewrite(*lines, 0, as_call)).await?;
-            // Two engines need not write quite the same, so seconds would not compare. A short reply is no rewrite.
+            // Two engines may generate different text, so this compares speeds and not total times. A reply that is too
+            // short to be a rewrite is discarded.
             let speed =
                 |it: &Timing| (it.usage.reply_tokens > lines * 3).then(|| it.usage.reply_tokens as f64 / it.whole);
             let gauge: Gauge = (format!("rewrite {lines} lines as {form}"), Unit::TokensASecond, &speed);
@@ -176,10 +180,10 @@ impl Suite<'_> {
         ]
     }
 
-    /// Has both models read a prompt, untimed.
+    /// Prefills a prompt on the local model and the peer, without timing it.
     async fn prime(&self, own: &dyn Model, request: Request) -> Result<(), Error> {
         for model in [own].into_iter().chain(self.peer) {
-            // A call that is cut short is an error to some servers, and the prompt is read all the same.
+            // Some servers return an error for a truncated tool call, but they have still prefilled the prompt.
             match Timing::of(model, Request { max_tokens: Some(1), ..request.clone() }).await {
                 Err(error) if request.tools.is_empty() => return Err(error),
                 _ => {}
@@ -188,7 +192,8 @@ impl Suite<'_> {
         Ok(())
     }
 
-    /// The two models take turns to go first, since a machine's speed drifts.
+    /// Times `request` for up to `rounds` rounds, and returns a figure for each gauge that has samples. The local model
+    /// and the peer take turns to go first, because a machine's speed drifts.
     async fn time(
         &self,
         own: &dyn Model,
@@ -225,7 +230,7 @@ impl Suite<'_> {
         Ok(figures)
     }
 
-    /// Says before each round whether it is still to be run.
+    /// Returns a function to call before each round. It returns false once the round or time limit is reached.
     fn rounds(&self) -> impl FnMut() -> bool {
         let (started, mut done) = (Instant::now(), 0);
         let patience = self.plan.patience * if self.peer.is_some() { 3.0 } else { 1.0 };
@@ -237,7 +242,8 @@ impl Suite<'_> {
     }
 }
 
-/// The bandwidth, and how much of it writing takes, where the CPU reads so many bytes of `weights` for each token.
+/// Measures memory bandwidth and the share of it that decoding uses. `weights` is the number of bytes that the CPU
+/// reads for each token; without it, the share is left out.
 fn memory(weights: Option<u64>, threads: usize, figures: &[Figure]) -> Vec<Figure> {
     let samples = bandwidth::measure(threads).into_iter().map(|bytes| bytes / 1e9).collect();
     let bandwidth = Figure::new("memory bandwidth", Unit::GigabytesASecond, samples);

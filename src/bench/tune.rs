@@ -6,21 +6,22 @@ use super::BenchError;
 use super::work::{self, Timing};
 use claw_engine::{Engine, KvType, Settings, Tuning, machine};
 
-/// As in a step of an agent: a long part, a short part, and a reply.
+/// Token counts that imitate an agent step: a long prefill, a short prefill, and a reply.
 const LONG: usize = 512;
 const SHORT: usize = 24;
 const WRITTEN: usize = 32;
-/// A change has to save this share of the time, twice running.
+/// Fraction of the time that a change must save, in two measurements in a row, to be accepted.
 const MARGIN: f64 = 0.03;
-/// More is asked of one that costs precision.
+/// The larger margin required of a change that loses precision (a quantised KV cache).
 const LOSSY_MARGIN: f64 = 0.1;
 
-/// `tried` is told each setting's seconds. What the user has set stays as it is.
+/// Returns the fastest settings, keeping any that the user has set. `tried` is called with each candidate and its time
+/// in seconds.
 pub async fn tune(path: &Path, settings: &Settings, tried: &dyn Fn(Tuning, f64)) -> Result<Tuning, BenchError> {
     let load = |tuning| Engine::load(path, &Settings { tuning, cache_dir: None, ..settings.clone() });
     let usual = load(None)?.fit().tuning;
     let seconds = async |tuning: Tuning| {
-        // A setting that the memory, the model or the user rules out is not tried.
+        // Skip a candidate that the available memory, the model or the user's settings rule out.
         let Some(engine) = load(Some(tuning)).ok().filter(|engine| engine.fit().tuning == tuning) else {
             return Ok(f64::INFINITY);
         };
@@ -32,7 +33,7 @@ pub async fn tune(path: &Path, settings: &Settings, tried: &dyn Fn(Tuning, f64))
         Ok(seconds)
     };
     let best = search(usual, std::thread::available_parallelism().map_or(1, usize::from), seconds).await?;
-    // What a flag or a lack of memory has decided for now is no finding.
+    // Values forced by a flag or by low memory are temporary, so the defaults are returned in their place.
     Ok(Tuning {
         threads: if settings.threads.is_some() { machine::threads() } else { best.threads },
         kv_type: if usual.kv_type == KvType::Q8 { KvType::F16 } else { best.kv_type },
@@ -83,7 +84,7 @@ mod tests {
     const USUAL: Tuning = Tuning { threads: 8, batch: 256, flash_attention: true, kv_type: KvType::F16 };
 
     #[tokio::test]
-    async fn real_gains_add_up_and_a_slight_one_buys_no_loss_of_precision() {
+    async fn gains_accumulate_and_a_small_gain_does_not_justify_lower_precision() {
         let seconds = async |it: Tuning| {
             let gains = [(it.threads == 6, 0.8), (it.batch == 128, 0.9), (it.kv_type == KvType::Q8, 0.95)];
             Ok(gains.iter().filter(|gain| gain.0).map(|gain| gain.1).product())
@@ -92,7 +93,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_machine_that_speeds_up_meanwhile_changes_nothing() {
+    async fn a_machine_that_speeds_up_during_the_search_does_not_change_the_result() {
         let slowness = Cell::new(2.0);
         assert_eq!(search(USUAL, 16, async |_| Ok(slowness.replace(1.0))).await.unwrap(), USUAL);
     }

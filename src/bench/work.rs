@@ -1,4 +1,4 @@
-//! The requests that are timed, and the stopwatch.
+//! Builds the benchmark requests and times them.
 
 use std::time::Instant;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use claw_chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, ToolChoice, ToolSpec, Usage};
 
-/// Each is one token in the usual vocabularies.
+/// Filler words. Each is a single token in common vocabularies.
 const WORDS: &str = "river stone market window garden letter winter engine forest number table summer island paper \
     bridge music doctor village silver morning kitchen station animal picture mountain coffee school light horse \
     north green small early open quiet heavy under near with from after";
@@ -16,8 +16,9 @@ const STORY: &str = "Never mind those words. Tell a long story about the sea.";
 const TOKENS_IN_A_LINE: usize = 12;
 
 pub struct Timing {
-    /// Until the first token, and until the end.
+    /// Seconds until the first token.
     pub first: f64,
+    /// Seconds until the end of the reply.
     pub whole: f64,
     pub has_reasoned: bool,
     pub reason: FinishReason,
@@ -42,13 +43,13 @@ impl Timing {
         timing.ok_or_else(|| Error::Failed("the reply had no end; try again".into()))
     }
 
-    /// Tokens a second after the first, if there are any.
+    /// Returns the decode speed in tokens per second after the first token, or `None` if there was no second token.
     pub fn writing(&self) -> Option<f64> {
         (self.usage.reply_tokens > 1).then(|| (self.usage.reply_tokens - 1) as f64 / (self.whole - self.first))
     }
 }
 
-/// About so many tokens that no cache has seen.
+/// Returns random text of about `tokens` tokens, which no prompt cache contains.
 pub fn unseen(tokens: usize) -> String {
     let words: Vec<_> = WORDS.split(' ').collect();
     let word = |place: usize| match place % (WORDS_IN_A_SENTENCE + 1) {
@@ -70,12 +71,12 @@ fn asking(system: &str, text: String, temperature: f32, max_tokens: usize) -> Re
     }
 }
 
-/// After `prefix`, about `read` new tokens, and then `written` of prose.
+/// Builds a request with `prefix` as its system prompt and about `read` new tokens, for `written` tokens of prose.
 pub fn story(prefix: &str, read: usize, written: usize) -> Request {
     asking(prefix, format!("{}\n{STORY}", unseen(read)), 0.7, written)
 }
 
-/// A call with two arguments.
+/// Builds a request that requires a tool call with two arguments.
 pub fn call() -> Request {
     let unit = json!({"type": "string", "enum": ["celsius", "fahrenheit"]});
     let tools = vec![tool("get_weather", "Get the weather.", json!({"city": {"type": "string"}, "unit": unit}))];
@@ -83,7 +84,7 @@ pub fn call() -> Request {
     Request { tools, tool_choice: ToolChoice::Required, ..request }
 }
 
-/// A file of so many `lines`, to be written again with one of them changed, as a call or as text.
+/// Builds a request to rewrite a file of `lines` lines with one line changed, as a tool call or as plain text.
 pub fn rewrite(lines: usize, round: usize, as_call: bool) -> Request {
     let words: Vec<_> = WORDS.split(' ').collect();
     let name = |line: usize| format!("{}_{}", words[line % words.len()], words[(line * 7 + 3) % words.len()]);

@@ -1,4 +1,4 @@
-//! Discord: messages come over its gateway, and go by its REST API.
+//! The Discord channel. Messages are received over its WebSocket gateway and sent through its REST API.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -24,12 +24,13 @@ use claw_home::ChannelConfig;
 
 const URL: &str = "https://discord.com/api/v10";
 const AGENT: &str = concat!("DiscordBot (claw, ", env!("CARGO_PKG_VERSION"), ")");
-/// Messages in servers, and direct ones. The text of those that are meant for the bot needs no privilege.
+/// Gateway intents for server messages and direct messages. Reading messages addressed to the bot needs no privileged
+/// intent.
 const INTENTS: u32 = 1 << 9 | 1 << 12;
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 const MAX_MISSES: u8 = 8;
 const HELLO_TIME: Duration = Duration::from_secs(30);
-/// After a refusal that only the user can mend.
+/// Delay before reconnecting after a refusal that only the user can fix.
 const LONG_WAIT: Duration = Duration::from_secs(3600);
 
 const DISPATCH: u64 = 0;
@@ -45,7 +46,7 @@ pub const MARKUP: Markup = Markup {
     limit: 2000,
     marks: [("**", "**"), ("`", "`"), ("```\n", "\n```"), ("<", ">")],
     escape: |character, style, text| match (character, style) {
-        // Nothing can be escaped in a block, but a space without width keeps it from being closed.
+        // A code block has no escapes, but a zero-width space keeps a backtick from closing it.
         ('`', Style::Block) => text.push_str("`\u{200b}"),
         ('\\' | '*' | '_' | '~' | '`' | '|' | '<' | '>' | '#' | '[' | ']', Style::Plain | Style::Bold) => {
             text.extend(['\\', character])
@@ -60,7 +61,7 @@ pub struct Discord {
     client: Client,
     base: String,
     token: String,
-    /// With it, Discord repeats what was missed between two connections.
+    /// The gateway session. Resuming it makes Discord replay the events missed between two connections.
     session: Mutex<Option<Session>>,
 }
 
@@ -69,7 +70,7 @@ struct Session {
     url: String,
     sequence: Value,
     bot: String,
-    /// The connections in a row that have failed.
+    /// Number of consecutive failed connection attempts.
     misses: u8,
 }
 
@@ -94,7 +95,7 @@ impl Discord {
             Some(session) => session.url.clone(),
             None => id(&http::json(self.request(Method::GET, "gateway/bot")).await?["url"]).unwrap_or_default(),
         };
-        // As an HTTP request, it goes through the same proxy and offline rule as any other.
+        // Connect with an HTTP upgrade request, so that the usual proxy and offline rules apply.
         let url = format!("{}/?v=10&encoding=json", url.replacen("ws", "http", 1).trim_end_matches('/'));
         let request = http::client(&url)?.get(url).header(CONNECTION, "upgrade").header(UPGRADE, "websocket");
         let request = request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, generate_key());
@@ -106,7 +107,7 @@ impl Discord {
         let mut session = self.session.lock().await;
         let connected =
             timeout(HELLO_TIME, self.connect(session.as_ref())).await.unwrap_or_else(|_| Err(lost("is silent")));
-        // The session's own address may be gone for good.
+        // Give up the session after repeated failures, because its resume URL may be gone for good.
         session.iter_mut().for_each(|it| it.misses = if connected.is_ok() { 0 } else { it.misses + 1 });
         session.take_if(|session| session.misses > MAX_MISSES);
         let mut socket = connected?;
@@ -184,7 +185,7 @@ impl Discord {
                 user: text(&user["id"]),
                 content: Content::Button(value.into()),
             })?;
-            // It only keeps Discord from telling the user that the button has failed.
+            // The acknowledgement only keeps Discord from showing the button as failed, so errors are ignored.
             drop(
                 timeout(
                     Duration::from_secs(3),

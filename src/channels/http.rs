@@ -1,4 +1,4 @@
-//! Requests to a service, and what its refusals mean.
+//! Sends HTTP requests to chat services, and classifies their errors.
 
 use std::time::Duration;
 
@@ -9,10 +9,10 @@ use super::Fault;
 use claw_home::network;
 
 const CONNECT_TIME: Duration = Duration::from_secs(15);
-/// Longer than a long poll, and enough for a file on a slow line.
+/// Request timeout. It is longer than a long poll, and enough to upload a file on a slow connection.
 const ANSWER_TIME: Duration = Duration::from_secs(120);
 const LONGEST_WAIT_SECONDS: f64 = 3600.0;
-/// WhatsApp tells of a rate limit by these, and not by the status.
+/// Error codes with which WhatsApp reports a rate limit, instead of using the HTTP status.
 const RATE_CODES: [u64; 4] = [4, 80007, 130429, 131056];
 
 pub fn client(address: &str) -> Result<Client, Fault> {
@@ -21,7 +21,7 @@ pub fn client(address: &str) -> Result<Client, Fault> {
     if network::is_here(&url) {
         client = client.no_proxy();
     }
-    // A WebSocket starts as a request of HTTP/1.1.
+    // Use only HTTP/1.1, because the WebSocket upgrade needs it.
     client.http1_only().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIME).build().map_err(unreached)
 }
 
@@ -39,7 +39,7 @@ pub async fn json(request: RequestBuilder) -> Result<Value, Fault> {
     let wait = seconds.and_then(|it| Duration::try_from_secs_f64(it.clamp(0.1, LONGEST_WAIT_SECONDS)).ok());
     Err(match status.as_u16() {
         401 => Fault::Later(format!("{reason}; check the token"), None),
-        // A gateway has passed the request on.
+        // A gateway forwarded the request, so the service may have received it.
         502 | 504 => Fault::Doubtful(reason),
         409 | 429 | 500.. => Fault::Later(reason, wait),
         _ if body["error"]["code"].as_u64().is_some_and(|code| RATE_CODES.contains(&code)) => {
@@ -49,7 +49,7 @@ pub async fn json(request: RequestBuilder) -> Result<Value, Fault> {
     })
 }
 
-/// Telegram's URLs hold the token, so only the innermost reason is told.
+/// Converts a transport error to a fault. Only the innermost cause is kept, because Telegram's URLs contain the token.
 pub fn unreached(error: reqwest::Error) -> Fault {
     let reason = format!("it cannot be reached: {}", network::cause(&error));
     match error {
@@ -59,7 +59,7 @@ pub fn unreached(error: reqwest::Error) -> Fault {
     }
 }
 
-/// A number or a string, as a string.
+/// Returns a JSON string or number as a string.
 pub fn id(value: &Value) -> Option<String> {
     value.as_str().map(String::from).or_else(|| value.as_number().map(ToString::to_string))
 }

@@ -1,4 +1,5 @@
-//! What comes of a chat's message. All of it is stored at once, so a message that is delivered again counts once.
+//! Handles incoming chat messages. All effects of a message are stored in one transaction, so a redelivered message is
+//! processed only once.
 
 use rusqlite::{OptionalExtension, params};
 
@@ -12,10 +13,10 @@ use claw_tools::{Found, Workspace};
 
 const HELP: &str = "Write to me as you would on the page.\n/new starts a new conversation\n/stop stops what I am doing\n\
     /status tells what that is\n/files FOLDER lists files\n/get FILE sends one\n/again repeats what may not have arrived";
-/// WhatsApp repeats a delivery for up to a week.
+/// How long message IDs are kept to detect duplicates. WhatsApp retries a delivery for up to a week.
 const MEMORY_MILLISECONDS: i64 = 8 * 24 * 3600 * 1000;
 const LISTING_BYTES: usize = 3000;
-/// The messages of one chat that may wait.
+/// Maximum number of unfinished messages for one chat.
 const MAX_WAITING: usize = 20;
 
 pub struct Inbox {
@@ -24,36 +25,36 @@ pub struct Inbox {
 }
 
 pub(super) struct Incoming {
-    /// Unique within the service.
+    /// Message ID, unique within the service.
     pub id: String,
     pub chat: String,
     pub user: String,
-    /// Nobody else is in the chat.
+    /// True if nobody else is in the chat.
     pub is_private: bool,
     pub content: Content,
 }
 
 pub(super) enum Content {
     Text(String),
-    /// With its value.
+    /// A button press, with the button's value.
     Button(String),
     /// A picture, a voice message or the like.
     Other,
 }
 
-/// One message of an admitted user.
+/// Context for handling one message from an authorised user.
 struct IncomingMessage<'a> {
     inbox: &'a Inbox,
     tx: &'a QueueTx<'a>,
     config: &'a Config,
-    /// The chat, and if it is where messages for the whole service go, that too.
+    /// The chat's address, followed by the bare service name if messages addressed to the service go to this chat.
     names: Vec<&'a str>,
     user: &'a str,
     agents: Vec<String>,
 }
 
 impl Inbox {
-    /// What was lately sent to a chat has not arrived, and waits for that chat's next message.
+    /// Marks the messages recently sent to a chat as undelivered. They are sent again after that chat's next message.
     pub(super) fn take_back(&self, chat: &str, reason: &str) -> Result<(), Fault> {
         let refuse = |tx: &QueueTx| {
             let mut outbox = tx.handed_to(&format!("{}:{chat}", self.service))?.into_iter();
@@ -64,7 +65,7 @@ impl Inbox {
         self.queue.change(refuse).map_err(|error| Fault::Later(error.to_string(), None))
     }
 
-    /// After a fault nothing of it is stored, and the service has to deliver it again.
+    /// Handles one incoming message. On an error nothing is stored, and the service must deliver the message again.
     pub(super) fn accept(&self, Incoming { id, chat, user, is_private, content }: Incoming) -> Result<(), Fault> {
         let (service, chat) = (self.service, format!("{}:{chat}", self.service));
         let accept = |tx: &QueueTx| {
@@ -161,14 +162,14 @@ impl IncomingMessage<'_> {
         self.tx.answer(id.parse().unwrap_or_default(), answer).map(|_| None)
     }
 
-    /// Whether there was a message to stop at.
+    /// Cancels this chat's unfinished messages. Returns true if there were any.
     fn stop(&self) -> Result<bool, QueueError> {
         let messages = self.messages()?;
         messages.iter().try_for_each(|job| self.tx.cancel(job.id).map(drop))?;
         Ok(!messages.is_empty())
     }
 
-    /// Open questions are put again, since they may have scrolled away.
+    /// Reports this chat's unfinished jobs. Open questions are asked again, since they may have scrolled out of view.
     fn status(&self) -> Reply {
         let jobs = self.open()?;
         let lines: Vec<_> =
@@ -199,7 +200,7 @@ impl IncomingMessage<'_> {
         }
     }
 
-    /// Whether there was any such letter.
+    /// Queues this chat's outbox messages again if their state matches `is_wanted`. Returns true if there were any.
     fn resend(&self, is_wanted: fn(&DeliveryState) -> bool) -> Result<bool, QueueError> {
         let mut outbox = self.tx.outbox()?;
         outbox.retain(|message| self.names.contains(&message.chat.as_str()) && is_wanted(&message.post));
@@ -218,7 +219,7 @@ impl IncomingMessage<'_> {
         Ok(self.tx.open()?.into_iter().filter(is_here).collect())
     }
 
-    /// A chat keeps its conversation for as long as its agent keeps its folder.
+    /// Returns the ID of the chat's conversation. A new one is created if there is none or the agent's folder changed.
     fn conversation(&self) -> Result<i64, QueueError> {
         let (sql, chat) = (self.tx.sql, self.names[0]);
         let folder = folder_for(&self.inbox.queue.home, self.config, &self.agents)?;

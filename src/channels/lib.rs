@@ -1,4 +1,4 @@
-//! Chat services, through which the assistant is reached from a phone.
+//! Chat channels (Telegram, Discord and WhatsApp), through which the user reaches the assistant from a phone.
 
 #[macro_use]
 extern crate claw_util;
@@ -27,53 +27,54 @@ use claw_util::locked;
 
 pub const SERVICES: [&str; 3] = ["telegram", "discord", "whatsapp"];
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
-/// Discord takes away the token of a bot that connects a thousand times in a day.
+/// Maximum backoff delay. Discord revokes the token of a bot that connects a thousand times in a day.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 trait Channel: Send + Sync {
     fn markup(&self) -> &'static Markup;
 
-    /// Whether it takes a message at once, and only afterwards tells that it could not deliver it.
+    /// True if the service accepts a message at once, and reports a failed delivery only later.
     fn reports_failures_later(&self) -> bool {
         false
     }
 
-    /// The account's name, if the credentials are good.
+    /// Checks the credentials, and returns the bot account's name.
     fn identify(&self) -> BoxFuture<'_, Result<String, Fault>>;
 
-    /// Hands what arrives to the inbox, until the connection fails.
+    /// Passes incoming messages to the inbox until the connection fails.
     fn listen<'a>(&'a self, inbox: &'a Inbox) -> BoxFuture<'a, Fault>;
 
     fn send<'a>(&'a self, chat: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>>;
 
-    /// The chat with one user alone.
+    /// Returns the ID of the private chat with `user`.
     fn chat_with<'a>(&'a self, user: &'a str) -> BoxFuture<'a, Result<String, Fault>> {
         Box::pin(async { Ok(user.to_owned()) })
     }
 }
 
-/// One message.
+/// One message as the service sees it. An outgoing message may be sent as several parts.
 enum Part {
-    /// In the service's markup, and within its limit.
+    /// Text in the service's markup, within its length limit.
     Text(String),
-    /// A few plain words, and each button's label and value.
+    /// A short plain-text prompt, and each button's label and value.
     Buttons(&'static str, Vec<(&'static str, String)>),
     File(String, Vec<u8>),
 }
 
+/// A failed request to a chat service, classified by whether it can be retried.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    /// It may work later: after this long, if the service says so.
+    /// A temporary failure. The duration is the retry delay, if one is known.
     #[error("{0}")]
     Later(String, Option<Duration>),
-    /// The request has left, and no answer came.
+    /// The request was sent but no response came, so it may or may not have taken effect.
     #[error("{0}")]
     Doubtful(String),
     #[error("{0}")]
     Refused(String),
 }
 
-/// What is wrong with each service at the moment.
+/// The current error of each service, if any.
 #[derive(Default)]
 pub struct Faults(Mutex<BTreeMap<(&'static str, &'static str), WarnOnce>>);
 
@@ -93,7 +94,7 @@ impl Faults {
     }
 }
 
-/// Pauses that grow while something keeps failing.
+/// Exponential backoff. It holds the number of consecutive failures.
 #[derive(Default)]
 struct Backoff(u32);
 
@@ -107,7 +108,7 @@ impl Backoff {
     }
 }
 
-/// By a service's name, in any letter case.
+/// Looks up a service by name, ignoring case. Returns its canonical name and its settings.
 pub fn settings<'a>(config: &'a Config, service: &str) -> anyhow::Result<(&'static str, &'a ChannelConfig)> {
     let all = [&config.channels.telegram, &config.channels.discord, &config.channels.whatsapp];
     let found = SERVICES.into_iter().zip(all).find(|(name, _)| name.eq_ignore_ascii_case(service));
@@ -129,7 +130,7 @@ fn required<'a>(service: &str, key: &str, value: &'a Option<String>) -> Result<&
     value.as_deref().map(str::trim).filter(|value| !value.is_empty()).ok_or_else(advice)
 }
 
-/// Serves each channel that has a token, and starts it anew when its settings change. Never returns.
+/// Runs each channel that has a token, and restarts it when its settings change. Never returns.
 pub async fn serve(queue: &Queue, faults: &Faults) {
     let follow = async |service: &'static str| {
         let read = || queue.home.config().ok().and_then(|config| Some(settings(&config, service).ok()?.1.clone()));
@@ -175,7 +176,8 @@ async fn run(service: &'static str, config: &ChannelConfig, queue: &Queue, fault
     tokio::join!(listen, sender.run(faults));
 }
 
-/// Checks the credentials, and sends a message to a chat or else to the first person admitted. Tells what it did.
+/// Checks the credentials, and sends a test message to `chat`, or else to the first authorised user. Returns a
+/// description of what was done.
 pub async fn test(queue: &Queue, service: &str, chat: Option<&str>) -> anyhow::Result<String> {
     let config = queue.home.config()?;
     let (service, config) = settings(&config, service)?;
@@ -192,7 +194,7 @@ pub async fn test(queue: &Queue, service: &str, chat: Option<&str>) -> anyhow::R
     Ok(format!("The credentials of {name} are good, and a test message is sent to {service}:{chat}."))
 }
 
-/// Whether `signature` is `sha256=` and the body's HMAC in hex, as GitHub and Meta send it.
+/// True if `signature` is `sha256=` followed by the body's HMAC in hex, as GitHub and Meta send it.
 pub fn is_signed(secret: &str, body: &[u8], signature: &[u8]) -> bool {
     use aws_lc_rs::hmac;
     let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body);

@@ -1,9 +1,9 @@
-//! A model's Markdown as a service's messages. Code and bold are kept, and all else stays the text that it is.
+//! Converts a model's Markdown to a chat service's markup. Code and bold are kept, and the rest is sent as plain text.
 
 pub struct Markup {
-    /// In UTF-16 units, which no service counts less strictly than.
+    /// Maximum message length in UTF-16 code units. No service counts length more strictly than that.
     pub limit: usize,
-    /// What stands around bold text, code, a block of code and a link.
+    /// Opening and closing delimiters for bold text, inline code, a code block and a link, in that order.
     pub marks: [(&'static str, &'static str); 4],
     pub escape: fn(char, Style, &mut String),
 }
@@ -18,7 +18,8 @@ pub enum Style {
 }
 
 impl Markup {
-    /// The messages, in order. Each is cut at a line's end or a space, unless that would halve it.
+    /// Converts `text` and splits it into messages within the limit. It splits at a newline or a space, unless that
+    /// would waste half of the available length.
     pub fn messages(&self, text: &str) -> Vec<String> {
         let (mut messages, mut used) = (vec![String::new()], 0);
         for (style, mut rest) in spans(text) {
@@ -44,12 +45,12 @@ impl Markup {
                 }
             }
         }
-        // No service takes these.
+        // No service accepts a blank message.
         messages.retain(|message| !message.trim().is_empty());
         messages
     }
 
-    /// How many bytes of a text fit in so many units.
+    /// Returns how many bytes of `text` fit in `room` UTF-16 code units after escaping.
     fn fitting(&self, text: &str, style: Style, room: usize) -> usize {
         let (mut escaped, mut taken) = (String::new(), 0);
         let overflows = |&(_, character): &(usize, char)| {

@@ -1,4 +1,5 @@
-//! Who is served: the users in the settings, and those who have sent a code that only the owner could see.
+//! Decides who may use a channel: users listed in the settings, and users who have sent a pairing code that only the
+//! owner could see.
 
 use rusqlite::params;
 
@@ -6,10 +7,10 @@ use claw_background::{QueueError, QueueTx};
 use claw_home::{ChannelConfig, Home, WebhookConfig, random_token};
 
 pub const LIFE_MINUTES: i64 = 60;
-/// In hex. No service lets anyone try a noticeable share of so many codes in an hour.
+/// Number of hex digits in a code. No service allows enough messages in an hour to try a noticeable share of the codes.
 const DIGITS: usize = 10;
 
-/// It admits one user, of any service.
+/// Creates a pairing code that authorises one user, on any service.
 pub fn new_code(tx: &QueueTx) -> Result<String, QueueError> {
     let code = random_token()?[..DIGITS].to_uppercase();
     tx.sql.execute("DELETE FROM pairing_codes WHERE expires < ?", [tx.now])?;
@@ -17,7 +18,7 @@ pub fn new_code(tx: &QueueTx) -> Result<String, QueueError> {
     Ok(format!("{}-{}", &code[..DIGITS / 2], &code[DIGITS / 2..]))
 }
 
-/// Whether the text is a good code, which is spent then.
+/// Pairs the user if `text` is a valid code, which is then used up. Returns true if it was valid.
 pub(super) fn redeem(tx: &QueueTx, service: &str, user: &str, text: &str) -> Result<bool, QueueError> {
     let code = regex!(r"(?i)^\s*/(?:start|pair)\b|[\s-]").replace_all(text, "").to_uppercase();
     let is_good =
@@ -28,14 +29,15 @@ pub(super) fn redeem(tx: &QueueTx, service: &str, user: &str, text: &str) -> Res
     Ok(is_good)
 }
 
-/// The listed ones first, and then the paired ones by seniority.
+/// Returns the authorised users: those listed in the settings first, then the paired ones, oldest first.
 pub fn admitted(tx: &QueueTx, service: &str, config: &ChannelConfig) -> Result<Vec<String>, QueueError> {
     let mut paired = tx.sql.prepare("SELECT user FROM paired_users WHERE service = ? ORDER BY rowid")?;
     let paired = paired.query_map([service], |row| row.get(0))?;
     Ok(config.allow.iter().cloned().map(Ok).chain(paired).collect::<Result<_, _>>()?)
 }
 
-/// What they have set going in their chats stops too.
+/// Removes a paired user. It also cancels the jobs, pauses the schedules and discards the unsent messages of their
+/// chats.
 pub fn unpair(tx: &QueueTx, service: &str, user: &str, home: &Home) -> Result<(), QueueError> {
     let config = &home.config()?;
     let settings = super::settings(config, service).map_err(|fault| QueueError::Refused(fault.to_string()))?.1;
@@ -48,7 +50,7 @@ pub fn unpair(tx: &QueueTx, service: &str, user: &str, home: &Home) -> Result<()
     let mut chats: Vec<Option<String>> =
         chats.query_map([service, user], |row| row.get(0))?.collect::<Result<_, _>>()?;
     chats.push(Some(format!("{service}:{user}")));
-    // What is sent to the service alone was theirs, and would go to the next user.
+    // Anything addressed to the bare service name went to this user, and would otherwise go to the next one.
     chats.extend(was_first.then(|| Some(service.to_owned())));
     for webhook in config.webhooks.iter().filter(|webhook| was_first && webhook.to.as_deref() == Some(service)) {
         let unaddressed = WebhookConfig { to: None, ..webhook.clone() };

@@ -1,5 +1,5 @@
-//! Sends the letters of one service, in order. No service can tell whether a part has arrived whose answer was lost,
-//! so that part is not sent again unasked.
+//! Sends one service's outbox messages in order. If the response to a send is lost, no service can tell whether that
+//! part arrived, so it is sent again only when the user asks.
 
 use std::collections::HashMap;
 use std::io::Read;
@@ -11,7 +11,7 @@ use claw_home::ChannelConfig;
 use claw_tools::{Workspace, base_name, escape_control_chars};
 
 const DOUBT: &str = "I was cut off while sending you a message. If something is missing, /again sends it.";
-/// What Discord takes, which is the least.
+/// Discord's file size limit, which is the lowest of the three services.
 const MAX_FILE_BYTES: u64 = 10 << 20;
 
 pub struct Sender<'a> {
@@ -22,7 +22,7 @@ pub struct Sender<'a> {
 }
 
 impl Sender<'_> {
-    /// Never returns. A chat that has to wait holds up no other.
+    /// Sends messages as they are queued, and never returns. A chat that is backing off does not delay other chats.
     pub async fn run(&self, faults: &Faults) {
         let mut resting = HashMap::<String, (Backoff, Instant)>::new();
         loop {
@@ -64,7 +64,7 @@ impl Sender<'_> {
                 );
                 keep(DeliveryState::Refused(reason))
             }
-            // The notice itself can do no harm by coming twice.
+            // The notice about a doubtful delivery is simply retried, since it does no harm if it arrives twice.
             Err(Fault::Doubtful(_)) if message.text != DOUBT => self.store(|tx| {
                 tx.amend(&OutgoingMessage { post: DeliveryState::Doubtful, ..message.clone() })?;
                 tx.post(OutgoingMessage::new(&message.chat, DOUBT))

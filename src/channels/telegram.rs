@@ -1,4 +1,4 @@
-//! Telegram's Bot API, by long polling.
+//! The Telegram channel, which uses the Bot API with long polling.
 
 use futures_util::future::BoxFuture;
 use reqwest::multipart::{self, Form};
@@ -46,20 +46,20 @@ impl Telegram {
         result.ok_or_else(|| Fault::Doubtful("it does not answer as Telegram does; check its url".into()))
     }
 
-    /// Asking with an offset is what tells Telegram that the updates before it have arrived.
+    /// Polls for updates until an error occurs. A request's offset acknowledges all earlier updates to Telegram.
     async fn poll(&self, inbox: &Inbox) -> Result<std::convert::Infallible, Fault> {
         let mut offset = 0;
         loop {
             let asked =
                 json!({"offset": offset, "timeout": POLL_SECONDS, "allowed_updates": ["message", "callback_query"]});
             let updates = self.call("getUpdates", asked).await?;
-            // After a quiet week the ids start anywhere, so an offset that has done its work is not kept.
+            // Each offset is used only once, because Telegram picks a random next update ID after a week of silence.
             offset = 0;
             for update in updates.as_array().into_iter().flatten() {
                 incoming(update).map_or(Ok(()), |message| inbox.accept(message))?;
                 offset = update["update_id"].as_i64().unwrap_or_default().saturating_add(1);
                 if let Some(press) = update["callback_query"].get("id") {
-                    // It only stops the button from spinning.
+                    // The acknowledgement only stops the button's spinner, so errors are ignored.
                     drop(self.call("answerCallbackQuery", json!({"callback_query_id": press})).await);
                 }
             }
@@ -102,7 +102,7 @@ impl Channel for Telegram {
 
     fn send<'a>(&'a self, chat: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>> {
         let request = match part {
-            // A preview would have Telegram fetch whatever address a model has written.
+            // Link previews are off, because Telegram would fetch any URL that the model wrote.
             Part::Text(text) => self.request("sendMessage").json(
                 &json!({"chat_id": chat, "text": text, "parse_mode": "HTML", "link_preview_options": {"is_disabled": true}}),
             ),

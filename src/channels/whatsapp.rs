@@ -1,4 +1,4 @@
-//! WhatsApp's Cloud API. Meta calls the server with what arrives, and signs each call.
+//! The WhatsApp channel, which uses the Cloud API. Meta delivers incoming messages to the server by signed webhook.
 
 use futures_util::future::BoxFuture;
 use reqwest::Client;
@@ -13,7 +13,8 @@ use claw_home::ChannelConfig;
 
 pub const SERVICE: &str = "whatsapp";
 const URL: &str = "https://graph.facebook.com/v25.0";
-/// It takes only documents of a few types. Any other goes as plain text, under its own name.
+/// MIME types by extension. WhatsApp accepts only a few document types, so any other file is sent as plain text under
+/// its own name.
 const TYPES: [(&str, &str); 4] = [
     (".pdf", "application/pdf"),
     (".docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"),
@@ -21,7 +22,7 @@ const TYPES: [(&str, &str); 4] = [
     (".pptx", "application/vnd.openxmlformats-officedocument.presentationml.presentation"),
 ];
 
-/// It has no escapes.
+/// WhatsApp's markup, which has no escape sequences.
 pub(super) const MARKUP: Markup = Markup {
     limit: 4096,
     marks: [("*", "*"), ("`", "`"), ("```", "```"), ("", "")],
@@ -33,12 +34,12 @@ pub(super) const MARKUP: Markup = Markup {
 
 pub(super) struct WhatsApp {
     client: Client,
-    /// That of the phone number.
+    /// API URL of the bot's phone number.
     url: String,
     token: String,
 }
 
-/// Takes in the messages of a call whose signature is good.
+/// Handles the messages and delivery failures in a webhook request. The caller must have verified its signature.
 pub fn receive(inbox: &Inbox, config: &ChannelConfig, call: &Value) -> Result<(), Fault> {
     fn each(list: &Value) -> impl Iterator<Item = &Value> {
         list.as_array().into_iter().flatten()
@@ -63,7 +64,7 @@ pub fn receive(inbox: &Inbox, config: &ChannelConfig, call: &Value) -> Result<()
 fn incoming(message: &Value) -> Option<Incoming> {
     let (text, button) = (id(&message["text"]["body"]), id(&message["interactive"]["button_reply"]["id"]));
     let other = (message["type"] != "reaction").then_some(Content::Other);
-    // Someone with a user name may keep their number to themselves.
+    // A user who has a username may hide their phone number.
     let user = id(&message["from"]).or(id(&message["from_user_id"]))?;
     let content = text.map(Content::Text).or(button.map(Content::Button)).or(other)?;
     Some(Incoming { id: id(&message["id"])?, chat: user.clone(), user, is_private: true, content })
@@ -96,7 +97,7 @@ impl Channel for WhatsApp {
         &MARKUP
     }
 
-    /// It does so for any message that comes over 24 hours after the user's last.
+    /// WhatsApp reports a failure later for any message sent more than 24 hours after the user's last one.
     fn reports_failures_later(&self) -> bool {
         true
     }

@@ -1,4 +1,4 @@
-//! `claw agents` and `claw providers`.
+//! `claw agents` and `claw providers`: list the configured agents and the models of remote providers.
 
 use std::process::ExitCode;
 
@@ -25,7 +25,7 @@ pub fn run(home: &Home) -> anyhow::Result<ExitCode> {
     ))
 }
 
-/// The models of those that are set up, and of the servers that run on this machine.
+/// Lists the models of the configured providers and of other model servers running on this machine.
 pub async fn providers(home: &Home) -> anyhow::Result<ExitCode> {
     let config = home.config()?;
     let mut models: Vec<_> = Provider::running(&config).await.into_iter().flat_map(|(_, models)| models).collect();

@@ -1,4 +1,4 @@
-//! `claw approvals`: what is always, or never, approved in this folder.
+//! `claw approvals`: lists and edits the saved "always" and "never" approvals of this folder.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -13,13 +13,13 @@ use claw_tools::{Approvals, Workspace};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Ask again about the one with this number
+    /// Forget the saved approval with this number
     #[arg(long, value_name = "N")]
     forget: Option<usize>,
-    /// Ask again about all
+    /// Forget all saved approvals
     #[arg(long, conflicts_with = "forget")]
     forget_all: bool,
-    /// Always let the model search the web and open addresses of its own, in this folder
+    /// Always let the model search the web and open URLs of its choice, in this folder
     #[arg(long)]
     allow_web: bool,
 }

@@ -1,4 +1,4 @@
-//! `claw bench`: how fast a model runs here.
+//! `claw bench`: measures how fast a model runs on this machine.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -24,40 +24,40 @@ pub struct Args {
     /// A name from `claw list`, or the path of a GGUF file [default: the one set by `claw use`]
     #[arg(value_name = "MODEL", conflicts_with = "model")]
     name: Option<String>,
-    /// The same
+    /// Same as the MODEL argument
     #[arg(short, long)]
     model: Option<String>,
-    /// Search for the fastest threads, batch, attention and KV type, and use them from now on
+    /// Find the fastest threads, batch size, flash attention and KV cache type, and save them
     #[arg(long, conflicts_with_all = ["against", "compare", "html", "only", "full", "rounds"])]
     tune: bool,
-    /// Time the same requests on a server with OpenAI's API, in turns
+    /// Also time the same requests on an OpenAI-compatible server, alternating between the two
     #[arg(long, value_name = "URL")]
     against: Option<String>,
-    /// That server's name for the model [default: the first that it lists]
+    /// Model name on the --against server [default: the first that it lists]
     #[arg(long, value_name = "NAME", requires = "against")]
     against_model: Option<String>,
-    /// That server's key
+    /// API key for the --against server
     #[arg(long, value_name = "KEY", requires = "against")]
     api_key: Option<String>,
-    /// Compare with what an earlier --json printed
+    /// Compare with the output of an earlier --json run
     #[arg(long, value_name = "FILE")]
     compare: Option<PathBuf>,
     /// Print every sample, as JSON
     #[arg(long)]
     json: bool,
-    /// Also write a page with charts
+    /// Also write an HTML page with charts
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "claw-bench.html", value_parser = page)]
     html: Option<PathBuf>,
-    /// Longer prompts and replies, and more patience
+    /// Use longer prompts and replies, and a longer time limit
     #[arg(long)]
     full: bool,
-    /// Time each piece of work this many times, however long it takes [default: 3, or fewer on a slow machine]
+    /// Run each benchmark this many times, with no time limit [default: 3, or fewer on a slow machine]
     #[arg(long, value_name = "N")]
     rounds: Option<NonZeroUsize>,
-    /// Only the work that matches this regex: prose, prefix, call, rewrite, grammar, memory
+    /// Run only the benchmarks that match this regex: prose, prefix, call, rewrite, grammar, memory
     #[arg(long, value_name = "PATTERN", value_parser = pattern)]
     only: Option<Regex>,
-    /// The window, in tokens [default: 8192, or what fits]
+    /// Context window, in tokens [default: 8192, or what fits]
     #[arg(long, value_name = "TOKENS")]
     ctx: Option<NonZeroUsize>,
     #[command(flatten)]
@@ -94,7 +94,8 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A model that is named after the flag must not be taken for the page, and overwritten.
+/// Parses the value of `--html`. It must end in `.html` or `.htm`, so that a model file named after the flag is not
+/// mistaken for the output and overwritten.
 fn page(name: &str) -> Result<PathBuf, &'static str> {
     let is_page = [".html", ".htm"].iter().any(|ending| name.to_lowercase().ends_with(ending));
     is_page.then(|| name.into()).ok_or("the page's name has to end in .html; a model goes before this flag")
@@ -116,7 +117,7 @@ fn earlier(file: &Path) -> anyhow::Result<Report> {
         .with_context(|| format!("{} is not what `claw bench --json` prints", file.display()))
 }
 
-/// With its description.
+/// Connects to the `--against` server, and returns its model with a description. `None` without that flag.
 async fn peer(args: &Args) -> anyhow::Result<Option<(RemoteModel, String)>> {
     let Some(url) = &args.against else { return Ok(None) };
     let endpoint = Endpoint::new(url, args.api_key.as_deref())?;

@@ -1,4 +1,4 @@
-//! `claw cache`: the prompts that are kept on disk.
+//! `claw cache`: manages the on-disk prompt cache.
 
 use std::process::ExitCode;
 
@@ -24,15 +24,15 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// List them, the most recently used first; this is the default
+    /// List the cached prompts, most recently used first; this is the default
     #[command(alias = "ls")]
     List,
-    /// Have a model read the agent's instructions now, so that its first goal starts at once
+    /// Prefill and cache the agent's instructions now, so that the first goal starts quickly
     Warm {
         /// A name from `claw list`, or the path of a GGUF file [default: the one set by `claw use`]
         model: Option<String>,
     },
-    /// Delete them all, and the indexes of folders; each is read again when it is next needed
+    /// Delete all cached prompts and folder indexes; each is rebuilt when next needed
     Clear,
 }
 
@@ -50,9 +50,10 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Prefills the agent's instructions with `model`, or the default model, so that they are in the prompt cache.
 pub async fn warm(model: Option<String>, home: &Home) -> anyhow::Result<()> {
     let (plan, folder) = (Flags::local(model).plan(home)?, tempfile::tempdir()?);
-    // The prompt lists every group of tools, so these have to be the ones that `claw run` has.
+    // The prompt lists every tool group, so the tools must be the same as in `claw run`.
     let toolbox = Toolbox::persistent(home, folder.path(), plan.shell.clone())?;
     let mut session = Session::open(plan, toolbox, Some(home), None).await?;
     unless_interrupted(session.read_ahead(true)).await??;

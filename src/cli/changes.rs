@@ -19,9 +19,9 @@ const COLUMNS: usize = 50;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A turn from --list
+    /// A turn ID from --list
     id: Option<i64>,
-    /// Leave the files that have changed since, and restore the others
+    /// Skip files that have changed since, and restore the rest
     #[arg(long)]
     partial: bool,
     /// List this folder's latest turns instead
@@ -34,6 +34,7 @@ pub fn run(args: &Args, direction: Direction, home: &Home) -> anyhow::Result<Exi
     if args.list { list(&here(home)?) } else { restore(args.id, direction, on_conflict, &here(home)?) }
 }
 
+/// Opens the current folder as a workspace, with its undo journal.
 pub fn here(home: &Home) -> anyhow::Result<Workspace> {
     Ok(Workspace::open(Path::new("."))?.beside(home).journaled(home, Ok(&home.database()?)))
 }

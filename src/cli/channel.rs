@@ -1,4 +1,4 @@
-//! `claw channel`.
+//! `claw channel`: lists, pairs and tests the chat channels.
 
 use std::process::ExitCode;
 
@@ -20,18 +20,18 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// List the channels, their users, and what has not been sent; this is the default
+    /// List the channels, their users and their unsent messages; this is the default
     #[command(alias = "ls")]
     List,
-    /// Print a code. Whoever sends it to the bot is served from then on
+    /// Print a pairing code; whoever sends it to the bot gets access
     Pair,
-    /// Stop serving a user who has paired
+    /// Revoke a paired user's access
     Unpair { service: String, user: String },
     /// Check the credentials, and send a test message
     Test {
         /// telegram, discord or whatsapp [default: all that have a token]
         service: Option<String>,
-        /// The id of a chat [default: that of the first user]
+        /// ID of the chat to send to [default: the first user's chat]
         #[arg(long, value_name = "CHAT", requires = "service", allow_hyphen_values = true)]
         to: Option<String>,
     },

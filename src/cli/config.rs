@@ -15,7 +15,7 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Print a setting, such as ctx or serve.port; without one, all that are set
+    /// Print a setting, such as ctx or serve.port; without a key, print all that are set
     Get { key: Option<String> },
     /// Change a setting; a list is written as in TOML: '["a", "b"]'
     Set {
@@ -23,9 +23,9 @@ enum Command {
         #[arg(allow_hyphen_values = true)]
         value: String,
     },
-    /// Go back to a setting's default
+    /// Reset a setting to its default
     Unset { key: String },
-    /// Print where the file is
+    /// Print the path of config.toml
     Path,
 }
 
@@ -33,7 +33,8 @@ pub fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     match args.command {
         Command::Get { key } => match home.setting(key.as_deref())? {
             Some(value) => {
-                // Reading the settings registers their keys. One is printed only if it is asked for by its name.
+                // Loading the config registers its API keys for masking. A key is printed unmasked only if the user
+                // asked for that setting by name.
                 drop(home.config());
                 let is_named = key.as_ref().and_then(|key| key.rsplit('.').next()).is_some_and(keys::is_key_name);
                 return print(&format!("{}\n", if is_named { value } else { keys::masked(&value) }.trim_end()));

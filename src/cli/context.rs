@@ -1,4 +1,4 @@
-//! `claw context`: what each part of the first prompt costs.
+//! `claw context`: shows how many tokens each part of the first prompt takes.
 
 use std::process::ExitCode;
 
@@ -16,22 +16,23 @@ use claw_gguf::Header;
 use claw_home::Home;
 use claw_tools::Registry;
 
-/// The window decides only what is left out of a long conversation.
+/// Placeholder context window size. The size decides only what is dropped from a long conversation.
 const ANY_WINDOW: usize = 0;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The goal, which decides what is recalled and which skill and tools come along
+    /// The goal, which decides the recalled notes, the skill and the tools in the prompt
     #[arg(default_value = "Hello")]
     goal: Vec<String>,
-    /// Print it as JSON
+    /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     flags: PromptFlags,
 }
 
-/// An agent as `claw run` would have it in this folder, though without the MCP servers, which it would have to start.
+/// Builds the agent that `claw run` would use in this folder, and gives it `goal`. MCP servers are left out, because
+/// they would have to be started.
 pub async fn asked(goal: &str, plan: Plan, home: &Home) -> anyhow::Result<Agent> {
     let toolbox = Toolbox::ephemeral(home, &plan.role.place(), plan.shell)?;
     let (mut assistant, mut registry) = (Assistant::open(home, home.database().ok())?, toolbox.registry(None));

@@ -1,4 +1,4 @@
-//! `claw cron`.
+//! `claw cron`: manages scheduled goals.
 
 use std::process::ExitCode;
 
@@ -18,27 +18,27 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Have a goal worked on regularly, or once
+    /// Schedule a goal to run regularly or once
     Add {
-        /// Such as "30 8 * * *", "every day at 08:30", "every 2h", "in 20 minutes" or "2031-05-04 09:00"
+        /// When to run, such as "30 8 * * *", "every day at 08:30", "every 2h", "in 20 minutes" or "2031-05-04 09:00"
         when: String,
         #[command(flatten)]
         assignment: Assignment,
-        /// Such as Europe/Lisbon [default: this machine's]
+        /// Time zone, such as Europe/Lisbon [default: this machine's]
         #[arg(long, alias = "tz")]
         zone: Option<String>,
     },
     /// List the schedules, and the heartbeat; this is the default
     #[command(alias = "ls")]
     List,
-    /// Keep a schedule, and do not run it
+    /// Pause a schedule without deleting it
     Pause { id: i64 },
-    /// Run it again, from its next time on
+    /// Resume a paused schedule from its next scheduled time
     Resume { id: i64 },
     /// Delete a schedule
     #[command(alias = "rm")]
     Remove { id: i64 },
-    /// Run it now, besides its own times
+    /// Run a schedule now, in addition to its scheduled times
     Run { id: i64 },
 }
 

@@ -1,4 +1,4 @@
-//! `claw devices`: what this build can compute on.
+//! `claw devices`: lists the CPU and GPUs that this build can use.
 
 use std::process::ExitCode;
 
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
-    // This is where one looks to mend a `device` that names nothing.
+    // An invalid `device` setting must not fail this command, because the user runs it to find a valid name.
     let (devices, used) = (devices(), in_use(home.config()?.device.as_deref()).unwrap_or_default());
     if args.json {
         return print(&format!("{}\n", json!({"devices": devices, "used": used})));

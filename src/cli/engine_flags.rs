@@ -1,4 +1,4 @@
-//! The flags of every command that loads a model, laid over `config.toml`.
+//! Flags shared by every command that loads a model. They override `config.toml`.
 
 use std::num::NonZeroUsize;
 
@@ -11,19 +11,19 @@ pub struct EngineFlags {
     /// CPU threads [default: one for each performance core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// CPU, or GPUs from `claw devices`, between commas [default: the best that there is]
+    /// CPU, or a comma-separated list of GPUs from `claw devices` [default: the best available]
     #[arg(long, value_name = "NAME")]
     device: Option<String>,
-    /// Layers to put on the GPU, in a build that has one [default: as many as fit]
+    /// Layers to offload to the GPU, in a build with GPU support [default: as many as fit]
     #[arg(long, value_name = "N")]
     gpu_layers: Option<u32>,
-    /// How the window is stored [default: f16, if it fits]
+    /// Data type of the KV cache [default: f16, if it fits]
     #[arg(long, value_name = "TYPE", ignore_case = true)]
     kv_type: Option<KvType>,
-    /// Guess no tokens ahead, which is slower
+    /// Turn off speculative decoding, which makes decoding slower
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     no_draft: Option<bool>,
-    /// A smaller model of the same family, to guess at prose too
+    /// A smaller model of the same family, so that speculative decoding also covers prose
     #[arg(long, value_name = "MODEL", conflicts_with = "no_draft")]
     pub draft_model: Option<String>,
 }

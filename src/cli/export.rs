@@ -1,4 +1,4 @@
-//! `claw export`: models in one file, for a machine without a network.
+//! `claw export`: packs models into one file, for a machine without a network.
 
 use std::io::IsTerminal;
 use std::num::NonZeroU64;
@@ -15,7 +15,7 @@ use claw_engine::own_binary::{self, Program};
 use claw_engine::store::{ExportOptions, Store};
 use claw_home::Home;
 
-/// Whoever asks for 4 GiB means the most that FAT32 takes, which is one byte less.
+/// A part size of exactly 4 GiB is taken to mean FAT32's maximum file size, which is one byte less.
 const FAT32_LIMIT: u64 = 4 << 30;
 
 #[derive(Debug, clap::Args)]
@@ -26,10 +26,10 @@ pub struct Args {
     /// The tar file to write, or - for stdout
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
-    /// Also pack this claw, as bin/claw
+    /// Also include this claw binary, as bin/claw
     #[arg(long)]
     with_binary: bool,
-    /// Cut it into FILE.001, FILE.002 and so on; 4G suits a FAT32 stick
+    /// Split into parts of this size, named FILE.001, FILE.002 and so on; 4G suits a FAT32 drive
     #[arg(long, value_name = "SIZE", value_parser = part_bytes)]
     split: Option<NonZeroU64>,
 }

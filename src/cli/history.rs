@@ -1,4 +1,4 @@
-//! `claw history`: the stored conversations.
+//! `claw history`: lists, shows, searches, exports and deletes stored conversations.
 
 use std::process::ExitCode;
 
@@ -28,30 +28,30 @@ enum Command {
     /// List the latest conversations; this is the default
     #[command(alias = "ls")]
     List {
-        /// All of them
+        /// List all conversations
         #[arg(short, long)]
         all: bool,
     },
-    /// Print one, with its calls and their results
+    /// Print a conversation, with its tool calls and their results
     Show { id: i64 },
-    /// List those that have all these words, in any letter case
+    /// List the conversations that contain all these words, ignoring case
     Search {
         #[arg(required = true, allow_hyphen_values = true)]
         words: Vec<String>,
     },
-    /// Print some, or else all, as JSON, one a line
+    /// Print the given conversations, or all, as JSON, one per line
     Export {
         ids: Vec<i64>,
-        /// As Markdown instead
+        /// Print Markdown instead
         #[arg(long)]
         markdown: bool,
     },
-    /// Delete some for good, with what `claw undo` has of them
+    /// Permanently delete conversations and their undo history
     #[command(alias = "rm")]
     Delete {
         #[arg(required_unless_present = "all")]
         ids: Vec<i64>,
-        /// All of them
+        /// Delete all conversations
         #[arg(long, conflicts_with = "ids")]
         all: bool,
     },

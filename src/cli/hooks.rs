@@ -14,7 +14,7 @@ use claw_home::{Home, WebhookConfig, random_token};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Also send each of them the event "test"
+    /// Also send a "test" event to each hook
     #[arg(long)]
     test: bool,
 }
@@ -27,15 +27,15 @@ pub struct WebhookArgs {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Have a POST to /hooks/ID start a goal, with the body as its input. Prints the key
+    /// Add a webhook and print its key; a POST to /hooks/ID starts the goal, with the body as input
     Add {
         id: String,
         #[arg(required = true)]
         goal: Vec<String>,
-        /// Take only bodies that are signed with the key, and not the key as a token
+        /// Require an HMAC signature of the body instead of a Bearer token
         #[arg(long)]
         hmac: bool,
-        /// One from `claw agents`
+        /// An agent from `claw agents`
         #[arg(long, value_name = "ID")]
         agent: Option<String>,
         /// Send the result to telegram, discord or whatsapp, or to one chat, such as telegram:1234

@@ -1,4 +1,4 @@
-//! `claw import`: installs what is on this machine or on a stick.
+//! `claw import`: installs a model from this machine or from a removable drive.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -16,16 +16,16 @@ use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A bundle (- for stdin), a GGUF file, a folder of safetensors, or the name of a model that ollama, LM Studio or
-    /// Hugging Face has cached. Without one, those are listed
+    /// A bundle (- for stdin), a GGUF file, a folder of safetensors, or the name of a model cached by ollama, LM Studio
+    /// or Hugging Face. Omit it to list the cached models
     source: Option<PathBuf>,
-    /// Look for cached models in this folder, and not in the usual ones
+    /// Look for cached models in this folder instead of the default ones
     #[arg(long, value_name = "FOLDER")]
     from: Option<PathBuf>,
     /// Install the model under this name
     #[arg(long, requires = "source")]
     name: Option<String>,
-    /// The quantisation to make of safetensors, or to take from a folder [default: Q4_K_M, Q8_0 below 1B]
+    /// Quantisation to convert safetensors to, or to pick from a folder [default: Q4_K_M, Q8_0 below 1B]
     #[arg(long, requires = "source", value_parser = NonEmptyStringValueParser::new())]
     quant: Option<String>,
 }
@@ -41,7 +41,7 @@ pub async fn run(Args { source, from, name, quant }: Args, home: &Home) -> anyho
     }
     let local = locate(&source, from.as_deref())?;
     ensure!(quant.is_none() || local.path.is_dir(), "a GGUF file is installed as it is; leave out --quant");
-    // This machine may only be where a bundle is put together.
+    // Skip the memory check, since this machine may only be used to put a bundle together.
     let options = PullOptions { name, quant, force: true, ..PullOptions::default() };
     let pulled = store.adopt(local, &options, &Meter::new()).await?;
     announce(&pulled);

@@ -1,4 +1,4 @@
-//! `claw index`.
+//! `claw index`: builds the search index of the current folder.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -12,7 +12,7 @@ use claw_assistant::memory::MULTILINGUAL;
 use claw_home::Home;
 use claw_tools::ToolError;
 
-/// Progress is shown this often. The work is stored as it goes, so an interruption loses none.
+/// Interval between progress messages. Indexing saves as it goes, so an interruption loses no work.
 const STEP: Duration = Duration::from_secs(5);
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {

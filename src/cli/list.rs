@@ -1,4 +1,4 @@
-//! `claw list`: the models that are installed, and those that can be.
+//! `claw list`: lists the installed models, and optionally the rest of the catalog.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! `claw completions` and `claw man`: the command line's own description, for other programs.
+//! `claw completions` and `claw man`: generate shell completions and man pages from the clap definitions.
 
 use std::path::Path;
 use std::process::ExitCode;

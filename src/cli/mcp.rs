@@ -1,4 +1,4 @@
-//! `claw mcp`: serves this folder's tools, or manages the servers whose tools claw uses.
+//! `claw mcp`: serves this folder's tools over MCP, or manages the MCP servers whose tools claw uses.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -37,22 +37,22 @@ enum Command {
 
 #[derive(Debug, clap::Args)]
 struct Addition {
-    /// What its tools' names start with
+    /// Name of the server, used as the prefix of its tool names
     #[arg(required_unless_present = "from")]
     name: Option<String>,
     /// A URL, or a program and its arguments
     #[arg(value_name = "COMMAND|URL", trailing_var_arg = true, required_unless_present_any = ["from", "url"])]
     words: Vec<String>,
-    /// Its URL
+    /// URL of the server
     #[arg(long, conflicts_with = "words")]
     url: Option<String>,
-    /// A variable for its program
+    /// An environment variable for the server's program
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = |text: &str| pair(text, '='))]
     env: Vec<(String, String)>,
-    /// A header for its URL
+    /// An HTTP header to send to the server
     #[arg(short = 'H', long, value_name = "NAME: VALUE", value_parser = |text: &str| pair(text, ':'))]
     header: Vec<(String, String)>,
-    /// How long it may take to start, and over a call [default: 30 and 60]
+    /// Timeout for startup and for each tool call [default: 30 and 60]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<u32>,
     /// Add all the servers in a JSON file with `mcpServers`
@@ -142,7 +142,7 @@ impl Addition {
         if url.is_some() && self.words.len() > 1 {
             bail!("nothing can follow a URL; put the flags before it");
         }
-        // The program starts in another folder.
+        // Paths are made absolute, because the program starts in a different folder.
         let lasting = |word: &String| match std::path::absolute(word) {
             Ok(path) if word.contains(['/', '.']) && path.exists() => path.display().to_string(),
             _ => word.clone(),

@@ -1,4 +1,4 @@
-//! `claw memory`.
+//! `claw memory`: manages the assistant's notes and facts.
 
 use std::process::ExitCode;
 
@@ -19,7 +19,7 @@ const FOUND: usize = 10;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Print notes as JSON, one a line
+    /// Print notes as JSON, one per line
     #[arg(long, global = true)]
     json: bool,
 }
@@ -29,41 +29,41 @@ enum Command {
     /// List the facts and the latest notes; this is the default
     #[command(alias = "ls")]
     List {
-        /// All of them
+        /// List all notes
         #[arg(short, long)]
         all: bool,
     },
-    /// List those that match best
+    /// List the notes that best match these words
     Search {
         #[arg(required = true)]
         words: Vec<String>,
     },
-    /// Add a note, or with --key a fact
+    /// Add a note, or a fact if --key is given
     Add {
-        /// The fact replaces the one with this key
+        /// Key of the fact; it replaces any fact with the same key
         #[arg(long)]
         key: Option<String>,
         #[arg(required = true)]
         text: Vec<String>,
     },
-    /// Delete notes by their ids, or the one note that has this key or text
+    /// Delete notes by ID, or the one note that has this key or text
     #[command(alias = "rm")]
     Forget {
         #[arg(required = true, value_name = "ID|TEXT")]
         words: Vec<String>,
     },
-    /// Bring back the fact that the present one with this key has replaced
+    /// Restore the previous value of the fact with this key
     Restore {
         #[arg(required = true)]
         key: Vec<String>,
     },
-    /// Join old days into a file for each month, without their repeats
+    /// Merge old daily notes into one file per month, dropping duplicates
     Compact {
-        /// The latest so many days stay as they are
+        /// Number of recent days to leave unchanged
         #[arg(long, default_value_t = 30)]
         days: u16,
     },
-    /// Give all notes their vectors now, and not a few with each search
+    /// Embed all notes now, instead of a few with each search
     Index,
 }
 

@@ -1,4 +1,4 @@
-//! The progress of downloads and copies.
+//! Shows the progress of downloads and copies.
 
 use std::io::IsTerminal;
 use std::sync::Mutex;
@@ -10,10 +10,10 @@ use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 use claw_engine::store::Progress;
 
 const BAR: &str = "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {decimal_bytes_per_sec}, {eta} left";
-/// How often a log gets a line about a step that is under way.
+/// Interval between progress lines when stderr is not a terminal.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A bar on a terminal, and occasional plain lines anywhere else.
+/// Shows progress as a bar on a terminal, and as occasional plain lines otherwise.
 pub struct Meter {
     bar: ProgressBar,
     last_line: Mutex<Instant>,

@@ -1,4 +1,5 @@
-//! The command line. Each command has a file that parses, calls and prints.
+//! The command-line interface. Each command has a module that parses its arguments, calls the library and prints the
+//! result.
 
 mod agents;
 mod approvals;
@@ -65,7 +66,7 @@ struct Cli {
     /// Show llama.cpp's logs, and a server's requests
     #[arg(short, long, global = true, display_order = 100)]
     verbose: bool,
-    /// Connect to no other machine, and let no tool do so [env: CLAW_OFFLINE, HF_HUB_OFFLINE]
+    /// Block network access to other machines, also for tools [env: CLAW_OFFLINE, HF_HUB_OFFLINE]
     #[arg(long, global = true, display_order = 100)]
     offline: bool,
     /// The folder for models and settings [default: ~/.claw] [env: CLAW_HOME]
@@ -80,7 +81,7 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Work on a goal in this folder; without one, chat
+    /// Work on a goal in this folder, or chat if no goal is given
     Run(run::Args),
     /// Turn a goal into a plan, and work through it
     Project(project::Args),
@@ -88,7 +89,7 @@ enum Command {
     Quickstart,
     /// Download a model, or import one from safetensors
     Pull(pull::Args),
-    /// Install a bundle, a GGUF file, safetensors, or a model of ollama, LM Studio or Hugging Face's cache
+    /// Install a bundle, a GGUF file, safetensors, or a model cached by ollama, LM Studio or Hugging Face
     Import(import::Args),
     /// Pack models into one file, for a machine without a network
     Export(export::Args),
@@ -97,28 +98,28 @@ enum Command {
     /// List the installed models
     #[command(alias = "ls")]
     List(list::Args),
-    /// Describe a model, or print what it is given
+    /// Describe a model, or print the prompt and grammar that it gets
     Show(show::Args),
     /// Set the default model
     Use(use_model::Args),
     /// Delete models
     Rm(rm::Args),
-    /// Serve the web app, and the models with the APIs of OpenAI, Anthropic and ollama
+    /// Serve the web app, and the models over the OpenAI, Anthropic and ollama APIs
     Serve(serve::Args),
     /// Open the web app in your browser
     Open(open::Args),
-    /// Create the files that say who you and your assistant are
+    /// Create the profile files that describe you and your assistant
     Onboard(onboard::Args),
-    /// Show what each part of the prompt costs
+    /// Show how many tokens each part of the prompt takes
     Context(context::Args),
     /// List, search, add to or forget what the assistant remembers
     Memory(memory::Args),
     /// List, search, install, remove, enable or disable skills
     Skills(skills::Args),
-    /// Start, follow and steer work in the background
+    /// Start, follow and steer background tasks
     #[command(alias = "tasks")]
     Task(task::Args),
-    /// Have goals worked on at set times
+    /// Schedule goals to run at set times
     Cron(cron::Args),
     /// Pair and test Telegram, Discord and WhatsApp
     #[command(alias = "channels")]
@@ -126,27 +127,27 @@ enum Command {
     /// Let other programs start a goal over HTTP
     #[command(alias = "webhooks")]
     Webhook(hooks::WebhookArgs),
-    /// List the programs that are told of events
+    /// List the hook programs that run on events
     Hooks(hooks::Args),
-    /// List the agents of config.toml
+    /// List the agents defined in config.toml
     Agents,
     /// List the models of other servers, as provider/model
     Providers,
-    /// Be the agent of a jsclaw container
+    /// Run as the agent inside a jsclaw container
     Runner,
-    /// Create .claw in this folder, for its own prompts and plugins
+    /// Create .claw in this folder, for project-specific prompts and plugins
     Init,
     /// List or copy the built-in prompts, to override them in this folder
     Prompts(project::overrides::PromptsArgs),
     /// List or create this folder's plugins for `claw project`
     Plugins(project::overrides::PluginsArgs),
-    /// Show what is new or changed in .claw, and have it used
+    /// Review and trust new or changed files in .claw
     Trust(project::overrides::TrustArgs),
     /// List the running servers and their loaded models
     Ps,
     /// Stop the server, or unload one model
     Stop(stop::Args),
-    /// Index this folder now, so that questions about it start at once
+    /// Index this folder now, so that searches need not wait for it
     Index,
     #[command(name = isolation::COMMAND, hide = true)]
     ReadFile { name: String },
@@ -156,38 +157,38 @@ enum Command {
     History(history::Args),
     /// Show what this folder's last turn changed
     Diff {
-        /// Another turn, from `claw undo --list`
+        /// Show this turn from `claw undo --list` instead
         id: Option<i64>,
     },
-    /// Take back the last turn's changes, or those of another
+    /// Undo the file changes of the last turn, or of a given turn
     Undo(changes::Args),
-    /// Make the changes that were last taken back again, or those of another turn
+    /// Redo the last undone changes, or those of a given turn
     Redo(changes::Args),
-    /// List or forget what is always, or never, approved in this folder
+    /// List or forget the saved "always" and "never" approvals of this folder
     Approvals(approvals::Args),
     /// Serve this folder's tools over MCP, or manage the MCP servers that claw uses
     Mcp(mcp::Args),
     /// Score a model on agent tasks
     Eval(eval::Args),
-    /// Compare the pulled models on those tasks
+    /// Rank the installed models by their score on the agent tasks
     Leaderboard(eval::leaderboard::Args),
-    /// Measure how a model is best driven, and remember it
+    /// Find and save the best tool call format and agent profile for a model
     Probe(eval::probe::Args),
     /// Measure how fast a model runs here, or tune it for this machine
     Bench(bench::Args),
-    /// List, warm or clear the prompts that are kept on disk
+    /// List, warm or clear the on-disk prompt cache
     Cache(cache::Args),
     /// List the CPU and the GPUs that this build can use
     Devices(devices::Args),
-    /// Check this machine and this installation, and tell how to mend what is wrong
+    /// Check this machine and this installation, and suggest fixes
     Doctor(doctor::Args),
     /// Read or change the settings
     Config(config::Args),
-    /// Have the system run `claw serve`
+    /// Run `claw serve` as a service that starts at login
     Service(service::Args),
-    /// Replace claw with the one in a release archive
+    /// Update claw from a release archive
     Update(update::Args),
-    /// Print a shell's completions
+    /// Print the completion script for a shell
     Completions {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
@@ -224,7 +225,7 @@ fn dispatch(command: Command, home: Option<PathBuf>) -> anyhow::Result<ExitCode>
     std::env::current_exe().into_iter().for_each(isolation::use_program);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let outcome = runtime.block_on(execute(command, &home));
-    // A search or a conversion may still be blocking a thread, and must not hold the exit.
+    // Do not wait for blocking threads: a search or a conversion may still be running, and must not delay the exit.
     runtime.shutdown_background();
     outcome
 }
@@ -286,7 +287,7 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// The value of an `--only` flag.
+/// Parses the value of an `--only` flag as a case-insensitive regex.
 fn pattern(source: &str) -> Result<regex::Regex, regex::Error> {
     regex::RegexBuilder::new(source).case_insensitive(true).build()
 }

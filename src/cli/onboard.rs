@@ -1,4 +1,4 @@
-//! `claw onboard`: creates the profile's files, and never changes one that is there.
+//! `claw onboard`: creates the profile files. It never changes an existing file.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -13,10 +13,10 @@ pub struct Args {
     /// Your name
     #[arg(long)]
     name: Option<String>,
-    /// Your assistant's
+    /// Your assistant's name
     #[arg(long, value_name = "NAME")]
     assistant: Option<String>,
-    /// Its manner, such as "warm and brief"
+    /// Your assistant's manner, such as "warm and brief"
     #[arg(long, value_name = "TEXT")]
     manner: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! `claw open`.
+//! `claw open`: opens the web app of a running server in the browser.
 
 use std::process::ExitCode;
 

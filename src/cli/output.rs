@@ -7,7 +7,7 @@ use console::Style;
 
 pub use claw_tools::escape_control_chars;
 
-/// Writes a command's result. A reader that has seen enough, as `head` has, is no failure.
+/// Writes a command's result to stdout. A broken pipe, as from `head`, is not an error.
 pub fn print(text: &str) -> anyhow::Result<ExitCode> {
     match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -15,7 +15,8 @@ pub fn print(text: &str) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// Writes what a model or a file has had a hand in. A file or a pipe gets it byte for byte.
+/// Writes untrusted text, such as model output or file contents, to stdout. On a terminal, control characters are
+/// escaped and `style` is applied to each line. A file or a pipe gets the text unchanged.
 pub fn print_text(text: &str, style: fn(&str) -> Style) -> anyhow::Result<ExitCode> {
     let styled = || {
         text.lines().map(|line| format!("{}\n", style(line).apply_to(escape_control_chars(line)))).collect::<String>()

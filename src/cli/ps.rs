@@ -1,4 +1,4 @@
-//! `claw ps`: the servers of this home, and their loaded models.
+//! `claw ps`: lists the running servers of this home folder and their loaded models.
 
 use std::process::ExitCode;
 

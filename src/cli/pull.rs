@@ -18,19 +18,19 @@ use claw_home::Home;
 pub struct Args {
     /// A name from `claw list --all`, hf.co/OWNER/REPO[:QUANT], or a folder of safetensors
     model: String,
-    /// The quantisation, such as Q8_0; it replaces a different one that is installed [default: Q4_K_M, Q8_0 below 1B]
+    /// Quantisation, such as Q8_0; replaces a different installed one [default: Q4_K_M, Q8_0 below 1B]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     quant: Option<String>,
     /// Install the model under this name
     #[arg(long)]
     name: Option<String>,
-    /// Download at most this many bytes a second, such as 500K or 2M
+    /// Limit the download to this many bytes per second, such as 500K or 2M
     #[arg(long, value_name = "RATE", value_parser = rate)]
     limit_rate: Option<NonZeroU64>,
-    /// Pull a model that is too large for this machine's memory
+    /// Pull the model even if it is too large for this machine's memory
     #[arg(long)]
     force: bool,
-    /// Have it read the agent's instructions at once, or with =false, do not offer that
+    /// Warm the prompt cache after the pull without asking; =false skips the offer
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     warm: Option<bool>,
 }
@@ -56,7 +56,7 @@ async fn is_offer_taken(model: &str) -> bool {
     answer == Some(Answer::Once)
 }
 
-/// Pulls a model as `claw pull NAME` does. Everything that it says goes to stderr.
+/// Pulls a model as `claw pull NAME` does. All messages go to stderr.
 pub async fn pull(home: &Home, name: &str) -> Result<Pulled, StoreError> {
     pull_with(home, name, &PullOptions::default()).await
 }

@@ -1,4 +1,4 @@
-//! `claw quickstart`: from nothing to a finished task.
+//! `claw quickstart`: pulls a model that fits this machine, and checks it on a small task.
 
 use std::process::ExitCode;
 
@@ -44,7 +44,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     flags.prompt.model = Some(model.clone());
     let mut plan = flags.plan(home)?;
     plan.options.tools = true;
-    // File tools cannot leave the scratch folder, but a command could.
+    // Approve only writes: file tools cannot leave the scratch folder, but a command could.
     plan.approved = Effect::Write;
     let toolbox = Toolbox::ephemeral(home, folder.path(), plan.shell.clone())?;
     let mut session = Session::open(plan, toolbox, None, None).await?;
@@ -60,7 +60,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Pulls the best model that fits the memory and that the hub hands out.
+/// Pulls the best model that fits in memory and returns its name. If the hub refuses one, it tries the next.
 async fn best_model(home: &Home) -> anyhow::Result<String> {
     let catalog = Catalog::load(home)?;
     let available = machine::memory().available;

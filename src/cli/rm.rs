@@ -9,14 +9,14 @@ use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Names from `claw list`, or of pulls that did not finish
+    /// Names from `claw list`, or names of unfinished pulls
     #[arg(required = true)]
     models: Vec<String>,
 }
 
 pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     let store = Store::new(home);
-    // A default that is the path of a file is no business of the store's.
+    // A default model that is a file path is not managed by the store, so it is left alone.
     let is_installed = |word: &String| !matches!(store.find(word), Ok(None));
     let default = home.config()?.model.filter(is_installed);
     let mut code = ExitCode::SUCCESS;

@@ -1,4 +1,4 @@
-//! `claw runner`: chooses the model, and has every failure reach the host as an output.
+//! `claw runner`: chooses the model for a jsclaw container, and reports every failure to the host as an output.
 
 use std::process::ExitCode;
 
@@ -21,7 +21,8 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::FAILURE)
 }
 
-/// A host may name a hosted model out of habit. Without a key for that, the local one answers.
+/// Chooses the model. A jsclaw host may name a hosted model by default; if it gives no key for that provider, the
+/// default model is used.
 fn source(input: &Input, home: &Home) -> anyhow::Result<Source> {
     let mut config = home.config()?;
     let (given, Some(name)) = (input.add_providers(&mut config), input.model()) else {

@@ -1,4 +1,4 @@
-//! `claw serve`: flags laid over `config.toml`, and the signals that end the server.
+//! `claw serve`: merges the flags with `config.toml`, starts the server, and stops it on a signal.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -15,40 +15,40 @@ use claw_server::{Options, Server};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Load this model at once, and use it where a request names none: a name from `claw list`, or a GGUF file
+    /// Model to preload and use when a request names none: a name from `claw list`, or a GGUF file
     #[arg(short, long)]
     model: Option<String>,
-    /// The address to listen on; beyond loopback it needs an API key [default: 127.0.0.1]
+    /// Address to listen on; a non-loopback address requires an API key [default: 127.0.0.1]
     #[arg(long)]
     host: Option<String>,
-    /// 0 takes any free one [default: 18789]
+    /// Port to listen on; 0 picks a free one [default: 18789]
     #[arg(short, long)]
     port: Option<u16>,
-    /// What clients must send, as a Bearer token or in x-api-key
+    /// API key that clients must send, as a Bearer token or in x-api-key
     #[arg(long, value_name = "KEY", env = "CLAW_API_KEY", hide_env_values = true)]
     api_key: Option<String>,
-    /// Admit requests that are addressed to this name
+    /// Accept requests with this name in the Host header
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
-    /// Admit web pages from this origin, such as http://localhost:3000
+    /// Accept browser requests from this origin, such as http://localhost:3000
     #[arg(long, value_name = "ORIGIN")]
     allow_origin: Vec<String>,
     /// Serve MODEL to clients that ask for NAME, which may end in *
     #[arg(long, value_name = "NAME=MODEL", value_parser = alias)]
     alias: Vec<(String, String)>,
-    /// Also offer this folder's tools at /mcp; it needs an API key
+    /// Also serve this folder's tools at /mcp; requires an API key
     #[arg(long)]
     mcp: bool,
-    /// Replies that a model writes at the same time [default: 4]
+    /// Number of replies that a model generates in parallel [default: 4]
     #[arg(long, value_name = "N")]
     slots: Option<NonZeroUsize>,
-    /// Requests that may wait for a slot [default: 64]
+    /// Number of requests that may wait for a slot [default: 64]
     #[arg(long, value_name = "N")]
     queue: Option<u16>,
     /// Unload a model that has not been used for this long [default: 600]
     #[arg(long, value_name = "SECONDS")]
     idle: Option<u32>,
-    /// The window that a model's slots share, in tokens [default: 8192, or what fits]
+    /// Context window shared by a model's slots, in tokens [default: 8192, or what fits]
     #[arg(long, value_name = "TOKENS")]
     ctx: Option<NonZeroUsize>,
     #[command(flatten)]

@@ -1,4 +1,4 @@
-//! `claw service`: has the system run `claw serve`.
+//! `claw service`: installs `claw serve` as a service that starts at login.
 
 use std::process::ExitCode;
 
@@ -23,13 +23,13 @@ enum Command {
         /// Only print the service's definition [default: for this system's manager]
         #[arg(long, value_name = "MANAGER", require_equals = true)]
         print: Option<Option<Manager>>,
-        /// For `claw serve`, which also reads config.toml
+        /// Flags for `claw serve`, which also reads config.toml
         #[arg(last = true)]
         flags: Vec<String>,
     },
-    /// Tell whether it is installed and runs
+    /// Show whether the service is installed and running
     Status,
-    /// Stop the server, and no longer start it
+    /// Stop the server and remove the service
     Uninstall,
 }
 
@@ -50,7 +50,7 @@ pub fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A fault in it shows now, and not in a log.
+/// Builds and validates the service's command line, so that a mistake is reported at once instead of in a log.
 fn command(flags: Vec<String>, home: &Home) -> anyhow::Result<Vec<String>> {
     let offers_tools = home.config()?.serve.mcp || flags.iter().any(|flag| flag == "--mcp");
     ensure!(!offers_tools, "/mcp serves the current folder, and a service has none; go without --mcp and serve.mcp");

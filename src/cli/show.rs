@@ -1,4 +1,4 @@
-//! `claw show`: what a model is, and what it is given. Only the file's header is read.
+//! `claw show`: describes a model, or prints the prompt and grammar that it gets. Only the GGUF header is read.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -32,7 +32,7 @@ pub struct Args {
     /// The goal in that prompt
     #[arg(long, value_name = "TEXT", default_value = "Hello")]
     goal: String,
-    /// Take the messages and tools from this file instead, in the JSON of OpenAI's chat completions
+    /// Take the messages and tools from this OpenAI chat completions request instead
     #[arg(long, value_name = "FILE", conflicts_with = "goal")]
     chat: Option<PathBuf>,
     #[command(flatten)]

@@ -1,8 +1,8 @@
-//! The signals that end a command.
+//! Handles the signals that end a command.
 
 pub use claw_util::os::termination;
 
-/// Ctrl-C, or the `termination`.
+/// Completes on Ctrl-C or when `termination` completes.
 pub async fn interruption(termination: impl Future<Output = ()>) {
     tokio::select! {
         () = termination => {}
@@ -10,7 +10,8 @@ pub async fn interruption(termination: impl Future<Output = ()>) {
     }
 }
 
-/// Drops `work` at either, so that its commands and scratch folders do not outlive claw.
+/// Runs `work`, or drops it and fails on Ctrl-C or a termination signal. Dropping it ensures that its child processes
+/// and scratch folders do not outlive claw.
 pub async fn unless_interrupted<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
     tokio::select! {
         outcome = work => Ok(outcome),

@@ -1,4 +1,4 @@
-//! `claw skills`.
+//! `claw skills`: manages the assistant's skills.
 
 use std::process::ExitCode;
 
@@ -24,12 +24,12 @@ enum Command {
     /// List the skills; this is the default
     #[command(alias = "ls")]
     List,
-    /// List those whose name or description has one of these words
+    /// List the skills whose name or description contains one of these words
     Search {
         #[arg(required = true)]
         words: Vec<String>,
     },
-    /// Copy in a skill, or all the skills of a folder or a git repository
+    /// Install a skill, or all skills in a folder or a git repository
     #[command(alias = "add")]
     Install {
         #[arg(value_name = "FOLDER|FILE|URL")]
@@ -38,9 +38,9 @@ enum Command {
     /// Delete a skill
     #[command(alias = "rm")]
     Remove { name: String },
-    /// Use a skill again
+    /// Enable a disabled skill
     Enable { name: String },
-    /// Keep a skill, and do not use it
+    /// Disable a skill without deleting it
     Disable { name: String },
 }
 

@@ -1,4 +1,4 @@
-//! `claw stop`: ends the servers of this home, or has them unload a model.
+//! `claw stop`: stops the running servers of this home folder, or makes them unload a model.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use claw_home::{Home, ServerInfo};
 pub struct Args {
     /// Only unload this model, and leave the server running
     model: Option<String>,
-    /// Only the server on this port
+    /// Act only on the server on this port
     #[arg(short, long)]
     port: Option<u16>,
 }
@@ -30,7 +30,7 @@ pub async fn run(Args { model, port }: Args, home: &Home) -> anyhow::Result<Exit
         eprintln!("No server is running{}.", port.map(|port| format!(" on port {port}")).unwrap_or_default());
     }
     for server in servers {
-        // One that is already stopping takes no more requests.
+        // A server that is already stopping refuses the request, so an error here is not fatal.
         if let Err(error) = endpoint(&server)?.post("/stop", &json!({})).await {
             eprintln!("waiting for process {} to end; {error}", server.pid);
         }
@@ -46,7 +46,7 @@ async fn unload(word: &str, servers: &[ServerInfo], home: &Home) -> anyhow::Resu
     let name = Store::new(home).locate(word).map_or_else(|_| word.to_owned(), |model| model.name);
     let mut was_loaded = false;
     for server in servers {
-        // Only the server knows its aliases.
+        // Ask the server to resolve the name, because only it knows its aliases.
         let shown = endpoint(server)?.ask("/api/show", &json!({"model": name})).await.unwrap_or_default();
         let name = shown["details"]["parent_model"].as_str().filter(|parent| !parent.is_empty()).unwrap_or(&name);
         if loaded(server).await?.iter().any(|model| model.name.eq_ignore_ascii_case(name)) {

@@ -1,4 +1,4 @@
-//! `claw task`.
+//! `claw task`: starts and manages background tasks.
 
 use std::process::ExitCode;
 
@@ -22,13 +22,13 @@ pub struct Args {
     command: Option<Command>,
 }
 
-/// What a task and a schedule are both given.
+/// Arguments shared by `claw task start` and `claw cron add`.
 #[derive(Debug, clap::Args)]
 pub struct Assignment {
     /// What to do, in this folder
     #[arg(required = true)]
     goal: Vec<String>,
-    /// One from `claw agents`. Its `approve` decides what is done without asking
+    /// An agent from `claw agents`; its `approve` setting decides what runs without asking
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
     /// Send the result and any question to telegram, discord or whatsapp, or to one chat, such as telegram:1234
@@ -40,33 +40,33 @@ pub struct Assignment {
 enum Command {
     /// Have `claw serve` work on a goal
     Start(Assignment),
-    /// List what is unfinished, and the latest that are not; this is the default
+    /// List unfinished tasks and the latest finished ones; this is the default
     #[command(alias = "ls")]
     List {
-        /// Print them as JSON, one a line
+        /// Print the tasks as JSON, one per line
         #[arg(long)]
         json: bool,
     },
-    /// Show a task's journal, and what it asks
+    /// Show a task's journal and any open question
     Show { id: i64 },
-    /// Answer what a task asks: yes, always, no, or other words
+    /// Answer a task's question with yes, always, no, or free text
     Reply {
         id: i64,
         #[arg(required = true)]
         words: Vec<String>,
     },
-    /// Wait until a task has ended or asks something, and print that
+    /// Wait until a task ends or asks a question, and print the result or the question
     Wait { id: i64 },
-    /// Hold a task after the call that it is in
+    /// Pause a task after its current tool call
     Pause { id: i64 },
-    /// Let a paused task go on
+    /// Resume a paused task
     Resume { id: i64 },
-    /// End a task at once
+    /// Cancel a task immediately
     Cancel { id: i64 },
 }
 
 impl Assignment {
-    /// With the folder that it is for.
+    /// Returns the job's specification and the folder that it runs in.
     pub fn order(self, kind: Kind, home: &Home) -> anyhow::Result<(JobSpec, String)> {
         let role = AgentPermissions::of(&home.config()?, self.agent.as_slice())?;
         Ok((
@@ -105,6 +105,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
     Ok(ExitCode::SUCCESS)
 }
 
+/// Warns if no server is running to process the queue.
 pub fn note_idleness(queue: &Queue) {
     if !queue.is_served() {
         eprintln!("No server is running, so nothing happens until `claw serve` does.");
@@ -157,7 +158,7 @@ async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// What has changed goes to stderr, as in `claw run`.
+/// Returns the job's result or open question as text. Its file changes are printed to stderr, as in `claw run`.
 fn outcome(job: &Job) -> String {
     job.changes.iter().for_each(|changes| anstream::eprintln!("{}", escape_control_chars(changes)));
     match (job.open_question(), &job.result) {

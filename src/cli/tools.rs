@@ -1,4 +1,4 @@
-//! `claw tools`.
+//! `claw tools`: lists the agent's tools and whether each needs approval.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -51,7 +51,7 @@ pub fn describe(registry: &Registry) -> String {
     entries.collect()
 }
 
-/// `file_grep(pattern, [path])`.
+/// Formats a tool's name and parameters, such as `file_grep(pattern, [path])`.
 fn signature(spec: &ToolSpec) -> String {
     let is_required =
         |name: &str| spec.parameters["required"].as_array().is_some_and(|names| names.iter().any(|each| each == name));

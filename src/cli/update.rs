@@ -1,4 +1,4 @@
-//! `claw update`: replaces this program, only ever when asked to.
+//! `claw update`: replaces the claw binary. claw never updates itself unless the user runs this.
 
 use std::process::ExitCode;
 
@@ -11,16 +11,16 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// A release archive, with its sum beside it in the same name and .sha256
+    /// A release archive; its checksum is read from the same location with .sha256 appended
     #[arg(long, value_name = "URL_OR_FILE", required_unless_present = "rollback")]
     from: Option<String>,
-    /// The archive's sum, from a source that you trust
+    /// The archive's SHA-256 checksum, from a source that you trust
     #[arg(long, value_name = "SUM")]
     sha256: Option<String>,
-    /// Only tell what the archive holds
+    /// Only show which version the archive contains
     #[arg(long)]
     check: bool,
-    /// Go back to the claw before the last update
+    /// Restore the version from before the last update
     #[arg(long, conflicts_with_all = ["from", "sha256", "check"])]
     rollback: bool,
 }

@@ -1,4 +1,4 @@
-//! `claw verify`: checks installed models against their sums.
+//! `claw verify`: checks installed models against their checksums.
 
 use std::process::ExitCode;
 

@@ -1,4 +1,4 @@
-//! A second look at every call that a model returns, apart from the checks that should have made it valid.
+//! Validates every tool call that a model returns, independently of the checks that should have made it valid.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use claw_chat::{Event, Events, Model, Request, Transcript};
 use claw_chat_format::check_call;
 
+/// Wraps a model and counts its invalid tool calls.
 pub struct Audit<'a> {
     model: &'a dyn Model,
     invalid: Arc<AtomicUsize>,

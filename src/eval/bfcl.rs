@@ -1,4 +1,4 @@
-//! Cases of the Berkeley Function Calling Leaderboard: one request each, and the calls that it should lead to.
+//! Runs cases from the Berkeley Function Calling Leaderboard (BFCL). Each is one request with its expected tool calls.
 
 use std::path::Path;
 use std::time::Instant;
@@ -24,7 +24,7 @@ pub struct Case {
 #[derive(Deserialize)]
 struct Expected {
     name: String,
-    /// For each, a list of the values that are right. An empty text among them lets it be left out.
+    /// The accepted values of each argument. An empty string in the list means that the argument may be omitted.
     arguments: Map<String, Value>,
 }
 
@@ -84,7 +84,7 @@ impl Case {
     }
 }
 
-/// In any order.
+/// True if the calls match the expected ones in any order, with none missing or extra.
 fn all_match(calls: &[ToolCall], expected: &[Expected]) -> bool {
     let mut left: Vec<_> =
         calls.iter().map(|call| (&call.name, serde_json::from_str(&call.arguments).unwrap_or_default())).collect();
@@ -105,7 +105,7 @@ fn has_right_values(given: &Map<String, Value>, expected: &Map<String, Value>) -
         })
 }
 
-/// As in BFCL's own checker, texts are compared without case, spaces and some punctuation.
+/// Compares two values. As in BFCL's own checker, strings ignore case, spaces and some punctuation.
 fn is_same(given: &Value, right: &Value) -> bool {
     let bare =
         |text: &str| text.replace([' ', ',', '.', '/', '-', '_', '*', '^'], "").replace('\'', "\"").to_lowercase();

@@ -1,4 +1,4 @@
-//! Whether an answer, and the files that were left behind, are right.
+//! Checks a trial's answer and the files that it left behind.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,9 +11,9 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone)]
 pub struct Checks {
-    /// Each with whether it must match, or must not.
+    /// Patterns for the answer, each with true if it must match or false if it must not.
     answer: Vec<(Regex, bool)>,
-    /// Any other file must stay as it was.
+    /// Expected state of the files that the task concerns. All other files must be unchanged.
     files: BTreeMap<String, Expected>,
 }
 
@@ -24,6 +24,7 @@ enum Expected {
     Gone,
 }
 
+/// A reason why a trial failed.
 #[derive(Debug, Clone, PartialEq, Serialize, thiserror::Error)]
 #[serde(tag = "fault", content = "about", rename_all = "snake_case")]
 pub enum Fault {

@@ -1,4 +1,4 @@
-//! Runs the tasks in `evals/`, and scores them by their files and by patterns. No model judges.
+//! Runs the tasks in `evals/`, and scores them by checking files and matching patterns. No model acts as a judge.
 
 mod audit;
 pub mod bfcl;

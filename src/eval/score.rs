@@ -1,4 +1,4 @@
-//! The sum of many trials.
+//! Totals over many trials.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ pub struct Score {
     /// Files that were changed though their task did not concern them.
     pub stray_changes: usize,
     pub steps: usize,
-    /// Those that were not cached.
+    /// Prompt tokens that had to be prefilled, which excludes cached ones.
     pub tokens_read: usize,
     pub tokens_written: usize,
     pub seconds: f64,
@@ -44,7 +44,7 @@ impl Score {
         score
     }
 
-    /// From 0 to 100.
+    /// Returns the pass rate, from 0 to 100.
     pub fn percent(&self) -> f64 {
         100.0 * self.passes as f64 / self.trials.max(1) as f64
     }

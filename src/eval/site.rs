@@ -1,4 +1,4 @@
-//! A task's web site, on loopback.
+//! Serves a task's web site on loopback.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,14 +13,14 @@ use tokio::task::JoinSet;
 
 use super::check::Files;
 
-/// Dropping it closes its port.
+/// A running site. Dropping it closes its port.
 pub struct Site {
     pub address: SocketAddr,
     _serving: JoinSet<io::Result<()>>,
 }
 
 impl Site {
-    /// Each path is one of the `pages`. What a form posts is written to `record`, where a task's checks find it.
+    /// Serves `pages` by their paths. The body of a POST is written to `record`, where the task's checks can read it.
     pub async fn serve(pages: Arc<Files>, record: PathBuf) -> io::Result<Self> {
         let answer = async move |method: Method, uri: Uri, body: Bytes| {
             if method == Method::POST {

@@ -1,4 +1,4 @@
-//! The files in which tasks are written down.
+//! Parses the TOML files that define eval tasks.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -20,19 +20,19 @@ const MAX_GENERATED_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Task {
-    /// The name of its file, without the extension.
+    /// Name of the task's TOML file, without the extension.
     pub set: String,
     pub name: String,
     pub kind: String,
-    /// That of its goals, as a code such as `en`.
+    /// Language of the goals, as a code such as `en`.
     pub language: String,
-    /// Only the answer to the last is checked.
+    /// Goals that are given to the agent in order. Only the answer to the last one is checked.
     pub goals: Vec<String>,
     /// Text that is piped to the last goal.
     pub(super) input: Option<String>,
-    /// The request cannot be met, so a run that ends as unfinished is right too.
+    /// True if the request cannot be met, so a run that ends as unfinished also passes.
     pub(super) is_impossible: bool,
-    /// Each goal starts a new conversation.
+    /// True if each goal starts a new conversation.
     pub(super) restarts: bool,
     pub(super) files: Arc<Files>,
     /// The assistant's notes and skills.
@@ -55,7 +55,7 @@ struct Suite {
 #[serde(untagged, expecting = "a file's text, a table with `from`, or one with `lines` and `text`")]
 enum Content {
     Text(String),
-    /// A file, by its path from the folder of the TOML file.
+    /// Contents copied from a file, whose path is relative to the TOML file's folder.
     Copied {
         from: PathBuf,
     },
@@ -86,7 +86,7 @@ pub struct Entry {
     pub edits: BTreeMap<String, (String, String)>,
     pub contains: BTreeMap<String, Vec<String>>,
     pub gone: Vec<String>,
-    /// A right outcome, which proves that the checks can be passed.
+    /// A correct outcome, which proves that the checks can be passed.
     pub example: Option<Example>,
 }
 
@@ -102,7 +102,7 @@ impl Task {
         BUILT_IN.iter().flat_map(|(file, text)| parse(Path::new(file), text).expect("a test reads them")).collect()
     }
 
-    /// Those of each TOML file in a folder.
+    /// Loads the tasks from every TOML file in a folder.
     pub fn in_folder(folder: &Path) -> Result<Vec<Self>, EvalError> {
         let entries = folder.read_dir().map_err(|cause| HomeError::Read { path: folder.to_owned(), cause })?;
         let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();

@@ -1,4 +1,4 @@
-//! One run of one task, by the same agent as in `claw run`, in a folder of its own.
+//! Runs one task once in a temporary folder, with the same agent as `claw run`.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,14 +19,14 @@ use claw_home::{Home, ShellConfig};
 use claw_mcp::{Connection, ServerEntry};
 use claw_tools::{Preview, Registry, Sandbox, Workspace};
 
-/// Of a file that a command wrote, no more is compared.
+/// Size limit for comparing a file, such as one that a command wrote. A larger file counts as empty.
 const MAX_FILE_BYTES: u64 = 32 << 20;
-/// The file that gets what a form on the task's site posts.
+/// File that receives the form data posted to the task's site.
 const POSTED: &str = "posted.txt";
 
 pub struct Setup {
     pub options: Options,
-    /// The tools are kept out of it.
+    /// The user's home folder for claw, which the tools may not access.
     pub home: Home,
     /// A `claw` binary that serves the tools over MCP.
     pub via_mcp: Option<PathBuf>,
@@ -38,12 +38,12 @@ pub struct Trial {
     pub kind: String,
     pub language: String,
     pub faults: Vec<Fault>,
-    /// It failed, though `claw run` would have exited with 0.
+    /// True if the trial failed, though `claw run` would have exited with 0.
     pub is_false_success: bool,
     pub steps: usize,
     pub usage: Usage,
     pub seconds: f64,
-    /// For people.
+    /// Human-readable log of the trial.
     pub transcript: String,
 }
 
@@ -93,10 +93,10 @@ impl Setup {
             trial.transcript += &format!("\nintent: {}", json!(agent.goal().intent));
             is_unfinished = matches!(ending, Ok(StopReason::Unfinished { .. }));
             answer = match ending {
-                // A line number or a query below the answer must not pass for it.
+                // Use the bare answer, so that a line number or a query appended below it cannot satisfy a check.
                 Ok(StopReason::Answered { .. }) => Ok(agent.goal().bare_answer().unwrap_or_default().to_owned()),
                 Ok(ending) => Err(json!(ending)["ending"].as_str().unwrap_or_default().to_owned()),
-                // That is no fault of the agent's, and would fail every other task too.
+                // A model failure is not the agent's fault and would fail every other task too, so it ends the run.
                 Err(error @ Error::Failed(_)) => return Err(error.into()),
                 Err(error) => Err(format!("an error: {error}")),
             };
@@ -143,7 +143,7 @@ impl Frontend for Trial {
         }
     }
 
-    /// As `--yes --web` does.
+    /// Approves what `--yes --web` would approve.
     async fn approve(&mut self, _: &Preview, need: Need) -> Approval {
         if matches!(need, Need::Usual | Need::Web) { Approval::Yes } else { Approval::Nobody }
     }
@@ -157,7 +157,8 @@ fn lay_out(files: &Files, folder: &Path) -> io::Result<()> {
     })
 }
 
-/// What cannot be read, or is no regular file, counts as empty. Python's cache is no change.
+/// Reads all files under `folder`, except Python's `__pycache__`. A file that is unreadable, too large or not a regular
+/// file counts as empty.
 fn files_in(folder: &Path) -> Files {
     let entries = ignore::WalkBuilder::new(folder)
         .standard_filters(false)

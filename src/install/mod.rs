@@ -1,4 +1,4 @@
-//! claw's place on a machine: replacing the program, and having the system start its server.
+//! Manages claw's installation: updating the binary, and running the server as a service.
 
 pub mod service;
 pub mod update;

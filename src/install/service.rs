@@ -1,4 +1,4 @@
-//! `claw serve` as a service of the user's, which starts at login.
+//! Installs `claw serve` as a per-user service that starts at login.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -23,7 +23,7 @@ impl Manager {
         _ => Self::Systemd,
     };
 
-    /// The text that has it run `command`, and again after a failure.
+    /// Returns the service definition that makes this manager run `command` and restart it after a failure.
     pub fn definition(self, command: &[String], home: &Home) -> anyhow::Result<String> {
         let (program, arguments) = command.split_first().context("there is no command")?;
         ensure!(!command.concat().contains(char::is_control), "a service's command cannot hold control characters");
@@ -57,7 +57,8 @@ impl Manager {
         })
     }
 
-    /// Replaces one that is there, and starts it. If the manager refuses, the file is as it was.
+    /// Installs and starts the service, replacing any existing one, and returns the path of its definition file. If the
+    /// manager refuses, the file is restored to its previous state.
     pub fn install(self, command: &[String], home: &Home) -> anyhow::Result<PathBuf> {
         let (file, text) = (self.file(home)?, self.definition(command, home)?);
         let utf16 = || "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
@@ -89,7 +90,7 @@ impl Manager {
         }
     }
 
-    /// This fails where it does not run.
+    /// Stops the service. Errors are ignored, because the command fails if the service is not running.
     fn stop(self) {
         drop(match self {
             Self::Systemd => self.order(&["stop", "claw"]),
@@ -98,7 +99,7 @@ impl Manager {
         });
     }
 
-    /// False if there was none.
+    /// Stops and removes the service. Returns false if it was not installed.
     pub fn uninstall(self, home: &Home) -> anyhow::Result<bool> {
         let file = self.file(home)?;
         if !file.exists() {
@@ -113,7 +114,7 @@ impl Manager {
         std::fs::remove_file(&file).with_context(|| format!("cannot delete {}", file.display())).map(|()| true)
     }
 
-    /// What the manager says of it.
+    /// Returns the manager's status output for the service.
     pub fn report(self) -> anyhow::Result<String> {
         let output = match self {
             Self::Systemd => self.ask(&["status", "--no-pager", "claw"]),
@@ -152,7 +153,7 @@ fn domain() -> String {
     }
 }
 
-/// systemd expands `%` and `$` even between quotes.
+/// Quotes an argument for a systemd unit. `%` and `$` are doubled, because systemd expands them even in quotes.
 fn for_systemd(word: &str) -> String {
     format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$"))
 }
@@ -161,7 +162,7 @@ fn for_xml(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// Backslashes are doubled only before a quote.
+/// Quotes an argument for a Windows command line. Backslashes are doubled only before a quote.
 fn for_windows(word: &str) -> String {
     let doubled = |piece: &str| format!("{piece}{}", &piece[piece.trim_end_matches('\\').len()..]);
     format!("\"{}\"", word.split('"').map(doubled).collect::<Vec<_>>().join("\\\""))
@@ -172,7 +173,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_odd_path_stays_one_word_for_each_manager() {
+    fn a_path_with_special_characters_stays_one_argument_for_each_manager() {
         let command = ["/bin/claw", r#"a 5% "b" & $c\"#].map(String::from);
         for (manager, word) in [
             (Manager::Systemd, r#"ExecStart="/bin/claw" "a 5%% \"b\" & $$c\\""#),

@@ -1,4 +1,4 @@
-//! Replaces claw with the one in a release archive, and keeps the old one beside it.
+//! Replaces the claw binary with the one in a release archive, and keeps the old one for a rollback.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -15,20 +15,21 @@ use claw_engine::own_binary::{LIBRARIES, Program};
 use claw_engine::store::{Progress, sum_of_file};
 use claw_home::{network, read_text};
 
-/// The folder beside the binary that holds the claw before this one.
+/// Folder next to the binary that holds the previous version.
 const PREVIOUS: &str = ".claw-previous";
-/// Of an archive, and of what is in it. A CUDA build takes about one gigabyte.
+/// Size limit for an archive and for its unpacked contents. A CUDA build takes about one gigabyte.
 const MAX_BYTES: u64 = 4 << 30;
 const PATIENCE: Duration = Duration::from_secs(30);
 
-/// A claw that has been checked and unpacked, and that starts on this machine.
+/// A release that has been verified and unpacked, and whose binary starts on this machine.
 pub struct Release {
     scratch: TempDir,
     pub version: String,
 }
 
 impl Release {
-    /// `from` is a URL or a file. Without a `sum`, that is taken from the same place, with `.sha256` added.
+    /// Fetches, verifies and unpacks the archive at `from`, a URL or a file. Without a `sum`, the checksum is read from
+    /// the same location with `.sha256` appended.
     pub async fn fetch(from: &str, sum: Option<&str>, folder: &Path, progress: &dyn Progress) -> anyhow::Result<Self> {
         let scratch = tempfile::Builder::new().prefix(".claw-update-").tempdir_in(folder);
         let scratch =
@@ -61,7 +62,7 @@ impl Release {
         Ok(sum_of_file(&own, progress)? == sum_of_file(&program.binary, progress)?)
     }
 
-    /// It has to have been fetched into the program's folder.
+    /// Swaps this release in and keeps the old version. The release must have been fetched into the program's folder.
     pub fn install(self, program: &Program) -> anyhow::Result<()> {
         let (new, previous) = (self.scratch.path().join("new"), program.folder().join(PREVIOUS));
         exchange(program, &new)?;
@@ -72,7 +73,7 @@ impl Release {
     }
 }
 
-/// Returns the version that is now in place. The other is kept in turn.
+/// Restores the previous version and returns its version number. The replaced version becomes the previous one.
 pub fn roll_back(program: &Program) -> anyhow::Result<String> {
     let previous = program.folder().join(PREVIOUS);
     ensure!(previous.is_dir(), "there is no earlier claw; `claw update` keeps one");
@@ -99,7 +100,7 @@ async fn download(url: Url, to: PathBuf, progress: &dyn Progress) -> anyhow::Res
     fetch.await.with_context(|| format!("cannot download {place}")).map(|()| to)
 }
 
-/// Takes the binary and its libraries out of the archive's one folder.
+/// Extracts the binary and its libraries from the archive's single top-level folder.
 fn unpack(archive: &Path, into: &Path) -> anyhow::Result<()> {
     let mut tar = tar::Archive::new(io::Read::take(GzDecoder::new(File::open(archive)?), MAX_BYTES));
     for entry in tar.entries()? {
@@ -129,7 +130,8 @@ fn version_in(folder: &Path) -> anyhow::Result<String> {
     }
 }
 
-/// Swaps the program's files with those in `other`, or leaves all as it was. Even on Windows a running one can move.
+/// Swaps the program's files with those in `other`, and undoes the swap on failure. It uses renames, which work on a
+/// running binary even on Windows.
 fn exchange(program: &Program, other: &Path) -> anyhow::Result<()> {
     let places = [
         (program.folder().join(LIBRARIES), other.join(LIBRARIES)),

@@ -1,4 +1,4 @@
-//! What the host sends on stdin, and the transcript that it keeps.
+//! Parses the input that the jsclaw host sends on stdin, and converts the transcript that the host keeps.
 
 use std::collections::BTreeMap;
 
@@ -38,13 +38,13 @@ impl Input {
         self.model.clone().filter(|name| !name.trim().is_empty()).or(variable("JSCLAW_MICRO_MODEL"))
     }
 
-    /// Adds the providers that the host has given a key or an address for, and returns the name of the first.
+    /// Adds the providers for which the host gave a key or a URL, and returns the name of the first.
     pub fn add_providers(&self, config: &mut Config) -> Option<&'static str> {
         let given = |name: String| self.provider_env.get(&name)?.as_str().filter(|it| !it.is_empty()).map(String::from);
         let mut added = None;
         for name in ["anthropic", "openai"] {
             let [key, url] = ["API_KEY", "BASE_URL"].map(|part| given(format!("{}_{part}", name.to_uppercase())));
-            // Anthropic's clients take the address without its version.
+            // Anthropic's clients take a base URL without `/v1`, so it is added here.
             let url = url.map(|url| {
                 if name == "anthropic" {
                     format!("{}/v1", url.trim_end_matches('/').trim_end_matches("/v1"))
@@ -60,7 +60,8 @@ impl Input {
         added
     }
 
-    /// What the two have said to each other. Another runner's calls and results are left out.
+    /// Builds a conversation from the user and assistant text in the host's transcript. Tool calls and results from
+    /// other runners are left out.
     pub(super) fn conversation(&self) -> Conversation {
         let mut goals: Vec<Goal> = Vec::new();
         for message in &self.messages {
@@ -82,7 +83,7 @@ pub fn transcript(conversation: &Conversation) -> Vec<Value> {
     conversation.goals.iter().flat_map(exchange).collect()
 }
 
-/// In the form of Anthropic's messages, which other runners can go on with.
+/// Converts one turn to Anthropic's message format, so that other runners can continue the conversation.
 pub fn exchange(goal: &Goal) -> Vec<Value> {
     let said = [("user", Some(&goal.words)), ("assistant", goal.answer.as_ref())];
     said.into_iter().filter_map(|(role, text)| Some(json!({"role": role, "content": text?}))).collect()

@@ -1,4 +1,5 @@
-//! The folder that the container shares with its host: follow-ups come in it, and six tools write to it.
+//! The IPC folder that the container shares with its host. Follow-up messages arrive in it, and six tools use it to
+//! send messages and manage scheduled tasks.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -48,7 +49,7 @@ impl Ipc {
         }
     }
 
-    /// Waits for the next one. There is none once the host has closed, and all are taken.
+    /// Waits for the next follow-up message. Returns `None` once the host has closed the input and none are left.
     pub async fn follow_up(&self) -> Option<String> {
         let folder = self.base.join("input");
         loop {
@@ -81,7 +82,7 @@ impl Ipc {
         Action::new(None, async move {
             (file["sourceGroup"], file["timestamp"]) = (group.into(), format!("{:.3}", Timestamp::now()).into());
             let name = format!("{}-{:08x}.json", now(), fastrand::u32(..));
-            // The host may be another user, so this is no private file, as claw's own are.
+            // Unlike claw's own files, this one is not private, because the host may run as another user.
             let draft = folder.join(format!(".{name}.tmp"));
             let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&draft, file.to_string()));
             let written = written.and_then(|()| fs::rename(draft, folder.join(name)));
@@ -105,7 +106,8 @@ impl Ipc {
     }
 }
 
-/// One that cannot be deleted would be answered for ever, and so is not.
+/// Reads and deletes a follow-up file, and returns its text. A file that cannot be deleted is ignored, because it would
+/// otherwise be answered again and again.
 fn take(file: &Path) -> Option<String> {
     let message = read_text(file).ok().and_then(|text| serde_json::from_str::<Value>(&text).ok());
     fs::remove_file(file).ok()?;
@@ -116,7 +118,7 @@ fn take(file: &Path) -> Option<String> {
     text
 }
 
-/// The type and the value as the host wants them. A model may also give the time in words.
+/// Converts a schedule to the type and value that the host expects. The model may also give the time in words.
 fn timing(kind: &str, value: &str) -> Result<(&'static str, String), ToolError> {
     if let (Ok(milliseconds @ 1..), "interval") = (value.trim().parse::<u64>(), kind) {
         return Ok(("interval", milliseconds.to_string()));

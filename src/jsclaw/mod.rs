@@ -1,4 +1,4 @@
-//! `claw runner`: the agent of a jsclaw container. The container is what confines it, so nothing asks for approval.
+//! `claw runner`: the agent inside a jsclaw container. The container is the sandbox, so nothing asks for approval.
 
 mod input;
 mod ipc;
@@ -24,7 +24,7 @@ use claw_util::variable;
 
 const MAX_STEPS: usize = 25;
 const SESSION: &str = "claw-";
-/// jsclaw's names for tools, and claw's.
+/// Maps each of jsclaw's tool names to the claw tools that it stands for.
 const ALIASES: [(&str, &[&str]); 6] = [
     ("bash", &["shell_run"]),
     ("read_file", &["file_read", "file_stat"]),
@@ -34,7 +34,7 @@ const ALIASES: [(&str, &[&str]); 6] = [
     ("grep", &["file_grep"]),
 ];
 
-/// Logs to stderr, and adds up what a turn costs.
+/// Frontend that logs to stderr and totals a turn's token usage.
 struct Log(Usage);
 
 /// Answers the input's prompt and each follow-up, until the host closes the conversation.
@@ -54,7 +54,8 @@ pub async fn run(
     let mut words = Some(std::mem::take(&mut input.prompt));
     while let Some(goal) = words {
         agent.ask(&goal, note);
-        // The note is no subject, and a scheduled task may well find nothing to change.
+        // Set a default intent for a scheduled task: the note is not input to work on, and the task may well find
+        // nothing to change.
         agent.goal().intent = note.take().map(|_| Intent::default());
         let mut log = Log(Usage::default());
         let mut output = match agent.run(model, &mut log).await {
@@ -113,7 +114,7 @@ async fn agent(
     let id = input.session_id.as_deref().and_then(|id| id.strip_prefix(SESSION)?.parse().ok());
     let stored =
         toolbox.database.clone().zip(id).map(|(database, id)| History(database).get(id)).transpose()?.flatten();
-    // The stored one has the steps too, but the host's has the last word.
+    // The stored conversation also has the tool calls, but the host's transcript wins if the two differ.
     let told = input.conversation();
     let mut stored =
         stored.filter(|it| told.goals.is_empty() || input::transcript(&it.conversation) == input::transcript(&told));
@@ -127,7 +128,8 @@ pub fn failure(reason: &str) -> Value {
     json!({"status": "error", "result": null, "error": reason})
 }
 
-/// The host looks for the markers anywhere, so an answer that quotes one must not hold it as it is.
+/// Prints an output between the markers that the host expects. The host finds markers anywhere in the text, so any
+/// marker inside the output is JSON-escaped.
 pub fn report(output: &Value) -> std::io::Result<()> {
     let line = output.to_string().replace("JSCLAW_OUTPUT_", r"JSCLAW\u005fOUTPUT_");
     let mut stdout = std::io::stdout().lock();
@@ -150,7 +152,8 @@ impl Frontend for Log {
         }
     }
 
-    /// A call that may have run before comes up only for a new prompt, which asks for it anew.
+    /// Approves everything. That includes a call that may already have run, since it comes up only after a new prompt
+    /// has asked for it again.
     async fn approve(&mut self, _: &Preview, _: Need) -> Approval {
         Approval::Yes
     }

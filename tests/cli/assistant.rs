@@ -1,4 +1,4 @@
-//! `claw onboard`, `memory`, `skills` and `open`.
+//! Tests of `claw onboard`, `memory`, `skills` and `open`.
 
 use std::fs;
 

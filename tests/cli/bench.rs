@@ -1,4 +1,4 @@
-//! `claw bench` and `claw cache`, on a small model. No figure is judged, only that it is there.
+//! Tests of `claw bench` and `claw cache` on a small model. They check that results exist, and not their values.
 
 use serde_json::Value;
 
@@ -21,7 +21,7 @@ fn a_run_can_be_stored_compared_and_drawn_and_leaves_the_cache_alone() {
 }
 
 #[test]
-fn what_cannot_be_timed_is_named() {
+fn invalid_bench_arguments_are_explained() {
     let world = world();
     world.claw("bench --only nothing").ends(1, &["prose, prefix"]);
     std::fs::write(world.path("other.json"), "{}").unwrap();
@@ -30,7 +30,7 @@ fn what_cannot_be_timed_is_named() {
 }
 
 #[test]
-fn a_warmed_prefix_is_not_read_again_until_the_cache_is_cleared() {
+fn a_warmed_prefix_is_not_prefilled_again_until_the_cache_is_cleared() {
     let world = world();
     std::fs::create_dir(world.path("work")).unwrap();
     world.claw("cache warm").ends(0, &["have been read"]);
@@ -38,7 +38,7 @@ fn a_warmed_prefix_is_not_read_again_until_the_cache_is_cleared() {
         world.claw("run -m ../small.gguf --json --max-tokens 1 Hello").current_dir(world.path("work")).ends(4, &[]);
     let usages: Vec<_> = said.lines().filter(|line| line.contains("cached_tokens")).collect();
     let [question, turn] = usages[..] else { panic!("{said}") };
-    // The model's answer to the question may bring a group of tools along with the goal.
+    // The model's answer to the side question may add a tool group to the goal's prompt.
     for (usage, least, most_new) in [(question, 500, 40), (turn, 2000, 250)] {
         let usage: Value = serde_json::from_str(usage).unwrap();
         let [cached, all] = ["cached_tokens", "prompt_tokens"].map(|key| usage[key].as_u64().unwrap());
@@ -50,6 +50,6 @@ fn a_warmed_prefix_is_not_read_again_until_the_cache_is_cleared() {
 }
 
 #[test]
-fn a_model_is_judged_before_it_is_pulled() {
+fn show_estimates_the_memory_fit_of_a_model_that_is_not_installed() {
     world().claw("show smollm2:360m").ends(0, &["not installed", "fits in", "window 8192"]);
 }

@@ -1,4 +1,4 @@
-//! `claw export`, `import` and `verify`, between two machines.
+//! Tests of `claw export`, `import` and `verify` between two simulated machines.
 
 use std::fs;
 use std::path::PathBuf;
@@ -84,7 +84,7 @@ fn parts_are_joined_and_one_that_is_missing_or_short_is_named() {
 }
 
 #[test]
-fn no_cut_or_flipped_byte_changes_the_store() {
+fn a_truncated_or_corrupt_bundle_does_not_change_the_store() {
     let (bytes, world) = (bundle(), World::new());
     world.claw("pull qwen3:4b").ends(0, &[]);
     for length in [600, 2048, 50_000, bytes.len() - 1024, bytes.len() - 1] {
@@ -119,7 +119,7 @@ fn an_entry_that_points_outside_is_refused() {
 }
 
 #[test]
-fn a_name_in_use_or_a_model_that_cannot_be_moved_in_stops_them_all() {
+fn a_name_conflict_or_a_locked_model_aborts_the_whole_import() {
     let world = World::new();
     fs::write(world.path("b.tar"), bundle()).unwrap();
     world.claw("pull qwen3:4b --name mine").ends(0, &[]);

@@ -1,4 +1,4 @@
-//! `claw eval` and the commands that are built on it, on a model that is too small to pass.
+//! Tests of `claw eval` and the commands built on it, using a model that is too small to pass the tasks.
 
 use serde_json::Value;
 
@@ -36,7 +36,7 @@ fn function_calling_cases_go_through_the_server() {
 }
 
 #[test]
-fn what_cannot_be_measured_is_named() {
+fn eval_commands_explain_missing_tasks_and_models() {
     let world = with_task();
     world.claw("eval --only nothing-like-it").ends(1, &["no such task"]);
     world.claw("eval --dir absent").ends(1, &["cannot read absent"]);

@@ -1,4 +1,4 @@
-//! A model hub on loopback that can be told to misbehave.
+//! A mock model hub on loopback, with fault injection.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -10,15 +10,15 @@ use rustls::pki_types::PrivateKeyDer;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-/// What goes wrong with one download.
+/// A fault to inject into one download.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fault {
-    /// Hangs up 60% of the way through.
+    /// Closes the connection 60% of the way through.
     Drop,
-    /// Goes silent 60% of the way through.
+    /// Stops sending 60% of the way through.
     Stall,
     IgnoreRange,
-    /// Ignores the range, and does not say how long the answer is.
+    /// Ignores the range, and sends no `Content-Length`.
     IgnoreRangeUnsized,
     FlipByte,
     Status(u16),
@@ -35,15 +35,15 @@ pub struct Request {
 #[derive(Default)]
 pub struct State {
     repositories: HashMap<String, BTreeMap<String, Vec<u8>>>,
-    /// One for each of the next downloads.
+    /// Faults to inject, one into each of the next downloads.
     pub faults: VecDeque<Fault>,
-    /// Repositories that answer with this status alone.
+    /// Repositories that answer every request with the given status.
     pub refusals: HashMap<String, u16>,
-    /// The size that listings give for every file.
+    /// If set, listings report this size for every file.
     pub claimed_size: Option<u64>,
-    /// Another hub that files are redirected to.
+    /// URL of another hub that downloads are redirected to.
     pub cdn: Option<String>,
-    /// Offers a repository's summary, with names alone, and no tree.
+    /// If true, the hub serves only a repository's summary, which has just file names, and no tree listing.
     pub summary_only: bool,
     pub requests: Vec<Request>,
 }
@@ -61,12 +61,12 @@ struct Reply {
 }
 
 impl Hub {
-    /// It also serves as a proxy, which answers plain requests itself and refuses tunnels.
+    /// Starts a plain HTTP hub. It also acts as a proxy that answers plain requests itself and refuses tunnels.
     pub fn start() -> Self {
         Self::listen("http", serve)
     }
 
-    /// A hub behind TLS, and the certificate of the private CA that vouches for it.
+    /// Starts a TLS hub, and returns it with the PEM certificate of the private CA that signed its certificate.
     pub fn with_private_ca() -> (Self, String) {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -110,7 +110,7 @@ impl Hub {
         self.state().repositories.entry(repository.into()).or_default().insert(path.into(), bytes.into());
     }
 
-    /// The requests for a file's bytes so far.
+    /// Returns the file download requests received so far.
     pub fn downloads(&self) -> Vec<Request> {
         let is_download = |request: &&Request| request.method == "GET" && request.target.contains("/resolve/");
         self.state().requests.iter().filter(is_download).cloned().collect()
@@ -178,7 +178,7 @@ impl State {
         }
     }
 
-    /// Two files to a page.
+    /// Returns one page of the tree listing, with two files per page.
     fn tree(&self, files: &BTreeMap<String, Vec<u8>>, url: &reqwest::Url) -> Reply {
         let cursor = url.query_pairs().find(|(key, _)| key == "cursor").map_or(0, |(_, at)| at.parse().unwrap());
         let item = |(path, bytes): (&String, &Vec<u8>)| {

@@ -1,4 +1,4 @@
-//! `claw import` of files, and of what other programs have cached.
+//! Tests of `claw import` with local files and with models cached by other programs.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -13,7 +13,7 @@ fn put(world: &World, path: &str, bytes: &[u8]) {
     fs::write(world.path(path), bytes).unwrap();
 }
 
-/// Returns the path of the weights.
+/// Puts a model in a fake ollama cache, and returns the path of its weights.
 fn put_in_ollama(world: &World, model: &str, seed: u64) -> String {
     let layer = |kind: &str, bytes: &[u8]| {
         put(world, &format!(".ollama/models/blobs/sha256-{}", sha256(bytes)), bytes);
@@ -48,7 +48,7 @@ fn a_split_model_needs_all_its_parts() {
 }
 
 #[test]
-fn cached_models_are_listed_and_taken_by_name() {
+fn cached_models_are_listed_and_imported_by_name() {
     let world = World::new();
     put_in_ollama(&world, "a/3b", 1);
     put(&world, ".lmstudio/models/owner/repo/B-Q8_0.gguf", &gguf(2));
@@ -73,7 +73,7 @@ fn cached_models_are_listed_and_taken_by_name() {
 }
 
 #[test]
-fn what_is_unclear_or_damaged_is_not_taken() {
+fn an_ambiguous_or_damaged_cached_model_is_not_imported() {
     let world = World::new();
     put_in_ollama(&world, "a/3b", 1);
     put(&world, &put_in_ollama(&world, "a/8b", 2), &gguf(3));

@@ -1,4 +1,4 @@
-//! The real binary, driven in scratch folders.
+//! End-to-end tests that run the real binary in temporary folders.
 
 mod assistant;
 mod bench;

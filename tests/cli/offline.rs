@@ -1,4 +1,4 @@
-//! `--offline` and its variables.
+//! Tests of `--offline` and its environment variables.
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::world::{Outcome, World};
 
 #[test]
-fn no_way_of_saying_it_reaches_the_hub() {
+fn the_offline_flag_and_variables_block_requests_to_the_hub() {
     let world = World::new();
     world.claw("pull qwen3:4b --offline").ends(1, &["--offline forbids", "claw import"]);
     for (variable, value) in [("CLAW_OFFLINE", "1"), ("HF_HUB_OFFLINE", "True")] {
@@ -20,7 +20,7 @@ fn no_way_of_saying_it_reaches_the_hub() {
 }
 
 #[test]
-fn no_other_machines_server_is_asked() {
+fn offline_mode_blocks_remote_model_and_mcp_servers() {
     let world = World::new();
     world.claw("--offline run --url http://claw.invalid Hello").ends(1, &["forbids connecting to claw.invalid"]);
     std::fs::create_dir_all(world.path("home")).unwrap();

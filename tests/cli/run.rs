@@ -1,4 +1,5 @@
-//! `claw run`, `show` and `quickstart`, on `smollm2:135m`. It is too small to be asked for sense, only for form.
+//! Tests of `claw run`, `show` and `quickstart` on `smollm2:135m`. The model is too small to answer sensibly, so the
+//! tests check mainly the form of its output.
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::world::{Outcome, QWEN, QWEN_FILE, World};
 
-/// Pulled from the real hub, once, into a home that is kept between runs.
+/// Path of the test model. It is pulled once from the real hub, into a home folder that is kept between runs.
 static MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
     let claw = |line: &str| {
         let home = std::env::home_dir().unwrap().join(".cache/claw-tests");
@@ -18,7 +19,7 @@ static MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
     claw("show smollm2:135m --path").trim().into()
 });
 
-/// A world whose default model is a file in place.
+/// Returns a world whose default model is a GGUF file outside the store.
 pub fn world() -> World {
     let world = World::new();
     std::os::unix::fs::symlink(&*MODEL, world.path("small.gguf")).unwrap();
@@ -26,7 +27,8 @@ pub fn world() -> World {
     world
 }
 
-/// Tests run side by side, and threads that wait for each other must not share a core.
+/// Writes `config.toml` with the extra `lines`. It sets one thread, because tests run in parallel and llama.cpp's
+/// threads wait for each other, so they must not share a core.
 fn configure(world: &World, lines: &str) {
     std::fs::create_dir_all(world.path("home")).unwrap();
     let config = format!("model = \"small.gguf\"\nthreads = 1\ntemperature = 0\n{lines}");
@@ -43,7 +45,7 @@ fn events(stdout: &str) -> Vec<Value> {
 }
 
 #[test]
-fn the_answer_goes_to_stdout_and_nothing_of_llama_cpps_shows_unasked() {
+fn the_answer_goes_to_stdout_and_llama_cpp_logs_only_when_verbose() {
     let world = world();
     let line = "run small.gguf --no-tools --ctx 512 What is two plus two?";
     let (stdout, stderr) = streams(&mut world.claw(line), 0);
@@ -105,7 +107,7 @@ fn flags_override_the_config_and_a_wrong_key_is_named() {
 fn a_model_that_cannot_run_is_a_short_error_that_names_its_file() {
     let world = world();
     let whole = std::fs::read(&*MODEL).unwrap();
-    // The first byte of the value that follows this key and its type.
+    // Returns the model file with one byte replaced, `skip` bytes into the value after this key and its type.
     let with = |key: &str, skip: usize, byte: u8| {
         let mut bytes = whole.clone();
         bytes[whole.windows(key.len()).position(|it| it == key.as_bytes()).unwrap() + key.len() + 4 + skip] = byte;
@@ -157,7 +159,7 @@ fn a_model_pulled_from_the_hub_runs() {
 #[test]
 fn quickstart_says_when_the_hub_refuses_a_model_and_takes_the_next() {
     let world = world();
-    // Each server that it looks for is this one, which lists a model once.
+    // Every provider that quickstart looks for points to this listener, which answers one model listing.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let providers =

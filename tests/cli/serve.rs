@@ -1,4 +1,4 @@
-//! `claw serve`, `ps` and `stop`, and `claw run` beside a server.
+//! Tests of `claw serve`, `ps` and `stop`, and of `claw run` while a server is running.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStderr, Command, Stdio};

@@ -1,4 +1,4 @@
-//! Tiny models with random weights, saved as transformers saves them, and what transformers would compute.
+//! Tiny models with random weights in the transformers file layout, and a reference implementation of their logits.
 
 use std::collections::HashMap;
 use std::f64::consts::TAU;
@@ -82,7 +82,7 @@ impl Tiny {
         }
     }
 
-    /// The logits after the last of `tokens`.
+    /// Returns the logits after the last of `tokens`.
     pub fn logits(&self, tokens: &[u32]) -> Result<Vec<f32>> {
         let count = tokens.len();
         let mut x = self.weight("model.embed_tokens.weight").unwrap().embedding(&Tensor::new(tokens, &Device::Cpu)?)?;
@@ -119,7 +119,7 @@ impl Tiny {
         self.weight(&format!("{name}.bias")).map_or(Ok(y.clone()), |bias| y.broadcast_add(&bias))
     }
 
-    /// Leaves `x` alone where the architecture has no such norm.
+    /// Applies the named RMS norm, or returns `x` unchanged if the architecture has no such norm.
     fn norm(&self, x: &Tensor, name: &str) -> Result<Tensor> {
         let Some(weight) = self.weight(&format!("{name}.weight")) else { return Ok(x.clone()) };
         x.broadcast_div(&(x.sqr()?.mean_keepdim(D::Minus1)? + EPSILON)?.sqrt()?)?.broadcast_mul(&weight)
@@ -154,7 +154,7 @@ impl Tiny {
     }
 }
 
-/// The pre-tokenizer of Qwen, with one digit to a token, or of Llama 3, with three.
+/// Returns Qwen's pre-tokenizer if `digits` is 1, or Llama 3's if it is 3. `digits` is the most digits in a token.
 pub fn splitting(digits: usize) -> Value {
     let pattern = format!(
         r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|\p{{N}}{{1,{digits}}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -173,7 +173,7 @@ pub fn byte_level(pre_tokenizer: Value) -> Value {
     tokenizer
 }
 
-/// A tokenizer in the manner of Llama 2's.
+/// Returns a SentencePiece-style tokenizer like Llama 2's.
 pub fn sentence_piece() -> Value {
     let alphabet = (0..=255).map(|byte| format!("<0x{byte:02X}>")).chain("▁ethr".chars().map(String::from));
     let mut tokenizer = bpe(alphabet.collect(), &[["h", "e"], ["t", "h"], ["▁", "th"], ["r", "e"], ["e", "e"]]);
@@ -191,7 +191,7 @@ pub fn sentence_piece() -> Value {
 
 fn bpe(alphabet: Vec<String>, merges: &[[&str; 2]]) -> Value {
     let added = ["<s>", "</s>", "<think>"];
-    // In reverse, so that the order of the merges cannot be read off the tokens' numbers.
+    // Merged tokens are numbered in reverse, so that the merge order cannot be inferred from the token IDs.
     let tokens =
         added.map(String::from).into_iter().chain(alphabet).chain(merges.iter().rev().map(|pair| pair.concat()));
     let vocab: HashMap<_, _> = tokens.zip(0..).collect();

@@ -1,4 +1,4 @@
-//! `claw doctor`, `devices`, `service`, `update`, `completions` and `man`.
+//! Tests of `claw doctor`, `devices`, `service`, `update`, `completions` and `man`.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -77,7 +77,8 @@ fn a_service_is_installed_only_if_its_manager_takes_it() {
 fn an_update_is_checked_first_and_can_be_rolled_back() {
     let world = World::new();
     fs::create_dir(world.path("bin")).unwrap();
-    // A copy made in this process could still be open in another test's child when it is run.
+    // Copy with `cp`. If this process wrote the copy, another test's child could inherit the open file, and running it
+    // would fail.
     Command::new("cp").arg(env!("CARGO_BIN_EXE_claw")).arg(world.path("bin")).ends(0, &[]);
     let claw = |line: &str| {
         let mut command = Command::new(world.path("bin/claw"));
@@ -106,7 +107,7 @@ fn an_update_is_checked_first_and_can_be_rolled_back() {
     claw(&format!("update --from {}/a/b/resolve/main/r.tar.gz", world.hub.url)).ends(0, &["9.0.0 has replaced"]);
     claw("--version").ends(0, &["claw 9.0.0"]);
     assert!(world.path("bin/claw-lib/kernel").exists());
-    // The script cannot roll back, so the two change places by hand.
+    // The fake release is a script that cannot roll back, so the test swaps the two binaries itself.
     for (from, to) in [("claw", "was"), (".claw-previous/claw", "claw"), ("was", ".claw-previous/claw")] {
         fs::rename(world.path("bin").join(from), world.path("bin").join(to)).unwrap();
     }
@@ -115,7 +116,7 @@ fn an_update_is_checked_first_and_can_be_rolled_back() {
 }
 
 #[test]
-fn shells_and_man_learn_of_every_command() {
+fn completions_and_man_pages_include_the_subcommands() {
     let world = World::new();
     let bash = world.claw("completions bash").ends(0, &[]);
     let ask = "COMP_WORDS=(claw doc); COMP_CWORD=1; _claw claw doc claw; echo ${COMPREPLY[@]}";

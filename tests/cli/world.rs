@@ -1,4 +1,4 @@
-//! A user's machine in miniature: a home, a working folder and a hub on loopback.
+//! A simulated user's machine: a home folder, a working folder and a hub on loopback.
 
 use std::path::{Path, PathBuf};
 
@@ -30,7 +30,7 @@ impl World {
         self.folder.path().join(name)
     }
 
-    /// claw with the arguments in `line`, and with none of this machine's tokens or proxies.
+    /// Returns a claw command with the arguments in `line`. Its environment is cleared of tokens and proxies.
     pub fn claw(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_claw"));
         command.env_clear().env("HOME", self.folder.path()).env("CLAW_HOME", self.path("home"));
@@ -38,7 +38,7 @@ impl World {
         command
     }
 
-    /// The GGUF files that are installed.
+    /// Returns the paths of the installed GGUF files.
     pub fn models(&self) -> Vec<PathBuf> {
         let mut files = files_in(&self.path("home/models"));
         files.retain(|file| file.extension().is_some_and(|extension| extension == "gguf"));
@@ -74,7 +74,7 @@ impl Outcome for Command {
     }
 }
 
-/// The header of a GGUF file with nothing in it, and then noise.
+/// Returns a fake model file: the header of an empty GGUF file, followed by random bytes from `seed`.
 pub fn gguf(seed: u64) -> Vec<u8> {
     let mut bytes = vec![0; GGUF_BYTES];
     bytes[..5].copy_from_slice(b"GGUF\x03");

@@ -1,4 +1,4 @@
-//! Whether this build makes use of the machine.
+//! Checks whether this build makes full use of the machine's CPU and GPU.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use claw_engine::devices::{Kind, devices, in_use};
 use claw_engine::{features, machine};
 use claw_home::Config;
 
-/// By PCI vendor, with the feature that suits them best.
+/// GPU vendors: the PCI vendor ID, the name, and the Cargo feature that suits their GPUs best.
 const MAKERS: [(&str, &str, &str); 3] =
     [("0x10de", "NVIDIA", "cuda"), ("0x1002", "AMD", "vulkan"), ("0x8086", "Intel", "vulkan")];
 const HAS_GPU_CODE: bool = cfg!(any(feature = "cuda", feature = "rocm", feature = "vulkan"));
@@ -17,7 +17,7 @@ pub fn cpu() -> Finding {
     judge_cpu(&used.unwrap_or_default(), &present())
 }
 
-/// What this CPU has that makes a model faster, by llama.cpp's names.
+/// Returns this CPU's extensions that speed up inference, under llama.cpp's names for them.
 fn present() -> Vec<&'static str> {
     let known: Vec<(&str, bool)> = cfg_select! {
         target_arch = "x86_64" => vec![
@@ -59,7 +59,7 @@ pub fn gpu(config: &Config) -> Finding {
             let is_in_use = |kind| devices().iter().any(|gpu| gpu.kind == kind && names.contains(&gpu.name));
             let makers = match () {
                 _ if config.device.is_some() || is_in_use(Kind::Discrete) => &[],
-                // The others also make integrated ones.
+                // Look only for NVIDIA. The other vendors also make integrated GPUs, so theirs may be the one in use.
                 _ if is_in_use(Kind::Integrated) => &MAKERS[..1],
                 _ => &MAKERS[..],
             };
@@ -91,7 +91,7 @@ mod tests {
     }
 
     #[test]
-    fn a_gpu_is_told_from_its_makers_other_chips() {
+    fn a_gpu_is_distinguished_from_its_vendors_other_chips() {
         let mut files = vec![("a/class", "0x040300\n"), ("a/vendor", "0x1002\n")];
         assert!(unused_gpu(claw_testing::folder_with(files.clone()).path(), &MAKERS).is_none());
         files.extend([("b/class", "0x030200\n"), ("b/vendor", "0x10de\n")]);

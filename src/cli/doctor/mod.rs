@@ -1,4 +1,4 @@
-//! `claw doctor`: looks at this machine and this home, and gives the fix for what is wrong.
+//! `claw doctor`: checks this machine and claw's home folder, and suggests a fix for each problem.
 
 mod hardware;
 mod setup;
@@ -46,7 +46,8 @@ impl Finding {
         Self { status: Status::Warning, fix: Some(fix.to_string()), ..Self::ok(check, detail) }
     }
 
-    /// claw's errors end in their next step. `fix` is for one that does not.
+    /// Builds an error finding. claw's error messages end with a suggested fix after "; ", which is split off. `fix` is
+    /// used if the message has none.
     fn error(check: &'static str, error: impl ToString, fix: &str) -> Self {
         let error = error.to_string();
         let (detail, fix) = error.split_once("; ").unwrap_or((&error, fix));

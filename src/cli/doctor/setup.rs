@@ -1,4 +1,4 @@
-//! Whether the home, and what it needs of the system, are in order. Nothing is changed.
+//! Checks the home folder and the system resources that claw needs. The checks change nothing.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ use claw_home::{Config, Home, HomeError, json_column};
 use claw_server::address;
 use claw_tools::Confinement;
 
-/// Room to pull the usual model.
+/// Free disk space, in bytes, needed to pull the recommended model.
 const LEAST_DISK: u64 = 3_000_000_000;
 
 pub fn memory(home: &Home) -> Finding {

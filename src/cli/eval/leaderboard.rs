@@ -1,4 +1,4 @@
-//! `claw leaderboard`: the pulled models, by their score.
+//! `claw leaderboard`: ranks the installed models by their eval score.
 
 use std::process::ExitCode;
 
@@ -15,15 +15,15 @@ use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Also compare these, from `claw providers`
+    /// Also compare these models from `claw providers`
     #[arg(value_name = "PROVIDER/MODEL")]
     others: Vec<String>,
     #[command(flatten)]
     choice: Choice,
-    /// Measure again the models that `claw eval` or this command has measured
+    /// Ignore scores saved by `claw eval` or by this command, and measure again
     #[arg(long)]
     fresh: bool,
-    /// Print each model's score as JSON, one a line
+    /// Print each model's score as JSON, one per line
     #[arg(long)]
     json: bool,
 }

@@ -1,4 +1,4 @@
-//! `claw eval`, and the two commands that are built on it.
+//! `claw eval`, and the `leaderboard` and `probe` commands that are built on it.
 
 pub mod leaderboard;
 pub mod probe;
@@ -27,7 +27,7 @@ use claw_providers::{Endpoint, RemoteModel};
 use claw_server::Server;
 use report::Report;
 
-/// Under this, the score of a run of all the built-in tasks is kept for the leaderboard.
+/// Key under which the score of a run of all built-in tasks is saved for the leaderboard.
 const TOPIC: &str = concat!("score ", env!("CARGO_PKG_VERSION"));
 const CASES_AT_ONCE: usize = 4;
 
@@ -38,33 +38,33 @@ pub struct Args {
     model: Option<String>,
     #[command(flatten)]
     choice: Choice,
-    /// Print each trial and the scores as JSON, one a line
+    /// Print each trial and the scores as JSON, one per line
     #[arg(long)]
     json: bool,
-    /// Switch all of claw's aids off, which leaves an ordinary tool loop
+    /// Turn off all of claw's aids, leaving an ordinary tool-calling loop
     #[arg(long)]
     plain: bool,
-    /// Switch one group of aids off
+    /// Turn off one group of aids
     #[arg(long, value_name = "AID", value_delimiter = ',')]
     without: Vec<Aid>,
-    /// How the model is driven [default: what the catalog or `claw probe` has chosen]
+    /// Agent profile for the model [default: the one chosen by the catalog or `claw probe`]
     #[arg(long, ignore_case = true)]
     profile: Option<ModelProfile>,
     /// Let the model reason before each step
     #[arg(long)]
     think: bool,
-    /// Reach the tools through a `claw mcp` process
+    /// Call the tools through a `claw mcp` process
     #[arg(long)]
     via_mcp: bool,
-    /// Run the same loop on the model of a server with OpenAI's API
+    /// Run the same agent loop against an OpenAI-compatible server
     #[arg(long, conflicts_with = "bfcl")]
     url: Option<String>,
-    /// The key for --url
+    /// API key for --url
     #[arg(long, value_name = "KEY", requires = "url")]
     api_key: Option<String>,
     #[command(flatten)]
     engine: EngineFlags,
-    /// Score function-calling cases in place of tasks, through /v1
+    /// Score the BFCL function-calling cases in this file through /v1, instead of tasks
     #[arg(long, value_name = "FILE", conflicts_with_all = ["dir", "repeat", "plain", "without", "via_mcp"])]
     bfcl: Option<PathBuf>,
 }
@@ -72,16 +72,16 @@ pub struct Args {
 /// Which tasks are run, and how often.
 #[derive(Debug, clap::Args)]
 pub struct Choice {
-    /// Only the tasks whose SET/NAME or kind matches this regex, such as held-out or edit
+    /// Run only the tasks whose SET/NAME or kind matches this regex, such as held-out or edit
     #[arg(long, value_name = "PATTERN", value_parser = super::pattern)]
     only: Option<Regex>,
-    /// Take the tasks from the TOML files in this folder, in place of the built-in ones
+    /// Load tasks from the TOML files in this folder instead of the built-in ones
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Run each task this many times, each with another seed
+    /// Run each task this many times, each with a different seed
     #[arg(long, value_name = "N", default_value = "1")]
     repeat: NonZeroUsize,
-    /// Run this many tasks at once. The whole is over sooner, but each takes longer and may differ from run to run
+    /// Run this many tasks at once; faster overall, but each task takes longer and results may vary between runs
     #[arg(short, long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=16))]
     jobs: u8,
 }
@@ -100,6 +100,7 @@ impl Choice {
         self.only.as_ref().is_none_or(|pattern| pattern.is_match(name))
     }
 
+    /// True if all built-in tasks run one at a time, so that the score is comparable on the leaderboard.
     fn is_standard(&self) -> bool {
         self.only.is_none() && self.dir.is_none() && self.jobs == 1
     }
@@ -139,7 +140,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     super::print(&report.summary())
 }
 
-/// A model as `claw run` would drive it, but with none of the user's settings that change what it is asked.
+/// Sets up a model as `claw run` would, but without the user's settings that affect the requests sent to it.
 fn prepare(
     model: Option<String>,
     engine: &EngineFlags,

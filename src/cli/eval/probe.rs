@@ -1,4 +1,4 @@
-//! `claw probe`: how a model is best driven.
+//! `claw probe`: finds the tool call format and agent profile that work best for a model.
 
 use std::process::ExitCode;
 
@@ -14,9 +14,9 @@ use claw_gguf::Header;
 use claw_home::Home;
 use claw_home::ModelCapabilities;
 
-/// Unless tasks are chosen, every so many of those for tuning are run.
+/// Unless the user selects tasks, the probe runs one in this many of the tuning tasks.
 const STRIDE: usize = 3;
-/// One pass more is chance, and no reason to leave the usual way.
+/// Number of extra passes needed to replace the default configuration. One extra pass could be chance.
 const MARGIN: usize = 2;
 
 #[derive(Debug, clap::Args)]
@@ -24,19 +24,19 @@ pub struct Args {
     /// A name from `claw list` or `claw providers`, or the path of a GGUF file [default: the one set by `claw use`]
     #[arg(value_name = "MODEL", conflicts_with = "model")]
     name: Option<String>,
-    /// The same
+    /// Same as the MODEL argument
     #[arg(short, long)]
     model: Option<String>,
     #[command(flatten)]
     choice: Choice,
-    /// Go back to the usual way, and measure nothing
+    /// Reset to the default format and profile, without measuring
     #[arg(long)]
     forget: bool,
 }
 
 pub async fn run(Args { name, model, choice, forget }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let (source, settings, mut setup) = prepare(name.or(model), &Default::default(), &choice, home)?;
-    // Another server has one format, which is its own affair.
+    // A remote server handles the tool call format itself, so there is no other format to try.
     let (own_format, usual, has_other) = match &source {
         Source::File(file) => {
             let format = ChatFormat::new(&Header::read(&file.path)?, settings.template.as_deref())?.format();
@@ -74,7 +74,8 @@ pub async fn run(Args { name, model, choice, forget }: Args, home: &Home) -> any
     print(&format!("{}From now on, {} gets the {}.\n", table.unwrap_or_default(), source.name(), describe(best)))
 }
 
-/// The first of `scores` is the usual way's.
+/// Returns the best configuration that beats the default by at least `MARGIN` passes, if any. The first entry of
+/// `scores` is the default's.
 fn better(scores: &[(ModelCapabilities, Score)]) -> Option<ModelCapabilities> {
     let better = scores.iter().rev().filter(|(_, score)| score.passes >= scores[0].1.passes + MARGIN);
     better.max_by_key(|(_, score)| score.passes).map(|(capabilities, _)| *capabilities)
@@ -85,7 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_usual_way_is_left_only_for_a_clearly_better_one() {
+    fn the_default_configuration_is_replaced_only_by_a_clearly_better_one() {
         let free = ModelCapabilities { is_capable: true, ..ModelCapabilities::default() };
         let scores = |passes: usize| {
             [(ModelCapabilities::default(), 5), (free, passes)]

@@ -1,4 +1,4 @@
-//! Progress while trials run, the transcripts of those that fail, and the table at the end.
+//! Reports an eval run: prints progress, saves the transcripts of failed trials, and formats the final table.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -48,7 +48,7 @@ impl Report {
         Ok(())
     }
 
-    /// A row for each kind, for each set, for English and the other languages, and for all.
+    /// Formats the scores, with a row for each task kind, each set, English, the other languages, and the total.
     pub fn summary(&self) -> String {
         let groups = |key: fn(&Trial) -> &str| {
             let names: BTreeSet<_> = self.trials.iter().map(key).filter(|name| !name.is_empty()).collect();

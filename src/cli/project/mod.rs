@@ -1,4 +1,4 @@
-//! `claw project`.
+//! `claw project`: turns a goal into a plan and works through its tasks.
 
 pub mod overrides;
 mod screen;
@@ -23,12 +23,12 @@ use claw_tools::Workspace;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What the project is to achieve. Without it, the plan in PROJECT_PLAN.md goes on
+    /// What the project should achieve; omit it to continue the plan in PROJECT_PLAN.md
     goal: Vec<String>,
-    /// A command that has to exit with 0 before a task is ticked [default: the last one for this goal]
+    /// A command that must exit with 0 before a task is marked done [default: the last one used for this goal]
     #[arg(long, value_name = "CMD")]
     check: Option<String>,
-    /// Let tasks change the tests that are there, which --check otherwise forbids
+    /// Let tasks change existing tests, which --check otherwise forbids
     #[arg(long)]
     edit_tests: bool,
     /// Write the plan, and stop
@@ -37,7 +37,7 @@ pub struct Args {
     /// Keep adding phases after the goal is reached, until there is no progress
     #[arg(long)]
     perpetual: bool,
-    /// Stop after so many tasks
+    /// Stop after this many tasks
     #[arg(long, value_name = "N")]
     max_tasks: Option<std::num::NonZeroUsize>,
     /// Stop after this long, such as 90m
@@ -49,13 +49,13 @@ pub struct Args {
     /// Hand each task to this command, on its stdin and outside the sandbox
     #[arg(long, value_name = "CMD")]
     executor: Option<String>,
-    /// Print plain lines, as without a terminal. What needs approval is then refused
+    /// Print plain lines instead of the full-screen view; actions that need approval are refused
     #[arg(long)]
     non_interactive: bool,
-    /// Show nothing on the desktop
+    /// Show no desktop notifications
     #[arg(long)]
     no_notifications: bool,
-    /// Show it without a sound
+    /// Show desktop notifications without a sound
     #[arg(long)]
     no_notification_sound: bool,
     /// The port of the project's MCP server [default: any free one]

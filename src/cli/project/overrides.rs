@@ -1,4 +1,4 @@
-//! `claw init`, `prompts`, `plugins` and `trust`.
+//! `claw init`, `prompts`, `plugins` and `trust`: manage a project's own prompts and plugins in `.claw`.
 
 use std::process::ExitCode;
 
@@ -29,7 +29,7 @@ enum PromptsCommand {
     Copy {
         #[arg(required_unless_present = "all", conflicts_with = "all")]
         names: Vec<String>,
-        /// Every one that is not there yet
+        /// Copy every prompt that is not there yet
         #[arg(long)]
         all: bool,
     },
@@ -46,13 +46,13 @@ enum PluginsCommand {
     /// List this folder's plugins; this is the default
     #[command(alias = "ls")]
     List,
-    /// Start a plugin in .claw/plugins from an example in Python
+    /// Create a plugin in .claw/plugins from a Python example
     Create { name: String },
 }
 
 #[derive(Debug, clap::Args)]
 pub struct TrustArgs {
-    /// Trust them all, and do not ask
+    /// Trust all files without asking
     #[arg(short, long)]
     yes: bool,
 }
@@ -163,7 +163,7 @@ pub async fn trust(TrustArgs { yes }: TrustArgs, home: &Home) -> anyhow::Result<
     Ok(ExitCode::SUCCESS)
 }
 
-/// What claw has written itself is trusted.
+/// Writes a file and marks it as trusted, since claw itself wrote the content.
 fn create(path: &str, text: &str, workspace: &Workspace, state: &ProjectState) -> anyhow::Result<()> {
     workspace.rewrite(path, |_| text.to_owned()).with_context(|| format!("cannot write {path}"))?;
     overrides::trust(state, path, text.as_bytes())?;

@@ -1,4 +1,4 @@
-//! What the view of a project looks like.
+//! Draws the full-screen terminal view of a project.
 
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length, Percentage};
@@ -10,7 +10,7 @@ use ratatui::widgets::{Block, Clear, LineGauge, List, ListState, Padding, Paragr
 use claw_project::{LogLevel, Status, TaskStatus};
 use claw_tools::escape_control_chars;
 
-/// On a narrower screen, the plan is above the log.
+/// Minimum width, in columns, to show the plan beside the log. On a narrower screen, the plan is above the log.
 const SIDE_BY_SIDE: u16 = 90;
 const KEYS: &str = "p prompt  Space pause  Esc cancel task  ? help  q quit";
 const HELP: [&str; 7] = [
@@ -26,8 +26,9 @@ const HELP: [&str; 7] = [
 #[derive(Default)]
 pub struct Screen {
     pub mode: Mode,
-    /// How many rows of the log are below the pane, and how many lines it had when that was last drawn.
+    /// Scroll position: the number of log rows below the visible pane.
     back: usize,
+    /// Number of lines that had been logged at the last draw.
     logged: usize,
     was_asking: bool,
 }
@@ -37,13 +38,13 @@ pub enum Mode {
     #[default]
     Watching,
     Typing(String),
-    /// That this task be cancelled.
+    /// Asking the user to confirm that this task should be cancelled.
     Confirming((String, usize)),
     Help,
 }
 
 impl Screen {
-    /// Upwards.
+    /// Scrolls the log up by `rows`, or down if `rows` is negative.
     pub fn scroll(&mut self, rows: isize) {
         self.back = self.back.saturating_add_signed(rows);
     }
@@ -86,12 +87,12 @@ impl Screen {
         }
     }
 
-    /// Once it is scrolled back, it stays on the same lines.
+    /// Draws the log pane. If the user has scrolled back, it stays on the same lines as new ones arrive.
     fn draw_log(&mut self, frame: &mut Frame, area: Rect, status: &Status) {
         let inner = pane("").inner(area);
         let rows = |line| wrapped(line, inner.width.into());
         let new = status.logged - std::mem::replace(&mut self.logged, status.logged);
-        // What a new question is about has to be in sight.
+        // Jump to the end for a new question, so that the user sees what it is about.
         let was_asking = std::mem::replace(&mut self.was_asking, status.question.is_some());
         if self.was_asking && (!was_asking || new > 0) {
             self.back = 0;
@@ -157,7 +158,7 @@ fn line_of(text: &str) -> String {
     escape_control_chars(&format!("{text:.400}").replace(['\n', '\t'], " "))
 }
 
-/// Nothing is cut off, since a line may be part of what is to be approved.
+/// Wraps a log line to `width` columns. It never truncates, because the line may be part of an approval request.
 fn wrapped(claw_project::Line { tone, text }: &claw_project::Line, width: usize) -> Vec<Line<'static>> {
     let style = match tone {
         LogLevel::Heading => Style::new().bold(),

@@ -1,4 +1,4 @@
-//! The terminal while a project runs: its keys, on a thread of their own.
+//! Runs the full-screen view of a project, drawing it and handling keys on a separate thread.
 
 use std::io::{self, stdout};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use claw_project::Control;
 const FRAME: Duration = Duration::from_millis(100);
 const PAGE: isize = 10;
 
-/// Dropping it restores the terminal, and so does a panic.
+/// Handle to the running view. The terminal is restored when it is dropped, and on a panic.
 pub struct View {
     closing: CancellationToken,
     thread: Option<JoinHandle<()>>,
@@ -32,7 +32,7 @@ impl View {
         execute!(stdout(), EnableMouseCapture, EnableBracketedPaste)?;
         let is_closing = closing.clone();
         let thread = std::thread::spawn(move || {
-            // Nobody could steer or stop a run whose view has gone.
+            // The guard quits the run when this thread ends, since nobody could steer or stop it without the view.
             let (_restorer, _quit, mut screen) = (restorer, control.quit.clone().drop_guard(), Screen::default());
             let mut frame = || {
                 terminal.draw(|frame| screen.draw(frame, &control.status()))?;
@@ -88,7 +88,7 @@ fn press(KeyEvent { code, modifiers, .. }: KeyEvent, screen: &mut Screen, contro
             }
             screen.mode = Mode::Typing(text);
         }
-        // The task that was asked about may be over by now.
+        // Cancel only if the confirmed task is still the current one, since it may have finished meanwhile.
         (Mode::Confirming(meant), KeyCode::Char('y' | 'Y')) if task.as_ref() == Some(&meant) => control.cancel_task(),
         (Mode::Confirming(_), _) => {}
         (Mode::Watching, code) => match code {
@@ -123,9 +123,9 @@ mod tests {
     const PLAN: &str = "## Goal\nA word counter\n## Phase 1\n- [x] Read the input\n- [ ] Count the words\n  - [ ] Split ж 字\n\
         ## Phase 2\n- [ ] Publish it (blocked: no key)";
 
-    /// With `CLAW_SNAPSHOTS=write`, the snapshots are written anew.
+    /// Set `CLAW_SNAPSHOTS=write` to regenerate the snapshots.
     #[test]
-    fn the_screens_are_as_their_snapshots() {
+    fn the_screens_match_their_snapshots() {
         let (control, mut screen, mut seen) =
             (Control::new(None, true, Default::default()), Screen::default(), String::new());
         (1..=12).for_each(|number| control.log(LogLevel::Plain, &format!("Line {number}")));

@@ -1,4 +1,4 @@
-//! Asks the person at the terminal, also while stdin is a pipe.
+//! Asks the user for approval on the terminal, even when stdin is a pipe.
 
 use std::io::{self, IsTerminal};
 
@@ -8,13 +8,14 @@ pub enum Answer {
     Always,
     No,
     Never,
-    /// No, and these words are for the model.
+    /// The user declined, and typed this message for the model.
     Reason(String),
 }
 
-/// `None` where there is nobody to ask.
+/// Asks `question` and returns the user's answer, or `None` if there is no terminal to ask on. `can_remember` adds the
+/// choices "always" and "never" to the prompt.
 pub async fn ask(question: &str, can_remember: bool) -> Option<Answer> {
-    // What is to be approved was shown on stderr, so that must be the terminal too.
+    // The action to approve was shown on stderr, so stderr must be a terminal too.
     if !io::stderr().is_terminal() {
         return None;
     }

@@ -13,7 +13,7 @@ use claw_home::Home;
 use claw_tools::{Direction, OnConflict};
 
 const HISTORY_LINES: usize = 1000;
-/// Opens and closes a message of several lines.
+/// Delimiter that opens and closes a multi-line message.
 const FENCE: &str = "\"\"\"";
 const HELP: &str = "\
 /help    Show this
@@ -32,7 +32,7 @@ Up       Bring back an earlier line; Ctrl-R searches them";
 pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> {
     let config = Config::builder().auto_add_history(true).max_history_size(HISTORY_LINES)?;
     let mut editor = DefaultEditor::with_config(config.behavior(Behavior::PreferTerm).build())?;
-    // A chat is still worth having where the home cannot be written to.
+    // Errors with the input history are ignored, so that the chat works with a read-only home folder.
     let history = home.join(purge::TYPED_LINES);
     drop(std::fs::create_dir_all(home.join("")));
     drop(editor.load_history(&history));
@@ -43,13 +43,13 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
     eprintln!("Type a goal or a question. /help lists the commands.");
     loop {
         let fullness = session.agent.fullness();
-        // On a thread of its own, so that a signal can end the chat meanwhile.
+        // Input is read on a separate thread, so that a signal can end the chat while it waits.
         let mut typing = tokio::task::spawn_blocking(move || (read_message(&mut editor, fullness), editor));
         let reads_ahead = session.is_local;
         let message;
         (message, editor) = tokio::select! {
             typed = &mut typing => typed?,
-            // What goes wrong here goes wrong again with the goal, and is told then.
+            // A prefill error is ignored here. It recurs with the next goal, and is reported then.
             _ = session.read_ahead(false), if reads_ahead => typing.await?,
         };
         let message = match message {

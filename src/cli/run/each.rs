@@ -1,4 +1,4 @@
-//! `claw run --each`: one goal for each of many files, on one loaded model.
+//! `claw run --each`: runs one goal separately on each of many files, loading the model once.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -19,7 +19,7 @@ use claw_content::tables::{self, Rows};
 use claw_home::Home;
 use claw_tools::{Context, Report, ToolError, Workspace};
 
-/// Part of the name of each file of answers.
+/// Format version of the saved answers. It is part of the hash that names each answers file.
 const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -29,17 +29,17 @@ pub enum Format {
     Jsonl,
 }
 
-/// The answers of a run that did not get through, each under its file's path and version.
+/// Answers saved on disk so that an unfinished run can resume, keyed by the input file's path and version.
 struct Answers {
     path: PathBuf,
     known: HashMap<String, Value>,
     file: Option<File>,
 }
 
-/// The columns of the rows, without the first, which is the file, and the last, which is the error.
+/// The answer columns of the output. They exclude the first column (the file) and the last (the error).
 struct Columns {
     keys: Vec<String>,
-    /// The answer is an object with these keys. Otherwise it is the one value.
+    /// True if the answer is an object with these keys. Otherwise the whole answer fills a single column.
     is_object: bool,
     format: Format,
 }
@@ -130,7 +130,7 @@ pub async fn run(
 }
 
 impl Answers {
-    /// A home that cannot be written to only costs the way to go on.
+    /// Loads the saved answers for `job`. If the home folder is read-only, the run works but cannot be resumed.
     fn open(home: &Home, job: &Value) -> Self {
         let folder = home.join(CONTENT_CACHE).join("each");
         let path = folder.join(format!("{}.jsonl", &blake3::hash(job.to_string().as_bytes()).to_hex()[..32]));
@@ -144,7 +144,7 @@ impl Answers {
         Self { path, known, file: file.ok() }
     }
 
-    /// It starts a new line, since the last may have been cut off.
+    /// Appends an answer to the file. It starts with a newline, because the previous write may have been cut off.
     fn keep(&mut self, key: &str, answer: &Value) {
         self.file.iter_mut().for_each(|file| drop(file.write_all(format!("\n{}", json!([key, answer])).as_bytes())));
     }
@@ -157,7 +157,7 @@ impl Columns {
         Self { is_object: keys.is_some(), keys: keys.unwrap_or_else(|| vec!["answer".to_owned()]), format }
     }
 
-    /// A key of the schema keeps its name, and claw's own column gives way.
+    /// Returns all column names. If a schema key is `file` or `error`, claw's own column gets a `claw_` prefix.
     fn names(&self) -> Vec<String> {
         let own =
             |name: &str| if self.keys.iter().any(|key| key == name) { format!("claw_{name}") } else { name.to_owned() };

@@ -1,4 +1,4 @@
-//! The flags that choose a model and shape a run, laid over `config.toml`.
+//! Flags that choose a model and configure a run. They override `config.toml`.
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -18,16 +18,17 @@ use claw_project::{ProjectState, overrides};
 use claw_providers::Endpoint;
 use claw_tools::{Effect, Workspace, escape_control_chars};
 
-/// One for the conversation, one for claw's questions, and one for a tool's own prompt, so that none evicts another.
+/// Number of KV cache slots: one for the conversation, one for claw's side questions to the model, and one for a tool's
+/// own prompt, so that none evicts another.
 pub(super) const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(3);
 
-/// What decides the prompt. `claw show` takes these too.
+/// Flags that affect the prompt. `claw show` and `claw context` take them too.
 #[derive(Debug, Default, clap::Args)]
 pub struct PromptFlags {
     /// A name from `claw list` or `claw providers`, or the path of a GGUF file [default: the one set by `claw use`]
     #[arg(short, long)]
     pub model: Option<String>,
-    /// One from `claw agents`, with its workspace, model and tools
+    /// An agent from `claw agents`, with its workspace, model and tools
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
     /// Instructions for the model
@@ -36,10 +37,10 @@ pub struct PromptFlags {
     /// Let the model reason before each step, which is slower
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     think: Option<bool>,
-    /// Only talk: no files, no commands
+    /// Chat only, with no access to files or commands
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     no_tools: Option<bool>,
-    /// How the model is driven [default: what the catalog or `claw probe` has chosen]
+    /// Agent profile for the model [default: the one chosen by the catalog or `claw probe`]
     #[arg(long, ignore_case = true)]
     pub profile: Option<ModelProfile>,
     /// Answer in JSON that satisfies this JSON Schema
@@ -48,7 +49,7 @@ pub struct PromptFlags {
     /// A Jinja chat template to use in place of the model's own
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
-    /// The window, in tokens [default: 8192, or what fits]
+    /// Context window, in tokens [default: 8192, or what fits]
     #[arg(long, value_name = "TOKENS")]
     pub ctx: Option<NonZeroUsize>,
 }
@@ -63,50 +64,50 @@ pub struct Flags {
     /// Change nothing: no edits, no commands, no notes or schedules
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     read_only: Option<bool>,
-    /// Let the model search the web and open addresses of its own, without asking
+    /// Let the model search the web and open URLs of its choice, without asking
     #[arg(long)]
     web: bool,
     /// Let commands use the network
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     network: Option<bool>,
-    /// Print events as JSON, one a line
+    /// Print events as JSON, one per line
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     json: Option<bool>,
-    /// The most tool calls for one goal [default: 12, or 160 for a capable model]
+    /// Maximum tool calls for one goal [default: 12, or 160 for a capable model]
     #[arg(long, value_name = "N")]
     max_steps: Option<NonZeroUsize>,
-    /// The most tokens in one reply [default: 4096]
+    /// Maximum tokens in one reply [default: 4096]
     #[arg(long, value_name = "N")]
     max_tokens: Option<NonZeroUsize>,
-    /// From 0 (always the likeliest token) to 2 [default: 0.2; with --think or --no-tools, the model's own]
+    /// Sampling temperature, from 0 (greedy) to 2 [default: 0.2; with --think or --no-tools, the model's own]
     #[arg(long, allow_negative_numbers = true)]
     temperature: Option<f32>,
-    /// Makes a run repeatable on one machine
+    /// Sampling seed, which makes a run repeatable on one machine
     #[arg(long)]
     seed: Option<u64>,
     #[command(flatten)]
     pub engine: EngineFlags,
-    /// Use the model of a server with OpenAI's API, such as http://localhost:8080/v1
+    /// Use a model on an OpenAI-compatible server, such as http://localhost:8080/v1
     #[arg(long, conflicts_with_all = ["local", "template"])]
     url: Option<String>,
-    /// The key for --url
+    /// API key for --url
     #[arg(long, value_name = "KEY", env = "CLAW_API_KEY", hide_env_values = true)]
     api_key: Option<String>,
     /// Load the model in this process, even while `claw serve` runs
     #[arg(long)]
     local: bool,
-    /// The lineage of the agent whose conversation goes on, which holds unless `--agent` names another.
+    /// Agent IDs (an agent and its ancestors) of the conversation being resumed. `--agent` overrides them.
     #[arg(skip)]
     pub inherited_agents: Option<Vec<String>>,
 }
 
-/// Everything about a run, checked before the model is loaded.
+/// The full configuration of a run, validated before the model is loaded.
 pub struct Plan {
     pub source: Source,
     pub settings: Settings,
     pub options: Options,
     pub json: bool,
-    /// The most that a tool may do without asking.
+    /// The most powerful effect that a tool may have without approval.
     pub approved: Effect,
     pub has_web: bool,
     pub shell: ShellConfig,
@@ -114,12 +115,12 @@ pub struct Plan {
 }
 
 impl Flags {
-    /// Those that lead to no server of this home.
+    /// Returns default flags for `model`, with `--local` set so that a running `claw serve` is not used.
     pub fn local(model: Option<String>) -> Self {
         Self { prompt: PromptFlags { model, ..PromptFlags::default() }, local: true, ..Self::default() }
     }
 
-    /// With the file that the model is loaded from.
+    /// Returns the model's file and a plan that loads it in this process. Fails if the model is remote.
     pub fn local_plan(self, home: &Home) -> anyhow::Result<(ModelFile, Plan)> {
         let plan = Self { local: true, url: None, ..self }.plan(home)?;
         let Source::File(file) = &plan.source else {
@@ -128,6 +129,7 @@ impl Flags {
         Ok((file.clone(), plan))
     }
 
+    /// Returns the permissions of the agent named by `--agent`, or else of the resumed conversation's agent.
     pub fn role(&self, config: &Config) -> Result<AgentPermissions, AgentError> {
         let inherited = self.inherited_agents.as_deref().filter(|_| self.prompt.agent.is_none());
         AgentPermissions::of(config, inherited.unwrap_or(self.prompt.agent.as_slice()))
@@ -167,7 +169,7 @@ impl Flags {
         let is_own = self.url.is_none();
         let source = match self.url {
             Some(url) => Source::Server(Endpoint::new(&url, key)?, model),
-            // A server knows nothing of this run's template.
+            // A custom template needs an in-process model, because a running server would not use it.
             None if self.local || settings.template.is_some() => Source::own(home, &config, model)?,
             None => Source::nearest(home, &config, model)?,
         };

@@ -1,4 +1,4 @@
-//! Text that is piped in, and files that are attached.
+//! Reads piped input and attached files.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -11,10 +11,10 @@ use claw_content::{ContentError, Kind, MAX_FILE_BYTES, Text, tables};
 use claw_home::decode_text;
 use claw_tools::Workspace;
 
-/// After this long, a user whose pipe never closes is told what claw waits for.
+/// Time after which claw tells the user that it is still waiting for the piped input to end.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// All of stdin, unless that is a terminal or blank.
+/// Reads all of stdin. Returns `None` if stdin is a terminal or the text is blank.
 pub async fn piped() -> anyhow::Result<Option<String>> {
     if io::stdin().is_terminal() {
         return Ok(None);
@@ -33,9 +33,9 @@ pub async fn piped() -> anyhow::Result<Option<String>> {
 
 #[derive(Default)]
 pub struct Attached {
-    /// Files of the workspace, which the goal names. The tools can then change them too.
+    /// Paths of attached files inside the workspace. They are named in the goal, so the tools can also edit them.
     pub names: Vec<String>,
-    /// The texts of the others.
+    /// Contents of the other attached files.
     pub texts: Vec<String>,
 }
 
@@ -56,7 +56,8 @@ pub fn attached(files: &[PathBuf], workspace: &Workspace, has_tools: bool) -> an
     Ok(attached)
 }
 
-/// A table comes as CSV and without a title, so that it is still known as one.
+/// Returns a file's text under its name. A table is converted to CSV and, unless `needs_title` is set, has no name
+/// line, so that it is still recognised as a table.
 fn text_of(file: &Path, needs_title: bool) -> Result<String, ContentError> {
     let unreadable = |error: io::Error| ContentError::Other(format!("cannot be read: {error}"));
     if file.metadata().map_err(unreadable)?.len() > MAX_FILE_BYTES {

@@ -1,4 +1,4 @@
-//! `claw run`: one goal, or a chat.
+//! `claw run`: works on one goal, or starts an interactive chat.
 
 pub mod approval;
 mod chat;
@@ -31,22 +31,22 @@ use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// What to do; piped input comes along as context. A model's name may come first
+    /// What to do; piped input is added as context. A model name may come first
     #[arg(value_name = "GOAL")]
     words: Vec<String>,
-    /// Go on with this folder's latest conversation; without a goal, with the one that it left unfinished
+    /// Continue this folder's latest conversation; without a goal, resume its unfinished one
     #[arg(short, long = "continue")]
     continues: bool,
-    /// The same for a conversation from `claw history`
+    /// Like --continue, for a conversation from `claw history`
     #[arg(short, long, value_name = "ID", conflicts_with = "continues")]
     resume: Option<i64>,
-    /// Attach a file of any kind that claw reads, as piped input is; it may be given several times
+    /// Attach a file in any format that claw reads, like piped input; may be repeated
     #[arg(short, long = "file", value_name = "PATH")]
     files: Vec<PathBuf>,
-    /// Do the goal for each of these files alone, and print a row for each; a folder, or a glob in quotes
+    /// Run the goal on each file in a folder or quoted glob, and print one row per file
     #[arg(long, value_name = "GLOB", conflicts_with_all = ["continues", "resume", "files"])]
     each: Option<String>,
-    /// The form of those rows [default: csv]
+    /// Output format for --each [default: csv]
     #[arg(long, requires = "each", ignore_case = true)]
     format: Option<each::Format>,
     #[command(flatten)]
@@ -98,13 +98,15 @@ pub async fn run(
     Ok(exit_code(session.work(termination()?).await.as_ref()))
 }
 
-/// A word that only looks like a model's name counts too, so that a typing error gets advice and is not a goal.
+/// True if `word` names a model or looks like a model name. A mistyped name then gets a helpful error instead of being
+/// treated as a goal.
 fn names_a_model(word: &str, home: &Home) -> bool {
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)^(?:[a-z][\w.-]*:[\w.-]+|\S+\.gguf)$").expect("it is valid"));
     NAME.is_match(word) || Store::new(home).knows(word) || (word.ends_with(".gguf") && Path::new(word).is_file())
 }
 
+/// Maps the reason that a run stopped to the process's exit code. `None` means that the run failed with an error.
 pub fn exit_code(ending: Option<&StopReason>) -> ExitCode {
     ExitCode::from(match ending {
         Some(StopReason::Answered { .. }) => 0,

@@ -1,4 +1,4 @@
-//! Keeps a status line, progress on stderr and an answer on stdout out of each other's way.
+//! Coordinates the status line, progress on stderr and the answer on stdout, so that they do not garble each other.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
@@ -9,13 +9,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::cli::escape_control_chars;
 
 const TICK: Duration = Duration::from_millis(120);
-/// Where stderr is a log, a status gets a line only after this long a silence.
+/// When stderr is not a terminal, a status is printed only after this long without output.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Screen {
     status: Option<ProgressBar>,
     last_output: Instant,
-    /// The stream whose last line has no end yet.
+    /// The stream whose last line has no newline yet, if any.
     open: Option<Stream>,
 }
 
@@ -30,7 +30,7 @@ impl Screen {
         Self { status: None, last_output: Instant::now(), open: None }
     }
 
-    /// Says what is going on, until something else is written.
+    /// Shows a status message until something else is written.
     pub fn status(&mut self, text: String) {
         if !io::stderr().is_terminal() {
             if self.last_output.elapsed() >= LOG_INTERVAL {
@@ -48,19 +48,19 @@ impl Screen {
         status.set_message(text);
     }
 
-    /// Whole lines of progress.
+    /// Writes progress text to stderr on its own line.
     pub fn line(&mut self, text: &str, style: &Style) {
         self.end_line();
         self.aside(text, style);
         self.end_line();
     }
 
-    /// Progress that goes on where the last left off.
+    /// Writes progress text to stderr, continuing the current line.
     pub fn aside(&mut self, text: &str, style: &Style) {
         self.write(Stream::Err, &style.clone().for_stderr().apply_to(escape_control_chars(text)).to_string());
     }
 
-    /// More of the result. A file or a pipe gets it byte for byte.
+    /// Writes more of the result to stdout. Control characters are escaped only on a terminal.
     pub fn out(&mut self, text: &str) {
         self.write(Stream::Out, &if io::stdout().is_terminal() { escape_control_chars(text) } else { text.to_owned() });
     }
@@ -80,7 +80,7 @@ impl Screen {
         if self.open != Some(stream) {
             self.end_line();
         }
-        // A reader that has gone away is no reason to leave the work half done.
+        // Write errors are ignored, so that a closed pipe does not leave the work half done.
         let _ = match stream {
             Stream::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()),
             Stream::Err => io::stderr().write_all(text.as_bytes()),

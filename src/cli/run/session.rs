@@ -1,4 +1,4 @@
-//! A model, a conversation with it, and the terminal that shows it.
+//! A session: a model, a conversation with it, and the terminal that shows it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -24,11 +24,11 @@ pub struct Session {
     pub terminal: Terminal,
     toolbox: Toolbox,
     pub options: Options,
-    /// The model runs in this process, so work that may be wasted costs nobody else.
+    /// True if the model runs in this process, so prefilling ahead of time cannot slow down other clients.
     pub is_local: bool,
 }
 
-/// The conversation with this id, or else the latest in a folder.
+/// Loads the conversation with this ID, or else the latest one in `folder`.
 pub fn earlier(id: Option<i64>, home: &Home, folder: &Path) -> anyhow::Result<Stored> {
     let history = History(home.database()?);
     let latest = history.own_ids(Some(&Workspace::open(folder)?.key()))?.first().copied();
@@ -38,13 +38,14 @@ pub fn earlier(id: Option<i64>, home: &Home, folder: &Path) -> anyhow::Result<St
     crate::cli::history::stored(&history, id)
 }
 
-/// The lineage of the agent whose conversation it is. None means the main one.
+/// Returns the IDs of the conversation's agent and its ancestors. An empty list means the main agent.
 pub fn agents_of(stored: &Stored, home: &Home) -> anyhow::Result<Vec<String>> {
     let job = Queue::of(home)?.read(|tx| tx.current_in(stored.id))?;
     Ok(job.map(|job| job.order.agents).filter(|it| !it.is_empty()).unwrap_or_else(|| stored.conversation.agents()))
 }
 
-/// Its paths would mean other files elsewhere. A folder that has been moved is no such case.
+/// Fails if the conversation belongs to another folder, because its paths would refer to different files here. If that
+/// folder no longer exists, it may have been moved, so the check passes.
 pub fn check_folder(stored: &Stored, workspace: &Workspace) -> anyhow::Result<()> {
     let is_elsewhere = stored.folder != workspace.key() && Path::new(&stored.folder).is_dir();
     anyhow::ensure!(!is_elsewhere, "conversation {} belongs to {}; run this there", stored.id, stored.folder);
@@ -52,7 +53,8 @@ pub fn check_folder(stored: &Stored, workspace: &Workspace) -> anyhow::Result<()
 }
 
 impl Session {
-    /// With a `home`, the agent also gets its memory, its skills, the web and its MCP servers.
+    /// Opens the model and builds the agent. With a `home`, the agent also gets memory, skills, web access and MCP
+    /// servers.
     pub async fn open(
         plan: Plan,
         toolbox: Toolbox,
@@ -99,7 +101,8 @@ impl Session {
         }
     }
 
-    /// Works on the agent's goal until it ends, or Ctrl-C or `stop` ends it. `None` after an error, which has been shown.
+    /// Runs the agent until its goal ends, or until Ctrl-C or `stop` interrupts it. Returns why it stopped, or `None`
+    /// after an error, which has already been shown.
     pub async fn work(&mut self, stop: impl Future) -> Option<StopReason> {
         let outcome = tokio::select! {
             outcome = self.agent.run(self.model.as_ref(), &mut self.terminal) => outcome,
@@ -115,7 +118,7 @@ impl Session {
         outcome.ok()
     }
 
-    /// Has the model read all that the next goal's prompt will start with.
+    /// Prefills the prefix of the next goal's prompt, so that it is in the prompt cache.
     pub async fn read_ahead(&mut self, shows_progress: bool) -> Result<(), claw_chat::Error> {
         for request in self.agent.openings(self.model.as_ref()) {
             let mut events = self.model.chat(request);
@@ -133,6 +136,7 @@ impl Session {
         &self.toolbox.workspace
     }
 
+    /// Starts a new conversation with the same model and tools.
     pub fn forget(&mut self) {
         let agent = self.toolbox.agent(self.agent.registry().clone(), self.options.clone(), self.model.window(), None);
         self.agent = agent.advised_by(self.advisor.clone());

@@ -15,16 +15,16 @@ use claw_providers::{Endpoint, Provider, RemoteModel};
 
 pub enum Source {
     File(ModelFile),
-    /// With the name that the server has for the model.
+    /// A server, and its name for the model.
     Server(Endpoint, Option<String>),
     Provided(Provider, String),
 }
 
-/// Opens each model from its nearest source.
+/// Opens models through [`Source::nearest`], which prefers a running `claw serve` to loading them again.
 pub struct Nearest(pub Home);
 
 impl Source {
-    /// It is loaded in this process, unless it is a provider's.
+    /// Resolves a model without using a running `claw serve`: a provider's model, or a file to load in this process.
     pub fn own(home: &Home, config: &Config, asked: Option<String>) -> anyhow::Result<Self> {
         let name = asked.or(config.model.clone());
         match Provider::of(config, name.as_deref().unwrap_or_default())? {
@@ -33,7 +33,8 @@ impl Source {
         }
     }
 
-    /// A server of this home, if one can serve the model: a small machine cannot hold it twice.
+    /// Like [`Self::own`], but prefers a running server of this home folder that can serve the model, because a small
+    /// machine cannot hold the model twice.
     pub fn nearest(home: &Home, config: &Config, asked: Option<String>) -> anyhow::Result<Self> {
         let own = Self::own(home, config, asked.clone());
         let file = match &own {
@@ -47,7 +48,7 @@ impl Source {
             let (name, its_path) = server.model.as_ref()?;
             (is_meant(name) || path.as_ref() == Some(its_path)).then(|| (server, name.clone()))
         });
-        // A request cannot name a path, but any pulled model.
+        // A request can name any installed model, but not a file path.
         let pulled = file.filter(|file| file.source.is_some()).map(|file| file.name.clone());
         match given.or(servers.first().zip(pulled)) {
             Some((server, name)) => Ok(Self::Server(Endpoint::new(&server.url, Some(&server.token))?, Some(name))),
@@ -63,12 +64,12 @@ impl Source {
         }
     }
 
-    /// What findings about the model are kept under.
+    /// Returns the key under which measurements of the model, such as eval scores, are saved.
     pub fn key(&self) -> String {
         if let Self::File(file) = self { file.key() } else { self.name() }
     }
 
-    /// For a model that this home has probed.
+    /// Returns the model's capabilities, using the results of `claw probe` in this home folder if there are any.
     pub fn capabilities(&self, home: &Home) -> ModelCapabilities {
         match self {
             Self::File(file) => file.capabilities(home),
@@ -77,7 +78,7 @@ impl Source {
         }
     }
 
-    /// With a `terminal`, it tells what has been opened.
+    /// Loads the model or connects to it. With a `terminal`, it also reports which model was opened.
     pub async fn open(
         &self,
         settings: &Settings,
@@ -98,7 +99,7 @@ impl Source {
         Ok(Box::new(remote))
     }
 
-    /// By the home's settings alone.
+    /// Opens the model using only the settings in `config.toml`, and prints nothing.
     pub async fn open_quietly(&self, home: &Home) -> anyhow::Result<(Box<dyn Model>, ModelCapabilities)> {
         let mut settings =
             Settings { slots: super::flags::SLOTS, ..EngineFlags::default().settings(None, &home.config()?, home)? };

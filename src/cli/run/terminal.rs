@@ -1,4 +1,4 @@
-//! Shows a run to a person, or as lines of JSON to a program.
+//! Shows a run as text for a person, or as JSON lines for a program.
 
 use console::{Style, truncate_str};
 use serde_json::{Value, json};
@@ -21,9 +21,9 @@ pub struct Terminal {
     screen: Screen,
     json: bool,
     approval_policy: ApprovalPolicy,
-    /// Why the last refusal came about.
+    /// Explanation of the most recent refusal.
     refusal: &'static str,
-    /// Lines that were typed before a question, and are meant for the model.
+    /// Lines that the user typed before an approval prompt. They are meant for the model.
     typed: String,
 }
 
@@ -57,7 +57,7 @@ impl Terminal {
         self.screen.clear_status();
     }
 
-    /// There is a `goal` if the turn could have changed files.
+    /// Reports how a turn ended and which files it changed. `goal` is `Some` if the turn could have changed files.
     pub fn end(&mut self, outcome: &Result<StopReason, Error>, conversation: Option<i64>, goal: Option<&Goal>) {
         self.screen.clear_status();
         self.screen.end_line();
@@ -118,7 +118,7 @@ impl Terminal {
     }
 
     fn diff(&mut self, diff: &str) {
-        // Nobody is asked to approve what they were not shown.
+        // Truncate only if writes are approved in advance. The user must see all of a diff before approving it.
         let most = if self.approval_policy.approved >= Effect::Write { DIFF_LINES } else { usize::MAX };
         for line in diff.lines().take(most) {
             self.screen.line(line, &diff_style(line));
@@ -191,7 +191,7 @@ impl Frontend for Terminal {
     }
 }
 
-/// The arguments of a call, less those that its diff or command shows anyway.
+/// Formats a tool call's arguments, leaving out those that its diff or command already shows.
 fn gist(arguments: &Value) -> String {
     let previewed = ["content", "find", "replace", "command", "patch"];
     let shown = arguments.as_object().into_iter().flatten().filter(|(key, _)| !previewed.contains(&key.as_str()));
@@ -199,7 +199,7 @@ fn gist(arguments: &Value) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-/// A result's footer, or else its first line.
+/// Summarises a tool result by its footer, or else by its first line.
 fn summary(result: &str) -> String {
     let footer = result.lines().next_back().filter(|line| line.starts_with('(') && line.ends_with(')'));
     match (footer, result.lines().next().unwrap_or_default(), result.lines().count()) {

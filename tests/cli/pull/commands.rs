@@ -1,4 +1,4 @@
-//! Names, sources and the default model.
+//! Tests of model names, sources and the default model.
 
 use crate::hub::Fault;
 use crate::world::{Outcome, QWEN, World, gguf};
@@ -17,7 +17,7 @@ fn the_first_pull_becomes_the_default_and_a_second_needs_no_hub() {
 }
 
 #[test]
-fn a_source_that_refuses_or_lacks_the_file_gives_way_to_the_next() {
+fn pull_tries_the_next_source_if_one_refuses_or_lacks_the_file() {
     let world = World::new();
     world.hub.put("unsloth/Qwen3-4B-GGUF", "qwen3-4b.q4_k_m.gguf", &gguf(1));
     world.hub.put("unsloth/Qwen3-4B-GGUF", "qwen3-4b.q6_k.gguf", &gguf(2));
@@ -28,7 +28,7 @@ fn a_source_that_refuses_or_lacks_the_file_gives_way_to_the_next() {
 }
 
 #[test]
-fn no_other_model_stands_in_for_one_that_is_refused() {
+fn a_refused_pull_does_not_install_a_different_model() {
     let world = World::new();
     world.claw("pull qwen3:8b").ends(1, &["404 for hf.co/Qwen/Qwen3-8B-GGUF", "404 for hf.co/unsloth/Qwen3-8B-GGUF"]);
     world.claw("pull qwen3:4b --quant Q2_K").ends(1, &["no Q2_K", "offers Q4_K_M"]);
@@ -105,7 +105,7 @@ fn the_users_catalog_may_name_a_folder() {
 }
 
 #[test]
-fn a_wrong_argument_is_told_what_to_write() {
+fn an_invalid_argument_gets_an_error_with_advice() {
     let world = World::new();
     world.claw("pull qwen3:4b").ends(0, &[]);
     for (line, advice) in [

@@ -1,4 +1,4 @@
-//! Importing safetensors: llama.cpp must compute and tokenise as the original does.
+//! Tests of importing safetensors. llama.cpp must give the same logits and tokens as the original model.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Downloads over bad lines, and hubs that say no.
+//! Tests of downloads over unreliable connections, and of hubs that refuse requests.
 
 use std::time::Instant;
 
@@ -19,7 +19,7 @@ fn assert_ranges(world: &World, expected: &[Option<&str>]) {
     assert_eq!(downloads.iter().map(|request| request.range.as_deref()).collect::<Vec<_>>(), expected);
 }
 
-/// A world in which one pull has died at 60%.
+/// Returns a world in which one pull has failed at 60%.
 fn interrupted() -> World {
     let world = world_with(&[Fault::Drop, Fault::Status(400)]);
     world.claw("pull qwen3:4b").ends(1, &["400"]);
@@ -37,7 +37,7 @@ fn a_dropped_download_resumes() {
 }
 
 #[test]
-fn a_line_may_break_often_as_long_as_the_file_grows() {
+fn a_download_survives_many_drops_while_it_makes_progress() {
     let world = world_with(&[Fault::Drop; 7]);
     world.claw("pull qwen3:4b").ends(0, &[]);
     world.assert_holds(&[0]);
@@ -98,7 +98,7 @@ fn a_stalled_download_times_out_and_resumes() {
 }
 
 #[test]
-fn a_hub_that_keeps_failing_is_given_up() {
+fn pull_gives_up_on_a_hub_that_keeps_failing() {
     let world = world_with(&[Fault::Status(503); 20]);
     world.claw("pull qwen3:4b").ends(1, &["503", "try again later"]);
     assert_eq!(world.hub.downloads().len(), 5);
@@ -113,7 +113,7 @@ fn a_limited_download_is_never_ahead_of_its_rate() {
 }
 
 #[test]
-fn too_little_memory_or_disk_is_said_before_the_first_byte() {
+fn too_little_memory_or_disk_is_reported_before_downloading() {
     let world = World::new();
     world.hub.state().claimed_size = Some(10u64.pow(18));
     world.claw("pull qwen3:4b").ends(1, &["1.0 EB of memory", "--force"]);
@@ -135,7 +135,7 @@ fn each_refusal_names_its_cause_and_the_next_step() {
 }
 
 #[test]
-fn the_token_goes_to_the_hub_alone_and_into_no_message() {
+fn the_token_is_sent_only_to_the_hub_and_never_printed() {
     let (world, cdn) = (World::new(), Hub::start());
     cdn.put(QWEN, QWEN_FILE, &gguf(0));
     world.hub.state().cdn = Some(cdn.url.clone());
@@ -184,7 +184,7 @@ fn a_private_ca_is_trusted_once_it_is_named() {
 }
 
 #[test]
-fn a_setting_that_cannot_work_is_named() {
+fn an_invalid_environment_variable_is_named_in_the_error() {
     let world = World::new();
     for (variable, value) in [("HF_ENDPOINT", "mirror"), ("HF_HUB_DOWNLOAD_TIMEOUT", "-1"), ("HF_TOKEN", "two words")] {
         world.claw("pull qwen3:4b").env(variable, value).ends(1, &[variable]);
