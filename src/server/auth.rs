@@ -1,4 +1,5 @@
-//! Who gets in. Any web page can make a browser send requests to this machine, so loopback alone proves nothing.
+//! Access control: checks the Host and Origin headers and the API key. Any web page can make a browser send requests to
+//! this machine, so a connection from loopback is not proof that the user sent it.
 
 use std::net::IpAddr;
 
@@ -16,16 +17,18 @@ use claw_home::ServeConfig;
 
 const ANY: &str = "*";
 
+/// The hosts, origins and credentials that the server accepts.
 pub struct Auth {
     hosts: Vec<String>,
     origins: Vec<String>,
     is_public: bool,
     key: Option<Secret>,
-    /// The beacon's, which only those who can read the home know.
+    /// The token from `ServerInfo`, known only to those who can read claw's home directory.
     token: Secret,
 }
 
-/// Digests have one length, so comparing them does not give away even that.
+/// A secret, stored as its SHA-256 digest. All digests have the same length, so the constant-time comparison does not
+/// leak the secret's length either.
 pub struct Secret([u8; 32]);
 
 impl Secret {
@@ -37,6 +40,7 @@ impl Secret {
         Self::new(text).0.ct_eq(&self.0).into()
     }
 
+    /// True if the headers carry this secret, as a Bearer token or in `x-api-key`.
     pub fn is_in(&self, headers: &HeaderMap) -> bool {
         let bearer = headers.get(AUTHORIZATION).and_then(|value| {
             let (scheme, key) = value.as_bytes().split_at_checked("bearer ".len())?;
@@ -59,11 +63,13 @@ impl Auth {
         }
     }
 
+    /// True if the request carries the token from `ServerInfo`. The API key does not count.
     pub fn is_owner(&self, headers: &HeaderMap) -> bool {
         self.token.is_in(headers)
     }
 
-    /// A stranger's name can be made to point here. An address cannot.
+    /// True if the Host header is a listed name or an acceptable IP address. An attacker can point a DNS name at this
+    /// machine (DNS rebinding), but cannot do that with an IP address.
     fn admits_host(&self, host: &str) -> bool {
         name_of(host).is_some_and(|name| {
             lists(&self.hosts, &name) || name.parse::<IpAddr>().is_ok_and(|ip| self.is_public || ip.is_loopback())
@@ -80,12 +86,13 @@ fn lists(allowed: &[String], name: &str) -> bool {
     allowed.iter().any(|allowed| allowed == ANY || allowed.eq_ignore_ascii_case(name))
 }
 
-/// A `Host` without its port.
+/// Returns the name or address in a `Host` header without its port, or `None` if the header is malformed.
 fn name_of(host: &str) -> Option<String> {
     let authority: Authority = host.parse().ok().filter(|_| !host.contains('@'))?;
     Some(authority.host().trim_matches(['[', ']']).to_owned())
 }
 
+/// Middleware that rejects a request whose Host or Origin is not allowed.
 pub async fn check_site(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
     let [host, origin] =
         [HOST, ORIGIN].map(|name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes())));
@@ -99,6 +106,7 @@ pub async fn check_site(State(app): State<App>, request: Request, next: Next) ->
     Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", refusal))
 }
 
+/// Middleware that requires the API key, if one is set, or the owner's token. `/health` needs neither.
 pub async fn check_key(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
     let has_key = app.auth.key.as_ref().is_none_or(|key| key.is_in(request.headers()));
     if has_key || app.auth.is_owner(request.headers()) || request.uri().path() == "/health" {

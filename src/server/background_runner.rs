@@ -1,4 +1,5 @@
-//! The server's part in background work: it lends its models to the worker, and keeps the clock and the channels going.
+//! Runs background work inside the server: the queue's worker, which uses the server's model pool, the scheduler and
+//! the chat channels.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -22,10 +23,11 @@ const TICK: Duration = Duration::from_secs(1);
 
 struct PoolModelProvider(App);
 
-/// The model stays loaded for as long as this lasts.
+/// A leased model and the size of its context window. The model stays loaded until this is dropped.
 struct PooledModel(Lease, usize);
 
-/// Works until the server stops, or at the latest until `cut`. Of several servers of one home, one does at a time.
+/// Runs background work until the server has stopped, or until `cut` aborts the job in progress. If several servers
+/// share a home directory, only the one that holds the queue's lock does this work.
 pub async fn run(app: App, cut: CancellationToken) {
     let mut warn_once = WarnOnce::default();
     let (queue, _lock) = loop {
@@ -41,18 +43,18 @@ pub async fn run(app: App, cut: CancellationToken) {
     app.state.is_on_duty.store(true, Ordering::Relaxed);
     let worker =
         Worker { queue: queue.clone(), host: Arc::new(PoolModelProvider(app.clone())), stopping: app.stopping.clone() };
-    // Both wait for the disk, so each has a thread to itself.
+    // Both tasks block on disk I/O, so each gets its own thread.
     let working =
         tokio::task::spawn_blocking(move || Handle::current().block_on(cut.run_until_cancelled(worker.run())));
     let feeding = tokio::task::spawn_blocking(move || {
         let channels = claw_channels::serve(&queue, &app.state.faults);
         Handle::current()
-            .block_on(app.stopping.run_until_cancelled(async { tokio::join!(keep_time(&queue), channels) }));
+            .block_on(app.stopping.run_until_cancelled(async { tokio::join!(run_scheduler(&queue), channels) }));
     });
     drop(tokio::join!(working, feeding));
 }
 
-async fn keep_time(queue: &Queue) {
+async fn run_scheduler(queue: &Queue) {
     Hooks::of(&queue.home, json!({})).tell("start", json!({})).await;
     let mut warn_once = WarnOnce::default();
     warn_once.about("BOOT.md", Scheduler(queue).boot());

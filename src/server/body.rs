@@ -1,4 +1,4 @@
-//! A request's JSON, and its place in the queue.
+//! Extracts a request's JSON body within size and time limits, and reserves the request's place in the queue.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +15,17 @@ use claw_chat::Field;
 use claw_home::decode_text;
 
 const MAX_BYTES: usize = 16 << 20;
-/// A value of two bytes takes some eighty once it is parsed. Each but the last has a comma or a bracket to itself.
+/// Maximum number of JSON values in a body, since a two-byte value takes about 80 bytes once parsed. Commas and opening
+/// brackets are counted instead, because every value but the last has one of its own.
 const MAX_VALUES: usize = 500_000;
-/// For the headers, and again for the body.
+/// Time allowed for receiving the headers, and the same again for the body.
 pub const READ_TIME: Duration = Duration::from_secs(30);
 
 pub struct Body {
     json: Value,
     pub bytes: usize,
-    /// It is taken before the body is read, so the queue's length also bounds the memory for bodies.
+    /// The request's queue permit. It is acquired before the body is read, so the queue's length also bounds the memory
+    /// used for bodies.
     pub place: OwnedSemaphorePermit,
 }
 

@@ -1,4 +1,4 @@
-//! Accepts connections, within limits of number and time, and sees them out when the server stops.
+//! Accepts connections, limits their number and read time, and drains them when the server stops.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -15,9 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::body::READ_TIME;
 
-/// Further ones wait in the system's queue.
+/// Maximum number of open connections. Further ones wait in the operating system's listen backlog.
 const MAX_CONNECTIONS: usize = 512;
-/// A client that has stopped reading must not keep the server from ending.
+/// How long shutdown waits for open connections, so that a client that has stopped reading cannot keep the server
+/// running.
 const DRAIN_TIME: Duration = Duration::from_secs(300);
 const LINGER_TIME: Duration = Duration::from_secs(5);
 
@@ -28,7 +29,7 @@ pub async fn serve(listener: TcpListener, router: Router, stopping: &Cancellatio
             Some(_) = open.join_next() => {}
             accepted = listener.accept(), if open.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, _)) => drop(open.spawn(converse(stream, router.clone(), stopping.clone()))),
-                // The process is out of file handles until a connection ends.
+                // The process has run out of file descriptors, so wait for a connection to end.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             },
         }
@@ -38,7 +39,7 @@ pub async fn serve(listener: TcpListener, router: Router, stopping: &Cancellatio
 }
 
 async fn converse(mut stream: TcpStream, router: Router, stopping: CancellationToken) {
-    // Each token is to leave at once.
+    // Disable Nagle's algorithm, so that each token is sent immediately.
     drop(stream.set_nodelay(true));
     {
         let mut http = http1::Builder::new();
@@ -49,9 +50,10 @@ async fn converse(mut stream: TcpStream, router: Router, stopping: CancellationT
             drop(connection.await);
         }
     }
-    // A client that keeps idle connections has to learn at once that this one is over, or its next request is lost.
+    // A client that pools idle connections must learn at once that this one is closed, or its next request is lost.
     drop(stream.shutdown().await);
-    // Closing on a refused body that is still coming would reset the connection, and the client would lose the answer.
+    // Discard any remaining input. Closing while a rejected body is still arriving would reset the connection, and the
+    // client would lose the response.
     stopping.run_until_cancelled(timeout(LINGER_TIME, tokio::io::copy(&mut stream, &mut tokio::io::sink()))).await;
 }
 

@@ -1,4 +1,4 @@
-//! Why a request is not answered, and how each API says so.
+//! Request errors, and their JSON form in each API.
 
 use axum::extract::Request;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -13,15 +13,15 @@ use claw_chat::Error;
 #[derive(Debug, Clone)]
 pub struct ApiError {
     pub status: StatusCode,
-    /// OpenAI's word for it.
+    /// The error code, as the OpenAI API names it.
     pub code: &'static str,
     pub message: String,
     pub field: Option<String>,
-    /// The tokens of a prompt that is too long, and those of the window.
+    /// For a prompt that is too long, the number of tokens in the prompt and in the context window.
     overflow: Option<(usize, usize)>,
 }
 
-/// Whose API a client speaks.
+/// The API that a client uses.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Api {
     OpenAi,
@@ -75,7 +75,7 @@ impl ApiError {
         };
         let mut error = json!({"message": self.message, "type": kind, "param": self.field, "code": self.code});
         if let Some((prompt, window)) = self.overflow {
-            // llama-server's names.
+            // These are the field names that llama-server uses.
             (error["n_prompt_tokens"], error["n_ctx"]) = (prompt.into(), window.into());
         }
         json!({"error": error})
@@ -92,7 +92,7 @@ impl ApiError {
             500.. => "api_error",
             _ => "invalid_request_error",
         };
-        // Clients look for these words, and shorten the conversation.
+        // Clients match on this wording to decide to shorten the conversation.
         let too_long =
             |(prompt, window): (usize, usize)| format!("prompt is too long: {prompt} tokens > {} maximum", window - 1);
         let message = self.overflow.map_or_else(|| self.message.clone(), too_long);
@@ -107,11 +107,11 @@ impl From<Error> for ApiError {
             Error::InvalidRequest(_) => Self::invalid(message),
             Error::InvalidField { field, .. } => Self::invalid(message).in_field(&field),
             Error::WindowExceeded { prompt, window } => {
-                // Clients look for the first words here too.
+                // Clients match on the start of this message too.
                 let message = format!("This model's maximum context length is {window} tokens: {message}");
                 Self { code: "context_length_exceeded", overflow: Some((prompt, window)), ..Self::invalid(message) }
             }
-            // SDKs repeat a request after a 5xx, and claw has tried three times already.
+            // This is a 4xx because SDKs retry after a 5xx, and claw has already tried three times.
             Error::InvalidReply(_) => Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_model_output", message),
             Error::Failed(_) => Self::internal(message),
         }
@@ -129,12 +129,14 @@ impl From<QueueError> for ApiError {
 }
 
 impl IntoResponse for ApiError {
-    /// [`render`] writes the body, since only it knows who asked.
+    /// Returns a response with the error attached and no body. [`render`] writes the body, since only it knows which
+    /// API the client uses.
     fn into_response(self) -> Response {
         (self.status, axum::Extension(self)).into_response()
     }
 }
 
+/// Middleware that writes an [`ApiError`] as a JSON body in the format of the client's API.
 pub async fn render(request: Request, next: Next) -> Response {
     let api = Api::of(request.uri().path(), request.headers());
     let mut response = next.run(request).await;

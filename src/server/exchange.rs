@@ -1,4 +1,4 @@
-//! A request on its way through a model, and back out in the words of its API.
+//! Runs a request through a model and writes the reply in the format of the client's API.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -15,30 +15,31 @@ use super::pool::{Lease, Purpose};
 use super::{ApiError, App, Shared};
 use claw_chat::{Error, Event, Field, Request, Transcript};
 
-/// Proxies and clients give up on a silent stream, and a CPU may read a prompt for minutes.
+/// Longest silence before a keep-alive is sent. Proxies and clients give up on a silent stream, and prefill on a CPU
+/// can take minutes.
 const KEEP_ALIVE_TIME: Duration = Duration::from_secs(2);
 
-/// How one API writes replies. The texts are those of its stream.
+/// Formats replies for one API. The methods that return a `String` return the next text of its stream.
 pub trait Writer: Send + 'static {
     const MEDIA_TYPE: &str = "text/event-stream";
-    /// Something that a client's parser skips.
+    /// The keep-alive text, which a client's parser must skip.
     const KEEP_ALIVE: &str = ": keep-alive\n\n";
 
-    /// Of the replies, only the length of the prompts is known yet.
+    /// Starts the stream. At this point `replies` hold only the token counts of the prompts.
     fn begin(&mut self, replies: &[Transcript]) -> String;
 
-    /// `reply` is that of this `choice` so far, with `event` in it.
+    /// Formats one event. `reply` is the transcript of this `choice` so far, including `event`.
     fn event(&mut self, choice: usize, event: &Event, reply: &Transcript) -> String;
 
     fn end(&mut self, replies: &[Transcript]) -> String;
 
     fn fail(&mut self, failure: &ApiError) -> String;
 
-    /// The answer for a client that wants no stream. It is asked for after all the above.
+    /// Returns the response body for a client that does not stream. It is called after `begin`, `event` and `end`.
     fn whole(&self, replies: &[Transcript]) -> Value;
 }
 
-/// Replies that a model has agreed to write. Dropping this stops them.
+/// The replies in progress for requests that a model has accepted. Dropping this stops their generation.
 pub struct Exchange {
     events: SelectAll<BoxStream<'static, (usize, Result<Event, Error>)>>,
     replies: Vec<Transcript>,
@@ -48,14 +49,15 @@ pub struct Exchange {
 }
 
 impl Shared {
-    /// The model that a request's body names.
+    /// Leases the model that the request body names, and loads it if necessary.
     pub async fn lease(&self, body: &Field<'_>, purpose: Purpose) -> Result<Lease, ApiError> {
         self.pool.lease(self.names.resolve(&body.get("model").text()?)?, Some(purpose)).await
     }
 }
 
 impl Exchange {
-    /// Returns once each request has passed the model's checks, so that a refusal still has its status.
+    /// Submits the requests and returns once the model has accepted each, so that a rejection can still be reported
+    /// with its HTTP status.
     pub async fn start(
         app: App,
         lease: Lease,
@@ -86,7 +88,7 @@ impl Exchange {
             return Ok(Json(writer.whole(&self.replies)).into_response());
         }
         let texts = async_stream::stream! {
-            // The headers leave with the first bytes.
+            // Always yield something, because the headers are only sent with the first bytes of the body.
             yield if beginning.is_empty() { W::KEEP_ALIVE.to_owned() } else { beginning };
             let last = loop {
                 match tokio::time::timeout(KEEP_ALIVE_TIME, self.next_text(&mut writer)).await {
@@ -96,7 +98,8 @@ impl Exchange {
                     Err(_) => yield W::KEEP_ALIVE.to_owned(),
                 }
             };
-            // A client that sends its next request on the last bytes finds its place free.
+            // Release the queue permit first, so that it is free for a client that sends its next request as soon as it
+            // has the last bytes.
             drop(self);
             yield last;
         };
@@ -114,7 +117,7 @@ impl Exchange {
         }
     }
 
-    /// Passes on one event, unless all the replies are over.
+    /// Passes one event to the writer and returns its text, or `None` if all replies have finished.
     async fn step(&mut self, writer: &mut impl Writer) -> Result<Option<String>, ApiError> {
         let Some((choice, event)) = self.events.next().await else { return Ok(None) };
         let event = event?;
@@ -129,12 +132,12 @@ impl Drop for Exchange {
     }
 }
 
-/// One server-sent event.
+/// Formats `json` as a server-sent event.
 pub fn data(json: &Value) -> String {
     format!("data: {json}\n\n")
 }
 
-/// One that is named after its `type`.
+/// Formats `json` as a server-sent event whose name is the `type` field.
 pub fn typed(json: &Value) -> String {
     format!("event: {}\n{}", json["type"].as_str().unwrap_or_default(), data(json))
 }

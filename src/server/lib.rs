@@ -1,4 +1,5 @@
-//! `claw serve`: the web app, and other programs' APIs, each a translation to and from claw's own request and events.
+//! `claw serve`: the web app, and the OpenAI, Anthropic and ollama APIs. Each API is translated to and from claw's own
+//! requests and events.
 
 #[macro_use]
 extern crate claw_util;
@@ -54,12 +55,12 @@ const IDLE: Duration = Duration::from_secs(600);
 pub struct Options {
     pub config: ServeConfig,
     pub key: Option<String>,
-    /// The model that is loaded at once, and answers a request that names none.
+    /// The model that is loaded at startup and answers requests that name no model.
     pub model: Option<ModelFile>,
     pub settings: Settings,
-    /// What is served at `/mcp`.
+    /// The MCP server to expose at `/mcp`, if any.
     pub tools: Option<McpServer>,
-    /// Whether it works through the queue, keeps the schedules and serves the channels.
+    /// True if the server also runs queued jobs, the scheduler and the chat channels.
     pub is_assistant: bool,
 }
 
@@ -79,18 +80,18 @@ pub enum ServeError {
     Home(#[from] HomeError),
 }
 
-/// The host and the port to listen on.
+/// Returns the host and the port to listen on.
 pub fn address(config: &ServeConfig) -> (&str, u16) {
     (config.host.as_deref().unwrap_or(HOST).trim_matches(['[', ']']), config.port.unwrap_or(PORT))
 }
 
-/// What all requests share.
+/// State shared by all requests.
 struct Shared {
     auth: Auth,
     state: AppState,
     names: ModelResolver,
     pool: Arc<Pool>,
-    /// A permit for each request that may be at work or waiting.
+    /// One permit for each request that may be running or waiting.
     places: Arc<Semaphore>,
     metrics: Metrics,
     responses: api::ResponseStore,
@@ -102,7 +103,7 @@ struct Shared {
 
 type App = Arc<Shared>;
 
-/// A server that has its port, and does not answer yet.
+/// A server that has bound its port but does not answer requests yet.
 pub struct Server {
     listener: TcpListener,
     app: App,
@@ -136,7 +137,7 @@ impl Server {
         pool.drafted = model.as_ref().map(|model| model.path.clone());
         let app = Shared {
             auth: Auth::new(&config, &host, is_public, key.as_deref(), &server_info.token),
-            // In a home that cannot be written to, a login lasts as long as the server.
+            // If the home directory is not writable, a login is valid only until the server stops.
             state: AppState::new(home, home.app_token().unwrap_or_else(|_| server_info.token.clone())),
             pool: Arc::new(pool),
             names: ModelResolver::new(home, model, config.aliases),
@@ -151,14 +152,15 @@ impl Server {
         Ok(Self { listener, app: Arc::new(app), server_info })
     }
 
-    /// Loads the model that was given, so that a fault in it shows now and not in a client. Tells how it runs.
+    /// Loads the model from [`Options`], if any, so that a load error shows at startup rather than in a client. Returns
+    /// a line that describes the settings it runs with.
     pub async fn preload(&self) -> Result<Option<String>, ServeError> {
         let Some(model) = self.app.names.given() else { return Ok(None) };
         self.app.pool.lease(model.clone(), None).await.map_err(|failure| ServeError::Model(failure.message))?;
         Ok(self.app.pool.loaded().first().map(|(file, fit, _)| format!("{}: {fit}", file.name)))
     }
 
-    /// How the other commands of this home find the server.
+    /// Returns the information that other commands in the same home directory use to find the server.
     pub fn server_info(&self) -> &ServerInfo {
         &self.server_info
     }
@@ -167,12 +169,13 @@ impl Server {
         login_link(&self.server_info.url, &self.app.state.token)
     }
 
-    /// Cancelling it makes [`Self::run`] take no more requests, and return when those it has are answered.
+    /// Returns the token for a graceful shutdown. Cancelling it makes [`Self::run`] stop accepting requests and return
+    /// once those in progress are answered.
     pub fn stopping(&self) -> CancellationToken {
         self.app.stopping.clone()
     }
 
-    /// When `cut` is over, so are the requests in progress.
+    /// Serves requests until the server is stopped. When `cut` completes, requests in progress are aborted.
     pub async fn run(self, cut: impl Future) {
         let (mut open, mut duty, is_cut) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
         let cut_duty = is_cut.clone().drop_guard();
@@ -192,8 +195,9 @@ impl Server {
     }
 }
 
-/// A request meets the layers from the last to the first. A browser asks for CORS headers without a key.
-/// The web app has a login of its own, and no other site may call it.
+/// Builds the router. A request passes through the layers from last to first. CORS comes before the key check, because
+/// a browser sends its preflight request without a key. The web app is outside both layers: it has its own login, and
+/// no other site may call it.
 fn router(app: &App) -> Router {
     let tools = app.tools.clone().map(|tools| Router::new().route_service("/mcp", tools.http_service()));
     api::routes()
@@ -208,7 +212,7 @@ fn router(app: &App) -> Router {
         .with_state(app.clone())
 }
 
-/// The address under which this machine reaches a listener.
+/// Returns the address at which this machine can reach a listener. A wildcard address becomes loopback.
 fn from_here(mut address: SocketAddr) -> SocketAddr {
     match address.ip() {
         IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
@@ -225,7 +229,7 @@ fn advice(cause: &io::Error) -> &'static str {
     }
 }
 
-/// Work that may take long, away from the threads that serve connections.
+/// Runs slow work on a blocking thread, so that it does not stall the threads that serve connections.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
 ) -> Result<T, ApiError> {

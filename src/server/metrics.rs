@@ -1,4 +1,4 @@
-//! What the server has done, for Prometheus and the log. Neither gets a word that a client wrote.
+//! Server metrics for Prometheus, and the request log. Neither contains any text that a client wrote.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -13,7 +13,7 @@ use claw_chat::Usage;
 
 #[derive(Default)]
 pub struct Metrics {
-    /// By route and status.
+    /// Number of requests, by route and status.
     requests: Mutex<BTreeMap<(String, u16), u64>>,
     replies: Mutex<Replies>,
 }
@@ -30,7 +30,7 @@ impl Metrics {
         locked(&self.replies).open += 1;
     }
 
-    /// A reply is over. Without `usage`, it did not reach its end.
+    /// Records the end of a reply. `usage` is `None` if the reply did not finish.
     pub fn close_reply(&self, usage: Option<Usage>) {
         let mut replies = locked(&self.replies);
         replies.open -= 1;

@@ -1,4 +1,4 @@
-//! Which model a request means. It can choose among the user's models, and never name a file.
+//! Resolves the model name in a request. A request can choose among the user's models, but can never name a file.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,8 @@ impl ModelResolver {
         self.given.as_ref()
     }
 
-    /// An empty name means the model that was given, or else the default one.
+    /// Returns the model that a client means by `name`. An empty name means the model that the server was started with,
+    /// or else the default model.
     pub fn resolve(&self, name: &str) -> Result<ModelFile, ApiError> {
         if name.is_empty() {
             return self.default();
@@ -40,7 +41,7 @@ impl ModelResolver {
         }
     }
 
-    /// Every name that a client may list, with its model. The default comes first.
+    /// Returns every name to list for clients, with its model. The default model comes first.
     pub fn all(&self) -> Result<Vec<(String, ModelFile)>, ApiError> {
         let installed = Store::new(&self.home).installed().map_err(ApiError::internal)?;
         let mut names: Vec<_> = self.default().into_iter().map(|model| model.name).collect();
@@ -62,7 +63,8 @@ impl ModelResolver {
         self.target(&default.ok_or_else(|| missing().in_field("model"))?)
     }
 
-    /// The alias that is `name`, or the longest that ends in `*` and starts it.
+    /// Returns the target of the longest alias that matches `name`. An alias matches if it equals `name` or, with
+    /// `by_start`, if it ends in `*` and the rest of it is a prefix of `name`.
     fn alias(&self, name: &str, by_start: bool) -> Option<&str> {
         let fits = |alias: &str| match alias.strip_suffix('*') {
             Some(start) => by_start && name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
@@ -72,13 +74,14 @@ impl ModelResolver {
         fitting.max_by_key(|(alias, _)| alias.len()).map(|(_, target)| target.as_str())
     }
 
-    /// A file that the user's settings name, by the name under which its replies come.
+    /// Finds a model among the alias targets and the default by its own name, which is the name that its replies
+    /// report.
     fn aliased(&self, name: &str) -> Option<ModelFile> {
         let files = self.aliases.values().filter_map(|target| self.target(target).ok());
         files.chain(self.default()).find(|file| file.name.eq_ignore_ascii_case(name))
     }
 
-    /// What the user's own settings name, which may be a file.
+    /// Resolves a name from the user's own settings. Unlike a name from a request, it may be a file path.
     pub fn target(&self, word: &str) -> Result<ModelFile, ApiError> {
         self.own(word)?.map_or_else(|| Store::new(&self.home).locate(word).map_err(unusable), Ok)
     }

@@ -1,4 +1,4 @@
-//! The models in memory. They are loaded when they are asked for, and go when they are idle or in the way.
+//! The pool of loaded models. A model is loaded on demand, and unloaded when it is idle or another needs its memory.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,20 +14,21 @@ use claw_engine::{AutoConfig, Embedder, Engine, LoadError, Settings, machine};
 use claw_gguf::Header;
 use claw_home::Home;
 
-/// How long a model waits for the memory that a busy one holds.
+/// How long a load waits for memory that a busy model holds.
 const PATIENCE: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(200);
 
 pub struct Pool {
     home: Home,
     settings: Settings,
-    /// The model that the settings' draft model is for.
+    /// Path of the model that the draft model in the settings belongs to, for speculative decoding.
     pub drafted: Option<PathBuf>,
     idle: Duration,
     residents: Mutex<Vec<Arc<Resident>>>,
-    /// Held while a model comes or goes, since each must know what memory the others leave.
+    /// Held while a model is loaded or unloaded, since each load must know how much memory the other models leave.
     turn: Arc<tokio::sync::Mutex<()>>,
-    /// What was available when no model was loaded. The system counts mapped weights as available too.
+    /// Bytes of memory that were available with no model loaded. The current figure is not enough, because the
+    /// operating system counts memory-mapped weights as available.
     budget: AtomicU64,
 }
 
@@ -35,7 +36,7 @@ struct Resident {
     file: ModelFile,
     fit: AutoConfig,
     worker: Worker,
-    /// When it was last used, and how long it stays after that.
+    /// When the model was last used, and how long it stays loaded after that.
     stay: Mutex<(Instant, Duration)>,
 }
 
@@ -52,7 +53,7 @@ pub enum Purpose {
     Embeddings,
 }
 
-/// Keeps a model loaded.
+/// A handle that keeps a model loaded until it is dropped.
 pub struct Lease(Arc<Resident>);
 
 impl Pool {
@@ -61,24 +62,25 @@ impl Pool {
         Self { home, settings, drafted: None, idle, residents: Mutex::default(), turn: Arc::default(), budget }
     }
 
-    /// A model that cannot serve `purpose` is refused before it is loaded.
+    /// Returns a lease on a model, and loads it if necessary. A model that cannot serve `purpose` is rejected before it
+    /// is loaded.
     pub async fn lease(self: &Arc<Self>, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, ApiError> {
         if let Some(lease) = self.resident(&file.path) {
             return Ok(lease);
         }
-        // The load goes on if its client hangs up, and keeps the turn until it is over.
+        // The load continues if the client disconnects, and holds the lock until it has finished.
         let (pool, turn) = (Arc::clone(self), Arc::clone(&self.turn).lock_owned().await);
         blocking(move || (pool.resident(&file.path).map_or_else(|| pool.load(file, purpose), Ok), turn).0).await
     }
 
-    /// The settings that a model runs with, or would.
+    /// Returns the configuration that a model runs with, or would run with if it were loaded.
     pub fn fit(&self, file: &ModelFile, header: &Header) -> Result<AutoConfig, LoadError> {
         let loaded = locked(&self.residents).iter().find(|it| it.file.path == file.path).map(|it| it.fit);
         let budget = self.budget.load(Ordering::Relaxed);
         loaded.map_or_else(|| AutoConfig::within(budget, &file.path, header, &self.settings_for(file, header)), Ok)
     }
 
-    /// Each loaded model, and how much longer it stays if nobody uses it.
+    /// Returns each loaded model with its configuration and the time until it is unloaded if nobody uses it.
     pub fn loaded(&self) -> Vec<(ModelFile, AutoConfig, Duration)> {
         locked(&self.residents).iter().map(|it| (it.file.clone(), it.fit, time_left(it))).collect()
     }
@@ -89,7 +91,7 @@ impl Pool {
         self.sweep().await;
     }
 
-    /// Never returns.
+    /// Periodically unloads models whose idle time has run out. Never returns.
     pub async fn unload_idle(self: &Arc<Self>) {
         loop {
             tokio::time::sleep(TICK * 5).await;
@@ -148,7 +150,7 @@ impl Pool {
         Lease(resident)
     }
 
-    /// Unloads the least recently used models until this one fits beside the rest, or is alone.
+    /// Unloads the least recently used models until this one fits in memory with the rest, or no other is left.
     fn make_room(&self, file: &ModelFile, header: &Header) -> Result<(), ApiError> {
         let started = Instant::now();
         loop {
@@ -179,7 +181,7 @@ impl Pool {
         Some(residents.remove(index))
     }
 
-    /// Has `model` stand in for the one in `file`, and claim so many bytes.
+    /// Registers `model` as if it were loaded from `file` and used `bytes` of memory.
     #[cfg(test)]
     pub fn pretend(&self, file: ModelFile, model: Arc<dyn Model>, bytes: u64) -> Lease {
         let fit = AutoConfig { window: model.window(), bytes, ..AutoConfig::likely("", 0, &self.settings).unwrap() };
@@ -227,7 +229,7 @@ impl Lease {
         Ok(embedder)
     }
 
-    /// How long the model stays once it is idle.
+    /// Sets how long the model stays loaded once it is idle.
     pub fn stay_for(&self, time: Duration) {
         locked(&self.0.stay).1 = time;
     }

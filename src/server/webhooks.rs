@@ -1,4 +1,5 @@
-//! `/hooks/ID` and `/channels/whatsapp`. Other machines call these, often through a tunnel, so each has a key of its own.
+//! The webhook routes `/hooks/ID` and `/channels/whatsapp`. Other machines call them, often through a tunnel, so each
+//! has its own key.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
@@ -23,7 +24,7 @@ const SIGNATURE: &str = "x-hub-signature-256";
 const DELIVERY_IDS: [&str; 4] = ["idempotency-key", "x-github-delivery", "x-gitlab-event-uuid", "webhook-id"];
 const WEEK_MILLISECONDS: i64 = 7 * 24 * 3600 * 1000;
 
-/// When each webhook was called in the last minute.
+/// The times of each webhook's calls in the last minute, for rate limiting.
 #[derive(Default)]
 pub struct Rates(Mutex<HashMap<String, VecDeque<Instant>>>);
 
@@ -58,7 +59,8 @@ async fn call(
     blocking(move || {
         let text =
             decode_text(&body[..]).map_err(|error| ApiError::invalid(format!("the body cannot be read: {error}")))?;
-        // Without an id, two calls with one body are two events, as from a button that is pressed twice.
+        // Only a delivery id marks a duplicate. Without one, two calls with the same body are two events, as when a
+        // button is pressed twice.
         let delivery = DELIVERY_IDS.iter().find_map(|name| headers.get(*name));
         let key = delivery.map(|id| format!("hook:{}:{}", hook.id, blake3::hash(id.as_bytes())));
         if !app.rates.admits(&hook) {
@@ -86,7 +88,7 @@ async fn call(
     .await
 }
 
-/// Meta asks this once, when the address is entered there.
+/// Answers the verification request that Meta sends once, when the webhook's URL is registered there.
 async fn verify(State(app): State<App>, Query(query): Query<HashMap<String, String>>) -> Result<String, ApiError> {
     let (config, part) = (config(&app)?.channels.whatsapp, |name: &str| query.get(name).cloned().unwrap_or_default());
     let is_meant = given(&config.verify_token)
@@ -108,7 +110,7 @@ async fn deliver(State(app): State<App>, headers: HeaderMap, body: axum::body::B
     .await
 }
 
-/// The caller may be anyone, and so is not told what is wrong with the file.
+/// Loads the configuration. The caller may be anyone, so the error does not say what is wrong with the file.
 fn config(app: &App) -> Result<Config, ApiError> {
     app.state.home.config().map_err(|_| ApiError::internal("the server's settings are faulty; `claw doctor` tells how"))
 }
@@ -131,7 +133,8 @@ fn has_signature(secret: &Option<String>, body: &[u8], headers: &HeaderMap) -> b
         .is_some_and(|(secret, signature)| is_signed(secret, body, signature.as_bytes()))
 }
 
-/// It does not tell which webhooks there are.
+/// Returns the error for both an unknown webhook and wrong credentials, so that it does not reveal which webhooks
+/// exist.
 fn stranger() -> ApiError {
     let message =
         "the webhook, its token or its signature is wrong; send `Authorization: Bearer TOKEN`, or X-Hub-Signature-256";

@@ -1,4 +1,5 @@
-//! A reply as a row of blocks that open, grow and close, which is how Anthropic's messages and OpenAI's responses come.
+//! Splits a reply into a sequence of blocks that open, grow and close, which is how Anthropic's Messages API and
+//! OpenAI's Responses API stream it.
 
 use claw_chat::Event;
 
@@ -10,9 +11,9 @@ pub struct Blocks {
 
 pub struct Block {
     pub kind: Kind,
-    /// A call's is the JSON of its arguments.
+    /// The block's text. For a tool call, this is the JSON of its arguments.
     pub text: String,
-    /// A call that is not closed by its own end must not be run.
+    /// True for a tool call whose end has not arrived. Such a call must not be run.
     pub is_cut: bool,
 }
 
@@ -30,7 +31,7 @@ pub enum Step<'a> {
 }
 
 impl Blocks {
-    /// What an event does, and to which block.
+    /// Applies an event and returns the resulting steps, each with the index of its block.
     pub fn add<'a>(&mut self, event: &'a Event) -> Vec<(usize, Step<'a>)> {
         let mut steps = Vec::new();
         let (kind, text) = match event {
@@ -58,7 +59,7 @@ impl Blocks {
         steps
     }
 
-    /// The blocks that belong in the finished reply, each with its number.
+    /// Returns the blocks that belong in the finished reply, each with its index. Truncated tool calls are left out.
     pub fn whole(&self) -> impl Iterator<Item = (usize, &Block)> {
         self.all.iter().enumerate().filter(|(_, block)| !block.is_cut)
     }

@@ -49,7 +49,7 @@ struct Chat {
     envelope: Envelope,
     shows_odds: bool,
     shows_progress: bool,
-    /// For each choice.
+    /// For each choice, the number of logprobs sent so far.
     odds_sent: Vec<usize>,
 }
 

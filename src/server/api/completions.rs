@@ -1,4 +1,4 @@
-//! OpenAI's `/v1/completions`: a text goes on, with no template around it.
+//! OpenAI's `/v1/completions`, which continues raw text without a chat template.
 
 use axum::extract::State;
 use axum::response::Response;
@@ -13,10 +13,10 @@ use crate::{ApiError, App};
 use claw_chat::{Candidate, Error, Event, Field, FinishReason, Logprobs, RawPrompt, Request, Transcript};
 
 const OBJECT: &str = "text_completion";
-/// OpenAI's default for this route alone.
+/// OpenAI's default for `max_tokens`, which applies only to this route.
 const MAX_TOKENS: usize = 16;
 const MAX_REPLIES: usize = 128;
-/// For all its copies together.
+/// Limit on the suffix's size times the number of prompts, since each prompt gets a copy.
 const MAX_SUFFIX_BYTES: usize = 8 << 20;
 
 pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
@@ -54,7 +54,7 @@ fn request(body: &Field, count: usize) -> Result<Request, Error> {
     Ok(Request { logprobs, max_tokens: if is_limited { request.max_tokens } else { Some(MAX_TOKENS) }, ..request })
 }
 
-/// A text, a list of tokens, or a list of either.
+/// Reads `prompt`, which is a string, a list of tokens, or a list of either.
 fn prompts(body: &Field, count: usize) -> Result<Vec<RawPrompt>, Error> {
     let (field, after) = (body.get("prompt"), body.get("suffix").text()?);
     let one = |prompt: Field| match prompt.value {
@@ -83,11 +83,11 @@ fn text_of(prompt: &RawPrompt, lease: &Lease) -> Result<String, ApiError> {
 
 struct Completion {
     envelope: Envelope,
-    /// Their texts, where the answer needs them.
+    /// The text of each prompt. The strings are empty unless echo or logprobs need them.
     prompts: Vec<String>,
     echoes: bool,
     shows_odds: bool,
-    /// For each choice, how many odds and how many characters.
+    /// For each choice, the number of logprobs and of characters sent so far.
     sent: Vec<(usize, usize)>,
 }
 
@@ -96,12 +96,12 @@ impl Completion {
         &self.prompts[choice / self.envelope.count]
     }
 
-    /// What the reply starts with.
+    /// Returns the text that precedes the reply: the prompt if `echo` is set, and otherwise nothing.
     fn start(&self, choice: usize) -> &str {
         if self.echoes { self.prompt(choice) } else { "" }
     }
 
-    /// `offset` is the number of the reply's characters before the first of `odds`.
+    /// Builds the JSON of one choice. `offset` is the number of characters in the reply before the first of `logprobs`.
     fn choice(
         &self,
         index: usize,

@@ -1,4 +1,4 @@
-//! Embeddings, for OpenAI's clients and for ollama's.
+//! The embeddings routes of the OpenAI and ollama APIs.
 
 use std::time::Instant;
 
@@ -18,7 +18,8 @@ use claw_engine::Embeddings;
 /// OpenAI's limit.
 const MAX_INPUTS: usize = 2048;
 
-/// As a `Value`, each number would take 72 bytes, and be written with twice its digits.
+/// An embeddings response. It has its own type because in a `Value` each number would take 72 bytes and be written with
+/// twice as many digits.
 #[derive(Serialize)]
 pub struct Answer {
     #[serde(flatten)]
@@ -95,7 +96,7 @@ fn inputs(field: &Field) -> Result<Vec<String>, Error> {
     field.texts()
 }
 
-/// The model's name, and vectors of length 1.
+/// Embeds `texts`, and returns the model's name and the vectors, normalized to unit length.
 async fn embed(app: &App, body: &Field<'_>, texts: Vec<String>, cut: bool) -> Result<(String, Embeddings), ApiError> {
     let stay = keep_alive(body)?;
     let lease = app.lease(body, Purpose::Embeddings).await?;

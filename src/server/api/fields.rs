@@ -1,4 +1,4 @@
-//! Fields that mean the same in several APIs.
+//! Reads and writes fields that mean the same in several APIs.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,8 @@ const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
 /// OpenAI's limit.
 const MAX_TOP_LOGPROBS: usize = 20;
-/// Samplers that claw lacks or cannot adjust, each with the value at which it makes no difference.
+/// Sampler settings that claw lacks or cannot adjust, each with the only accepted value, at which it makes no
+/// difference.
 const FIXED: [(&str, f64); 3] = [("mirostat", 0.0), ("typical_p", 1.0), ("repeat_last_n", 64.0)];
 
 pub fn sampling(body: &Field) -> Result<Sampling, Error> {
@@ -19,7 +20,7 @@ pub fn sampling(body: &Field) -> Result<Sampling, Error> {
     }
     Ok(Sampling {
         temperature: body.get("temperature").within(0.0..=2.0)?,
-        // Clients switch it off with 0 or with -1.
+        // Clients disable top-k with either 0 or -1.
         top_k: body.get("top_k").within(-1..=i32::MAX)?.map(|count| count.max(0) as u32),
         top_p: body.get("top_p").within(0.0..=1.0)?,
         min_p: body.get("min_p").within(0.0..=1.0)?,
@@ -30,7 +31,7 @@ pub fn sampling(body: &Field) -> Result<Sampling, Error> {
     })
 }
 
-/// A last message from the assistant is the start of the reply.
+/// Turns a final assistant message without tool calls into the start of the reply, which the model continues.
 pub fn continued(mut request: Request) -> Request {
     let is_start = |last: &mut Message| matches!(last, Message::Assistant(reply) if reply.calls.is_empty());
     if let Some(Message::Assistant(start)) = request.messages.pop_if(is_start) {
@@ -39,7 +40,8 @@ pub fn continued(mut request: Request) -> Request {
     request
 }
 
-/// The clients of local servers say "no limit" with -1 or -2.
+/// Reads a token limit. Returns `None` if it is absent, or is -1 or -2, which clients of local servers send for "no
+/// limit".
 pub fn max_tokens(field: &Field) -> Result<Option<usize>, Error> {
     match field.optional::<i64>()? {
         None | Some(-1 | -2) => Ok(None),
@@ -56,7 +58,7 @@ pub fn stop(field: &Field) -> Result<Vec<String>, Error> {
     Ok(texts)
 }
 
-/// Whether to think, and for at most how many tokens.
+/// Reads a reasoning effort. Returns whether the model should think, and its reasoning budget in tokens, if limited.
 pub fn effort(field: &Field) -> Result<(bool, Option<usize>), Error> {
     Ok(match field.optional()? {
         None | Some("none") => (false, None),
@@ -68,7 +70,7 @@ pub fn effort(field: &Field) -> Result<(bool, Option<usize>), Error> {
     })
 }
 
-/// The schema that an answer's format calls for. Chat completions have it one level down.
+/// Returns the JSON Schema that a response format requires, if any. Chat completions nest it under `json_schema`.
 pub fn format(format: &Field) -> Result<Option<Value>, Error> {
     let schema = format.object("json_schema")?.or(format.clone()).get("schema");
     match format.get("type").optional()? {
@@ -80,7 +82,8 @@ pub fn format(format: &Field) -> Result<Option<Value>, Error> {
     }
 }
 
-/// Clients list the keys that they want and seldom forbid others, which a small model would then make up without end.
+/// Reads a response schema and forbids additional keys where that is safe. Clients list the keys that they want but
+/// seldom forbid others, which a small model would then invent without end.
 pub fn answer_schema(field: &Field) -> Result<Value, Error> {
     field.required().map(claw_chat_format::close_if_safe)
 }
@@ -89,7 +92,8 @@ pub fn any_object() -> Value {
     json!({"type": "object"})
 }
 
-/// How many of the likeliest tokens to report with each, if `wanted`.
+/// Returns the number of most likely alternatives to report with each token. `None` means no logprobs, and is returned
+/// if `wanted` is false and the field asks for no alternatives.
 pub fn top_logprobs(field: &Field, wanted: bool) -> Result<Option<usize>, Error> {
     let count = field.within(0..=MAX_TOP_LOGPROBS)?.unwrap_or(0);
     Ok((wanted || count > 0).then_some(count))
@@ -103,7 +107,7 @@ pub fn logprobs(logprobs: &[Logprobs]) -> Value {
     logprobs.iter().map(entry).collect()
 }
 
-/// An object with the keys of `more` too.
+/// Returns `object` with the keys of `more` merged into it.
 pub fn with(mut object: Value, more: Value) -> Value {
     if let (Value::Object(object), Value::Object(more)) = (&mut object, more) {
         object.extend(more);
@@ -111,7 +115,7 @@ pub fn with(mut object: Value, more: Value) -> Value {
     object
 }
 
-/// A whole call's arguments, which have passed their schema.
+/// Parses the arguments of a complete tool call, which have already been validated against their schema.
 pub fn arguments(json: &str) -> Value {
     serde_json::from_str(json).unwrap_or_else(|_| json!({}))
 }

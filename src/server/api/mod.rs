@@ -1,4 +1,4 @@
-//! The routes. Each file reads one API's requests and writes its answers.
+//! The routes of the model APIs. Each module parses one API's requests and writes its responses.
 
 mod anthropic;
 mod blocks;
@@ -51,7 +51,7 @@ pub fn routes() -> Router<App> {
         .method_not_allowed_fallback(wrong_method)
 }
 
-/// A client's key is not enough for this.
+/// Stops the server. This requires the owner's token; a client's API key is not enough.
 async fn stop(State(app): State<App>, headers: HeaderMap) -> Result<StatusCode, ApiError> {
     if !app.auth.is_owner(&headers) {
         return Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", "only `claw stop` can stop the server"));
@@ -71,7 +71,7 @@ async fn wrong_method(method: Method) -> ApiError {
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
 }
 
-/// A name for something that is handed out, which nobody else can guess.
+/// Returns a random id that starts with `prefix` and that other clients cannot guess.
 fn new_id(prefix: &str) -> String {
     let half = || getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
     format!("{prefix}{:016x}{:016x}", half(), half())

@@ -1,4 +1,4 @@
-//! The list of models, and what each one is, in the words of all three APIs. Only the files' headers are read.
+//! Lists and describes models in the formats of all three APIs. Only the GGUF headers are read.
 
 use std::path::Path;
 
@@ -26,7 +26,7 @@ struct Facts {
     /// The model's own name, where `name` is an alias.
     parent: Option<String>,
     header: Header,
-    /// `None` for a model that cannot run here.
+    /// Size of the context window, or `None` if the model cannot run on this machine.
     window: Option<usize>,
     modified: Timestamp,
 }
@@ -56,7 +56,7 @@ impl Facts {
 
     fn for_ollama(&self) -> Value {
         let Self { name, header, modified, .. } = self;
-        // Clients use it to tell models apart. Hashing the weights would take a minute.
+        // Clients only use the digest to tell models apart, and hashing the weights would take a minute.
         let digest = Sha256::digest(format!("{name} {} {modified}", header.file_bytes));
         json!({
             "name": name, "model": name, "modified_at": modified.to_string(), "size": header.file_bytes,
@@ -79,7 +79,7 @@ fn modified(path: &Path) -> Option<Timestamp> {
     path.metadata().ok()?.modified().ok()?.try_into().ok()
 }
 
-/// A model that cannot be read is left out, and hides no other.
+/// Describes every model. One that cannot be read is skipped, so that the others are still listed.
 async fn each(app: App, describe: impl Fn(&Facts) -> Value + Send + 'static) -> Result<Vec<Value>, ApiError> {
     blocking(move || {
         let models = app.names.all()?.into_iter().filter_map(|(name, file)| Facts::read(&app, name, &file).ok());
@@ -122,7 +122,7 @@ pub async fn tags(State(app): State<App>) -> Outcome {
 pub async fn loaded(State(app): State<App>) -> Outcome {
     blocking(move || {
         let models = app.pool.loaded().into_iter().map(|(file, fit, stay)| {
-            // A file may be deleted while its model runs.
+            // The file may have been deleted while its model is still loaded.
             let facts = Facts::read(&app, file.name.clone(), &file).map(|facts| facts.for_ollama());
             let running = json!({
                 "size": fit.bytes, "size_vram": if fit.gpu_layers > 0 { fit.bytes } else { 0 },
@@ -142,7 +142,7 @@ pub async fn show(State(app): State<App>, body: Body) -> Outcome {
             header.metadata.iter().filter_map(|(key, value)| Some((key.clone(), scalar(value)?))).collect();
         info.retain(|key, _| !key.starts_with("tokenizer.chat_template"));
         info.insert("general.parameter_count".into(), header.parameters().into());
-        // Clients fill their prompts up to this, so it is the window here and not the trained one.
+        // Clients fill their prompts up to this length, so report the actual context window, not the trained one.
         info.extend(window.map(|window| (format!("{}.context_length", header.architecture()), window.into())));
         json!({
             "license": header.text("general.license").unwrap_or_default(), "modelfile": "", "parameters": "",

@@ -16,10 +16,10 @@ use crate::pool::Purpose;
 use crate::{ApiError, App};
 use claw_chat::{Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
 
-/// Clients decide by this number which features to use, so it is that of the ollama whose API this is.
+/// The ollama version whose API claw implements. Clients use this number to decide which features are available.
 const API_VERSION: &str = "0.12.11";
-/// What a negative `keep_alive` comes to.
-const FOR_GOOD: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// The duration used for a negative `keep_alive`, which means forever.
+const FOREVER: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 pub async fn version() -> Json<Value> {
     Json(json!({"version": API_VERSION, "claw": env!("CARGO_PKG_VERSION")}))
@@ -49,7 +49,7 @@ pub async fn generate(State(app): State<App>, body: Body) -> Result<Response, Ap
     answer(app, body, request, Route::Generate).await
 }
 
-/// Without a request, the model is only loaded, or unloaded.
+/// Answers a chat or generate request. If `request` is `None`, it only loads or unloads the model.
 async fn answer(app: App, body: Body, request: Option<Request>, route: Route) -> Result<Response, ApiError> {
     let (root, started) = (body.root(), Instant::now());
     let (stay, streams) = (keep_alive(&root)?, root.get("stream").optional()?.unwrap_or(true));
@@ -97,12 +97,12 @@ fn tuned(request: Request, body: &Field) -> Result<Request, Error> {
     })
 }
 
-/// Seconds, or a text such as `5m`.
+/// Reads `keep_alive`, which is a number of seconds or a string such as `5m`.
 pub fn keep_alive(body: &Field) -> Result<Option<Duration>, Error> {
     let field = body.get("keep_alive");
     let in_text = |text: &str| text.parse().ok().or_else(|| Some(text.parse::<SignedDuration>().ok()?.as_secs_f64()));
     match field.value.as_f64().or_else(|| in_text(field.value.as_str()?)) {
-        Some(seconds) => Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(FOR_GOOD).min(FOR_GOOD))),
+        Some(seconds) => Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(FOREVER).min(FOREVER))),
         None if field.is_given() => Err(field.fault("must be seconds, or a time such as \"5m\"")),
         None => Ok(None),
     }
@@ -123,7 +123,7 @@ struct Lines {
 }
 
 impl Lines {
-    /// `earlier` is the number of calls before those in `part`.
+    /// Builds one line of the response. `earlier` is the number of tool calls before those in `part`.
     fn line(&self, part: &Reply, earlier: usize) -> Value {
         let mut extras = json!({});
         if !part.reasoning.is_empty() {
@@ -159,13 +159,13 @@ impl Lines {
     }
 }
 
-fn with_odds(line: Value, logprobs: &[Logprobs]) -> Value {
+fn with_logprobs(line: Value, logprobs: &[Logprobs]) -> Value {
     if logprobs.is_empty() { line } else { with(line, json!({"logprobs": fields::logprobs(logprobs)})) }
 }
 
 impl Writer for Lines {
     const MEDIA_TYPE: &str = "application/x-ndjson";
-    /// Clients take an empty line for broken JSON.
+    /// A space, because clients treat an empty line as invalid JSON.
     const KEEP_ALIVE: &str = " ";
 
     fn begin(&mut self, _: &[Transcript]) -> String {
@@ -181,7 +181,7 @@ impl Writer for Lines {
             _ => return String::new(),
         };
         let sent = std::mem::replace(&mut self.odds_sent, so_far.logprobs.len());
-        format!("{}\n", with_odds(self.line(&part, earlier), &so_far.logprobs[sent..]))
+        format!("{}\n", with_logprobs(self.line(&part, earlier), &so_far.logprobs[sent..]))
     }
 
     fn end(&mut self, replies: &[Transcript]) -> String {
@@ -193,6 +193,6 @@ impl Writer for Lines {
     }
 
     fn whole(&self, replies: &[Transcript]) -> Value {
-        with(with_odds(self.line(&replies[0].reply, 0), &replies[0].logprobs), self.summary(&replies[0]))
+        with(with_logprobs(self.line(&replies[0].reply, 0), &replies[0].logprobs), self.summary(&replies[0]))
     }
 }

@@ -1,4 +1,4 @@
-//! What OpenAI's chat completions and plain completions have in common.
+//! Code shared by OpenAI's chat completions and text completions.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use claw_chat::{Error, Field, Request, Transcript, Usage};
 
 const MAX_CHOICES: usize = 16;
 
-/// `request`, with the body's rules for drawing tokens and for stopping.
+/// Returns `request` with the body's sampling settings, stop conditions and output constraints.
 pub fn tuned(request: Request, body: &Field) -> Result<Request, Error> {
     Ok(Request {
         max_tokens: fields::max_tokens(&body.get("max_completion_tokens").or(body.get("max_tokens")))?,
@@ -33,7 +33,7 @@ fn logit_bias(field: &Field) -> Result<Vec<(u32, f32)>, Error> {
     entries.ok_or_else(|| field.fault("must map the numbers of tokens to numbers from -100 to 100"))
 }
 
-/// `count` requests like this one. With one seed they would all get the same reply.
+/// Returns `count` copies of a request. Each gets its own seed, since the same seed would give them the same reply.
 pub fn choices(request: Request, count: usize) -> impl Iterator<Item = Request> + Send {
     std::iter::repeat_n(request, count).zip(0..).map(|(mut request, number)| {
         request.sampling.seed = request.sampling.seed.map(|seed| seed.wrapping_add(number));
@@ -41,10 +41,10 @@ pub fn choices(request: Request, count: usize) -> impl Iterator<Item = Request> 
     })
 }
 
-/// What stands around the choices of an answer.
+/// The fields that surround the choices in a response.
 pub struct Envelope {
     head: Value,
-    /// Choices for each prompt.
+    /// Number of choices for each prompt.
     pub count: usize,
     pub streams: bool,
     ends_with_usage: bool,

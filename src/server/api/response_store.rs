@@ -1,4 +1,4 @@
-//! The latest responses, for `previous_response_id`. They are kept in memory only, so no prompt reaches the disk.
+//! Stores recent responses for `previous_response_id`. They are kept in memory only, so no prompt is written to disk.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -14,15 +14,15 @@ use claw_chat::{Error, Message};
 const MAX_RESPONSES: usize = 1000;
 const MAX_BYTES: usize = 32 << 20;
 
-/// Oldest first.
+/// The stored responses, oldest first.
 #[derive(Default)]
 pub struct ResponseStore(Mutex<VecDeque<Arc<Kept>>>);
 
 pub struct Kept {
     pub response: Value,
-    /// The conversation up to its end, without the instructions.
+    /// The conversation up to and including this response, without the instructions.
     pub history: Vec<Message>,
-    /// About how large the two are.
+    /// Approximate size of `response` and `history` together.
     pub bytes: usize,
 }
 
@@ -42,7 +42,7 @@ impl ResponseStore {
         })
     }
 
-    /// An item of some response's output.
+    /// Finds an output item by its id among all stored responses.
     pub fn item(&self, id: &str) -> Option<Value> {
         let all = locked(&self.0);
         all.iter()

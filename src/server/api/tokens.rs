@@ -1,4 +1,4 @@
-//! `/tokenize` and `/detokenize`, as llama-server has them.
+//! `/tokenize` and `/detokenize`, compatible with llama-server.
 
 use axum::Json;
 use axum::extract::State;
@@ -8,7 +8,7 @@ use crate::body::Body;
 use crate::pool::Purpose;
 use crate::{ApiError, App, blocking};
 
-/// Each piece takes some 300 bytes while the answer is made.
+/// Maximum number of tokens for `with_pieces`. Each piece takes about 300 bytes while the response is built.
 const MAX_PIECES: usize = 1 << 18;
 
 pub async fn tokenize(State(app): State<App>, body: Body) -> Result<Json<Value>, ApiError> {
@@ -24,7 +24,7 @@ pub async fn tokenize(State(app): State<App>, body: Body) -> Result<Json<Value>,
     if ids.len() > MAX_PIECES {
         return Err(root.get("with_pieces").fault(format!("serves up to {MAX_PIECES} tokens; send less")).into());
     }
-    // A piece that is not whole characters goes as its bytes.
+    // A piece that is not valid UTF-8 is returned as a list of bytes.
     let piece = |bytes| String::from_utf8(bytes).map_or_else(|error| json!(error.as_bytes()), Value::from);
     let pieces =
         ids.iter().zip(lease.engine()?.pieces(&ids)?).map(|(id, bytes)| json!({"id": id, "piece": piece(bytes)}));

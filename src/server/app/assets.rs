@@ -1,4 +1,4 @@
-//! The page's files, which are part of the binary.
+//! Serves the web page's static files, which are embedded in the binary.
 
 use axum::extract::Path;
 use axum::http::header::{
@@ -26,7 +26,8 @@ const FILES: [(&str, &str, &str); 13] = [
     ("settings.js", SCRIPT, asset!("web/page/settings.js")),
 ];
 
-/// ollama's clients ask here whether the server runs.
+/// Serves the page to browsers, and a line of text to other clients. ollama's clients request `/` to check that the
+/// server is running.
 pub async fn page(headers: HeaderMap) -> Response {
     match headers.get(ACCEPT).and_then(|value| value.to_str().ok()).is_some_and(|kinds| kinds.contains("text/html")) {
         true => Html(asset!("web/page/index.html")).into_response(),
@@ -39,6 +40,7 @@ pub async fn file(Path(name): Path<String>) -> Result<impl IntoResponse, StatusC
     file.map(|(_, kind, text)| ([(CONTENT_TYPE, kind)], text)).ok_or(StatusCode::NOT_FOUND)
 }
 
+/// Adds the content security policy and other protective headers to a response.
 pub async fn guarded(mut response: Response) -> Response {
     let headers = [
         (CONTENT_SECURITY_POLICY, POLICY),

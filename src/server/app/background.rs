@@ -1,4 +1,4 @@
-//! The page's tasks and schedules.
+//! The web app's routes for background tasks and schedules.
 
 use axum::Json;
 use axum::extract::State;

@@ -1,4 +1,4 @@
-//! The page's channels, agents, webhooks and providers. No stored key comes back.
+//! The web app's routes for channels, agents, webhooks and providers. They never return a stored key.
 
 use axum::Json;
 use axum::extract::State;
@@ -86,7 +86,7 @@ pub async fn webhooks(State(app): State<App>) -> Reply {
     .await
 }
 
-/// The new one's key is shown this once.
+/// Saves or removes a webhook. Saving returns the new key, which is never shown again.
 pub async fn change_webhooks(State(app): State<App>, Json(order): Json<EntryRequest<WebhookConfig>>) -> Reply {
     reply(app, |app| match order {
         EntryRequest::Save { entry } => {

@@ -1,4 +1,4 @@
-//! The stored conversations, which are also those of `claw history`.
+//! The web app's routes for stored conversations, the same ones that `claw history` lists.
 
 use axum::Json;
 use axum::body::Bytes;
@@ -82,9 +82,9 @@ pub async fn create(State(app): State<App>) -> Reply {
 
 pub async fn show(State(app): State<App>, Path(id): Path<i64>) -> Reply {
     reply(app, move |app| {
-        // Before the turns, so that a run that is over has stored all of its own.
+        // Read the job before the turns, so that a finished job has already stored all of its turns.
         let (job, stored) = (current(app, id)?, stored(app, id)?);
-        // The conversation may have gone on in a terminal.
+        // The job may be stale, because the conversation may have been continued in a terminal.
         let is_latest = |job: &&Job| !job.is_over() || job.goal.map_or(job.updated >= stored.updated.as_millisecond(), |it| it + 1 >= stored.conversation.goals.len());
         let live = job.as_ref().filter(is_latest).map(|job| app.state.progress.of(job, &stored));
         let tasks = Value::from_iter(app.state.queue()?.read(|tx| tx.reporting_to(id, None, false))?.iter().map(view::task));
@@ -159,7 +159,7 @@ pub async fn export(
     Ok(([(CONTENT_DISPOSITION, format!("attachment; filename=\"conversation-{id}.{extension}\""))], text))
 }
 
-/// A file's text. Its name picks the reader, as for a file in the folder.
+/// Returns the text of an uploaded file. The file's name selects the parser, as it does for a file in the workspace.
 pub async fn attach(Query(Attachment { name }): Query<Attachment>, bytes: Bytes) -> Reply {
     let read = move || Text::read(&name, &bytes).map_err(|cause| refused(format!("it {cause}")));
     let text = blocking(read).await?;
@@ -181,7 +181,8 @@ fn idle(app: &App, id: i64) -> Result<Stored, ApiError> {
     if current(app, id)?.is_some_and(|job| !job.is_over()) { Err(busy()) } else { stored(app, id) }
 }
 
-/// Its first goal is stored only once the model has been loaded.
+/// Returns a conversation's title. It falls back to the job's message, because the first goal is stored only after the
+/// model has loaded.
 fn title(stored: &Stored, job: Option<Job>) -> String {
     let sent = || job.map(|job| job.order.words);
     let title = Some(stored.name().to_owned()).filter(|name| !name.is_empty()).or_else(sent);
@@ -193,7 +194,7 @@ fn journal(app: &App, stored: &Stored) -> Result<Journal, ApiError> {
     workspace.beside(home).journaled(home, Ok(&app.state.history()?.0)).journal().map_err(refused)
 }
 
-/// The same for a turn that has to be one of the conversation's own.
+/// Returns the conversation's undo journal, or an error if `turn` does not belong to the conversation.
 fn journal_with(app: &App, stored: &Stored, turn: i64) -> Result<Journal, ApiError> {
     match stored.conversation.goals.iter().chain(&stored.replaced).any(|goal| goal.turns.contains(&turn)) {
         true => journal(app, stored),

@@ -1,4 +1,4 @@
-//! What the page can add to the assistant: notes, skills and MCP servers.
+//! The web app's routes for extending the assistant: memory notes, skills and MCP servers.
 
 use std::collections::BTreeMap;
 
@@ -33,7 +33,7 @@ pub enum SkillRequest {
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
 pub enum ServerRequest {
-    /// `secrets` has a variable or a header on each line.
+    /// Adds a server. `secrets` has one environment variable or HTTP header per line.
     Add {
         name: String,
         target: String,
@@ -97,7 +97,8 @@ pub async fn change_skills(State(app): State<App>, Json(order): Json<SkillReques
     .await
 }
 
-/// A command's arguments and a URL's path may hold a key too, so only the program or the host is told.
+/// Lists the MCP servers. Only the program or the host is shown, because a command's arguments and a URL's path may
+/// contain a key too.
 pub async fn servers(State(app): State<App>) -> Reply {
     reply(app, |app| {
         let row = |(name, entry): (String, ServerEntry)| {

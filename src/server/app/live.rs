@@ -1,4 +1,4 @@
-//! The state of a conversation's job: what the queue has stored, and what the agent's events have added since.
+//! The live state of a conversation's job: what the queue has stored, plus what the agent's events have added since.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -12,29 +12,30 @@ use crate::locked;
 use claw_agent::{Event, Goal, Stored};
 use claw_background::{Job, State};
 
-/// So many runs keep their notes and their speed after their end.
+/// Number of recent runs whose notes and decode speed are kept after they end.
 const KEPT: usize = 16;
 
+/// The state of a running or recently finished turn, as it is sent to the page.
 #[derive(Clone, Default, Serialize)]
 pub struct Live {
-    /// The turn's place in its conversation.
+    /// Index of the turn in its conversation.
     pub number: usize,
     pub turn: TurnView,
     pub status: String,
     pub notes: Vec<String>,
     pub question: Option<Value>,
-    /// The tokens that the window holds, and how many of them are taken.
+    /// Size of the context window in tokens. `used` is the number of them in use.
     pub window: usize,
     pub used: usize,
     pub tokens_a_second: Option<f64>,
-    /// Why there is no answer.
+    /// The reason why the job ended without an answer, if it did.
     pub trouble: Option<String>,
-    /// The agent has had the goal.
+    /// True once the agent has received the goal.
     pub has_begun: bool,
     pub is_over: bool,
 }
 
-/// The latest runs, each with its job's id and the start of its latest call.
+/// The most recent runs, each with its job's id and the start time of its latest tool call.
 #[derive(Default)]
 pub struct Progress(Mutex<VecDeque<(i64, Instant, Live)>>);
 
@@ -80,7 +81,7 @@ impl Progress {
         }
     }
 
-    /// The wait for an approval is no part of a call's time.
+    /// Restarts the timer of the current tool call, so that its duration excludes the wait for approval.
     pub fn restart_clock(&self, job: &Job) {
         locked(&self.0).iter_mut().filter(|(id, ..)| *id == job.id).for_each(|(_, called, _)| *called = Instant::now());
     }

@@ -1,6 +1,6 @@
-//! `/app` can run commands, so it always wants the home's token, as a Bearer token.
+//! Login for the web app. `/app` can run commands, so it always requires the home directory's token as a Bearer token.
 //!
-//! The page keeps it in its local storage. A cookie would go to every port of the host.
+//! The page keeps the token in local storage, because a cookie would be sent to every port of the host.
 
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
@@ -10,7 +10,8 @@ use axum::response::Response;
 use crate::auth::Secret;
 use crate::{ApiError, App};
 
-/// A browser sends no fragment, so the token is in no log.
+/// Returns a link that logs the browser in. The token is in the URL fragment, which browsers do not send, so it appears
+/// in no log.
 pub fn login_link(url: &str, token: &str) -> String {
     format!("{url}/#token={token}")
 }

@@ -1,4 +1,4 @@
-//! A model's Markdown as HTML that runs nothing and loads nothing.
+//! Renders a model's Markdown as HTML that runs no scripts and loads no resources.
 
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd, html};
 
@@ -8,7 +8,7 @@ pub fn html(markdown: &str) -> String {
         Event::Html(text) | Event::InlineHtml(text) => Event::Text(text),
         Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
         Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
-        // An image's address can carry what the model has read, so it becomes a link that takes a click.
+        // An image's URL could leak what the model has read, so the image becomes a link that needs a click.
         Event::Start(Tag::Link { link_type, dest_url, .. } | Tag::Image { link_type, dest_url, .. }) => {
             match link_type == LinkType::Email || regex!(r"(?i)^(?:https?://|mailto:)").is_match(&dest_url) {
                 true => Event::Start(Tag::Link { link_type, title: dest_url.clone(), dest_url, id: "".into() }),
@@ -16,7 +16,7 @@ pub fn html(markdown: &str) -> String {
             }
         }
         Event::End(TagEnd::Image) => Event::End(TagEnd::Link),
-        // The policy forbids the styles that align a column.
+        // Drop the column alignment, because the content security policy forbids the inline styles that it needs.
         Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
         Event::SoftBreak => Event::HardBreak,
         event => event,

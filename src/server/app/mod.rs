@@ -33,15 +33,15 @@ use claw_home::Home;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 
-/// What the app keeps between requests.
+/// State that the web app keeps between requests.
 pub struct AppState {
     pub home: Home,
     pub token: String,
-    /// The model that was chosen on the page, which goes before the server's own.
+    /// The model chosen on the page. It takes precedence over the one that the server was started with.
     chosen: Mutex<Option<String>>,
-    /// It is opened on first use.
+    /// The job queue, which is opened on first use.
     queue: Mutex<Option<Queue>>,
-    /// This server, and no other of its home, works through the queue.
+    /// True if this server is the one that processes the queue for its home directory.
     pub is_on_duty: AtomicBool,
     pub progress: live::Progress,
     pub faults: Faults,
@@ -100,12 +100,12 @@ pub fn routes(app: &App) -> Router<App> {
     page.nest("/app", api).layer(map_response(assets::guarded))
 }
 
-/// Answers on a thread that may wait for the disk.
+/// Computes a JSON reply on a thread that may block on disk I/O.
 async fn reply(app: App, work: impl FnOnce(&App) -> Result<Value, ApiError> + Send + 'static) -> Reply {
     blocking(move || work(&app)).await.map(Json)
 }
 
-/// The same for work that also waits for other things.
+/// Like [`reply`], but for async work.
 async fn reply_later(app: App, work: impl AsyncFnOnce(&App) -> Result<Value, ApiError> + Send + 'static) -> Reply {
     reply(app, |app| tokio::runtime::Handle::current().block_on(work(app))).await
 }

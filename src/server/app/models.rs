@@ -1,4 +1,4 @@
-//! The page's models: which there are, whether they fit, pulling one, and switching to it.
+//! The web app's routes for models: listing them, checking whether they fit in memory, pulling one and switching to it.
 
 use std::sync::{Arc, Mutex};
 
@@ -16,6 +16,7 @@ use claw_engine::{AutoConfig, LoadError, Settings, machine};
 use claw_gguf::Header;
 use claw_providers::Provider;
 
+/// A model download that was started from the page.
 pub struct Pull {
     state: Mutex<PullState>,
     stop: CancellationToken,
@@ -39,7 +40,7 @@ pub enum ModelRequest {
     Cancel,
 }
 
-/// The name of the model that works where an agent has none of its own.
+/// Returns the name of the model to use for an agent that has none of its own.
 pub fn chosen_model(app: &App) -> Result<String, ApiError> {
     match app.names.given() {
         Some(given) => Ok(locked(&app.state.chosen).clone().unwrap_or_else(|| given.name.clone())),
@@ -53,7 +54,7 @@ pub fn chosen_model(app: &App) -> Result<String, ApiError> {
     }
 }
 
-/// It is shown by its own name, and not at all if it has gone.
+/// Returns the chosen model's own name for display, or `None` if none is chosen or it no longer exists.
 fn current(app: &App) -> Option<String> {
     let name = chosen_model(app).ok()?;
     let is_provided = Provider::of(&app.state.home.config().ok()?, &name).ok()?.is_some();

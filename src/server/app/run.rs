@@ -1,4 +1,5 @@
-//! One message, and the agent's work on it. That is a job in the queue, which goes on when its page is closed.
+//! The web app's routes for sending a message and following the agent's work on it. The work is a job in the queue, so
+//! it continues when the page is closed.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -15,16 +16,16 @@ use super::{Reply, refused, reply};
 use crate::{ApiError, App, blocking};
 use claw_background::{Answer, Job, JobSpec, State as JobState};
 
-/// The page gets the whole state, at most this often.
+/// Minimum interval between updates to the page. Each update carries the whole state.
 const FRAME: Duration = Duration::from_millis(60);
 
 #[derive(Deserialize)]
 pub struct Message {
     text: String,
     input: Option<String>,
-    /// It takes the place of this turn, and of all after it.
+    /// Index of the turn that this message replaces, along with all later turns.
     from: Option<u32>,
-    /// How many turns the page shows. Another page may have added some.
+    /// Number of turns that the page shows. It reveals whether another page has added turns since.
     seen: Option<usize>,
 }
 
@@ -53,13 +54,13 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
                 return Ok(json!({"task": null}));
             }
         }
-        // A retry is trusted no further than the first try was.
+        // A retry gets no more trust than the turn that it replaces.
         let goals = stored(app, id)?.conversation.goals;
         let replaced = from.and_then(|from| goals.get(from as usize));
         let is_foreign = replaced.is_some_and(|goal| goal.is_foreign);
         let is_delegated = replaced.is_some_and(|goal| goal.is_delegated && goal.words == text);
         let order = JobSpec { words: text, input, from, is_foreign, is_delegated, ..JobSpec::default() };
-        // An edit answers no question.
+        // An edited message is never treated as the answer to a pending question.
         let job = queue.change(|tx| if from.is_some() { tx.go_on(id, order) } else { tx.say(id, &[], order) })?;
         Ok(json!({"task": (job.conversation != id).then_some(job.id)}))
     })
@@ -93,7 +94,7 @@ pub async fn watch(State(app): State<App>, Path(id): Path<i64>) -> Result<impl I
 pub async fn stop(State(app): State<App>, Path(id): Path<i64>) -> Reply {
     reply(app, move |app| {
         let job = current(app, id)?.ok_or_else(idle)?;
-        // It may just have ended by itself.
+        // The error is ignored, because the job may just have finished by itself.
         drop(app.state.queue()?.change(|tx| tx.cancel(job.id)));
         Ok(json!({}))
     })
@@ -108,7 +109,7 @@ pub async fn approve(State(app): State<App>, Json(Approval { id, answer }): Json
     .await
 }
 
-/// The job that is at work in a conversation, or else its last.
+/// Returns the conversation's running job, or else its most recent one.
 pub fn current(app: &App, id: i64) -> Result<Option<Job>, ApiError> {
     Ok(app.state.queue()?.read(|tx| tx.current_in(id))?)
 }

@@ -1,4 +1,4 @@
-//! The settings and the profile's files. Each run reads them anew, so none needs a restart.
+//! The web app's routes for settings and profile files. Each run rereads them, so no change needs a restart.
 
 use std::path::Path;
 
@@ -19,7 +19,7 @@ const WORKSPACE: &str = "serve.workspace";
 #[derive(Deserialize)]
 pub struct Setting {
     key: String,
-    /// Null removes it.
+    /// The new value. Null removes the setting.
     value: Option<toml::Value>,
 }
 
@@ -27,11 +27,11 @@ pub struct Setting {
 pub struct File {
     name: String,
     text: String,
-    /// What the page was given. The agent or an editor may have written since.
+    /// The text that the page loaded. It reveals whether the agent or an editor has changed the file since.
     was: String,
 }
 
-/// All that the page may set. Of a key, it is told only whether there is one.
+/// Returns every setting that the page may change, with its value. For a secret, the value only says whether it is set.
 fn shown(Config { think, web, serve, advisor, heartbeat, channels, .. }: Config) -> Value {
     json!({
         WORKSPACE: serve.workspace.map(|folder| folder.display().to_string()),
@@ -105,7 +105,8 @@ pub async fn save_profile(State(app): State<App>, Json(File { name, text, was })
     .await
 }
 
-/// With the files of the heartbeat and the start, which are no part of the prompt.
+/// Returns the name and template of each file that the page can edit: the profile files, plus the heartbeat and boot
+/// files, which are not part of the prompt.
 fn files() -> impl Iterator<Item = (&'static str, &'static str)> {
     profile::templates().chain(ROUTINES.map(|name| (name, "")))
 }

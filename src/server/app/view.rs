@@ -1,4 +1,4 @@
-//! Goals, tasks and questions as the page shows them.
+//! Converts goals, tasks and questions to the JSON that the page displays.
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
@@ -16,19 +16,20 @@ pub struct TurnView {
     pub log: Vec<Entry>,
     #[serde(serialize_with = "with_html")]
     pub answer: String,
-    /// What the user has added during the turn.
+    /// Messages that the user added while the turn was running.
     pub added: Vec<String>,
     /// Why the turn is unfinished, if it is.
     pub unfinished: Option<String>,
-    /// The line on what it has changed, if anything.
+    /// A one-line summary of what the turn changed, if anything.
     pub changes: Option<String>,
 }
 
+/// One tool call in a turn's log.
 #[derive(Clone, Default, Serialize)]
 pub struct Entry {
     pub name: String,
     pub arguments: Value,
-    /// There is none while it runs.
+    /// The tool's output, or `None` while it is running.
     pub result: Option<String>,
     pub ok: bool,
     pub millis: u64,

@@ -1,11 +1,11 @@
-//! What each API's requests become, and how its replies look.
+//! Tests of how each API's requests are translated and how its replies are formatted.
 
 use super::*;
 use claw_chat::{Message, RawPrompt, ToolChoice};
 
 const ROUTES: [&str; 4] = [CHAT, "/v1/responses", "/v1/messages", "/api/chat"];
 
-/// Reasoning, a text and two calls, of which the second may be cut off.
+/// Returns a reply with reasoning, text and two tool calls. With `is_cut`, the second call is truncated.
 fn busy_reply(is_cut: bool) -> Script {
     let call = |id: &str| {
         let start = Event::CallStart { id: id.into(), name: "f".into() };
@@ -21,7 +21,7 @@ fn busy_reply(is_cut: bool) -> Script {
 }
 
 #[tokio::test]
-async fn a1_a2_calls_stream_by_index_and_the_usage_comes_last() {
+async fn tool_calls_stream_by_index_and_usage_comes_last() {
     let (server, _) = scripted([busy_reply(false)]).await;
     let chunks = server.stream(CHAT, hello(json!({"stream_options": {"include_usage": true}}))).await;
     let call = |key: &str| json!(column(&chunks, &format!("/choices/0/delta/tool_calls/0/{key}")));
@@ -113,7 +113,7 @@ async fn one_conversation_is_the_same_request_in_every_api() {
 }
 
 #[tokio::test]
-async fn a5_tool_choice_and_the_lesser_fields_reach_the_model() {
+async fn tool_choice_and_other_optional_fields_reach_the_model() {
     let (server, model) = scripted([says("a"), says("b"), says("c"), says("d")]).await;
     let fields = json!({
         "tool_choice": {"type": "function", "function": {"name": "f"}}, "parallel_tool_calls": false, "n": 2, "seed": 7,
@@ -216,7 +216,7 @@ async fn a_body_of_very_many_values_is_refused_unparsed() {
 }
 
 #[tokio::test]
-async fn a8_an_error_has_its_apis_shape_and_comes_before_any_stream() {
+async fn an_error_has_the_format_of_its_api_and_comes_before_any_stream() {
     let too_long = || vec![Err(Error::WindowExceeded { prompt: 9000, window: 8192 })];
     let (server, _) = scripted(ROUTES.map(|_| too_long())).await;
     let shapes = [
@@ -246,9 +246,9 @@ async fn a_failure_in_a_stream_is_its_last_event() {
     assert_eq!(column(&lines, "/done"), [false, true]);
 }
 
-/// Every value of a rich request is swapped for values of other kinds, one at a time.
+/// Replaces each value of a request with many fields by values of other types, one at a time.
 #[tokio::test]
-async fn no_odd_value_breaks_a_route() {
+async fn a_value_of_the_wrong_type_never_causes_a_server_error() {
     fn places(value: &Value, at: String) -> Vec<String> {
         let inner: Vec<_> = match value {
             Value::Object(keys) => keys.iter().flat_map(|(key, it)| places(it, format!("{at}/{key}"))).collect(),

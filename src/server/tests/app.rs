@@ -1,4 +1,4 @@
-//! The web app's API, without a browser.
+//! Tests of the web app's API, without a browser.
 
 use super::*;
 
@@ -13,7 +13,7 @@ impl Running {
 }
 
 #[tokio::test]
-async fn the_api_wants_the_token_on_loopback_too_and_no_other_origin_reads_it() {
+async fn the_api_requires_the_token_on_loopback_too_and_no_other_origin_can_read_it() {
     let server =
         start(Options { key: Some("key".into()), ..options("origins = ['*']") }, Arc::new(Scripted::new([]))).await;
     let status = async |request: RequestBuilder| answer(request).await.0;

@@ -1,4 +1,4 @@
-//! Who gets in, and with how much.
+//! Tests of authentication and of the limits on requests.
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -15,7 +15,7 @@ async fn beyond_loopback_the_server_needs_a_key() {
 }
 
 #[tokio::test]
-async fn a_key_counts_in_either_header_and_cannot_stop_the_server() {
+async fn a_key_is_accepted_in_either_header_and_cannot_stop_the_server() {
     let server = start(Options { key: Some("secret".into()), ..options("") }, Arc::new(Scripted::new([]))).await;
     let models = || server.get("/v1/models");
     for request in [models(), models().bearer_auth("secre"), models().header("x-api-key", ""), server.get("/metrics")] {
@@ -87,13 +87,13 @@ async fn a_body_is_json_within_the_limits_in_any_usual_encoding() {
 }
 
 #[tokio::test]
-async fn a_client_that_stalls_is_sent_away() {
+async fn a_client_that_stalls_is_disconnected() {
     let (server, _) = scripted([]).await;
     let head = "POST /api/chat HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n";
     for (sent, expected) in [(head.to_owned(), ""), (format!("{head}\r\n{{"), "HTTP/1.1 408")] {
         let mut stream = tokio::net::TcpStream::connect(server.url.trim_start_matches("http://")).await.unwrap();
         stream.write_all(sent.as_bytes()).await.unwrap();
-        // From here on, time jumps ahead whenever all are waiting.
+        // With the clock paused, time jumps ahead whenever all tasks are waiting.
         tokio::time::pause();
         let mut said = String::new();
         stream.read_to_string(&mut said).await.unwrap();

@@ -1,4 +1,4 @@
-//! The channels and webhooks, against mocks on loopback that follow each service's API.
+//! Tests of the channels and webhooks, against loopback mocks of each service's API.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -13,10 +13,11 @@ use super::*;
 use claw_background::{Queue, State};
 use claw_channels::pairing;
 
-/// A service's REST API. It gives the `troubles` in turn for messages, and refuses one that is over its limit.
+/// A mock of a service's REST API. It answers messages with the errors in `troubles`, in order, and rejects a message
+/// that is over its length limit.
 #[derive(Default)]
 struct Service {
-    /// The path and the body of each request that it has accepted. A form is kept as a string.
+    /// The path and body of each accepted request. A form body is stored as a string.
     seen: Vec<(String, Value)>,
     troubles: VecDeque<(u16, Value)>,
     updates: Vec<Value>,
@@ -45,13 +46,13 @@ impl Mock {
         locked(&self.0).seen.iter().filter_map(|(_, body)| text_of(body).map(String::from)).collect()
     }
 
-    /// The first request that has this in its path or body.
+    /// Waits for a request with `part` in its path or body, and returns the body of the first one.
     async fn gets(&self, part: &str) -> Value {
         let find = || locked(&self.0).seen.iter().find(|(path, body)| format!("{path} {body}").contains(part)).cloned();
         eventually(find).await.unwrap_or_else(|| panic!("{part} in {:?}", locked(&self.0).seen)).1
     }
 
-    /// To Telegram, from a user in their own chat.
+    /// Queues a Telegram message from `user` in their private chat.
     fn write(&self, user: u32, text: &str) {
         self.update(json!({"message": {"from": {"id": user}, "chat": {"id": user, "type": "private"}, "text": text}}));
     }
@@ -122,7 +123,7 @@ fn long_reply() -> String {
     "ж🙂a".repeat(3000)
 }
 
-/// G7.
+/// Asserts that the long reply arrives complete and in order, split into at least `parts` messages.
 async fn assert_arrives_whole(mock: &Mock, parts: usize) {
     let arrived =
         || Some(Vec::from_iter(mock.texts().into_iter().filter(|it| it.contains('ж')))).filter(|it| it.len() >= parts);
@@ -200,7 +201,7 @@ async fn telegram_pairs_answers_approves_and_sends_files() {
 struct Gateway(WebSocketStream<tokio::net::TcpStream>);
 
 impl Gateway {
-    /// With the client's first words.
+    /// Accepts a connection and returns it with the client's first message.
     async fn accept(listener: &TcpListener) -> (Self, Value) {
         let stream = tokio::time::timeout(Duration::from_secs(60), listener.accept()).await.unwrap().unwrap().0;
         let mut gateway = Self(tokio_tungstenite::accept_async(stream).await.unwrap());
@@ -300,7 +301,7 @@ async fn whatsapp_takes_only_signed_calls_and_each_once() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_webhook_wants_its_key_runs_once_and_is_not_trusted_with_commands() {
+async fn a_webhook_requires_its_key_runs_once_and_is_not_trusted_with_commands() {
     let config = "agents = [{ id = 'main', approve = 'commands' }]\n\
         webhooks = [{ id = 'a', goal = 'Run it', token = 'key', per_minute = 2 }, { id = 'b', goal = 'Go', secret = 'key' }]";
     let (server, queue, _folder) =
@@ -321,7 +322,7 @@ async fn a_webhook_wants_its_key_runs_once_and_is_not_trusted_with_commands() {
     assert_eq!(eventually(|| queue.read(|it| it.job(2)).unwrap().result).await.unwrap(), "Seen");
     let again = call("b", "x-hub-signature-256", &signature("key", &body)).await;
     assert_eq!(again, 202, "without an id, an equal body is another event");
-    // From GitHub's documentation.
+    // This test vector is from GitHub's documentation.
     let known = b"sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
     assert!(claw_channels::is_signed("It's a Secret to Everybody", b"Hello, World!", known));
 }

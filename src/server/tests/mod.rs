@@ -1,4 +1,4 @@
-//! The server on loopback, with a scripted model.
+//! Helpers for tests that run the server on loopback with a scripted model.
 
 mod apis;
 mod app;
@@ -23,7 +23,7 @@ struct Running {
     token: String,
     ended: tokio::task::JoinHandle<()>,
     home: TempDir,
-    /// A run of the web app that still waits would keep a failed test from ending.
+    /// Stops the server on drop. Otherwise a web app run that is still waiting would keep a failed test from ending.
     _stop: tokio_util::sync::DropGuard,
 }
 
@@ -58,7 +58,8 @@ async fn start(options: Options, model: Arc<dyn Model>) -> Running {
     }
 }
 
-/// Its worker has threads of its own, which would keep a paused clock from jumping.
+/// Starts a server that also runs background work. Other tests leave that off, because the worker's threads would keep
+/// a paused clock from advancing.
 async fn assistant(model: Arc<dyn Model>) -> Running {
     start(Options { is_assistant: true, ..options("") }, model).await
 }
@@ -81,7 +82,7 @@ impl Running {
         answer(self.post(route, &body)).await
     }
 
-    /// The JSON of each event or line; `[DONE]` is a string.
+    /// Sends a streaming request and returns the JSON of each event or line. `[DONE]` is returned as a string.
     async fn stream(&self, route: &str, body: Value) -> Vec<Value> {
         let response = self.post(route, &plus(body, json!({"stream": true}))).send().await.unwrap();
         let text = response.error_for_status().unwrap().text().await.unwrap();
@@ -101,7 +102,7 @@ fn plus(mut body: Value, more: Value) -> Value {
     body
 }
 
-/// A request that all the chat routes take.
+/// Returns a request body that all the chat routes accept, with the keys of `more` added.
 fn hello(more: Value) -> Value {
     plus(json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}], "input": "Hi", "max_tokens": 9}), more)
 }

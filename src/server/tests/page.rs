@@ -1,4 +1,5 @@
-//! The web app in Chromium, with the mouse and the keys. `CLAW_SCREENSHOTS` names a folder for pictures of it.
+//! Tests of the web app in Chromium, driven by mouse and keyboard. If `CLAW_SCREENSHOTS` names a folder, screenshots
+//! are saved there.
 
 use base64::Engine;
 use futures_util::StreamExt;
@@ -57,7 +58,7 @@ impl User {
         self.finds(&format!("document.body.innerText.includes({})", json!(text))).await;
     }
 
-    /// The last control that has this label, as a screen reader would tell it.
+    /// Clicks the last visible control whose label, as a screen reader would announce it, starts with `label`.
     async fn clicks(&mut self, label: &str) {
         let control = format!(
             "[...(document.querySelector('#question[open]') ?? document.querySelector('dialog[open]') ?? document)
@@ -88,7 +89,8 @@ impl User {
         self.0.call("Emulation.setDeviceMetricsOverride", metrics).await.unwrap();
     }
 
-    /// Every screen fits its width, and each of its controls has a name.
+    /// Checks that the screen fits the window's width and that every control has a name, and takes a screenshot if
+    /// enabled.
     async fn looks(&mut self, screen: &str) {
         self.finds("document.documentElement.scrollWidth <= innerWidth").await;
         self.finds("[...document.querySelectorAll('button, input, select, textarea')].every(it => !it.checkVisibility() || it.ariaLabel || it.labels.length || it.innerText)").await;

@@ -1,4 +1,4 @@
-//! The queue, clients that leave, models that come and go, and the server's end.
+//! Tests of the request queue, client disconnects, model loading and unloading, and shutdown.
 
 use futures_util::StreamExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -7,10 +7,10 @@ use super::*;
 use crate::pool::Purpose;
 use claw_chat::Events;
 
-type Mouth = UnboundedSender<Result<Event, Error>>;
+type ReplySender = UnboundedSender<Result<Event, Error>>;
 
-/// A model that accepts each request, and leaves the rest of the reply to the test.
-struct Puppet(UnboundedSender<Mouth>);
+/// A model that accepts each request and lets the test send the rest of the reply.
+struct Puppet(UnboundedSender<ReplySender>);
 
 impl Model for Puppet {
     fn chat(&self, _: Request) -> Events {
@@ -25,13 +25,13 @@ impl Model for Puppet {
     }
 }
 
-async fn puppet(config: &str) -> (Running, UnboundedReceiver<Mouth>) {
+async fn puppet(config: &str) -> (Running, UnboundedReceiver<ReplySender>) {
     let (sender, mouths) = unbounded_channel();
     (start(options(config), Arc::new(Puppet(sender))).await, mouths)
 }
 
 #[tokio::test]
-async fn a7_a_stream_starts_at_once_and_is_kept_alive() {
+async fn a_stream_starts_at_once_and_is_kept_alive() {
     let (server, _mouths) = puppet("").await;
     let mut response = server.post(CHAT, &hello(json!({"stream": true}))).send().await.unwrap();
     assert!(response.chunk().await.unwrap().unwrap().starts_with(b"data: {"));
@@ -61,7 +61,7 @@ async fn a_full_queue_answers_429_until_a_client_hangs_up() {
 }
 
 #[tokio::test]
-async fn a_server_that_stops_takes_no_more_and_finishes_what_it_has() {
+async fn a_stopping_server_refuses_new_requests_and_finishes_open_ones() {
     let (server, mut mouths) = puppet("").await;
     let pending = tokio::spawn(answer(server.post(CHAT, &hello(json!({})))));
     let mouth = mouths.recv().await.unwrap();
@@ -81,7 +81,7 @@ fn names(pool: &Pool) -> Vec<String> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_model_goes_when_it_is_idle_and_never_while_it_is_busy() {
+async fn a_model_is_unloaded_when_idle_and_never_while_busy() {
     let pool = Arc::new(Pool::new(Home::at("/nowhere"), Settings::default(), Duration::ZERO));
     let pretend = |name| pool.pretend(file(name), Arc::new(Scripted::new([])), 0);
     let busy = pretend("busy");
@@ -96,7 +96,7 @@ async fn a_model_goes_when_it_is_idle_and_never_while_it_is_busy() {
 }
 
 #[tokio::test]
-async fn a_model_takes_the_memory_of_the_least_used_and_waits_for_a_busy_one() {
+async fn a_load_evicts_the_least_recently_used_model_and_waits_for_a_busy_one() {
     let real =
         ModelFile { name: "real".into(), path: claw_engine::testing::small_model().into(), ..ModelFile::default() };
     let pool = Arc::new(Pool::new(Home::at("/nowhere"), Settings::default(), IDLE));

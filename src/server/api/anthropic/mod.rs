@@ -17,7 +17,8 @@ use crate::pool::Purpose;
 use crate::{ApiError, App};
 use claw_chat::{Event, FinishReason, Transcript, Usage};
 
-/// Clients hand it back with the reasoning, and some drop reasoning that has none. claw does not check it.
+/// Placeholder signature for thinking blocks. Clients send it back with the reasoning, and some drop reasoning that has
+/// none. claw does not check it.
 const SIGNATURE: &str = "claw";
 
 pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
@@ -40,7 +41,8 @@ pub async fn count_tokens(State(app): State<App>, body: Body) -> Result<Json<Val
 struct Message {
     head: Value,
     blocks: Blocks,
-    /// Here `input_tokens` leaves out the cached ones, which only a client that asks for caching expects.
+    /// True if the client asked for prompt caching. Cached tokens are then left out of `input_tokens`, which only such
+    /// a client expects.
     counts_cache: bool,
 }
 

@@ -1,4 +1,4 @@
-//! A request for a message, as claw's own.
+//! Converts an Anthropic Messages request to claw's own request type.
 
 use serde_json::Value;
 

@@ -34,7 +34,7 @@ pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiE
     Exchange::start(app, lease, body.place, [request]).await?.respond(writer, streams).await
 }
 
-/// A response repeats its request's settings.
+/// Returns the initial response object, which echoes the request's settings.
 fn head(body: &Field, model: &str) -> Value {
     let mut settings = json!({
         "instructions": null, "max_output_tokens": null, "metadata": {}, "parallel_tool_calls": true,
@@ -55,10 +55,11 @@ fn head(body: &Field, model: &str) -> Value {
 struct Responder {
     head: Value,
     blocks: Blocks,
-    /// For each block, its id and which of the reply's odds are its own.
+    /// For each block, its item id and its range within the reply's logprobs.
     items: Vec<(String, Range<usize>)>,
     events_sent: usize,
-    /// Where it is kept, after which conversation, and that conversation's size.
+    /// What is needed to store the response: the app, the preceding conversation and its size in bytes. `None` if the
+    /// response is not to be stored.
     keeping: Option<(App, Vec<Message>, usize)>,
 }
 
@@ -87,7 +88,7 @@ impl Responder {
         with(json!({"id": id, "status": status}), item)
     }
 
-    /// The events for a step: each one's name, and what it has besides the item's place.
+    /// Returns the stream events for a step: each event's name, and its fields other than the item's index and id.
     fn events(&mut self, index: usize, step: Step, reply: &Transcript) -> Vec<(String, Value)> {
         let Block { kind, text, .. } = &self.blocks.all[index];
         let (id_prefix, subject) = match kind {

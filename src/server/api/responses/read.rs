@@ -1,4 +1,4 @@
-//! A request for a response, as claw's own.
+//! Converts an OpenAI Responses request to claw's own request type.
 
 use axum::http::StatusCode;
 
@@ -6,7 +6,7 @@ use crate::ApiError;
 use crate::api::{ResponseStore, fields};
 use claw_chat::{Error, Field, Message, Reply, Request, ToolCall};
 
-/// The conversation so far, and about how many bytes the part from earlier responses takes.
+/// Returns the conversation so far, and the approximate size in bytes of the part that comes from earlier responses.
 pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, usize), ApiError> {
     let (mut messages, bytes) = match body.get("previous_response_id").optional()? {
         Some(id) => archive.response(id).map(|kept| (kept.history.clone(), kept.bytes)).map_err(|mut failure| {
@@ -29,7 +29,8 @@ pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, u
     Ok((messages, bytes))
 }
 
-/// Turns of the assistant that follow each other are one turn to a template.
+/// Converts one input item to a message. Consecutive assistant messages need no merging here, because a chat template
+/// receives them as one turn.
 fn item(item: &Field, archive: &ResponseStore) -> Result<Message, Error> {
     let said = |reply: Reply| Ok(Message::Assistant(reply));
     let is_message = item.get("role").is_given() || !item.get("id").is_given();
