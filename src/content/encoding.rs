@@ -1,19 +1,19 @@
-//! The one decoder for text files.
+//! The shared decoder for text files, which also encodes them again in their original form.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::ContentError;
 
-/// The detector sees this much, from the first byte that is not UTF-8.
+/// Number of bytes that the encoding detector sees on each side of the first byte that is not valid UTF-8.
 const SAMPLE_BYTES: usize = 16 << 10;
 
-/// How a text was saved, so that it can be saved that way again.
+/// The encoding, byte order mark and line endings of a file, so that it can be saved the same way again.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Form {
     pub encoding: &'static Encoding,
     pub has_mark: bool,
-    /// Its lines end with a lone CR.
+    /// True if lines end with a lone CR.
     pub has_cr_lines: bool,
 }
 
@@ -23,11 +23,11 @@ impl Default for Form {
     }
 }
 
-/// The encoding of bytes that have no byte order mark.
+/// Guesses the encoding of bytes that have no byte order mark.
 pub fn encoding_of(bytes: &[u8]) -> &'static Encoding {
     let valid = Encoding::utf8_valid_up_to(bytes);
     let sample = &bytes[valid.saturating_sub(SAMPLE_BYTES)..bytes.len().min(valid + SAMPLE_BYTES)];
-    // A log that was cut inside a character is still UTF-8.
+    // Tolerate a few invalid sequences, since a log that was truncated inside a character is still UTF-8.
     let sound = sample.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|sign| !sign.is_ascii()).count();
     if valid == bytes.len() || sound > 2 * sample.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count() {
         return UTF_8;
@@ -37,7 +37,7 @@ pub fn encoding_of(bytes: &[u8]) -> &'static Encoding {
     detector.guess(None, Utf8Detection::Deny)
 }
 
-/// The text, with `\n` in place of lone CRs, and the form that it had.
+/// Decodes a file and returns its text and original form. If its lines end with lone CRs, they become `\n`.
 pub fn decode(bytes: &[u8]) -> Result<(String, Form), ContentError> {
     let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (encoding_of(bytes), 0));
     let text = encoding.decode_without_bom_handling(&bytes[mark..]).0;
@@ -53,7 +53,7 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, ContentError> {
     Ok(decode(bytes)?.0)
 }
 
-/// Text has no NUL near its start. git and grep go by the same sign.
+/// True if there is a NUL byte near the start. git and grep use the same heuristic.
 pub fn is_binary(decoded: &[u8]) -> bool {
     decoded[..decoded.len().min(8000)].contains(&0)
 }
@@ -63,7 +63,7 @@ pub fn has_cr_lines(decoded: &[u8]) -> bool {
 }
 
 impl Form {
-    /// `None` if the encoding lacks one of the characters.
+    /// Encodes `text` in this form. Returns `None` if the encoding cannot represent one of its characters.
     pub fn encode(&self, text: &str) -> Option<Vec<u8>> {
         let mut text = if self.has_cr_lines { text.replace('\n', "\r") } else { text.to_owned() };
         if self.has_mark {

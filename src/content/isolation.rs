@@ -1,7 +1,7 @@
-//! Reading documents and workbooks in a process of their own.
+//! Parses documents and workbooks in a child process.
 //!
-//! A small file can make a parser loop, overflow its stack or ask for all memory, and only another process can be
-//! stopped or lost without harm.
+//! A small file can make a parser loop forever, overflow its stack or exhaust memory. Only a separate process can be
+//! killed or crash without harm.
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
@@ -16,19 +16,20 @@ use super::tables::{Sheet, read_workbook};
 use super::{ContentError, Kind, Text};
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(120);
-/// The hidden command that runs [`serve`].
+/// Name of the hidden subcommand that runs [`serve`].
 pub const COMMAND: &str = "read-file";
 const MEMORY_LIMIT: u64 = 2 << 30;
 const MAX_REPLY_BYTES: u64 = 256 << 20;
 
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
-/// Has files read by this claw binary from now on. Without one, as in a library's use, they are read in this process.
+/// Sets the claw binary that is spawned to parse files. If none is set, as when claw is used as a library, files are
+/// parsed in this process.
 pub fn use_program(binary: PathBuf) {
     PROGRAM.get_or_init(|| binary);
 }
 
-/// The other process: a file's bytes on stdin, and what they hold as JSON on stdout.
+/// Entry point of the child process. Reads a file's bytes from stdin and writes the parsed content to stdout as JSON.
 pub fn serve(name: &str) -> io::Result<()> {
     claw_util::os::limit_process(MEMORY_LIMIT, TIME_LIMIT);
     let mut bytes = Vec::new();

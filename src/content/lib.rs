@@ -1,7 +1,7 @@
-//! A file as text, passages, tables or symbols, and the search index over a folder's files.
+//! Reads files as text, passages, tables or symbols, and maintains the search index over a folder's files.
 //!
-//! Nothing here knows of models or tools. It takes a file's name and its bytes, and the name picks the reader. The
-//! module is public for `benches/`, and no release promises to keep it.
+//! This crate knows nothing about models or tools. It takes a file's name and bytes, and the name selects the parser.
+//! Its API is public for `benches/` and may change in any release.
 
 #[macro_use]
 extern crate claw_util;
@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// The largest file that is read whole.
+/// Size of the largest file that is read whole.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,7 +31,7 @@ pub enum Kind {
     Table(tables::Format),
 }
 
-/// Why a file cannot be read or written. Each message follows the file's name.
+/// The reason why a file cannot be read or written. Each message is worded to follow the file's name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum ContentError {
     #[error("is a binary file, not text")]
@@ -56,9 +56,9 @@ pub enum ContentError {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Text {
     pub body: String,
-    /// The first line of each page or slide, from 0. Most kinds have none.
+    /// The 0-based first line of each page or slide. It is empty for most kinds of file.
     pub page_starts: Vec<usize>,
-    /// Pages, from 1, that gave no text.
+    /// The 1-based numbers of the pages that yielded no text.
     pub unread_pages: Vec<usize>,
 }
 
@@ -70,7 +70,7 @@ impl Kind {
         code.or(document).or(tables::Format::of(&extension).map(Self::Table)).unwrap_or(Self::Text)
     }
 
-    /// Whether the file's own bytes are no text that could be shown or edited.
+    /// True if the file's raw bytes cannot be shown or edited as text.
     pub fn is_binary(self) -> bool {
         match self {
             Self::Document(format) => format.is_binary(),
@@ -106,12 +106,12 @@ impl Text {
         Ok(encoding::decode_text(bytes)?.replace("\r\n", "\n").into())
     }
 
-    /// The page, from 1, that has this line, from 0.
+    /// Returns the 1-based page that contains a 0-based line, or `None` if the text has no pages.
     pub fn page_of(&self, line: usize) -> Option<usize> {
         Some(self.page_starts.partition_point(|&start| start <= line)).filter(|&page| page > 0)
     }
 
-    /// What a reader of the text should know about its gaps.
+    /// Returns a warning that lists the pages without readable text, if there are any.
     pub fn caveat(&self) -> Option<String> {
         let pages: Vec<_> = self.unread_pages.iter().take(8).map(usize::to_string).collect();
         let more = if self.unread_pages.len() > pages.len() { " and more" } else { "" };
@@ -125,7 +125,7 @@ impl From<String> for Text {
     }
 }
 
-/// In lower case, without the dot.
+/// Returns a path's extension in lower case, without the dot.
 pub fn extension(path: &str) -> String {
     std::path::Path::new(path).extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }

@@ -1,8 +1,8 @@
-//! Collapsing the lines that a log repeats.
+//! Collapses repeated lines in logs.
 
 use std::collections::HashMap;
 
-/// Lines are only collapsed from this many of one shape, and only if that saves half of the text.
+/// Minimum number of lines of one shape before they are collapsed. Collapsing must also halve the size of the text.
 const MIN_REPEATS: usize = 4;
 
 struct Run<'a> {
@@ -10,7 +10,8 @@ struct Run<'a> {
     last: &'a str,
 }
 
-/// The text with one line for each that it repeats but for times, ids and figures. `None` for a text that is no log.
+/// Returns the text with one line for each group of lines that differ only in times, ids and numbers. Returns `None` if
+/// the text is not repetitive enough to be a log.
 pub fn collapsed(text: &str) -> Option<String> {
     let mut runs: HashMap<String, Run> = HashMap::new();
     for line in text.lines() {
@@ -34,7 +35,8 @@ pub fn collapsed(text: &str) -> Option<String> {
     (kept.len() < text.len() / 2).then_some(kept)
 }
 
-/// A line without its words that have a digit. Three digits alone stay if they could be a status that tells of a fault.
+/// Returns a line without the words that contain a digit. A three-digit number is kept if it could be an HTTP error
+/// status.
 fn shape(line: &str) -> String {
     let is_fault = |word: &str| {
         let word = word.trim_matches(['"', ',', '[', ']']);

@@ -1,18 +1,19 @@
-//! Cutting a text into parts at its paragraphs, lines or sentences.
+//! Splits a text into parts at paragraph, line or sentence boundaries.
 
 use unicode_segmentation::UnicodeSegmentation;
 
-/// A passage for the index has about this size, which an embedding model takes in whole.
+/// Approximate size of an indexed passage, small enough for an embedding model to read whole.
 pub const PASSAGE_BYTES: usize = 640;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Part<'a> {
-    /// The line on which it starts, from 0.
+    /// The 0-based line on which the part starts.
     pub line: usize,
     pub text: &'a str,
 }
 
-/// Parts of at most `max_bytes`, which together are the whole text. One always starts at each of the lines in `breaks`.
+/// Splits `text` into parts of at most `max_bytes` that together make up the whole text. A new part always starts at
+/// each line in `breaks`.
 pub fn split<'a>(text: &'a str, max_bytes: usize, breaks: &[usize]) -> Vec<Part<'a>> {
     let mut parts: Vec<Part> = Vec::new();
     let mut start = 0;
@@ -38,7 +39,8 @@ pub fn split<'a>(text: &'a str, max_bytes: usize, breaks: &[usize]) -> Vec<Part<
     parts
 }
 
-/// A line that fits, or else its sentences. A sentence that does not fit is cut after a space where it has one.
+/// Returns the line itself if it fits in `max_bytes`, or else its sentences. A sentence that is too long is split,
+/// after a space where possible.
 fn units(line: &str, max_bytes: usize) -> Vec<&str> {
     if line.len() <= max_bytes {
         return vec![line];

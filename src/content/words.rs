@@ -1,4 +1,4 @@
-//! The words of a text, for matching a request against files and notes.
+//! Splits text into words and search terms, for matching a request against files and notes.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -6,24 +6,25 @@ use std::sync::LazyLock;
 
 use unicode_normalization::UnicodeNormalization;
 
-/// Words are compared by this many characters, so that their endings do not count in any language.
+/// Words are truncated to this many characters for comparison, so that endings are ignored in any language.
 const STEM_CHARACTERS: usize = 6;
 const MAX_QUERY_TERMS: usize = 64;
 
-/// Words that say how to work, not what on.
+/// Stop words: common words and instructions that say nothing about the subject of a request.
 const FILLER: &str = "about add after all also an and any append are as at be before but by can change contain could \
     create did do does each edit file find fix folder for from get give had has have her his how if in into is it its \
     just line make many me much my need new no not of on only or our out please read replace say set should show so \
     tell than that the their them then there these they this to txt up update us use want was we were what when where \
     which who why will with would write you your";
 
-/// The words of a text that tell what it is about, each once.
+/// Returns the distinct words of a text, without stop words.
 pub fn keywords(text: &str) -> Vec<String> {
     let mut known: HashSet<_> = words(FILLER).map(|(_, word)| word).collect();
     words(text).map(|(_, word)| word).filter(|word| word.len() > 1 && known.insert(word.clone())).collect()
 }
 
-/// The terms by which a text is indexed: stems, pairs of characters where a script has no spaces, and whole figures.
+/// Returns the terms under which a text is indexed: stems, character pairs for scripts without spaces, and whole
+/// compound numbers such as versions.
 pub fn terms(text: &str) -> Vec<String> {
     let text = if text.is_ascii() { Cow::Borrowed(text) } else { Cow::Owned(text.nfkc().collect()) };
     let mut terms = Vec::new();
@@ -43,7 +44,7 @@ pub fn terms(text: &str) -> Vec<String> {
     terms
 }
 
-/// The terms of a request that tell what it is about, each once.
+/// Returns the distinct search terms of a request, without stop words.
 pub fn query_terms(request: &str) -> Vec<String> {
     static IGNORED: LazyLock<HashSet<String>> = LazyLock::new(|| terms(FILLER).into_iter().collect());
     let mut known = HashSet::new();
@@ -51,7 +52,8 @@ pub fn query_terms(request: &str) -> Vec<String> {
     terms(request).into_iter().filter(is_telling).take(MAX_QUERY_TERMS).collect()
 }
 
-/// A text in which characters that look alike are alike: composed, and with every kind of space a plain one.
+/// Normalizes a text to NFC and replaces non-ASCII whitespace with plain spaces, so that characters that look the same
+/// compare equal.
 pub fn normalized(text: &str) -> Cow<'_, str> {
     if text.is_ascii() {
         return Cow::Borrowed(text);
@@ -75,14 +77,14 @@ fn stem(mut word: String) -> String {
     letters.into_iter().collect()
 }
 
-/// The parts of a text that have a digit in them, whole and in lower case: `1.0.1`, `09:30`.
+/// Returns the tokens of a text that contain a digit, unsplit and in lower case, such as `1.0.1` and `09:30`.
 fn figures(text: &str) -> impl Iterator<Item = String> {
     let pieces = text.split(|sign: char| !sign.is_ascii_graphic());
     let pieces = pieces.map(|piece| piece.trim_matches(|sign: char| !sign.is_alphanumeric()).to_lowercase());
     pieces.filter(|piece| piece.contains(|sign: char| sign.is_ascii_digit()))
 }
 
-/// The words of prose or code with their offsets, in lower case and singular: `maxRetries` is `max`, `retry`.
+/// Splits prose or code into lower-case, singular words with their byte offsets: `maxRetries` gives `max` and `retry`.
 pub fn words(text: &str) -> impl Iterator<Item = (usize, String)> {
     let mut start = 0;
     std::iter::from_fn(move || {
@@ -107,7 +109,8 @@ fn first_word(text: &str) -> &str {
     text
 }
 
-/// Chinese, Japanese and Thai put no spaces between words, and Korean none before a word's particles.
+/// True for letters of scripts that cannot be split at spaces. Chinese, Japanese and Thai put none between words, and
+/// Korean puts none before a word's particles.
 fn is_unspaced(letter: char) -> bool {
     matches!(letter, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
 }

@@ -1,4 +1,4 @@
-//! The ten languages that have a grammar, and the queries that find their definitions.
+//! The ten languages that have a tree-sitter grammar, and the queries that find their definitions.
 
 use std::sync::OnceLock;
 
@@ -6,7 +6,7 @@ use tree_sitter::Query;
 use tree_sitter_javascript::TAGS_QUERY as JAVASCRIPT;
 use tree_sitter_typescript::TAGS_QUERY as TYPESCRIPT;
 
-// The grammars' own queries leave these out.
+// These patterns match definitions that the grammars' own queries miss.
 const SCRIPT_EXTRAS: &str = "
 (program (_ (variable_declarator name: (identifier) @name) @definition.constant))
 (export_statement (_ (variable_declarator name: (identifier) @name) @definition.constant))
@@ -66,7 +66,7 @@ impl Language {
         LANGUAGES.iter().find(|language| language.extensions.split(' ').any(|known| known == extension))
     }
 
-    /// Compiled on first use, since that takes up to a tenth of a second.
+    /// Returns the query for definitions. It is compiled on first use, since that takes up to a tenth of a second.
     pub fn query(&self) -> &Query {
         self.compiled
             .get_or_init(|| Query::new(&(self.grammar)(), &self.queries.join("\n")).expect("a test compiles it"))

@@ -1,4 +1,4 @@
-//! Source code as a tree: its definitions, the names that it uses, and whether it parses.
+//! Parses source code with tree-sitter to find its definitions, the names that it uses and its syntax errors.
 
 mod languages;
 mod mutants;
@@ -12,13 +12,14 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, QueryCursor, Streaming
 use languages::Language;
 pub use mutants::Mutant;
 
-/// A larger file is generated, and counts as plain text.
+/// A file larger than this is assumed to be generated, and is treated as plain text.
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 const PARSE_TIME: Duration = Duration::from_secs(5);
-/// Code without a grammar here.
+/// Extensions of languages that count as code but have no grammar here.
 const OTHER_EXTENSIONS: [&str; 8] = ["kt", "lua", "pl", "r", "rb", "scala", "sh", "swift"];
 const MAX_SIGNATURE_CHARACTERS: usize = 120;
 
+/// A parsed source file.
 pub struct Source<'a> {
     text: &'a str,
     language: &'static Language,
@@ -28,9 +29,9 @@ pub struct Source<'a> {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
     pub name: String,
-    /// From 0.
+    /// The 0-based lines that the definition spans.
     pub lines: Range<usize>,
-    /// The number and the text of the line with its name.
+    /// The 0-based line that contains the name. `signature` is the text of that line.
     pub name_line: usize,
     pub signature: String,
     pub is_function: bool,
@@ -40,20 +41,20 @@ pub(super) fn is_code(extension: &str) -> bool {
     Language::of(extension).is_some() || OTHER_EXTENSIONS.contains(&extension)
 }
 
-/// Whether a file looks like a test, by the customs of the usual test runners.
+/// True if a path looks like a test file, by the conventions of the common test runners.
 pub fn is_test(path: &str) -> bool {
     regex!(r"(?i)(?:^|/)(?:(?:tests?|specs?|__tests__)/|test_|(?:conftest|tests?|checks?)\.\w+$)|[._](?:test|spec)\.\w+$|(?-i:Tests?)\.(?:java|cs|php)$")
         .is_match(path)
 }
 
-/// The words of a text that could be names in code, each once.
+/// Returns the distinct words of a text that could be identifiers.
 pub fn names_in(text: &str) -> Vec<&str> {
     let mut known = std::collections::HashSet::new();
     let words = text.split(|sign: char| !sign.is_ascii_alphanumeric() && sign != '_');
     words.filter(|word| word.len() > 1 && known.insert(*word)).collect()
 }
 
-/// Whether a text uses a name as code is written: `max_size`, `parseDate`, `area()`, `Box.area` or in backticks.
+/// True if `text` writes `name` the way code is written: `max_size`, `parseDate`, `area()`, `Box.area` or in backticks.
 pub fn is_marked(name: &str, text: &str) -> bool {
     let has_hump = name.chars().skip(1).any(|sign| sign.is_ascii_uppercase());
     name.contains('_')
@@ -62,7 +63,7 @@ pub fn is_marked(name: &str, text: &str) -> bool {
 }
 
 impl<'a> Source<'a> {
-    /// `None` for a language without a grammar, or a file that is too large.
+    /// Parses a source file. Returns `None` if its language has no grammar, it is too large, or parsing times out.
     pub fn parse(path: &str, text: &'a str) -> Option<Self> {
         let language = Language::of(&super::extension(path)).filter(|_| text.len() <= MAX_SOURCE_BYTES)?;
         let mut parser = Parser::new();
@@ -76,12 +77,12 @@ impl<'a> Source<'a> {
         Some(Self { text, language, tree })
     }
 
-    /// How many places do not parse. A sound file may have some, where it uses macros or new syntax.
+    /// Returns the number of syntax errors. A valid file may have some, where it uses macros or new syntax.
     pub fn faults(&self) -> usize {
         self.nodes().filter(|node| node.is_error() || node.is_missing() || is_misindented(node)).count()
     }
 
-    /// In the order of their lines, each before those inside it.
+    /// Returns the definitions in source order, each before those nested in it.
     pub fn definitions(&self) -> Vec<Definition> {
         let query = self.language.query();
         let lines: Vec<_> = self.text.lines().collect();
@@ -108,14 +109,14 @@ impl<'a> Source<'a> {
         found.into_values().collect()
     }
 
-    /// Each name in the code, outside comments and texts, with its line from 0.
+    /// Returns each identifier outside comments and strings, with its 0-based line.
     pub fn names(&self) -> impl Iterator<Item = (&'a str, usize)> {
         let is_name =
             |node: &Node| node.child_count() == 0 && (node.kind().contains("identifier") || node.kind() == "name");
         self.nodes().filter(is_name).map(|node| (self.text_of(node), node.start_position().row))
     }
 
-    /// The lines of comments and docstrings that take several lines.
+    /// Returns the line ranges of multi-line comments and docstrings.
     pub fn long_comments(&self) -> Vec<Range<usize>> {
         let is_docstring = |node: &Node| {
             node.kind() == "expression_statement" && node.child(0).is_some_and(|it| it.kind() == "string")
@@ -129,7 +130,7 @@ impl<'a> Source<'a> {
         comments.filter(|node| lines_of(*node).len() > 1 && stands_alone(node)).map(lines_of).collect()
     }
 
-    /// The lines of the largest whole statement around a line that takes at most `max_bytes`.
+    /// Returns the lines of the largest whole statement that contains `line` and fits in `max_bytes`.
     pub fn statement_around(&self, line: usize, max_bytes: usize) -> Range<usize> {
         let is_around = |node: &Node| node.is_named() && lines_of(*node).contains(&line) && node.parent().is_some();
         let fitting = self.nodes().filter(is_around).find(|node| node.byte_range().len() <= max_bytes);
@@ -140,7 +141,7 @@ impl<'a> Source<'a> {
         self.text.get(node.byte_range()).unwrap_or_default()
     }
 
-    /// Each before its children. It does not recurse, so no nesting is too deep.
+    /// Iterates over all nodes in pre-order. It does not recurse, so deep nesting cannot overflow the stack.
     fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
         let mut cursor = Some(self.tree.walk());
         std::iter::from_fn(move || {
@@ -159,7 +160,8 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Python's grammar accepts an empty block, and a statement that is indented unlike the one before it.
+/// True for an empty Python block, or one with a statement that is indented differently from the first. Python rejects
+/// both, but its tree-sitter grammar accepts them.
 fn is_misindented(node: &Node) -> bool {
     let is_python = || node.language().name() == Some("python");
     if !matches!(node.kind(), "block" | "module") || !is_python() {
@@ -173,7 +175,7 @@ fn is_misindented(node: &Node) -> bool {
     statements.is_empty() && node.kind() == "block" || statements.windows(2).any(is_off)
 }
 
-/// The queries of C and C++ give only a function's head.
+/// Extends a function's declarator to its whole definition, since the C and C++ queries match only the declarator.
 fn with_body(node: Node) -> Node {
     let mut outer = std::iter::successors(Some(node), Node::parent).take(4);
     let whole = outer.find(|it| !it.kind().ends_with("_declarator")).filter(|it| it.kind() == "function_definition");

@@ -1,4 +1,5 @@
-//! Variants of code that each undo one common slip. A test run can judge many while a model writes one repair.
+//! Generates mutants: variants of code that each undo one common mistake. Tests can check many of them in the time that
+//! a model needs to write one fix.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -8,7 +9,7 @@ use tree_sitter::Node;
 use super::Source;
 
 const MAX_OTHER_NAMES: usize = 6;
-/// Operators that are mistaken for each other, in both directions.
+/// Pairs of operators that are mistaken for each other, in either direction.
 const OPERATORS: [(&str, &str); 22] = [
     ("<", "<="),
     (">", ">="),
@@ -53,11 +54,12 @@ const OPPOSITES: [(&str, &str); 14] = [
 /// One small change to a source text.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mutant {
-    /// From 0.
+    /// The 0-based line of the change.
     pub line: usize,
     bytes: Range<usize>,
     replacement: String,
-    /// How far-fetched it is: 0 for an operator, 1 for a negation or an order, 2 for a number, and 3 for another name.
+    /// How unlikely the change is to be the fix: 0 for an operator, 1 for a negation or argument order, 2 for a number,
+    /// and 3 for a different variable.
     pub cost: u8,
 }
 
@@ -86,7 +88,7 @@ impl Source<'_> {
         mutants
     }
 
-    /// The parameters and local variables in these lines.
+    /// Returns the names of the parameters and local variables in these lines.
     fn variables(&self, lines: &Range<usize>) -> BTreeSet<&str> {
         let bound = self.nodes().filter(|node| {
             lines.contains(&node.start_position().row) && node.kind() == "identifier" && is_binding(*node)
@@ -131,7 +133,8 @@ impl Source<'_> {
         }
     }
 
-    /// A comparison or a negation is already turned round by its operator.
+    /// Returns the statement with its condition negated. Returns `None` for a comparison or a negation, which the
+    /// operator mutants already invert.
     fn negated(&self, statement: Node, condition: Node) -> Option<(String, u8)> {
         let is_python = statement.language().name() == Some("python");
         let is_wrapped = condition.kind() == "parenthesized_expression" && !is_python;
@@ -145,7 +148,7 @@ impl Source<'_> {
     }
 }
 
-/// Whether a name gets its value here, as against being read.
+/// True if the name is assigned or declared here rather than read.
 fn is_binding(name: Node) -> bool {
     name.parent().is_some_and(|parent| {
         let is_target = ["left", "name", "pattern"].iter().any(|field| parent.child_by_field_name(field) == Some(name));
@@ -163,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn the_usual_slips_are_undone() {
+    fn mutants_undo_common_mistakes() {
         for (path, wrong, right) in [
             ("a.py", "x = a < b", "x = a <= b"),
             ("a.py", "x = a is not b", "x = a is b"),
@@ -180,7 +183,7 @@ mod tests {
     }
 
     #[test]
-    fn comments_and_texts_are_left_alone() {
+    fn comments_and_strings_are_not_mutated() {
         assert_eq!(variants("a.py", "x = 'min'  # a < 1"), [""; 0]);
     }
 }

@@ -1,4 +1,4 @@
-//! Mail: one message, or a mailbox.
+//! Extracts text from an email message or an mbox mailbox.
 
 use mail_parser::mailbox::mbox::MessageIterator;
 use mail_parser::{Address, MessageParser, MimeHeaders};

@@ -1,4 +1,4 @@
-//! The text of documents. Each kind has a reader, which leaves the format itself to a library.
+//! Extracts the text of documents. Each format has a reader, which leaves the parsing to a library.
 
 mod mail;
 mod office;
@@ -57,7 +57,7 @@ impl Format {
     }
 }
 
-/// The pages as one text.
+/// Joins pages into one text and records where each starts.
 fn paged(pages: impl IntoIterator<Item = String>) -> Text {
     let mut text = Text::default();
     let mut lines = 0;
@@ -70,7 +70,7 @@ fn paged(pages: impl IntoIterator<Item = String>) -> Text {
     text
 }
 
-/// Whole lines without blanks at their ends, and at most one empty line in a row.
+/// Trims each line, ends it with a newline, and collapses runs of empty lines into one.
 fn tidied(text: &str) -> String {
     let mut lines: Vec<_> = text.trim().lines().map(str::trim).collect();
     lines.dedup_by(|line, before| line.is_empty() && before.is_empty());

@@ -1,4 +1,4 @@
-//! Word and PowerPoint.
+//! Extracts text from Word and PowerPoint files.
 
 use std::io::Cursor;
 

@@ -1,4 +1,4 @@
-//! OpenDocument texts and presentations.
+//! Extracts text from OpenDocument text files and presentations.
 
 use std::io::{Cursor, Read};
 
@@ -7,7 +7,7 @@ use zip::ZipArchive;
 
 use crate::{ContentError, MAX_FILE_BYTES, Text};
 
-/// Deleted text and comments are stored among the paragraphs.
+/// Elements to skip. Deleted text and comments are stored among the paragraphs.
 const LEFT_OUT: [&str; 3] = ["tracked-changes", "annotation", "binary-data"];
 
 pub fn read(bytes: &[u8]) -> Result<Text, ContentError> {

@@ -1,4 +1,4 @@
-//! PDF.
+//! Extracts text from PDF files.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -32,7 +32,7 @@ pub fn read(bytes: &[u8]) -> Result<Text, ContentError> {
     Ok(Text { unread_pages, ..super::paged(pages) })
 }
 
-/// The library panics on some fonts, which should cost only that page.
+/// Returns a page's text, or `None` on failure. The library panics on some fonts, which should lose only that page.
 fn page_text(document: &Document, number: u32) -> Option<String> {
     let mut text = String::new();
     let write = AssertUnwindSafe(|| output_doc_page(document, &mut PlainTextOutput::new(&mut text), number));

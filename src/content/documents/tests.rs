@@ -1,4 +1,4 @@
-//! Each reader, on a small file that the test builds.
+//! Tests of each document reader, on small files that the tests build.
 
 use std::io::{Cursor, Write};
 

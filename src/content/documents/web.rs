@@ -1,10 +1,11 @@
-//! HTML, and EPUB, which is made of it.
+//! Extracts text from HTML, and from EPUB, whose chapters are HTML.
 
 use std::io::Cursor;
 
 use crate::{ContentError, Text};
 
-/// A small page with less text than this is taken for the source of a site, where questions are about the markup.
+/// A small page with less text than this is treated as a site's source and keeps its markup, since questions about it
+/// concern the markup.
 const MIN_PROSE_BYTES: usize = 1500;
 
 pub fn read_html(bytes: &[u8]) -> Result<Text, ContentError> {
@@ -22,7 +23,7 @@ pub fn read_epub(bytes: &[u8]) -> Result<Text, ContentError> {
     }
     let mut text = String::new();
     for chapter in book.reader() {
-        // To an HTML parser, XHTML's `<title/>` stays open and swallows the chapter.
+        // Remove self-closing tags, since an HTML parser leaves XHTML's `<title/>` open and it swallows the chapter.
         let chapter = chapter.map_err(ContentError::damaged)?.into_string();
         text += &visible_text(&regex!(r"(?i)<(?:title|script|style)\b[^>]*/>").replace_all(&chapter, ""));
         text.push('\n');

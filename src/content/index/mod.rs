@@ -1,6 +1,6 @@
-//! A folder's passages and definitions in SQLite, kept up to date file by file.
+//! A SQLite index of a folder's passages and definitions, updated one file at a time.
 //!
-//! It is a cache: one that is damaged, or of another format, is made again.
+//! The index is a cache, and is rebuilt if it is damaged or has another format.
 
 mod search;
 #[cfg(test)]
@@ -34,19 +34,19 @@ CREATE TABLE definitions (name TEXT NOT NULL COLLATE NOCASE, file INTEGER NOT NU
 CREATE INDEX definitions_by_name ON definitions (name);
 CREATE INDEX definitions_by_file ON definitions (file);
 CREATE TABLE uses (file INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (file, name)) WITHOUT ROWID;";
-/// Of a table or a source file, only this much is indexed, and of prose this much.
+/// Only this many bytes of a table or source file are indexed. `MAX_PROSE_BYTES` is the limit for prose.
 const MAX_DATA_BYTES: usize = 512 << 10;
 const MAX_PROSE_BYTES: usize = 16 << 20;
-/// Longer lines in code or data are generated or minified, and contain every word.
+/// Code or data whose average line is longer than this is generated or minified, and would match almost any word.
 const MAX_CODE_LINE_BYTES: usize = 2000;
-/// Work is stored this often, so that little is lost to an interruption and other processes get their turn.
+/// Work is committed this often, so that an interruption loses little and other processes can get the write lock.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Index {
     connection: Connection,
 }
 
-/// What a file is for, which weighs in ranking and in the order of embedding.
+/// The purpose of a file, which affects its ranking and the order of embedding.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Role {
     Prose = 0,
@@ -55,18 +55,18 @@ enum Role {
     Data = 3,
 }
 
-/// A file that the folder has now.
+/// A file that currently exists in the folder.
 pub struct Listed {
     pub path: String,
-    /// It changes whenever the file does.
+    /// A string that changes whenever the file does.
     pub version: String,
 }
 
-/// Where a name is defined.
+/// The location where a name is defined.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Place {
     pub path: String,
-    /// From 0.
+    /// The 0-based line of the definition.
     pub line: usize,
     pub signature: String,
     pub name: String,
@@ -77,7 +77,7 @@ impl Index {
         Self::prepared(Connection::open_in_memory()?)
     }
 
-    /// The file holds the folder's text, so only its owner can read it.
+    /// Opens or creates the index file. It contains the folder's text, so only its owner may read it.
     pub fn open(file: &Path) -> rusqlite::Result<Self> {
         let open = || {
             drop(file.parent().map(claw_util::os::create_private_folder));
@@ -111,7 +111,7 @@ impl Index {
         Ok(Self { connection })
     }
 
-    /// Forgets the files in `scope` that are not `listed`.
+    /// Removes the files in `scope` that are not in `listed` from the index.
     pub fn forget_others(&mut self, scope: &str, listed: &[Listed]) -> rusqlite::Result<()> {
         let paths: std::collections::HashSet<_> = listed.iter().map(|file| file.path.as_str()).collect();
         let known = self.versions()?;
@@ -122,9 +122,9 @@ impl Index {
         transaction.commit()
     }
 
-    /// Reads the new and changed files in their order, until the deadline. Returns how many are left.
+    /// Indexes the new and changed files in order, until the deadline. Returns the number of files that remain.
     ///
-    /// `read` gives `None` for a file that should be tried again later.
+    /// `read` returns `None` for a file that should be tried again later.
     pub fn update(
         &mut self,
         listed: &[Listed],
@@ -136,7 +136,7 @@ impl Index {
         let mut left = 0;
         while stale.peek().is_some() && Instant::now() < deadline {
             let pause = deadline.min(Instant::now() + COMMIT_INTERVAL);
-            // Files are read outside the transaction, since a document can take long.
+            // Files are read outside the transaction, since parsing a document can take a long time.
             let mut texts = Vec::new();
             let mut bytes = 0;
             while let Some(file) = stale.next_if(|_| Instant::now() < pause && bytes < MAX_DATA_BYTES / 4) {
@@ -155,7 +155,7 @@ impl Index {
         Ok(left + stale.count())
     }
 
-    /// The definitions of these names in any letter case, outside the tests.
+    /// Returns the definitions of these names, ignoring case and excluding test files.
     pub fn definitions(&self, names: &[&str], scope: &str) -> rusqlite::Result<Vec<Place>> {
         let sql = "SELECT path, line, signature, name FROM definitions JOIN files ON files.id = file
             WHERE name IN (SELECT value FROM json_each(?)) AND role = ? ORDER BY length(path), line";
@@ -172,14 +172,14 @@ impl Index {
         places.filter(|place| place.as_ref().map_or(true, |it| is_within(&it.path, scope))).collect()
     }
 
-    /// The files whose code has this name, source before tests.
+    /// Returns the files whose code contains this name, with source files before tests.
     pub fn users(&self, name: &str) -> rusqlite::Result<Vec<String>> {
         let sql =
             "SELECT path FROM files WHERE EXISTS (SELECT * FROM uses WHERE file = id AND name = ?) ORDER BY role, path";
         self.connection.prepare(sql)?.query_map([name], |row| row.get(0))?.collect()
     }
 
-    /// The documents in `scope` that could not be read, each with the cause.
+    /// Returns the documents in `scope` that could not be read, each with the reason.
     pub fn faults(&self, scope: &str) -> rusqlite::Result<Vec<(String, String)>> {
         let mut statement =
             self.connection.prepare("SELECT path, fault FROM files WHERE fault NOT NULL ORDER BY path")?;
@@ -192,7 +192,7 @@ impl Index {
     }
 }
 
-/// A scope is a file, a folder, or `.` for all.
+/// True if `path` is in `scope`, which is a file, a folder, or `.` for everything.
 fn is_within(path: &str, scope: &str) -> bool {
     scope == "." || path.strip_prefix(scope).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
@@ -217,7 +217,7 @@ fn store(
     Listed { path, version }: &Listed,
     text: Result<Text, ContentError>,
 ) -> rusqlite::Result<()> {
-    // A passage that is still there keeps its vector.
+    // A passage whose text is unchanged keeps its embedding.
     let sql = "SELECT text, vector FROM files JOIN passages ON file = files.id JOIN vectors ON passage = passages.id WHERE path = ?";
     let vectors: HashMap<String, Vec<u8>> =
         index.prepare_cached(sql)?.query_map([path], |row| row.try_into())?.collect::<Result<_, _>>()?;

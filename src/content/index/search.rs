@@ -1,4 +1,4 @@
-//! Finding passages by their words and their meaning.
+//! Hybrid search, which finds passages by keywords (BM25) and by embedding similarity.
 
 use std::collections::HashMap;
 
@@ -7,24 +7,24 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::{Index, Role, likeness};
 use crate::words::{query_terms, terms};
 
-/// Each way of searching puts forward this many passages.
+/// Number of candidate passages from each of the two search methods.
 const CANDIDATES: usize = 30;
-/// In a large folder, a term that is in more passages than this is slow to rank by, and tells little.
+/// A term that occurs in more passages than this, in a large folder, is slow to rank by and carries little information.
 const COMMON_PASSAGES: u32 = 5000;
-/// A term in at most this many passages is a lead by itself.
+/// A term that occurs in at most this many passages is enough to make a hit relevant.
 const RARE_PASSAGES: u32 = 3;
-/// Texts on one subject are mostly more alike than this.
+/// Cosine similarity that most texts on the same subject exceed.
 const RELATED: f32 = 0.35;
 const CLOSE: f32 = 0.5;
-/// What a passage's meaning counts for, against its words, which give it up to 1.
-const MEANING_WEIGHT: f32 = 0.75;
-/// Where the best match is code, tests and prose count for this much.
+/// Weight of embedding similarity in a passage's score. Keyword matches contribute up to 1.
+const EMBEDDING_WEIGHT: f32 = 0.75;
+/// Factor for the scores of tests and documentation when source code is among the best matches.
 const BESIDE_SOURCE: f32 = 0.6;
 const IN_SCOPE: &str = "(?1 = '.' OR files.path = ?1 OR substr(files.path, 1, length(?1) + 1) = ?1 || '/')";
 
 pub struct Query<'a> {
     pub text: &'a str,
-    /// A file, a folder, or `.` for all.
+    /// Where to search: a file, a folder, or `.` for everything.
     pub scope: &'a str,
     pub vector: Option<&'a [u8]>,
 }
@@ -32,21 +32,22 @@ pub struct Query<'a> {
 #[derive(Debug, Clone)]
 pub struct Hit {
     pub path: String,
-    /// That of the file when it was indexed.
+    /// The file's version when it was indexed.
     pub version: String,
     pub text: String,
-    /// The passage's first line, from 0, and its page.
+    /// The 0-based first line of the passage. `page` is the page that it is on.
     pub line: usize,
     pub page: Option<usize>,
-    /// Its number among the file's passages.
+    /// Index of the passage within its file.
     pub place: u32,
-    /// Where in the text the line or sentence starts that matches best.
+    /// Byte offset in `text` of the line or sentence that matches best.
     pub focus: usize,
-    /// It has any term of the query.
+    /// True if the best line or the file's path contains any query term.
     pub has_word: bool,
-    /// It has a rare term of the query, several terms in one line, or a related meaning.
+    /// True if the hit is likely to be relevant: it has a rare query term, several terms in one line, a term in its
+    /// path, or a similar embedding.
     pub is_telling: bool,
-    /// It has several terms in one line, or a close meaning.
+    /// True if the hit has several query terms in one line, or a very similar embedding.
     pub is_strong: bool,
     pub score: f32,
     role: u8,
@@ -59,7 +60,7 @@ struct Term {
 }
 
 impl Hit {
-    /// The number of the line that matches best, from 0, its text, and the place of the match in it.
+    /// Returns the best-matching line: its 0-based number, its text, and the byte offset of the match in it.
     pub fn best_line(&self) -> (usize, &str, usize) {
         let start = self.text[..self.focus].rfind('\n').map_or(0, |end| end + 1);
         let number = self.line + self.text[..start].matches('\n').count();
@@ -68,7 +69,7 @@ impl Hit {
 }
 
 impl Index {
-    /// The best first.
+    /// Returns the passages that match a query, best first.
     pub fn search(&self, query: &Query) -> rusqlite::Result<Vec<Hit>> {
         let wanted = self.weighted(query.text)?;
         let by_words = self.by_words(&wanted, query.scope)?;
@@ -86,13 +87,13 @@ impl Index {
         let mut hits = Vec::new();
         for id in &ids {
             let (mut hit, line_weight, passage_weight) = self.hit(*id, &wanted)?;
-            // A passage without a vector yet is taken to be of middling likeness.
+            // A passage that has no embedding yet is assumed to have a medium similarity.
             let likeness =
                 by_meaning.get(id).copied().unwrap_or(if by_meaning.is_empty() { 0.0 } else { RELATED * 0.8 });
             let rank = by_words.get(id).map_or(0.0, |rank| rank / best_rank);
-            // The share of the query that is found tells a real match from the best of a poor lot.
+            // The share of the query that matches distinguishes a real match from the best of several poor ones.
             let words = (line_weight + passage_weight) / total_weight * 0.4 + rank * 0.2;
-            hit.score = words + MEANING_WEIGHT * likeness.max(0.0);
+            hit.score = words + EMBEDDING_WEIGHT * likeness.max(0.0);
             hit.is_telling |= likeness >= RELATED;
             hit.is_strong |= likeness >= CLOSE;
             hits.push(hit);
@@ -111,7 +112,8 @@ impl Index {
         Ok(hits)
     }
 
-    /// A term counts for more the fewer passages have it. One that none has still counts against every match.
+    /// Returns the query's terms, weighted by inverse document frequency. A term that occurs in no passage still has a
+    /// weight, which lowers the score of every match.
     fn weighted(&self, text: &str) -> rusqlite::Result<Vec<Term>> {
         let total: u32 = self.connection.query_one("SELECT count(*) FROM passages", [], |row| row.get(0))?;
         let mut frequency =
@@ -124,7 +126,8 @@ impl Index {
         query_terms(text).into_iter().map(term).collect()
     }
 
-    /// BM25 by id. A query is only ever terms, each in quotes, so nothing in it is read as syntax.
+    /// Returns BM25 scores by passage id. The FTS query consists only of quoted terms, so no user text is read as
+    /// syntax.
     fn by_words(&self, wanted: &[Term], scope: &str) -> rusqlite::Result<HashMap<i64, f32>> {
         let present = wanted.iter().filter(|term| term.passages > 0);
         let Some(rarest) = present.clone().map(|term| term.passages).min() else { return Ok(HashMap::new()) };
@@ -144,7 +147,8 @@ impl Index {
         self.connection.prepare(&sql)?.query_map([scope], scored)?.collect()
     }
 
-    /// With the weight of the terms that its best line has, and of those that it has at all.
+    /// Loads a passage as a hit. Also returns the total weight of the query terms in its best line, and of those
+    /// anywhere in the passage.
     fn hit(&self, id: i64, wanted: &[Term]) -> rusqlite::Result<(Hit, f32, f32)> {
         let sql = "SELECT path, version, text, line, page, place, role FROM passages JOIN files ON files.id = file WHERE passages.id = ?";
         let row = |row: &rusqlite::Row| <(String, String, String, u32, Option<u32>, u32, u8)>::try_from(row);
@@ -155,7 +159,7 @@ impl Index {
             wanted.iter().map(|term| present.contains(&term.text)).collect::<Vec<_>>()
         };
         let in_path = found_in(&path);
-        // A name vouches for every line of its file alike, so it counts for less than a word in the line.
+        // A term in the path applies to every line of the file equally, so it counts for less than one in the line.
         let weight = |found: &[bool]| {
             let share = |(index, term): (usize, &Term)| {
                 term.weight * f32::from(found[index]).max(f32::from(in_path[index]) * 0.7)
@@ -168,7 +172,7 @@ impl Index {
         let (focus, in_line) = best.cloned().unwrap_or((0, in_path.clone()));
         let in_passage: Vec<_> = (0..wanted.len()).map(|index| units.iter().any(|(_, found)| found[index])).collect();
 
-        // In any language, a text has the short words of a query by chance.
+        // In any language, prose contains a query's short words by chance, so those are ignored.
         let shared =
             wanted.iter().enumerate().filter(|&(index, _)| in_line[index] || in_path[index]).map(|(_, term)| term);
         let is_short = |term: &Term| term.text.len() <= 3 && !term.text.contains(|sign: char| sign.is_ascii_digit());
@@ -199,7 +203,7 @@ impl Index {
     }
 }
 
-/// Prose about code, as against settings.
+/// True if a prose file is documentation rather than configuration, judged by its extension.
 fn is_documentation(path: &str) -> bool {
     matches!(crate::extension(path).as_str(), "md" | "rst" | "txt" | "adoc" | "")
 }

@@ -1,10 +1,10 @@
-//! The index, on files that are given as texts.
+//! Tests of the index, with files given as strings.
 
 use std::time::{Duration, Instant};
 
 use super::*;
 
-/// Texts about water point one way, and all others another.
+/// A fake embedding model that gives one vector to texts about plumbing and an orthogonal one to all others.
 struct Subjects(std::sync::Mutex<usize>);
 
 impl Embedding for Subjects {
@@ -23,7 +23,7 @@ fn later() -> Instant {
     Instant::now() + Duration::from_secs(600)
 }
 
-/// Returns the paths that were read. A file's text is its version.
+/// Updates the index and returns the paths that were read. Each file's text also serves as its version.
 fn update(index: &mut Index, files: &[(&str, &str)]) -> Vec<String> {
     let listed: Vec<_> = files.iter().map(|&(path, text)| Listed { path: path.into(), version: text.into() }).collect();
     let mut read = Vec::new();
@@ -55,7 +55,7 @@ fn only_changed_files_are_read_again_and_removed_ones_are_forgotten() {
 }
 
 #[test]
-fn a_search_keeps_to_its_file_or_folder() {
+fn a_search_is_limited_to_its_file_or_folder() {
     let index = index_of(&[("a/x", "heron"), ("ab/x", "heron"), ("b", "heron")]);
     assert_eq!(found(&index, "heron", "a", None), ["a/x:1"]);
     assert_eq!(found(&index, "heron", "b", None), ["b:1"]);
@@ -99,7 +99,7 @@ fn no_query_is_read_as_syntax() {
 }
 
 #[test]
-fn a_damaged_file_is_made_again() {
+fn a_damaged_index_is_rebuilt() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("index.db");
     std::fs::write(&file, "no database, though it is long enough to be taken for one".repeat(99)).unwrap();

@@ -1,4 +1,4 @@
-//! The passages' vectors, for a search by meaning.
+//! Embeddings of passages, for semantic search.
 
 use std::time::Instant;
 
@@ -6,37 +6,38 @@ use rusqlite::params;
 
 use super::{Index, Role, is_within};
 
-/// A vector is stored at this length, with a signed byte for each number.
+/// Vectors are scaled to this length and stored with one signed byte per component.
 const LENGTH: f32 = 127.0;
-/// Passages are embedded this many at a time, between looks at the clock.
+/// Number of passages that are embedded between checks of the deadline.
 const BATCH: usize = 4;
-/// The rows of a table are alike, so its first passages stand for it.
+/// Number of passages embedded per table. Its rows are alike, so the first passages represent it.
 const DATA_PASSAGES: u32 = 2;
 
 /// A model that turns texts into vectors.
 pub trait Embedding: Send + Sync {
-    /// What its vectors are kept under.
+    /// Returns the name that identifies this model's vectors in the index.
     fn name(&self) -> String;
 
-    /// A [`packed`] vector for each text. `None` if the model has failed.
+    /// Returns a [`packed`] vector for each text, or `None` if the model failed.
     fn embed(&self, texts: Vec<String>) -> Option<Vec<Vec<u8>>>;
 }
 
+/// Normalizes a vector and quantizes each component to a signed byte.
 pub fn packed(vector: &[f32]) -> Vec<u8> {
     let length = vector.iter().map(|number| number * number).sum::<f32>().sqrt();
     vector.iter().map(|number| ((number / length * LENGTH).round() as i8).cast_unsigned()).collect()
 }
 
-/// The cosine of two packed vectors.
+/// Returns the cosine similarity of two packed vectors.
 pub fn likeness(one: &[u8], other: &[u8]) -> f32 {
     let product = |(one, other): (&u8, &u8)| i32::from(one.cast_signed()) * i32::from(other.cast_signed());
     one.iter().zip(other).map(product).sum::<i32>() as f32 / (LENGTH * LENGTH)
 }
 
 impl Index {
-    /// Embeds the passages in `scope` until the deadline, and returns how many are left.
+    /// Embeds the passages in `scope` until the deadline, and returns the number that remain.
     ///
-    /// Every file's start comes before any file's end, so that each can soon be found.
+    /// The first passages of all files are embedded before later ones, so that every file can be found early.
     pub fn embed(&mut self, model: &dyn Embedding, scope: &str, deadline: Instant) -> rusqlite::Result<usize> {
         let name = model.name();
         if self.connection.query_one("SELECT model FROM embedding", [], |row| row.get::<_, String>(0)).ok()
@@ -60,7 +61,7 @@ impl Index {
                 |id: &i64| self.connection.query_one("SELECT text FROM passages WHERE id = ?", [id], |row| row.get(0));
             let texts: Vec<String> = ids.iter().map(text).collect::<Result<_, _>>()?;
             let Some(vectors) = model.embed(texts.clone()) else { break };
-            // Another process may have given the id to another passage meanwhile.
+            // Check the text too, since another process may have reused the id for a different passage.
             let insertion = "REPLACE INTO vectors SELECT id, ? FROM passages WHERE id = ? AND text = ?";
             for ((id, text), vector) in ids.iter().zip(texts).zip(vectors) {
                 self.connection.execute(insertion, params![vector, id, text])?;

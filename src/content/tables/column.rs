@@ -1,4 +1,4 @@
-//! What a column holds, judged by all of its cells.
+//! Infers a column's type and format from all of its cells.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,9 +6,10 @@ use super::dates::{self, Order, Written};
 use super::numbers::{self, Mark, Number, Style};
 use super::{Cell, Value};
 
-/// In a column of numbers or dates, these mean that there is none.
+/// Texts that mean "no value" in a column of numbers or dates.
 const PLACEHOLDERS: [&str; 12] = ["-", "--", "–", "—", "?", "n/a", "n.a.", "na", "#n/a", "null", "nan", "none"];
-/// A column has a kind if this share of its cells has it, and a second column for it from the lower share.
+/// A column gets a type if this share of its cells has that type. From the lower `COMPANION_SHARE`, a text column gets
+/// a companion column of that type.
 const KIND_SHARE: f64 = 0.8;
 const COMPANION_SHARE: f64 = 0.6;
 
@@ -22,17 +23,18 @@ pub enum Type {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Column {
-    /// Its name in SQL.
+    /// The column's name in SQL.
     pub name: String,
-    /// What was assumed in reading it, for an answer that rests on it.
+    /// The assumptions made in reading the column, to be shown with an answer that depends on it.
     pub note: Option<String>,
-    /// Its name in the file.
+    /// The column's name in the file.
     pub(super) header: String,
     pub(super) kind: Type,
     pub(super) unit: String,
-    /// Its place in the file's records.
+    /// Index of the column's field in the file's records.
     pub(super) field: usize,
-    /// It is a second reading of the column before it, such as the numbers that its texts start with.
+    /// True for a companion: a second interpretation of the previous column, such as the numbers that its texts start
+    /// with.
     pub(super) is_companion: bool,
     pub(super) style: Style,
     pub(super) has_decimal_comma: bool,
@@ -40,7 +42,7 @@ pub struct Column {
     pub(super) date_sample: String,
 }
 
-/// The votes of cells on how numbers and dates are written.
+/// Counts of the cells that indicate each decimal mark and each order of day and month.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Votes {
     point: usize,
@@ -49,10 +51,10 @@ pub struct Votes {
     month_first: usize,
 }
 
-/// Counts of what one field's cells could be.
+/// Counts how many of one field's cells can be read as each type.
 #[derive(Debug, Default)]
 pub struct Profile {
-    /// Cells that are neither empty nor placeholders.
+    /// Number of cells that are neither empty nor placeholders.
     filled: usize,
     numbers: usize,
     leading_numbers: usize,
@@ -63,7 +65,7 @@ pub struct Profile {
     ambiguous_number: Option<String>,
     ambiguous_date: Option<String>,
     date_sample: String,
-    /// The first cells that are no number, and no date.
+    /// The first cell that is not a number, and the first that is not a date.
     strays: [Option<String>; 2],
 }
 
@@ -107,7 +109,7 @@ impl Profile {
 
     fn add_date(&mut self, date: &Written, text: &str) {
         self.dates += 1;
-        // The shortest shows whether days and months are padded.
+        // Keep the shortest date as the sample, since it shows whether days and months are zero-padded.
         if self.date_sample.is_empty() || text.len() < self.date_sample.len() {
             text.clone_into(&mut self.date_sample);
         }
@@ -136,7 +138,8 @@ impl Profile {
         }
     }
 
-    /// The field's column and perhaps a companion, without their names. What its own cells leave open, the `file` settles.
+    /// Returns the field's column and possibly a companion, both without names. If the field's own cells leave the
+    /// format ambiguous, the votes of the whole `file` decide.
     pub fn columns(&self, field: usize, file: Votes, prefers_comma: bool) -> Vec<Column> {
         let marks = [self.votes, file].into_iter().find(|votes| votes.point + votes.comma > 0);
         let has_decimal_comma = marks.map_or(prefers_comma, |votes| votes.comma > votes.point);
@@ -214,7 +217,7 @@ impl Column {
         }
     }
 
-    /// A value as this column would have it in a text file.
+    /// Formats a value the way this column writes its values in a text file.
     pub(super) fn spell(&self, value: &Value) -> String {
         match value {
             Value::Real(number) => self.style.spell(*number, self.has_decimal_comma),
@@ -224,12 +227,12 @@ impl Column {
         }
     }
 
-    /// The same, in a form that a spreadsheet program will not take for a formula.
+    /// Like `spell`, but escapes text that a spreadsheet program would take for a formula.
     pub(super) fn spell_inert(&self, value: &Value) -> String {
         if matches!(value, Value::Text(_)) { super::delimited::inert(self.spell(value)) } else { self.spell(value) }
     }
 
-    /// A new column of the same file.
+    /// Returns a new column for the same file, with the same decimal mark.
     pub(super) fn sibling(&self, name: &str) -> Self {
         let (name, header) = (name.to_owned(), name.to_owned());
         Self { name, header, has_decimal_comma: self.has_decimal_comma, ..Self::default() }

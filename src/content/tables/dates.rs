@@ -1,9 +1,10 @@
-//! Dates as people write them: `2024-01-05`, `5.1.24`, `Jan 5th, 2024`, `5 de enero de 2024`, `2024年1月5日`.
+//! Parses and formats dates as people write them: `2024-01-05`, `5.1.24`, `Jan 5th, 2024`, `5 de enero de 2024`,
+//! `2024年1月5日`.
 
 use jiff::civil::Date;
 
-/// The starts of each month's names, in English, German, French, Spanish, Italian, Portuguese, Dutch, Russian, Turkish
-/// and Polish.
+/// Prefixes of each month's names in English, German, French, Spanish, Italian, Portuguese, Dutch, Russian, Turkish and
+/// Polish.
 const MONTHS: [&str; 12] = [
     "jan jän ene gen янв oca sty",
     "feb fév fev фев şub lut",
@@ -19,26 +20,27 @@ const MONTHS: [&str; 12] = [
     "dec dez déc dic дек ara gru",
 ];
 const IGNORED: [&str; 14] = ["de", "of", "г", "st", "nd", "rd", "th", "er", "mon", "tue", "wed", "thu", "fri", "sat"];
-/// A year of two digits from this one on is in the last century, as in spreadsheets.
+/// Two-digit years from this one up are in the 1900s, as in spreadsheets.
 const CENTURY_TURN: i16 = 50;
 const MAX_BYTES: usize = 48;
 
-/// What a date tells about the order of its day and its month.
+/// The order of day and month that a date indicates.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Order {
-    /// It has a month's name, starts with its year, or reads the same both ways.
+    /// The order is not in question: the date has a month name, starts with its year, or reads the same both ways.
     Plain,
     DayFirst,
     MonthFirst,
     Ambiguous,
 }
 
+/// A date as it was written, before an ambiguous order of day and month is resolved.
 #[derive(Debug)]
 pub struct Written {
     year: i16,
-    /// For a plain order, the day and the month.
+    /// The day and month numbers. For `Order::Plain` the day is first; otherwise they are in written order.
     pair: (i8, i8),
-    /// As `14:05:00`.
+    /// The time of day, formatted like `14:05:00`.
     time: Option<String>,
     pub order: Order,
 }
@@ -70,7 +72,7 @@ impl Written {
             (None, [year, month, day]) if year.len() == 4 => {
                 (year, (day.parse().ok()?, month.parse().ok()?), Order::Plain)
             }
-            // `1.2.10` is a version, and `9-2-11` a team's record.
+            // Be strict with two-digit years, since `1.2.10` is a version and `9-2-11` is a team's record.
             (None, [first, second, year]) if year.len() == 4 || is_joined('/') || first.len() + second.len() == 4 => {
                 let pair = (first.parse().ok()?, second.parse().ok()?);
                 (year, pair, order_of(pair, is_joined('.')))
@@ -85,14 +87,14 @@ impl Written {
         Some(Self { year, pair, time, order }).filter(|written| written.date(true).is_some())
     }
 
-    /// `is_day_first` settles an ambiguous order.
+    /// Returns the date, if it is valid. `is_day_first` decides how an ambiguous order is read.
     pub fn date(&self, is_day_first: bool) -> Option<Date> {
         let is_swapped = self.order == Order::MonthFirst || self.order == Order::Ambiguous && !is_day_first;
         let (day, month) = if is_swapped { (self.pair.1, self.pair.0) } else { self.pair };
         Date::new(self.year, month, day).ok()
     }
 
-    /// Midnight is left out, so that such a date equals its day.
+    /// Formats the date and time in ISO form. Midnight is omitted, so that such a value equals the plain date.
     pub fn iso(&self, is_day_first: bool) -> Option<String> {
         let date = self.date(is_day_first)?;
         Some(match self.time.as_deref() {
@@ -102,7 +104,7 @@ impl Written {
     }
 }
 
-/// A date in ISO form, spelled as the `sample` is. It stays in ISO form where that spelling is none of the usual ones.
+/// Reformats an ISO date to match `sample`. It stays in ISO form if the sample's format is not a common one.
 pub fn spell(iso: &str, sample: &str, is_day_first: bool) -> String {
     const DAY_FIRST: [&str; 7] =
         ["%d.%m.%Y", "%-d.%-m.%Y", "%d.%m.%y", "%d/%m/%Y", "%-d/%-m/%Y", "%d/%m/%y", "%d-%m-%Y"];
@@ -144,7 +146,7 @@ fn month_of(word: &str) -> Option<i8> {
     MONTHS.iter().position(is_named).filter(|_| word.chars().count() <= 12).map(|index| index as i8 + 1)
 }
 
-/// The text before a time of day, and that time. A zone is dropped, so the time stays the one that was written.
+/// Splits a text into its date part and its time of day. A time zone is dropped, so the time stays as it was written.
 fn split_time(text: &str) -> Option<(&str, Option<String>)> {
     let pattern = regex!(
         r"(?i)^(.*?)[T\s,–]+([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}))?(?:[.,][0-9]+)?\s*([ap]m)?\s*(?:Z|UTC|GMT|[+-][0-9:]+)?$"

@@ -1,4 +1,4 @@
-//! CSV and its relatives, with any separator.
+//! Reads CSV and similar formats, with any separator.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -8,7 +8,8 @@ use super::numbers::{Number, with_ascii_digits};
 use crate::ContentError;
 use crate::encoding::{self, Form};
 
-/// Where several fit alike, the first wins: a comma is the likeliest to be inside the values.
+/// Candidate separators. On a tie the first wins, so the comma comes late: it is the most likely to occur inside
+/// values.
 const SEPARATORS: [u8; 7] = *b"\t;|\x1f,^~";
 const SNIFFED_RECORDS: usize = 200;
 
@@ -16,7 +17,7 @@ pub struct Delimited {
     pub text: String,
     pub form: Form,
     pub separator: u8,
-    /// The records start here, after a line such as Excel's `sep=;`.
+    /// Byte offset where the records start, after any line such as Excel's `sep=;`.
     start: usize,
 }
 
@@ -30,7 +31,7 @@ impl Delimited {
         file.check_quotes().map(|()| file)
     }
 
-    /// Visits at most `limit` records, each with its number and its bytes without the line end.
+    /// Visits at most `limit` records, each with its index and its byte range, excluding the line ending.
     pub fn for_each(&self, limit: usize, mut visit: impl FnMut(usize, Range<usize>, &[Cell])) {
         let mut reader = reader(&self.text[self.start..], self.separator);
         let mut record = csv::StringRecord::new();
@@ -39,7 +40,7 @@ impl Delimited {
         while number < limit && reader.read_record(&mut record).unwrap_or(false) {
             let raw = &self.text[end..self.start + reader.position().byte() as usize];
             let start = end + raw.len() - raw.trim_start_matches(['\r', '\n']).len();
-            // The library passes over empty lines, which tell a table from a title or a footnote.
+            // The csv crate skips empty lines, but they are needed to tell a table from a title or a footnote.
             if self.text[end..start].matches('\n').count() > usize::from(number > 0) {
                 visit(number, start..start, &[]);
                 number += 1;
@@ -54,7 +55,7 @@ impl Delimited {
         }
     }
 
-    /// A record's fields as they are written, quotes and all.
+    /// Returns a record's fields as they are written, including quotes.
     pub fn raw_fields(&self, span: Range<usize>) -> Vec<&str> {
         let mut fields = Vec::new();
         let mut start = span.start;
@@ -71,7 +72,7 @@ impl Delimited {
         fields
     }
 
-    /// A quote that is never closed takes all the rows after it for one cell.
+    /// Returns an error for an unclosed quote, which would turn all the rows after it into one cell.
     fn check_quotes(&self) -> Result<(), ContentError> {
         if self.text.bytes().filter(|&byte| byte == b'"').count() % 2 == 0 {
             return Ok(());
@@ -90,20 +91,20 @@ impl Delimited {
     }
 }
 
-/// Whether a text without a name is evenly split into columns.
+/// True if unnamed text splits evenly into columns.
 pub fn is_table(text: &str) -> bool {
     let start = &text[..text.floor_char_boundary(64 << 10)];
     let is_terse = start.lines().next().is_some_and(|first| first.len() < 2000 && !first.contains(": "));
     is_terse && start.lines().count() >= 5 && sniff(start).is_some_and(|(_, share)| share >= 0.95)
 }
 
-/// A text as a field.
+/// Formats a text as a CSV field, with quotes if it needs them or `is_quoted` is set.
 pub fn field(text: &str, separator: u8, is_quoted: bool) -> String {
     let needs_quotes = text.contains(['"', '\r', '\n', char::from(separator)]);
     if is_quoted || needs_quotes { super::quoted(text, '"') } else { text.to_owned() }
 }
 
-/// A text that a spreadsheet program will not take for a formula.
+/// Prefixes an apostrophe to a text that a spreadsheet program would take for a formula.
 pub fn inert(text: String) -> String {
     let is_harmless = text.len() < 2 || text.chars().all(|sign| sign.is_ascii_digit() || " +-.,".contains(sign));
     if text.starts_with(['=', '+', '-', '@', '\t', '\r']) && !is_harmless { format!("'{text}") } else { text }
@@ -113,7 +114,8 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes())
 }
 
-/// The separator that gives the most records the same number of fields, and their share. `None` for a single column.
+/// Returns the separator that gives the most records the same number of fields, and the share of those records. Returns
+/// `None` for a single column.
 fn sniff(text: &str) -> Option<(u8, f64)> {
     let evenness = |separator: u8| {
         let mut counts: HashMap<usize, usize> = HashMap::new();

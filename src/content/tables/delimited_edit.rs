@@ -1,4 +1,4 @@
-//! Carrying a change into a CSV file. A record that stays keeps its bytes, and so does a field.
+//! Writes a table edit back to a CSV file. Unchanged records and fields keep their exact bytes.
 
 use std::ops::Range;
 
@@ -22,7 +22,7 @@ pub fn rewrite(file: &Delimited, table: &Table, revision: &Revision) -> Result<V
         let width = revision.columns.last().map_or(0, |column| column.field + 1);
         fields.resize(fields.len().max(width).max(if span.is_none() { pattern.len() } else { 0 }), String::new());
         for (column, text) in changes {
-            // A field that needs no quotes and has them tells that the file quotes such fields anyway.
+            // If a field has quotes that it does not need, the file is assumed to quote such fields always.
             let old =
                 Some(fields[column.field].as_str()).filter(|it| !it.is_empty()).or(pattern.get(column.field).copied());
             let is_quoted = old

@@ -1,4 +1,4 @@
-//! What a model is told about tables: their columns, sample values, and the values that a query got wrong.
+//! Describes tables to a model: their columns, sample values, and hints about values that a query got wrong.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -11,16 +11,16 @@ use super::query::nearest;
 use super::{Column, Table, Tables, quoted};
 use crate::words::{query_terms, terms};
 
-/// Values are sampled from this many rows, and compared with this many different ones.
+/// Number of rows from which values are sampled. At most `COMPARED_VALUES` distinct ones are compared.
 const SAMPLED_ROWS: usize = 20_000;
 const COMPARED_VALUES: usize = 2000;
 const SAMPLES: usize = 2;
-/// A column with up to this many different short texts shows them all.
+/// If a column has at most this many distinct short texts, all of them are shown.
 const FEW_VALUES: usize = 6;
 const MAX_SAMPLE_CHARACTERS: usize = 36;
 
 impl Tables {
-    /// Each table with its columns. Values that share words with the `request` come first among the samples.
+    /// Describes each table and its columns. Values that share words with `request` come first among the samples.
     pub fn describe(&self, request: &str, max_bytes: usize) -> String {
         let wanted: HashSet<_> = query_terms(request).into_iter().collect();
         let mut tables: Vec<_> = self.tables.iter().collect();
@@ -53,7 +53,8 @@ impl Tables {
         text[..text.floor_char_boundary(max_bytes)].trim_end().to_owned()
     }
 
-    /// The least and the greatest value of each column of numbers or dates, and how many different texts the others have.
+    /// Lists the minimum and maximum of each number or date column, and the number of distinct values in each other
+    /// column.
     pub fn ranges(&mut self, max_bytes: usize) -> String {
         let mut queries = Vec::new();
         for (table, column) in
@@ -76,10 +77,11 @@ impl Tables {
         text
     }
 
-    /// For each text that a query looks for in a column that lacks it, a sentence with the nearest values.
+    /// Returns a hint with the nearest values for each string that a query looks for in a column that does not contain
+    /// it.
     pub fn missing_values(&self, sql: &str) -> Vec<String> {
         let comparison = regex!(r#"(?i)(\w+|"[^"]+")\s*(==?|like|in\s*\()\s*((?:'(?:[^']|'')*'\s*,?\s*)+)"#);
-        // What stands before WHERE in an UPDATE is a new value.
+        // Skip an UPDATE's SET clause, which holds new values rather than conditions.
         let conditions = regex!(r"(?is)\bset\b.*?(?:\bwhere\b|;|$)").replace_all(sql, " ");
         let mut sentences = Vec::new();
         for found in comparison.captures_iter(&conditions) {
@@ -148,7 +150,7 @@ fn literal(text: &str) -> String {
     quoted(&format!("{text:.MAX_SAMPLE_CHARACTERS$}{cut}"), '\'')
 }
 
-/// Only the names in a database file can need quotes.
+/// Quotes a name if SQL requires it, which can only happen for names from a database file.
 fn sql_form(name: &str) -> String {
     let is_plain = name.chars().all(|sign| !sign.is_ascii() || sign.is_alphanumeric() || sign == '_');
     if is_plain { name.to_owned() } else { quoted(name, '"') }

@@ -1,4 +1,4 @@
-//! Changing a table's file by SQL. Only the cells that differ are written; all else keeps its bytes.
+//! Edits a table's file with SQL. Only the cells that changed are written, and everything else keeps its exact bytes.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -13,36 +13,37 @@ use crate::{ContentError, encoding, extension};
 
 pub struct Edited {
     pub bytes: Vec<u8>,
-    /// What has changed, in counts.
+    /// A summary that counts the changed rows and columns.
     pub summary: String,
 }
 
-/// The table after the statements.
+/// The state of a table after the SQL statements have run, relative to its file.
 pub(super) struct Revision {
-    /// Those of the file's fields that stay, each perhaps with a new header, and then the new ones.
+    /// The file's remaining columns, some possibly with a new header, followed by the added columns.
     pub columns: Vec<Column>,
     pub renamed: Vec<usize>,
     pub dropped: Vec<Column>,
-    /// How many of the last columns are new.
+    /// Number of added columns, which are the last in `columns`.
     pub added: usize,
     pub rows: Vec<Row>,
 }
 
 pub(super) struct Row {
-    /// Which data row it was, from 0.
+    /// The 0-based index of the original data row, or `None` for a new row.
     pub source: Option<usize>,
     /// New values, by their index in [`Revision::columns`].
     pub changes: Vec<(usize, Value)>,
 }
 
-/// Runs statements on one table of a file. A final `SELECT *` gives the rows that stay, in their new order.
+/// Runs SQL statements on one table of a file and returns the new file. A final `SELECT *` chooses the rows to keep and
+/// their order.
 pub fn edit(path: &str, bytes: &[u8], sql: &str) -> Result<Edited, QueryError> {
     let unreadable = |error: ContentError| QueryError(format!("{path} {error}."));
     let format = Format::of(&extension(path));
     if format.is_some_and(Format::is_binary) && !matches!(extension(path).as_str(), "xlsx" | "xlsm") {
         return Err(QueryError(format!("{path} can only be read. Save the rows to a new .xlsx or .csv file.")));
     }
-    // Columns are told apart by their names and their places, and a drop with another change would shift both.
+    // Columns are matched by name and position, and a drop combined with a rename or an addition would change both.
     if regex!(r"(?i)\balter\s+table\b[^;]*\bdrop\b").is_match(sql)
         && regex!(r"(?i)\balter\s+table\b[^;]*\b(?:rename|add)\b").is_match(sql)
     {
@@ -88,14 +89,15 @@ pub fn edit(path: &str, bytes: &[u8], sql: &str) -> Result<Edited, QueryError> {
     Ok(Edited { bytes: bytes.map_err(unreadable)?, summary: format!("{summary}.{caveat}") })
 }
 
-/// The result of the last SELECT: its columns, and a hash of each row.
+/// The result of the last SELECT: its column names and a hash of each row.
 struct Selected {
     table: String,
     columns: Vec<String>,
     rows: Vec<u64>,
 }
 
-/// SQLite gives a new row the id of a deleted last one, so each table's highest id of an old row is kept up to date.
+/// Runs the statements and returns the result of the last SELECT, if any. Keeps `last_ids` at each table's highest id
+/// of an original row, because SQLite reuses the id of a deleted last row for a new one.
 fn run(connection: &Connection, sql: &str, last_ids: &mut [(String, usize)]) -> rusqlite::Result<Option<Selected>> {
     let mut selected = None;
     let mut batch = Batch::new(connection, sql);
@@ -119,7 +121,7 @@ fn run(connection: &Connection, sql: &str, last_ids: &mut [(String, usize)]) -> 
     Ok(selected)
 }
 
-/// A hash of each cell, row after row.
+/// Returns a hash of each cell, in row-major order.
 fn hashes(connection: &Connection, table: &Table) -> rusqlite::Result<Vec<u64>> {
     let mut statement = connection.prepare(&format!("SELECT * FROM {} ORDER BY rowid", quoted(&table.name, '"')))?;
     let mut rows = statement.query([])?;
@@ -190,7 +192,8 @@ fn revision(
 }
 
 impl Revision {
-    /// With each name's index among the columns, and in the old table. A companion stands for the column before it.
+    /// Builds a revision from the table's new column names. Also returns each name's index in the revision's columns
+    /// and in the old table. A companion maps to the column before it.
     fn of_columns(table: &Table, names: &[String]) -> (Self, Vec<(usize, Option<usize>)>) {
         let mut revision =
             Self { columns: Vec::new(), renamed: Vec::new(), dropped: Vec::new(), added: 0, rows: Vec::new() };
@@ -224,7 +227,7 @@ impl Revision {
         (revision, origins)
     }
 
-    /// Empty if nothing differs.
+    /// Describes the changes in counts, or returns an empty string if there are none.
     fn summary(&self, table: &Table) -> String {
         let kept = || self.rows.iter().filter(|row| row.source.is_some());
         let counts = [
@@ -240,8 +243,8 @@ impl Revision {
         counts.into_iter().filter(|&(count, ..)| count > 0).map(part).collect::<Vec<_>>().join(", ")
     }
 
-    /// What goes into each of the old rows' places, and the rows that come after the last. A removed row leaves its own
-    /// place empty, so the others stay above the same subtotals.
+    /// Returns the row for each original position, and the rows to append after the last. A removed row leaves its
+    /// position empty, so that the others stay above the same subtotals.
     pub fn placed(&self, places: usize) -> (Vec<Option<&Row>>, Vec<&Row>) {
         let mut free: Vec<_> = self.rows.iter().filter_map(|row| row.source).collect();
         free.sort_unstable();
@@ -257,7 +260,8 @@ impl Table {
     }
 }
 
-/// The text with new records in the places of the `old` ones. `joint` is what stands between two records.
+/// Returns `text` with each span in `old` replaced by its new record, or removed if it has none. The `extra` records
+/// are inserted after the given index. `joint` is the separator between two records.
 pub(super) fn respliced(
     text: &str,
     old: &[(Range<usize>, Option<String>)],

@@ -1,4 +1,4 @@
-//! A query's result as a new file.
+//! Exports a query's result as a new file.
 
 use jiff::civil::DateTime;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook, XlsxError};
@@ -9,9 +9,9 @@ use super::{Column, QueryError, Rows, Tables, Value};
 use crate::extension;
 
 impl Tables {
-    /// The bytes of a CSV, TSV, XLSX, JSON or JSON Lines file with the result, and how many rows it has.
+    /// Runs a query and returns the result as a CSV, TSV, XLSX, JSON or JSON Lines file, along with its number of rows.
     ///
-    /// A column of a table keeps its own header and spelling.
+    /// A column that comes from a table keeps its original header and format.
     pub fn export(&mut self, sql: &str, path: &str) -> Result<(Vec<u8>, usize), QueryError> {
         let rows = self.query(sql, usize::MAX)?;
         let sources: Vec<_> = self.named_in(sql).collect();
@@ -40,14 +40,15 @@ impl Tables {
 }
 
 impl Rows {
-    /// One record of a CSV file, with its line end. No text in it is taken for a formula.
+    /// Formats one CSV record with its line ending. Texts are escaped so that none is taken for a formula.
     pub fn csv_line(values: &[Value]) -> String {
         let fields: Vec<_> = values.iter().map(|value| field(&inert(show(value)), b',', false)).collect();
         fields.join(",") + "\n"
     }
 }
 
-/// `SELECT *` gives both readings of a column, and the file should have one. A cell that is no number stays its text.
+/// Merges each companion column into its original, since `SELECT *` returns both and the file should have one. A cell
+/// that is not a number keeps its text.
 fn without_companions(mut columns: Vec<Column>, mut rows: Rows) -> (Vec<Column>, Rows) {
     for index in (1..columns.len()).rev() {
         if columns[index].is_companion && columns[index - 1].header == columns[index].header {

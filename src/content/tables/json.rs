@@ -1,4 +1,4 @@
-//! JSON and JSON Lines. An array of objects is a table, and a nested key is a column with a dotted name.
+//! Reads JSON and JSON Lines. An array of objects is a table, and a nested key is a column with a dotted name.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -10,16 +10,17 @@ use super::{Cell, Sheet};
 use crate::ContentError;
 
 const MAX_COLUMNS: usize = 500;
-/// Up to here, a float holds every whole number.
+/// A float represents every integer below this exactly.
 const MAX_EXACT: f64 = 1e15;
 
-/// The objects of one array, by their places in the text.
+/// An array of objects, stored as the byte range of each object in the text.
 pub struct Array {
     name: String,
     pub spans: Vec<Range<usize>>,
 }
 
-/// The file's own array, its lines, or the arrays that are its members.
+/// Finds a file's arrays of objects: the top-level array, the lines of JSON Lines, or the arrays that are members of
+/// the top-level object.
 pub fn arrays(text: &str) -> Result<Vec<Array>, ContentError> {
     let values: Result<Vec<&RawValue>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
     let values = values.map_err(|error| ContentError::Other(format!("is not valid JSON: {error}; mend it")))?;
@@ -38,7 +39,7 @@ pub fn arrays(text: &str) -> Result<Vec<Array>, ContentError> {
         _ => vec![Array { name: String::new(), spans: values.iter().map(|it| span_of(text, it)).collect() }],
     };
     arrays.retain(|array| !array.spans.is_empty() && array.spans.iter().all(|it| text[it.clone()].starts_with('{')));
-    // JSON Lines with a single line.
+    // A single object on one line is treated as JSON Lines with one row.
     if let ([], [only]) = (&arrays[..], &values[..])
         && only.get().starts_with('{')
         && !only.get().contains('\n')
@@ -49,7 +50,7 @@ pub fn arrays(text: &str) -> Result<Vec<Array>, ContentError> {
     Ok(arrays)
 }
 
-/// Whether a file is data, as against settings with a list in them.
+/// True if a file is mostly rows of data, rather than settings that contain a list.
 pub fn is_mostly_rows(text: &str) -> bool {
     let spans = arrays(text).unwrap_or_default().into_iter().flat_map(|array| array.spans);
     let (count, bytes) = spans.fold((0, 0), |(count, bytes), span| (count + 1, bytes + span.len()));
@@ -98,7 +99,7 @@ fn flattened(path: String, value: Json) -> Vec<(String, Cell<'static>)> {
     vec![(path, cell)]
 }
 
-/// A raw value borrows from the text, so its address tells its place.
+/// Returns a value's byte range in `text`. A raw value borrows from the text, so its address gives its offset.
 fn span_of(text: &str, value: &RawValue) -> Range<usize> {
     let start = value.get().as_ptr().addr() - text.as_ptr().addr();
     start..start + value.get().len()

@@ -1,4 +1,4 @@
-//! Carrying a change into a JSON or JSON Lines file. An object that stays keeps its bytes.
+//! Writes a table edit back to a JSON or JSON Lines file. Unchanged objects keep their exact bytes.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use super::edit::{Revision, Row, encoded, respliced};
 use super::{Column, Table, Value, export, json};
 use crate::{ContentError, encoding};
 
-/// The type of a member is taken from the first of this many objects that has it.
+/// Number of objects searched for a member's type, which is taken from the first object that has the member.
 const SAMPLED_ROWS: usize = 200;
 
 pub fn rewrite(bytes: &[u8], table: &Table, revision: &Revision) -> Result<Vec<u8>, ContentError> {
@@ -56,7 +56,8 @@ pub fn rewrite(bytes: &[u8], table: &Table, revision: &Revision) -> Result<Vec<u
     encoded(&form, &respliced(&text, &records, (spans.len() - 1, extra.into_iter().map(written).collect()), &joint))
 }
 
-/// A number would come back in another spelling, and a long one with other digits, so each waits in a marked text.
+/// Wraps each number in a marked string until the object is written again. Parsing would change a number's format, and
+/// the digits of a long one.
 fn with_numbers_as_texts(json: &str) -> String {
     let wrapped = |found: &regex::Captures| match &found[0] {
         text if text.starts_with('"') => text.to_owned(),
@@ -65,7 +66,7 @@ fn with_numbers_as_texts(json: &str) -> String {
     regex!(r#"(?i)"(?:[^"\\]|\\.)*"|-?[0-9][0-9.e+-]*"#).replace_all(json, wrapped).into_owned()
 }
 
-/// A value of the type that the column's `sample` has.
+/// Converts a value to the JSON type of the column's `sample`.
 fn json_value(column: &Column, value: &Value, sample: &Json) -> Json {
     match (sample, value) {
         (_, Value::Null) => Json::Null,
@@ -77,7 +78,7 @@ fn json_value(column: &Column, value: &Value, sample: &Json) -> Json {
     }
 }
 
-/// The member with this dotted name, which is made if it is not there.
+/// Returns the member with this dotted name, and creates it if it is missing.
 fn member<'a>(object: &'a mut Json, name: &str) -> &'a mut Json {
     match name
         .split_once('.')
@@ -93,7 +94,7 @@ fn take_member(object: &mut Json, name: &str) -> Option<Json> {
     own.or_else(|| name.split_once('.').and_then(|(outer, inner)| take_member(object.get_mut(outer)?, inner)))
 }
 
-/// An object with the indentation or the spacing of the `sample`.
+/// Serializes an object with the indentation or spacing of `sample`.
 fn styled_like(sample: &str, object: &Json, margin: &str) -> String {
     let pretty = format!("{object:#}");
     let Some(second) = sample.lines().nth(1) else {

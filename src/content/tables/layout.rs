@@ -1,4 +1,4 @@
-//! Which records of a grid are its header and its data, as against titles, totals and footnotes.
+//! Finds the header and data records of a grid, and tells them from titles, totals and footnotes.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use super::column::{Profile, Type, is_blank};
 use super::numbers::Number;
 use super::{Cell, Column, Grid, Value};
 
-/// The header is looked for among this many records.
+/// Number of records that are searched for the header.
 const SAMPLE_RECORDS: usize = 100;
 const MAX_UNIT_CHARACTERS: usize = 10;
 const TOTAL_LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme insgesamt zwischensumme totale totaal \
@@ -17,23 +17,24 @@ const TOTAL_LABELS: &str = "total totals subtotal sum summe gesamt gesamtsumme i
 pub struct Layout {
     pub title: String,
     pub header: Option<usize>,
-    /// The first record of data.
+    /// Index of the first data record.
     pub start: usize,
     pub names: Vec<String>,
-    /// Every record after the header is data.
+    /// True if every record after the header is known to be data.
     pub is_regular: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Data,
-    /// An empty row, a title, the header once more, or the fence that closes a pasted table.
+    /// An empty row, a title, a repeated header, or the code fence that closes a pasted table.
     Filler,
-    /// It is labelled as a total, or with more words such as "Total 2024". Its figures and its place decide.
+    /// A row labelled as a total, either with the bare word or with more, as in "Total 2024". Its numbers and its
+    /// position decide whether it really is one.
     Total {
         is_bare: bool,
     },
-    /// Only its first cell is filled, and an empty row comes before it.
+    /// A row that follows an empty row and has only its first cell filled.
     Footnote,
 }
 
@@ -60,7 +61,7 @@ impl Layout {
         };
         let first = if is_regular { 0 } else { (0..sample.len()).find(starts_table)? };
         let is_data = !is_regular && is_like_rows(&sample[first], &sample[first + 1..]) == Some(true);
-        // A header that names only some of its columns looks like a title.
+        // A header that names only some of its columns looks like a title, so check the row above the data.
         let is_sparse_header =
             |above: &usize| filled(&sample[*above]) > 0 && sample[*above].len() == sample[first].len();
         let header = if is_data { first.checked_sub(1).filter(is_sparse_header) } else { Some(first) };
@@ -99,7 +100,7 @@ impl Layout {
     }
 }
 
-/// Running sums of each column, by which a row of totals is known.
+/// Running sums of each column, used to recognize rows of totals.
 pub struct Sums {
     all: Vec<f64>,
     since_total: Vec<f64>,
@@ -121,7 +122,8 @@ impl Sums {
         }
     }
 
-    /// Whether a row adds up those before it. A bare label needs one sum, or the last place. Any other row needs all its sums.
+    /// True if a row is the total of the rows before it. A row with a bare label needs one matching sum, or must be the
+    /// last row. In any other row, all sums must match.
     pub fn is_total(&mut self, columns: &[Column], values: &[Value], role: Role, is_last: bool) -> bool {
         let figures = || {
             values
@@ -151,7 +153,7 @@ impl Sums {
     }
 }
 
-/// Whether a row has only short words such as `kg` or `[€]`, each above a column of numbers.
+/// True if a row has only short words such as `kg` or `[€]`, each above a column of numbers.
 fn is_units(row: &[String], below: &[Vec<String>]) -> bool {
     let is_unit = |(field, text): (usize, &String)| {
         let mut column = Profile::default();
@@ -165,7 +167,8 @@ fn is_units(row: &[String], below: &[Vec<String>]) -> bool {
     below.len() > 1 && filled.peek().is_some() && filled.all(is_unit)
 }
 
-/// For a text with a word for a total at its start or its end, whether that is all of it.
+/// If a text starts or ends with a word for "total", returns whether that word is the whole text. Otherwise returns
+/// `None`.
 fn total_label(text: &str) -> Option<bool> {
     static LABELS: LazyLock<Regex> = LazyLock::new(|| {
         let labels = TOTAL_LABELS.split(' ').collect::<Vec<_>>().join("|");
@@ -177,9 +180,10 @@ fn total_label(text: &str) -> Option<bool> {
     is_possible.then(|| LABELS.captures(text))?.map(|found| found.get(1).is_some())
 }
 
-/// Whether a row is like those below it, and so is no header. `None` where all are text, and it cannot be told.
+/// Returns whether a row resembles those below it, and so is not a header. Returns `None` if all columns are text and
+/// this cannot be decided.
 ///
-/// Years above other numbers are a header, and so are numbers that count up from column to column.
+/// Years above other numbers count as a header, and so do numbers that count up from column to column.
 fn is_like_rows(first: &[String], below: &[Vec<String>]) -> Option<bool> {
     let is_year = |text: &str| text.parse().is_ok_and(|year: u16| (1800..2200).contains(&year));
     let counted: Vec<i64> = first.iter().filter_map(|text| text.parse().ok()).collect();

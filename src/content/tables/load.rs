@@ -1,4 +1,4 @@
-//! Filling SQLite's tables from a file. A large file's tables are kept on disk, so the second time is at once.
+//! Loads a file into SQLite tables. A large file's tables are cached on disk, so that loading it again is instant.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -11,24 +11,24 @@ use super::query::{self, Tables};
 use super::{Cell, Column, Format, Grid, Table, Value, quoted};
 use crate::{ContentError, extension};
 
-/// A smaller file is read again each time, and so leaves no copy.
+/// A file smaller than this is parsed each time, and leaves no copy in the cache.
 const MIN_CACHED_BYTES: u64 = 1 << 20;
-/// The cache holds the tables of this many files.
+/// Maximum number of files whose tables are cached.
 const CACHED_FILES: usize = 8;
-/// Part of each cached file's name. It changes with the way in which files are read.
+/// Version of the cache format, which goes into each cached file's name. It changes when the way files are read does.
 const CACHE_FORMAT: u32 = 1;
 pub(super) const UNION: &str = "all_files";
 const MAX_COLUMNS: usize = 900;
-/// A column's spelling of numbers is learned from this many rows.
+/// Number of rows from which a column's number format is learned.
 const STYLE_ROWS: usize = 200;
 
 /// A file to load.
 pub struct Source<'a> {
-    /// As the user knows it.
+    /// The path as the user knows it.
     pub path: &'a str,
-    /// Where SQLite can open it.
+    /// The path at which SQLite can open the file.
     pub location: &'a Path,
-    /// It changes whenever the file does.
+    /// A string that changes whenever the file does.
     pub version: String,
     pub bytes: u64,
     pub read: &'a dyn Fn() -> Result<Vec<u8>, ContentError>,
@@ -48,7 +48,7 @@ impl Tables {
         Ok(())
     }
 
-    /// Where several files have the same columns, adds `all_files`, which has all their rows and the column `file`.
+    /// If several files have the same columns, adds the view `all_files`, which has all their rows and a `file` column.
     pub fn unite(&mut self) -> Result<(), ContentError> {
         let names = |table: &Table| {
             table.columns.iter().filter(|it| !it.is_companion).map(|it| quoted(&it.name, '"')).collect::<Vec<_>>()
@@ -93,7 +93,7 @@ impl Tables {
         Ok(())
     }
 
-    /// The file's stem, with a number if a table has that name or starts with it.
+    /// Returns the file's stem as a table name, with a number appended if a table already has that name or prefix.
     fn free_name(&self, path: &str) -> String {
         let stem = Path::new(path).file_stem().unwrap_or_default().to_string_lossy();
         let starts = self.tables.iter().flat_map(|table| {
@@ -132,7 +132,7 @@ impl Tables {
     }
 
     fn attach_database(&mut self, source: &Source) -> Result<Vec<Table>, ContentError> {
-        // Opened in any other way, a database in WAL mode gets two more files beside it.
+        // Unless it is opened as immutable, a database in WAL mode gets two more files next to it.
         let has_log =
             ["-wal", "-journal"].iter().any(|end| Path::new(&format!("{}{end}", source.location.display())).exists());
         let schema = self.attach(source.location, if has_log { "mode=ro" } else { "immutable=1" })?;
@@ -164,7 +164,7 @@ impl Tables {
         if tables.is_empty() { Err(ContentError::NoTable) } else { Ok(tables) }
     }
 
-    /// Returns the schema's name.
+    /// Attaches a database file and returns its schema name.
     fn attach(&mut self, file: &Path, mode: &str) -> Result<String, ContentError> {
         let schema = format!("file{}", self.tables.len());
         let address = reqwest::Url::from_file_path(std::path::absolute(file).map_err(ContentError::damaged)?);
@@ -180,7 +180,7 @@ impl From<rusqlite::Error> for ContentError {
     }
 }
 
-/// Leaves room for one more file.
+/// Deletes the oldest cached files to make room for one more.
 fn prune(cache: &Path) {
     let files = cache.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let mut files: Vec<PathBuf> = files.collect();
@@ -220,7 +220,7 @@ fn load(connection: &Connection, path: &str, stem: &str, grids: &[Grid]) -> Resu
     if tables.is_empty() { Err(ContentError::NoTable) } else { Ok(tables) }
 }
 
-/// Gives the table its columns. Returns the number of the last record that is data or a total.
+/// Infers the table's columns. Returns the index of the last record that is data or a total.
 fn survey(connection: &Connection, grid: &Grid, layout: &Layout, table: &mut Table) -> Result<usize, ContentError> {
     let mut profiles: Vec<Profile> = layout.names.iter().map(|_| Profile::default()).collect();
     let mut last = 0;
@@ -274,7 +274,7 @@ fn fill(
     last: usize,
     table: &mut Table,
 ) -> Result<(), ContentError> {
-    // Whole numbers are floats too, since SQLite drops the remainder when it divides integers.
+    // Whole numbers are stored as floats too, since SQLite drops the remainder when it divides integers.
     let declared = |column: &Column| {
         format!(
             "{} {}",
@@ -320,7 +320,7 @@ fn fill(
     Ok(transaction.commit()?)
 }
 
-/// A name that needs no quotes in SQL.
+/// Converts a text to an identifier that needs no quotes in SQL.
 pub(super) fn sql_name(connection: &Connection, text: &str, fallback: &str) -> String {
     let text = crate::words::normalized(text).to_lowercase().replace('%', " percent ");
     let text = if text.trim() == "#" { "number" } else { &text };

@@ -1,7 +1,8 @@
-//! Files as tables in SQLite.
+//! Loads files as SQLite tables.
 //!
-//! A reader gives a grid of cells. [`layout`] finds its header and its data, [`column`] types each column by all of its
-//! cells, and [`Tables`] answers queries. A change is made in SQL, and then carried back into the file's own bytes.
+//! A reader produces a grid of cells. [`layout`] finds its header and data, [`column`] infers each column's type from
+//! all of its cells, and [`Tables`] answers queries. An edit is made in SQL and then written back into the file's
+//! original bytes.
 
 mod column;
 mod dates;
@@ -43,7 +44,7 @@ pub enum Format {
     Sqlite,
 }
 
-/// An empty cell is an empty text, and a workbook's date is a text in ISO form.
+/// One cell of a grid. An empty cell is an empty string, and a workbook's date is a string in ISO form.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Cell<'a> {
@@ -51,16 +52,16 @@ pub enum Cell<'a> {
     Text(Cow<'a, str>),
 }
 
-/// The cells of a sheet, or of an array of objects.
+/// The cells of a worksheet, or of a JSON array of objects.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sheet {
     name: String,
-    /// The row and the column of the first cell, from 0.
+    /// The 0-based row and column of the first cell.
     origin: (u32, u32),
     rows: Vec<Vec<Cell<'static>>>,
-    /// How many formulas have no stored value.
+    /// Number of formulas that have no stored value.
     uncalculated: usize,
-    /// Its first row is known to be the header, and every other to be data.
+    /// True if the first row is known to be the header and all other rows to be data.
     is_regular: bool,
 }
 
@@ -71,23 +72,23 @@ enum Grid {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Table {
-    /// Its name in SQL.
+    /// The table's name in SQL.
     pub name: String,
     pub path: String,
     pub rows: usize,
     pub columns: Vec<Column>,
-    /// What was assumed or left out in reading it.
+    /// Notes on what was assumed or left out in reading the table.
     pub notes: Vec<String>,
-    /// What stands above its header.
+    /// The text above the header.
     title: String,
-    /// Which of the file's grids it comes from.
+    /// Index of the grid in the file that the table comes from.
     grid: usize,
-    /// The number of the header's record, and those of all records that are no data.
+    /// Index of the header record. `skipped` has the indices of all records that are not data.
     header: Option<usize>,
     skipped: Vec<usize>,
     totals: Vec<usize>,
     separator: Option<u8>,
-    /// The file is in another form than plain UTF-8, so a spreadsheet program needs a byte order mark on a copy.
+    /// True if the file is not plain UTF-8, so that an exported copy needs a byte order mark for spreadsheet programs.
     needs_mark: bool,
 }
 
@@ -131,7 +132,7 @@ impl Grid {
         Ok(sheets.into_iter().map(Self::Sheet).collect())
     }
 
-    /// Visits at most `limit` records, each with its number. An empty line is a record without cells.
+    /// Visits at most `limit` records, each with its index. An empty line is a record without cells.
     fn for_each(&self, limit: usize, mut visit: impl FnMut(usize, &[Cell])) {
         match self {
             Self::Delimited(text) => text.for_each(limit, |number, _, cells| visit(number, cells)),
@@ -142,7 +143,7 @@ impl Grid {
     }
 }
 
-/// The extension under which a text without a name would be read as a table, if it is one.
+/// Returns the extension under which unnamed text should be read as a table, or `None` if it is not a table.
 pub fn extension_for(text: &str) -> Option<&'static str> {
     match text.trim_start().starts_with(['[', '{']) {
         true => json::is_mostly_rows(text).then_some("json"),
@@ -150,7 +151,8 @@ pub fn extension_for(text: &str) -> Option<&'static str> {
     }
 }
 
-/// The one table of a workbook or a CSV file as plain CSV. `None` for any other file, and for one with several tables.
+/// Returns the only table of a workbook or CSV file as plain CSV. Returns `None` for any other file, and for one with
+/// several tables.
 pub fn as_csv(path: &str, bytes: &[u8]) -> Result<Option<String>, ContentError> {
     if !matches!(Format::of(&super::extension(path)), Some(Format::Delimited | Format::Workbook)) {
         return Ok(None);
@@ -162,7 +164,7 @@ pub fn as_csv(path: &str, bytes: &[u8]) -> Result<Option<String>, ContentError> 
     super::encoding::decode_text(&csv.map_err(|error| ContentError::Other(error.0))?.0).map(Some)
 }
 
-/// Each row as a line, under the name of its sheet.
+/// Formats sheets as text: each sheet's name, and then one line per row.
 pub(super) fn as_text(sheets: &[Sheet]) -> String {
     let mut text = String::new();
     for sheet in sheets.iter().filter(|sheet| !sheet.rows.is_empty()) {
@@ -175,7 +177,7 @@ pub(super) fn as_text(sheets: &[Sheet]) -> String {
     text
 }
 
-/// A name or a text in SQL, whatever it holds.
+/// Quotes and escapes any text as an SQL identifier or string, depending on `mark`.
 pub fn quoted(text: &str, mark: char) -> String {
     format!("{mark}{}{mark}", text.replace(mark, &format!("{mark}{mark}")))
 }

@@ -1,4 +1,4 @@
-//! Numbers as people write them: `1.234,50 €`, `(12)`, `7%`, `57,485[1]`.
+//! Parses and formats numbers as people write them: `1.234,50 €`, `(12)`, `7%`, `57,485[1]`.
 
 use std::borrow::Cow;
 
@@ -9,16 +9,16 @@ const CURRENCY_NAMES: [&str; 27] = [
     "USD", "EUR", "GBP", "CHF", "JPY", "CNY", "INR", "RUB", "BRL", "CAD", "AUD", "MXN", "SEK", "NOK", "DKK", "PLN",
     "CZK", "TRY", "TL", "R$", "US$", "kr", "kr.", "zł", "Kč", "руб", "руб.",
 ];
-/// More digits than this do not survive in a float, and are an id.
+/// A number with more digits than this would lose precision as a float, and is treated as an id.
 const MAX_DIGITS: usize = 15;
 
-/// What a number tells about its decimal mark.
+/// The decimal mark that a number's digits indicate.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Mark {
     Unknown,
     Point,
     Comma,
-    /// `1,234` or `1.234`.
+    /// The mark could also be a thousands separator, as in `1,234` or `1.234`.
     Ambiguous,
 }
 
@@ -28,25 +28,26 @@ pub struct Number<'a> {
     /// A currency before the digits, with its space.
     prefix: &'a str,
     digits: &'a str,
-    /// A currency or percent sign after them, with its space.
+    /// A currency or percent sign after the digits, with its space.
     suffix: &'a str,
     is_negative: bool,
     pub mark: Mark,
-    /// Nothing follows but a footnote's sign.
+    /// True if the number is the whole text, apart from a footnote marker.
     pub is_whole: bool,
 }
 
-/// How a column spells its numbers.
+/// The format in which a column writes its numbers.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Style {
     prefix: String,
     suffix: String,
     thousands: Option<char>,
-    /// The fewest that any cell has.
+    /// The smallest number of decimal places in any cell.
     decimals: Option<usize>,
 }
 
-/// A number or a date in full-width, Arabic, Persian, Devanagari or Bengali digits, in ASCII. A text with words stays.
+/// Converts a number or date in full-width, Arabic, Persian, Devanagari or Bengali digits to ASCII. Text that contains
+/// words is left unchanged.
 pub fn with_ascii_digits(text: &str) -> Cow<'_, str> {
     let digit = |sign: char| {
         let value =
@@ -93,7 +94,7 @@ impl<'a> Number<'a> {
         })
     }
 
-    /// Whether it is a code, such as a postcode or a card's number, which has to stay as it is written.
+    /// True if the number is a code, such as a postcode or a card number, that must be kept as it is written.
     pub fn is_code(&self, text: &str) -> bool {
         let is_bare = self.mark == Mark::Unknown && self.is_whole;
         let count = self.digits.bytes().filter(u8::is_ascii_digit).count();
@@ -105,7 +106,7 @@ impl<'a> Number<'a> {
         if self.prefix.trim().is_empty() { self.suffix.trim() } else { self.prefix.trim() }
     }
 
-    /// `has_decimal_comma` settles an ambiguous mark.
+    /// Returns the numeric value. `has_decimal_comma` decides how an ambiguous mark is read.
     pub fn value(&self, has_decimal_comma: bool) -> Option<f64> {
         let decimal = self.decimal_mark(has_decimal_comma);
         let size: f64 = if self.digits.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -156,7 +157,7 @@ impl Style {
     }
 }
 
-/// A number without the noise of binary fractions: 0.1 + 0.2 is `0.3`.
+/// Formats a number without floating-point noise: 0.1 + 0.2 gives `0.3`.
 pub fn plain(value: f64) -> String {
     let digits = MAX_DIGITS - 1;
     (format!("{value:.digits$e}").parse().unwrap_or(value) + 0.0).to_string()
@@ -170,7 +171,8 @@ fn is_mark(sign: char) -> bool {
     matches!(sign, '.' | ',' | '\'' | '’' | ' ' | '\u{a0}' | '\u{202f}' | '\u{2009}')
 }
 
-/// The length of the digits and the marks between them. A space or an apostrophe counts only before three digits.
+/// Returns the byte length of the leading digits and the separators between them. A space or an apostrophe counts only
+/// before exactly three digits.
 fn digits_length(text: &str) -> usize {
     let ends = |&(offset, sign): &(usize, char)| {
         let following = || text[offset + sign.len_utf8()..].bytes().take_while(u8::is_ascii_digit).count();
@@ -183,14 +185,14 @@ fn digits_length(text: &str) -> usize {
     text.char_indices().find(ends).map_or(text.len(), |(offset, _)| offset)
 }
 
-/// `None` for digits that are no number, such as `1.2.3`.
+/// Returns the decimal mark that the digits indicate, or `None` if they are not a number, such as `1.2.3`.
 fn mark_of(digits: &str) -> Option<Mark> {
     let Some((last, mark)) = digits.char_indices().rfind(|&(_, sign)| is_mark(sign)) else {
         return Some(Mark::Unknown);
     };
     let whole = &digits[..last];
     let fraction = digits.len() - last - mark.len_utf8();
-    // India groups by two, but for the last three digits.
+    // Indian numbers group digits in twos, except for the last three.
     let is_grouped = |digits: &str| {
         let groups: Vec<_> = digits.split(is_mark).map(str::len).collect();
         let inner = &groups[1..groups.len() - 1];

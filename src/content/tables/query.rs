@@ -1,4 +1,4 @@
-//! Queries over loaded tables. They can only read those tables, and only for so long.
+//! Runs queries on loaded tables. A query can only read those tables, and has a time limit.
 
 use std::cmp::Ordering;
 use std::path::Path;
@@ -18,6 +18,7 @@ const MAX_VALUE_BYTES: i32 = 16 << 20;
 const MAX_RESULT_BYTES: usize = 400 << 20;
 const MAX_SHOWN_CHARACTERS: usize = 200;
 
+/// A SQLite connection and the tables that have been loaded into it from files.
 pub struct Tables {
     pub(super) connection: Connection,
     pub tables: Vec<Table>,
@@ -27,12 +28,12 @@ pub struct Tables {
 #[derive(Debug, Default)]
 pub struct Rows {
     pub columns: Vec<String>,
-    /// The first of them.
+    /// The first rows of the result, up to the query's limit. `count` is the total number.
     pub rows: Vec<Vec<Value>>,
     pub count: usize,
 }
 
-/// What is wrong with a query, for whoever wrote it.
+/// An error in a query, worded for whoever wrote the query.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct QueryError(pub String);
@@ -47,7 +48,7 @@ impl Tables {
         self.guarded(false, |connection| collect(&mut connection.prepare(sql)?, limit))
     }
 
-    /// What was assumed in reading the tables and columns that a query names.
+    /// Returns the assumptions that were made in reading the tables and columns that a query names.
     pub fn notes_for(&self, sql: &str) -> Vec<String> {
         let mut notes = Vec::new();
         for table in self.named_in(sql) {
@@ -65,7 +66,7 @@ impl Tables {
         self.tables.iter().filter(move |table| mentions(sql, &table.name))
     }
 
-    /// A line for each column that a query selects and that had a sign such as € or % in the file.
+    /// Returns a line with the unit of each selected column whose values had a sign such as € or % in the file.
     pub fn units_for(&self, sql: &str) -> String {
         let selected = regex!(r"(?i)\bfrom\b").split(sql).next().unwrap_or(sql);
         let columns = self.named_in(sql).flat_map(|table| &table.columns);
@@ -74,7 +75,7 @@ impl Tables {
         columns.map(|column| format!("\n({} is in {})", column.name, column.unit)).collect()
     }
 
-    /// Runs SQL that someone else wrote.
+    /// Runs untrusted SQL under the time limit and an authorizer, which allows changes only if `may_write` is set.
     pub(super) fn guarded<T>(
         &mut self,
         may_write: bool,
@@ -131,12 +132,12 @@ impl Tables {
 }
 
 impl Rows {
-    /// Whether it has no value at all, as when a condition matches no row.
+    /// True if the result has no value other than NULL, as when a condition matches no row.
     pub fn is_empty(&self) -> bool {
         self.rows.iter().flatten().all(|value| *value == Value::Null)
     }
 
-    /// The header and the rows that fit, one a line, with a footer if some are left out.
+    /// Formats the header and the rows that fit in `max_bytes`, one per line, with a footer if some are left out.
     pub fn text(&self, max_bytes: usize) -> String {
         let cell = |value: &Value| format!("{:.MAX_SHOWN_CHARACTERS$}", show(value).replace(['\r', '\n'], " "));
         let mut text = self.columns.join(" | ");
@@ -156,7 +157,7 @@ impl Rows {
         }
     }
 
-    /// The first row, with each value behind the name of its column. A small model takes a lone header for the value.
+    /// Formats the first row as `name: value` lines, because a small model mistakes a lone header for the value.
     pub fn record(&self, max_bytes: usize) -> String {
         let field = |(name, value): (&String, &Value)| format!("{name}: {:.MAX_SHOWN_CHARACTERS$}", show(value));
         let fields: Vec<_> = self.columns.iter().zip(self.rows.iter().flatten()).map(field).collect();
@@ -164,7 +165,7 @@ impl Rows {
         text[..text.floor_char_boundary(max_bytes)].to_owned()
     }
 
-    /// The rows as a Markdown table, for a person.
+    /// Formats the rows as a Markdown table for a person to read.
     pub fn markdown(&self, max_bytes: usize) -> String {
         let line = |cells: Vec<String>| {
             let cells: Vec<_> = cells.iter().map(|text| text.replace(['\r', '\n'], " ").replace('|', "\\|")).collect();
@@ -187,7 +188,7 @@ impl Rows {
     }
 }
 
-/// Up to three of the names or values that are most like the wanted one.
+/// Returns up to three of the `known` names or values that are most similar to `wanted`.
 pub(super) fn nearest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
     let wanted = format!("{:.80}", wanted.to_lowercase());
     let likeness = |text: &str| {
@@ -224,10 +225,10 @@ pub(super) fn collect(statement: &mut rusqlite::Statement, limit: usize) -> rusq
     Ok(result)
 }
 
-/// A connection to a file or to memory, with the collation and the functions that the tables need.
+/// Opens a database in a file or in memory, with the collation and the functions that the tables need.
 pub(super) fn connect(file: Option<&Path>) -> rusqlite::Result<Connection> {
     let connection = file.map_or_else(Connection::open_in_memory, Connection::open)?;
-    // Without this, a misspelled name in double quotes is a text, and the query gives a wrong result.
+    // Without this, a misspelled name in double quotes is read as a string, and the query gives a wrong result.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
     connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)?;
@@ -240,7 +241,7 @@ pub(super) fn connect(file: Option<&Path>) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-/// Letter case does not count, in any script.
+/// Compares two strings, ignoring case in any script.
 fn compare_folded(one: &str, other: &str) -> Ordering {
     one.chars().flat_map(char::to_lowercase).cmp(other.chars().flat_map(char::to_lowercase))
 }

@@ -1,4 +1,4 @@
-//! Tables as people save them: read, queried, changed and saved.
+//! Tests of reading, querying, editing and exporting tables in the forms in which people save them.
 
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ fn edited(path: &str, text: &str, sql: &str) -> String {
     edit(path, text.as_bytes(), sql).map_or_else(|error| error.0, |it| String::from_utf8(it.bytes).unwrap())
 }
 
-/// A title, a header, three rows with a formula each, and a sum.
+/// Builds a workbook with a title, a header, three rows with a formula each, and a sum.
 fn workbook() -> Vec<u8> {
     let mut workbook = Workbook::new();
     let sheet = workbook.add_worksheet();
@@ -87,7 +87,7 @@ fn leading_zeros_stay_and_a_firm_called_total_is_a_row() {
 }
 
 #[test]
-fn numbers_among_text_can_be_compared_and_what_is_left_out_is_told() {
+fn numbers_among_text_can_be_compared_and_skipped_cells_are_reported() {
     let mut tables = loaded("t.csv", "place,fee\n11th,1\n2nd,2\n3rd,3\n1st,4\nDNF,ask\n");
     assert_eq!(
         result(&mut tables, "SELECT max(place_number), sum(fee), max(fee_text) FROM t").lines().nth(1),
@@ -100,7 +100,7 @@ fn numbers_among_text_can_be_compared_and_what_is_left_out_is_told() {
 }
 
 #[test]
-fn an_ambiguous_date_or_mark_is_told_with_a_query_that_uses_it() {
+fn an_ambiguous_date_or_decimal_mark_is_reported_with_a_query_that_uses_it() {
     let tables = loaded("t.csv", "day;km;who\n01/02/2024;1.234;Ann\n");
     assert_eq!(tables.notes_for("SELECT who FROM t"), [""; 0]);
     assert_eq!(
@@ -294,7 +294,7 @@ fn settings_and_logs_are_not_taken_for_tables() {
     );
 }
 
-/// A workbook of these rows, in which a text that starts with `=` is a formula.
+/// Builds a workbook from these rows. A text that starts with `=` becomes a formula.
 fn sheet_of(rows: &str, adjust: impl FnOnce(&mut rust_xlsxwriter::Worksheet)) -> Vec<u8> {
     let mut workbook = Workbook::new();
     let sheet = workbook.add_worksheet();

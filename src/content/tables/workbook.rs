@@ -1,4 +1,4 @@
-//! The sheets of XLSX, XLS and ODS files.
+//! Reads the sheets of XLSX, XLS and ODS files.
 
 use std::io::Cursor;
 
@@ -32,7 +32,8 @@ pub fn read(name: &str, bytes: &[u8]) -> Result<Vec<Sheet>, ContentError> {
     Ok(sheets)
 }
 
-/// The bytes tell the format. Where they tell none, the reader that the name stands for gives the reason.
+/// Opens a workbook, detecting the format from its bytes. If that fails, the error comes from the reader for the file's
+/// extension.
 fn open<'a>(name: &str, bytes: &'a [u8]) -> Result<Sheets<Cursor<&'a [u8]>>, ContentError> {
     open_workbook_auto_from_rs(Cursor::new(bytes)).or_else(|_| match extension(name).as_str() {
         "xls" => Xls::new(Cursor::new(bytes)).map(Sheets::Xls).map_err(ContentError::damaged),

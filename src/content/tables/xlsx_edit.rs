@@ -1,6 +1,6 @@
-//! Carrying a change into an XLSX file. Only the cells of one sheet are rewritten, so its other parts stay.
+//! Writes a table edit back to an XLSX file. Only the cells of one sheet are rewritten, and the rest is preserved.
 //!
-//! Rows keep their numbers, and values move between them. So a formula that is filled down, or a sum below the table,
+//! Rows keep their numbers, and values move between them. A filled-down formula, or a sum below the table, therefore
 //! still refers to the right cells.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,12 +20,13 @@ use crate::{ContentError, MAX_FILE_BYTES};
 const WORKBOOK: &str = "xl/workbook.xml";
 const RELATIONS: &str = "xl/_rels/workbook.xml.rels";
 const TYPES: &str = "[Content_Types].xml";
-/// Excel's list of the cells with formulas. It is made again when it is missing, but is an error when it is wrong.
+/// Excel's list of the cells that have formulas. Excel rebuilds it if it is missing, but reports an error if it is
+/// wrong.
 const CHAIN: &str = "xl/calcChain.xml";
 
 #[derive(Clone, Default)]
 struct XmlCell {
-    /// All but its address and its type.
+    /// All XML attributes except the address and the type.
     attributes: String,
     kind: String,
     formula: String,
@@ -168,7 +169,7 @@ fn revised(
             let pattern = filled_down.get(column).filter(|_| row.is_some());
             let own = old.get(&number).and_then(|row| row.cells.get(column)).map(|cell| &cell.formula);
             match pattern {
-                // A shared formula is written out, since the cell that defines it may be gone.
+                // A shared formula is written out in full, since the cell that defines it may have been removed.
                 Some(pattern) if moves || source.is_none() || has_gaps => cell.formula = absolute(pattern, number),
                 Some(_) => cell.formula = own.cloned().unwrap_or_default(),
                 None if source.is_none() => cell.formula.clear(),
@@ -202,7 +203,7 @@ fn revised(
             is_1904,
         );
     }
-    // The stored result of a total is now out of date.
+    // Clear the stored results of formulas outside the data rows, such as totals, which are out of date.
     let others = new.iter_mut().filter(|(number, _)| numbers.binary_search(number).is_err());
     others.flat_map(|(_, row)| row.cells.values_mut()).filter(|cell| !cell.formula.is_empty()).for_each(XmlCell::clear);
 
@@ -215,7 +216,8 @@ fn revised(
     Ok(regex!(r"(?i)<dimension [^>]*/>").replace(&xml, "").into_owned())
 }
 
-/// The row for each of the old rows' places, and then the further ones. Rows close up, but not across a gap or a subtotal.
+/// Returns the row for each original position, followed by any further rows. Rows move up to fill the positions of
+/// removed ones, but never across a gap or a subtotal.
 fn arranged<'a>(revision: &'a Revision, numbers: &[u32]) -> Vec<Option<&'a Row>> {
     let (placed, extra) = revision.placed(numbers.len());
     let mut placed = placed.into_iter();
@@ -230,7 +232,8 @@ fn arranged<'a>(revision: &'a Revision, numbers: &[u32]) -> Vec<Option<&'a Row>>
     rows
 }
 
-/// The formula that every row has in this column, with its rows as distances, such as `<f>C{0}*2</f>`.
+/// Returns the formula that every row has in this column, if there is one, with row numbers as offsets, such as
+/// `<f>C{0}*2</f>`.
 fn filled_down(rows: &BTreeMap<u32, XmlRow>, numbers: &[u32], place: u16) -> Option<String> {
     let mut shared = BTreeMap::new();
     let mut patterns = numbers.iter().map(|number| {
@@ -248,7 +251,7 @@ fn filled_down(rows: &BTreeMap<u32, XmlRow>, numbers: &[u32], place: u16) -> Opt
     patterns.all(|pattern| pattern.as_ref() == Some(&first)).then_some(first)
 }
 
-/// A formula with the distance from this row, from 0, in place of each row number that has no `$`.
+/// Replaces each row number in a formula that has no `$` with its offset from the 0-based row `number`.
 fn relative(formula: &str, number: u32) -> String {
     let distance = |found: &regex::Captures| match found.get(2).and_then(|row| row.as_str().parse::<i64>().ok()) {
         Some(row) if !found[0].ends_with(['(', '!']) => format!("{}{{{}}}", &found[1], row - 1 - i64::from(number)),
@@ -266,7 +269,7 @@ fn absolute(pattern: &str, number: u32) -> String {
     regex!(r"(?i)([A-Z])\{(-?[0-9]+)\}").replace_all(pattern, row).into_owned()
 }
 
-/// `None` if a row or a cell has no address.
+/// Parses a sheet's rows. Returns `None` if a row or a cell has no address.
 fn parse(xml: &str) -> Option<BTreeMap<u32, XmlRow>> {
     let without = |attributes: &str| regex!(r#"(?i) (?:r|t|spans)="[^"]*""#).replace_all(attributes, "").into_owned();
     let mut rows = BTreeMap::new();
@@ -310,7 +313,7 @@ impl XmlCell {
         self.value.clear();
     }
 
-    /// A date, a time or a truth value is stored as the column's `sample` is.
+    /// Sets the cell's value. A date, time or boolean is stored the same way as the column's `sample` cell.
     fn set(&mut self, value: &Value, sample: Option<&Self>, is_1904: bool) {
         self.clear();
         let text = show(value);
