@@ -1,4 +1,4 @@
-//! One attempt at a reply, and the next attempt where it went wrong.
+//! Describes one attempt at a reply, and builds the retry request when the reply turns out to be invalid.
 
 use std::sync::Arc;
 
@@ -7,10 +7,10 @@ use super::prompt::Prompt;
 use super::shape::Shape;
 use claw_chat::{Error, Message, Reply, Request, ToolChoice};
 
-/// A fault that is named to the model and made twice more will not go away.
+/// Maximum attempts per reply. A model that is told of its mistake and makes it twice more will not fix it.
 const MAX_ATTEMPTS: usize = 3;
 
-/// All that is needed to have a model write one reply.
+/// Everything needed to generate one reply: the request, the rendered prompt, the grammar and the parser.
 pub struct ReplyPlan {
     pub request: Request,
     pub prompt: Prompt,
@@ -23,11 +23,13 @@ impl ReplyPlan {
         self.shape.grammar.as_deref()
     }
 
+    /// Creates the streaming parser for this reply.
     pub fn reader(&self) -> ReplyParser {
         ReplyParser::new(Arc::clone(&self.shape))
     }
 
-    /// After how many of the reply's `tokens` reasoning must end, and the text that ends it.
+    /// Returns the reasoning budget for a reply of at most `tokens` tokens, and the text that closes the reasoning
+    /// block. Returns `None` if the reply may not reason.
     pub fn reasoning_limit(&self, tokens: usize) -> Option<(usize, &str)> {
         let most = tokens * 2 / 3;
         let budget = if self.request.think { self.request.reasoning_budget.unwrap_or(most).min(most) } else { 0 };
@@ -36,7 +38,8 @@ impl ReplyPlan {
 }
 
 impl Fault {
-    /// The request that lets the model mend this, after so many attempts at `request`.
+    /// Builds a follow-up request that lets the model correct this fault, given the number of `attempts` made at
+    /// `request`. Fails if the fault is unrecoverable or the attempts are used up.
     pub fn retry(self, request: &Request, attempts: usize) -> Result<Request, Error> {
         let mut request = Request { think: false, ..request.clone() };
         request.prefill.clear();

@@ -1,6 +1,6 @@
-//! Checks GBNF that a client wrote, before llama.cpp sees it.
+//! Validates a client-supplied GBNF grammar before llama.cpp sees it.
 //!
-//! llama.cpp's parser allocates without end for `{5,2}`, and its matcher does the same for left recursion that hides
+//! llama.cpp's parser allocates without bound for `{5,2}`, and its matcher does the same for left recursion that hides
 //! behind a rule that can be empty.
 
 use std::collections::HashMap;
@@ -9,13 +9,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 const MAX_BYTES: usize = 1 << 20;
-/// Of brackets, and of rules that start with one another.
+/// Maximum nesting depth of brackets, and of rules that start with another rule.
 const MAX_DEPTH: usize = 200;
-/// llama.cpp takes a higher maximum for none at all.
+/// Largest repetition count. llama.cpp treats a higher maximum as unbounded.
 const MAX_REPEATS: usize = 2000;
-/// llama.cpp writes every repetition out.
+/// Maximum size of the grammar once repetitions are expanded, since llama.cpp writes out every repetition.
 const MAX_EXPANDED_BYTES: usize = 4 << 20;
-/// It follows each way in which a rule can start, and compares them all with each other.
+/// Maximum number of ways in which a rule can start. llama.cpp follows each one and compares them pairwise.
 const MAX_WAYS: usize = 20_000;
 
 enum Node<'a> {
@@ -26,7 +26,7 @@ enum Node<'a> {
     Repeat { item: Box<Self>, least: usize, most: Option<usize> },
 }
 
-/// The error goes on from the word "grammar".
+/// Checks that llama.cpp can safely load and match `gbnf`. The error text is worded to follow the word "grammar".
 pub fn check(gbnf: &str) -> Result<(), String> {
     if gbnf.len() > MAX_BYTES {
         return Err(format!("is over the limit of {} MiB", MAX_BYTES >> 20));
@@ -91,7 +91,7 @@ impl<'a> Parser<'a, '_> {
         Ok(Node::Choice(choices))
     }
 
-    /// The item that starts with `word`, and its repetitions.
+    /// Parses the item that starts with `word`, including any repetition operators after it.
     fn item(&mut self, word: &'a str, mut depth: usize) -> Result<Node<'a>, String> {
         let mut node = match word {
             "(" => {
@@ -149,12 +149,12 @@ struct Start {
 
 struct Starts<'a> {
     rules: &'a HashMap<&'a str, Node<'a>>,
-    /// `None` while a rule is being worked out.
+    /// Cached result for each rule. `None` marks a rule that is still being analysed, which reveals left recursion.
     known: HashMap<&'a str, Option<Start>>,
 }
 
 impl<'a> Starts<'a> {
-    /// Looks at every place where the matcher can come to stand.
+    /// Checks `node` and every node inside it, since the matcher can be positioned at any of them.
     fn throughout(&mut self, node: &Node<'a>) -> Result<(), String> {
         self.of(node, 0)?;
         match node {

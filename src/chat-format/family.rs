@@ -1,4 +1,4 @@
-//! The rows of `chat-templates/families.toml`, and which of them a model belongs to.
+//! Loads the model families from `chat-templates/families.toml`, and detects which one a model belongs to.
 
 use std::sync::LazyLock;
 
@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::wire::Format;
 use claw_gguf::Header;
 
+/// A group of models that share a tool call format, stop tokens and reasoning tags.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Family {
@@ -15,7 +16,7 @@ pub struct Family {
     #[serde(default)]
     detect: Vec<Sign>,
     pub wire: Format,
-    /// claw's template for the family, used where the model's own falls short.
+    /// Name of claw's built-in template for the family, used when the model's own template is inadequate.
     #[serde(default = "chatml")]
     pub template: String,
     /// Tokens that end a turn, whether or not the GGUF says so.
@@ -29,38 +30,39 @@ pub struct Family {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Sign {
-    /// The chat template holds all of these.
+    /// The chat template contains all of these strings.
     Template(Vec<String>),
     Architecture(String),
     /// The vocabulary has this token.
     Token(String),
-    /// The model's name holds this, in any letter case.
+    /// The model's name contains this string, ignoring case.
     Name(String),
 }
 
+/// The tags around a family's reasoning block, and the template variables that switch reasoning on and off.
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thinking {
     pub open: String,
     pub close: String,
-    /// The template's variables that switch thinking on.
+    /// Template variables that switch reasoning on.
     pub on: Map<String, Value>,
     pub off: Map<String, Value>,
 }
 
-/// Something that a family's own template cannot take.
+/// A workaround for input that a family's own template cannot render.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Quirk {
-    /// A turn with several calls is shown as several turns.
+    /// A turn with several tool calls is rendered as several turns.
     OneCallATurn,
-    /// Text in a turn with calls is shown as its reasoning.
+    /// The text of a turn with tool calls is rendered as that turn's reasoning.
     TextAsReasoning,
-    /// Text in a turn with calls is shown as a turn before it.
+    /// The text of a turn with tool calls is rendered as a separate turn before it.
     TextBeforeCalls,
-    /// An empty answer is put between a tool's result and the user's next turn.
+    /// An empty assistant message is inserted between a tool result and the next user turn.
     AnswerAfterResults,
-    /// Every parameter is shown with one plain `type`, and the rest of its schema in its description.
+    /// Every parameter is rendered with a single plain `type`, and the rest of its schema goes in its description.
     PlainTypes,
 }
 
@@ -86,14 +88,15 @@ impl Family {
         &FILE.family
     }
 
-    /// Texts that are special to the family's models, even where a vocabulary or a template does not show it.
+    /// Returns the tags that are special to the family's models, even if the vocabulary or template does not mark them.
     pub fn tags(&self) -> Vec<&str> {
         let of_calls = self.wire.wire().tags().iter().copied().filter(|tag| !tag.starts_with('{'));
         let common = ["<think>", "</think>", "<tool_response>", "</tool_response>"];
         common.into_iter().chain(of_calls).chain(self.stop.iter().map(String::as_str)).collect()
     }
 
-    /// The first family whose markers are in `template`, or else the first that the rest of the file points to.
+    /// Detects a model's family: the first whose markers appear in `template`, or else the first that matches the
+    /// architecture, vocabulary or name in `header`.
     pub fn of(header: &Header, template: &str) -> &'static Self {
         let name = header.text("general.name").unwrap_or_default().to_lowercase();
         let by_template = |sign: &Sign| matches!(sign, Sign::Template(markers) if markers.iter().all(|marker| template.contains(marker)));

@@ -1,4 +1,5 @@
-//! Builds GBNF, llama.cpp's grammar notation. The gbnf crate prints the tree; this adds escapes, brackets and names.
+//! Builds GBNF, llama.cpp's grammar notation. The gbnf crate prints the syntax tree, and this module adds escaping,
+//! brackets and rule names.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -11,7 +12,7 @@ use gbnf::{
 /// The generic JSON rules, among them `value`, `object`, `string` and `ws`.
 pub const JSON: &str = asset!("grammars/json.gbnf");
 
-/// llama.cpp refuses a larger minimum, and silently drops a larger maximum.
+/// Largest repetition count. llama.cpp rejects a larger minimum, and silently drops a larger maximum.
 pub(super) const MAX_REPEATS: usize = 2000;
 
 /// The right-hand side of a rule, or a part of one.
@@ -35,7 +36,7 @@ impl Expr {
         Self(parts.into_iter().flat_map(|part| part.0).collect())
     }
 
-    /// With no choices, this matches nothing that a model can write.
+    /// Matches any one of `choices`. With no choices, it matches nothing that a model can generate.
     pub fn one_of(choices: impl IntoIterator<Item = Self>) -> Self {
         let mut choices: Vec<Self> = choices.into_iter().collect();
         if choices.len() < 2 {
@@ -46,16 +47,18 @@ impl Expr {
     }
 
     pub fn optional(self) -> Self {
-        // Not `?`, which llama.cpp counts as a repetition and refuses after a large group.
+        // This avoids `?`, which llama.cpp counts as a repetition and rejects after a large group.
         Self::one_of([self, Self::text("")])
     }
 
-    /// `self` must not match the empty text: llama.cpp takes that for left recursion.
+    /// Repeats `self` zero or more times. `self` must not match the empty string, because llama.cpp treats that as left
+    /// recursion.
     pub fn any_number(self) -> Self {
         self.repeated(RepetitionType::ZeroOrMore)
     }
 
-    /// `self` must be a reference or a class, with `min <= max <= MAX_REPEATS`.
+    /// Repeats `self` from `min` to `max` times. `self` must be a rule reference or a character class, and the bounds
+    /// must satisfy `min <= max <= MAX_REPEATS`.
     pub(super) fn times(self, min: usize, max: Option<usize>) -> Self {
         match (min, max) {
             (_, Some(0)) => Self::text(""),
@@ -66,13 +69,13 @@ impl Expr {
         }
     }
 
-    /// One character from any of these inclusive ranges.
+    /// Matches one character from any of these inclusive ranges.
     pub(super) fn chars(ranges: &[(char, char)]) -> Self {
         let range = |low: char, high: char| match [low, high].map(|c| escape(c, "\\[]-^")) {
             [low, high] if low == high => low,
             [low, high] => format!("{low}-{high}"),
         };
-        // llama.cpp would take the surrogates between these two for characters.
+        // Split the range around the surrogates, which llama.cpp would otherwise accept as characters.
         let spelled = ranges.iter().map(|&(low, high)| match low <= '\u{D7FF}' && high >= '\u{E000}' {
             true => range(low, '\u{D7FF}') + &range('\u{E000}', high),
             false => range(low, high),
@@ -99,10 +102,10 @@ impl Expr {
         Self(vec![ProductionItem::Group(Box::new(Production { items: self.0 }), times)])
     }
 
-    /// For a place that needs no brackets: a whole rule, or a whole choice.
+    /// Converts to a production without outer brackets, for use as a whole rule body or a whole alternative.
     fn into_production(mut self) -> Production {
         match &mut self.0[..] {
-            // After a bare `|`, llama.cpp would read on into the next rule.
+            // Write an explicit `""`, because after a bare `|` llama.cpp would read on into the next rule.
             [] => {
                 let nothing = TerminalSymbol { value: String::new() };
                 Production { items: vec![ProductionItem::Terminal(nothing, RepetitionType::One)] }
@@ -132,7 +135,7 @@ fn escape(c: char, special: &str) -> String {
     }
 }
 
-/// A way out of an automaton's state: some text, then the state with that index, or the end.
+/// A transition of an automaton: the text to match, and the index of the next state, or `None` to finish.
 pub(super) type Step = (Expr, Option<usize>);
 
 /// A grammar under construction. It prints as GBNF.
@@ -140,13 +143,13 @@ pub(super) type Step = (Expr, Option<usize>);
 pub struct Rules {
     blocks: Vec<&'static str>,
     items: Vec<GrammarItem>,
-    /// The name of each generated rule by its text, so that tools with like arguments share rules.
+    /// Maps the body of each generated rule to its name, so that tools with similar arguments share rules.
     known: HashMap<String, String>,
     names: usize,
 }
 
 impl Rules {
-    /// Adds hand-written rules, once.
+    /// Adds a block of fixed GBNF rules, unless it is already included.
     pub fn include(&mut self, block: &'static str) {
         if !self.blocks.contains(&block) {
             self.blocks.push(block);
@@ -157,7 +160,7 @@ impl Rules {
         self.push(name.to_owned(), body.into_production());
     }
 
-    /// A reference to a rule with this body, named after `hint`.
+    /// Returns a reference to a rule with this body. If there is no such rule yet, it adds one named after `hint`.
     pub fn add(&mut self, hint: &str, body: Expr) -> Expr {
         if let [ProductionItem::NonTerminal(_, RepetitionType::One)] = body.0[..] {
             return body;
@@ -173,19 +176,19 @@ impl Rules {
         Expr::rule(&name)
     }
 
-    /// Any text up to and including the first marker, then what follows that marker.
-    /// With `may_end`, also any text that has no marker.
+    /// Matches any text up to and including the first marker in `exits`, followed by that marker's expression. With
+    /// `may_end`, it also matches text that contains no marker.
     pub fn until(&mut self, hint: &str, exits: Vec<(String, Expr)>, may_end: bool) -> Expr {
         let exits = exits.into_iter().map(|(marker, then)| (marker, Some(self.add(hint, then)))).collect();
         self.scan(hint, &exits, may_end)
     }
 
-    /// Any text that contains none of the markers.
+    /// Matches any text that contains none of the markers.
     pub fn without(&mut self, hint: &str, markers: &[String]) -> Expr {
         self.scan(hint, &markers.iter().map(|marker| (marker.clone(), None)).collect(), true)
     }
 
-    /// An unused name, for a rule that has to refer to itself.
+    /// Returns an unused rule name, for a rule that has to refer to itself.
     pub(super) fn reserve(&mut self, hint: &str) -> String {
         let words: Vec<&str> = hint.split(|c: char| !c.is_ascii_alphanumeric()).filter(|w| !w.is_empty()).collect();
         self.names += 1;
@@ -196,7 +199,8 @@ impl Rules {
         self.items.len()
     }
 
-    /// One rule for each state, starting at the first. They recurse to the right, which keeps llama.cpp's stacks flat.
+    /// Adds one rule per state and returns a reference to the first. The rules are right-recursive, which keeps
+    /// llama.cpp's stacks flat.
     pub(super) fn automaton(&mut self, hint: &str, states: Vec<Vec<Step>>) -> Expr {
         let print = |(text, next): &Step| format!("{text} {next:?}\t");
         let text: String = states.iter().map(|steps| steps.iter().map(print).collect::<String>() + "\n").collect();
@@ -213,8 +217,8 @@ impl Rules {
         Expr::rule(&first)
     }
 
-    /// Aho-Corasick: a state is the longest end of the text so far that begins a marker.
-    /// A marker with nothing to follow it cannot be completed.
+    /// Builds an Aho-Corasick automaton over `markers`, where a state is the longest suffix of the text so far that is
+    /// a prefix of a marker. A marker mapped to `None` is forbidden: the text can never complete it.
     fn scan(&mut self, hint: &str, markers: &BTreeMap<String, Option<Expr>>, may_end: bool) -> Expr {
         let letters: BTreeSet<char> = markers.keys().flat_map(|marker| marker.chars()).collect();
         let mut prefixes = vec![String::new()];
@@ -241,7 +245,7 @@ impl Rules {
             steps.extend(may_end.then(|| (Expr::text(""), None)));
             states.push(steps);
         }
-        // Spread over the states, a marker is hard to make out for whoever reads the grammar.
+        // Name the markers in a comment, because they are hard to read once they are spread over the states.
         let spelled = Expr::seq(markers.keys().map(|marker| Expr::text(marker))).into_production();
         self.items.push(GrammarItem::Comment(format!(" Text that stops at {spelled}")));
         self.automaton(hint, states)
@@ -252,7 +256,7 @@ impl Rules {
     }
 }
 
-/// Every character that a token can hold, which NUL is not, apart from the sorted `taken`.
+/// Returns ranges that cover every character except those in the sorted `taken` and NUL, which no token can contain.
 fn all_but(taken: &[char]) -> Vec<(char, char)> {
     let starts = ['\0'].iter().chain(taken).map(|&c| (c..=char::MAX).nth(1));
     let ends = taken.iter().map(|&c| ('\0'..c).next_back()).chain([Some(char::MAX)]);

@@ -1,4 +1,4 @@
-//! How each family of models is spoken to: prompts going in, a grammar while it writes, events coming out.
+//! Chat formats for each model family: prompt rendering, grammars for constrained decoding, and reply parsing.
 
 #[macro_use]
 extern crate claw_util;
@@ -35,7 +35,8 @@ use claw_home::{HomeError, read_text};
 
 pub const MAX_MESSAGES: usize = 10_000;
 
-/// One model's way of speaking. It is worked out from the GGUF's header alone, so it needs no loaded model.
+/// One model's chat template and tool call format. It is derived from the GGUF header alone, so the model need not be
+/// loaded.
 pub struct ChatFormat {
     family: &'static Family,
     layout: Layout,
@@ -54,29 +55,29 @@ pub enum ChatFormatError {
     Vocabulary(#[from] aho_corasick::BuildError),
 }
 
-/// Whether replies can be held to this schema. It lets a caller refuse one before a model is loaded.
+/// Checks that `schema` can be compiled to a grammar, so that a caller can reject it before a model is loaded.
 pub fn check_schema(schema: &serde_json::Value) -> Result<(), SchemaError> {
     Schema::new(schema)?.compile(&mut gbnf::Rules::default(), &Notation::Json).map(drop)
 }
 
-/// Whether calls of this tool can be held to its schema.
+/// Checks that the tool's parameter schema can be compiled to a grammar.
 pub fn check_tool(tool: &ToolSpec) -> Result<(), SchemaError> {
     Schema::arguments(&tool.parameters)?.compile(&mut gbnf::Rules::default(), &Notation::Json).map(drop)
 }
 
-/// Why `call` may not be run, for a call that no grammar of claw's has shaped.
+/// Validates a tool call that was not generated under one of claw's grammars. The error says why it must not run.
 pub fn check_call(call: &ToolCall, tools: &[ToolSpec]) -> Result<(), String> {
     let tool = tools.iter().find(|tool| tool.name == call.name).ok_or("there is no such tool")?;
     Schema::arguments(&tool.parameters).map_err(|error| error.to_string())?.check(&call.arguments)
 }
 
-/// Why `text` is no answer to `schema`, likewise.
+/// Validates an answer that was not generated under one of claw's grammars. The error says how it violates `schema`.
 pub fn check_answer(text: &str, schema: &serde_json::Value) -> Result<(), String> {
     Schema::new(schema).map_err(|error| error.to_string())?.check(text)
 }
 
 impl ChatFormat {
-    /// `template_file` takes the place of the GGUF's own template.
+    /// Detects the chat format from a GGUF header. `template_file`, if given, overrides the embedded template.
     pub fn new(header: &Header, template_file: Option<&Path>) -> Result<Self, ChatFormatError> {
         let from_file = template_file.map(read_text).transpose()?;
         let embedded = header.text("tokenizer.chat_template.tool_use").or(header.text("tokenizer.chat_template"));
@@ -102,7 +103,8 @@ impl ChatFormat {
         Ok(Self { family, layout, origin, markers, template_file: template_file.map(Path::to_owned) })
     }
 
-    /// Lays the generic format over the template's plain turns, if it is `wanted`.
+    /// If `wanted`, switches to the generic tool call format, which is written as text inside the template's plain
+    /// turns.
     #[must_use]
     pub fn with_generic_calls(mut self, wanted: bool) -> Self {
         if wanted {
@@ -111,16 +113,17 @@ impl ChatFormat {
         self
     }
 
+    /// Validates `request`, renders its prompt and compiles the grammar for its reply.
     pub fn prepare(&self, request: Request) -> Result<ReplyPlan, Error> {
         if request.messages.len() > MAX_MESSAGES {
             return Err(Error::InvalidRequest(format!("there are over {MAX_MESSAGES} messages; send fewer")));
         }
-        // The schemas are compiled first: that refuses the ones too deep or too large to be rendered.
+        // Compile the schemas first, which rejects those that are too deep or too large to render.
         let draft = Draft::new(self.layout.format.wire(), &request)?;
         let mut prompt = if request.raw.is_some() { Prompt::default() } else { self.render(&request)? };
         let mut reasoning = self.family.thinking.as_ref().and_then(|it| Reasoning::after(prompt.tail(), it, &request));
         if is_verbatim(&request) {
-            // The model's first token is then the text's, so whatever comes before a text goes into the prompt.
+            // The model's first token must belong to the text, so anything that precedes the text goes into the prompt.
             let close = reasoning.take().filter(|reasoning| reasoning.is_open).map(|reasoning| reasoning.close);
             let header = self.layout.format.wire().answer_header().unwrap_or_default();
             prompt.extend(&(close.unwrap_or_default() + header), &request.prefill, &self.markers);
@@ -135,14 +138,14 @@ impl ChatFormat {
         })
     }
 
-    /// A prompt of a user's text alone.
+    /// Builds a prompt from `text` alone, with no chat template. Control tokens in the text stay plain text.
     pub fn plain(&self, text: &str) -> Prompt {
         let mut prompt = Prompt::default();
         prompt.extend("", text, &self.markers);
         prompt
     }
 
-    /// How many control tokens and tags `text` holds.
+    /// Counts the control tokens and tags in `text`.
     pub fn markers_in(&self, text: &str) -> usize {
         self.markers.count(text)
     }
@@ -156,7 +159,7 @@ impl ChatFormat {
         self.family.stop.iter().any(|stop| stop == token)
     }
 
-    /// Whether a reply has any use for this control token.
+    /// True if this control token is part of the tool call format or the reasoning tags, so that a reply may need it.
     pub fn uses(&self, token: &str) -> bool {
         let thinking = self.family.thinking.iter().flat_map(|thinking| [thinking.open.as_str(), &thinking.close]);
         self.layout.format.wire().tags().iter().copied().chain(thinking).any(|tag| tag.contains(token))
@@ -170,7 +173,7 @@ impl ChatFormat {
         self.layout.format.name()
     }
 
-    /// Which template is in use, and why, for people.
+    /// Describes to the user which template is in use, and why.
     pub fn template(&self) -> String {
         let given = self.template_file.as_ref().map_or("the model's own".to_owned(), |file| file.display().to_string());
         match &self.origin {

@@ -1,4 +1,4 @@
-//! llama.cpp's own grammar matcher, over a vocabulary with one token for each byte.
+//! A test helper that runs llama.cpp's own grammar matcher over a vocabulary with one token per byte.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use regex::Regex;
 
-/// The bytes follow these in the vocabulary.
+/// The first tokens of the vocabulary. The 256 byte tokens follow them.
 const CONTROL_TOKENS: [&str; 3] = ["<unk>", "<s>", "</s>"];
 const END: LlamaToken = LlamaToken(2);
 
@@ -48,7 +48,8 @@ impl Matcher {
         text.bytes().all(|byte| walk.take(byte)) && walk.allows(END)
     }
 
-    /// A random text of the grammar, or none if the walk did not finish in time. Panics at a dead end.
+    /// Generates a random text that matches the grammar. Returns `None` if the walk exceeds `max_bytes`, and panics if
+    /// the grammar has a dead end.
     pub fn sample(&self, seed: u64, max_bytes: usize) -> Option<String> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut walk = Walk(self.start.clone());
@@ -70,7 +71,7 @@ impl Matcher {
             }
             let mut bytes: Vec<u8> = (1..=255).collect();
             random.shuffle(&mut bytes);
-            // Mostly ASCII, and often the backslash that leads to escapes.
+            // Prefer ASCII, and often try the backslash first so that escapes are covered.
             match random.u8(..10) {
                 0 => {}
                 1 => bytes.insert(0, b'\\'),
@@ -95,7 +96,7 @@ impl Walk {
         candidates.data[0].logit().is_finite()
     }
 
-    /// Asks first, because accepting a token that the grammar rejects leads to an abort.
+    /// Accepts `byte` if the grammar allows it. It checks first, because llama.cpp aborts on a rejected token.
     fn take(&mut self, byte: u8) -> bool {
         let token = LlamaToken(CONTROL_TOKENS.len() as i32 + i32::from(byte));
         let allowed = self.allows(token);
@@ -110,13 +111,13 @@ fn whole(text: &[u8]) -> bool {
     str::from_utf8(text).is_ok()
 }
 
-/// llama.cpp also takes overlong encodings, which are no text.
+/// True if `text` followed by `byte` is a prefix of valid UTF-8. llama.cpp by itself also accepts overlong encodings.
 fn continues_utf8(text: &[u8], byte: u8) -> bool {
     let done = str::from_utf8(text).map_or_else(|error| error.valid_up_to(), str::len);
     str::from_utf8(&[&text[done..], &[byte]].concat()).err().is_none_or(|error| error.error_len().is_none())
 }
 
-/// A GGUF file with no tensors.
+/// Builds a GGUF file that has the byte vocabulary and no tensors.
 fn vocabulary_file() -> Vec<u8> {
     const INT: [u8; 4] = 5u32.to_le_bytes();
     const TEXT: [u8; 4] = 8u32.to_le_bytes();

@@ -1,4 +1,4 @@
-//! What one reply may look like: as a grammar for the sampler, and as a description for the reader.
+//! Describes what one reply may contain, as a grammar for the sampler and as settings for the parser.
 
 use std::collections::HashSet;
 
@@ -12,28 +12,29 @@ use claw_chat::{Error, Request, ToolChoice, ToolSpec};
 const MAX_TOOLS: usize = 512;
 const MAX_NAME_BYTES: usize = 128;
 
+/// The constraints on one reply: its reasoning block, tool calls, answer schema and stop strings.
 pub struct Shape {
     pub wire: &'static dyn WireFormat,
-    /// `None` where the reply may not reason.
+    /// The tags of the reasoning block, or `None` if the reply may not reason.
     pub reasoning: Option<Reasoning>,
     /// The tools that may be called.
     pub tools: Vec<Checked>,
-    /// The texts that start a call; none where the reply may not call.
+    /// The strings that open a tool call. Empty if the reply may not call tools.
     pub openings: Vec<String>,
     pub single_call: bool,
     /// The schema of the reply's text.
     pub answer: Option<Checked>,
     pub stop: Vec<String>,
-    /// The text starts with the reply's first byte, be that white space.
+    /// True if the text starts at the reply's first byte, so that leading white space is kept.
     pub verbatim: bool,
-    /// GBNF; `None` where anything goes.
+    /// The GBNF grammar, or `None` if the reply is unconstrained.
     pub grammar: Option<String>,
 }
 
 pub struct Reasoning {
     pub open: String,
     pub close: String,
-    /// The prompt has opened it already.
+    /// True if the prompt has already opened the reasoning block.
     pub is_open: bool,
 }
 
@@ -41,12 +42,13 @@ pub struct Reasoning {
 pub struct Checked {
     pub name: String,
     pub schema: Schema,
-    /// The grammar admits nothing that the schema refuses, so the part can be passed on before it is checked.
+    /// True if the grammar admits only values that satisfy the schema, so the part can be streamed before validation.
     pub exact: bool,
 }
 
 impl Reasoning {
-    /// How a reply to `prompt` may reason. A prompt that closes the block has switched reasoning off.
+    /// Returns the reasoning block for a reply to `prompt`, or `None` if the reply may not reason. A prompt that ends
+    /// by closing the block has switched reasoning off.
     pub fn after(prompt: &str, thinking: &Thinking, request: &Request) -> Option<Self> {
         let is_open = prompt.trim_end().ends_with(&thinking.open);
         let is_closed = !request.think && prompt.trim_end().ends_with(&thinking.close);
@@ -61,17 +63,17 @@ impl Shape {
     }
 }
 
-/// Whether the reply has to be a call or JSON, and so cannot start with just anything.
+/// True if the reply must be a tool call or JSON, and so cannot start with free text.
 fn is_forced(request: &Request) -> bool {
     request.schema.is_some() || matches!(request.tool_choice, ToolChoice::Required | ToolChoice::Named(_))
 }
 
-/// Whether the request has its own idea of how the reply's text starts.
+/// True if the request controls how the reply's text starts, through a raw prompt, a grammar or an assistant prefill.
 pub fn is_verbatim(request: &Request) -> bool {
     request.raw.is_some() || request.grammar.is_some() || !request.prefill.is_empty()
 }
 
-/// Refuses two rules for one text.
+/// Rejects a request that puts conflicting constraints on the reply, or whose custom grammar is invalid.
 fn check_rules(request: &Request) -> Result<(), Error> {
     let may_call = !request.tools.is_empty() && request.tool_choice != ToolChoice::None;
     let clash = match &request.grammar {
@@ -129,7 +131,7 @@ fn compile(
     Ok((Checked { name: name.to_owned(), schema, exact: compiled.exact }, compiled.expr))
 }
 
-/// Joins a format's frame, the tools' arguments and the request's choices into one grammar for the whole reply.
+/// Builds one grammar for the whole reply from a format's frame, the tools' schemas and the request's options.
 pub struct Draft<'a> {
     rules: Rules,
     wire: &'static dyn WireFormat,
@@ -159,7 +161,7 @@ impl<'a> Draft<'a> {
         let named: Vec<_> = tools.iter().map(|tool| tool.name.as_str()).zip(arguments).collect();
         let mut openings = Vec::new();
         if named.is_empty() {
-            // The shared rules mention it, and llama.cpp wants even unused names defined.
+            // The shared rules refer to `tool`, and llama.cpp requires even unused names to be defined.
             rules.define("tool", Expr::text(""));
         } else {
             openings = wire.openings(&named);
@@ -190,7 +192,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// What the model has to write before its text, unless the prompt holds that.
+    /// Returns the header that the model must write before its text, unless the prompt already contains it.
     fn answer_header(&self) -> Option<&'static str> {
         self.wire.answer_header().filter(|_| !is_verbatim(self.request))
     }
@@ -210,7 +212,7 @@ impl<'a> Draft<'a> {
         self.rules.to_string()
     }
 
-    /// Everything after the reasoning.
+    /// Builds the expression for everything after the reasoning block.
     fn body(&mut self, answer: Option<Expr>) -> Expr {
         let may_call = match self.request.tool_choice {
             ToolChoice::Required | ToolChoice::Named(_) => return Expr::rule("calls"),

@@ -1,4 +1,4 @@
-//! How a project has the agent work: on a model that can be paused, with its events in the log.
+//! Runs the agent for a project, on a model that can be paused, and writes the agent's events to the project's log.
 
 use anyhow::bail;
 use futures_util::StreamExt;
@@ -11,11 +11,13 @@ use claw_chat::{Events, Model, Request, Sampling};
 use claw_prompts::PlainModel;
 use claw_tools::{Preview, Registry};
 
-/// The lines of a result that the log shows.
+/// Number of trailing lines that the log shows of a failed tool result.
 const RESULT_LINES: usize = 4;
 
+/// The agent's frontend during a project. It logs events and decides approvals.
 pub struct Watcher<'a>(pub &'a Project);
 
+/// Wraps the project's model so that each request waits while the project is paused.
 pub struct PausableModel<'a>(&'a Project);
 
 impl Project {
@@ -31,13 +33,13 @@ impl Project {
         self.options.prompts.fill(name, values).map_err(anyhow::Error::msg)
     }
 
-    /// Whether the model answers one of the questions in `choices.toml` with yes.
+    /// True if the model answers yes to `question`, which names one of the questions in `choices.toml`.
     pub(super) async fn agrees(&self, question: &str, subject: &str) -> bool {
         let model = self.pausable();
         PlainModel::new(&model, &self.options.prompts, |_| {}).answers("yes", question, subject).await
     }
 
-    /// One question, with no tools and no history.
+    /// Asks the model a single question, with no tools and no history, and returns its answer.
     pub(super) async fn ask(&self, question: &str, schema: Option<Value>) -> anyhow::Result<String> {
         self.ask_of(&self.pausable(), question, schema).await
     }
@@ -59,7 +61,7 @@ impl Project {
         }
     }
 
-    /// The answer to one of the prompts, which a grammar holds to `schema`.
+    /// Sends the prompt template `name`, filled with `values`, and parses the answer, which is constrained to `schema`.
     pub(super) async fn form<T: DeserializeOwned>(
         &self,
         name: &str,
@@ -69,6 +71,7 @@ impl Project {
         Ok(serde_json::from_str(&self.ask(&self.prompt(name, values)?, Some(schema)).await?)?)
     }
 
+    /// Sets the activity that the project's status shows.
     pub(super) fn doing(&self, activity: impl Into<String>) {
         self.control.update(|status| status.activity = activity.into());
     }
@@ -109,13 +112,13 @@ impl Frontend for Watcher<'_> {
     async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
         match self.0.approval_policy.given(preview, need) {
             Some(is_allowed) => is_allowed.into(),
-            // The user has given that command, and the project runs it after every try anyway.
+            // The user supplied this command as the check, and the project runs it after every attempt anyway.
             None if matches!(preview, Preview::Command(it) if Some(it) == self.0.settings.check.as_ref())
                 && need != Need::AfterUntrustedText =>
             {
                 Approval::Yes
             }
-            // The check and undo stand behind a project's own rewrite, so a loss of text is not put to a person.
+            // The check and undo protect a project's rewrites, so a loss of text needs no separate approval.
             None if need == Need::LosesText && self.0.approval_policy.given(preview, Need::Usual) == Some(true) => {
                 Approval::Yes
             }
@@ -134,7 +137,7 @@ impl Model for PausableModel<'_> {
         self.0.model.is_remote()
     }
 
-    /// A project's own prompts quote files and output, outside any agent, so they are masked here.
+    /// Masks secrets for a remote model, because a project's own prompts quote files and output outside any agent.
     fn chat(&self, mut request: Request) -> Events {
         let Project { model, control, toolbox, settings, .. } = self.0;
         if model.is_remote() {

@@ -1,4 +1,4 @@
-//! One try at a task, in a context of its own.
+//! Runs one attempt at a task, in a fresh context.
 
 use serde_json::json;
 
@@ -14,19 +14,20 @@ use claw_content::code::Source;
 use claw_tools::Effect;
 use claw_tools::repair::output;
 
-/// So many finished tasks are told of.
+/// Number of most recently finished tasks that the prompt lists.
 const EARLIER_TASKS: usize = 8;
-/// A later try that was drawn as narrowly as the first would fail as that did.
+/// Sampling temperatures for the first two attempts and for later ones. At the low temperature, a later attempt would
+/// repeat the same failure.
 const TEMPERATURES: [f32; 2] = [0.2, 0.7];
 const REPAIR: &str = "file_repair_command";
 
-/// What came of a try.
+/// The result of one attempt at a task.
 #[derive(Default)]
 pub struct Attempt {
     pub answer: String,
-    /// Why there is none.
+    /// Why the attempt failed, if the agent gave no answer or the executor exited with an error.
     pub trouble: Option<String>,
-    /// What its commands have printed, if it has run any. Those may have changed anything.
+    /// Output of the commands that the attempt ran, or `None` if it ran none. Commands may have changed any file.
     pub output: Option<String>,
     pub is_refused: bool,
 }
@@ -60,7 +61,7 @@ impl Project {
         {
             return self.repair(&words, check).await;
         }
-        // A small model clings to the code that it is shown, so what this task has written is not shown again.
+        // A small model tends to repeat the code that it is shown, so the file that this task created is left out.
         let dropped = target.as_deref().filter(|&path| record.created.iter().any(|it| it == path));
         let shown: Vec<_> = target.iter().cloned().chain(made).collect();
         let sources = self.sources_without(&words, &shown, true, dropped);
@@ -78,13 +79,13 @@ impl Project {
                 .await;
         }
         let old = old.filter(|_| dropped.is_none());
-        // What the model has not seen, it must not replace.
+        // The model must not replace a file whose contents it has not seen.
         let target = target.filter(|_| old.as_ref().is_none_or(|old| sources.contains(old.trim_end())));
         let rewrite = target.map(|path| Rewrite { ends: self.ends_of(&path), path, old });
         self.work_on(&words, &context, rewrite, record).await
     }
 
-    /// A try by `file_repair`, which changes the files only if the check then passes.
+    /// Makes an attempt with the `file_repair_command` tool, which changes the files only if the check then passes.
     async fn repair(&self, words: &str, check: &str) -> anyhow::Result<Attempt> {
         let mut agent =
             self.toolbox.agent(self.tool_set.registry.clone(), self.options.clone(), self.model.window(), None);
@@ -116,7 +117,7 @@ impl Project {
         agent.ask(words, Some(context));
         agent.join(self.turn());
         agent.goal().is_delegated = !self.settings.goal.as_deref().is_some_and(|goal| goal.contains(words));
-        // The context is no subject to reply about, and the project's own evaluation judges the work.
+        // Use the default intent: the context is not a subject to reply about, and the project judges the work itself.
         agent.goal().intent = Some(Intent::default());
         let work = async {
             if let Some(rewrite) = &rewrite
@@ -131,7 +132,7 @@ impl Project {
             Ok(StopReason::Answered { answer }) => attempt.answer = answer,
             Ok(StopReason::Refused) => attempt.is_refused = true,
             Ok(ending) => attempt.trouble = ending.trouble().map(String::from),
-            // Every other task would fail too.
+            // End the whole run, because every other task would fail in the same way.
             Err(error @ Error::Failed(_)) => return Err(error.into()),
             Err(error) => attempt.trouble = Some(error.to_string()),
         }

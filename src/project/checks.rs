@@ -1,4 +1,5 @@
-//! Checks, verdicts and commits. Each command runs in the sandbox, since the agent may have written what it runs.
+//! Runs checks, asks the model for verdicts, and commits. Every command runs in the sandbox, since the agent may have
+//! written the code that it executes.
 
 use std::collections::BTreeMap;
 
@@ -15,10 +16,10 @@ use claw_tools::repair::output::digest;
 use claw_tools::{Action, Preview};
 
 const CHECK_SECONDS: u64 = 600;
-/// What the model is shown of a diff.
+/// Maximum number of bytes of a diff or other evidence that the model is shown.
 const EVIDENCE_BYTES: usize = 5000;
 
-/// An error has the reason, for the model.
+/// The result of a check or a judgement. The error is the reason for the failure, worded for the model.
 pub type Verdict = Result<(), String>;
 
 #[derive(Deserialize)]
@@ -28,7 +29,7 @@ struct ModelVerdict {
 }
 
 impl Project {
-    /// That of `--check`. Without one, there is nothing to fail.
+    /// Runs the `--check` command. Passes if there is none.
     pub(super) async fn check(&self) -> anyhow::Result<Verdict> {
         match &self.settings.check {
             Some(command) => Ok(self.run_check(command, self.command(command)?).await),
@@ -36,7 +37,8 @@ impl Project {
         }
     }
 
-    /// Anyone may have written the plan, so its commands need approval as the agent's do. `None` where that is refused.
+    /// Runs a task's own check command, and returns `None` if approval is refused. Anyone may have written the plan, so
+    /// its commands need the same approval as the agent's.
     pub(super) async fn own_check(&self, command: &str) -> anyhow::Result<Option<Verdict>> {
         let (action, mut watcher) = (self.command(command)?, Watcher(self));
         let need = if action.is_unconfined { Need::Unconfined } else { Need::Usual };
@@ -65,7 +67,7 @@ impl Project {
         Err(format!("`{command}` fails:\n{output}"))
     }
 
-    /// Whether the model may be told what a check has printed after it read these secret files.
+    /// Asks for approval to show the model the output of a check that read these secret files. Returns true if granted.
     async fn is_released(&self, paths: &[String]) -> bool {
         for preview in paths.iter().cloned().map(Preview::Secret) {
             Watcher(self).show(preview.clone().into());
@@ -76,7 +78,8 @@ impl Project {
         true
     }
 
-    /// The model's, on what has changed. Where nothing has, it is on the files that the task names.
+    /// Asks the model whether the diff completes the task. If nothing has changed, it judges the files that the task
+    /// names.
     pub(super) async fn judge(
         &self,
         task: &Task,
@@ -108,7 +111,7 @@ impl Project {
         Ok(is_done.then_some(()).ok_or(reason))
     }
 
-    /// Only these files and the plan, whatever else the user has changed or staged.
+    /// Commits only `files` and the plan, whatever else the user has changed or staged.
     pub(super) async fn commit(&self, title: &str, files: &[String]) -> anyhow::Result<()> {
         let paths = shlex::try_join(files.iter().map(String::as_str).chain([plan::path(&self.workspace).as_str()]))?;
         let subject = console::truncate_str(title, 72, "…");

@@ -1,4 +1,5 @@
-//! What a running project shows, and how it is steered. The terminal's view and the MCP server both use this alone.
+//! The status and the controls of a running project. This is the only interface through which the terminal view and the
+//! MCP server follow and steer it.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -13,18 +14,18 @@ use super::{Notifier, Plan};
 use claw_tools::escape_control_chars;
 use claw_util::locked;
 
-/// The log's file has all.
+/// Number of log lines kept in memory. The log file has all of them.
 const KEPT_LINES: usize = 5000;
 const MAX_PROMPTS: usize = 100;
 
 pub struct Control {
     status: watch::Sender<Status>,
-    /// Ends the run.
+    /// Cancelling this token ends the run.
     pub quit: CancellationToken,
-    /// Ends the task at hand.
+    /// Cancelling this token ends the current task.
     task: Mutex<CancellationToken>,
     file: Option<File>,
-    /// Without a view, lines are printed, and there is nobody to approve anything.
+    /// True if the terminal view is shown. Without it, log lines are printed and nobody can be asked for approval.
     pub has_view: bool,
     notifier: Notifier,
 }
@@ -32,19 +33,19 @@ pub struct Control {
 #[derive(Debug, Clone, Default)]
 pub struct Status {
     pub plan: Plan,
-    /// The title of the task at hand, and how many before it have the same.
+    /// The current task's title, and the number of earlier tasks with the same title.
     pub task: Option<(String, usize)>,
     pub activity: String,
     pub tokens_a_second: Option<f64>,
     pub is_paused: bool,
     pub is_perpetual: bool,
-    /// These become tasks once the one at hand is over.
+    /// Queued prompts, which become tasks once the current task ends.
     pub prompts: VecDeque<String>,
-    /// What awaits a yes or a no, and then that.
+    /// The yes-or-no question that awaits the user, if any. The reply is stored in `answer`.
     pub question: Option<String>,
     answer: Option<bool>,
     pub log: VecDeque<Line>,
-    /// How many lines there have been.
+    /// Total number of lines logged, including those dropped from `log`.
     pub logged: usize,
 }
 
@@ -93,13 +94,13 @@ impl Control {
         }
     }
 
-    /// Logs it, and tells the desktop.
+    /// Logs `text` and also sends it as a desktop notification.
     pub fn announce(&self, tone: LogLevel, text: &str) {
         self.log(tone, text);
         self.notifier.notify(text);
     }
 
-    /// It takes hold before the model's next reply.
+    /// Pauses or resumes the project. A pause takes effect before the model's next reply.
     pub fn pause(&self, is_paused: bool) {
         match self.status.send_if_modified(|status| std::mem::replace(&mut status.is_paused, is_paused) != is_paused) {
             true if is_paused => self.announce(LogLevel::Plain, "Paused."),
@@ -108,13 +109,13 @@ impl Control {
         }
     }
 
-    /// Returns whether it is on now.
+    /// Toggles perpetual mode, in which phases are added after the goal is reached. Returns true if it is then on.
     pub fn toggle_perpetual(&self) -> bool {
         self.update(|status| status.is_perpetual ^= true);
         self.status().is_perpetual
     }
 
-    /// False where it is empty, or too many wait.
+    /// Queues a prompt to become a task. Returns false if the prompt is empty or the queue is full.
     pub fn queue(&self, prompt: &str) -> bool {
         self.status.send_if_modified(|status| {
             let is_taken = !prompt.trim().is_empty() && status.prompts.len() < MAX_PROMPTS;
@@ -123,7 +124,7 @@ impl Control {
         })
     }
 
-    /// False where nothing is asked.
+    /// Answers the pending question. Returns false if there is none.
     pub fn answer(&self, is_allowed: bool) -> bool {
         self.status
             .send_if_modified(|status| status.question.take().map(|_| status.answer = Some(is_allowed)).is_some())

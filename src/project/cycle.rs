@@ -1,20 +1,20 @@
-//! The run as a whole: plan, then one task after another, and at the end a look at what is missing.
+//! The project's main loop: make a plan, work through its tasks in order, and finally review what is still missing.
 
 use anyhow::Context;
 use serde_json::json;
 
 use super::{FILE, LogLevel, Outcome, Plan, Project, TaskStatus};
 
-/// How often tasks are added for one goal, or one further phase.
+/// Maximum number of reviews that may add missing tasks, for the goal or for each further phase.
 const MAX_REVIEWS: usize = 2;
-/// A run that nobody limits still ends, however many tasks a plugin or an executor adds.
+/// Default task limit, which ends a run however many tasks a plugin or an executor adds.
 const MAX_TASKS: usize = 1000;
 
 #[derive(Default)]
 struct Tally {
     tasks: usize,
     reviews: usize,
-    /// The files when the last further phase was added.
+    /// Snapshot of the workspace from when perpetual mode last added a phase.
     phase_start: Option<claw_tools::Snapshot>,
 }
 
@@ -31,7 +31,8 @@ impl Project {
             () = deadline => Ok(Outcome::Unfinished("its time is up; `claw project` goes on with it".into())),
             () = self.control.quit.cancelled() => Ok(Outcome::Interrupted),
         };
-        // They are for the next run, then. Without a plan they would pass for one.
+        // Save queued prompts as tasks for the next run, but only if there is a plan, or they would be mistaken for
+        // one.
         drop(self.read_plan().and_then(|_| self.take_prompts()));
         self.control.update(|status| (status.task, status.question, status.activity) = (None, None, "over".into()));
         match &outcome {
@@ -79,7 +80,7 @@ impl Project {
                     _ => continue,
                 }
             };
-            // One whose subtasks are done is only ticked.
+            // A task whose subtasks are done only needs ticking, so it does not count towards the limit.
             let is_work = plan.subtasks(task).next().is_none();
             if is_spent && is_work {
                 return Ok(Outcome::Unfinished(format!(
@@ -105,7 +106,8 @@ impl Project {
         }
     }
 
-    /// `None` where there is more to do.
+    /// Decides the outcome once no task is ready, by running the check and comparing the result with the goal. Returns
+    /// `None` if there is more work to do.
     async fn complete(
         &self,
         tally: &mut Tally,
@@ -155,7 +157,7 @@ impl Project {
         self.go_further(&plan, tally, is_spent).await
     }
 
-    /// For a perpetual run. `None` where a phase has been added.
+    /// Adds another phase if the run is perpetual and still makes progress. Returns `None` if it added one.
     async fn go_further(&self, plan: &Plan, tally: &mut Tally, is_spent: bool) -> anyhow::Result<Option<Outcome>> {
         if !self.control.status().is_perpetual || is_spent {
             return Ok(Some(Outcome::Complete));
@@ -176,7 +178,7 @@ impl Project {
         Plan::change(&self.workspace, |plan| plan.extended(phase, titles))
     }
 
-    /// They come next, in their order.
+    /// Moves the queued prompts into the plan as the next tasks, in their order.
     fn take_prompts(&self) -> anyhow::Result<()> {
         let (prompts, records) = (self.control.status().prompts.clone(), self.state.records()?);
         for prompt in prompts.iter().rev() {
@@ -189,7 +191,7 @@ impl Project {
         Ok(())
     }
 
-    /// As it is now. The view gets it too.
+    /// Reads the plan from disk, and also publishes it in the status for the view.
     pub(super) fn read_plan(&self) -> anyhow::Result<Plan> {
         let plan = Plan::read(&self.workspace)?
             .with_context(|| format!("{FILE} is gone; bring it back, or give the goal again"))?;

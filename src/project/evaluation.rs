@@ -1,4 +1,4 @@
-//! Whether a try has passed, and whether the tests can still be believed.
+//! Decides whether an attempt has passed, and detects changes to the tests that would invalidate the check.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,10 @@ use super::plan::Task;
 use super::plugins::text;
 use super::{Outcome, Plan, Project};
 
+/// The result of evaluating an attempt.
 pub enum Finding {
     Passed,
-    /// The project's check failed before it and still does, and later tasks are to change that.
+    /// The work seems done, but the project's check failed before it and still fails. Later tasks should fix that.
     AwaitsCheck,
     Failed(String),
     Ends(Outcome),
@@ -37,13 +38,14 @@ impl Project {
         let mut awaits_check = false;
         let verdict: Verdict = match (whole, trouble.clone()) {
             (Err(reason), _) if passed_before => Err(reason),
-            // A check that only now passes is evidence, however the agent has ended.
+            // Trouble fails the task only if the check already passed. A check that starts to pass is evidence of
+            // success, however the agent ended.
             (Ok(()), Some(trouble)) if passed_before => Err(trouble),
             _ if !own_check.is_empty() => match self.own_check(&own_check).await? {
                 Some(verdict) => verdict,
                 None => return Ok(Finding::Ends(Outcome::Refused)),
             },
-            // One that passed before says nothing of a task that has changed nothing.
+            // A check that already passed proves nothing about a task that changed nothing.
             (Ok(()), _) if was_split || self.settings.check.is_some() && !(passed_before && changes.is_empty()) => {
                 Ok(())
             }
@@ -60,7 +62,7 @@ impl Project {
         let reason = verdict.clone().err().unwrap_or_default();
         let told =
             self.tell("post:eval", json!({"task": task.words, "passed": verdict.is_ok(), "reason": reason})).await;
-        // A plugin can fail a task, but pass none.
+        // A plugin can fail a task, but cannot make a failed one pass.
         Ok(match verdict.is_ok() && told["passed"] == true {
             true if awaits_check => Finding::AwaitsCheck,
             true => Finding::Passed,
@@ -70,7 +72,7 @@ impl Project {
         })
     }
 
-    /// Whether another task is still to be worked on.
+    /// True if another task is still to be worked on.
     fn has_later(&self, task: &Task, plan: &Plan) -> anyhow::Result<bool> {
         let records = self.state.records()?;
         Ok(plan.ready().any(|other| other.key != task.key && !records.of(&other.key).awaits_check))
@@ -83,7 +85,8 @@ impl Project {
         self.tests.iter().map(|path| (path.clone(), hash(path).map(|it| it.to_string()).unwrap_or_default())).collect()
     }
 
-    /// What ends the run where a test has changed during a try, of this run or of an earlier one.
+    /// Returns an outcome that ends the run if a test file changed during an attempt, in this run or an earlier one.
+    /// Otherwise it clears the stored hashes.
     pub(super) fn tampering(&self) -> anyhow::Result<Option<Outcome>> {
         let (before, now) = (self.state.guarded_tests()?, self.test_hashes());
         let changed = before.iter().find(|&(path, hash)| !self.settings.edits_tests && now.get(path) != Some(hash));

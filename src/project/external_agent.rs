@@ -1,4 +1,5 @@
-//! Handing a task to another agent's command line. That needs its own network and keys, so it is not confined.
+//! Hands a task to an external agent's command line. That agent needs its own network access and API keys, so it is not
+//! sandboxed.
 
 use std::collections::VecDeque;
 use std::process::Stdio;
@@ -18,7 +19,7 @@ const MAX_LINE_BYTES: u64 = 2000;
 const MAX_WAITS: usize = 16;
 const FIRST_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
-/// What a clock on the other side may be behind by.
+/// Extra time added to a rate limit wait, in case the provider's clock is behind.
 const MARGIN: Duration = Duration::from_secs(1);
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
@@ -51,7 +52,7 @@ impl Project {
         anyhow::bail!("the executor is still at its rate limit after {MAX_WAITS} waits; run this again later")
     }
 
-    /// Its exit status, and its last lines.
+    /// Runs `command` with `prompt` on its standard input, and returns its exit code and the last lines of its output.
     async fn call(&self, command: &str, prompt: &str) -> std::io::Result<(Option<i32>, String)> {
         let (reader, writer) = std::io::pipe()?;
         let mut shell = launch::command("sh");
@@ -85,8 +86,10 @@ impl Project {
     }
 }
 
-/// Whether an output tells of a rate limit, and if it says so, for how long. Work on rate limits also speaks of them,
-/// so after a success only a single line counts.
+/// Detects a rate limit in an executor's output. Returns `None` if there is none, and otherwise the time to wait if the
+/// output states one.
+///
+/// Work on rate limiting mentions rate limits too, so after a success only an output of a single line counts.
 fn limit_in(output: &str, has_succeeded: bool, now: i64) -> Option<Option<Duration>> {
     let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     let end = lines[lines.len().saturating_sub(3)..].join(" ");
@@ -116,7 +119,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_limit_is_told_from_talk_about_one() {
+    fn a_rate_limit_is_detected_and_a_mere_mention_of_one_is_not() {
         let now = "2031-01-15T11:00:00Z".parse::<jiff::Timestamp>().unwrap().as_millisecond();
         let wait = |output: &str, is_good| limit_in(output, is_good, now).map(|wait| wait.map(|it| it.as_secs() - 1));
         assert_eq!(wait("You've hit your limit · resets 3pm (Europe/Paris)", true), Some(Some(3 * 3600)));

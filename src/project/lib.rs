@@ -1,6 +1,7 @@
-//! `claw project`: a goal becomes a plan, whose tasks the agent does one by one, each in a fresh context.
+//! Implements `claw project`, which turns a goal into a plan and has the agent do its tasks one by one, each in a fresh
+//! context.
 //!
-//! The plan's file is the state. It is read anew before each step, so a person may edit it at any time.
+//! The plan file holds the state. It is read again before each step, so the user may edit it at any time.
 
 #[macro_use]
 extern crate claw_util;
@@ -43,7 +44,7 @@ use claw_tools::{Turn, Workspace};
 
 #[derive(Clone, Default)]
 pub struct Settings {
-    /// Without one, the plan that is there goes on.
+    /// The goal to plan for. `None` continues the existing plan.
     pub goal: Option<String>,
     pub check: Option<String>,
     pub executor: Option<String>,
@@ -60,16 +61,16 @@ pub struct Project {
     pub options: Options,
     pub advisor: Option<Advisor>,
     pub approval_policy: ApprovalPolicy,
-    /// As claw sees it. The toolbox's is fenced.
+    /// The unrestricted workspace, for claw's own use. The toolbox's workspace protects the plan and the tests.
     pub workspace: Workspace,
     pub toolbox: Toolbox,
     pub tool_set: ToolSet,
-    /// The files that decide the check, which no task may change.
+    /// The files that determine the check's result, which no task may change.
     pub tests: BTreeSet<String>,
     pub plugins: Vec<overrides::Plugin>,
     pub state: ProjectState,
     pub control: Arc<Control>,
-    /// The journal records the try at hand under it, with its checks and its commit.
+    /// The journal turn under which the current attempt is recorded, together with its checks and its commit.
     pub turn: Mutex<Turn>,
 }
 
@@ -77,7 +78,7 @@ pub struct Project {
 pub enum Outcome {
     Planned,
     Complete,
-    /// For this reason.
+    /// The run stopped before the goal was reached, for the given reason.
     Unfinished(String),
     /// A change or command was not approved.
     Refused,
@@ -98,7 +99,7 @@ impl Outcome {
     }
 }
 
-/// The files of a workspace that look like tests, or that the check names as its script.
+/// Returns the workspace's files that look like tests, plus the script that the `check` command runs, if any.
 pub fn tests_in(workspace: &Workspace, check: &str) -> BTreeSet<String> {
     let script =
         regex!(r"(?i)^\s*(?:\./|(?:ba)?sh +)(\S+)").captures(check).map(|it| it[1].trim_start_matches("./").to_owned());
@@ -110,7 +111,7 @@ pub fn tests_in(workspace: &Workspace, check: &str) -> BTreeSet<String> {
         .collect()
 }
 
-/// Whether there is something to do, which is worth knowing before a model is loaded.
+/// Fails if the project cannot start or has nothing to do, which is worth knowing before a model is loaded.
 pub fn check_start(workspace: &Workspace, settings: &Settings) -> anyhow::Result<()> {
     if settings.commits && !workspace.root().join(".git").is_dir() {
         anyhow::bail!("--commit needs this folder to be the top of a git repository; run `git init`, or go there");

@@ -45,7 +45,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Port 0 is any free one.
+    /// Listens on `port` of the loopback interface. Port 0 picks any free port.
     pub async fn bind(port: u16) -> anyhow::Result<Self> {
         let unable = |cause| {
             anyhow::anyhow!("cannot listen on port {port}: {cause}; --mcp-port chooses another, and --no-mcp none")
@@ -53,7 +53,8 @@ impl Server {
         Ok(Self { listener: TcpListener::bind(("127.0.0.1", port)).await.map_err(unable)?, token: random_token()? })
     }
 
-    /// Tells the user and the plugins where it is. The future that it returns serves for ever.
+    /// Starts the server and announces its address to the user and the plugins. The returned future keeps it running
+    /// and never completes.
     pub async fn open(self, project: &Project) -> anyhow::Result<impl Future> {
         let (url, bearer) = (format!("http://{}/mcp", self.listener.local_addr()?), format!("Bearer {}", self.token));
         let entry = json!({"version": 1, "mcpServers": {"claw-project": {"type": "http", "url": url, "headers": {"Authorization": bearer}}}});
@@ -87,7 +88,8 @@ impl Server {
 }
 
 impl Project {
-    /// A pause is when one is most likely to ask, so this does not wait for its end.
+    /// Has the model answer a question about the project. It ignores a pause, which is when a user is most likely to
+    /// ask.
     async fn explain(&self, question: &str) -> anyhow::Result<String> {
         let status = self.control.status().clone();
         let values = json!({"plan": format!("{:.6000}", status.plan.text), "log": latest(&status).join("\n"), "question": question});

@@ -1,4 +1,5 @@
-//! Desktop notifications, through the program that the desktop has for them. Without that, there are none.
+//! Sends desktop notifications through `notify-send`, or `osascript` on macOS. If that program is missing, none are
+//! sent.
 
 use std::process::{Command, Stdio};
 
@@ -30,7 +31,7 @@ impl Notifier {
             return command;
         }
         let sound = if self.has_sound { "string:sound-name:complete" } else { "boolean:suppress-sound:true" };
-        // The body is markup, after its backslashes have been read as escapes.
+        // The body is parsed for backslash escapes and then as markup, so it is escaped for both.
         let body = text.replace('\\', r"\\").replace('&', "&amp;").replace('<', "&lt;");
         let mut command = Command::new("notify-send");
         command.args(["--app-name", "claw", "--hint", sound, "--", "claw", &body]);

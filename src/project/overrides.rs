@@ -1,5 +1,5 @@
-//! A folder's own prompts and plugins, in `.claw`. The agent can write there, so each is used only while its content
-//! is what the user has trusted.
+//! Loads a workspace's own prompts and plugins from `.claw`. The agent can write there, so a file is used only while
+//! its content matches what the user has trusted.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -18,14 +18,15 @@ pub const PLUGINS: &str = ".claw/plugins";
 const TRUSTED: &str = "trusted.json";
 const MAX_BYTES: u64 = 64 << 20;
 
-/// A file as it was when it was read. Only these bytes are ever used.
+/// A prompt or plugin file as it was when it was read. Only these bytes are ever used, whatever happens to the file
+/// later.
 pub struct OwnFile {
     pub path: String,
     pub bytes: Vec<u8>,
     pub is_trusted: bool,
 }
 
-/// A copy, which the agent cannot reach.
+/// A trusted plugin, copied to a temporary folder that the agent cannot reach.
 pub struct Plugin {
     pub name: String,
     pub program: PathBuf,
@@ -38,7 +39,8 @@ impl OwnFile {
     }
 }
 
-/// Those of one of the two folders, by name. Hidden files and editors' backups are left out.
+/// Reads the files in `folder`, the prompts or the plugins folder, sorted by name. It skips hidden files and editor
+/// backups.
 pub fn files(folder: &str, workspace: &Workspace, state: &ProjectState) -> anyhow::Result<Vec<OwnFile>> {
     let entries = workspace.root().join(folder).read_dir().into_iter().flatten().flatten();
     let names = entries.filter(|entry| !entry.path().is_dir()).filter_map(|entry| entry.file_name().into_string().ok());
@@ -47,7 +49,7 @@ pub fn files(folder: &str, workspace: &Workspace, state: &ProjectState) -> anyho
     let trusted: BTreeMap<String, String> = if names.is_empty() { BTreeMap::new() } else { state.read(TRUSTED)? };
     let read = |name: String| {
         let (path, mut bytes) = (format!("{folder}/{name}"), Vec::new());
-        // One that cannot be read has no content to trust.
+        // A file that cannot be read is never trusted.
         let is_whole =
             workspace.open_as_named(&path).is_ok_and(|it| it.take(MAX_BYTES).read_to_end(&mut bytes).is_ok());
         OwnFile { is_trusted: is_whole && trusted.get(&path) == Some(&hash(&bytes)), path, bytes }
@@ -61,7 +63,7 @@ pub fn trust(state: &ProjectState, path: &str, bytes: &[u8]) -> anyhow::Result<(
     state.write(TRUSTED, trusted)
 }
 
-/// With a warning for each that is left out.
+/// Returns the default prompts with the workspace's trusted overrides applied. Adds a warning for each file it skips.
 pub fn prompts(workspace: &Workspace, state: &ProjectState, warnings: &mut Vec<String>) -> anyhow::Result<Prompts> {
     let mut prompts = Prompts::default();
     for file in trusted(PROMPTS, workspace, state, warnings)? {

@@ -1,4 +1,4 @@
-//! `PROJECT_PLAN.md`: reading it as Markdown, and changing as few of its bytes as possible.
+//! Parses `PROJECT_PLAN.md` as Markdown, and edits it while changing as few bytes as possible.
 
 use std::ops::Range;
 
@@ -18,25 +18,25 @@ pub struct Plan {
     pub brief: String,
     pub goal: String,
     pub tasks: Vec<Task>,
-    /// The items that start with `[]` or the like, which Markdown takes for no box.
+    /// Number of list items that start with `[]` or the like, which Markdown does not recognise as a checkbox.
     pub near_misses: usize,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Task {
     pub key: Key,
-    /// Its first line and all that is indented below it, but for its subtasks.
+    /// The task's text: its first line and everything indented below it, except its subtasks.
     pub words: String,
     pub check: Option<String>,
     pub standing: TaskStatus,
     pub phase: String,
     pub depth: usize,
-    /// The place of its `[`, and of the whole item.
+    /// Byte offset of the checkbox's `[`. `item` is the byte range of the whole list item.
     marker: usize,
     item: Range<usize>,
 }
 
-/// What finds a task again after the file has been edited: its title, and how many before it have the same.
+/// Identifies a task across edits of the file, by its title and the number of earlier tasks with the same title.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Key {
     pub title: String,
@@ -65,7 +65,7 @@ impl Plan {
         Ok(Some(Self::parse(&text)))
     }
 
-    /// Reads and writes at once, so that an edit by hand is kept.
+    /// Reads the plan, applies `change` and writes the result in one step, so that the user's edits are kept.
     pub fn change(workspace: &Workspace, change: impl FnOnce(&Self) -> String) -> anyhow::Result<()> {
         workspace
             .rewrite(&path(workspace), |text| change(&Self::parse(text)))
@@ -74,7 +74,7 @@ impl Plan {
 
     pub fn parse(text: &str) -> Self {
         let mut plan = Self { text: text.to_owned(), ..Self::default() };
-        // The items that are open, each with whether it is a task.
+        // `items` is the stack of open list items, each with a flag that says whether it is a task.
         let (mut items, mut headings) = (Vec::<(Range<usize>, bool)>::new(), Vec::<(Range<usize>, String)>::new());
         for (event, range) in Parser::new_ext(text, Options::ENABLE_TASKLISTS).into_offset_iter() {
             match event {
@@ -138,7 +138,7 @@ impl Plan {
             if task.standing == TaskStatus::Open && blocked.is_match(own) {
                 task.standing = TaskStatus::Blocked;
             }
-            // The mark keeps a title that starts with "Check:" from passing for a line of its own.
+            // The leading `]` keeps a title that starts with "Check:" from being parsed as a check line.
             let own = format!("]{}", blocked.replace(own, ""));
             task.check =
                 check.captures(&own).and_then(|it| Some(it.iter().skip(1).flatten().next()?.as_str().to_owned()));
@@ -152,7 +152,7 @@ impl Plan {
         self.tasks.retain(|task| !task.words.is_empty());
     }
 
-    /// What stands after a task's box, and before, between and after its subtasks.
+    /// Returns the text after a task's checkbox, without its subtasks.
     fn own_text(&self, task: &Task) -> String {
         let (mut pieces, mut start) = (Vec::new(), task.marker + 3);
         for subtask in self.subtasks(task) {
@@ -173,7 +173,7 @@ impl Plan {
         self.tasks[after..].iter().take_while(move |it| it.marker < end)
     }
 
-    /// The open tasks in their order, but for those below one that is blocked, and those that wait for subtasks.
+    /// Returns the open tasks in order, except those nested under a blocked task and those with unfinished subtasks.
     pub fn ready(&self) -> impl Iterator<Item = &Task> {
         let mut closed_until = 0;
         self.tasks.iter().filter(move |task| {
@@ -190,7 +190,7 @@ impl Plan {
         self.tasks.iter().filter(|task| task.standing == standing).count()
     }
 
-    /// The text with one byte changed.
+    /// Returns the plan's text with the task's checkbox set to `is_done`. At most one byte changes.
     pub fn ticked(&self, key: &Key, is_done: bool) -> String {
         let task = self.find(key).filter(|task| (task.standing == TaskStatus::Done) != is_done);
         self.spliced(task.map(|task| task.marker + 1..task.marker + 2), if is_done { "x" } else { " " })
@@ -203,7 +203,7 @@ impl Plan {
         self.spliced(end.map(|end| end..end), &format!(" (blocked: {:.120})", one_line(reason).replace('`', "'")))
     }
 
-    /// With new tasks below this one.
+    /// Returns the plan's text with `titles` added as subtasks of the task `key`.
     pub fn split(&self, key: &Key, titles: &[String]) -> String {
         let Some(task) = self.find(key) else { return self.text.clone() };
         let indent: String =
@@ -215,7 +215,8 @@ impl Plan {
         )
     }
 
-    /// With a new task ahead of this one, or else in a phase of its own.
+    /// Returns the plan's text with a new task inserted before the task `key`, or in a new phase if there is no such
+    /// task.
     pub fn ahead_of(&self, key: Option<&Key>, title: &str) -> String {
         let Some(task) = key.and_then(|key| self.find(key)) else {
             return self.extended("Requests", &[title.to_owned()]);
@@ -224,13 +225,15 @@ impl Plan {
         self.spliced(Some(start..start), &format!("{}[ ] {}\n", self.lead(task), one_line(title)))
     }
 
+    /// Returns the plan's text with a new phase of tasks appended.
     pub fn extended(&self, phase: &str, titles: &[String]) -> String {
         let (end, gap) = (self.text.len(), if self.text.ends_with('\n') { "\n" } else { "\n\n" });
         let tasks: String = titles.iter().map(|title| format!("- [ ] {}\n", one_line(title))).collect();
         self.spliced(Some(end..end), &format!("{gap}## {}\n\n{tasks}", one_line(phase)))
     }
 
-    /// One without a task yet. Whatever the two texts hold, they add no heading and no task.
+    /// Returns the text of a new plan that has no tasks yet. `brief` and `goal` are escaped, so that they cannot add a
+    /// heading or a task.
     pub fn heading(brief: &str, goal: &str) -> String {
         let escaped = |text: &str| {
             let lines: Vec<_> = text.lines().map(str::trim).collect();
@@ -239,7 +242,7 @@ impl Plan {
         format!("# Project plan\n\n{FORMAT}\n\n## Brief\n\n{}\n\n## Goal\n\n{}\n", escaped(brief), escaped(goal))
     }
 
-    /// What stands before a task's box on its line.
+    /// Returns the text before a task's checkbox on its line.
     fn lead(&self, task: &Task) -> &str {
         self.text[..task.marker].rsplit('\n').next().unwrap_or_default()
     }
@@ -251,12 +254,13 @@ impl Plan {
     }
 }
 
-/// In whatever letter case it has been saved.
+/// Returns the plan's file name, in the letter case that it has on disk.
 pub fn path(workspace: &Workspace) -> String {
     claw_home::Home::at(workspace.root()).find(FILE).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// A model's words, which must not pass for a check or a block.
+/// Collapses a model's text to one line of limited length, and alters anything that would be parsed as a check or a
+/// blocked marker.
 pub fn one_line(text: &str) -> String {
     let line = text
         .split(|sign: char| sign.is_whitespace() || sign.is_control())
@@ -276,7 +280,7 @@ mod tests {
         - Check: `make  it`\r\n\t+ [ ] Same (blocked: no)\r\n2) [] Missed\r\n\r\n```\r\n- [ ] sample\r\n```\r\n~~~\r\n- [ ] sample\r\n~~~\r\n- [ ] Last";
 
     #[test]
-    fn g9_a_plan_is_read_as_people_type_it() {
+    fn a_plan_is_parsed_in_the_markdown_styles_that_people_type() {
         let plan = Plan::parse(TYPED);
         let tasks: Vec<_> = plan.tasks.iter().map(|it| (it.words.as_str(), it.depth, it.standing)).collect();
         let (done, open) = (TaskStatus::Done, TaskStatus::Open);
@@ -326,7 +330,7 @@ mod tests {
         }
 
         #[test]
-        fn a_goal_and_a_title_stay_text(text in "a(- \\[ \\] a|1\\. \\[ \\] a|## b|```|<!--|===|\n|\\\\|\\(blocked: a\\)|check: `x`){0,12}") {
+        fn markdown_in_a_goal_or_a_title_stays_plain_text(text in "a(- \\[ \\] a|1\\. \\[ \\] a|## b|```|<!--|===|\n|\\\\|\\(blocked: a\\)|check: `x`){0,12}") {
             let plan = Plan::parse(&Plan::parse(&Plan::heading("", &text)).extended(&text, std::slice::from_ref(&text)));
             prop_assert_eq!(plan.goal.as_str(), text.trim());
             prop_assert_eq!(Vec::from_iter(plan.tasks.iter().map(|it| (it.check.is_some(), it.standing))), [(false, TaskStatus::Open)]);

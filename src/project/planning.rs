@@ -1,4 +1,5 @@
-//! Where tasks come from: the goal, a task that is too large, what is still missing, and what could come next.
+//! Asks the model for tasks: to plan the goal, to split a large task, to cover what is still missing, and to start a
+//! next phase.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,7 @@ use super::plugins::text;
 use super::{LogLevel, Plan, Project, TaskStatus};
 use claw_tools::Found;
 
-/// Of the plan, a model is shown so many of the latest tasks.
+/// Number of tasks, counted from the end of the plan, that the model is shown.
 const SHOWN_TASKS: usize = 30;
 
 #[derive(Deserialize)]
@@ -30,7 +31,7 @@ struct Phase {
 struct Step {
     file: String,
     task: String,
-    /// It only reads, tests or reviews.
+    /// True if the step only reads, tests or reviews.
     #[serde(default)]
     only_checks: bool,
 }
@@ -42,7 +43,7 @@ struct Review {
 }
 
 impl Project {
-    /// A plan that has a goal and no task keeps its text.
+    /// Asks the model for a plan and writes it. An existing plan file that has a goal but no tasks keeps its text.
     pub(super) async fn plan(&self, goal: &str) -> anyhow::Result<()> {
         self.control.log(LogLevel::Heading, "Planning");
         let context = self.tell("pre:plan", json!({"goal": goal, "notes": ""})).await;
@@ -69,7 +70,7 @@ impl Project {
         Plan::change(&self.workspace, |_| written)
     }
 
-    /// Whether the task has got subtasks.
+    /// Asks the model to split a failing task into subtasks. Returns true if subtasks were added.
     pub(super) async fn split(&self, task: &Task, failure: &str) -> anyhow::Result<bool> {
         let values = json!({"task": task.words, "failure": failure, "sources": self.sources(&task.words, &[], false)});
         let Phase { tasks, .. } = self.form("project-split.md", &values, object(json!({"tasks": steps(2, 3)}))).await?;
@@ -86,7 +87,8 @@ impl Project {
         Ok(true)
     }
 
-    /// The tasks that the goal still needs, now that the check passes. An error tells that it needs unknown ones.
+    /// Asks the model which tasks the goal still needs, once the check passes. The inner error means that there is no
+    /// check, and the model finds the goal not reached but can name no task.
     pub(super) async fn missing(&self, plan: &Plan) -> anyhow::Result<Result<Vec<String>, String>> {
         let records = self.state.records()?;
         let made: Vec<_> = plan.tasks.iter().rev().flat_map(|task| records.of(&task.key).files).collect();
@@ -111,7 +113,8 @@ impl Project {
         Ok((name, self.titles(tasks, plan)))
     }
 
-    /// A file that is not there yet is written in one go, so its tasks become one.
+    /// Converts phases to their names and task titles. Tasks for a file that does not exist yet are merged, because a
+    /// new file is written in one go.
     fn tidy(&self, phases: Vec<Phase>, plan: &Plan) -> Vec<(String, Vec<String>)> {
         let mut kept: Vec<Phase> = Vec::new();
         for Phase { name, tasks } in phases {
@@ -131,13 +134,13 @@ impl Project {
             .collect()
     }
 
-    /// Whether it only looks or checks, or would change a test.
+    /// True if a step should be dropped, because it is empty, only reads or checks, or would change a test.
     fn is_idle(&self, Step { file, task, only_checks }: &Step) -> bool {
         let is_test = matches!(self.workspace.find(file), Ok(Found::File(it) | Found::SameNameElsewhere(it)) if self.tests.contains(&it));
         is_test || *only_checks || task.trim().is_empty()
     }
 
-    /// Those that the plan does not have yet. Each names its file.
+    /// Converts steps to task titles that name their file, and drops those that the plan already has.
     fn titles(&self, steps: Vec<Step>, plan: &Plan) -> Vec<String> {
         let gist = |title: &str| claw_content::words::keywords(title).into_iter().collect::<BTreeSet<_>>();
         let mut known: BTreeSet<_> = plan.tasks.iter().map(|task| gist(&task.key.title)).collect();
@@ -157,7 +160,7 @@ fn listed(plan: &Plan) -> String {
     plan.tasks[plan.tasks.len().saturating_sub(SHOWN_TASKS)..].iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// All of its properties are required, in their order.
+/// Builds the schema of an object whose `properties` are all required, in the order given.
 pub fn object(properties: Value) -> Value {
     let names: Vec<_> = properties.as_object().into_iter().flat_map(|it| it.keys().cloned()).collect();
     json!({"type": "object", "properties": properties, "required": names, "additionalProperties": false})

@@ -1,4 +1,4 @@
-//! Telling the plugins of an event. They are called as the assistant's hooks are, but what they print counts.
+//! Sends events to the project's plugins. They are called like the assistant's hooks, except that their output is used.
 
 use std::time::Duration;
 
@@ -10,11 +10,12 @@ use super::{LogLevel, Project};
 use claw_assistant::hooks;
 
 const PATIENCE: Duration = Duration::from_secs(60);
-/// For one event.
+/// Maximum number of questions that a plugin may ask the model for one event.
 const MAX_QUESTIONS: usize = 3;
 
 impl Project {
-    /// Returns the context as they have left it. One that fails or hangs is reported, and changes nothing.
+    /// Sends `event` to each plugin in turn, and returns the context with their changes. A plugin that fails or times
+    /// out is reported, and changes nothing.
     pub(super) async fn tell(&self, event: &str, mut context: Value) -> Value {
         for plugin in &self.plugins {
             match self.converse(plugin, event, context.clone()).await {
@@ -52,7 +53,7 @@ impl Project {
     }
 }
 
-/// A text of a context.
+/// Returns the string at `key` in a plugin context, or an empty string if there is none.
 pub fn text(context: &Value, key: &str) -> String {
     context[key].as_str().unwrap_or_default().to_owned()
 }

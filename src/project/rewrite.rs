@@ -1,4 +1,5 @@
-//! Work on one file, asked for plainly. A small model writes far better code in a block than inside the JSON of a call.
+//! Has the model write one whole file in a Markdown code block. A small model writes far better code there than inside
+//! the JSON of a tool call.
 
 use serde_json::json;
 
@@ -8,22 +9,22 @@ use claw_agent::{Agent, Call, Options, StopReason};
 use claw_chat::{Error, FinishReason, Message, Request};
 use claw_prompts::{PlainModel, first_block};
 
-/// What follows the block would only explain it.
+/// Stop string for the end of the code block. Anything after it would only be explanation.
 const CLOSING: &str = "\n```\n";
 
-/// A file that a task is about.
+/// The single file that a task is to write.
 pub struct Rewrite {
     pub path: String,
-    /// The text that the goal's input shows, if it shows any.
+    /// The file's current text, if the agent's input shows it.
     pub old: Option<String>,
-    /// The starts of lines that the file should end before.
+    /// Line prefixes that serve as stop strings, so that the file ends before any such line.
     pub ends: Vec<String>,
 }
 
 impl Project {
-    /// Has the model write the file for the agent's goal, whose input shows all that it takes.
+    /// Has the model write the file for the agent's goal, whose input must contain all the context that is needed.
     ///
-    /// `None` leaves the goal to the agent's loop.
+    /// Returns how the attempt ended, or `None` if the caller should fall back to the agent loop.
     pub(super) async fn rewrite(
         &self,
         rewrite: &Rewrite,
@@ -45,7 +46,7 @@ impl Project {
             code.filter(|_| reply.reason != Some(FinishReason::Length)).map(|code| format!("{}\n", code.trim_end()));
         let old = old.as_deref().unwrap_or_default();
         let content = match code {
-            // Someone has saved it meanwhile.
+            // The file changed on disk while the model was generating.
             _ if self.workspace.stamp(path) != stamp => return Ok(None),
             Some(code) if code == old => {
                 return Ok(Some(agent.report(format!("{path} is as it should be."), &mut watcher)));

@@ -1,24 +1,25 @@
-//! Which files a task is about, and which the model is shown.
+//! Chooses the file that a task is about, and the files that the model is shown.
 
 use super::Project;
 use claw_content::words::keywords;
 
-/// A file up to this size is written whole, in about three minutes on a slow CPU.
+/// Maximum size of a file that is rewritten whole, which takes about three minutes on a slow CPU.
 const DRAFTED_BYTES: usize = 4000;
-/// OpenAI's API takes four texts to stop at, and the end of the block is one.
+/// Maximum number of extra stop strings. OpenAI's API accepts four, and the end of the code block uses one.
 const MAX_ENDS: usize = 3;
 
 impl Project {
-    /// The one small file that a task is about writing.
+    /// Returns the one small file that a task is about writing, or `None` if the task does not suit a whole-file
+    /// rewrite.
     pub(super) async fn target(&self, words: &str) -> Option<String> {
         let found = self.toolbox.workspace.context_for(words);
         let mut files = found.named.into_iter().chain(found.absent).filter(|path| !self.tests.contains(path));
         let (first, is_alone) = (files.next(), files.next().is_none());
-        // That is how a plan names a task's file.
+        // A plan names a task's file as "In FILE: ...".
         let opening = words.strip_prefix("In ").and_then(|rest| rest.split_once(": ")).map(|(path, _)| path.to_owned());
         let path = opening.filter(|path| !path.contains(' ')).or(first.filter(|_| is_alone));
         let path = path.filter(|path| !self.tests.contains(path))?;
-        // A text with fences of its own cannot be told from the block around it.
+        // A file that contains code fences cannot be told apart from the code block around it.
         let old = self.toolbox.workspace.text(&path).ok()?.unwrap_or_default();
         let is_fit =
             old.len() <= DRAFTED_BYTES && !old.contains("```") && !regex!(r"(?i)\.(?:md|markdown)$").is_match(&path);
@@ -26,7 +27,8 @@ impl Project {
         (can_write && self.agrees("writes_file", &format!("File: {path}\nTask: {words}")).await).then_some(path)
     }
 
-    /// A small model goes on to copy the tests that it was shown.
+    /// Returns the opening lines of test suites, as stop strings for a rewrite of `path`. Otherwise a small model goes
+    /// on to copy the tests that it was shown.
     pub(super) fn ends_of(&self, path: &str) -> Vec<String> {
         let read = |path: &str| self.workspace.text(path).ok().flatten().unwrap_or_default();
         let tests: String = self.tests.iter().take(MAX_ENDS).map(|path| read(path)).collect();
@@ -38,7 +40,8 @@ impl Project {
         ends.take(MAX_ENDS).map(String::from).collect()
     }
 
-    /// The files that a text names, then `others`, and if wanted the tests, for as far as a third of the window holds them.
+    /// Formats files for a prompt, as many as fit in about a third of the context window. The files that `text` names
+    /// have priority, then up to two tests if `with_tests`, then `others`.
     pub(super) fn sources(&self, text: &str, others: &[String], with_tests: bool) -> String {
         self.sources_without(text, others, with_tests, None)
     }
@@ -72,7 +75,7 @@ impl Project {
                 paths.push((path, text));
             }
         }
-        // What does not change comes first, where it stays cached from one try to the next.
+        // The tests never change, so they come first, where the prompt cache can reuse them between attempts.
         paths.sort_by_key(|(path, _)| !self.tests.contains(*path));
         paths.iter().map(|(path, text)| format!("{path}:\n{}\n\n", claw_prompts::fenced(text.trim_end()))).collect()
     }

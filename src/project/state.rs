@@ -1,4 +1,4 @@
-//! What the home keeps for one folder: what has been trusted, how far each task has got, and the logs.
+//! Stores one workspace's project state in claw's home: the trusted files, each task's progress, and the logs.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -20,18 +20,18 @@ const KEPT_LOGS: usize = 20;
 #[derive(Clone)]
 pub struct ProjectState(PathBuf);
 
-/// What the plan's file does not say of a task. Without it, a task merely starts afresh.
+/// A task's progress beyond what the plan file records. If it is lost, the task simply starts afresh.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
-    /// The tries that have failed, and why the last did.
+    /// Number of failed attempts. `failure` has the reason for the last one.
     pub failures: usize,
     pub failure: Option<String>,
-    /// Its work seems done, but the project's check needs later tasks too.
+    /// True if the task's work seems done, but the project's check cannot pass until later tasks are done too.
     pub awaits_check: bool,
-    /// It came of a split, and is not split again.
+    /// True if the task came from a split, in which case it is not split again.
     pub is_part: bool,
-    /// Those that it has changed, and which of them were not there before.
+    /// The files that the task has changed. `created` lists those among them that it created, at most one per attempt.
     pub files: Vec<String>,
     pub created: Vec<String>,
 }
@@ -55,7 +55,7 @@ impl ProjectState {
         self.0.join(name)
     }
 
-    /// For as long as the file is open, no other run starts in this folder.
+    /// Locks the project. No other run can start in this workspace while the returned file is open.
     pub fn occupy(&self) -> anyhow::Result<File> {
         let file = fs::create_dir_all(&self.0).and_then(|()| File::create(self.join("lock")));
         let file = file.with_context(|| format!("cannot write to {}; check CLAW_HOME", self.0.display()))?;
@@ -65,7 +65,7 @@ impl ProjectState {
         }
     }
 
-    /// A new one, in place of the oldest.
+    /// Creates a new log file, and deletes the oldest ones beyond `KEPT_LOGS`.
     pub fn open_log(&self) -> anyhow::Result<(PathBuf, File)> {
         let folder = self.join("logs");
         fs::create_dir_all(&folder)?;
@@ -89,7 +89,7 @@ impl ProjectState {
         Ok(write_atomically(&self.join(name), &serde_json::to_vec(&Versioned { version: Format, entries })?)?)
     }
 
-    /// The one that is `given`, or else the one that was last given for this goal.
+    /// Returns the check command: `given`, which is also saved, or else the one that was last saved for this goal.
     pub fn check_for(&self, goal: &str, given: Option<String>) -> anyhow::Result<Option<String>> {
         let goal = goal.split_whitespace().collect::<Vec<_>>().join(" ");
         match given {
@@ -101,7 +101,8 @@ impl ProjectState {
         }
     }
 
-    /// The tests' hashes from before a try that nobody has seen end well.
+    /// Returns the test files' hashes from before the last attempt, or none if the tests were verified unchanged after
+    /// it.
     pub(super) fn guarded_tests(&self) -> anyhow::Result<BTreeMap<String, String>> {
         self.read(TESTS)
     }

@@ -1,4 +1,4 @@
-//! One task: tried, evaluated, and then ticked, tried again, split or blocked.
+//! Runs one task: attempts it, evaluates the result, and then ticks, retries, splits or blocks it.
 
 use std::time::SystemTime;
 
@@ -14,16 +14,17 @@ use super::{FILE, LogLevel, Outcome, Plan, Project, TaskStatus};
 use claw_tools::repair::output;
 
 const TRIES: usize = 3;
-/// Where tests are counted and one file is worked on, a try is short, and every second one is a repair.
+/// Attempt limit for a task on one file whose check reports test counts. Such attempts are short, and every second one
+/// is a repair.
 const SHORT_TRIES: usize = 6;
 const TRIES_OF_A_PART: usize = 2;
 
 impl Project {
-    /// Works until the task is settled. Returns what ends the whole run, if anything does.
+    /// Attempts the task until it is done, split or blocked. Returns an outcome only if the whole run must end.
     pub(super) async fn settle(&self, task: &Task, check_passes: &mut bool) -> anyhow::Result<Option<Outcome>> {
         loop {
             let (plan, record) = (self.read_plan()?, self.state.records()?.of(&task.key));
-            // A person may have dealt with it meanwhile.
+            // The user may have ticked, blocked or removed the task in the meantime.
             let Some(task) = plan.find(&task.key).filter(|task| task.standing == TaskStatus::Open) else {
                 return Ok(None);
             };
@@ -62,7 +63,7 @@ impl Project {
             if !(may_split && self.split(task, &reason).await?) {
                 self.block(task, reason.lines().next().unwrap_or_default().trim_end_matches(':'))?;
             }
-            // Whoever takes it up again gets all the tries.
+            // Reset the count, so that the task gets all its attempts if it is taken up again.
             return self.state.note(&task.key, |record| record.failures = 0).map(|()| None);
         }
     }
@@ -77,7 +78,7 @@ impl Project {
         let before = self.toolbox.workspace.snapshot();
         *locked(&self.turn) = self.toolbox.workspace.turn(&task.words, None);
         self.state.guard_tests(self.test_hashes())?;
-        // Its subtasks may have done its work.
+        // The subtasks may have done all the work, so the first attempt only evaluates their result.
         let is_sum = plan.subtasks(task).next().is_some() && record.failures == 0;
         let attempt = if is_sum { self.sum_up(task, plan)? } else { self.execute(task, plan, record).await? };
         let changes = before.changes(&self.toolbox.workspace.snapshot());
@@ -109,7 +110,7 @@ impl Project {
         Ok(finding)
     }
 
-    /// What a task's subtasks have made, as if that were a try at it.
+    /// Presents the work of a task's subtasks as an attempt at the task itself, so that it can be evaluated.
     fn sum_up(&self, task: &Task, plan: &Plan) -> anyhow::Result<Attempt> {
         let records = self.state.records()?;
         let files: Vec<_> = plan.subtasks(task).flat_map(|part| records.of(&part.key).files).collect();
@@ -120,7 +121,8 @@ impl Project {
         })
     }
 
-    /// A command can write to the plan, and what it has ticked there has not passed.
+    /// Unticks the tasks that were ticked since `before`. A command can write to the plan, but that does not make a
+    /// task pass.
     fn untick_since(&self, before: &Plan) -> anyhow::Result<()> {
         let now = self.read_plan()?;
         let is_new = |task: &&Task| before.find(&task.key).is_none_or(|old| old.standing != TaskStatus::Done);
@@ -132,7 +134,7 @@ impl Project {
         Ok(())
     }
 
-    /// With it, those that have waited for the check.
+    /// Ticks `task`. If the check passes, it also ticks the tasks that were waiting for the check.
     async fn pass(&self, task: &Task, check_passes: bool) -> anyhow::Result<()> {
         if check_passes {
             self.tick_waiting().await?;
@@ -176,14 +178,15 @@ impl Project {
         locked(&self.turn).clone()
     }
 
-    /// Takes back the try at hand, but for the files that someone else has changed since.
+    /// Undoes the current attempt, except in files that someone else has changed since. Returns `None` if nothing was
+    /// restored.
     fn undo(&self) -> Option<()> {
         let journal = self.toolbox.workspace.journal().ok()?;
         let outcome = journal.restore(Some(self.turn().id()?), Direction::Undo, OnConflict::SkipFile).ok()?;
         for (path, reason) in &outcome.left {
             self.control.log(LogLevel::Bad, &format!("{path} is not taken back: {reason}."));
         }
-        // With its old date, a build tool would take a file for older than what it has built from the try.
+        // Update the modification times, or a build tool would consider its output from the attempt up to date.
         for file in outcome.restored.iter().filter_map(|path| self.workspace.open_as_named(path).ok()) {
             drop(file.into_std().set_modified(SystemTime::now()));
         }

@@ -1,4 +1,4 @@
-//! Projects on a scripted model, with real files, checks and plugins.
+//! Tests that run projects on a scripted model, with real files, checks and plugins.
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -163,7 +163,7 @@ async fn the_agent_can_touch_neither_the_plan_nor_the_tests_and_what_breaks_the_
 }
 
 #[tokio::test]
-async fn g9_an_executor_works_through_a_utf16_plan_that_is_edited_meanwhile_and_each_task_is_committed() {
+async fn an_executor_works_through_a_utf16_plan_that_is_edited_meanwhile_and_each_task_is_committed() {
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let plan = "```\r\n- [ ] sample\r\n```\r\n* [ ] Größe; $(touch x)\r\n";
     let mut site = Site::with(&[("mine.txt", "")]);
@@ -251,7 +251,7 @@ async fn after_a_failed_try_at_code_a_repair_is_searched_for_in_a_copy() {
 }
 
 #[tokio::test]
-async fn a_command_ticks_nothing_and_a_passing_check_proves_no_idle_task() {
+async fn ticks_by_a_command_are_undone_and_a_task_that_changes_nothing_does_not_pass() {
     let plan = "- [x] Setup\n  - [ ] Add a page\n- [ ] Publish (check: false)\n";
     let mut site = Site::with(&[(FILE, plan)]);
     let executor = Some(r"sed -i.old 's/\[ \]/[x]/' PROJECT_PLAN.md; rm *.old".to_owned());

@@ -1,13 +1,14 @@
-//! Anthropic's messages: claw's request in their JSON, and their events as the chunks of a chat completion.
+//! Adapter for Anthropic's Messages API: builds its request JSON, and converts its events to chat completion chunks.
 
 use serde_json::{Value, json};
 
 use claw_chat::{Message, Request, ToolChoice};
 
-/// The API wants a limit.
+/// Default for `max_tokens`, which the API requires.
 const MAX_TOKENS: usize = 4096;
 
-/// The cache is marked after the instructions, which all conversations share, and after the latest message.
+/// Builds the request body. Prompt cache breakpoints go after the system prompt, which all conversations share, and
+/// after the latest message.
 pub fn json(request: &Request, model: &str) -> Value {
     let schema =
         request.schema.iter().map(|schema| format!("Answer with only JSON that satisfies this schema: {schema}"));
@@ -18,7 +19,7 @@ pub fn json(request: &Request, model: &str) -> Value {
     let latest = messages.last_mut().and_then(|message| message["content"].as_array_mut()?.last_mut());
     system.last_mut().into_iter().chain(latest).for_each(|block| block["cache_control"] = json!({"type": "ephemeral"}));
 
-    // Leaving out those that this turn bars would empty the cache.
+    // Tools that this turn bars are sent too, because omitting them would invalidate the prompt cache.
     let tools = request
         .tools
         .iter()
@@ -47,7 +48,7 @@ pub fn json(request: &Request, model: &str) -> Value {
     })
 }
 
-/// The two roles take turns, and a result is the user's.
+/// Converts the history to strictly alternating user and assistant messages. Tool results belong to the user role.
 fn messages(request: &Request) -> Vec<Value> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     for message in super::request::with_unique_ids(&request.messages) {
@@ -74,15 +75,15 @@ fn messages(request: &Request) -> Vec<Value> {
     turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
 }
 
-/// An empty block is refused.
+/// Builds a text block. Returns `None` for blank text, because the API rejects an empty block.
 fn text(text: &str) -> Option<Value> {
     (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
 }
 
-/// Turns one reply's events into chunks.
+/// Converts the events of one Anthropic reply to OpenAI chat completion chunks.
 #[derive(Default)]
 pub struct Chunks {
-    /// Each count is a total, and comes only when it changes.
+    /// The latest token counts. Each is a running total that is sent only when it changes.
     usage: serde_json::Map<String, Value>,
 }
 

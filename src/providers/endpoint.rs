@@ -1,4 +1,4 @@
-//! HTTP to a model's server: its address and key, patience with a full queue, and its errors as claw's.
+//! The HTTP client for a model server: its address and API key, retries while it is busy, and conversion of its errors.
 
 use std::fmt;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use claw_home::network::{self, cause};
 use claw_home::{Api, keys};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
-/// Most servers are silent while a CPU reads the prompt.
+/// Read timeout. It is long because most servers send nothing during prefill, which is slow on a CPU.
 const SILENCE: Duration = Duration::from_secs(900);
 const RETRIES: u32 = 4;
 const MAX_PAUSE_SECONDS: u64 = 30;
@@ -27,15 +27,16 @@ const MAX_ANSWER_BYTES: usize = 64 << 20;
 #[derive(Clone)]
 pub struct Endpoint {
     client: Client,
-    /// It ends in a slash.
+    /// The API's base URL, which always ends in a slash.
     base: Url,
     pub(super) api: Api,
-    /// The table of the settings that has its address and key, where flags do not.
+    /// The table of `config.toml` that supplied the address and key, or `None` if they came from flags.
     table: Option<String>,
 }
 
 impl Endpoint {
-    /// `address` may be the server alone, its `/v1`, or its route for chat completions.
+    /// Creates an endpoint for an OpenAI-compatible server. `address` may be the server alone, its `/v1` URL, or its
+    /// chat completions URL.
     pub fn new(address: &str, key: Option<&str>) -> Result<Self, Error> {
         Self::speaking(Api::OpenAi, address, key)
     }
@@ -73,16 +74,18 @@ impl Endpoint {
         Self { table: Some(table), ..self }
     }
 
+    /// True if the server is on this machine.
     pub(super) fn is_here(&self) -> bool {
         network::is_here(&self.base)
     }
 
-    /// A provider on this machine may still pass its prompts on, as a gateway or ollama's cloud models do.
+    /// True if the endpoint belongs to a named provider. Even a local provider may forward its prompts elsewhere, as a
+    /// gateway or ollama's cloud models do.
     pub(super) fn is_providers(&self) -> bool {
         self.table.is_some()
     }
 
-    /// The entries of all pages.
+    /// Lists the server's models, following pagination.
     pub(super) async fn models(&self) -> Result<Vec<Value>, Error> {
         let (mut entries, mut route) = (Vec::new(), "models".to_owned());
         for _ in 0..MAX_PAGES {
@@ -98,7 +101,8 @@ impl Endpoint {
         Ok(entries)
     }
 
-    /// `route` goes on from the base, or with a slash in front, from the server.
+    /// Sends a GET request and returns its JSON. `route` is relative to the base URL, or to the server's root if it
+    /// starts with a slash.
     pub async fn get(&self, route: &str) -> Result<Value, Error> {
         json(self.send(Method::GET, route, None).await?).await
     }
@@ -107,11 +111,12 @@ impl Endpoint {
         self.send(Method::POST, route, Some(body)).await.map(drop)
     }
 
+    /// Sends a POST request and returns the JSON of the response.
     pub async fn ask(&self, route: &str, body: &Value) -> Result<Value, Error> {
         json(self.send(Method::POST, route, Some(body)).await?).await
     }
 
-    /// The chunks of a completion. A server that does not stream gives one.
+    /// Requests a completion and returns its chunks. A server that does not stream yields a single chunk.
     pub async fn stream(&self, route: &str, body: &Value) -> Result<BoxStream<'static, Result<Value, Error>>, Error> {
         let response = self.send(Method::POST, route, Some(body)).await?;
         if !response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
@@ -148,7 +153,7 @@ impl Endpoint {
             let request =
                 body.into_iter().fold(self.client.request(method.clone(), url.clone()), |it, body| it.json(body));
             let response = request.send().await;
-            // A server that is not there stays so, but a connection that breaks may hold the next time.
+            // Retry a broken connection once. A server that is down or times out is likely to stay that way.
             if response.as_ref().is_err_and(|error| !error.is_connect() && !error.is_timeout()) && retries == 0 {
                 retries += 1;
                 continue;
@@ -163,7 +168,7 @@ impl Endpoint {
             if status.is_success() {
                 return Ok(response);
             }
-            // A server of one's own answers 500 to a request that it can never serve.
+            // A 500 is retried only once, because a self-hosted server returns it for requests that it can never serve.
             let is_passing = matches!(status.as_u16(), 408 | 429 | 502..=504 | 529) || status == 500 && retries == 0;
             if is_passing && retries < RETRIES {
                 let seconds: u64 = network::retry_after(&response).unwrap_or(1 << retries);
@@ -186,7 +191,7 @@ impl Endpoint {
 }
 
 impl fmt::Display for Endpoint {
-    /// A password or a query may be a secret.
+    /// Prints the URL without its password and query, which may be secret.
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}{}", self.base.origin().ascii_serialization(), self.base.path().trim_end_matches('/'))
     }
@@ -208,7 +213,7 @@ async fn json(response: Response) -> Result<Value, Error> {
     serde_json::from_slice(&bytes(response).try_concat().await?).map_err(|_| not_understood())
 }
 
-/// An error can also come after the status.
+/// Fails if `chunk` carries an error, which a server can send even after a success status.
 fn checked(chunk: Value) -> Result<Value, Error> {
     if chunk["error"].is_null() { Ok(chunk) } else { Err(refusal(&chunk, "the server failed")) }
 }
@@ -223,7 +228,8 @@ fn refusal(body: &Value, what_happened: &str) -> Error {
     }
 }
 
-/// The tokens of a prompt that was too long, and of the window. Most servers have them only in their message.
+/// Extracts the prompt's token count and the context window from a context overflow error. Most servers give them only
+/// in the message text.
 fn overflow(error: &Value) -> Option<(usize, usize)> {
     if let (Some(prompt), Some(window)) = (error["n_prompt_tokens"].as_u64(), error["n_ctx"].as_u64()) {
         return Some((prompt as usize, window as usize));

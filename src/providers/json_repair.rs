@@ -1,15 +1,17 @@
-//! The loose JSON of a model that no grammar holds. Nothing is made up: what is cut off or missing stays a fault.
+//! Repairs malformed JSON from a model that no grammar constrains. It invents nothing, so truncated or missing content
+//! remains an error.
 
 use serde_json::Value;
 
 use claw_chat_format::without_fence;
 
-/// json5 reads by recursion, and sets no limit itself.
+/// Maximum number of opening brackets passed to json5, which parses recursively and has no depth limit of its own.
 const MAX_BRACKETS: usize = 100;
 
-/// Reads fences, single quotes, bare keys, comments and trailing commas, and values that are quoted once too often.
+/// Returns `text` as valid JSON, or `None` if it cannot be repaired. It handles code fences, single quotes, unquoted
+/// keys, comments, trailing commas, and values that are quoted once too often for `schema`.
 ///
-/// A number is not turned into a string, since `3.10` would become `"3.1"`. The model is asked again instead.
+/// A number is never converted to a string, since `3.10` would become `"3.1"`. The model is asked again instead.
 pub fn mended(text: &str, schema: &Value) -> Option<String> {
     loose(without_fence(text.trim())).map(|value| fitted(value, schema).to_string())
 }

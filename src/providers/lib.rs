@@ -1,4 +1,4 @@
-//! A server with OpenAI's chat completions or Anthropic's messages, as a [`Model`].
+//! Implements [`Model`] for servers that speak OpenAI's Chat Completions API or Anthropic's Messages API.
 
 #[macro_use]
 extern crate claw_util;
@@ -27,9 +27,9 @@ use claw_chat::{Error, Events, Model, Request};
 use claw_home::Api;
 use claw_util::locked;
 
-/// For a server that does not say.
+/// Context window, in tokens, that is assumed if the server does not report one.
 pub const ASSUMED_WINDOW: usize = 8192;
-/// What some models refuse by name, and a request can do without.
+/// Optional request fields that some models reject by name, and that are then dropped.
 const DISPENSABLE: [&str; 7] =
     ["max_tokens", "temperature", "top_p", "seed", "parallel_tool_calls", "tool_choice", "reasoning_effort"];
 
@@ -38,17 +38,18 @@ pub struct RemoteModel {
     endpoint: Arc<Endpoint>,
     model: String,
     window: usize,
-    /// Its calls and answers have passed their schemas, and can be passed on as they come.
+    /// True if the server is claw, whose tool calls and answers are already validated and can be streamed as they
+    /// arrive.
     is_claw: bool,
-    /// The fields that it has refused.
+    /// The request fields that the server has rejected, which later requests omit.
     refused: Arc<Mutex<Vec<&'static str>>>,
 }
 
 impl RemoteModel {
-    /// Without a `model`, it is the first that the server lists.
+    /// Connects to `model`, or to the first chat model that the server lists if it is `None`.
     pub async fn connect(endpoint: Endpoint, model: Option<String>, window: Option<usize>) -> Result<Self, Error> {
         let listing = endpoint.models().await;
-        // Not every server has the list, and one that is really down fails again at the first request.
+        // A named model needs no list. Some servers have none, and one that is down fails again at the first request.
         let listed = if model.is_some() { listing.unwrap_or_default() } else { listing? };
         let chats = listed.iter().filter(|entry| entry["task"] != "embedding");
         let model = model.or_else(|| chats.filter_map(|entry| entry["id"].as_str()).next().map(String::from));
@@ -71,7 +72,8 @@ impl RemoteModel {
         self.endpoint.to_string()
     }
 
-    /// Asks again without a field that the server refuses by its name.
+    /// Sends `request` and returns the reply's chunks. If the server rejects an optional field by name, it retries
+    /// without that field.
     async fn chunks(&self, request: &Request) -> Result<BoxStream<'static, Result<Value, Error>>, Error> {
         let refused = || locked(&self.refused);
         loop {

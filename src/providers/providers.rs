@@ -1,4 +1,4 @@
-//! Models that are named `provider/model`.
+//! Resolves model names of the form `provider/model`.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use super::{Endpoint, RemoteModel};
 use claw_chat::Error;
 use claw_home::{Api, Config, ProviderConfig};
 
-/// Where these servers listen unless they are told otherwise. Being on this machine, they need no entry.
+/// Default addresses of common local servers. They run on this machine, so they need no entry in the configuration.
 const LOCAL: [(&str, &str); 4] = [
     ("ollama", "http://127.0.0.1:11434"),
     ("lmstudio", "http://127.0.0.1:1234"),
@@ -30,7 +30,8 @@ impl Provider {
         Self { name: name.to_lowercase(), config }
     }
 
-    /// The provider that a model's name starts with, and the rest of that name.
+    /// Splits `provider/model` into the provider and the model's name. Returns `None` if the name has no known provider
+    /// prefix, and fails if it names a hosted provider that is not configured.
     pub fn of(config: &Config, model: &str) -> Result<Option<(Self, String)>, Error> {
         let is_file = model.to_lowercase().ends_with(".gguf") && std::path::Path::new(model).exists();
         let Some((name, model)) = model.split_once('/').filter(|_| !is_file) else { return Ok(None) };
@@ -48,7 +49,7 @@ impl Provider {
         entry.map(|(_, config)| config.clone()).or_else(local).map(|config| Self::new(name, config))
     }
 
-    /// The servers on this machine that answer, each with its chat models.
+    /// Returns the local servers that respond, each with its chat models.
     pub async fn running(config: &Config) -> Vec<(Self, Vec<String>)> {
         let short = async |provider: Self| {
             let models = tokio::time::timeout(GLANCE, provider.models()).await.ok()?.ok()?;
@@ -58,7 +59,7 @@ impl Provider {
         futures_util::future::join_all(providers.map(short)).await.into_iter().flatten().collect()
     }
 
-    /// Each with the provider's name in front.
+    /// Lists the provider's chat models, as `provider/model` names.
     pub async fn models(&self) -> Result<Vec<String>, Error> {
         let listed = self.endpoint()?.models().await?;
         let ids = listed.iter().filter_map(|entry| entry["id"].as_str()).filter(|id| !regex!("(?i)embed").is_match(id));
@@ -76,7 +77,7 @@ impl Provider {
         let lacking =
             || Error::Failed(format!("{name} has no address; `claw config set providers.{name}.url URL` sets it"));
         let url = config.url.as_deref().or(usual).ok_or_else(lacking)?;
-        // A vendor's own variable is not for another address.
+        // A vendor's API key variable is not used with a custom URL, so that the key is never sent elsewhere.
         let variable = config.key_env.as_deref().or(hosted.filter(|_| config.url.is_none()).map(|it| it.2));
         let key = config.key.clone().or_else(|| std::env::var(variable?).ok()).filter(|key| !key.trim().is_empty());
         let api = config.api.unwrap_or(if name == "anthropic" { Api::Anthropic } else { Api::OpenAi });

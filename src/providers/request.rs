@@ -1,4 +1,4 @@
-//! claw's request, in the JSON of chat completions.
+//! Converts claw's request to the JSON of OpenAI's Chat Completions API.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use claw_chat::{Message, Request, ToolChoice, ToolSpec};
 
-/// Strict servers refuse a field that they do not know, so only claw is sent more than OpenAI's.
+/// Builds the request body. Strict servers reject unknown fields, so only a claw server is sent claw's extensions.
 pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
     let tools: Vec<_> =
         if is_claw { request.tools.iter().map(tool).collect() } else { request.callable_tools().map(tool).collect() };
@@ -35,7 +35,7 @@ pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
     })
 }
 
-/// Servers want each call's id to be its own, and Mistral's wants nine letters and digits.
+/// Renumbers the tool call ids. Servers require them to be unique, and Mistral requires nine letters or digits.
 pub fn with_unique_ids(messages: &[Message]) -> Vec<Message> {
     let (mut ids, mut numbers, mut messages) = (HashMap::new(), 0.., messages.to_vec());
     for message in &mut messages {

@@ -1,4 +1,5 @@
-//! A completion's chunks, as claw's events. What no grammar of claw's has shaped is held back until it is checked.
+//! Converts a completion's chunks to claw's events. Output that claw's grammar did not constrain is buffered until it
+//! has been validated.
 
 use std::time::Instant;
 
@@ -8,12 +9,13 @@ use super::json_repair::mended;
 use claw_chat::{Event, FinishReason, Request, ToolCall, Usage};
 use claw_chat_format::{Fault, check_answer, check_call};
 
+/// Assembles one reply from its chunks.
 pub struct Reading<'a> {
     request: &'a Request,
     is_trusted: bool,
-    /// The text that is held back.
+    /// Text that is buffered until the reply ends.
     text: String,
-    /// Each with the server's index for it.
+    /// The tool calls so far, each with the index that the server gave it.
     calls: Vec<(Value, ToolCall)>,
     is_cut: bool,
     usage: Usage,
@@ -57,7 +59,7 @@ impl<'a> Reading<'a> {
         events
     }
 
-    /// Where calls may follow, the text may be only a word on the way to them.
+    /// True if text must be buffered: it has a schema to satisfy, or it may be only a preamble to tool calls.
     fn holds_text(&self) -> bool {
         !self.is_trusted && (self.request.schema.is_some() || !self.request.tools.is_empty())
     }
@@ -69,7 +71,7 @@ impl<'a> Reading<'a> {
             Value::Null => String::new(),
             arguments => arguments.as_str().map_or_else(|| arguments.to_string(), String::from),
         };
-        // Some servers number no calls, or give all the same number.
+        // Some servers send no index, or the same index for every call, so a new id and name also start a call.
         let goes_on = |(index, call): &(Value, ToolCall)| {
             (piece["index"].is_null() || *index == piece["index"])
                 && (id.is_empty() || name.is_empty() || id == call.id)
@@ -92,7 +94,8 @@ impl<'a> Reading<'a> {
         if self.is_trusted { events } else { Vec::new() }
     }
 
-    /// The last events. Calls are what count, whatever reason the server gives for the end.
+    /// Returns the final events. A reply that has tool calls and was not truncated finishes with `ToolCalls`, whatever
+    /// finish reason the server gave.
     pub fn finish(mut self) -> Result<Vec<Event>, Fault> {
         let reason = match self.calls.is_empty() {
             _ if self.is_cut => FinishReason::Length,
@@ -141,7 +144,7 @@ impl<'a> Reading<'a> {
         if faults.is_empty() { Ok(events) } else { Err(Fault::Calls(faults)) }
     }
 
-    /// Changes the call only where that makes it valid.
+    /// Repairs the call's arguments, but only if that makes the call valid. Returns `None` otherwise.
     fn mend(&self, call: &mut ToolCall) -> Option<()> {
         let tool = self.request.tools.iter().find(|tool| tool.name == call.name)?;
         let better = ToolCall { arguments: mended(&call.arguments, &tool.parameters)?, ..call.clone() };

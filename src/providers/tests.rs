@@ -1,4 +1,4 @@
-//! A remote model, against a mock server on loopback.
+//! Tests of a remote model against a mock server on loopback.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -14,7 +14,8 @@ use claw_chat::{Event, FinishReason, Message, Reply, ToolCall, ToolSpec, Transcr
 
 type Seen = Arc<Mutex<Vec<Value>>>;
 
-/// A server that gives these statuses and bodies in turn, and the requests that it gets.
+/// Starts a server that returns these statuses and bodies in turn. Returns a model that is connected to it, and the
+/// requests that the server receives.
 async fn mock(answers: Vec<(u16, String)>) -> (RemoteModel, Seen) {
     let (url, seen) = serve("/v1/chat/completions", &[("authorization", "Bearer key")], answers).await;
     (RemoteModel::connect(Endpoint::new(&url, Some("key")).unwrap(), None, None).await.unwrap(), seen)
@@ -74,7 +75,7 @@ fn arguments(transcript: &Transcript) -> Vec<&str> {
 }
 
 #[tokio::test]
-async fn g8_a_whole_call_counts_once_although_the_reason_is_stop() {
+async fn a_complete_call_is_returned_once_even_if_the_finish_reason_is_stop() {
     let (remote, seen) = mock(vec![stream(&[json!({"content": "Let me."}), whole_call("{\"n\":1}")], "stop")]).await;
     let heard = hear(&remote, request()).await.unwrap();
     assert_eq!((arguments(&heard), heard.reason), (vec!["{\"n\":1}"], Some(FinishReason::ToolCalls)));

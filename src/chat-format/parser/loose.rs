@@ -1,17 +1,17 @@
-//! Calls that a model wrote outside its format: bare or fenced JSON, or `read(path="a.txt")`.
+//! Fallback parser for tool calls that a model wrote outside its format: bare or fenced JSON, or `read(path="a.txt")`.
 //!
-//! No tag gives these away, so they count only where they are the whole reply and name declared tools.
+//! No tag marks these as calls, so they count only if they make up the whole reply and name declared tools.
 
 use serde_json::{Map, Value};
 
 use super::stream::Stream;
 use crate::shape::Shape;
 
-/// Enough to see past a fence, a bracket and some indentation to the first key.
+/// Number of bytes to look ahead: enough to see past a code fence, a bracket and some indentation to the first key.
 const HEAD_BYTES: usize = 40;
 const FIRST_KEYS: [&str; 6] = ["name", "arguments", "parameters", "type", "function", "tool_call"];
 
-/// Whether the reply starts as such a call would, and so must be held back until it is whole.
+/// True if the reply starts like an untagged tool call, in which case it must be buffered until it is complete.
 pub async fn may_start(stream: &Stream) -> bool {
     let functions: Vec<_> = stream.shape.tools.iter().map(|tool| format!("{}(", tool.name)).collect();
     if !stream.sees_any(&["{", "[", "```"]).await {
@@ -25,13 +25,14 @@ pub async fn may_start(stream: &Stream) -> bool {
     }
 }
 
-/// The names and arguments, if `text` holds calls and nothing else.
+/// Returns the name and arguments of each call, or `None` unless `text` consists only of calls to declared tools.
 pub fn parse(shape: &Shape, text: &str) -> Option<Vec<(String, Value)>> {
     let text = without_fence(text);
     let calls = json_calls(text).or_else(|| python_calls(text))?;
     (!calls.is_empty() && calls.iter().all(|(name, _)| shape.tool(name).is_some())).then_some(calls)
 }
 
+/// Strips a surrounding Markdown code fence, if there is one, and trims white space.
 pub fn without_fence(text: &str) -> &str {
     let inside = text.strip_prefix("```").map(|rest| rest.trim_start_matches(char::is_alphabetic).trim_end());
     inside.map_or(text, |inside| inside.strip_suffix("```").unwrap_or(inside)).trim()
@@ -50,7 +51,7 @@ fn json_calls(text: &str) -> Option<Vec<(String, Value)>> {
 
 fn json_call(value: &Value) -> Option<(String, Value)> {
     let call = ["function", "tool_call"].iter().find_map(|key| value.get(key)).unwrap_or(value).as_object()?;
-    // A tool's definition has a name and parameters too, but comes with a description.
+    // Extra keys rule out a call: a tool definition also has a name and parameters, but adds a description.
     if !call.keys().all(|key| key == "id" || FIRST_KEYS.contains(&key.as_str())) {
         return None;
     }
@@ -83,7 +84,7 @@ fn python_calls(text: &str) -> Option<Vec<(String, Value)>> {
     Some(calls)
 }
 
-/// The literal that `text` starts with, and what follows it.
+/// Parses the Python literal at the start of `text`, and returns it with the remaining text.
 fn python_value(text: &str) -> Option<(Value, &str)> {
     if let Some((inside, rest)) = text.strip_prefix('\'').and_then(|quoted| quoted.split_once('\'')) {
         return Some((serde_json::from_str(&format!("\"{}\"", inside.replace('"', "\\\""))).ok()?, rest));

@@ -1,4 +1,4 @@
-//! Turns the text that a model writes into events, and lets through only what its schema allows.
+//! Parses a model's output into events, and emits only the tool calls and answers that satisfy their schemas.
 
 mod loose;
 mod sections;
@@ -17,13 +17,13 @@ pub use loose::without_fence;
 
 use claw_chat::{Event, FinishReason, ToolCall};
 
-/// Reads one reply.
+/// Streaming parser for one reply: its reasoning, text and tool calls.
 pub struct ReplyParser {
     shape: Arc<Shape>,
     parser: Parser<End>,
     signals: Rc<Signals>,
     text: String,
-    /// The open call, and whether it is being passed on as it arrives.
+    /// The tool call being parsed, and whether it is streamed as it arrives instead of buffered.
     call: Option<(ToolCall, bool)>,
     good_calls: usize,
     fault: Option<Fault>,
@@ -33,15 +33,15 @@ pub struct ReplyParser {
 /// Why a reply cannot be returned as it is.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Fault {
-    /// These calls were held back, each for the reason given.
+    /// These tool calls were invalid and were not emitted. Each is paired with the reason.
     Calls(Vec<(ToolCall, String)>),
-    /// The text was held back, because it does not satisfy the request's schema.
+    /// The text was not emitted, because it does not satisfy the request's schema.
     Answer { text: String, reason: String },
     /// The model said that no tool fits, and nothing else.
     Declined,
-    /// The model reasoned, and then said nothing.
+    /// The model produced reasoning but no answer.
     Silent,
-    /// What was passed on already turned out to be wrong, so there is no way back.
+    /// The reply cannot be retried, because output that was already emitted turned out to be invalid.
     Beyond(String),
 }
 
@@ -81,7 +81,8 @@ impl ReplyParser {
         self.shape.single_call && self.good_calls > 0
     }
 
-    /// Ends the reply. It was `cut` if the tokens ran out before the model had finished.
+    /// Ends the reply, and returns the remaining events with the finish reason or the fault. `cut` is true if the token
+    /// limit was reached before the model finished.
     pub fn finish(&mut self, cut: bool) -> (Vec<Event>, Result<FinishReason, Fault>) {
         self.signals.cut.set(cut);
         let events = self.parser.end();
@@ -119,9 +120,9 @@ impl ReplyParser {
         }
     }
 
-    /// Passes on what the grammar vouches for, and holds the rest back until it is checked.
+    /// Passes on the events that the grammar guarantees to be valid, and buffers the rest until they are validated.
     fn check(&mut self, events: Vec<Event>) -> Vec<Event> {
-        // A call that arrives all at once may never have met the grammar. Holding it costs nothing.
+        // A call that arrives in one piece may have bypassed the grammar, and buffering it adds no delay.
         let mut whole_calls = events.iter().filter(|event| **event == Event::CallEnd).count();
         let mut passed = Vec::new();
         for event in events {

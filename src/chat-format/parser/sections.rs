@@ -1,4 +1,4 @@
-//! The sections of a reply, in their order: reasoning, prose, calls.
+//! Parses the sections of a reply in order: reasoning, prose, tool calls.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -8,25 +8,26 @@ use super::stream::{Parser, Stream};
 use crate::shape::{Reasoning, Shape};
 use claw_chat::Event;
 
-/// How the text of a reply came to its end.
+/// How the text of a reply ended.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum End {
     Whole,
     AtStop,
-    /// In the middle of a call, or at something that is none.
+    /// The text ended in the middle of a tool call, or had something else where a call was expected.
     Broken,
-    /// With a list of calls that was empty.
+    /// The model wrote an empty list of tool calls.
     Declined,
 }
 
-/// What the parser and its owner tell each other while a reply is read.
+/// Flags shared between the parser and its owner while a reply is parsed.
 #[derive(Default)]
 pub struct Signals {
     pub reasoning: Cell<bool>,
-    /// The text ends because tokens ran out, so what looks whole may not be.
+    /// True if the token limit ended the text, so that what looks complete may not be.
     pub cut: Cell<bool>,
 }
 
+/// Parses a whole reply from `stream`, emits its events, and returns how it ended.
 pub async fn read(stream: &Stream, signals: &Signals) -> End {
     let shape = &stream.shape;
     if shape.verbatim {
@@ -45,14 +46,15 @@ pub async fn read(stream: &Stream, signals: &Signals) -> End {
         return read_calls(stream).await;
     }
     if let Some(header) = shape.wire.answer_header() {
-        // What is left without a header is the start of one, where the reply was cut off.
+        // The header can be missing only if the reply was cut off partway through it.
         return if stream.eat(header).await {
             read_prose(stream, String::new(), &[], signals).await
         } else {
             End::Broken
         };
     }
-    // Line breaks only set the answer off, and one space is the tokenizer's. Indentation is the model's own.
+    // Drop leading line breaks, which only set the answer off, and a single space, which comes from the tokenizer. Keep
+    // other indentation, which the model intended.
     let indent = space.rsplit('\n').next().filter(|indent| *indent != " ").unwrap_or_default();
     let (indent, openings) = if shape.answer.is_some() { ("", &[][..]) } else { (indent, &shape.openings[..]) };
     read_prose(stream, indent.to_owned(), openings, signals).await
@@ -64,7 +66,7 @@ async fn read_reasoning(stream: &Stream, reasoning: &Reasoning, signals: &Signal
     stream.space().await;
     stream.until(&ends, |text| thought.write(text)).await;
 
-    // A call here is a draft if the reasoning goes on to close, and is meant if the turn ends with it.
+    // A tool call inside reasoning is only a draft if the block closes later. It is real if the turn ends with it.
     let mut rest = String::new();
     if stream.until(&[&reasoning.close], |text| rest.push_str(text)).await.is_some() {
         stream.skip(&reasoning.close);
@@ -122,7 +124,8 @@ async fn read_calls(stream: &Stream) -> End {
     }
 }
 
-/// For each place in `text` where calls start: that place, their events, and whether they run to the end.
+/// Parses tool calls from every position in `text` where one opens. Yields the byte offset, the events, and whether the
+/// calls run to the end of `text`.
 pub fn calls_in<'a>(shape: &'a Arc<Shape>, text: &'a str) -> impl Iterator<Item = (usize, Vec<Event>, bool)> + 'a {
     let mut starts: Vec<_> = shape.openings.iter().flat_map(|opening| text.match_indices(opening)).collect();
     starts.sort_unstable();
@@ -137,7 +140,7 @@ fn calls_at_end(shape: &Arc<Shape>, text: &str) -> Option<(usize, Vec<Event>)> {
     calls_in(shape, text).find_map(|(start, events, whole)| whole.then_some((start, events)))
 }
 
-/// Passes text on, but holds white space back until something follows it.
+/// Emits text, but buffers trailing white space until more text follows it.
 struct Trimmed<'a> {
     stream: &'a Stream,
     event: fn(String) -> Event,

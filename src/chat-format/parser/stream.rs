@@ -1,7 +1,7 @@
-//! A reply that is still being written, for parsers that read it from left to right.
+//! The input stream from which parsers read a reply, left to right, while it is being generated.
 //!
-//! A parser is an `async fn` that awaits this stream, so it reads like the grammar and works at any chunking. No
-//! runtime is involved: [`Parser`] polls it once for each chunk.
+//! A parser is an `async fn` that awaits this stream, so it reads like the grammar and works with any chunk boundaries.
+//! No async runtime is involved: [`Parser`] polls it once per chunk.
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
@@ -15,6 +15,7 @@ use crate::schema::Schema;
 use crate::shape::Shape;
 use claw_chat::Event;
 
+/// The unparsed text of a reply, and the events that the parser has emitted for it.
 pub struct Stream {
     pub shape: Arc<Shape>,
     unread: RefCell<String>,
@@ -24,7 +25,7 @@ pub struct Stream {
     is_in_call: Cell<bool>,
 }
 
-/// Drives a parser.
+/// Runs an async parser by polling it once for each chunk of text.
 pub struct Parser<T> {
     stream: Rc<Stream>,
     reading: LocalBoxFuture<'static, T>,
@@ -55,7 +56,7 @@ impl<T> Parser<T> {
         self.stream.events.take()
     }
 
-    /// Says that no more text will come, after which the parser has an outcome.
+    /// Signals the end of the input and returns the remaining events. The parser has an outcome afterwards.
     pub fn end(&mut self) -> Vec<Event> {
         self.stream.ended.set(true);
         self.push("")
@@ -66,9 +67,10 @@ impl<T> Parser<T> {
     }
 }
 
-/// Reading.
+/// Methods that read the input.
 impl Stream {
-    /// Tries `attempt` on the unread text after each chunk, until it has an answer. At the end it must have one.
+    /// Runs `attempt` on the unread text after each chunk until it returns `Some`, which it must do once the input
+    /// ends.
     async fn wait<T>(&self, mut attempt: impl FnMut(&mut String, bool) -> Option<T>) -> T {
         poll_fn(|_| attempt(&mut self.unread.borrow_mut(), self.ended.get()).map_or(Poll::Pending, Poll::Ready)).await
     }
@@ -91,7 +93,7 @@ impl Stream {
         false
     }
 
-    /// At least `bytes` of what comes next, or all that is left, without reading it.
+    /// Returns at least the next `bytes` bytes, or all that is left, without consuming them.
     pub async fn peek(&self, bytes: usize) -> String {
         self.wait(|unread, ended| {
             (ended || unread.len() >= bytes).then(|| unread[..unread.ceil_char_boundary(bytes)].into())
@@ -99,12 +101,12 @@ impl Stream {
         .await
     }
 
-    /// Reads a text that was just seen.
+    /// Consumes `seen`, which the caller has just found at the start of the unread text.
     pub fn skip(&self, seen: &str) {
         self.unread.borrow_mut().drain(..seen.len());
     }
 
-    /// Reads white space.
+    /// Consumes white space and returns it.
     pub async fn space(&self) -> String {
         let mut space = String::new();
         self.wait(|unread, ended| {
@@ -116,7 +118,7 @@ impl Stream {
         space
     }
 
-    /// Reads white space, and then `literal` if that comes next.
+    /// Consumes white space, and then `literal` if it comes next. Returns true if it did come next.
     pub async fn eat(&self, literal: &str) -> bool {
         self.space().await;
         let seen = self.sees(literal).await;
@@ -137,7 +139,8 @@ impl Stream {
         Some(())
     }
 
-    /// Hands text to `sink` up to the first marker to be completed, and returns its index. The marker stays unread.
+    /// Passes text to `sink` up to the first marker to be completed, and returns that marker's index without consuming
+    /// it. Returns `None` if the input ends first.
     pub async fn until(&self, markers: &[impl AsRef<str>], mut sink: impl FnMut(&str)) -> Option<usize> {
         let markers = || markers.iter().map(AsRef::as_ref);
         self.wait(|unread, ended| {
@@ -161,7 +164,8 @@ impl Stream {
         .await
     }
 
-    /// Hands text to `sink` up to and including the first character that `is_last` accepts.
+    /// Passes text to `sink` up to and including the first character that `is_last` accepts. Returns `None` if the
+    /// input ends first.
     pub async fn through(&self, mut is_last: impl FnMut(char) -> bool, mut sink: impl FnMut(&str)) -> Option<()> {
         self.wait(|unread, ended| {
             let last = unread.char_indices().find(|&(_, character)| is_last(character));
@@ -172,14 +176,14 @@ impl Stream {
         .await
     }
 
-    /// The text before the first of `ends`, which stays unread.
+    /// Consumes and returns the text before the first of `ends`, which stays unread.
     pub async fn word(&self, ends: &[&str]) -> Option<String> {
         let mut word = String::new();
         self.until(ends, |text| word.push_str(text)).await?;
         Some(word)
     }
 
-    /// The text before `end`, which is read too.
+    /// Returns the text before `end`, and consumes both.
     pub async fn field(&self, end: &str) -> Option<String> {
         let field = self.word(&[end]).await?;
         self.skip(end);
@@ -187,13 +191,13 @@ impl Stream {
     }
 }
 
-/// Reporting what was read.
+/// Methods that emit events.
 impl Stream {
     pub fn emit(&self, event: Event) {
         self.events.borrow_mut().push(event);
     }
 
-    /// Starts a call, if it names a declared tool.
+    /// Emits the start of a tool call and returns the tool's schema. Returns `None` if `name` is not a declared tool.
     pub fn open_call(&self, name: &str) -> Option<&Schema> {
         let tool = self.shape.tool(name)?;
         let id: String = std::iter::repeat_with(fastrand::alphanumeric).take(24).collect();

@@ -1,7 +1,7 @@
-//! Brings any history into the order that the strictest templates insist on, and loses no word of it.
+//! Normalises any message history into the order that the strictest templates require, without losing any text.
 //!
-//! The result has at most one system message, at its start. Then the user speaks first, no role speaks twice in a
-//! row, and each call is followed by its result.
+//! The result has at most one system message, at its start. After it the user speaks first, no role speaks twice in a
+//! row, and each tool call is followed by its result.
 
 use serde_json::{Map, Value, json};
 
@@ -15,12 +15,13 @@ pub struct History {
     pub turns: Vec<ReplyPlan>,
 }
 
+/// One turn of the normalised history. An assistant turn includes its tool calls and their results.
 pub enum ReplyPlan {
     User(String),
     Assistant { reasoning: String, text: String, calls: Vec<Exchange> },
 }
 
-/// A call and its result.
+/// A tool call and its result.
 pub struct Exchange {
     id: String,
     pub name: String,
@@ -34,7 +35,7 @@ impl History {
         for message in messages {
             match message {
                 Message::System(text) if history.turns.is_empty() => append(&mut history.system, text),
-                // A later instruction stays where it was given, so that the prompt before it stays cached.
+                // A later system message stays in place as user text, so that the prefix before it stays cached.
                 Message::System(text) | Message::User(text) => history.push_user(text),
                 Message::Assistant(reply) => history.push_assistant(reply),
                 Message::Tool { call_id, content } => history.push_result(call_id, content),
@@ -63,7 +64,7 @@ impl History {
             calls.extend(reply.calls.iter().map(|call| Exchange {
                 id: call.id.clone(),
                 name: call.name.clone(),
-                // A call that was cut off never ran, and templates need an object.
+                // Templates need an object, so use an empty one for a truncated call, which never ran.
                 arguments: serde_json::from_str(&call.arguments).unwrap_or_default(),
                 result: None,
             }));
@@ -83,7 +84,7 @@ impl History {
         }
     }
 
-    /// For a template that has no system role.
+    /// Prepends the system message to the first user turn, for a template that has no system role.
     pub fn move_system_into_first_turn(&mut self) {
         if let Some(ReplyPlan::User(first)) = self.turns.first_mut() {
             append(&mut self.system, first);
@@ -91,7 +92,7 @@ impl History {
         }
     }
 
-    /// The `messages` of a template.
+    /// Builds the template's `messages` variable, with the workarounds in `quirks` applied.
     pub fn messages(&self, quirks: &[Quirk]) -> Vec<Value> {
         let mut messages = Vec::new();
         if !self.system.is_empty() {
@@ -149,14 +150,15 @@ fn assistant(reasoning: &str, text: &str) -> Value {
 }
 
 fn push_calls(messages: &mut Vec<Value>, mut assistant: Value, calls: &[Exchange]) {
-    // Mistral wants nine letters or digits. Counted from their place, the ids stay the same as the history grows.
+    // Mistral requires ids of nine letters or digits. They derive from the position, so they stay the same as the
+    // history grows.
     let ids: Vec<_> = (0..calls.len()).map(|index| format!("c{:08}", messages.len() + index)).collect();
     assistant["tool_calls"] = calls.iter().zip(&ids).map(|(call, id)| call.call(id)).collect();
     messages.push(assistant);
     messages.extend(calls.iter().zip(&ids).map(|(call, id)| call.result(id)));
 }
 
-/// Adds a paragraph.
+/// Appends `more` to `text` as a new paragraph.
 pub fn append(text: &mut String, more: &str) {
     if !text.is_empty() && !more.is_empty() {
         text.push_str("\n\n");

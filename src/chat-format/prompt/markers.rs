@@ -1,7 +1,7 @@
-//! Keeps text as text: nothing that a user, a file or a tool wrote may become a control token.
+//! Prevents control token injection: no text from a user, a file or a tool may be tokenised as a control token.
 //!
-//! A seam is put inside each marker that such text holds, and the prompt is tokenised seam by seam. The model still
-//! reads `<|im_end|>`, but spelled out in ordinary tokens.
+//! A separator character, the seam, is inserted into each marker that such text contains, and the pieces between seams
+//! are tokenised separately. The model still reads `<|im_end|>`, but spelled out in ordinary tokens.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -12,10 +12,10 @@ use serde_json::Value;
 
 use claw_gguf::Header;
 
-/// A noncharacter, which Unicode sets aside for a program's own use.
+/// The separator that splits a marker. It is a noncharacter, which Unicode reserves for a program's internal use.
 const SEAM: char = '\u{fdd0}';
 
-/// GGUF's token types. The tokenizer matches all but the first as a whole, before anything else.
+/// GGUF's token types. The tokenizer matches tokens of every type except `NORMAL` as a whole, before any other text.
 const NORMAL: u64 = 1;
 const UNKNOWN: u64 = 2;
 const CONTROL: u64 = 3;
@@ -26,17 +26,17 @@ const USER_DEFINED: u64 = 4;
 pub struct Prompt(pub(super) String);
 
 impl Prompt {
-    /// The parts that must be tokenised apart from each other.
+    /// Returns the pieces of the prompt, which must be tokenised separately.
     pub fn pieces(&self) -> impl Iterator<Item = &str> {
         self.0.split(SEAM)
     }
 
-    /// Adds some of a format's own `frame`, and then `text`.
+    /// Appends `frame`, the format's own markup, unchanged, and then `text` with its markers escaped.
     pub fn extend(&mut self, frame: &str, text: &str, markers: &Markers) {
         self.0.extend([frame, &markers.with_seams(text)]);
     }
 
-    /// The part after the last marker that was only text.
+    /// Returns the end of the prompt, after the last escaped marker.
     pub fn tail(&self) -> &str {
         self.0.rsplit(SEAM).next().unwrap_or_default()
     }
@@ -48,14 +48,15 @@ impl fmt::Display for Prompt {
     }
 }
 
-/// The texts that have a meaning of their own to a model or its template.
+/// A matcher for the control tokens and tags that have a special meaning to a model or its template.
 pub struct Markers(AhoCorasick);
 
 impl Markers {
-    /// The control tokens of a vocabulary, and `tags`.
+    /// Builds a matcher for the vocabulary's control tokens and for `tags`.
     ///
-    /// User-defined tokens can be plain words or HTML, so they count only where the template uses them or they are
-    /// dressed as control tokens are. llama.cpp promotes a normal token such as `</s>` by its name alone.
+    /// User-defined tokens can be plain words or HTML, so they count only if the template uses them or they look like
+    /// control tokens. Normal tokens that look like tags count too, because llama.cpp promotes a token such as `</s>`
+    /// to a control token by its name alone.
     pub fn new(header: &Header, template: &str, tags: &[&str]) -> Result<Self, aho_corasick::BuildError> {
         static TAG: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"^[_▁]?<.*\pL.*>$|^\[[A-Z]+\]$|^\[e~\[$").expect("it is valid"));
@@ -78,7 +79,7 @@ impl Markers {
         self.0.find_iter(text).count()
     }
 
-    /// Defuses every string in `value`, keys included.
+    /// Escapes the markers in every string of `value`, including object keys.
     pub fn defuse(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.with_seams(text),

@@ -1,4 +1,4 @@
-//! From a request to the text that a model reads.
+//! Renders a request as the prompt text that a model reads.
 
 mod history;
 mod markers;
@@ -19,15 +19,15 @@ use super::family::{Family, Quirk};
 use super::wire::Format;
 use claw_chat::{Reply, Request};
 
-/// A template, and what it takes to show a whole conversation with it.
+/// A chat template, with the settings needed to render a whole conversation with it.
 #[derive(Clone)]
 pub struct Layout {
     template: Template,
     family: &'static Family,
-    /// The format that calls are shown in. The generic one is laid over the template's plain turns.
+    /// The format in which tool calls are rendered. The generic format is written as text inside plain turns.
     pub format: Format,
     has_system_role: bool,
-    /// `bos_token` and `eos_token`.
+    /// The template variables `bos_token` and `eos_token`.
     tokens: Map<String, Value>,
 }
 
@@ -44,7 +44,7 @@ impl Layout {
         let now = request.now.unwrap_or_else(|| jiff::ZonedDateTime::now().datetime());
         let mut history = History::new(&request.messages);
         let mut tools: Vec<_> = request.listed_tools().iter().map(|tool| tools::declare(tool, plain_types)).collect();
-        // A grammar forces the shape of an answer, but only the schema's own words say what belongs in it.
+        // The grammar enforces the answer's structure, but the model must see the schema to know what belongs in it.
         if let Some(schema) =
             request.schema.as_ref().filter(|_| matches!(history.turns.last(), Some(ReplyPlan::User(_))))
         {
@@ -71,7 +71,7 @@ impl Layout {
     }
 }
 
-/// The same conversation with its tools, calls and results written out as text, in the generic format.
+/// Rewrites `history` with its tools, calls and results written out as text in the generic format.
 fn in_plain_turns(history: History, tools: Vec<Value>, now: DateTime) -> Result<History, TemplateError> {
     let generic = Template::own("generic");
     let part = |name: &str, value: Value| generic.render(&Map::from_iter([(name.to_owned(), value)]), now);

@@ -1,4 +1,4 @@
-//! Tries a template on a small conversation, to learn what it really shows, and picks one that shows everything.
+//! Renders test conversations to find out what a template drops, and picks a template that renders everything.
 
 use std::sync::Arc;
 
@@ -14,15 +14,16 @@ use claw_chat::{Event, Message, Reply, Request, ToolCall, ToolSpec};
 /// Which template a model is prompted with.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
-    /// The one that was given, as it is.
+    /// The given template, unchanged.
     Given,
-    /// The given one for the turns, with tools in the generic format, since by itself it has this flaw.
+    /// The given template for the turns, with tools in the generic format. The string describes the template's flaw.
     Extended(String),
-    /// claw's own, since the given one has this flaw.
+    /// claw's built-in template. The string describes the flaw in the given one.
     Replaced(String),
 }
 
-/// The best layout for a model with this template. Only a template that can be `replaced` may be unusable.
+/// Picks the best layout for a model whose template is `source`. If that template is unusable, claw's own replaces it
+/// when `replaceable` is true. Otherwise the error describes the flaw.
 pub fn choose(
     family: &'static Family,
     source: Option<&str>,
@@ -41,7 +42,7 @@ pub fn choose(
     if !replaceable {
         return Ok((given?, Origin::Extended(flaw)));
     }
-    // A family's own format comes first, since that is what its models were trained on.
+    // Prefer the family's native tool call format, since its models were trained on it.
     let own = probe.plain(Template::own(&family.template))?;
     Ok(match (probe.native(own.clone()), given) {
         (Ok(own), _) => (own, Origin::Replaced(flaw)),
@@ -57,7 +58,7 @@ struct Probe<'a> {
 }
 
 impl Probe<'_> {
-    /// A layout with tools in the generic format, if the template shows plain turns.
+    /// Returns a layout with tools in the generic format. Fails if the template cannot render plain turns.
     fn plain(&self, template: Template) -> Result<Layout, String> {
         let (family, tokens) = (self.family, self.tokens.clone());
         let mut layout = Layout { template, family, format: Format::Generic, has_system_role: true, tokens };
@@ -74,7 +75,8 @@ impl Probe<'_> {
         Ok(layout)
     }
 
-    /// The same layout in the family's format, if the template shows tools, calls and results in it.
+    /// Switches `layout` to the family's native format. Fails unless the template renders tools, calls and results in
+    /// it.
     fn native(&self, layout: Layout) -> Result<Layout, String> {
         let layout = Layout { format: self.family.wire, ..layout };
         if layout.format == Format::Generic {
@@ -109,7 +111,8 @@ impl Probe<'_> {
         Ok(layout)
     }
 
-    /// The prompt, if it holds each of these texts; otherwise what the missing one stands for.
+    /// Renders `request` and checks that the prompt contains the text of each `(text, label)` pair in `parts`. The
+    /// error names the label of the first missing text.
     fn shows(&self, layout: &Layout, request: &Request, parts: &[(&str, &str)]) -> Result<String, String> {
         let prompt = layout.render(request, self.markers).map_err(|error| format!("is broken: {error}"))?.to_string();
         match parts.iter().find(|(text, _)| !prompt.contains(text)) {

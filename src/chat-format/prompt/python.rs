@@ -1,4 +1,4 @@
-//! What chat templates expect of Python, where minijinja differs.
+//! Adds the Python behaviour that chat templates expect and that minijinja lacks or implements differently.
 
 use std::fmt::Write;
 
@@ -45,7 +45,7 @@ fn method(state: &mut State, value: &Value, name: &str, arguments: &[Value]) -> 
     })
 }
 
-/// `json.dumps`, with the defaults that transformers gives it.
+/// Implements the `tojson` filter like Python's `json.dumps`, with the defaults that transformers gives it.
 fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
     let indent = options.get::<Option<usize>>("indent")?.map(|width| width.min(MAX_INDENT));
     let (comma, colon) = match options.get::<Option<Vec<String>>>("separators")?.as_deref() {
@@ -113,7 +113,8 @@ impl Dump {
     }
 }
 
-/// Rust and Python change to exponents at the same sizes, but Python signs them and pads them to two digits.
+/// Formats a float as Python does. Both languages switch to exponents at the same magnitudes, but Python signs the
+/// exponent and pads it to two digits.
 fn float(number: f64) -> String {
     let text = format!("{number:?}");
     match text.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {

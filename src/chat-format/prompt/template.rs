@@ -13,7 +13,7 @@ use super::python;
 
 const NAME: &str = "template";
 
-/// claw's own templates, by the names that `families.toml` uses.
+/// claw's built-in templates, keyed by the names that `families.toml` uses.
 pub const OWN: [(&str, &str); 13] = [
     ("chatml", asset!("chat-templates/chatml.jinja")),
     ("deepseek", asset!("chat-templates/deepseek.jinja")),
@@ -33,7 +33,7 @@ pub const OWN: [(&str, &str); 13] = [
 #[derive(Clone)]
 pub struct Template(Environment<'static>);
 
-/// What went wrong in a template, and in which line.
+/// An error from compiling or rendering a template, with its line number if known.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct TemplateError(String);
@@ -59,6 +59,7 @@ impl Template {
         Ok(Self(environment))
     }
 
+    /// Compiles the built-in template called `name`. Panics if there is none.
     pub fn own(name: &str) -> Self {
         let source = OWN.iter().find(|(own, _)| *own == name).map(|(_, source)| *source);
         source.and_then(|source| Self::new(source).ok()).expect("claw's templates and their names are tested")
@@ -74,7 +75,8 @@ impl Template {
     }
 }
 
-/// Plenty for any real template, some of which look at every pair of messages, and an end to one that loops.
+/// Returns the instruction budget for one render. It stops a template that loops, and is ample for real templates, some
+/// of which look at every pair of messages.
 fn fuel(variables: &Map<String, Json>) -> u64 {
     let bytes: usize = variables.values().map(|value| value.to_string().len()).sum();
     let messages = variables.get("messages").and_then(Json::as_array).map_or(0, Vec::len);

@@ -1,18 +1,19 @@
-//! The `tools` of a template.
+//! Builds the tool declarations for a template's `tools` variable.
 
 use serde_json::{Map, Value, json};
 
 use claw_chat::ToolSpec;
 
-/// Recursive schemas are shown to this depth.
+/// Maximum depth to which a recursive schema is expanded.
 const MAX_DEPTH: usize = 6;
-/// References can multiply a small schema, so each tool may follow this many.
+/// Maximum number of `$ref`s followed per tool, since references can multiply the size of a small schema.
 const MAX_REFERENCES: usize = 64;
-/// Keywords that the plain form shows by themselves, or that say nothing to a model.
+/// Keywords that are not copied into the description: the plain form has them already, or they tell a model nothing.
 const SHOWN: [&str; 8] =
     ["type", "description", "properties", "required", "items", "title", "$ref", "additionalProperties"];
 
-/// A tool as OpenAI declares it. With `plain`, every parameter has one `type`, which some templates take for granted.
+/// Builds a tool declaration in OpenAI's format. With `plain`, every parameter gets a single `type`, which some
+/// templates assume.
 pub fn declare(tool: &ToolSpec, plain: bool) -> Value {
     let mut parameters = tool.parameters.as_object().cloned().unwrap_or_default();
     parameters.entry("type").or_insert("object".into());

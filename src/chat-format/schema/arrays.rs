@@ -1,4 +1,4 @@
-//! Arrays: lists, tuples and small sets.
+//! Compiles array schemas: lists, tuples and small sets.
 
 use jsonschema::canonical::{ArrayView, Distinctness};
 
@@ -30,7 +30,7 @@ impl Compiler<'_> {
         self.list(hint, prefix, item, min, max)
     }
 
-    /// The values that an item can take, if they are few enough to track.
+    /// Returns a rule for each value that an item can take, or `None` unless they are literals and few enough to track.
     fn few_literals(&mut self, hint: &str, view: &ArrayView) -> Option<Vec<Expr>> {
         let shapes = self.union(&view.items);
         let are_literals = shapes.iter().all(|shape| matches!(shape, Shape::Literal(_)));
@@ -42,7 +42,7 @@ impl Compiler<'_> {
         shapes.chunks(1).map(|shape| self.shapes(hint, shape).map(|item| self.rules.add(hint, item))).collect()
     }
 
-    /// The items of `prefix`, then `item` over and over, with `min` to `max` of them in all.
+    /// Matches an array of the `prefix` items followed by repetitions of `item`, with `min` to `max` items in total.
     fn list(
         &mut self,
         hint: &str,
@@ -57,7 +57,7 @@ impl Compiler<'_> {
             prefix.extend(item.clone());
         }
         let fixed = prefix.len();
-        // Built from the back: `rest` is what may follow the item at hand.
+        // The rule is built from back to front, so `rest` matches whatever may follow the current item.
         let mut rest = match item {
             Some(item) => self.repeat(hint, separated(item), min.saturating_sub(fixed), max.map(|max| max - fixed)),
             None if min <= fixed => Expr::text(""),

@@ -1,4 +1,4 @@
-//! What is checked once a value has been written.
+//! Validates a generated value against its schema.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 const MAX_MESSAGE_CHARS: usize = 200;
 
-/// Reads JSON, but refuses a repeated key, of which serde_json would silently keep the last.
+/// Parses JSON, but rejects duplicate keys, of which serde_json would silently keep the last.
 pub fn parse(text: &str) -> Result<Value, String> {
     let value = serde_json::from_str::<UniqueKeys>(text).and_then(|_| serde_json::from_str(text));
     value.map_err(|error| shorten(&format!("not valid JSON: {error}")))

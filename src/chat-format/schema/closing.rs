@@ -14,10 +14,11 @@ const CHOICES: [&str; 2] = ["anyOf", "oneOf"];
 const CONDITIONS: [&str; 6] = ["allOf", "if", "then", "else", "dependentSchemas", "dependencies"];
 const INNER_VALUES: [&str; 6] =
     ["properties", "patternProperties", "additionalProperties", "items", "prefixItems", "additionalItems"];
-/// With one of these, the schema has its own say about other keys.
+/// Keywords with which a schema decides for itself whether undeclared keys are allowed.
 const OPENERS: [&str; 4] = ["additionalProperties", "patternProperties", "unevaluatedProperties", "propertyNames"];
 
-/// The same for an answer, where it is sure that what fits the result fits `root`, and that something does.
+/// Forbids undeclared keys in an answer's schema. Returns `root` unchanged unless it is certain that the closed schema
+/// can be satisfied and that every value that fits it also fits `root`.
 pub fn close_if_safe(root: Value) -> Value {
     let text = root.to_string();
     let is_risky =
@@ -25,6 +26,7 @@ pub fn close_if_safe(root: Value) -> Value {
     if is_risky || root["properties"] == json!({}) || refuse_oversize(&root).is_err() { root } else { close(&root) }
 }
 
+/// Returns a copy of `root` in which objects that declare `properties` admit no other keys.
 pub fn close(root: &Value) -> Value {
     let mut wholes = Vec::new();
     let mut shared_parts = HashSet::new();
@@ -59,7 +61,8 @@ pub fn close(root: &Value) -> Value {
     closed
 }
 
-/// The schemas that this one only chooses among or stands for. Each of them describes the whole value.
+/// If this schema is only a choice among other schemas or an alias of one, returns those schemas. Each of them
+/// describes the whole value.
 fn mere_choices<'a>(root: &'a Value, (at, schema): &Place<'a>) -> Option<Vec<Place<'a>>> {
     if ["properties", "required", "items"].iter().chain(&OPENERS).any(|keyword| schema.get(keyword).is_some()) {
         return None;
@@ -73,7 +76,7 @@ fn mere_choices<'a>(root: &'a Value, (at, schema): &Place<'a>) -> Option<Vec<Pla
     }
 }
 
-/// This schema, then every other that applies to the same value.
+/// Returns this schema, followed by every other schema that applies to the same value.
 fn parts<'a>(root: &'a Value, place: Place<'a>) -> Vec<Place<'a>> {
     let mut seen = HashSet::from([place.0.clone()]);
     let mut parts = vec![place];
@@ -86,7 +89,7 @@ fn parts<'a>(root: &'a Value, place: Place<'a>) -> Vec<Place<'a>> {
     parts
 }
 
-/// The schemas of members and items, apart from those that several parts describe, or that an `if` only tests.
+/// Returns the schemas of members and items, except those that several parts describe or that an `if` only tests.
 fn inner_values<'a>(parts: &[Place<'a>]) -> Vec<Place<'a>> {
     let mut by_step: HashMap<String, Vec<Place>> = HashMap::new();
     for (at, schema) in parts {
@@ -97,7 +100,7 @@ fn inner_values<'a>(parts: &[Place<'a>]) -> Vec<Place<'a>> {
     by_step.into_values().filter(|places| places.len() == 1).flatten().filter(|(at, _)| !at.contains("/if/")).collect()
 }
 
-/// None if the object is to stay open.
+/// Returns the keys that `parts` declare or require, or `None` if the object must stay open to other keys.
 fn declared_keys<'a>(root: &Value, parts: &[Place<'a>]) -> Option<BTreeSet<&'a str>> {
     let schemas = || parts.iter().map(|&(_, schema)| schema);
     let has = |keyword: &str| schemas().any(|schema| schema.get(keyword).is_some());

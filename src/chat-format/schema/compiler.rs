@@ -1,7 +1,7 @@
-//! Walks a schema's shapes and writes their rules. Each kind of value has its own file.
+//! Walks a schema's shapes and generates their grammar rules. Each kind of value has its own file.
 //!
-//! Throughout, `None` in place of an expression means that no value fits, so that its key or branch is left out and
-//! the grammar has no dead end.
+//! Throughout, `None` in place of an expression means that no value fits. The caller then omits that key or branch, so
+//! that the grammar has no dead end.
 
 use std::collections::HashMap;
 
@@ -14,9 +14,10 @@ use super::shape::{Form, Shape, Union};
 use super::{Compiled, Schema, SchemaError};
 use crate::gbnf::{self, Expr, MAX_REPEATS, Rules};
 
-/// About how many rules one schema may cost before the rest of it is left to the check.
+/// Approximate number of rules that one schema may generate. The rest of it is enforced only by validation afterwards.
 const BUDGET: usize = 30_000;
-/// Deeper values are left to the check. It is also well within the 128 levels that serde_json reads.
+/// Maximum nesting depth that the grammar enforces; deeper values are only validated afterwards. It is well within the
+/// 128 levels that serde_json parses.
 const MAX_DEPTH: usize = 60;
 
 pub struct Compiler<'a> {
@@ -24,11 +25,12 @@ pub struct Compiler<'a> {
     pub schema: &'a Schema,
     /// The notation of every value but the outermost.
     pub notation: Notation,
-    /// The end of a tagged value, if a JSON string could hold it.
+    /// The tag that ends a tagged value, if it could also appear inside a JSON string.
     pub marker: Option<&'static str>,
+    /// True as long as the generated rules admit only values that satisfy the schema.
     pub exact: bool,
     pub fault: Option<SchemaError>,
-    /// The required key for which no value was found, to explain a failure.
+    /// The required key that no value can satisfy, kept for the error message.
     pub impossible_key: Option<String>,
     pub json_classes: HashMap<Class, Expr>,
     values: HashMap<Form, Progress>,
@@ -38,7 +40,7 @@ pub struct Compiler<'a> {
 }
 
 enum Progress {
-    /// Holds the rule's name once the value has turned out to contain itself.
+    /// The value is still being compiled. Holds the rule's name once the value is found to be recursive.
     Open(Option<String>),
     Done {
         expr: Option<Expr>,
@@ -88,13 +90,14 @@ pub fn compile(schema: &Schema, rules: &mut Rules, notation: Notation) -> Result
     }
 }
 
+/// Matches any one of `choices`. Returns `None` if there are none.
 pub fn choice(choices: impl IntoIterator<Item = Expr>) -> Option<Expr> {
     let mut choices = choices.into_iter().peekable();
     choices.peek().is_some().then(|| Expr::one_of(choices))
 }
 
 impl Compiler<'_> {
-    /// A reference to the rule for a member or an item.
+    /// Compiles the schema of an object member or an array item, and returns a reference to its rule.
     pub fn value(&mut self, hint: &str, form: &Form) -> Option<Expr> {
         match self.values.get_mut(form) {
             Some(Progress::Done { expr, height }) => {
@@ -102,7 +105,7 @@ impl Compiler<'_> {
                 return expr.clone();
             }
             Some(Progress::Open(name)) => {
-                // It can nest deeper than serde_json reads.
+                // A recursive value can nest deeper than serde_json can parse.
                 self.exact = false;
                 return Some(Expr::rule(name.get_or_insert_with(|| self.rules.reserve(hint))));
             }
@@ -160,7 +163,8 @@ impl Compiler<'_> {
         choice(choices.into_iter().chain(one_word_of(words)))
     }
 
-    /// Whether `rules` more can be spent. If not, the caller has to relax.
+    /// Charges `rules` to the budget and returns true if they fit. If they do not, the caller must use a looser
+    /// grammar.
     pub fn afford(&mut self, rules: usize) -> bool {
         let affordable = self.spent + rules <= BUDGET;
         if affordable {
@@ -170,12 +174,12 @@ impl Compiler<'_> {
         affordable
     }
 
-    /// For a cost that is bounded and cannot be avoided.
+    /// Charges `rules` to the budget without checking it, for a cost that is bounded and unavoidable.
     pub fn spend(&mut self, rules: usize) {
         self.spent += rules;
     }
 
-    /// `unit` from `min` to `max` times, without the bounds that llama.cpp cannot count to.
+    /// Matches `unit` from `min` to `max` times. A bound is relaxed if it exceeds llama.cpp's limit or the budget.
     pub fn repeat(&mut self, hint: &str, unit: Expr, min: usize, max: Option<usize>) -> Expr {
         let min_kept = if min <= MAX_REPEATS && (min <= 1 || self.afford(min)) { min } else { 1 };
         let max_kept = max.filter(|&max| max <= MAX_REPEATS && self.afford(max));

@@ -1,7 +1,7 @@
-//! Deterministic automata over characters.
+//! Deterministic finite automata (DFAs) over characters.
 //!
-//! Every rule on a string or a number becomes one. They can be intersected, they show when nothing is left, and the
-//! grammar made from one has no ambiguity and no dead end.
+//! Every constraint on a string or a number is compiled to one. Automata can be intersected, they reveal when no value
+//! is left, and the grammar generated from one has no ambiguity and no dead end.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
@@ -11,10 +11,11 @@ use crate::gbnf::{Expr, Step};
 const MAX_STATES: usize = 2000;
 const MAX_RANGES: usize = 40_000;
 
-/// Inclusive ranges of characters, in order.
+/// A character class, as sorted inclusive ranges.
 pub type Class = Vec<(char, char)>;
 
-/// Starts at the first state, and can reach an accepting one from each. With no states it accepts nothing.
+/// An automaton that starts at its first state and can reach an accepting state from every state. With no states, it
+/// accepts nothing.
 #[derive(Debug, Clone, Default)]
 pub struct Dfa(Vec<State>);
 
@@ -25,8 +26,10 @@ struct State {
 }
 
 impl Dfa {
-    /// Follows `step` from `start`; gives up when the automaton grows too large for a grammar.
-    /// `ranges` names the characters that a state tells apart. Of each stretch between them, one is tried.
+    /// Builds an automaton by following `step` from `start`. Returns `None` if it grows too large for a grammar.
+    ///
+    /// `ranges` gives the character ranges that a state distinguishes. The alphabet is split at their bounds, and
+    /// `step` is called with one character from each interval.
     pub fn explore<S: Clone + Eq + Hash>(
         start: S,
         ranges: impl Fn(&S) -> Class,
@@ -72,7 +75,7 @@ impl Dfa {
     }
 
     pub fn of_words<'a>(words: impl IntoIterator<Item = &'a str>) -> Option<Self> {
-        // A state is what remains of each word that still fits.
+        // A state is the list of remaining suffixes of the words that still match.
         Self::explore(
             words.into_iter().collect::<Vec<_>>(),
             |rests| rests.iter().filter_map(|rest| rest.chars().next()).map(|c| (c, c)).collect(),
@@ -83,9 +86,10 @@ impl Dfa {
         )
     }
 
-    /// The texts that are read back whole when `marker` is written after them. No token holds a NUL.
+    /// Accepts the texts that are parsed back whole when `marker` is written after them as a terminator. NUL is
+    /// excluded, because no token contains it.
     pub fn before(marker: &str) -> Option<Self> {
-        // A state is how much of the marker the text ends with.
+        // A state is the length of the marker's prefix that the text ends with.
         let step = |&matched: &usize, c: char| {
             let text = format!("{}{c}", &marker[..matched]);
             let end = text.char_indices().map(|(start, _)| &text[start..]).find(|end| marker.starts_with(end));
@@ -119,7 +123,8 @@ impl Dfa {
         self.accepts(text.chars().fold(self.start(), |state, c| self.step(state, c)))
     }
 
-    /// The states as grammar steps: `spell` writes a class of characters, and `end` follows an accepted text.
+    /// Converts the states to grammar steps. `spell` gives the expression for a character class, and `end` follows an
+    /// accepted text.
     pub fn steps(&self, mut spell: impl FnMut(Class) -> Expr, end: &Expr) -> Vec<Vec<Step>> {
         let steps = |state: &State| {
             let mut classes: BTreeMap<usize, Class> = BTreeMap::new();
@@ -184,7 +189,7 @@ impl Dfa {
     }
 }
 
-/// Cuts the whole alphabet wherever one of `ranges` starts or ends.
+/// Splits the whole alphabet into intervals, wherever one of `ranges` starts or ends.
 fn stretches(ranges: &[(char, char)]) -> Class {
     let mut starts = vec!['\0'];
     for &(low, high) in ranges {

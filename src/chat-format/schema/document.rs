@@ -1,4 +1,4 @@
-//! Reads a schema as it was sent: its limits, its draft, and its faults.
+//! Loads a schema as the client sent it: enforces size limits, detects its draft, and explains its errors.
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, ValidationError, Validator};
@@ -8,11 +8,11 @@ use super::SchemaError;
 use super::check::shorten;
 use super::walk::{edited, members, subschemas};
 
-/// Counted in JSON objects and arrays, so about twice the nesting of the values described.
+/// Maximum nesting of JSON objects and arrays in a schema, which is about twice the nesting of the values it describes.
 pub const MAX_NESTING: usize = 100;
 pub const MAX_VALUES: usize = 200_000;
 
-/// A valid schema.
+/// A valid schema, with its draft and its validator.
 pub struct Document {
     pub root: Value,
     pub draft: Draft,
@@ -27,8 +27,8 @@ impl Document {
         root.as_object_mut().map(|keywords| keywords.shift_remove("$schema"));
 
         Self::build(root.clone(), named.unwrap_or_default()).or_else(|error| {
-            // Many schemas name no draft, or not the one whose keywords they use. And those put together from several
-            // files keep the parts' ids, although their references now start at the root.
+            // Many schemas name no draft, or not the one whose keywords they use. Schemas bundled from several files
+            // also keep the ids of their parts, although their references start at the root.
             let plain = edited(&root, |keywords| {
                 keywords.retain(|keyword, value| match keyword.as_str() {
                     "$schema" | "$id" | "id" => value.as_str().is_some_and(|id| id.starts_with('#')),
@@ -51,7 +51,7 @@ impl Document {
         subschemas(&self.root).iter().any(|(_, schema)| negates(schema))
     }
 
-    /// The keys of each `properties`, in the order that the normal form forgets.
+    /// Returns the keys of each `properties` in their written order, which the normal form does not keep.
     pub fn key_orders(&self) -> Vec<Vec<String>> {
         let keys = |(_, schema): (_, &Value)| Some(schema.get("properties")?.as_object()?.keys().cloned().collect());
         subschemas(&self.root).into_iter().filter_map(keys).collect()
@@ -63,7 +63,7 @@ impl Document {
     }
 }
 
-/// Comes before anything that recurses over a schema, cloning included.
+/// Rejects a schema that is too large or too deep. Call it before anything that recurses over the schema, even a clone.
 pub fn refuse_oversize(root: &Value) -> Result<(), SchemaError> {
     fn visit(value: &Value, depth: usize, count: &mut usize) -> Result<(), SchemaError> {
         *count += 1;
@@ -81,7 +81,8 @@ pub fn refuse_oversize(root: &Value) -> Result<(), SchemaError> {
     visit(root, 0, &mut 0)
 }
 
-/// Such bounds are a slip even where the value is optional, so they are reported rather than worked around.
+/// Rejects a minimum that exceeds its maximum. That is a mistake even if the value is optional, so it is reported
+/// rather than worked around.
 fn refuse_crossed_bounds(root: &Value) -> Result<(), SchemaError> {
     let pairs = [
         ("minLength", "maxLength"),
@@ -103,7 +104,7 @@ fn refuse_crossed_bounds(root: &Value) -> Result<(), SchemaError> {
 
 fn explain(root: &Value, error: &ValidationError) -> SchemaError {
     let cause = error.to_string();
-    // The validator says which reference failed, but not where it stands.
+    // The validator says which reference failed, but not where it is in the schema.
     let blame = |(at, schema): (String, &Value)| {
         let target = schema.get("$ref")?.as_str()?.to_owned();
         match target.split_once('#').unwrap_or((&target, "")) {

@@ -1,4 +1,4 @@
-//! Why a schema cannot be used. Each `at` is a JSON pointer into the schema.
+//! Errors that make a schema unusable. Each `at` is a JSON pointer into the schema.
 
 use super::document::{MAX_NESTING, MAX_VALUES};
 

@@ -1,4 +1,4 @@
-//! The values of `format` that have a grammar.
+//! The values of the `format` keyword that a grammar can enforce, each defined by a regular expression.
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -9,7 +9,7 @@ pub struct Format {
     name: &'static str,
     pattern: String,
     language: OnceLock<Option<Dfa>>,
-    /// Whether the validator takes all that the pattern does.
+    /// True if the validator accepts every string that the pattern matches.
     pub exact: bool,
 }
 
@@ -60,7 +60,7 @@ fn formats() -> Vec<Format> {
         ("relative-json-pointer", format!(r"(0|[1-9]\d*)(#|{pointer})"), true),
         ("uri-reference", format!("{uri}|{relative}"), true),
         ("uri", uri, true),
-        // The lengths of a name's parts and the groups of an IPv6 address would take thousands of states to count.
+        // These are inexact: counting label lengths or the groups of an IPv6 address would take thousands of states.
         ("email", format!(r"{atom}(\.{atom})*@{hostname}"), false),
         ("hostname", hostname, false),
         ("ipv6", format!(r"([0-9A-Fa-f]{{0,4}}:){{2,8}}([0-9A-Fa-f]{{0,4}}|{octet}(\.{octet}){{3}})"), false),

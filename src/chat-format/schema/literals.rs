@@ -1,4 +1,4 @@
-//! The values of `const` and `enum`, and the keys that a schema names.
+//! Compiles literals: the values of `const` and `enum`, and the keys that a schema names.
 
 use serde_json::{Map, Value};
 
@@ -9,16 +9,17 @@ use super::notation::{GEMMA_QUOTE, Notation, Quotes};
 use super::shape::Shape;
 use crate::gbnf::Expr;
 
-/// llama.cpp keeps a stack for each choice that still fits, and compares them in pairs.
+/// Maximum number of alternatives that are listed flat instead of as a prefix tree. llama.cpp keeps a stack for each
+/// alternative that still matches, and compares the stacks pairwise.
 const MAX_FLAT_CHOICES: usize = 24;
 const MAX_FORKS: usize = 16;
 
 impl Compiler<'_> {
-    /// The ways to write a value that is neither an array nor an object.
+    /// Returns every way to write `value`, which must be neither an array nor an object.
     pub fn spellings(&mut self, value: &Value) -> Vec<String> {
         match value {
             Value::String(text) => vec![self.quote(text, self.notation.quotes())],
-            // Gemma's template prints it as Python does.
+            // Gemma's template prints null as `None`, like Python.
             Value::Null if self.notation == Notation::Gemma => vec!["null".to_owned(), "None".to_owned()],
             _ => vec![value.to_string()],
         }
@@ -44,7 +45,7 @@ impl Compiler<'_> {
         Some(Members { required: object.iter().map(member).collect::<Option<_>>()?, ..Members::default() })
     }
 
-    /// A reference to the rule for a named key and its value.
+    /// Returns a reference to the rule for a named key followed by its value.
     pub fn member(&mut self, key: &str, value: Expr, notation: Notation) -> Expr {
         let cannot_stand_bare = key.is_empty() || key.contains(':') || key.starts_with(['}', '<']) || key.trim() != key;
         let (quotes, gap) = match notation {
@@ -75,7 +76,7 @@ pub fn one_word_of(mut words: Vec<String>) -> Option<Expr> {
     tree(&words.iter().map(String::as_str).collect::<Vec<_>>(), 0)
 }
 
-/// Writes what the sorted `words` start with only once, where there are many.
+/// Matches one of the sorted `words`. A long list becomes a prefix tree, so that shared prefixes are written once.
 fn tree(words: &[&str], forks: usize) -> Option<Expr> {
     if words.len() <= MAX_FLAT_CHOICES || forks == MAX_FORKS {
         return choice(words.iter().map(|word| Expr::text(word)));

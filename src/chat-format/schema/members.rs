@@ -1,8 +1,8 @@
-//! Lists whose members may come in any order, each at most once: an object's keys, or a set's items.
+//! Compiles lists whose members may come in any order, each at most once: an object's keys, or a set's items.
 //!
 //! A grammar has no memory, so each set of members already written needs a rule of its own. The branches of a union
-//! share those rules. Kept apart, each would hold a llama.cpp stack through a member that they have in common, and the
-//! stacks would multiply with every level of nesting.
+//! share those rules. If they did not, each branch would keep a llama.cpp stack alive through every member that they
+//! have in common, and the stacks would multiply with each level of nesting.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -10,19 +10,19 @@ use super::compiler::{Compiler, choice};
 use super::notation::Brackets;
 use crate::gbnf::{Expr, Step};
 
-/// How many members are tracked in any order, at a cost of 2^n rules.
+/// Maximum number of members that are tracked in any order. Tracking n members costs 2^n rules.
 pub const MAX_FREE: usize = 8;
-/// The same once the grammar is large, from this schema or from other tools.
+/// Replaces `MAX_FREE` once the grammar is large, whether because of this schema or of other tools.
 pub const MAX_FREE_WHEN_LARGE: usize = 6;
 const LARGE_GRAMMAR: usize = 10_000;
 const MAX_ORDERED: usize = 100;
 const MAX_STATES: usize = 2048;
-/// More branches than this are not followed together.
+/// Maximum number of union branches that share one automaton.
 const MAX_BRANCHES: usize = 64;
 
 #[derive(Default)]
 pub struct Members {
-    /// Beyond the first few, these must come in the order given.
+    /// Members that must appear. After the first few, they must come in the order given.
     pub required: Vec<Expr>,
     pub optional: Vec<Expr>,
     /// Members that may come any number of times.
@@ -32,7 +32,7 @@ pub struct Members {
 }
 
 impl Compiler<'_> {
-    /// The members of any one of `branches`, in their brackets.
+    /// Matches the members of any one of `branches`, enclosed in `brackets`.
     pub fn any_order(&mut self, hint: &str, branches: Vec<Members>, brackets: &Brackets) -> Option<Expr> {
         let lists = branches.into_iter().map(|members| self.plan(members));
         let lists: Vec<List> = lists.filter(|list| list.can_finish(Written::default())).collect();
@@ -42,7 +42,7 @@ impl Compiler<'_> {
         brackets.around(content, may_be_empty)
     }
 
-    /// Decides how much of the members' rules the grammar can track.
+    /// Decides which of the constraints on `members` the grammar can afford to enforce.
     fn plan(&mut self, members: Members) -> List {
         let Members { mut required, mut optional, mut others, min, max } = members;
         let limit = match self.rules.count() < LARGE_GRAMMAR {
@@ -57,7 +57,7 @@ impl Compiler<'_> {
         }
         others.extend(required.drain(required.len().min(limit + MAX_ORDERED)..));
         let ordered = required.split_off(required.len().min(limit));
-        // Only the check can tell whether one of the others was repeated.
+        // The grammar cannot prevent a member of `others` from repeating, so validation has to catch that.
         self.exact &= others.is_empty();
 
         let sets: usize = (1 << (required.len() + optional.len())) + ordered.len();
@@ -70,7 +70,8 @@ impl Compiler<'_> {
         List { free: required, must_come, ordered, others, min, max }
     }
 
-    /// One automaton for all of `lists`, or several if one would be too large. They read one member or more.
+    /// Builds one automaton for all of `lists`, or one per list if that would be too large. Each matches at least one
+    /// member.
     fn follow(&mut self, hint: &str, lists: &[List], separator: &Expr) -> Vec<Expr> {
         let kinds = kinds(lists).into_iter().map(|(roles, alike)| (roles, self.rules.add(hint, Expr::one_of(alike))));
         match states(lists, &kinds.collect::<Vec<_>>(), separator) {
@@ -83,7 +84,7 @@ impl Compiler<'_> {
 
 struct List {
     free: Vec<Expr>,
-    /// The bits of the free members that are required.
+    /// Bit mask of the members of `free` that are required.
     must_come: usize,
     ordered: Vec<Expr>,
     others: Vec<Expr>,
@@ -91,7 +92,7 @@ struct List {
     max: Option<usize>,
 }
 
-/// What a member is to a list.
+/// How a list tracks a member: in any order, at a fixed position, or not at all.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     Free(usize),
@@ -104,10 +105,10 @@ type Roles = Vec<Option<Role>>;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Written {
-    /// One bit for each free member.
+    /// Bit mask of the free members written so far.
     free: usize,
     ordered: usize,
-    /// Stops at the minimum if there is no maximum.
+    /// Number of members written so far. If the list has no maximum, the count stops at the minimum.
     count: usize,
 }
 
@@ -143,7 +144,7 @@ impl List {
     }
 }
 
-/// Groups the members that no list tells apart.
+/// Groups the members that have the same role in every list.
 fn kinds(lists: &[List]) -> BTreeMap<Roles, Vec<Expr>> {
     let mut members: BTreeMap<String, (&Expr, Roles)> = BTreeMap::new();
     for (index, list) in lists.iter().enumerate() {
@@ -158,10 +159,11 @@ fn kinds(lists: &[List]) -> BTreeMap<Roles, Vec<Expr>> {
     kinds
 }
 
-/// A state holds what has been written for each list that still fits. A single list always gets its states.
+/// Builds the automaton's states, each of which records what has been written for every list that still matches.
+/// Returns `None` if there are too many states, which never happens for a single list.
 fn states(lists: &[List], kinds: &[(Roles, Expr)], separator: &Expr) -> Option<Vec<Vec<Step>>> {
     let mut found: Vec<Vec<(usize, Written)>> = vec![(0..lists.len()).map(|list| (list, Written::default())).collect()];
-    // The first state is not in here, because it alone has no separator and no end.
+    // The first state is left out of this map, because it alone has no separator and cannot end the list.
     let mut indexes = HashMap::new();
     let mut states = Vec::new();
     while let Some(state) = found.get(states.len()).cloned() {

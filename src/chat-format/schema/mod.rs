@@ -1,7 +1,8 @@
-//! Compiles JSON Schema to GBNF, and checks afterwards what a grammar cannot express.
+//! Compiles JSON Schema to GBNF, and validates the output afterwards for what a grammar cannot express.
 //!
 //! The jsonschema crate resolves references and folds `allOf`, `oneOf`, `not` and conditions into a union of plain
-//! shapes. The compiler writes rules for those shapes, and notes whenever it has to admit more than they do.
+//! shapes. The compiler generates rules for those shapes, and marks the result as inexact whenever the rules admit more
+//! than the shapes do.
 
 mod arrays;
 mod check;
@@ -36,6 +37,7 @@ pub use self::notation::Notation;
 use self::shape::{Form, Shape, Union};
 use super::gbnf::{Expr, Rules};
 
+/// A JSON Schema that can be compiled to grammar rules and can validate a value.
 #[derive(Debug)]
 pub struct Schema {
     validators: Vec<Validator>,
@@ -52,7 +54,7 @@ pub struct Compiled {
 }
 
 impl Schema {
-    /// A schema with its standard meaning.
+    /// Loads a schema with its standard JSON Schema meaning.
     pub fn new(schema: &Value) -> Result<Self, SchemaError> {
         document::refuse_oversize(schema)?;
         let document = Document::read(schema)?;
@@ -60,7 +62,8 @@ impl Schema {
         Ok(Self::assemble(document, &form))
     }
 
-    /// A tool's parameters: always an object, with only the declared keys unless the schema allows others.
+    /// Loads a tool's parameter schema. The value must be an object, and may have only the declared keys unless the
+    /// schema explicitly allows others.
     pub fn arguments(parameters: &Value) -> Result<Self, SchemaError> {
         document::refuse_oversize(parameters)?;
         let no_keys = json!({"properties": {}});
@@ -84,12 +87,12 @@ impl Schema {
         Ok(schema)
     }
 
-    /// Adds the rules for this schema's values. After an error, `rules` is still sound.
+    /// Adds the grammar rules for this schema's values. `rules` remains valid after an error.
     pub fn compile(&self, rules: &mut Rules, notation: &Notation) -> Result<Compiled, SchemaError> {
         compiler::compile(self, rules, *notation)
     }
 
-    /// Whether `json_text` is a value of this schema; if not, a short reason that a model can act on.
+    /// Validates `json_text` against this schema. The error is a short reason that a model can act on.
     pub fn check(&self, json_text: &str) -> Result<(), String> {
         let value = check::parse(json_text)?;
         if self.must_be_object && !value.is_object() {

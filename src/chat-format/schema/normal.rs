@@ -1,4 +1,5 @@
-//! A schema's normal form: references resolved, and combinators and conditions folded into a union of plain shapes.
+//! Computes a schema's normal form: references are resolved, and combinators and conditions are folded into a union of
+//! plain shapes.
 
 use jsonschema::canonical::{self, CanonicalKind, CanonicalSchema, CanonicalizeOptions, UnsatisfiableReason};
 use serde_json::{Map, Value};
@@ -13,12 +14,14 @@ const UPPER_BOUNDS: &[&str] = &["maximum", "exclusiveMaximum", "maxLength", "max
 const LOWER_BOUNDS: &[&str] = &["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
 const DETAILS: &[&str] = &["multipleOf", "pattern", "format", "uniqueItems", "contentEncoding", "contentMediaType"];
 
-/// What to leave out, in turn, of a schema that has no normal form. Its types and keys go last.
+/// Groups of keywords to drop, one after another, from a schema that has no normal form. Types and keys are kept
+/// longest.
 const LOOSENINGS: [&[&[&str]]; 3] =
     [&[CONDITIONS, RARITIES], &[UPPER_BOUNDS, LOWER_BOUNDS, DETAILS], &[&["allOf", "anyOf", "oneOf"]]];
 
 impl Document {
-    /// None if the jsonschema crate cannot model the schema.
+    /// Returns the normal form, or `None` if the jsonschema crate cannot model the schema. Fails if no value satisfies
+    /// it.
     pub fn normal_form(&self) -> Result<Option<CanonicalSchema>, SchemaError> {
         let clamped = || (!self.has_negation()).then(|| self.normalise(&edited(&self.root, clamp_bounds))).flatten();
         match self.normalise(&self.root).or_else(clamped) {
@@ -27,7 +30,8 @@ impl Document {
         }
     }
 
-    /// The normal form of a schema that admits more than this one.
+    /// Drops keywords until the schema has a normal form, and returns that form, which admits more than the schema
+    /// does.
     pub fn looser_form(&self) -> Option<CanonicalSchema> {
         let mut root = edited(&self.root, |keywords| {
             clamp_bounds(keywords);
@@ -50,7 +54,7 @@ impl Document {
         self.options().canonicalize(root).ok().filter(|form| form.kind() != CanonicalKind::Raw)
     }
 
-    /// Names the innermost part that admits nothing.
+    /// Builds the error for an unsatisfiable schema, pointing at the innermost part that admits no value.
     fn contradiction(&self) -> SchemaError {
         let faults = self.options().prepare(&self.root).and_then(|document| document.unsatisfiable());
         let places = faults.into_iter().flatten().filter(|(_, reason)| *reason != UnsatisfiableReason::Literal);
@@ -59,7 +63,8 @@ impl Document {
     }
 }
 
-/// The normal form counts in `i64`, and generated schemas often name the limits of `u64`, or of `i64` as a float.
+/// Clamps bounds to the range of `i64`, which the normal form uses. Generated schemas often give the limits of `u64`,
+/// or those of `i64` as a float.
 fn clamp_bounds(keywords: &mut Map<String, Value>) {
     let is_number =
         |kind: &Value| kind == "number" || kind.as_array().is_some_and(|kinds| kinds.contains(&"number".into()));

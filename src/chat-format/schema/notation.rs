@@ -1,4 +1,4 @@
-//! The ways in which models write values.
+//! The notations in which models write values: JSON, Gemma's syntax, and tagged arguments.
 
 use super::dfa::Dfa;
 use crate::gbnf::Expr;
@@ -6,10 +6,10 @@ use crate::gbnf::Expr;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Notation {
     Json,
-    /// `{key:3,text:<|"|>raw<|"|>}`, with no blanks and no escapes. A key that cannot stand bare is quoted.
+    /// Gemma's `{key:3,text:<|"|>raw<|"|>}`, with no white space and no escapes. Keys are quoted only if they must be.
     Gemma,
-    /// For the outermost object: each member is `before_key KEY before_value VALUE after_value`.
-    /// A string is raw text, and any other value is JSON.
+    /// Each member of the outermost object is written as `before_key KEY before_value VALUE after_value`. A string
+    /// value is raw text, and any other value is JSON.
     Tagged {
         before_key: &'static str,
         before_value: &'static str,
@@ -17,11 +17,11 @@ pub enum Notation {
     },
 }
 
-/// How a string is set off from what surrounds it.
+/// How a string is delimited.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Quotes {
     Json,
-    /// No escapes: the text runs until the first `close`.
+    /// The string has no escapes and runs until the first `close`.
     Raw {
         open: &'static str,
         close: &'static str,
@@ -39,7 +39,7 @@ pub struct Brackets {
 }
 
 impl Notation {
-    /// The notation of the values inside an object.
+    /// Returns the notation of the values inside the outermost object.
     pub(super) fn inner(self) -> Self {
         if self == Self::Gemma { Self::Gemma } else { Self::Json }
     }
@@ -52,7 +52,7 @@ impl Notation {
         }
     }
 
-    /// The quotes of a key, and what stands between them and the value.
+    /// Returns the quotes around a key, and the expression between the quoted key and its value.
     pub(super) fn key_quotes(self) -> (Quotes, Expr) {
         match self {
             Self::Json => (Quotes::Json, Expr::seq([Expr::text(":"), Expr::rule("ws")])),
@@ -63,7 +63,8 @@ impl Notation {
         }
     }
 
-    /// The keys that a model may make up. Bare ones must not be mistaken for punctuation.
+    /// Returns an automaton for the undeclared keys that a model may write. An unquoted key must not look like
+    /// punctuation.
     pub(super) fn free_keys(self) -> Option<Dfa> {
         match self {
             Self::Json => Some(Dfa::anything()),
@@ -84,7 +85,8 @@ impl Notation {
 }
 
 impl Brackets {
-    /// The brackets around `content`, or around nothing where that is allowed. None if neither can be.
+    /// Matches the brackets around `content`, or empty brackets if `may_be_empty`. Returns `None` if neither is
+    /// possible.
     pub fn around(&self, content: Option<Expr>, may_be_empty: bool) -> Option<Expr> {
         let content = content.map(|content| Expr::seq([content, self.space.clone()]));
         let inside = super::compiler::choice(content.into_iter().chain(may_be_empty.then(|| Expr::text(""))))?;

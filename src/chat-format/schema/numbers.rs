@@ -1,4 +1,4 @@
-//! Numbers within bounds, as automata that compare digit by digit.
+//! Compiles bounded numbers to automata that compare against the bounds digit by digit.
 
 use std::cmp::Ordering;
 use std::str::FromStr;
@@ -11,18 +11,18 @@ use super::compiler::{Compiler, choice};
 use super::dfa::Dfa;
 use crate::gbnf::Expr;
 
-/// As for `integer` and `fraction` in json.gbnf.
+/// These three limits match the `integer` and `fraction` rules in json.gbnf.
 const LOWEST: i64 = -999_999_999_999_999_999;
 const HIGHEST: u64 = 9_999_999_999_999_999_999;
 const DECIMALS: usize = 20;
-/// Above this, whole numbers and floats no longer round alike.
+/// Magnitude above which integers and floats round differently.
 const LARGEST_SAFE_FLOAT: f64 = 9e15;
 
-/// Inclusive bounds.
+/// A range of numbers with inclusive bounds.
 struct Range {
     low: BigDecimal,
     high: BigDecimal,
-    /// How many digits may follow the point.
+    /// Maximum number of digits after the decimal point.
     decimals: usize,
 }
 
@@ -40,7 +40,7 @@ impl Compiler<'_> {
         let Some(view) = view else { return Some(Expr::rule("number")) };
         self.exact &= view.not_multiple_of.is_empty() && !view.excludes_integers && view.multiple_of.is_empty();
         self.exact &= [&view.minimum, &view.maximum].into_iter().flatten().all(is_safe);
-        // Text just inside an open bound would be rounded onto it, so the bound moves to the next float.
+        // A number just inside an exclusive bound would round onto it, so move the bound inward to the next float.
         let bound = |bound: &Option<Number>, is_open: bool, inward: fn(f64) -> f64| match bound.as_ref()? {
             bound if is_open => decimal(&Number::from_f64(inward(bound.as_f64()?))?),
             bound => decimal(bound),
@@ -59,7 +59,7 @@ impl Compiler<'_> {
             language = self.narrow(language, multiples(divisor));
         }
         if language.is_empty() || !self.afford(language.size()) {
-            // The normal form has no empty ranges: this one lies beyond the digits that are counted.
+            // The normal form has no empty ranges, so this one lies beyond the digits that the automaton tracks.
             self.exact = false;
             return Some(Expr::rule(if range.decimals == 0 && !language.is_empty() { "integer" } else { "number" }));
         }
@@ -71,12 +71,13 @@ fn decimal(number: &Number) -> Option<BigDecimal> {
     BigDecimal::from_str(&number.to_string()).ok()
 }
 
-/// Whether text on the right side of `bound` stays there when it is read. No plain digits reach a huge one.
+/// True if a number written within `bound` is still within it once parsed. A huge bound is safe, because no number in
+/// plain digits reaches it.
 fn is_safe(bound: &Number) -> bool {
     bound.as_f64().is_some_and(|bound| !(LARGEST_SAFE_FLOAT..1e20).contains(&bound.abs()))
 }
 
-/// Numbers such as `2.5e-7`, for each power of ten that lies in the range as a whole.
+/// Matches scientific notation such as `2.5e-7`, for each exponent whose numbers all lie within the range.
 fn scientific(low: Option<&BigDecimal>, high: Option<&BigDecimal>) -> Option<Expr> {
     let float = |bound: Option<&BigDecimal>, absent: f64| bound.and_then(ToPrimitive::to_f64).unwrap_or(absent);
     let (low, high) = (float(low, f64::MIN), float(high, f64::MAX));
@@ -91,13 +92,13 @@ fn scientific(low: Option<&BigDecimal>, high: Option<&BigDecimal>) -> Option<Exp
     choice(signed("", low, high).into_iter().chain(signed("-", -high, -low)))
 }
 
-/// How far a number has been read.
+/// The automaton's state partway through a number.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Reading {
     negative: bool,
     whole_digits: usize,
     starts_with_zero: bool,
-    /// None before the point.
+    /// Number of digits read after the decimal point, or `None` before the point.
     decimals: Option<usize>,
     /// How the digits so far compare with the same digits of the least and the greatest magnitude.
     order: [Option<Ordering>; 2],
@@ -106,7 +107,7 @@ struct Reading {
 /// The digits of a bound's magnitude.
 struct Digits {
     whole: Vec<char>,
-    /// Without trailing zeros.
+    /// The digits after the decimal point, without trailing zeros.
     fraction: Vec<char>,
 }
 
@@ -117,13 +118,13 @@ impl Digits {
         Self { whole: whole.chars().collect(), fraction: fraction.trim_end_matches('0').chars().collect() }
     }
 
-    /// The order once the whole part has ended, when its length counts first.
+    /// Returns the ordering against this bound once the integer part has ended. Its length outranks its digits.
     fn settle(&self, reading: &Reading, order: Option<Ordering>) -> Option<Ordering> {
         let by_length = reading.whole_digits.cmp(&self.whole.len());
         if reading.decimals.is_none() && by_length.is_ne() { Some(by_length) } else { order }
     }
 
-    /// The order after one more digit. None means equal so far.
+    /// Returns the ordering against this bound after one more digit. `None` means equal so far.
     fn compare(&self, reading: &Reading, order: Option<Ordering>, digit: char) -> Option<Ordering> {
         let own = match reading.decimals {
             Some(place) => self.fraction.get(place).unwrap_or(&'0'),
@@ -151,7 +152,7 @@ impl Range {
     }
 
     fn language(&self) -> Option<Dfa> {
-        // The least and greatest magnitude for each sign. There is no `-0`.
+        // Compute the least and greatest magnitude for each sign. `-0` is not allowed.
         let least_negative = BigDecimal::new(1.into(), self.decimals as i64);
         let magnitudes = [
             (self.low.clone().max(BigDecimal::zero()), self.high.clone()),
@@ -190,7 +191,7 @@ impl Range {
     }
 }
 
-/// The multiples of `divisor`, among texts that are known to be numbers.
+/// Builds an automaton for the multiples of `divisor`. It assumes that its input is a well-formed number.
 fn multiples(divisor: &Number) -> Option<Dfa> {
     let divisor = decimal(divisor).filter(Signed::is_positive)?.normalized();
     let places = u32::try_from(divisor.fractional_digit_count().max(0)).ok().filter(|&places| places <= 18)?;

@@ -1,4 +1,4 @@
-//! Objects: which keys there can be, and what each may hold.
+//! Compiles object schemas: which keys may appear, and what value each may have.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,10 +13,10 @@ use super::patterns;
 use super::shape::{Form, Shape, Union, counts};
 use crate::gbnf::Expr;
 
-/// Patterns that overlap split the keys into up to 2^n groups.
+/// Maximum number of key groups, since n overlapping patterns split the keys into up to 2^n groups.
 const MAX_KEY_GROUPS: usize = 16;
 
-/// An object's rules on keys, with its patterns as automata.
+/// An object schema's constraints on keys, with its `patternProperties` compiled to automata.
 pub struct Keys<'a> {
     view: &'a ObjectView,
     patterns: Vec<(Option<Dfa>, &'a CanonicalSchema)>,
@@ -28,13 +28,14 @@ impl<'a> Keys<'a> {
         Self { view, patterns: patterns.collect() }
     }
 
-    /// The schema for the value of `key`, and whether it says everything.
+    /// Returns the schema for the value of `key`, and whether that schema captures every constraint on the value.
     pub fn value_of(&self, key: &str) -> (Form, bool) {
         let matching = self.patterns.iter().filter(|(keys, _)| keys.as_ref().is_some_and(|keys| keys.matches(key)));
         self.value(self.view.properties.get(key).into_iter().chain(matching.map(|(_, value)| *value)).collect())
     }
 
-    /// The schema for a value that `schemas` all apply to.
+    /// Intersects `schemas`, or uses `additionalProperties` if there are none. Also returns whether the result is
+    /// exact.
     fn value(&self, schemas: Vec<&CanonicalSchema>) -> (Form, bool) {
         let patterns_are_known = self.patterns.iter().all(|(keys, _)| keys.is_some());
         let Some((&first, rest)) = schemas.split_first() else {
@@ -65,7 +66,7 @@ impl<'a> Keys<'a> {
 }
 
 impl Compiler<'_> {
-    /// The objects among `shapes`.
+    /// Compiles the object shapes among `shapes`, and ignores the others.
     pub fn objects(&mut self, hint: &str, shapes: &[Shape], notation: Notation) -> Option<Expr> {
         if notation == Notation::Json && shapes.contains(&Shape::Object(None)) {
             self.exact = false;
@@ -122,7 +123,7 @@ impl Compiler<'_> {
         Some(members)
     }
 
-    /// The keys that `propertyNames` lists, and those that it describes.
+    /// Returns the keys that `propertyNames` lists literally, and an automaton for the other keys that it allows.
     fn key_names(&mut self, names: &Form) -> (BTreeSet<String>, Dfa) {
         let (mut listed, mut free) = (BTreeSet::new(), Dfa::default());
         let union = Union::of(names);
@@ -144,7 +145,7 @@ impl Compiler<'_> {
         (listed, free)
     }
 
-    /// The order in which the model was shown these keys: Gemma's template sorts them, and others keep the schema's.
+    /// Sorts `keys` into the order that the model saw. Gemma's template sorts keys, and others keep the schema's order.
     fn in_order<'k>(&self, keys: &BTreeSet<&'k str>, notation: Notation) -> Vec<&'k str> {
         let mut ordered: Vec<&str> = keys.iter().copied().collect();
         let overlap = |order: &&Vec<String>| order.iter().filter(|key| keys.contains(key.as_str())).count();
@@ -167,7 +168,7 @@ impl Compiler<'_> {
         self.tagged_value(hint, &shapes, after_value)
     }
 
-    /// A member whose key the model chooses from `keys`.
+    /// Matches a member whose key the model chooses from `keys`.
     fn free_member(&mut self, keys: Dfa, form: &Form, notation: Notation) -> Option<Expr> {
         let value = self.member_value("other", form, notation)?;
         let (quotes, gap) = notation.key_quotes();

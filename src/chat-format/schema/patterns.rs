@@ -9,7 +9,8 @@ use super::dfa::{Class, Dfa};
 const MAX_NODES: usize = 5000;
 const SPACE: &str = r"\t-\r \xA0\u1680\u2000-\u200A\u2028\u2029\u202F\u205F\u3000\uFEFF";
 
-/// The texts that `pattern` matches; none for backreferences, word boundaries, most lookaround, or a huge automaton.
+/// Builds an automaton for the texts that `pattern` matches. Returns `None` for backreferences, word boundaries and
+/// most lookaround, or if the automaton would be too large.
 pub fn language(pattern: &str) -> Option<Dfa> {
     let pieces = translate(pattern)?;
     let mut rest = &pieces[..];
@@ -30,7 +31,7 @@ pub fn language(pattern: &str) -> Option<Dfa> {
     conditions.iter().try_fold(search(&body)?, |all, (wanted, one)| if *wanted { all.and(one) } else { all.minus(one) })
 }
 
-/// A character or an escape in regex-syntax's dialect, with the number of groups and classes around it.
+/// A character or an escape in regex-syntax's syntax, with the number of groups and classes that enclose it.
 struct Piece {
     text: String,
     depth: usize,
@@ -40,7 +41,8 @@ fn join(pieces: &[Piece]) -> String {
     pieces.iter().map(|piece| piece.text.as_str()).collect()
 }
 
-/// In ECMAScript `\d` and `\w` are ASCII, `.` stops at every line end, and classes do not nest.
+/// Translates an ECMAScript pattern for regex-syntax. In ECMAScript, `\d` and `\w` are ASCII only, `.` stops at every
+/// line terminator, and classes do not nest.
 fn translate(pattern: &str) -> Option<Vec<Piece>> {
     let (mut pieces, mut groups, mut in_class) = (Vec::new(), 0usize, false);
     let mut chars = pattern.chars().peekable();
@@ -72,7 +74,7 @@ fn translate(pattern: &str) -> Option<Vec<Piece>> {
     Some(pieces)
 }
 
-/// The subset construction, over an automaton that skips any text before and after the match.
+/// Builds a DFA by subset construction, from an NFA that skips any text before and after the match.
 fn search(regex: &str) -> Option<Dfa> {
     let any = vec![('\0', char::MAX)];
     let mut nfa = Nfa(vec![Node::Read(any.clone(), MATCHED)]);
@@ -98,7 +100,7 @@ fn search(regex: &str) -> Option<Dfa> {
     )
 }
 
-/// The node that follows a whole match. It reads anything and stays.
+/// Index of the node that follows a complete match. It loops on any character.
 const MATCHED: usize = 0;
 
 struct Nfa(Vec<Node>);
@@ -111,7 +113,8 @@ enum Node {
 }
 
 impl Nfa {
-    /// Thompson's construction, from the back: returns the node that matches `hir` and goes on to `next`.
+    /// Adds the nodes that match `hir` and continue to `next`, and returns the first. This is Thompson's construction,
+    /// run from back to front.
     fn build(&mut self, hir: &Hir, next: usize) -> Option<usize> {
         match hir.kind() {
             HirKind::Empty => Some(next),
@@ -153,7 +156,7 @@ impl Nfa {
         (self.0.len() <= MAX_NODES).then_some(self.0.len() - 1)
     }
 
-    /// The nodes that wait for a character or for the end, reached from `pending` without reading anything.
+    /// Returns the epsilon closure of `pending`, keeping only the nodes that wait for a character or for the end.
     fn reach(&self, mut pending: Vec<usize>, at_start: bool, at_end: bool) -> Vec<usize> {
         let mut seen = BTreeSet::new();
         while let Some(node) = pending.pop() {

@@ -6,14 +6,14 @@ use jsonschema::canonical::{
 };
 use serde_json::{Number, Value};
 
-/// How many pairs of branches are intersected for one value.
+/// Maximum number of pairs of branches that are intersected for one value.
 const MAX_PAIRS: usize = 200;
 const MAX_LEVELS: usize = 8;
 
-/// A schema in normal form. None admits any value.
+/// A schema in normal form. `None` admits any value.
 pub type Form = Option<CanonicalSchema>;
 
-/// None, inside a shape, admits any value of that type.
+/// One plain alternative of a schema: a literal, or a type with its constraints. `None` admits any value of that type.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Shape {
     Literal(Value),
@@ -24,6 +24,7 @@ pub enum Shape {
     Object(Option<ObjectView>),
 }
 
+/// The shapes that a value may take.
 #[derive(Debug, Clone)]
 pub struct Union {
     pub shapes: Vec<Shape>,
@@ -45,14 +46,14 @@ impl Union {
     }
 }
 
-/// Undoes the references and combinators that the normal form leaves standing.
+/// Expands the references and combinators that remain in the normal form.
 struct Flattener {
     exact: bool,
     pairs_left: usize,
 }
 
 impl Flattener {
-    /// Plain schemas whose union holds `schema`. None stands for any value.
+    /// Returns plain schemas whose union covers `schema`. `None` stands for any value.
     fn leaves(&mut self, schema: &CanonicalSchema, level: usize) -> Option<Vec<CanonicalSchema>> {
         let (mut leaves, mut followed) = (Vec::new(), Vec::new());
         let mut pending = vec![schema.clone()];
@@ -85,7 +86,7 @@ impl Flattener {
         Some(leaves)
     }
 
-    /// The leaves of what all `parts` admit. A part that cannot be worked in is left out.
+    /// Returns the plain schemas of the intersection of `parts`. A part that cannot be intersected is skipped.
     fn common(&mut self, parts: &[CanonicalSchema], level: usize) -> Option<Vec<CanonicalSchema>> {
         let mut common: Option<Vec<CanonicalSchema>> = None;
         for part in parts {
@@ -142,7 +143,7 @@ impl Shape {
             CanonicalView::Number(view) => vec![Self::Number(Some(view))],
             CanonicalView::Array(view) => vec![Self::Array(Some(view))],
             CanonicalView::Object(view) => vec![Self::Object(Some(view))],
-            // Draft 4's whole numbers that may not be written as `1.0`, which the grammar never does.
+            // This is a Draft 4 integer, which may not be written as `1.0`. The grammar never writes it that way.
             CanonicalView::TypedGroup(group) => Self::all_of(&group.body),
             _ => Vec::new(),
         }
@@ -161,7 +162,7 @@ impl Shape {
     }
 }
 
-/// Bounds on a length or a count.
+/// Converts the bounds on a length or a count to `usize`. A missing minimum is 0.
 pub fn counts(min: &Option<Number>, max: &Option<Number>) -> (usize, Option<usize>) {
     let count = |bound: &Option<Number>| Some(bound.as_ref()?.as_f64()? as usize);
     (count(min).unwrap_or(0), count(max))

@@ -1,4 +1,4 @@
-//! Strings: their patterns, formats and lengths, and how their characters are written.
+//! Compiles string schemas: patterns, formats and lengths, and the escaping of characters.
 
 use jsonschema::Draft;
 use jsonschema::canonical::StringView;
@@ -13,7 +13,7 @@ use crate::gbnf::Expr;
 
 const SHORT_ESCAPES: [(char, char); 8] =
     [('"', '"'), ('/', '/'), ('\\', '\\'), ('\u{8}', 'b'), ('\u{C}', 'f'), ('\n', 'n'), ('\r', 'r'), ('\t', 't')];
-/// A class as ragged as `\p{L}` is only written out plainly.
+/// A class with more ranges than this, such as `\p{L}`, gets `\u` escapes only for its control characters.
 const MAX_ESCAPED_RANGES: usize = 16;
 
 impl Compiler<'_> {
@@ -32,7 +32,7 @@ impl Compiler<'_> {
         self.spell(hint, &language, quotes)
     }
 
-    /// The texts that meet every rule but the lengths, as far as an automaton can tell. None stands for all texts.
+    /// Builds an automaton for every constraint that one can express, except the lengths. `None` stands for any text.
     pub fn content(&mut self, view: &StringView) -> Option<Dfa> {
         self.exact &= view.excluded_formats.is_empty();
         self.exact &= view.content_encodings.is_empty() && view.content_media_types.is_empty();
@@ -62,14 +62,15 @@ impl Compiler<'_> {
         }
     }
 
-    /// The texts in both, or all of `language` if that would be too large.
+    /// Intersects `language` with `other`. If `other` is `None` or the result would be too large, it returns `language`
+    /// unchanged and marks the grammar as inexact.
     pub fn narrow(&mut self, language: Dfa, other: Option<Dfa>) -> Dfa {
         let both = other.and_then(|other| language.and(&other));
         self.exact &= both.is_some();
         both.unwrap_or(language)
     }
 
-    /// The part of `language` that can stand between these quotes.
+    /// Restricts `language` to the texts that can be written between `quotes`.
     pub fn writable(&mut self, language: Dfa, quotes: Quotes) -> Dfa {
         match quotes {
             Quotes::Json => language,
@@ -77,7 +78,7 @@ impl Compiler<'_> {
         }
     }
 
-    /// A text of `language`, which must be writable, in its quotes.
+    /// Matches a text of `language` between `quotes`. `language` must already be restricted by `writable`.
     pub fn spell(&mut self, hint: &str, language: &Dfa, quotes: Quotes) -> Option<Expr> {
         if language.is_empty() {
             return None;
@@ -99,7 +100,7 @@ impl Compiler<'_> {
         Some(Expr::seq([Expr::text(open), self.rules.automaton(hint, steps)]))
     }
 
-    /// One character of `class` inside a JSON string.
+    /// Matches one character of `class` inside a JSON string, written plainly or escaped.
     fn json_class(&mut self, class: Class) -> Expr {
         if class == [('\0', char::MAX)] {
             return Expr::rule("char");
@@ -120,7 +121,7 @@ impl Compiler<'_> {
         expr
     }
 
-    /// What may follow a backslash. Nobody escapes printable ASCII by its number.
+    /// Matches what may follow a backslash for `class`. Printable ASCII gets no `\u` escapes, since nobody writes them.
     fn escapes(&mut self, class: &[(char, char)]) -> Option<Expr> {
         let holds = |first, last| class.iter().any(|&(low, high)| low <= first && last <= high);
         let short: Class = SHORT_ESCAPES.iter().filter(|&&(c, _)| holds(c, c)).map(|&(_, name)| (name, name)).collect();
@@ -140,7 +141,7 @@ fn clip(class: &[(char, char)], bounds: &[(char, char)]) -> Class {
     overlaps.filter(|(low, high)| low <= high).collect()
 }
 
-/// The numbers from `low` to `high`, written with this many hexadecimal digits.
+/// Matches the numbers from `low` to `high`, written with `digits` hexadecimal digits.
 fn hex_between(low: u32, high: u32, digits: u32) -> Expr {
     if low == 0 && high + 1 == 16u32.pow(digits) {
         return Expr::seq((0..digits).map(|_| Expr::rule("hex")));

@@ -1,4 +1,4 @@
-//! Arguments between tags, where nothing but the schema tells the text `42` from the number.
+//! Compiles and parses arguments between tags, where only the schema distinguishes the string `42` from the number.
 
 use jsonschema::canonical::CanonicalSchema;
 use serde_json::Value;
@@ -10,15 +10,15 @@ use super::shape::{Shape, Union};
 use super::{Schema, check, literals};
 use crate::gbnf::Expr;
 
-/// Templates print these the way Python does.
+/// Python's spellings of the JSON constants, which is how templates print them.
 const PYTHON: [(&str, Value); 3] = [("True", Value::Bool(true)), ("False", Value::Bool(false)), ("None", Value::Null)];
 
 impl Compiler<'_> {
-    /// A value and the marker that ends it.
+    /// Matches a value followed by its closing tag, `close`.
     pub fn tagged_value(&mut self, hint: &str, shapes: &[Shape], close: &'static str) -> Option<Expr> {
         let quotes = Quotes::Raw { open: "", close };
         if shapes.contains(&Shape::String(None)) {
-            // Any text covers every other value too, and is read as one only where that is valid.
+            // Arbitrary text covers every other value too. It is parsed as another type only where that is valid.
             return self.string(hint, None, quotes);
         }
         let (mut choices, mut words, mut json) = (Vec::new(), Vec::new(), Vec::new());
@@ -43,7 +43,8 @@ impl Schema {
         !shapes.is_empty() && shapes.iter().all(Shape::is_string)
     }
 
-    /// The value of a tagged argument. Text that could be either a string or another valid value is the other value.
+    /// Parses the raw text of a tagged argument. If it is valid both as a string and as another type, the other type
+    /// wins.
     pub fn read_argument(&self, key: &str, raw: &str) -> Value {
         let python = PYTHON.into_iter().find(|(word, _)| *word == raw.trim()).map(|(_, value)| value);
         let Some(value) = python.or_else(|| check::parse(raw).ok()) else { return raw.into() };
@@ -61,7 +62,7 @@ impl Schema {
         if is_text { raw.into() } else { value }
     }
 
-    /// What each branch of the schema allows for `key`.
+    /// Returns the shapes and the schema that each branch of this schema allows for `key`.
     fn argument(&self, key: &str) -> Vec<(Vec<Shape>, Option<CanonicalSchema>)> {
         let branch = |shape: &Shape| {
             let form = match shape {

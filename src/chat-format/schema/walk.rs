@@ -11,9 +11,10 @@ const HOLDERS: [&[&str]; 3] = [
 /// Keywords that hold schemas by name.
 const MAPS: &[&str] = &["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
 
+/// A JSON pointer, and the schema that it points to.
 pub type Place<'a> = (String, &'a Value);
 
-/// Every schema in the document, outer ones first.
+/// Returns every schema in the document, outer ones first.
 pub fn subschemas(root: &Value) -> Vec<Place<'_>> {
     let mut found = vec![(String::new(), root)];
     let mut next = 0;
@@ -26,7 +27,7 @@ pub fn subschemas(root: &Value) -> Vec<Place<'_>> {
     found
 }
 
-/// A copy of the document with `edit` applied to the keywords of each schema, inner ones first.
+/// Returns a copy of the document with `edit` applied to the keywords of each schema, inner ones first.
 pub fn edited(root: &Value, edit: impl Fn(&mut Map<String, Value>)) -> Value {
     let mut copy = root.clone();
     for (at, _) in subschemas(root).iter().rev() {
@@ -37,14 +38,14 @@ pub fn edited(root: &Value, edit: impl Fn(&mut Map<String, Value>)) -> Value {
     copy
 }
 
-/// The schemas under one keyword of the schema at `at`.
+/// Returns the schemas directly under `keyword` in `schema`, whose own pointer is `at`.
 pub fn held<'a>(at: &str, schema: &'a Value, keyword: &str) -> Vec<Place<'a>> {
     let Some(value) = schema.get(keyword) else { return Vec::new() };
     let at = format!("{at}/{keyword}");
     if value.is_array() || MAPS.contains(&keyword) { members(&at, value) } else { vec![(at, value)] }
 }
 
-/// The items of an array, or the values of an object.
+/// Returns the items of an array or the values of an object, each with its pointer.
 pub fn members<'a>(at: &str, value: &'a Value) -> Vec<Place<'a>> {
     let step = |key: &str| format!("{at}/{}", key.replace('~', "~0").replace('/', "~1"));
     match value {

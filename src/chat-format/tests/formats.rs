@@ -1,11 +1,11 @@
-//! Seeded properties that tie each format's grammar to its parser.
+//! Seeded property tests that check each format's grammar against its parser.
 
 use fastrand::Rng;
 
 use super::*;
 use claw_chat::ToolChoice;
 
-/// Bits of every format's punctuation, from which the texts that trip parsers are made.
+/// Fragments of every format's punctuation, from which texts are built that are likely to trip a parser.
 const PIECES: &str = "a|ж|🙂|\"|\\|{|}|[|]|,|:|<|>|42|null|read|path|(|)|=|'|```|<think>|</think>|</tool_call>|\n|\t| ";
 
 fn text(random: &mut Rng, pieces: &[&str], most: usize) -> String {

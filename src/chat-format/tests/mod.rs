@@ -1,4 +1,5 @@
-//! A test's name starts with its case where it stands for a kind of fault that users of local models report.
+//! Shared helpers for the tests of prompts, grammars and reply parsing. Many tests cover faults that users of local
+//! models report.
 
 mod formats;
 mod prompts;
@@ -43,7 +44,7 @@ fn matcher(shape: &Shape) -> Matcher {
     Matcher::new(shape.grammar.as_deref().unwrap())
 }
 
-/// Calls as a model of this format writes them.
+/// Writes `calls` as a model of this format would.
 fn written(format: Format, calls: &[(&str, Value)]) -> String {
     let call = |(name, arguments): &(&str, Value)| {
         let arguments = texts::write(arguments, format.wire().notation());
@@ -70,13 +71,13 @@ fn written(format: Format, calls: &[(&str, Value)]) -> String {
     }
 }
 
-/// What a caller makes of a reply's events.
+/// A reply as a caller would assemble it from the events.
 #[derive(Debug, PartialEq)]
 struct Outcome {
     reasoning: String,
     text: String,
     calls: Vec<(String, Value)>,
-    /// A fault is given by its kind, since its calls have random ids.
+    /// The finish reason, or the kind of fault. Faults cannot be compared whole, since their calls have random ids.
     verdict: Result<FinishReason, &'static str>,
 }
 
@@ -109,7 +110,8 @@ fn characters(text: &str) -> impl Iterator<Item = &str> {
     text.split_inclusive(|_| true)
 }
 
-/// Reads a script whole, a character at a time and split in two at every place, with the same outcome each time.
+/// Parses `script` whole, one character at a time, and split in two at every position. Asserts that the outcome is
+/// always the same, and returns it.
 #[track_caller]
 fn read(shape: &Arc<Shape>, script: &str) -> Outcome {
     let outcome = read_chunks(shape, characters(script), false);

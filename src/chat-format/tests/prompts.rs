@@ -1,4 +1,4 @@
-//! Prompts in every family: with claw's own templates, and with those of the vendors.
+//! Tests of prompt rendering for every family, with claw's built-in templates and with those of the vendors.
 
 use super::*;
 use crate::ChatFormat;
@@ -8,7 +8,7 @@ use crate::prompt::{Markers, choose};
 use claw_chat::{Reply, ToolCall, ToolChoice};
 use claw_gguf::Header;
 
-/// Each vendor's template, the family that it reveals, and the format that it is then used with.
+/// Each vendor's template, the family that is detected from it, and the tool call format that is then used.
 const VENDORS: [(&str, &str, &str); 15] = [
     ("gemma2", "gemma", "generic"),
     ("gemma4", "gemma4", "gemma4"),
@@ -40,7 +40,7 @@ fn header(architecture: &str, template: Option<&str>) -> Header {
     Header { metadata, ..Header::default() }
 }
 
-/// Every family, for a model that came without a template.
+/// Returns the chat format of every family, for a model that has no template of its own.
 fn own() -> impl Iterator<Item = ChatFormat> {
     Family::all().iter().map(|family| {
         let markers = Markers::new(&header("", None), "", &family.tags()).unwrap();
@@ -85,7 +85,7 @@ fn assert_shows(chat_format: &ChatFormat, request: Request, parts: &[&str]) {
     }
 }
 
-/// Cases A4, C7 and C8.
+/// Asserts that no text is lost from histories with repeated roles, stray results, foreign ids or truncated calls.
 fn takes_any_history(chat_format: &ChatFormat) {
     let system = |text: &str| Message::System(text.into());
     let (a, b) = (r#"{"path": "W5"}"#, r#"{"path": "W6"}"#);
@@ -111,7 +111,7 @@ fn takes_any_history(chat_format: &ChatFormat) {
     }
 }
 
-/// Cases S1 and S5.
+/// Asserts that the prompt shows every tool and parameter, even with unusual or missing schemas.
 fn takes_any_schema(chat_format: &ChatFormat) {
     let properties = json!({
         "k_nullable": {"type": ["integer", "null"]},
@@ -132,7 +132,7 @@ fn takes_any_schema(chat_format: &ChatFormat) {
     );
 }
 
-/// Case T3, as far as it can be seen without a tokenizer.
+/// Asserts that markers in message text cannot become control tokens, as far as that can be seen without a tokenizer.
 fn keeps_text_as_text(chat_format: &ChatFormat) {
     let markers = [chat_format.family.tags(), vec!["<|im_end|>"]].concat();
     let count = |text: &str| {
@@ -148,7 +148,7 @@ fn keeps_text_as_text(chat_format: &ChatFormat) {
     assert_eq!(count(&markers.concat()), count("harmless"), "{}: {markers:?}", chat_format.family());
 }
 
-/// A model imitates the calls that its prompt shows, so the grammar and the parser must take them.
+/// Asserts that the grammar and the parser accept the tool calls that the prompt shows, since a model imitates them.
 fn takes_the_calls_that_it_shows(chat_format: &ChatFormat) {
     let properties =
         json!({"s": {"type": "string"}, "n": {"type": "number"}, "b": {"type": "boolean"}, "o": {"type": "object"}});

@@ -1,9 +1,9 @@
-//! Scripted replies: what the grammar allows, and what the reader makes of them.
+//! Tests on scripted replies: what the grammar allows, and how the parser reads them.
 
 use super::*;
 use claw_chat::ToolChoice;
 
-/// A text that starts with a doubled letter, which no grammar can tell.
+/// A pattern for text that starts with a doubled character. No grammar can enforce its backreference.
 const DOUBLED: &str = r"^(.)\1";
 
 fn read_a() -> (&'static str, Value) {
@@ -19,7 +19,7 @@ fn answer(format: Format, text: &str) -> String {
 }
 
 #[test]
-fn c1_an_xml_call_may_lack_its_outer_tag() {
+fn an_xml_call_may_lack_its_outer_tag() {
     let shape = shape(Format::Xml, &request());
     let script = "Let me look.\n<function=read>\n<parameter=path>\na.txt\n</parameter>\n</function>";
     for script in [script.to_owned(), format!("{script}\n</tool_call>")] {
@@ -29,7 +29,7 @@ fn c1_an_xml_call_may_lack_its_outer_tag() {
 }
 
 #[test]
-fn c2_a_call_in_reasoning_counts_only_if_the_turn_ends_with_it() {
+fn a_call_in_reasoning_counts_only_if_the_turn_ends_with_it() {
     for format in FORMATS {
         let shape = shape(format, &Request { think: true, ..request() });
         let unclosed = format!("<think>\nI need it.\n{}", written(format, &[read_a()]));
@@ -43,7 +43,7 @@ fn c2_a_call_in_reasoning_counts_only_if_the_turn_ends_with_it() {
 }
 
 #[test]
-fn c3_an_undeclared_tool_is_barred_and_never_an_empty_success() {
+fn an_undeclared_tool_is_rejected_and_never_yields_an_empty_success() {
     for format in FORMATS {
         let script = written(format, &[("delete", json!({"path": "a.txt"}))]);
         let required = shape(format, &Request { tool_choice: ToolChoice::Required, ..request() });
@@ -60,7 +60,7 @@ fn c3_an_undeclared_tool_is_barred_and_never_an_empty_success() {
 }
 
 #[test]
-fn c4_a_reply_that_is_only_an_untagged_call_is_a_call() {
+fn a_reply_that_is_only_an_untagged_call_is_parsed_as_a_call() {
     let json = r#"{"name": "read", "arguments": {"path": "a.txt"}}"#;
     for format in FORMATS.into_iter().filter(|&format| format != Format::Harmony) {
         let shape = shape(format, &request());
@@ -76,7 +76,7 @@ fn c4_a_reply_that_is_only_an_untagged_call_is_a_call() {
 }
 
 #[test]
-fn c5_values_have_the_types_of_their_schema() {
+fn argument_values_have_the_types_of_their_schema() {
     for format in FORMATS {
         let shape = shape(format, &request());
         for call in [six_by_seven(), ("read", json!({"path": "42"}))] {
@@ -87,7 +87,7 @@ fn c5_values_have_the_types_of_their_schema() {
 }
 
 #[test]
-fn c6_a_string_arrives_byte_for_byte_or_cannot_be_written() {
+fn a_string_arrives_byte_for_byte_or_cannot_be_written() {
     for format in FORMATS {
         let shape = shape(format, &request());
         let call = [("read", json!({"path": "\t  say \"hi\" </tool_call> }\n\n"}))];
@@ -104,7 +104,7 @@ fn c6_a_string_arrives_byte_for_byte_or_cannot_be_written() {
 }
 
 #[test]
-fn c8_a_call_that_is_cut_off_is_not_returned() {
+fn a_call_that_is_cut_off_is_not_returned() {
     for format in FORMATS {
         let (shape, script) = (shape(format, &request()), written(format, &[six_by_seven()]));
         for length in 1..=script.rfind('7').unwrap() + 1 {
@@ -115,7 +115,7 @@ fn c8_a_call_that_is_cut_off_is_not_returned() {
 }
 
 #[test]
-fn the_only_call_is_done_with_its_arguments() {
+fn a_single_call_reply_is_done_once_its_arguments_close() {
     for format in [Format::Hermes, Format::Array, Format::Llama, Format::Generic] {
         let script = written(format, &[six_by_seven()]);
         let is_done = |single_call: bool, end: usize| {
@@ -130,7 +130,7 @@ fn the_only_call_is_done_with_its_arguments() {
 }
 
 #[test]
-fn t4_text_ends_before_a_stop_string() {
+fn text_ends_before_a_stop_string() {
     for (stop, text) in [("een bl", "red gr"), ("blue sky", "red green blue"), ("red", "")] {
         let request = Request { stop: vec![stop.into()], ..request() };
         for format in FORMATS {
@@ -161,7 +161,7 @@ fn each_tool_choice_allows_its_replies_and_no_others() {
 }
 
 #[test]
-fn s1_an_awkward_tool_is_held_back_until_checked_and_leaves_the_others_streaming() {
+fn a_call_with_an_inexact_grammar_is_buffered_while_other_tools_stream() {
     let mut request = request();
     request.tools.push(tool("make", json!({"name": {"type": "string", "pattern": DOUBLED}}), &["name"]));
     for format in FORMATS {

@@ -1,4 +1,4 @@
-//! A list of JSON calls between one pair of tags: SmolLM2.
+//! SmolLM2's tool call format: a JSON array of calls between one pair of tags.
 
 use super::parts::json_call;
 use super::{Reading, Stream, WireFormat};

@@ -1,4 +1,4 @@
-//! JSON with bare keys, and a special token for the quotes around raw text: Gemma 4.
+//! Gemma 4's tool call format: JSON with unquoted keys, and a special token as the quotes around raw strings.
 
 use serde_json::Value;
 
@@ -33,7 +33,7 @@ impl WireFormat for Gemma4 {
     }
 }
 
-/// Passes the arguments on as JSON. A loop instead of recursion, because the model chooses the depth.
+/// Parses the arguments and emits them as JSON. It loops instead of recursing, because the model controls the depth.
 async fn arguments(stream: &Stream) -> Option<()> {
     let mut closers: Vec<&str> = Vec::new();
     loop {
@@ -57,7 +57,8 @@ async fn arguments(stream: &Stream) -> Option<()> {
     }
 }
 
-/// Reads a plain value, or opens an object or a list and returns what will close it.
+/// Parses a scalar and returns `Some(None)`, or opens an object or array and returns its closing bracket. Returns
+/// `None` if the input ends first.
 async fn value_or_opening(stream: &Stream) -> Option<Option<&'static str>> {
     for (opener, closer) in [("{", "}"), ("[", "]")] {
         if stream.eat(opener).await {

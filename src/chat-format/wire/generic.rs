@@ -1,4 +1,5 @@
-//! A JSON call under the key `tool_call`, for models that were trained on no format that claw knows.
+//! The generic tool call format: a JSON call under the key `tool_call`. It is for models that were not trained on any
+//! format that claw knows.
 
 use super::parts::json_call;
 use super::{Reading, Stream, WireFormat};

@@ -1,4 +1,4 @@
-//! A bare name, then a tag for each key and each value: GLM.
+//! GLM's tool call format: a bare tool name, then a tag for each key and each value.
 
 use super::parts::{Tags, tagged_arguments};
 use super::{Notation, Reading, Stream, WireFormat};

@@ -1,4 +1,4 @@
-//! Messages on channels, where a call is a message to a function: gpt-oss.
+//! Harmony, the format of gpt-oss: messages go to channels, and a tool call is a message addressed to a function.
 
 use super::parts::json_arguments;
 use super::{Expr, Reading, Stream, WireFormat};
@@ -25,7 +25,7 @@ impl WireFormat for Harmony {
         Some("<|channel|>final<|message|>")
     }
 
-    /// The token that closes a call also ends the turn.
+    /// Returns false, because the token that closes a call also ends the turn.
     fn allows_several(&self) -> bool {
         false
     }

@@ -1,4 +1,4 @@
-//! A JSON call between tags: Qwen 2.5 and 3, SmolLM3, Granite.
+//! The Hermes tool call format, used by Qwen 2.5 and 3, SmolLM3 and Granite: a JSON call between tags.
 
 use super::parts::json_call;
 use super::{Reading, Stream, WireFormat};

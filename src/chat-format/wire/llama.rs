@@ -1,4 +1,4 @@
-//! A bare JSON call: Llama 3.
+//! Llama 3's tool call format: a bare JSON call.
 
 use super::parts::json_call;
 use super::{Expr, Reading, Stream, WireFormat};
@@ -16,7 +16,8 @@ impl WireFormat for Llama {
         &[TAG]
     }
 
-    /// Without the tag, only a declared name tells a call from JSON that the user asked for.
+    /// Returns one opening per tool, plus the tag. Without the tag, only a declared tool name distinguishes a call from
+    /// JSON that the user asked for.
     fn openings(&self, tools: &[(&str, Expr)]) -> Vec<(String, Expr)> {
         let named = tools.iter().map(|(name, arguments)| {
             let rest = Expr::seq([Expr::rule("ws"), arguments.clone(), Expr::rule("call-close")]);

@@ -1,4 +1,4 @@
-//! Special tokens before the name, the id and the JSON arguments: Mistral.
+//! Mistral's tool call format: a special token before each of the name, the id and the JSON arguments.
 
 use super::parts::json_arguments;
 use super::{Reading, Stream, WireFormat};
@@ -18,7 +18,7 @@ impl WireFormat for Mistral {
         Box::pin(async move {
             stream.expect("[TOOL_CALLS]").await?;
             stream.open_call(&stream.word(&["["]).await?)?;
-            // The model's id is dropped: it repeats them, and every call gets a unique one from claw.
+            // Skip the model's call id. Models repeat ids, so claw gives every call a unique one.
             stream.field("[ARGS]").await?;
             json_arguments(stream).await?;
             stream.close_call()

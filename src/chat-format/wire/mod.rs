@@ -1,4 +1,4 @@
-//! Wire formats: how a family writes its calls. Each module keeps its grammar and its parser together.
+//! Wire formats, which define how each model family writes tool calls. Each module has one format's grammar and parser.
 
 mod array;
 mod gemma4;
@@ -18,37 +18,39 @@ use super::gbnf::Expr;
 use super::parser::Stream;
 use super::schema::Notation;
 
-/// A parser's progress: it ends with `None` where the text broke off or is not of the format.
+/// A running tool call parser. It resolves to `None` if the text is truncated or does not follow the format.
 pub type Reading<'a> = LocalBoxFuture<'a, Option<()>>;
 
+/// The grammar and the parser for one tool call format.
 pub trait WireFormat: Sync {
-    /// The fixed text around names and arguments, as GBNF. `grammars/reply.gbnf` says what a frame defines.
+    /// Returns the GBNF for the fixed text around tool names and arguments. `grammars/reply.gbnf` lists the rules that
+    /// a frame must define.
     fn frame(&self) -> &'static str;
 
-    /// The tags that the format is made of. A model may write no special token but these.
+    /// Returns the tags that make up the format. A model may write no other special tokens.
     fn tags(&self) -> &'static [&'static str];
 
     fn notation(&self) -> Notation {
         Notation::Json
     }
 
-    /// The texts that open a call in the middle of prose, each with what must follow it.
-    /// `tools` are the declared names, each with the grammar of its arguments.
+    /// Returns the strings that open a tool call within prose, each with the grammar of what must follow it. `tools`
+    /// has the declared names, each with the grammar of its arguments.
     fn openings(&self, _tools: &[(&str, Expr)]) -> Vec<(String, Expr)> {
         vec![(self.tags()[0].to_owned(), Expr::rule("opened"))]
     }
 
-    /// What an answer starts with, in a format whose replies are either an answer or a call.
+    /// Returns the header that starts an answer, for a format in which a reply is either an answer or a tool call.
     fn answer_header(&self) -> Option<&'static str> {
         None
     }
 
-    /// Whether a reply has room for more than one call.
+    /// True if a reply can contain more than one tool call.
     fn allows_several(&self) -> bool {
         true
     }
 
-    /// Reads the calls of one opening, which is still unread.
+    /// Parses the tool calls that belong to one opening. The opening itself must still be unread.
     fn read<'a>(&self, stream: &'a Stream) -> Reading<'a>;
 }
 

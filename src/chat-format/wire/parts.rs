@@ -1,23 +1,23 @@
-//! The parts of a call that several formats share.
+//! Parsers for the parts of a tool call that several formats share.
 
 use serde_json::Value;
 
 use super::{Notation, Stream};
 
-/// `{"name": "NAME", "KEY": {...}}`, up to the format's own closing text.
+/// Parses `{"name": "NAME", "KEY": {...}}`, where KEY is `arguments_key`. The caller reads the format's closing text.
 pub async fn json_call(stream: &Stream, arguments_key: &str) -> Option<()> {
     stream.expect_each(&["{", "\"name\"", ":", "\""]).await?;
     stream.open_call(&stream.field("\"").await?)?;
     stream.expect_each(&[",", "\"", arguments_key, "\"", ":"]).await?;
     json_arguments(stream).await?;
-    // The rest of the frame says nothing, so the model need not write it if no other call may follow.
+    // The closing text carries no information, so the model need not generate it if no other call may follow.
     if stream.shape.single_call {
         stream.close_call();
     }
     stream.expect("}").await
 }
 
-/// One JSON object, passed on as it arrives.
+/// Parses one JSON object and streams it as the call's arguments.
 pub async fn json_arguments(stream: &Stream) -> Option<()> {
     stream.expect("{").await?;
     stream.write_arguments("{");
@@ -50,7 +50,8 @@ impl From<Tags> for Notation {
     }
 }
 
-/// Tagged arguments, passed on as a JSON object. Their schema says whether `42` is a number or text.
+/// Opens a call to `name` and emits its tagged arguments as a JSON object. The tool's schema decides whether `42` is a
+/// number or a string.
 pub async fn tagged_arguments(stream: &Stream, name: &str, tags: Tags) -> Option<()> {
     let schema = stream.open_call(name)?;
     stream.write_arguments("{");
@@ -70,7 +71,7 @@ pub async fn tagged_arguments(stream: &Stream, name: &str, tags: Tags) -> Option
     Some(())
 }
 
-/// Unescaped text up to `end`, passed on as a JSON string.
+/// Reads unescaped text up to `end` and emits it as a JSON string.
 pub async fn raw_string(stream: &Stream, end: &str) -> Option<()> {
     let escape = |text: &str| {
         let quoted = Value::from(text).to_string();

@@ -1,4 +1,5 @@
-//! A tag for the function and one for each parameter: Qwen 3.5, Qwen3-Coder, Nemotron.
+//! The XML tool call format, used by Qwen 3.5, Qwen3-Coder and Nemotron: one tag for the function and one for each
+//! parameter.
 
 use super::parts::{Tags, tagged_arguments};
 use super::{Expr, Notation, Reading, Stream, WireFormat};

@@ -1,8 +1,8 @@
-//! What users send, and what must come of it.
+//! Tests of the schemas that users send, and of what their grammars must accept and reject.
 
 use super::*;
 
-/// A tool whose grammar is asked in every notation.
+/// A tool's schema, with its grammar in every notation and whether that grammar is exact.
 struct Tool {
     schema: Schema,
     grammars: [(Matcher, bool); 4],
@@ -15,7 +15,7 @@ impl Tool {
         Self { schema, grammars: grammars.map(|(gbnf, exact)| (Matcher::new(&gbnf), exact)) }
     }
 
-    /// With one required argument, `x`.
+    /// Builds a tool with one required argument, `x`, that has this schema.
     fn of(schema: Value) -> Self {
         Self::new(json!({"type": "object", "properties": {"x": schema}, "required": ["x"]}))
     }
@@ -173,7 +173,7 @@ fn a_recursive_union_does_not_multiply_the_matchers_stacks() {
     let branch = |op: &str| json!({"type": "object", "properties": {"left": node, "op": {"const": op}}, "required": ["left", "op"]});
     let choices = json!([branch("+"), branch("-"), branch("*"), {"type": "integer"}]);
     let tool = Tool::new(json!({"properties": {"x": node}, "$defs": {"node": {"anyOf": choices}}}));
-    // With a stack for each branch, this would take 3^40 of them.
+    // With one stack per branch, this would need 3^40 stacks.
     tool.takes(json!({"x": (0..40).fold(json!(1), |left, _| json!({"left": left, "op": "*"}))}));
 }
 
@@ -374,7 +374,7 @@ fn a_tagged_value_is_read_as_the_type_that_its_schema_wants() {
 fn text_is_carried_byte_for_byte_or_not_at_all() {
     let tool = Tool::of(json!({"type": "string"}));
     tool.takes(json!({"x": "\t  say \"hi\" </tool_call> }\n\n"}));
-    // Together with the start of the marker that follows, this ending would close the value early.
+    // Together with the start of the closing tag, this ending would close the value early.
     assert_eq!(tool.admitted(&json!({"x": "a\n</parameter>"})), [true, true, false, true]);
     let schema = Schema::arguments(&json!({"properties": {"x": {"enum": ["a", "</arg_value>"]}}})).unwrap();
     assert!(grammar(&schema, GLM).unwrap_err().to_string().contains("cannot carry \"</arg_value>\""));
@@ -411,7 +411,7 @@ fn nesting_is_compiled_up_to_the_limit_and_refused_beyond_it() {
     for refused in [Schema::new(&deep), Schema::arguments(&deep)] {
         assert!(refused.unwrap_err().to_string().contains("levels deep at #/items/items"));
     }
-    // Dropped whole, it would overflow the stack.
+    // Take the value apart in a loop, because dropping it whole would overflow the stack.
     while let Some(inner) = deep.get_mut("items") {
         deep = inner.take();
     }

@@ -1,4 +1,4 @@
-//! Real schemas, with instances that are known to be valid or invalid.
+//! Tests on real schemas, with instances that are known to be valid or invalid.
 
 use std::time::Instant;
 
@@ -64,7 +64,7 @@ fn nine_in_ten_shared_schemas_pass_by_grammar_alone() {
 
 #[test]
 #[ignore = "reads ../shared"]
-fn shared_schemas_as_tools_keep_their_word_in_every_notation() {
+fn exact_grammars_of_shared_schemas_admit_only_valid_arguments_in_every_notation() {
     let (mut tools, mut exact, mut finished) = (0, [0; 4], 0);
     for row in rows() {
         let Ok(schema) = Schema::arguments(&row.schema) else { continue };

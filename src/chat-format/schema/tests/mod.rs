@@ -14,7 +14,7 @@ const GLM: Notation =
     Notation::Tagged { before_key: "<arg_key>", before_value: "</arg_key><arg_value>", after_value: "</arg_value>" };
 const NOTATIONS: [Notation; 4] = [Notation::Json, Notation::Gemma, XML, GLM];
 
-/// The grammar's text, and whether it is exact.
+/// Compiles `schema`, and returns the GBNF text and whether it is exact.
 fn grammar(schema: &Schema, notation: Notation) -> Result<(String, bool), SchemaError> {
     let mut rules = Rules::default();
     let compiled = schema.compile(&mut rules, &notation)?;
@@ -22,7 +22,8 @@ fn grammar(schema: &Schema, notation: Notation) -> Result<(String, bool), Schema
     Ok((rules.to_string(), compiled.exact))
 }
 
-/// Walks the grammar at random, and holds an exact one to its word. Returns how many walks finished.
+/// Samples random texts from the grammar and, if it is exact, asserts that each is valid. Returns how many walks
+/// finished.
 fn explore(schema: &Schema, notation: Notation, walks: u64, label: &dyn std::fmt::Display) -> usize {
     let Ok((gbnf, exact)) = grammar(schema, notation) else { return 0 };
     let matcher = Matcher::new(&gbnf);

@@ -1,4 +1,4 @@
-//! Random schemas and values, with the validator as the judge.
+//! Property tests that compare grammars with the validator on random schemas and values.
 
 use fastrand::Rng;
 
@@ -34,7 +34,7 @@ fn value(random: &mut Rng, depth: usize) -> Value {
     }
 }
 
-/// Some of `keywords`, added to a schema of this type.
+/// Builds a schema of the type `kind` with a random subset of `keywords`.
 fn typed(random: &mut Rng, kind: &str, keywords: Value) -> Value {
     let mut schema: Value = keywords.as_object().unwrap().clone().into_iter().filter(|_| random.u8(..3) == 0).collect();
     schema["type"] = if random.u8(..6) == 0 { json!([kind, "null"]) } else { json!(kind) };

@@ -1,4 +1,4 @@
-//! Writes and reads values in each notation, apart from the wire formats' own parsers.
+//! Writes and reads values in each notation, independently of the wire formats' own parsers.
 
 use regex::{Captures, Regex};
 
@@ -32,7 +32,7 @@ pub fn write(value: &Value, notation: Notation) -> String {
     }
 }
 
-/// The JSON text that `text` stands for, with any repeated keys kept.
+/// Converts `text` from `notation` to JSON text, keeping any duplicate keys.
 pub fn read(text: &str, schema: &Schema, notation: Notation) -> String {
     match notation {
         Notation::Json => text.to_owned(),
