@@ -1,4 +1,5 @@
-//! What a large table and a large folder cost, at two sizes. Each figure stands beside a plain peer from the same run.
+//! Times a large table and a large folder, at two sizes. Each figure is compared with a simple baseline from the same
+//! run.
 //!
 //! These jobs take seconds and fill caches, so each is timed whole, and not sampled by Criterion.
 
@@ -13,7 +14,7 @@ use claw_content::tables::{Source, Tables};
 const DIMENSIONS: usize = 384;
 const VOCABULARY: f64 = 50_000.0;
 
-/// Random vectors of the real size. A search compares them as it would any others.
+/// An embedding that returns random vectors of the real size. A search compares them as it would any others.
 struct Noise;
 
 impl Embedding for Noise {
@@ -27,7 +28,7 @@ impl Embedding for Noise {
 }
 
 fn main() {
-    // `cargo test --bench content` only shows that it works.
+    // `cargo test --bench content` runs at a small scale, only to show that the benchmark works.
     let scale = if std::env::args().any(|argument| argument == "--bench") { 1000 } else { 1 };
     fastrand::seed(1);
     for rows in [100 * scale, 1000 * scale] {
@@ -43,7 +44,7 @@ fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
     (work(), started.elapsed().as_secs_f64())
 }
 
-/// The most memory that this process has had, where Linux tells it.
+/// Returns this process's peak resident memory, which is known only on Linux.
 fn peak_memory() -> String {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let kilobytes =
@@ -86,7 +87,7 @@ fn table(rows: usize) {
     );
 }
 
-/// What sqlite3's `.import` does.
+/// Imports a CSV file without column types, as sqlite3's `.import` does.
 fn import_untyped(csv: &Path, database: &Path) {
     let connection = rusqlite::Connection::open(database).unwrap();
     connection.execute_batch("PRAGMA journal_mode = OFF; BEGIN; CREATE TABLE t (a, b, c, d, e, f)").unwrap();
@@ -97,7 +98,7 @@ fn import_untyped(csv: &Path, database: &Path) {
     connection.execute_batch("COMMIT").unwrap();
 }
 
-/// As in a language, a few words are common and most are rare.
+/// Returns a random word. As in a natural language, a few words are common and most are rare.
 fn word() -> String {
     let rank = VOCABULARY.powf(fastrand::f64()) as usize;
     let mut letters = fastrand::Rng::with_seed(rank as u64);
@@ -115,7 +116,7 @@ fn folder(files: usize) {
     }
     let later = Instant::now() + Duration::from_secs(3600);
     let paths = || notes.read_dir().unwrap().map(Result::unwrap);
-    // As for each question: the index is opened, and every file is checked for a change.
+    // This is the work done for each question: the index is opened, and every file is checked for a change.
     let current = || {
         let mut index = Index::open(&scratch.path().join("index.db")).unwrap();
         let listed = |entry: std::fs::DirEntry| Listed {

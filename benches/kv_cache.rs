@@ -1,4 +1,4 @@
-//! What keeping a prompt costs, beside reading it again.
+//! Compares the cost of caching and restoring a prompt with that of prefilling it again.
 
 mod common;
 

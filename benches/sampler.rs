@@ -1,4 +1,4 @@
-//! What choosing a token costs, while a valid call is replayed on a real vocabulary.
+//! Times the sampling of tokens, by replaying a valid tool call on a real vocabulary.
 
 mod common;
 
@@ -6,7 +6,7 @@ use claw::engine::timing::Replay;
 use claw::engine::{Engine, Settings};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 
-type LineOp = fn(&mut Replay) -> usize;
+type ReplayFn = fn(&mut Replay) -> usize;
 
 fn sampler(criterion: &mut Criterion) {
     let mut replay = Engine::load(&common::model(), &Settings::default()).unwrap().replay().unwrap();
@@ -17,7 +17,7 @@ fn sampler(criterion: &mut Criterion) {
     assert!(tokens > 20, "the call has only {tokens} tokens");
     let mut group = criterion.benchmark_group("call");
     group.throughput(Throughput::Elements(tokens as u64)).sample_size(10);
-    let ways: [(&str, LineOp); 5] = [
+    let ways: [(&str, ReplayFn); 5] = [
         ("plain", Replay::plain),
         ("constrained", Replay::constrained),
         ("rejected", Replay::rejected),

@@ -5,7 +5,7 @@ use std::process::Command;
 
 const USUAL: &str = "smollm2:135m";
 
-/// The GGUF file in `CLAW_BENCH_MODEL`, or else the one that the tests pull.
+/// Returns the GGUF file in `CLAW_BENCH_MODEL`, or else the one that the tests pull.
 pub fn model() -> PathBuf {
     let claw = |arguments: &[&str]| {
         let home = std::env::home_dir().unwrap().join(".cache/claw-tests");

@@ -1,11 +1,11 @@
-//! What comes back while a model writes.
+//! The events that a model streams while it generates a reply.
 
 use serde::Serialize;
 
 /// One step of a reply.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
-    /// The request has passed its checks, and waits for its turn. A remote model does not say so.
+    /// The request has passed validation and is queued. Remote models do not send this event.
     Accepted {
         prompt_tokens: usize,
     },
@@ -15,18 +15,19 @@ pub enum Event {
         total: usize,
     },
     Reasoning(String),
-    /// A token of the text that comes next, if the request asks for `logprobs`.
+    /// Logprobs for one token of the next text event, sent if the request asks for `logprobs`.
     Logprobs(Logprobs),
     Text(String),
     CallStart {
         id: String,
         name: String,
     },
-    /// More JSON text of the open call's arguments.
+    /// A further piece of the JSON arguments of the current tool call.
     CallArguments(String),
-    /// The open call is whole and satisfies its schema. A call without this was cut off and must not run.
+    /// The current tool call is complete and satisfies its schema. A call without this event was cut off and must not
+    /// run.
     CallEnd,
-    /// The text ends here, before this one of the request's `stop` texts.
+    /// The text ended at this one of the request's `stop` sequences, which is not part of the text.
     Stopped(String),
     Finish {
         reason: FinishReason,
@@ -34,17 +35,17 @@ pub enum Event {
     },
 }
 
-/// How likely the model found a token, before any penalty, grammar or temperature.
+/// The log probabilities at one position of the reply, before any penalty, grammar or temperature.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Logprobs {
     pub chosen: Candidate,
-    /// The likeliest tokens in its place, best first.
+    /// The most likely tokens at this position, best first.
     pub best: Vec<Candidate>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Candidate {
-    /// They may start or end inside a character.
+    /// The token's bytes, which may start or end inside a UTF-8 character.
     pub bytes: Vec<u8>,
     pub logprob: f32,
 }
@@ -55,20 +56,20 @@ pub struct Candidate {
 pub enum FinishReason {
     Stop,
     ToolCalls,
-    /// It ran into `max_tokens` or the end of the window.
+    /// The reply reached `max_tokens` or the end of the context window.
     Length,
 }
 
-/// What a reply cost.
+/// Token counts and timings for a reply.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Usage {
-    /// The whole prompt, cached tokens included.
+    /// Number of tokens in the prompt, including cached ones.
     pub prompt_tokens: usize,
     pub cached_tokens: usize,
-    /// The whole reply, reasoning included.
+    /// Number of tokens in the reply, including reasoning.
     pub reply_tokens: usize,
     pub reasoning_tokens: usize,
-    /// Those of the reply that were guessed right, and so took no pass of their own.
+    /// Number of reply tokens that were accepted from speculative drafts, and so needed no forward pass of their own.
     pub drafted_tokens: usize,
     pub prompt_seconds: f64,
     pub reply_seconds: f64,

@@ -1,4 +1,4 @@
-//! Reading JSON from other programs, so that every complaint names its place.
+//! Reads JSON from other programs, with errors that name the field at fault.
 
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::Error;
 
-/// A value and the way to it, such as `messages[2].role`. Null and absent are the same.
+/// A JSON value with its path, such as `messages[2].role`. A null value is treated as absent.
 #[derive(Clone)]
 pub struct Field<'a> {
     pub value: &'a Value,
@@ -25,13 +25,13 @@ impl<'a> Field<'a> {
         Self { value: &self.value[key], place: format!("{}{dot}{key}", self.place) }
     }
 
-    /// The object under `key`, which may be absent.
+    /// Returns the field under `key`, which must be an object or absent.
     pub fn object(&self, key: &str) -> Result<Self, Error> {
         let field = self.get(key);
         if field.value.is_object() || !field.is_given() { Ok(field) } else { Err(field.fault("must be an object")) }
     }
 
-    /// This field, or where it is absent, `other`.
+    /// Returns this field, or `other` if this one is absent.
     pub fn or(self, other: Self) -> Self {
         if self.is_given() { self } else { other }
     }
@@ -40,13 +40,13 @@ impl<'a> Field<'a> {
         !self.value.is_null()
     }
 
-    /// `reason` goes on from the field's name, as in "must be a list".
+    /// Returns an error about this field. `reason` follows the field's name in the message, as in "must be a list".
     pub fn fault(&self, reason: impl Display) -> Error {
         Error::InvalidField { field: self.place.clone(), reason: reason.to_string() }
     }
 
     pub fn optional<T: Deserialize<'a>>(&self) -> Result<Option<T>, Error> {
-        // Some languages write every number with a fraction.
+        // A float such as `1.0` is read as an integer, since some languages write every number with a fraction.
         let whole = self.value.as_f64().filter(|number| self.value.is_f64() && *number == *number as i64 as f64);
         let read =
             whole.map_or_else(|| Option::deserialize(self.value), |it| Option::deserialize(Value::from(it as i64)));
@@ -57,12 +57,12 @@ impl<'a> Field<'a> {
         self.optional()?.ok_or_else(|| self.fault("is missing"))
     }
 
-    /// Empty where it is absent.
+    /// Reads a string, which is empty if the field is absent.
     pub fn text(&self) -> Result<String, Error> {
         Ok(self.optional()?.unwrap_or_default())
     }
 
-    /// False where it is absent.
+    /// Reads a boolean, which is false if the field is absent.
     pub fn flag(&self) -> Result<bool, Error> {
         Ok(self.optional()?.unwrap_or_default())
     }
@@ -89,12 +89,12 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// A list of strings, or one alone.
+    /// Reads a list of strings, or a single string as a list of one.
     pub fn texts(&self) -> Result<Vec<String>, Error> {
         if self.value.is_string() { Ok(vec![self.text()?]) } else { self.each(|item| item.required()) }
     }
 
-    /// The content of a message: a string, or a list of parts that hold text.
+    /// Reads the content of a message: a string, or a list of text parts, which are joined with newlines.
     pub fn content(&self) -> Result<String, Error> {
         if self.value.is_array() { Ok(self.each(|part| part.part())?.join("\n")) } else { self.text() }
     }
@@ -107,7 +107,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// Refuses each of `keys` that asks for something: absent, false and empty ones do not.
+    /// Returns an error if any of the unsupported `keys` is set. Absent, false and empty values are accepted.
     pub fn without(&self, keys: &[&str]) -> Result<(), Error> {
         let asks = |field: &Field| match field.value {
             Value::Array(items) => !items.is_empty(),

@@ -1,4 +1,5 @@
-//! A request in the JSON of OpenAI's chat completions, which is how other programs write conversations down.
+//! Converts between these types and the JSON of OpenAI's Chat Completions API, the format in which other programs
+//! exchange conversations.
 
 use serde_json::{Value, json};
 
@@ -14,7 +15,8 @@ impl Request {
         Ok(request)
     }
 
-    /// Reads `tools`, `tool_choice` and `parallel_tool_calls`, as chat completions or responses write them.
+    /// Reads `tools`, `tool_choice` and `parallel_tool_calls`, in the form of either Chat Completions or the Responses
+    /// API.
     pub fn with_tools(body: &Field) -> Result<Self, Error> {
         let mut tools = body.get("tools").each(tool)?;
         let mut choice = body.get("tool_choice");
@@ -76,7 +78,7 @@ fn call(call: Field) -> Result<ToolCall, Error> {
     Ok(ToolCall { id: call.get("id").text()?, name: function.get("name").required()?, arguments })
 }
 
-/// Chat completions describe a function one level down, and responses in place.
+/// Returns a tool's function definition. Chat Completions nests it under `function`, and the Responses API does not.
 fn function(tool: Field) -> Field {
     tool.get("function").or(tool)
 }
@@ -111,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn a3_content_is_the_same_in_every_form() {
+    fn content_is_the_same_in_every_form() {
         let plain = messages(json!({"role": "assistant", "content": ""})).unwrap();
         assert_eq!(messages(json!({"role": "assistant"})).unwrap(), plain);
         for content in [json!(null), json!([]), json!([{"type": "text", "text": ""}])] {
@@ -122,7 +124,7 @@ mod tests {
     }
 
     #[test]
-    fn a3_an_image_is_refused_with_its_place() {
+    fn an_image_is_refused_with_its_place() {
         let error = messages(json!({"role": "user", "content": [{"type": "image_url"}]})).unwrap_err();
         assert!(error.starts_with("messages[0].content[0].type is \"image_url\""), "{error}");
     }

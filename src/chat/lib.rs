@@ -1,4 +1,4 @@
-//! What a conversation is made of, and the [`Model`] seam that answers one.
+//! The types that make up a conversation, and the [`Model`] trait that replies to one.
 
 mod event;
 mod field;
@@ -20,24 +20,24 @@ pub trait Model: Send + Sync {
     /// Starts a reply. The stream ends with [`Event::Finish`] or an error; dropping it stops the work.
     fn chat(&self, request: Request) -> Events;
 
-    /// How many tokens a prompt and its reply may take together.
+    /// Returns the context window: the number of tokens that a prompt and its reply may take together.
     fn window(&self) -> usize;
 
-    /// Whether it honours a request's `grammar` and `prefill`. Other programs' servers are sent neither.
+    /// True if the model honours a request's `grammar` and `prefill`. Neither is sent to other programs' servers.
     fn is_steerable(&self) -> bool {
         false
     }
 
-    /// Whether its prompts may leave this machine.
+    /// True if prompts to this model may leave this machine.
     fn is_remote(&self) -> bool {
         false
     }
 }
 
-/// One reply, as it is written.
+/// The stream of events for one reply.
 pub type Events = BoxStream<'static, Result<Event, Error>>;
 
-/// Why there is no reply.
+/// Why a request failed.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Error {
     /// The request cannot be honoured as it stands.
@@ -49,10 +49,10 @@ pub enum Error {
     /// The prompt leaves no room for a reply.
     #[error("the prompt takes {prompt} tokens, but the window holds {window}; shorten it or raise --ctx")]
     WindowExceeded { prompt: usize, window: usize },
-    /// The model kept writing what its schema forbids.
+    /// The model repeatedly produced output that violates its schema.
     #[error("{0}")]
     InvalidReply(String),
-    /// The model itself broke down.
+    /// The model or its engine failed.
     #[error("{0}")]
     Failed(String),
 }

@@ -1,19 +1,19 @@
-//! The turns of a conversation.
+//! The messages of a conversation.
 
-/// One turn.
+/// One message in a conversation.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Message {
     System(String),
     User(String),
     Assistant(Reply),
-    /// What the call with this id returned.
+    /// The result of the tool call with this id.
     Tool {
         call_id: String,
         content: String,
     },
 }
 
-/// What a model said in one turn.
+/// An assistant message: the model's reasoning, text and tool calls.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Reply {
     pub reasoning: String,
@@ -21,11 +21,11 @@ pub struct Reply {
     pub calls: Vec<ToolCall>,
 }
 
-/// A model's wish to run a tool.
+/// A model's request to run a tool.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
-    /// JSON text. In a history that comes from elsewhere it may be broken.
+    /// The arguments as JSON text, which may be invalid in a history that comes from another program.
     pub arguments: String,
 }

@@ -1,4 +1,4 @@
-//! What a model is asked.
+//! A request to a model, with its tools and sampling settings.
 
 use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
@@ -10,35 +10,35 @@ use super::Message;
 #[derive(Debug, Clone, Default)]
 pub struct Request {
     pub messages: Vec<Message>,
-    /// The start of the reply's text, which the model goes on from.
+    /// Text that the reply starts with, and that the model continues.
     pub prefill: String,
-    /// What the model reads in place of the messages, with no template around it.
+    /// A prompt to use instead of `messages`, with no chat template applied.
     pub raw: Option<RawPrompt>,
     pub tools: Vec<ToolSpec>,
-    /// So many of the last `tools` are described in the messages, and left out of the template's list.
+    /// Number of tools at the end of `tools` that are described in the messages, and left out of the template's list.
     pub late_tools: usize,
-    /// These of the `tools` stay in the prompt, so that it stays cached, but may not be called in this reply.
+    /// Names of tools that may not be called in this reply. They stay in the prompt, so that it stays cached.
     pub barred_tools: Vec<String>,
     pub tool_choice: ToolChoice,
     /// Allows at most one call in the reply.
     pub single_call: bool,
     /// A JSON Schema that the reply's text must satisfy.
     pub schema: Option<Value>,
-    /// GBNF that the reply's text must match.
+    /// A GBNF grammar that the reply's text must match.
     pub grammar: Option<String>,
     pub think: bool,
-    /// Tokens that reasoning may take. By default, two thirds of those that the reply has.
+    /// Maximum number of reasoning tokens. The default is two thirds of the reply's token limit.
     pub reasoning_budget: Option<usize>,
-    /// Tokens that the whole reply may take. By default, the rest of the window.
+    /// Maximum number of tokens in the whole reply. The default is the rest of the context window.
     pub max_tokens: Option<usize>,
-    /// The reply's text ends before the first of these.
+    /// Stop sequences. The reply's text ends before the first one that occurs.
     pub stop: Vec<String>,
     pub sampling: Sampling,
-    /// Tokens, each with what is added to its score. At -100 it is never drawn.
+    /// Token ids, each with a bias that is added to its logit. A token with a bias of -100 is never sampled.
     pub logit_bias: Vec<(u32, f32)>,
-    /// Reports the odds of each token of the text, and of this many of the likeliest in its place.
+    /// Requests logprobs for each token of the text, with this many of the most likely alternatives.
     pub logprobs: Option<usize>,
-    /// The time that templates print. Held still for a conversation, it keeps the prompt's start cached.
+    /// The time that chat templates print. Keeping it fixed for a conversation keeps the prompt's prefix cached.
     pub now: Option<DateTime>,
 }
 
@@ -53,12 +53,13 @@ impl Request {
     }
 }
 
-/// A prompt that its sender has laid out. Control tokens in it count as such.
+/// A prompt that the caller has formatted. Control tokens in it are parsed as control tokens.
 #[derive(Debug, Clone, PartialEq)]
 pub enum RawPrompt {
     Text(String),
     Tokens(Vec<u32>),
-    /// The texts around a gap that is to be filled. These stay text.
+    /// A fill-in-the-middle prompt: the texts before and after the gap. Control tokens in them are treated as plain
+    /// text.
     Gap {
         before: String,
         after: String,
@@ -74,7 +75,7 @@ pub struct ToolSpec {
     pub parameters: Value,
 }
 
-/// Whether the reply calls a tool.
+/// Whether the reply may, must or must not call a tool.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum ToolChoice {
     #[default]
@@ -84,7 +85,7 @@ pub enum ToolChoice {
     None,
 }
 
-/// How tokens are drawn. What is unset falls to the next source of settings, and at last to the engine.
+/// Sampling settings. An unset value falls back to the next source of settings, and finally to the engine's default.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sampling {
@@ -92,17 +93,17 @@ pub struct Sampling {
     pub top_k: Option<u32>,
     pub top_p: Option<f32>,
     pub min_p: Option<f32>,
-    /// Taken off the score of each token that the reply has used.
+    /// Subtracted once from the logit of each token that occurs in the reply so far.
     pub presence_penalty: Option<f32>,
-    /// Taken off once for each use.
+    /// Subtracted from a token's logit once for each time that it occurs in the reply so far.
     pub frequency_penalty: Option<f32>,
-    /// Divides the scores of the last 64 tokens.
+    /// Penalises the last 64 tokens: a positive logit is divided by it, and a negative one multiplied.
     pub repeat_penalty: Option<f32>,
     pub seed: Option<u64>,
 }
 
 impl Sampling {
-    /// These settings, with the gaps filled from `defaults`.
+    /// Returns these settings with unset values filled from `defaults`.
     #[must_use]
     pub fn or(self, defaults: Self) -> Self {
         Self {

@@ -1,15 +1,15 @@
-//! A reply, put together from its events.
+//! Assembles a reply from its events.
 
 use super::{Event, FinishReason, Logprobs, Reply, ToolCall, Usage};
 
 #[derive(Debug, Clone, Default)]
 pub struct Transcript {
-    /// Its calls are the whole ones.
+    /// The reply so far. It includes only tool calls that are complete.
     pub reply: Reply,
     pub logprobs: Vec<Logprobs>,
-    /// The stop text that ended it.
+    /// The stop sequence that ended the reply, if any.
     pub stop: Option<String>,
-    /// `None` until it has ended.
+    /// Why the reply ended, or `None` until it has.
     pub reason: Option<FinishReason>,
     pub usage: Usage,
     open_call: Option<ToolCall>,

@@ -1,4 +1,4 @@
-//! Chooses the settings that a model runs with on this machine, before llama.cpp sees it.
+//! Chooses a model's settings for this machine, before llama.cpp loads the model.
 
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -10,25 +10,27 @@ use super::memory_estimate::MemoryEstimate;
 use super::{Cause, KvType, LoadError, Settings, Tuning, backend, machine};
 use claw_gguf::{Header, Value};
 
-/// Room for an agent's prompt and several files, at a cost that a machine with 8 GB can bear.
+/// Default context window. It holds an agent's prompt and several files, and suits a machine with 8 GB of memory.
 const USUAL_WINDOW: usize = 8192;
-/// Below this, an agent's prompt leaves no room to work.
+/// Smallest context window that is chosen automatically. Below it, an agent's prompt leaves no room to work.
 const SMALLEST_WINDOW: usize = 2048;
 /// llama.cpp allocates its cache in steps of this many tokens.
 const WINDOW_STEP: usize = 256;
-/// Where a layer keeps so many numbers for a token, a CPU's flash attention is several times slower in small batches.
+/// Number of KV cache values per token and layer from which flash attention on a CPU is several times slower in small
+/// batches.
 const WIDE_LAYER: u64 = 2048;
-/// Work can be stopped, and progress shown, only between batches. Each is one pass over the weights.
+/// Default batch size on a CPU. Each batch is one pass over the weights, and work can be cancelled, and progress shown,
+/// only between batches.
 const CPU_BATCH: usize = 256;
 const GPU_BATCH: usize = 512;
-/// It holds the longest draft, and a token for each slot.
+/// Smallest batch size. It is enough for the longest speculative draft, and for one token per slot.
 const SMALLEST_BATCH: usize = 64;
-/// llama.cpp's own limits.
+/// llama.cpp's own limits on the number of threads and of slots.
 const MAX_THREADS: usize = 512;
 const MAX_SLOTS: usize = 64;
-/// What a GPU's driver and the buffers of a batch take.
+/// GPU memory that is set aside for the driver and the batch buffers.
 const GPU_RESERVE: u64 = 768 << 20;
-/// After a failed allocation, fewer layers than this are not worth another load.
+/// Fewest GPU layers that are worth another load after a failed allocation.
 const WORTHWHILE_LAYERS: u32 = 3;
 
 /// The settings that a model runs with on this machine.
@@ -37,24 +39,24 @@ pub struct AutoConfig {
     pub window: usize,
     pub slots: usize,
     pub tuning: Tuning,
-    /// None go to a GPU where there is none, and `u32::MAX` stands for all.
+    /// Number of layers to offload to a GPU: 0 if there is no GPU, and `u32::MAX` for all layers.
     pub gpu_layers: u32,
-    /// A bit for each device of llama.cpp's that gets some.
+    /// Bit mask of the GPUs that get layers, by their index in llama.cpp's device list.
     pub gpus: u64,
-    /// The model's, with its output layer.
+    /// Number of layers in the model, including its output layer.
     pub layers: u32,
-    /// With fewer on a GPU, the rest would not fit the machine's own memory.
+    /// Fewest layers that must be on a GPU for the rest to fit in main memory.
     pub fewest_gpu_layers: u32,
-    /// About how much memory it all takes.
+    /// Estimated total memory use with these settings.
     pub bytes: u64,
 }
 
-/// What a model may use.
+/// The memory and the GPUs that a model may use.
 #[derive(Clone, Copy)]
 struct MemoryBudget {
     memory: u64,
     gpus: u64,
-    /// An integrated GPU, as Apple's are too, has none but the machine's.
+    /// Free memory of the discrete GPUs. Integrated GPUs, including Apple's, use main memory and add nothing here.
     gpu_memory: u64,
 }
 
@@ -63,12 +65,12 @@ impl AutoConfig {
         Self::within(machine::memory().available, path, header, settings)
     }
 
-    /// The settings that it would run with in so many bytes.
+    /// Returns the settings that the model would run with if `memory` bytes of main memory were available.
     pub fn within(memory: u64, path: &Path, header: &Header, settings: &Settings) -> Result<Self, LoadError> {
         Ok(Self::choose(path, MemoryEstimate::of(path, header)?, MemoryBudget::of(memory, settings)?, settings)?)
     }
 
-    /// Those that a model is likely to run with, of which only the size is known.
+    /// Estimates the settings for a model of which only the size of the `weights` is known.
     pub fn likely(name: &str, weights: u64, settings: &Settings) -> Result<Self, LoadError> {
         let room = MemoryBudget::of(machine::memory().available, settings)?;
         Ok(Self::choose(Path::new(name), MemoryEstimate::typical(weights), room, settings)?)
@@ -83,7 +85,7 @@ impl AutoConfig {
         limited("--threads", fastest.threads, MAX_THREADS)?;
         let slots = limited("the number of slots", settings.slots.map_or(1, usize::from), MAX_SLOTS)?;
 
-        // Each of these needs less memory than the one before, and is slower or less exact.
+        // Each of `fastest`, `flash` and `smallest` needs less memory than the one before, and is slower or less exact.
         let flash = Tuning { flash_attention: true, ..fastest };
         let may_shrink = demand.can_shrink && settings.kv_type.is_none();
         let smallest = Tuning { kv_type: if may_shrink { KvType::Q8 } else { flash.kv_type }, ..flash };
@@ -120,12 +122,12 @@ impl AutoConfig {
         })
     }
 
-    /// The indices of the devices to load the model on. With no layer there, a GPU still helps to read a prompt.
+    /// Returns the indices of the devices to load the model on. A GPU speeds up prefill even if it holds no layers.
     pub(super) fn devices(&self) -> Vec<usize> {
         (0..u64::BITS as usize).filter(|index| self.gpus >> index & 1 == 1).collect()
     }
 
-    /// Tries `load` with ever fewer layers on the GPU, for as long as it cannot allocate them.
+    /// Calls `load`, and retries with fewer layers on the GPU for as long as allocation fails.
     pub(super) fn load<T>(mut self, mut load: impl FnMut(Self) -> Result<T, LoadError>) -> Result<T, LoadError> {
         loop {
             let tried = self.gpu_layers.min(self.layers);
@@ -139,7 +141,7 @@ impl AutoConfig {
         }
     }
 
-    /// With what only the loaded model tells.
+    /// Adjusts the settings for facts that are known only after the model is loaded.
     pub(super) fn for_model(self, model: &LlamaModel) -> Self {
         // A recurrent layer stacks its slots' inputs, and llama.cpp's AMX kernel then reads past the weights.
         let has_one_slot = is_recurrent(model) && backend::features().concat().contains("AMX");
@@ -156,7 +158,8 @@ impl MemoryBudget {
     }
 }
 
-/// What was asked for, or else measured on this machine, or else is fastest on most.
+/// Returns the tuning to try first. Explicit settings win over the tuning measured on this machine, which wins over the
+/// defaults that are fastest on most machines.
 fn fastest(demand: MemoryEstimate, has_gpu: bool, settings: &Settings) -> Tuning {
     let batch = if has_gpu { GPU_BATCH } else { CPU_BATCH };
     let flash_attention = has_gpu || demand.per_token < WIDE_LAYER * demand.layers;
@@ -166,7 +169,7 @@ fn fastest(demand: MemoryEstimate, has_gpu: bool, settings: &Settings) -> Tuning
     Tuning {
         threads: settings.threads.map_or(tuning.threads.max(1), usize::from),
         batch: tuning.batch.max(SMALLEST_BATCH),
-        // llama.cpp has no other way to read values that are quantised.
+        // llama.cpp can read a quantised value cache only with flash attention.
         flash_attention: tuning.flash_attention || kv_type == KvType::Q8,
         kv_type,
     }
@@ -176,7 +179,7 @@ pub fn is_recurrent(model: &LlamaModel) -> bool {
     model.is_recurrent() || model.is_hybrid()
 }
 
-/// How far back some of a model's layers look, if they do not see all.
+/// Returns the size of the model's sliding attention window in tokens, or `None` if every layer sees the whole context.
 pub fn sliding_window(header: &Header) -> Option<usize> {
     header.setting("attention.sliding_window").and_then(Value::as_count).filter(|&it| it > 0).map(|it| it as usize)
 }
@@ -228,7 +231,7 @@ mod tests {
     }
 
     #[test]
-    fn m3_a_window_that_cannot_fit_is_refused_with_the_largest_that_can() {
+    fn a_window_that_cannot_fit_is_refused_with_the_largest_that_can() {
         let error = fit(262_144, 5 * GB, 0).unwrap_err();
         assert!(["q.gguf", "23.3 GB", "5.0 GB", "--ctx 27648"].iter().all(|part| error.contains(part)), "{error}");
         assert!(

@@ -1,4 +1,4 @@
-//! llama.cpp's process-wide state: its start, its log, and the hardware that it was built for.
+//! llama.cpp's process-wide state: its initialisation, its log, and the hardware that it was built for.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
@@ -11,13 +11,13 @@ use llama_cpp_sys_2 as sys;
 use claw_util::locked;
 
 thread_local! {
-    /// llama.cpp logs a line in several pieces.
+    /// The log line collected so far. llama.cpp logs a line in several pieces.
     static LINE: RefCell<String> = RefCell::default();
-    /// The first error is the cause; those after it only report the failure upwards.
+    /// The first error logged during a loading step. It is the cause; later errors only report the failure upwards.
     static FIRST_ERROR: RefCell<Option<String>> = RefCell::default();
 }
 
-/// The model that a fatal check inside llama.cpp would be about.
+/// Path of the model that was loaded last, which is named in the message if llama.cpp aborts.
 static MODEL: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 /// Starts llama.cpp on first use, with its log sent to `tracing`.
@@ -35,12 +35,13 @@ pub fn backend() -> &'static LlamaBackend {
     &BACKEND
 }
 
-/// Left without any, llama.cpp would run whatever has a kernel's name in the working directory.
+/// Loads the kernel libraries from the folder beside the binary, and exits if none suits this CPU. With no kernels
+/// loaded, llama.cpp would run any library in the working directory that has a kernel's name.
 #[cfg(feature = "portable")]
 fn load_kernels() {
     use super::own_binary::{LIBRARIES, Program};
     let folder = Program::current().map(|program| program.folder().join(LIBRARIES));
-    // llama-cpp-2 panics at any other name.
+    // llama-cpp-2 panics on a path that is not UTF-8.
     if let Some(folder) = folder.as_ref().ok().filter(|folder| folder.to_str().is_some()) {
         llama_cpp_2::llama_backend::load_backends_from_path(folder);
     }
@@ -57,7 +58,7 @@ pub fn loading<T, E: ToString>(model: &Path, step: impl FnOnce() -> Result<T, E>
     step().map_err(|error| FIRST_ERROR.take().unwrap_or_else(|| error.to_string()))
 }
 
-/// What this build computes with, a line for each back end and each GPU.
+/// Returns the hardware features that this build uses, with one line for each backend and each GPU.
 pub fn features() -> Vec<String> {
     static REPORT: LazyLock<String> = LazyLock::new(|| {
         backend();
@@ -68,7 +69,7 @@ pub fn features() -> Vec<String> {
     by_back_end(&REPORT).into_iter().chain(gpus).collect()
 }
 
-/// Shortens `CUDA : ARCHS = 900 | CPU : AVX = 1 | FMA = 1 | `.
+/// Turns a report such as `CUDA : ARCHS = 900 | CPU : AVX = 1 | FMA = 1 | ` into one short line per backend.
 fn by_back_end(report: &str) -> Vec<String> {
     let mut text = String::new();
     for entry in report.split_terminator(" | ") {
@@ -83,7 +84,7 @@ fn by_back_end(report: &str) -> Vec<String> {
 unsafe extern "C" fn log(level: sys::ggml_log_level, text: *const c_char, _: *mut c_void) {
     // SAFETY: llama.cpp passes a C string that lives through this call.
     let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
-    // Thread-local state is gone when llama.cpp logs during the exit, and then the line is of no use.
+    // llama.cpp may log during exit, when thread-local state is gone. Such a line is of no use, and is dropped.
     let _ = LINE.try_with(|line| {
         line.borrow_mut().push_str(&text);
         if text.ends_with('\n') {
@@ -96,9 +97,10 @@ unsafe extern "C" fn log(level: sys::ggml_log_level, text: *const c_char, _: *mu
     }
 }
 
-/// llama.cpp checks a file's figures with assertions, and cannot carry on after one. This spares the user a core dump.
+/// Abort callback that prints an error and exits, which spares the user a core dump. llama.cpp validates a file's
+/// values with assertions, and cannot continue after one fails.
 unsafe extern "C" fn give_up(message: *const c_char) {
-    // SAFETY: as in `log`.
+    // SAFETY: llama.cpp passes a C string that lives through this call.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
     let check = message.split_once(": ").map_or(&*message, |(_place, check)| check);
     let model = locked(&MODEL).clone().unwrap_or("the model".into());

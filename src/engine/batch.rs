@@ -1,24 +1,25 @@
-//! Which tokens of which jobs are read next.
+//! Plans which tokens of which jobs go into the next batch.
 
 use llama_cpp_2::token::LlamaToken;
 
 use super::kv_cache::{Feed, common_start};
 
-/// A job waits for another to read a start that they have in common, if that saves it this many tokens.
+/// A job waits for another job to prefill their common prefix, if that saves it at least this many tokens.
 const WORTH_WAITING: usize = 16;
-/// While replies are being written, prompts get this share of a batch, since each reply waits for all of it. On a CPU
-/// that is 64 tokens, a whole tile of llama.cpp's attention.
+/// While replies are being decoded, prefill gets only the batch size divided by this number, since each reply waits for
+/// the whole batch. On a CPU that is 64 tokens, a whole tile of llama.cpp's attention.
 const PROMPT_SHARE: usize = 4;
 
-/// A job's tokens, of which its slot has read the first `read`.
+/// A job's tokens, of which the first `read` are already in its slot's KV cache.
 #[derive(Clone, Copy)]
 pub struct Progress<'a> {
     pub slot: usize,
     pub tokens: &'a [LlamaToken],
     pub read: usize,
-    /// Its last token is read on its own, as it is where the rest is cached, since a batch rounds differently.
+    /// True if the reply must be reproducible. The last prompt token is then evaluated separately, as it would be after
+    /// a cache hit, since a larger batch rounds differently.
     pub is_repeatable: bool,
-    /// No batch goes past one of these, so that the state there can be kept.
+    /// Token positions that no batch may cross, so that the state at each can be saved.
     pub marks: &'a [usize],
 }
 
@@ -28,7 +29,7 @@ impl Progress<'_> {
     }
 }
 
-/// Those with the least to read come first, so a long prompt holds up nobody's reply.
+/// Plans the next batch. Jobs with the fewest unread tokens come first, so that a long prompt delays no reply.
 pub fn plan<'a>(mut jobs: Vec<Progress<'a>>, batch_tokens: usize, slots_share: bool) -> Vec<Feed<'a>> {
     jobs.sort_by_key(Progress::unread);
     let writing = jobs.iter().take_while(|job| job.unread() == 1).count();
@@ -57,7 +58,8 @@ pub fn plan<'a>(mut jobs: Vec<Progress<'a>>, batch_tokens: usize, slots_share: b
 mod tests {
     use super::*;
 
-    /// The slot and length of each feed, for jobs that repeat one token: which, how often, and how many are read.
+    /// Returns the slot and length of each planned feed. A job repeats one token, and is given as that token, the
+    /// number of repeats and the number already read.
     fn planned(jobs: &[(i32, usize, usize)], slots_share: bool) -> Vec<(usize, usize)> {
         let tokens: Vec<_> = jobs.iter().map(|&(token, length, _)| vec![LlamaToken(token); length]).collect();
         let jobs = jobs.iter().enumerate().map(|(slot, &(.., read))| Progress {

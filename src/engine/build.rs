@@ -1,4 +1,5 @@
-//! Tells `asset!` where the repository's top-level files are. A package has copies of them, through the links here.
+//! Tells `asset!` where the repository's top-level files are. A packaged crate has copies of them, made through the
+//! symlinks in `assets`.
 
 fn main() {
     let own = std::path::PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets it"));

@@ -1,4 +1,4 @@
-//! When a slot's tokens go to the disk, and when they come back.
+//! Decides when a slot's state is saved to the disk cache, and when it is restored from there.
 
 use std::cmp::Reverse;
 
@@ -7,13 +7,15 @@ use llama_cpp_2::token::LlamaToken;
 use super::kv_cache::{Cache, common_start};
 use super::prompt_cache::{DiskCache, Entry};
 
-/// Fewer tokens than this are read again about as fast as they are restored.
+/// Fewest tokens that are worth restoring. Fewer are prefilled about as fast as they are restored.
 const WORTH_RESTORING: usize = 64;
 const WORTH_SAVING: usize = 256;
 
-/// Saves the slot if a quarter of it is new. A conversation then costs only a few times its size in writes.
+/// Saves the slot if at least a quarter of its tokens are not on disk yet. A conversation then costs only a few times
+/// its size in writes.
 ///
-/// The first `examples` tokens will come again with other questions, so they are saved however short they are.
+/// The first `examples` tokens will recur with other questions, so they are saved even if they are fewer than
+/// [`WORTH_SAVING`].
 pub fn save(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize) {
     let tokens = cache.tokens(slot);
     let examples = examples.min(tokens.len());
@@ -30,7 +32,8 @@ pub fn save(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize)
     }
 }
 
-/// Gives a slot that holds a start of `tokens` a longer one, if there is one. The `idle` slots give up room for it.
+/// Replaces the prefix of `tokens` that the slot holds with a longer one from the disk cache, if there is one. The
+/// `idle` slots are cleared as needed to make room.
 pub fn restore(disk_cache: &DiskCache, cache: &mut Cache, slot: usize, tokens: &[LlamaToken], idle: &[usize]) {
     let (wanted, least) = (&tokens[..tokens.len() - 1], cache.tokens(slot).len() + WORTH_RESTORING);
     if wanted.len() < least {
@@ -43,7 +46,7 @@ pub fn restore(disk_cache: &DiskCache, cache: &mut Cache, slot: usize, tokens: &
     let mut idle = idle.iter();
     while !cache.restore(slot, &entry.path, whole) {
         let Some(&other) = idle.find(|&&other| !cache.tokens(other).is_empty()) else {
-            // With the whole window free, it would fail again.
+            // The entry failed to load with the whole KV cache free, so it would fail again.
             if (0..cache.slot_count()).all(|slot| cache.tokens(slot).is_empty()) {
                 entry.remove();
             }
@@ -54,13 +57,13 @@ pub fn restore(disk_cache: &DiskCache, cache: &mut Cache, slot: usize, tokens: &
     cache.truncate(slot, length);
 }
 
-/// Those that this window can hold.
+/// Returns the disk cache entries that fit in this context window, each with its tokens.
 fn entries(disk_cache: &DiskCache, cache: &Cache) -> impl Iterator<Item = (Entry, Vec<LlamaToken>)> + use<> {
     let window = cache.window();
     disk_cache.entries().filter(move |(_, saved)| saved.len() <= window)
 }
 
-/// How many of `tokens` a state that was saved after other tokens stands for.
+/// Returns how many of `tokens` can be reused from a state that was saved for the `saved` tokens.
 fn usable(cache: &Cache, saved: &[LlamaToken], tokens: &[LlamaToken]) -> usize {
     let length = common_start(saved, tokens);
     if cache.saves_every_start() || length == saved.len() { length } else { 0 }

@@ -1,4 +1,4 @@
-//! llama.cpp's part in an import: quantising, and tokenising with a vocabulary alone.
+//! The steps of a model import that need llama.cpp: quantising, and tokenising with only a vocabulary.
 
 use std::ffi::CString;
 use std::path::Path;
@@ -10,7 +10,7 @@ use llama_cpp_sys_2 as sys;
 use super::{backend, machine};
 use claw_gguf::Header;
 
-/// llama.cpp holds this much of a tensor at a time; left alone it would take gigabytes for an embedding.
+/// Limit on how much of a tensor llama.cpp holds at a time. By default it would take gigabytes for an embedding.
 const BUFFER_BYTES: usize = 128 << 20;
 
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +25,7 @@ pub enum ConvertError {
 #[derive(Debug, Clone, Copy)]
 pub struct Quant {
     pub name: &'static str,
-    /// The usual size of a weight, averaged over a model.
+    /// Typical number of bits per weight, averaged over a model.
     pub bits: f64,
     file_type: sys::llama_ftype,
 }
@@ -56,12 +56,12 @@ impl Quant {
         Self { name, bits, file_type }
     }
 
-    /// What a file says that most of its weights are.
+    /// Returns the quantisation that the header declares for most of the file's weights.
     pub fn of(header: &Header) -> Option<Self> {
         Self::ALL.into_iter().find(|quant| header.count("general.file_type") == Some(quant.file_type.into()))
     }
 
-    /// By a header's `general.file_type`.
+    /// Looks up a quantisation by its `general.file_type` number.
     pub fn numbered(file_type: u64) -> Option<Self> {
         Self::ALL.into_iter().find(|quant| quant.file_type as u64 == file_type)
     }
@@ -88,7 +88,7 @@ pub fn quantize(from: &Path, to: &Path, quant: Quant) -> Result<(), ConvertError
     if status == 0 { Ok(()) } else { Err(ConvertError::Quantize) }
 }
 
-/// The tokens of each text under the vocabulary in `gguf`, with special tokens recognised and none added.
+/// Tokenises each text with the vocabulary in `gguf`. Special tokens are recognised, but none are added.
 pub fn tokenize(gguf: &Path, texts: &[String]) -> Result<Vec<Vec<u32>>, ConvertError> {
     let params = LlamaModelParams::default().with_vocab_only(true);
     let model = LlamaModel::load_from_file(backend(), gguf, &params).map_err(|_| ConvertError::Vocabulary)?;

@@ -1,16 +1,16 @@
-//! What this build can compute on, and which of it a model gets.
+//! Lists the devices that this build can compute on, and chooses those that a model runs on.
 
 use llama_cpp_2::{LlamaBackendDevice, LlamaBackendDeviceType, list_llama_ggml_backend_devices};
 use serde::Serialize;
 
 use super::{Cause, backend, machine};
 
-/// llama.cpp takes these for GPUs. They run on the CPU, and far slower than its own kernels.
+/// Names of software renderers that llama.cpp reports as GPUs. They run on the CPU, far slower than its own kernels.
 const SOFTWARE: [&str; 3] = ["llvmpipe", "SwiftShader", "Microsoft Basic Render"];
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Device {
-    /// Its place in llama.cpp's list.
+    /// Index in llama.cpp's device list.
     #[serde(skip)]
     pub(super) index: usize,
     pub name: String,
@@ -25,12 +25,12 @@ pub struct Device {
 pub enum Kind {
     Cpu,
     Discrete,
-    /// It has no memory but the machine's.
+    /// A GPU that shares main memory.
     Integrated,
     Software,
 }
 
-/// The GPUs, and then the CPU.
+/// Returns all devices: the GPUs first, and then the CPU.
 pub fn devices() -> Vec<Device> {
     let (memory, description) = (machine::memory(), machine::processor());
     let (total_bytes, free_bytes) = (memory.total, memory.available);
@@ -54,7 +54,8 @@ fn gpu(device: LlamaBackendDevice) -> Option<Device> {
     Some(Device { index, name, kind, description, total_bytes: memory_total as u64, free_bytes: memory_free as u64 })
 }
 
-/// Those of `gpus` that `wish` names, between commas. Without one, the discrete ones, or else an integrated one.
+/// Returns the GPUs that the comma-separated list `wish` names. Without a list, returns all discrete GPUs, or else one
+/// integrated GPU.
 pub(super) fn choose(gpus: &[Device], wish: Option<&str>) -> Result<Vec<Device>, Cause> {
     let Some(wish) = wish.map(str::trim).filter(|wish| !wish.is_empty() && !wish.eq_ignore_ascii_case("auto")) else {
         let of = |kind| gpus.iter().filter(move |gpu| gpu.kind == kind).cloned();
@@ -69,7 +70,7 @@ pub(super) fn choose(gpus: &[Device], wish: Option<&str>) -> Result<Vec<Device>,
     Ok(gpus.iter().filter(|gpu| names.iter().any(|name| gpu.name.eq_ignore_ascii_case(name))).cloned().collect())
 }
 
-/// The names of the devices that a model gets, unless it is to have no layer on a GPU.
+/// Returns the names of the devices that a model runs on, assuming that GPU layers are not set to 0.
 pub fn in_use(wish: Option<&str>) -> Result<Vec<String>, super::LoadError> {
     Ok(choose(&gpus(), wish)?.into_iter().map(|gpu| gpu.name).chain(["CPU".to_owned()]).collect())
 }

@@ -1,4 +1,4 @@
-//! A model that turns texts into vectors.
+//! Runs an embedding model, which turns texts into vectors.
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -19,20 +19,23 @@ use super::{AutoConfig, Cause, LoadError, Settings, broke_down, load_weights, pr
 use claw_chat::Error;
 use claw_gguf::{Header, Value};
 
-/// Short texts share a batch. Attention spans all of it, so a fuller one would cost more than it saves.
+/// Token limit for a batch of short texts. Attention spans the whole batch, so a larger one would cost more than it
+/// saves.
 const BATCH_TOKENS: usize = 256;
 const BATCH_TEXTS: usize = 32;
 
+/// A loaded embedding model.
 pub struct Embedder {
     worker: Worker<EmbeddingRequest>,
     model: Arc<LlamaModel>,
-    /// llama.cpp strips accents by keeping a character's first part, which spoils Hangul unless that comes in parts.
+    /// True if text is decomposed (NFD) before it is tokenised. llama.cpp strips accents by keeping only the first part
+    /// of each character, which corrupts Hangul unless it is already decomposed.
     decomposes: bool,
     fit: AutoConfig,
 }
 
 pub struct Embeddings {
-    /// As the model pools them, and so of any length.
+    /// One vector per text, as pooled by the model. The vectors are not normalised.
     pub vectors: Vec<Vec<f32>>,
     pub tokens: usize,
 }
@@ -57,7 +60,7 @@ impl Embedder {
         let normalizer = |key: &str| header.metadata.get(&format!("tokenizer.ggml.normalizer.{key}"));
         let decomposes = header.text("tokenizer.ggml.model") == Some("bert")
             && normalizer("strip_accents").or(normalizer("lowercase")) != Some(&Value::Bool(false));
-        // Every token sees every other, so a text has to be read in one batch.
+        // Every token attends to every other, so a text has to be evaluated in one batch.
         let tokens = fit.window.max(BATCH_TOKENS) as u32;
         let params = LlamaContextParams::default()
             .with_embeddings(true)
@@ -89,7 +92,8 @@ impl Embedder {
         self.fit
     }
 
-    /// A text that is longer than the window is an error, unless it may be `cut`.
+    /// Returns a vector for each text. A text longer than the context window is truncated if `cut` is set, and is an
+    /// error otherwise.
     pub async fn embed(&self, texts: Vec<String>, cut: bool) -> Result<Embeddings, Error> {
         check_length(texts.iter().map(String::len).sum())?;
         let (model, window, decomposes) = (Arc::clone(&self.model), self.fit.window, self.decomposes);
@@ -99,7 +103,7 @@ impl Embedder {
             match tokens.len() {
                 0 => return Err(Error::field("input", "holds a text without a token; leave it out")),
                 prompt if prompt > window && !cut => return Err(Error::WindowExceeded { prompt, window }),
-                // The last token stays, since it is the one that closes a text.
+                // The last token is kept, since it marks the end of the text.
                 length if length > window => drop(tokens.drain(window - 1..length - 1)),
                 _ => {}
             }

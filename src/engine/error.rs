@@ -38,7 +38,7 @@ pub(super) enum Cause {
 }
 
 impl LoadError {
-    /// Every back end words it in its own way.
+    /// True if loading failed for lack of memory. Each backend words that error differently.
     pub(super) fn is_allocation(&self) -> bool {
         let Cause::Refused { reason, .. } = &self.0 else { return false };
         ["alloc", "out of memory", "outofdevicememory"].iter().any(|words| reason.to_lowercase().contains(words))

@@ -1,7 +1,7 @@
-//! Which tokens may come next: those that keep the reply valid UTF-8 and, if there is a grammar, inside it.
+//! Decides which tokens may come next: those that keep the reply valid UTF-8 and, if there is a grammar, match it.
 //!
-//! llama.cpp aborts the process if its matcher is given a token that it does not allow, so [`Constraint::take`]
-//! always asks first.
+//! llama.cpp aborts the process if its matcher is given a token that it does not allow, so [`Constraint::take`] always
+//! checks the token first.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -17,47 +17,50 @@ use super::vocabulary::{Role, Vocabulary};
 use claw_chat::Error;
 use claw_util::locked;
 
-/// Choosing a token usually takes microseconds. With an ambiguous grammar it can double with each character.
+/// Time limit for the grammar's work on one token. That usually takes microseconds, but with an ambiguous grammar it
+/// can double with each character.
 const MAX_STEP: Duration = Duration::from_secs(2);
-/// The clock is read after each so many tokens that the grammar is asked about.
+/// Number of tokens that are checked against the grammar between two checks of the time limit.
 const QUESTIONS_AT_ONCE: usize = 1024;
-/// An agent has one grammar for each kind of turn, and a server a few clients.
+/// Number of compiled grammars to cache. An agent has one grammar per kind of turn, and a server has a few clients.
 const KEPT_GRAMMARS: usize = 16;
-/// Copying a matcher takes the grammar's size times its open choices, so a large or slow one is never copied.
+/// Size of the largest grammar whose matcher is cloned. Cloning costs the grammar's size times its open alternatives,
+/// so a large or slow matcher is never cloned.
 const MAX_COPIED_BYTES: usize = 256 << 10;
 const MAX_COPIED_STEP: Duration = Duration::from_millis(100);
 
-/// The grammars that were used last, compiled.
+/// Cache of the most recently used grammars, in compiled form.
 #[derive(Default)]
 pub struct Grammars(Mutex<VecDeque<(String, LlamaSampler)>>);
 
+/// Tracks one reply's position in its grammar, and decides which tokens may come next.
 pub struct Constraint {
-    /// It points into the vocabulary, and so is dropped first.
+    /// llama.cpp's grammar matcher. It points into the vocabulary, so it must be dropped first.
     matcher: Option<LlamaSampler>,
     vocabulary: Arc<Vocabulary>,
-    /// What the matcher has taken since the pace was last checked.
+    /// Time spent in the matcher since the last call of [`Self::check_pace`].
     spent: Duration,
     is_small: bool,
-    /// What the last token added.
+    /// Text that the last token added.
     text: String,
-    /// The start of a character that the next token has to go on with.
+    /// Bytes of an incomplete UTF-8 character, which the next token has to continue.
     unfinished: Vec<u8>,
-    /// Kept for its memory.
+    /// Buffer for the tokens to check, kept to reuse its allocation.
     questions: LlamaTokenDataArray,
 }
 
-/// What a token did to the reply.
+/// The effect of an accepted token: it added text or ended the reply.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AcceptResult {
     Text,
     End,
 }
 
-/// The text that has to come next.
+/// Text that the grammar forces to come next.
 #[derive(Default)]
 pub struct ForcedText {
     pub text: String,
-    /// What follows it lies in a JSON string.
+    /// True if what follows the text is inside a JSON string.
     pub ends_quoted: bool,
 }
 
@@ -94,7 +97,7 @@ impl Constraint {
         Self { matcher, vocabulary, spent, is_small, text, unfinished, questions }
     }
 
-    /// Gives up on a grammar that would soon hold up every reply. It is called once for each token.
+    /// Returns an error if the grammar has become so slow that it would stall every reply. Call it once per token.
     pub fn check_pace(&mut self) -> Result<(), Error> {
         if std::mem::take(&mut self.spent) > MAX_STEP {
             let message = "the schema or grammar is too ambiguous to follow; let its choices start differently";
@@ -111,18 +114,19 @@ impl Constraint {
         !self.unfinished.is_empty()
     }
 
-    /// Whether the reply ends with a digit that is no part of a text, where any letter could follow.
+    /// True if the reply ends with a digit of a number, as opposed to a digit in free text, where any letter could
+    /// follow.
     pub fn is_in_number(&mut self) -> bool {
         let letter = self.vocabulary.letters.iter().find(|&&(letter, _)| letter == 'z').map(|&(_, token)| token);
         self.text.ends_with(|sign: char| sign.is_ascii_digit()) && self.allowed(letter.as_slice()).is_empty()
     }
 
-    /// What the last token added: whole characters only, and so perhaps none.
+    /// Returns the text that the last token added. It has only whole characters, so it may be empty.
     pub fn text(&self) -> &str {
         &self.text
     }
 
-    /// Adds `token` to the reply, if it is allowed.
+    /// Adds `token` to the reply. Returns `None` if the token is not allowed.
     pub fn take(&mut self, token: LlamaToken) -> Option<AcceptResult> {
         self.answers(&[token]).next().filter(|&is_allowed| is_allowed)?;
         self.text.clear();
@@ -138,7 +142,7 @@ impl Constraint {
         Some(AcceptResult::Text)
     }
 
-    /// Those of `tokens` that are allowed.
+    /// Returns the allowed tokens among `tokens`.
     pub fn allowed(&mut self, tokens: &[LlamaToken]) -> Vec<LlamaToken> {
         let mut allowed = Vec::new();
         for tokens in tokens.chunks(QUESTIONS_AT_ONCE) {
@@ -147,7 +151,7 @@ impl Constraint {
         allowed
     }
 
-    /// Whether each token is allowed. None is, once the grammar has taken too long.
+    /// Yields whether each token is allowed. Once the grammar has exceeded its time limit, no token is.
     pub fn answers(&mut self, tokens: &[LlamaToken]) -> impl Iterator<Item = bool> + use<'_> {
         self.questions.data.clear();
         for &token in tokens {
@@ -163,7 +167,8 @@ impl Constraint {
         self.questions.data.iter().map(|answer| answer.logit().is_finite())
     }
 
-    /// At most so many `bytes` that the grammar forces after `previous`, with the blanks that are customary.
+    /// Returns up to `bytes` bytes of text that the grammar forces after the character `previous`. Optional whitespace
+    /// is included where models usually write it.
     pub fn certain(&mut self, mut previous: Option<char>, bytes: usize) -> ForcedText {
         let (vocabulary, mut certain) = (Arc::clone(&self.vocabulary), ForcedText::default());
         let tokens: Vec<_> = vocabulary.letters.iter().filter(|_| self.is_small).map(|&(_, token)| token).collect();
@@ -186,8 +191,8 @@ impl Constraint {
         certain
     }
 
-    /// Every token that is allowed. It asks about a token only if the start of it is allowed, so a narrow grammar
-    /// is asked about hundreds of tokens and not about all.
+    /// Returns every allowed token. A token is checked only if its prefix is allowed, so a narrow grammar needs
+    /// hundreds of checks and not one for every token in the vocabulary.
     pub fn all_allowed(&mut self) -> Vec<LlamaToken> {
         let vocabulary = Arc::clone(&self.vocabulary);
         let tree = vocabulary.tree();
@@ -200,19 +205,21 @@ impl Constraint {
         all
     }
 
-    /// What to ask the grammar about `token`; nothing if it is out of the question.
+    /// Returns the token to check against the grammar for `token`, or `None` if no grammar could allow it here.
     fn question(&self, token: LlamaToken) -> Option<LlamaToken> {
         match self.vocabulary.role(token) {
             Role::Text(bytes) if !self.is_inside_character() => can_be_utf8(bytes).then_some(token),
             Role::Text(bytes) => can_be_utf8(&[&self.unfinished[..], bytes].concat()).then_some(token),
-            // A family's stop token is not always one that llama.cpp knows as an end.
+            // llama.cpp does not always recognise a model family's stop token as an end, so one that it knows is
+            // checked instead.
             Role::End if !self.is_inside_character() => Some(self.vocabulary.end.unwrap_or(token)),
             _ => None,
         }
     }
 }
 
-/// The one of the allowed `letters` that is no blank, or else the blank that models put before it.
+/// Predicts the next character if the allowed `letters` leave no real choice: the only one that is not whitespace, or
+/// the whitespace that models usually put before it.
 fn likely(letters: &[(char, LlamaToken)], previous: Option<char>) -> Option<(char, LlamaToken)> {
     let mut visible = letters.iter().filter(|(letter, _)| !letter.is_ascii_whitespace());
     let (Some(&only), None) = (visible.next(), visible.next()) else {
@@ -226,7 +233,7 @@ fn likely(letters: &[(char, LlamaToken)], previous: Option<char>) -> Option<(cha
     Some(letters.iter().copied().find(|&(letter, _)| Some(letter) == blank).unwrap_or(only))
 }
 
-/// Whether `bytes` are UTF-8, or the start of it.
+/// True if `bytes` are valid UTF-8, apart from a last character that may be incomplete.
 fn can_be_utf8(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).err().is_none_or(|error| error.error_len().is_none())
 }

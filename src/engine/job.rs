@@ -1,4 +1,4 @@
-//! One request, from its prompt to its last event.
+//! The state of one request in the engine, from its prompt to its last event.
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -16,31 +16,33 @@ use super::vocabulary::Vocabulary;
 use claw_chat::{Error, Event, FinishReason, Logprobs, Message, Request, Usage};
 use claw_chat_format::{ReplyParser, ReplyPlan};
 
-/// A draft model that has often been wrong is asked only once in so many tokens.
+/// A draft model that has often been wrong is tried again only once per this many tokens.
 const RETRIAL_TOKENS: usize = 16;
 
 pub type EventSender = UnboundedSender<Result<Event, Error>>;
 
+/// A prepared request on its way to the scheduler.
 pub struct Submission {
     pub prepared: Prepared,
     pub sampler: Sampler,
     pub events: EventSender,
 }
 
+/// A request that the scheduler is running or has queued.
 pub struct Job<'a> {
     shared: &'a Shared,
     events: EventSender,
     sampler: Sampler,
-    /// Kept for its memory.
+    /// Buffer for the logits after penalties and biases, kept to reuse its allocation.
     adjusted: Vec<f32>,
     attempt: Attempt,
     attempts: usize,
     usage: Usage,
-    /// Since when time has not been counted in `usage`.
+    /// Start of the time that is not yet counted in `usage`.
     clock: Instant,
 }
 
-/// One try at the reply. A call that fails its check is not returned, but tried again.
+/// One attempt at the reply. A tool call that fails validation is not returned, but leads to another attempt.
 struct Attempt {
     turn: ReplyPlan,
     /// The prompt, and the reply so far.
@@ -48,7 +50,7 @@ struct Attempt {
     prompt_tokens: usize,
     /// How many of the prompt's tokens were cached.
     cached: usize,
-    /// How many tokens the reply may take.
+    /// Maximum number of tokens in the reply.
     room: usize,
     constraint: Constraint,
     drafter: Option<Drafter>,
@@ -56,15 +58,15 @@ struct Attempt {
     reader: ReplyParser,
     /// The tokens that end the reasoning, once it has used up its budget.
     forced: VecDeque<LlamaToken>,
-    /// Those of the tokens that the reader has not yet told to be text.
+    /// Logprobs of the tokens that the reply parser has not yet emitted as text.
     logprobs: Vec<Logprobs>,
 }
 
 /// What a job needs next.
 pub enum Next {
-    /// To read its newest token.
+    /// The job's newest token has to be evaluated.
     Token,
-    /// To read another prompt.
+    /// The job has a new prompt to prefill, for another attempt.
     Prompt,
     Nothing,
 }
@@ -84,7 +86,8 @@ impl<'a> Job<'a> {
         &self.attempt.marks
     }
 
-    /// For a reply that a grammar or a stop text holds to a form, how many of the prompt's tokens stand before the last message.
+    /// Returns the number of prompt tokens before the last message, if the prompt has few-shot examples and a grammar
+    /// or a stop sequence constrains the reply. Otherwise returns 0.
     pub fn example_tokens(&self) -> usize {
         let Attempt { turn, tokens, prompt_tokens, .. } = &self.attempt;
         let is_forced = turn.request.grammar.is_some() || !turn.request.stop.is_empty();
@@ -94,14 +97,14 @@ impl<'a> Job<'a> {
         ends.nth(1).filter(|_| is_forced && has_examples).unwrap_or(0)
     }
 
-    /// Makes the guesses that [`Self::draft`] chooses from.
+    /// Computes the speculative tokens that [`Self::draft`] chooses from.
     pub fn guess(&mut self) {
         let room = self.attempt.room_for_guesses();
         let Attempt { drafter, constraint, .. } = &mut self.attempt;
         drafter.iter_mut().for_each(|drafter| drafter.guess(constraint, &self.shared.vocabulary, room));
     }
 
-    /// Asks a draft model, where the job has no guess of its own that pays.
+    /// Asks the draft model for tokens, if the job's own draft is not worth evaluating.
     pub fn consult(&mut self, guesser: &mut Proposer, costs: &Costs) {
         let (written, is_trusted) =
             (self.attempt.written(), self.attempt.drafter.as_ref().is_some_and(Drafter::trusts_model));
@@ -113,13 +116,14 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The guesses that pay, in a batch that has `tokens` already and gives `replies` a token each.
+    /// Returns the draft tokens that are worth adding to a batch that already has `tokens` tokens and yields one token
+    /// for each of `replies` replies.
     pub fn draft(&self, costs: &Costs, tokens: usize, replies: usize) -> &[LlamaToken] {
         let costs = costs.at_depth(self.tokens().len(), &self.shared.vocabulary.model);
         self.attempt.drafter.as_ref().map_or(&[], |drafter| drafter.draft(&costs, tokens, replies))
     }
 
-    /// Whether its sender expects the same reply each time.
+    /// True if the caller expects the same reply each time, because the request has a seed or a temperature of 0.
     pub fn is_repeatable(&self) -> bool {
         let sampling = self.attempt.turn.request.sampling.or(self.shared.sampling);
         sampling.seed.is_some() || sampling.temperature == Some(0.0)
@@ -129,7 +133,7 @@ impl<'a> Job<'a> {
         self.events.is_closed()
     }
 
-    /// The job has a slot, which holds `cached` of its tokens.
+    /// Starts the job in a slot that already holds `cached` of its tokens.
     pub fn begin(&mut self, cached: usize) {
         if self.usage.reply_tokens == 0 {
             (self.usage.cached_tokens, self.clock) = (0, Instant::now());
@@ -140,7 +144,7 @@ impl<'a> Job<'a> {
         self.guess();
     }
 
-    /// So many more of its tokens need not be read.
+    /// Records that `tokens` more of the job's tokens are cached and need no prefill.
     pub fn skip(&mut self, tokens: usize) {
         self.attempt.cached += tokens;
         if self.usage.reply_tokens == 0 {
@@ -148,7 +152,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The job's slot now holds this many of its tokens.
+    /// Reports prefill progress, given the number of the job's tokens that its slot holds.
     pub fn has_read(&self, tokens: usize) {
         let Attempt { cached, prompt_tokens, .. } = self.attempt;
         if tokens <= prompt_tokens {
@@ -156,7 +160,8 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Writes a token from the first of the `scores`, and one from the next for each of the `draft` that it chose too.
+    /// Samples a token from the first row of `scores`, and continues with the next row for as long as the sampled
+    /// tokens match `draft`.
     pub fn advance<'s>(&mut self, draft: &[LlamaToken], scores: impl Iterator<Item = &'s [f32]>) -> Next {
         let is_first = self.attempt.written() == 0;
         let seconds = std::mem::replace(&mut self.clock, Instant::now()).elapsed().as_secs_f64();
@@ -245,13 +250,13 @@ impl<'a> Job<'a> {
         Ok(Next::Nothing)
     }
 
-    /// Sends the reader's events, and before a text the odds of its tokens.
+    /// Sends the reply parser's events. Each text event is preceded by the logprobs of its tokens.
     fn pass_on(&mut self, events: Vec<Event>) {
         let is_stopped = events.iter().any(|event| matches!(event, Event::Stopped(_)));
         for event in events {
             let mut logprobs = std::mem::take(&mut self.attempt.logprobs);
             if let Event::Text(text) = &event {
-                // Tokens that lie wholly in a stop text are no part of the reply.
+                // Tokens that lie wholly inside a stop sequence are not part of the reply.
                 let mut end = 0;
                 logprobs.retain(|logprobs| {
                     end += logprobs.chosen.bytes.len();
@@ -264,7 +269,7 @@ impl<'a> Job<'a> {
     }
 
     fn send(&self, event: Event) {
-        // If nobody listens any more, the scheduler finds the job abandoned.
+        // If the receiver is gone, the scheduler will find that the job is abandoned.
         drop(self.events.send(Ok(event)));
     }
 }
@@ -290,16 +295,17 @@ impl Attempt {
         self.tokens.len() - self.prompt_tokens
     }
 
-    /// The last guess gives a token too.
+    /// Returns how many draft tokens fit in the reply. One place is reserved, since the last draft token yields a
+    /// further token.
     fn room_for_guesses(&self) -> usize {
         self.room - self.written() - 1
     }
 
-    /// The next token of the text that closes the reasoning, if it is time for that.
+    /// Returns the next token of the text that closes the reasoning, once the reasoning budget is used up.
     fn forced_token(&mut self, vocabulary: &Vocabulary) -> Option<(LlamaToken, AcceptResult)> {
         let (budget, close) = self.turn.reasoning_limit(self.room).filter(|_| self.reader.is_reasoning())?;
         if self.forced.is_empty() && self.written() >= budget && !self.constraint.is_inside_character() {
-            // In the middle of a line, a model overlooks the tag and writes another.
+            // The tag goes on a new line, since in the middle of a line a model overlooks it and writes another.
             self.forced = vocabulary.continuation(&format!("\n{close}")).into();
         }
         let token = self.forced.pop_front()?;

@@ -1,4 +1,4 @@
-//! llama.cpp's context, and a record of which tokens each of its slots has read.
+//! llama.cpp's context, and a record of which tokens each slot has in the KV cache.
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -15,33 +15,35 @@ use llama_cpp_sys_2 as sys;
 use super::auto_config::is_recurrent;
 use super::{AutoConfig, KvType, Tuning, backend};
 
-/// The first two stay, since they end the system prompt and any examples, and so do the latest two.
+/// Checkpoints kept per slot: the first two, which end the system prompt and any examples, and the latest two.
 const MAX_CHECKPOINTS: usize = 4;
 
+/// A llama.cpp context whose KV cache is shared by several slots, with one sequence per slot.
 pub struct Cache<'a> {
     context: LlamaContext<'a>,
     batch: LlamaBatch<'a>,
     slots: Vec<Slot>,
-    /// It has one state for all that it has read. So it goes back only to a checkpoint, and its slots share nothing.
+    /// True if the model has a single state for all the tokens that it has read. A slot can then roll back only to a
+    /// checkpoint, and slots cannot share a prefix.
     pub is_recurrent: bool,
-    /// How far some layers look back. llama.cpp may drop what lies before that.
+    /// Size of the sliding attention window, if the model has one. llama.cpp may drop cache entries that lie before it.
     sliding_window: Option<usize>,
 }
 
 #[derive(Default)]
 struct Slot {
     tokens: Vec<LlamaToken>,
-    /// A recurrent model's state after so many tokens.
+    /// Saved states of a recurrent model, each with the number of tokens that it covers.
     checkpoints: Vec<(usize, SeqState)>,
 }
 
-/// Tokens for a slot to read next.
+/// The tokens that one slot evaluates in the next batch.
 pub struct Feed<'a> {
     pub slot: usize,
     pub tokens: &'a [LlamaToken],
-    /// Whether the token after them is wanted.
+    /// True if logits are wanted for the token that follows `tokens`.
     pub predicts: bool,
-    /// Guesses at that token and those after it. Each gets a row of scores too.
+    /// Speculative tokens that follow `tokens`. Each gets a row of logits too.
     pub draft: &'a [LlamaToken],
 }
 
@@ -69,7 +71,7 @@ impl<'a> Cache<'a> {
                 true => sys::LLAMA_FLASH_ATTN_TYPE_AUTO,
                 false => sys::LLAMA_FLASH_ATTN_TYPE_DISABLED,
             })
-            // Any one slot may then fill the whole window.
+            // With a unified KV cache, any one slot may fill the whole context window.
             .with_kv_unified(true);
         Ok(Self {
             context: model.new_context(backend(), params)?,
@@ -88,12 +90,12 @@ impl<'a> Cache<'a> {
         self.context.n_ctx() as usize
     }
 
-    /// The most tokens that one [`Self::read`] takes. llama.cpp aborts at more.
+    /// Returns the most tokens that one call of [`Self::read`] accepts. llama.cpp aborts if it gets more.
     pub fn batch_tokens(&self) -> usize {
         self.context.n_batch() as usize
     }
 
-    /// Whether a saved state also serves for the starts of its tokens.
+    /// True if a saved state can also be used for any prefix of its tokens.
     pub fn saves_every_start(&self) -> bool {
         !self.is_recurrent && self.sliding_window.is_none()
     }
@@ -102,12 +104,12 @@ impl<'a> Cache<'a> {
         &self.slots[slot].tokens
     }
 
-    /// How many of `tokens` the slot need not read again. The last is always read, to predict what follows it.
+    /// Returns how many of `tokens` the slot can reuse. The last token is never reused, since its logits are needed.
     pub fn overlap(&self, slot: usize, tokens: &[LlamaToken]) -> usize {
         self.nearest_stop(slot, common_start(self.tokens(slot), &tokens[..tokens.len().saturating_sub(1)]))
     }
 
-    /// The most tokens, up to `length`, that the slot can go back to.
+    /// Returns the greatest length, up to `length`, that the slot can roll back to.
     fn nearest_stop(&self, slot: usize, length: usize) -> usize {
         let Slot { tokens, checkpoints } = &self.slots[slot];
         if length >= tokens.len() {
@@ -120,9 +122,9 @@ impl<'a> Cache<'a> {
         }
     }
 
-    /// Lets a slot that holds a start of `tokens` have the longest that any slot holds. Returns how many it gains.
+    /// Extends the slot's prefix of `tokens` to the longest that any slot holds. Returns the number of tokens gained.
     ///
-    /// Nothing is copied: the tokens stay in the window once, and belong to both.
+    /// Nothing is copied: the tokens are in the KV cache once, and belong to both slots.
     pub fn share(&mut self, slot: usize, tokens: &[LlamaToken]) -> usize {
         let had = self.tokens(slot).len();
         if self.is_recurrent || had + 1 >= tokens.len() {
@@ -137,7 +139,7 @@ impl<'a> Cache<'a> {
         length - had
     }
 
-    /// Makes the slot forget all but its first `length` tokens, and more where the model cannot stop there.
+    /// Truncates the slot to its first `length` tokens, or to fewer if the model cannot roll back to that position.
     pub fn truncate(&mut self, slot: usize, length: usize) {
         let length = self.nearest_stop(slot, length);
         let Slot { tokens, checkpoints } = &mut self.slots[slot];
@@ -159,7 +161,7 @@ impl<'a> Cache<'a> {
         self.slots[slot] = Slot::default();
     }
 
-    /// Lets a recurrent model come back to where the slot is now.
+    /// Saves a recurrent model's state, so that the slot can roll back to its current position.
     pub fn checkpoint(&mut self, slot: usize) {
         let Slot { tokens, checkpoints } = &mut self.slots[slot];
         if self.is_recurrent && checkpoints.last().is_none_or(|&(at, _)| at < tokens.len()) {
@@ -171,18 +173,19 @@ impl<'a> Cache<'a> {
         }
     }
 
-    /// About the size of the file that [`Self::save`] writes.
+    /// Returns the approximate size of the file that [`Self::save`] would write.
     pub fn state_bytes(&self, slot: usize) -> u64 {
         let state = self.context.state_seq_get_size_ext(slot as i32, LlamaStateSeqFlags::empty());
         (state + size_of_val(self.tokens(slot))) as u64
     }
 
-    /// Returns the size of the file.
+    /// Writes the slot's state to `file`. Returns the size of the file, or `None` on failure.
     pub fn save(&self, slot: usize, file: &Path) -> Option<usize> {
         self.context.state_seq_save_file(file, slot as i32, self.tokens(slot)).ok()
     }
 
-    /// Fills the slot from a sound file with so many tokens. It is left empty if the window has no room for them.
+    /// Loads the slot from a verified file that holds `tokens` tokens. Returns false, and leaves the slot empty, if
+    /// that fails, as it does when the KV cache has no room.
     pub fn restore(&mut self, slot: usize, file: &Path, tokens: usize) -> bool {
         self.clear(slot);
         let Ok((tokens, _)) = self.context.state_seq_load_file(file, slot as i32, tokens) else {
@@ -194,7 +197,7 @@ impl<'a> Cache<'a> {
         true
     }
 
-    /// Reads all the feeds in one batch. Returns, for each that predicts, where its first [`Self::scores`] are.
+    /// Evaluates all feeds in one batch. For each feed that predicts, returns its first row for [`Self::scores`].
     pub fn read(&mut self, feeds: &[Feed]) -> Result<Vec<Option<i32>>, DecodeError> {
         self.batch.clear();
         let mut rows = Vec::new();
@@ -216,7 +219,7 @@ impl<'a> Cache<'a> {
     }
 }
 
-/// How many tokens two runs have in common at their start.
+/// Returns the length of the common prefix of two token sequences.
 pub fn common_start(one: &[LlamaToken], other: &[LlamaToken]) -> usize {
     one.iter().zip(other).take_while(|(one, other)| one == other).count()
 }

@@ -1,4 +1,5 @@
-//! The only code that knows llama.cpp. One thread owns the model, and everything else talks to it over channels.
+//! The inference engine, which is the only code that uses llama.cpp. One thread owns the model, and everything else
+//! talks to it over channels.
 
 #[macro_use]
 extern crate claw_util;
@@ -67,7 +68,8 @@ use claw_chat::{Error, Event, Events, Model, Request};
 use claw_chat_format::ChatFormat;
 use claw_gguf::Header;
 
-/// llama.cpp's tokenizer recurses once for each character of a word. Only the part that is used takes memory.
+/// Stack size of the threads that tokenise. llama.cpp's tokenizer recurses once for each character of a word. Only the
+/// used part of a stack takes memory.
 const STACK_BYTES: usize = 512 << 20;
 
 /// A loaded GGUF model. Dropping it ends the replies in progress and frees the memory.
@@ -101,7 +103,7 @@ impl Engine {
         let sliding_window = auto_config::sliding_window(header);
 
         let model = load_weights(path, fit)?;
-        // A recurrent model could not take a wrong guess back.
+        // A recurrent model cannot roll back a rejected draft, so it gets no speculative decoding.
         let (mut fit, drafts) = (fit.for_model(&model), !settings.no_draft && !auto_config::is_recurrent(&model));
         let draft_model = |file| DraftModel::load(file, &model, fit, settings.device.clone(), memory);
         let draft_model = settings.draft_model.as_deref().map(draft_model).transpose()?;
@@ -133,7 +135,8 @@ impl Engine {
         self.fit
     }
 
-    /// What each token reads. In a mixture of experts that is only a part.
+    /// Returns the number of weight bytes that are read to decode one token. Returns `None` for a mixture of experts,
+    /// which reads only some of its weights.
     pub fn weight_bytes(&self) -> Option<u64> {
         let model = &self.shared.vocabulary.model;
         let experts = model.meta_val_str(&format!("{}.expert_count", model.meta_val_str("general.architecture").ok()?));
@@ -145,20 +148,21 @@ impl Engine {
         timing::Replay::new(Arc::clone(&self.shared.vocabulary))
     }
 
-    /// How many tokens the request's prompt takes, whether or not it fits the window.
+    /// Returns the number of tokens in the request's prompt, whether or not it fits the context window.
     pub async fn count(&self, request: Request) -> Result<usize, Error> {
         let vocabulary = Arc::clone(&self.shared.vocabulary);
         prepare::spawn(move || Ok(vocabulary.tokens_of(&vocabulary.chat_format.prepare(request)?)?.len())).await
     }
 
-    /// The ids of a text's tokens. `add_special` adds those that the model wants around a text.
+    /// Returns the token ids of `text`. `add_special` adds the tokens that the model expects around a text, such as
+    /// BOS.
     pub async fn tokenize(&self, text: String, add_special: bool, parse_special: bool) -> Result<Vec<u32>, Error> {
         let vocabulary = Arc::clone(&self.shared.vocabulary);
         let tokens = prepare::spawn(move || vocabulary.raw(&text, add_special, parse_special));
         Ok(tokens.await?.into_iter().map(|token| token.0 as u32).collect())
     }
 
-    /// The bytes of each token.
+    /// Returns the bytes of each token.
     pub fn pieces(&self, ids: &[u32]) -> Result<Vec<Vec<u8>>, Error> {
         let vocabulary = &self.shared.vocabulary;
         let tokens = vocabulary.known("tokens", ids.iter().copied())?;
@@ -186,7 +190,8 @@ impl Model for Engine {
             Ok(())
         });
         futures_util::stream::unfold((heard, intake, false), async |(mut heard, intake, has_ended)| {
-            // If a thread is gone, so is `events`. After the last event, it stays until the prompt is saved.
+            // If a thread dies, `events` is dropped with it. After the last event, the channel stays open until the
+            // prompt is saved.
             let event = heard.recv().await.or_else(|| (!has_ended).then(|| Err(broke_down())))?;
             let has_ended = matches!(event, Ok(Event::Finish { .. }) | Err(_));
             Some((event, (heard, intake, has_ended)))
@@ -207,7 +212,7 @@ impl std::fmt::Debug for Engine {
 
 fn load_weights(path: &Path, fit: AutoConfig) -> Result<LlamaModel, Cause> {
     let load = || {
-        // A CPU has llama.cpp repack most weights, and with the file mapped too they would be resident twice.
+        // On a CPU, llama.cpp repacks most weights. If the file were mapped too, they would be resident twice.
         let params =
             LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers).with_use_mmap(fit.gpu_layers == u32::MAX);
         let params = params.with_devices(&fit.devices()).map_err(|error| error.to_string())?;
@@ -217,7 +222,7 @@ fn load_weights(path: &Path, fit: AutoConfig) -> Result<LlamaModel, Cause> {
     model.map_err(|reason| Cause::Refused { path: path.to_owned(), reason })
 }
 
-/// Does `work` on a thread that ends, and takes its OpenMP team with it.
+/// Runs `work` on a temporary thread, so that the OpenMP threads that it starts end with it.
 ///
 /// While libgomp has more threads than the machine has cores, idle ones included, they sleep at each barrier.
 fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {

@@ -1,4 +1,4 @@
-//! What a request changes about a model's scores, and what it learns of them.
+//! Applies a request's penalties and biases to the logits, and computes logprobs.
 
 use llama_cpp_2::token::LlamaToken;
 
@@ -9,7 +9,8 @@ use claw_chat::{Candidate, Logprobs, Sampling};
 const REPEAT_WINDOW: usize = 64;
 const BAN: f32 = -100.0;
 
-/// The scores with biases and penalties applied, in `copy` if there are any. `tokens` ends with the `written` ones.
+/// Returns the logits with biases and penalties applied, using `copy` as the buffer if there are any. The last
+/// `written` of `tokens` are the reply so far.
 pub fn adjusted<'a>(
     scores: &'a [f32],
     copy: &'a mut Vec<f32>,
@@ -30,7 +31,7 @@ pub fn adjusted<'a>(
         score if score > 0.0 => score / repeat,
         score => score * repeat,
     };
-    // These two count once for a token, however often it comes.
+    // The repeat and presence penalties apply once per token, however often it occurs.
     last(REPEAT_WINDOW).for_each(|token| copy[token] = damped(token));
     last(written).for_each(|token| copy[token] = damped(token) - presence);
     last(written).for_each(|token| copy[token] -= frequency);

@@ -1,4 +1,4 @@
-//! What this machine has to offer: memory and cores, within the limits of its container.
+//! Detects this machine's memory and cores, within the limits of its container.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -9,7 +9,7 @@ use sysinfo::{CpuRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 #[derive(Debug, Clone, Copy)]
 pub struct Memory {
     pub total: u64,
-    /// What can be had now. The page cache counts as available, since the kernel gives it up.
+    /// Memory that is available now. The page cache counts as available, since the kernel can reclaim it.
     pub available: u64,
 }
 
@@ -27,7 +27,7 @@ pub fn memory() -> Memory {
     })
 }
 
-/// The most that this process has had resident. Only Linux tells, so elsewhere it is what is resident now.
+/// Returns this process's peak resident memory. Only Linux reports that, so other systems get the current value.
 pub fn peak_memory() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak =
@@ -36,14 +36,15 @@ pub fn peak_memory() -> u64 {
     peak.map(|kibibytes| kibibytes << 10).or_else(now).unwrap_or(0)
 }
 
-/// The CPU's name.
+/// Returns the CPU's brand name.
 pub fn processor() -> String {
     let mut system = System::new();
     system.refresh_cpu_list(CpuRefreshKind::nothing());
     system.cpus().first().map(|cpu| cpu.brand().trim().to_owned()).unwrap_or_default()
 }
 
-/// One thread for each physical performance core that the affinity mask and the cgroup quota allow.
+/// Returns the default number of threads: one for each physical performance core that the affinity mask and the cgroup
+/// quota allow.
 ///
 /// ggml's threads wait for each other after every operation, so a slow or shared core holds all of them up.
 pub fn threads() -> usize {
@@ -57,7 +58,8 @@ fn apple_cores() -> Option<usize> {
     String::from_utf8_lossy(&output.ok()?.stdout).trim().parse().ok()
 }
 
-/// Intel lists its efficiency cores under `cpu_atom`; on Arm the little ones have a low `cpu_capacity`.
+/// Counts the physical performance cores. Intel lists its efficiency cores under `cpu_atom`; on Arm they have a low
+/// `cpu_capacity`.
 fn linux_cores(devices: &Path) -> Option<usize> {
     let read = |file: &str| std::fs::read_to_string(devices.join(file)).ok();
     let efficient = cpu_list(&read("cpu_atom/cpus").unwrap_or_default());
@@ -70,7 +72,7 @@ fn linux_cores(devices: &Path) -> Option<usize> {
     (!cores.is_empty()).then_some(cores.len())
 }
 
-/// The kernel's notation for a set of CPUs, such as `0-3,8`.
+/// Parses the kernel's notation for a set of CPUs, such as `0-3,8`.
 fn cpu_list(text: &str) -> Vec<usize> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));

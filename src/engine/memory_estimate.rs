@@ -1,4 +1,4 @@
-//! What a model asks of the memory, by its header. This also finds a file that is not whole, or no chat model.
+//! Estimates a model's memory use from its header. It also detects a file that is truncated or is not a chat model.
 
 use std::path::Path;
 
@@ -7,27 +7,28 @@ use llama_cpp_sys_2 as sys;
 use super::{Cause, KvType, Tuning};
 use claw_gguf::{GgufError, Header, Tensor, Value, parts};
 
-/// The program, the vocabulary and the buffers of one batch.
+/// Memory for the program, the vocabulary and the buffers of one batch.
 const WORKING_BYTES: u64 = 300 << 20;
 const MAX_LAYERS: u64 = 512;
-/// llama.cpp's number for the pooling of a reranker.
+/// llama.cpp's `pooling_type` value for a reranker.
 const RANKING: u64 = 4;
-/// An embedding model reads its whole window in one batch, whose buffers grow with the square.
+/// Largest context window for an embedding model. It evaluates its whole window in one batch, whose buffers grow
+/// quadratically.
 const MAX_EMBEDDING_WINDOW: u64 = 2048;
-/// For a model that does not say.
+/// Context window that is assumed if the header gives none.
 const LIKELY_WINDOW: u64 = 8192;
-/// `q8_0` keeps so many numbers together, with two bytes for their scale.
+/// Number of values in a `q8_0` block. Each block takes two more bytes for its scale.
 const Q8_BLOCK: u64 = 32;
 
 #[derive(Clone, Copy)]
 pub struct MemoryEstimate {
     pub weights: u64,
-    /// How many numbers the window keeps for each token.
+    /// Number of values that the KV cache stores per token.
     pub per_token: u64,
     pub heads: u64,
     pub layers: u64,
     pub trained_window: usize,
-    /// Whether its keys and values can be kept as `q8_0`.
+    /// True if the KV cache can be stored as `q8_0`.
     pub can_shrink: bool,
 }
 
@@ -51,7 +52,8 @@ impl MemoryEstimate {
         }
     }
 
-    /// That of a usual model of this size, whose header has not been fetched. It is shaped as Qwen3's smaller ones are.
+    /// Returns an estimate for a typical model of this size, for use before its header is fetched. It assumes the shape
+    /// of the smaller Qwen3 models.
     pub fn typical(weights: u64) -> Self {
         let layers = (weights / 30_000_000).clamp(6, 36);
         Self { weights, per_token: layers * 2048, heads: 32, layers, trained_window: 32_768, can_shrink: true }
@@ -87,12 +89,12 @@ impl MemoryEstimate {
             KvType::F16 => self.per_token.saturating_mul(2),
             KvType::Q8 => (self.per_token / Q8_BLOCK).saturating_mul(Q8_BLOCK + 2),
         };
-        // Plain attention holds a score for each head, token of the batch and token of the window.
+        // Without flash attention, there is a score for each combination of head, batch token and window token.
         let scores = if tuning.flash_attention { 0 } else { self.heads.saturating_mul(tuning.batch as u64 * 4) };
         kept.saturating_add(scores).saturating_mul(window as u64).saturating_add(self.weights + WORKING_BYTES)
     }
 
-    /// The largest window that so many bytes have room for.
+    /// Returns the largest context window that fits in `bytes` of memory.
     pub fn window_within(&self, bytes: u64, tuning: Tuning) -> usize {
         let fixed = self.bytes(0, tuning);
         let tokens = bytes.saturating_sub(fixed) / (self.bytes(1, tuning) - fixed).max(1);
@@ -100,7 +102,7 @@ impl MemoryEstimate {
     }
 }
 
-/// The size of a file's weights, if they are all there.
+/// Returns the size of a file's weights, or an error if the file is truncated.
 pub fn whole_weights(path: &Path, header: &Header) -> Result<u64, GgufError> {
     let end = header.tensors.iter().map(|tensor| tensor.offset.saturating_add(bytes_of(tensor))).max();
     match end {
@@ -111,7 +113,7 @@ pub fn whole_weights(path: &Path, header: &Header) -> Result<u64, GgufError> {
     }
 }
 
-/// Nothing for a type that ggml does not know, which llama.cpp will then name.
+/// Returns the size of a tensor. It is 0 for a type that ggml does not know, which llama.cpp will report on loading.
 fn bytes_of(tensor: &Tensor) -> u64 {
     if tensor.kind >= sys::GGML_TYPE_COUNT {
         return 0;

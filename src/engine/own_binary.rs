@@ -1,15 +1,16 @@
-//! The files that claw itself is made of.
+//! Locates claw's own binary and libraries.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Such a build picks its CPU kernels when it starts.
+/// True for a portable build, which picks its CPU kernels when it starts.
 pub const IS_PORTABLE: bool = cfg!(feature = "portable");
 /// The folder beside a portable claw that holds its libraries. `scripts/release` links it to look only there.
 pub const LIBRARIES: &str = "claw-lib";
 
+/// The running claw executable.
 pub struct Program {
-    /// Without symlinks.
+    /// Path of the binary, with symlinks resolved.
     pub binary: PathBuf,
 }
 
@@ -18,7 +19,7 @@ impl Program {
         Ok(Self { binary: std::env::current_exe()?.canonicalize()? })
     }
 
-    /// The binary's name in an archive.
+    /// Returns the binary's file name in an archive.
     pub fn name() -> String {
         format!("claw{}", std::env::consts::EXE_SUFFIX)
     }
@@ -27,7 +28,7 @@ impl Program {
         self.binary.parent().unwrap_or(&self.binary)
     }
 
-    /// Each with its path in an archive.
+    /// Returns the binary and its libraries, each with its path in an archive.
     pub fn files(&self) -> io::Result<Vec<(PathBuf, String)>> {
         let mut files = vec![(self.binary.clone(), Self::name())];
         for cache_dir in

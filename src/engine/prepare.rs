@@ -1,6 +1,6 @@
-//! The work on a request that needs no slot: its template, its grammar and its tokens.
+//! Prepares a request before it gets a slot: renders its template, compiles its grammar and tokenises its prompt.
 //!
-//! It is done on threads of its own, so a large request stalls no reply, and a bad one is refused without waiting.
+//! This runs on separate threads, so a large request stalls no reply, and an invalid one is rejected without waiting.
 
 use std::sync::{Arc, LazyLock};
 
@@ -16,14 +16,15 @@ use super::{STACK_BYTES, broke_down};
 use claw_chat::{Error, Message, Request, Sampling};
 use claw_chat_format::ReplyPlan;
 
-/// What all the requests to one model share.
+/// State that all requests to one model share.
 #[derive(Clone)]
 pub struct Shared {
     pub vocabulary: Arc<Vocabulary>,
     pub sampling: Sampling,
     pub window: usize,
     pub drafts: bool,
-    /// A state serves only for its whole length, so it matters where one is kept.
+    /// True if a saved state cannot be used for a prefix of its tokens, so that it matters at which positions states
+    /// are saved.
     pub needs_marks: bool,
 }
 
@@ -33,11 +34,11 @@ pub struct Prepared {
     pub tokens: Vec<LlamaToken>,
     pub constraint: Constraint,
     pub drafter: Option<Drafter>,
-    /// Where a later prompt is likely to go another way.
+    /// Token positions at which a later prompt is likely to diverge from this one.
     pub marks: Vec<usize>,
 }
 
-/// Queues `work` at once. If the future is dropped before its turn comes, it is left undone.
+/// Queues `work` on a thread pool immediately. If the future is dropped before the work starts, the work is skipped.
 pub fn spawn<T: Send + 'static, W: FnOnce() -> Result<T, Error> + Send + 'static>(
     work: W,
 ) -> impl Future<Output = Result<T, Error>> + Send + use<T, W> {
@@ -80,7 +81,8 @@ impl Prepared {
     }
 }
 
-/// Where the system prompt and the last two messages end. Some templates put the first inside the user's turn.
+/// Returns the token positions at which the system prompt and the last two messages end. Some templates put the system
+/// prompt inside the user's turn, so its end is found by comparison with another prompt.
 fn marks(vocabulary: &Vocabulary, request: &Request, tokens: &[LlamaToken]) -> Vec<usize> {
     let system = request.messages.iter().take_while(|message| matches!(message, Message::System(_))).cloned();
     let other = Request { messages: system.chain([Message::User("§".into())]).collect(), ..request.clone() };

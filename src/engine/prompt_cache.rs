@@ -1,7 +1,8 @@
-//! Prompts that have been read, kept on disk with the model's state after them, so that no process reads them again.
+//! The prompt cache on disk. It stores prompts with the model's state after them, so that no process has to prefill
+//! them again.
 //!
-//! Each model and setting has a folder. An entry is llama.cpp's own file, named by its hash, since llama.cpp would
-//! trust whatever a damaged one holds. Whatever goes wrong here costs a cache miss and nothing else.
+//! Each combination of model and settings has a folder. An entry is llama.cpp's own state file, named by its hash,
+//! since llama.cpp would trust the contents of a damaged one. Any failure here causes only a cache miss.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -21,19 +22,19 @@ const USUAL_BYTES: u64 = 2_000_000_000;
 const LABEL: &str = "label.json";
 const ENTRY: &str = "kv";
 const DRAFT: &str = "part";
-/// A draft that is older belongs to a process that was killed.
+/// Age after which a partly written file is assumed to belong to a process that was killed.
 const WRITING_TIME: Duration = Duration::from_secs(600);
-/// No window is longer.
+/// Limit on the tokens read from an entry. No context window is longer.
 const MAX_TOKENS: u32 = 1 << 24;
 
-/// Where prompts are kept, and how much room they may take.
+/// The prompt cache's folder and its size limit.
 #[derive(Debug, Clone)]
 pub struct PromptCacheDir {
     pub folder: PathBuf,
     pub bytes: u64,
 }
 
-/// The part of a library for one model with one set of settings.
+/// The part of the prompt cache that belongs to one model with one set of settings.
 pub struct DiskCache {
     cache_dir: PromptCacheDir,
     folder: PathBuf,
@@ -44,10 +45,11 @@ pub struct DiskCache {
 struct EntryHeader {
     version: Format,
     model: String,
-    /// By the number of threads.
+    /// Measured batch costs, keyed by the number of threads.
     costs: BTreeMap<usize, Costs>,
 }
 
+/// One saved state in the prompt cache.
 pub struct Entry {
     pub path: PathBuf,
     pub bytes: u64,
@@ -59,7 +61,8 @@ impl PromptCacheDir {
         Self { folder: home.join(claw_home::PROMPT_CACHE), bytes: config.cache_size.unwrap_or(USUAL_BYTES) }
     }
 
-    /// Hashing a model would take longer than loading it, so its file is known by what changes with any write to it.
+    /// Returns the disk cache for a model with these settings. Hashing a model would take longer than loading it, so
+    /// its file is identified by metadata that changes with any write.
     pub(super) fn disk_cache_for(&self, model: &Path, fit: AutoConfig) -> Option<DiskCache> {
         let (model, file) = (model.canonicalize().ok()?, model.metadata().ok()?);
         let Tuning { flash_attention, kv_type, .. } = fit.tuning;
@@ -74,7 +77,7 @@ impl PromptCacheDir {
         DiskCache { cache_dir: self.clone(), folder, label }
     }
 
-    /// The most recently used come first.
+    /// Returns the entries of all models, most recently used first.
     pub fn entries(&self) -> Vec<Entry> {
         let mut entries: Vec<_> = paths_in(&self.folder).flat_map(|disk_cache| files_in(&disk_cache, ENTRY)).collect();
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.used));
@@ -85,7 +88,7 @@ impl PromptCacheDir {
         fs::remove_dir_all(&self.folder).or_else(|error| if self.folder.exists() { Err(error) } else { Ok(()) })
     }
 
-    /// Drops what was used longest ago, until there is room for so many more bytes.
+    /// Evicts the least recently used entries until `bytes` more fit, and deletes abandoned partial files.
     fn make_room(&self, mut bytes: u64) {
         for entry in self.entries() {
             bytes = bytes.saturating_add(entry.bytes);
@@ -99,7 +102,8 @@ impl PromptCacheDir {
 }
 
 impl DiskCache {
-    /// They are measured only if none are kept. Where none can be kept, they are not measured for each process anew.
+    /// Returns the stored batch costs, and calls `measure` only if there are none. Returns `None` if the cache cannot
+    /// be written, so that not every process measures them again.
     pub fn costs(&mut self, fit: AutoConfig, measure: impl FnOnce() -> Option<Costs>) -> Option<Costs> {
         let threads = fit.tuning.threads;
         if !self.label.costs.contains_key(&threads) {
@@ -114,7 +118,7 @@ impl DiskCache {
         files_in(&self.folder, ENTRY).filter_map(|entry| entry.tokens().ok().map(|tokens| (entry, tokens)))
     }
 
-    /// Adds the file of about so many `bytes` that `write` makes. False if it is not kept.
+    /// Adds an entry of about `bytes` bytes, whose file `write` creates. Returns false if the entry was not stored.
     pub fn add(&self, bytes: u64, write: impl FnOnce(&Path) -> Option<usize>) -> bool {
         let add = || {
             if bytes > self.cache_dir.bytes {
@@ -150,12 +154,13 @@ impl EntryHeader {
 }
 
 impl Entry {
-    /// The path of its file.
+    /// Returns the path of the model file that this entry belongs to.
     pub fn model(&self) -> String {
         self.path.parent().map(EntryHeader::of).unwrap_or_default().model
     }
 
-    /// llama.cpp's file starts with a magic number, a version, the number of tokens, and the tokens.
+    /// Reads the entry's tokens. llama.cpp's file starts with a magic number, a version, the number of tokens, and the
+    /// tokens.
     pub fn tokens(&self) -> io::Result<Vec<LlamaToken>> {
         let (mut file, mut head, mut tokens) = (File::open(&self.path)?, [[0; 4]; 3], Vec::new());
         file.read_exact(head.as_flattened_mut())?;
@@ -163,7 +168,8 @@ impl Entry {
         Ok(tokens.as_chunks().0.iter().map(|&token| LlamaToken(i32::from_ne_bytes(token))).collect())
     }
 
-    /// Counts as a use. An entry that is damaged, or from another shelf, is removed.
+    /// True if the entry's hash matches its name, in which case it is marked as used. An entry that is damaged, or was
+    /// copied from another model's folder, is removed.
     pub(super) fn is_sound(&self) -> bool {
         let is_sound = name_of(&self.path).is_ok_and(|name| self.path.ends_with(name));
         match is_sound {
@@ -178,7 +184,7 @@ impl Entry {
     }
 }
 
-/// The name that a file has to have in its folder.
+/// Returns the name that an entry's file must have: a hash of its folder's name and its contents.
 fn name_of(file: &Path) -> io::Result<String> {
     let mut hasher = blake3::Hasher::new();
     hasher.update(file.parent().and_then(Path::file_name).unwrap_or_default().as_encoded_bytes());
@@ -212,7 +218,7 @@ mod tests {
     }
 
     #[test]
-    fn m4_all_models_share_one_budget_and_what_is_used_stays() {
+    fn all_models_share_one_size_limit_and_recently_used_entries_stay() {
         let folder = tempfile::tempdir().unwrap();
         let cache_dir = PromptCacheDir { folder: folder.path().join("prompts"), bytes: 50 };
         let shelves = [cache_dir.disk_cache("a", "a"), cache_dir.disk_cache("b", "b")];

@@ -1,4 +1,4 @@
-//! Draws the next token from a model's scores.
+//! Samples the next token from a model's logits.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -8,9 +8,9 @@ use llama_cpp_2::token::LlamaToken;
 use super::grammar::{AcceptResult, Constraint};
 use claw_chat::{Error, Sampling};
 
-/// After a refusal, this many of the best tokens are asked about before all are.
+/// After the grammar rejects a token, this many of the best tokens are checked before the whole vocabulary is.
 const RUNNERS_UP: usize = 64;
-/// Sets the seeds of neighbouring tokens far apart.
+/// Multiplier that spreads the seeds of neighbouring token ids far apart.
 const SCATTER: u64 = 0x9E37_79B9_7F4A_7C15;
 
 pub struct Sampler {
@@ -19,7 +19,7 @@ pub struct Sampler {
     top_p: f32,
     min_p: f32,
     random: fastrand::Rng,
-    /// Kept for its memory.
+    /// Buffer for the candidate tokens, kept to reuse its allocation.
     candidates: Vec<Scored>,
 }
 
@@ -41,8 +41,10 @@ impl Sampler {
         })
     }
 
-    /// Draws freely and asks the constraint about that token alone, which is a thousand times cheaper than asking
-    /// about all. Only a refusal widens the question. `None` if nothing can follow.
+    /// Samples the next token and adds it to the constraint. Returns `None` if no token can follow.
+    ///
+    /// It samples without the grammar and checks only that token, which is a thousand times cheaper than checking all.
+    /// Other tokens are checked only if that one is rejected.
     pub fn next(&mut self, scores: &[f32], constraint: &mut Constraint) -> Option<(LlamaToken, AcceptResult)> {
         let first = self.draw((0..).map(LlamaToken).zip(scores.iter().copied()))?;
         if let Some(taken) = constraint.take(first) {
@@ -76,7 +78,7 @@ impl Sampler {
             .or_else(|| self.draw(allowed.into_iter().map(scored)))
     }
 
-    /// Cuts by rank, by total and by relative probability, and applies the temperature last, as llama.cpp does.
+    /// Samples a token. It applies top-k, top-p and min-p, and the temperature last, as llama.cpp does.
     fn draw(&mut self, scored: impl Iterator<Item = Scored>) -> Option<LlamaToken> {
         let candidates = &mut self.candidates;
         best(scored, if self.temperature == 0.0 { 1 } else { self.top_k }, candidates);
@@ -85,7 +87,7 @@ impl Sampler {
 
         if self.top_p < 1.0 {
             let total: f64 = candidates.iter().map(|&(_, score)| weight(score, 1.0)).sum();
-            // All that weigh less than this make up less than what is cut, so they need no sorting.
+            // The tokens below this weight add up to less than top-p cuts off, so they are dropped without sorting.
             let slight = total * f64::from(1.0 - self.top_p) / candidates.len() as f64;
             candidates.retain(|&(_, score)| weight(score, 1.0) >= slight);
             candidates.sort_unstable_by(by_rank);
@@ -98,8 +100,8 @@ impl Sampler {
         }
         candidates.retain(|&(_, score)| weight(score, 1.0) >= f64::from(self.min_p));
 
-        // A race in which each token has its own luck. Rounding in the scores then changes only a close finish, so a
-        // seed's reply seldom depends on what else was in the batch.
+        // This is an exponential race, with a separate random number for each token. Rounding in the logits then
+        // changes only a close result, so a seeded reply seldom depends on what else was in the batch.
         let round = self.random.u64(..);
         let time = |(token, score): Scored| {
             let luck = fastrand::Rng::with_seed(round.wrapping_add((token.0 as u64).wrapping_mul(SCATTER))).f64();
@@ -132,7 +134,7 @@ pub fn best(scored: impl Iterator<Item = Scored>, count: usize, best: &mut Vec<S
     }
 }
 
-/// The best first, and of equals the lower token.
+/// Orders by descending score, and equal scores by ascending token id.
 pub fn by_rank(one: &Scored, other: &Scored) -> Ordering {
     other.1.total_cmp(&one.1).then(one.0.cmp(&other.0))
 }
@@ -141,7 +143,7 @@ pub fn by_rank(one: &Scored, other: &Scored) -> Ordering {
 mod tests {
     use super::*;
 
-    /// How often in a hundred each token is drawn, where the model's own odds are 10, 60 and 30.
+    /// Returns the percentage of draws that each token gets, if the model's probabilities are 10%, 60% and 30%.
     fn shares(temperature: f32, top_k: u32, top_p: f32, min_p: f32) -> [usize; 3] {
         let [temperature, top_p, min_p] = [temperature, top_p, min_p].map(Some);
         let sampling = Sampling { temperature, top_k: Some(top_k), top_p, min_p, seed: Some(1), ..Sampling::default() };
@@ -154,7 +156,7 @@ mod tests {
     }
 
     #[test]
-    fn each_setting_shapes_the_odds() {
+    fn each_setting_changes_the_token_probabilities() {
         assert_eq!(shares(1.0, 0, 1.0, 0.0), [10, 60, 30]);
         assert_eq!(shares(0.25, 0, 1.0, 0.0), [0, 94, 6]);
         for cut in [shares(1.0, 2, 1.0, 0.0), shares(1.0, 0, 0.8, 0.0), shares(1.0, 0, 1.0, 0.2)] {

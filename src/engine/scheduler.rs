@@ -1,4 +1,5 @@
-//! The engine's thread: gives each request a slot, and moves all of them on together, a batch at a time.
+//! The scheduler on the engine's thread. It gives each request a slot, and advances all of them together, one batch at
+//! a time.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -15,7 +16,7 @@ use super::speculative::{Costs, Proposer};
 use super::{broke_down, cache_policy};
 use claw_chat::Error;
 
-/// What spares the model work.
+/// The means of saving the model work: the disk cache and speculative decoding.
 pub struct Accelerators<'a> {
     pub disk_cache: Option<DiskCache>,
     pub costs: Costs,
@@ -60,7 +61,7 @@ impl<'a> Scheduler<'a> {
         for (slot, job) in &mut self.running {
             job.skip(self.cache.share(*slot, job.tokens()));
         }
-        // Several replies fill a batch by themselves.
+        // The draft model is used only for a single job, since several replies fill a batch by themselves.
         if let ([(_, job)], Some(guesser)) = (&mut self.running[..], &mut self.aids.guesser) {
             job.consult(guesser, &self.aids.costs);
         }
@@ -85,7 +86,7 @@ impl<'a> Scheduler<'a> {
     /// Starts waiting jobs, in order, while there is a slot for them and the window has room for their tokens.
     fn admit(&mut self) {
         while let Some(job) = self.waiting.front() {
-            // A job that had to give way would otherwise come straight back, and give way again.
+            // Without this headroom, a preempted job would be admitted straight away, and then preempted again.
             let has_room =
                 || self.running.is_empty() || self.taken_with(job) + self.cache.batch_tokens() <= self.window;
             let Some(index) = self.best_slot(job).filter(|_| has_room()) else { return };
@@ -95,7 +96,7 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// Gives a running job's slot as much of its prompt as the slots or the disk hold.
+    /// Gives a running job's slot the longest prefix of its prompt that any slot or the disk cache holds.
     fn begin(&mut self, index: usize) {
         let (cache, &mut (slot, ref mut job)) = (&mut self.cache, &mut self.running[index]);
         cache.truncate(slot, cache.overlap(slot, job.tokens()));
@@ -109,7 +110,7 @@ impl<'a> Scheduler<'a> {
 
     /// Ends a running job.
     fn release(&mut self, index: usize) {
-        // The job goes last, since its stream ends with it.
+        // The job is dropped last, since that ends its event stream.
         let (slot, job) = self.running.remove(index);
         if let Some(disk_cache) = self.aids.disk_cache.as_ref().filter(|_| self.cache.saves_every_start()) {
             cache_policy::save(disk_cache, &self.cache, slot, job.example_tokens());
@@ -117,7 +118,7 @@ impl<'a> Scheduler<'a> {
         self.idle.push(slot);
     }
 
-    /// How much of the window the running jobs would take together with `job`.
+    /// Returns how many tokens of the context window the running jobs would take together with `job`.
     fn taken_with(&self, job: &Job) -> usize {
         let all: Vec<_> = self.running.iter().map(|(_, job)| job.tokens()).chain([job.tokens()]).collect();
         let shared = |index: usize| all[..index].iter().map(|earlier| common_start(earlier, all[index])).max();
@@ -125,7 +126,8 @@ impl<'a> Scheduler<'a> {
         (0..all.len()).map(own).sum()
     }
 
-    /// The idle slot that has read most of the job's prompt, unless it would lose far more than that saves.
+    /// Returns the index in `idle` of the slot that holds the longest prefix of the job's prompt. A prefix does not
+    /// count if reusing it would discard far more tokens than it saves.
     fn best_slot(&self, job: &Job) -> Option<usize> {
         let saving = |slot: usize| {
             let overlap = self.cache.overlap(slot, job.tokens());
@@ -135,7 +137,7 @@ impl<'a> Scheduler<'a> {
         (0..self.idle.len()).rev().max_by_key(|&index| saving(self.idle[index]))
     }
 
-    /// After a slot has read tokens, the last so many of them `drafted`.
+    /// Advances the slot's job after a batch. The last `drafted` tokens that the slot evaluated were speculative.
     fn advance(&mut self, slot: usize, drafted: usize, row: Option<i32>) {
         let Some(index) = self.running.iter().position(|(its_slot, _)| *its_slot == slot) else { return };
         let (cache, job) = (&mut self.cache, &mut self.running[index].1);
@@ -163,7 +165,8 @@ impl<'a> Scheduler<'a> {
         }
     }
 
-    /// The slots share one window. When it is full, an idle slot forgets its tokens, or else the newest job waits.
+    /// Frees space in the KV cache that the slots share, by clearing an idle slot or else preempting the newest job.
+    /// Returns false if neither is possible.
     fn make_room(&mut self) -> bool {
         if let Some(&slot) = self.idle.iter().find(|&&slot| !self.cache.tokens(slot).is_empty()) {
             self.cache.clear(slot);
@@ -178,7 +181,7 @@ impl<'a> Scheduler<'a> {
     }
 }
 
-/// The next batch, with a draft for each reply where one pays.
+/// Plans the next batch, with draft tokens for each reply where they are worth evaluating.
 fn feeds<'a>(running: &'a [(usize, Job)], cache: &Cache, costs: &Costs) -> Vec<Feed<'a>> {
     let jobs = running.iter().map(|&(slot, ref job)| Progress {
         slot,

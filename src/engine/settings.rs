@@ -8,32 +8,32 @@ use serde::{Deserialize, Serialize};
 use super::PromptCacheDir;
 use claw_chat::Sampling;
 
-/// How a model is loaded. What is unset is chosen to suit the machine.
+/// How a model is loaded. Unset values are chosen to suit the machine.
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
-    /// Tokens that the conversations in progress may take together.
+    /// Context window in tokens, which the conversations in progress share.
     pub window: Option<NonZeroUsize>,
     pub threads: Option<NonZeroUsize>,
-    /// `CPU`, or the names of GPUs between commas, as `claw devices` lists them.
+    /// `CPU`, or a comma-separated list of GPU names, as `claw devices` prints them.
     pub device: Option<String>,
     /// Layers to put on a GPU, where the build has one. By default, as many as fit.
     pub gpu_layers: Option<u32>,
-    /// Replies that are written at the same time. By default, one; further requests wait.
+    /// Number of replies that are decoded at the same time. The default is one; further requests wait.
     pub slots: Option<NonZeroUsize>,
     /// A chat template to use in place of the model's own.
     pub template: Option<PathBuf>,
-    /// Calls are written in the generic format, and not in that of the model's family.
+    /// Uses the generic tool call format instead of the format of the model's family.
     pub generic_calls: bool,
-    /// For what a request leaves unset.
+    /// Defaults for the sampling settings that a request leaves unset.
     pub sampling: Sampling,
     pub kv_type: Option<KvType>,
-    /// For what is unset above.
+    /// Tuning to use where `threads` and `kv_type` are unset, in place of the default tuning.
     pub tuning: Option<Tuning>,
-    /// Each token gets a pass of its own.
+    /// Disables speculative decoding, so that each token takes its own forward pass.
     pub no_draft: bool,
-    /// A smaller model that guesses too.
+    /// A smaller model that proposes tokens for speculative decoding, in addition to the built-in sources of drafts.
     pub draft_model: Option<PathBuf>,
-    /// Without one, nothing outlives the process.
+    /// Location of the prompt cache on disk. Without one, no cached prompt outlives the process.
     pub cache_dir: Option<PromptCacheDir>,
 }
 
@@ -41,13 +41,13 @@ pub struct Settings {
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Tuning {
     pub threads: usize,
-    /// The most tokens in one pass over the weights.
+    /// Batch size: the most tokens in one pass over the weights.
     pub batch: usize,
     pub flash_attention: bool,
     pub kv_type: KvType,
 }
 
-/// How the numbers that stand for a token in the window are stored.
+/// The data type of the KV cache.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum KvType {
     #[serde(rename = "f16")]

@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use crate::store::{Progress, PullOptions, Store};
 use claw_home::Home;
 
-/// `smollm2:135m`.
+/// Returns the path of `smollm2:135m`, which is pulled on first use.
 pub fn small_model() -> &'static Path {
     static PATH: LazyLock<PathBuf> = LazyLock::new(|| pulled("smollm2:135m"));
     &PATH
 }
 
-/// A model that is pulled on first use, into a home that is kept between runs.
+/// Returns the path of the named model. It is pulled on first use, into a home that is kept between test runs.
 pub fn pulled(name: &'static str) -> PathBuf {
     struct Quiet;
     impl Progress for Quiet {
@@ -22,7 +22,7 @@ pub fn pulled(name: &'static str) -> PathBuf {
     }
     let store = Store::new(&Home::at(cache()));
     let pull = async move { store.pull(name, &PullOptions::default(), &Quiet).await.unwrap().model.path() };
-    // The caller may be on a runtime of its own already.
+    // The pull gets its own thread, since the caller may already be inside a Tokio runtime.
     std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(pull)).join().unwrap()
 }
 

@@ -1,4 +1,4 @@
-//! The engine's inner steps, each on its own, for `claw bench` and `benches/`. No release promises to keep them.
+//! Exposes the engine's internal steps, so that `claw bench` and `benches/` can time each. This is not a stable API.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -20,12 +20,12 @@ use claw_gguf::Header;
 
 const PATH: &str = "src/settings/network.toml";
 const CONTENT: &str = "Raise the timeout to 45 seconds, and keep the number of retries as it is.";
-/// Above the noise by so much that it is always drawn.
+/// A logit bonus that is so far above the noise that its token is always sampled.
 const SURE: f32 = 40.0;
 
-/// A valid call, written again and again by scores that favour each of its tokens in turn.
+/// Replays a valid tool call through the sampler, with logits that favour each of its tokens in turn.
 ///
-/// Each way of writing it returns the number of tokens.
+/// Each method that replays the call returns the number of tokens written.
 pub struct Replay {
     vocabulary: Arc<Vocabulary>,
     grammar: String,
@@ -63,7 +63,7 @@ impl Replay {
         Ok(replay)
     }
 
-    /// With no grammar.
+    /// Replays the call without a grammar.
     pub fn plain(&mut self) -> usize {
         self.write(false, None, |_| {})
     }
@@ -72,18 +72,18 @@ impl Replay {
         self.write(true, None, |_| {})
     }
 
-    /// With a first choice that is refused every time.
+    /// Replays the call with a first choice that the grammar rejects at every step.
     pub fn rejected(&mut self) -> usize {
         self.write(true, self.vocabulary.end, |_| {})
     }
 
-    /// With the grammar asked about every token first, as is usual elsewhere.
+    /// Replays the call and checks the whole vocabulary against the grammar at every step, as other engines usually do.
     pub fn full_mask(&mut self) -> usize {
         let all: Vec<_> = self.vocabulary.model.vocab().tokens().collect();
         self.write(true, None, |constraint| _ = black_box(constraint.answers(&all).count()))
     }
 
-    /// With the guesses made anew before each token, after a prompt of some 2,000.
+    /// Replays the call and computes a new draft before each token, after a prompt of about 2,000 tokens.
     pub fn drafted(&mut self) -> usize {
         let (vocabulary, mut drafter) = (Arc::clone(&self.vocabulary), Drafter::new(Sources::new(self.prompt.clone())));
         self.write(true, None, |constraint| {
@@ -124,7 +124,8 @@ impl Replay {
     }
 }
 
-/// A call in whatever format the grammar has: the forced text, and the first choice wherever there is one.
+/// Builds a tool call in the grammar's format. It follows the forced text, and picks a fixed alternative at each
+/// choice.
 fn some_call(vocabulary: &Arc<Vocabulary>, grammar: &str) -> Result<String, Error> {
     let (mut constraint, mut call) = (Constraint::new(vocabulary, Some(grammar))?, String::new());
     let tokens: Vec<_> = vocabulary.letters.iter().map(|&(_, token)| token).collect();
@@ -145,7 +146,7 @@ fn some_call(vocabulary: &Arc<Vocabulary>, grammar: &str) -> Result<String, Erro
     Ok(call)
 }
 
-/// A slot that has read a prompt, and a library for it.
+/// A slot that has prefilled a prompt, with a prompt cache on disk for it.
 pub struct Slot {
     cache: Cache<'static>,
     cache_dir: PromptCacheDir,
@@ -154,7 +155,8 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// The model stays in memory for good. The library has room for a few such prompts.
+    /// Loads the model, which is never freed, and prefills `tokens` tokens. The prompt cache has room for a few such
+    /// prompts.
     pub fn new(model: &Path, folder: &Path, tokens: usize) -> anyhow::Result<Self> {
         let fit = AutoConfig::new(model, &Header::read(model)?, &Settings::default())?;
         let cache = Cache::new(Box::leak(Box::new(load_weights(model, fit)?)), fit, None)?;
@@ -170,7 +172,7 @@ impl Slot {
         Ok(slot)
     }
 
-    /// How much of the prompt is found in memory.
+    /// Returns the number of prompt tokens that the slot can reuse from memory.
     pub fn match_prefix(&self) -> usize {
         self.cache.overlap(0, black_box(&self.prompt))
     }
@@ -180,7 +182,7 @@ impl Slot {
         self.reuse();
     }
 
-    /// Reads what the slot lacks, which is at least the last token.
+    /// Evaluates the tokens that the slot lacks, which include at least the last one.
     pub fn reuse(&mut self) {
         self.cache.truncate(0, self.match_prefix());
         for tokens in self.prompt[self.cache.tokens(0).len()..].chunks(self.cache.batch_tokens()) {
@@ -188,13 +190,14 @@ impl Slot {
         }
     }
 
-    /// Into an empty library.
+    /// Empties the prompt cache and saves the slot to it.
     pub fn save(&mut self) {
         drop(self.cache_dir.clear());
         cache_policy::save(&self.disk_cache, &self.cache, 0, 0);
     }
 
-    /// Returns how many tokens came from the disk.
+    /// Clears the slot, restores it from the prompt cache and evaluates the rest. Returns the number of tokens
+    /// restored.
     pub fn restore(&mut self) -> usize {
         self.cache.clear(0);
         cache_policy::restore(&self.disk_cache, &mut self.cache, 0, &self.prompt, &[]);
@@ -203,7 +206,7 @@ impl Slot {
         restored
     }
 
-    /// Adds an entry of a prompt's size to a library that is full of such. Returns how many stay.
+    /// Adds an entry of the prompt's size to a prompt cache that is full of such entries. Returns how many remain.
     pub fn evict(&mut self) -> usize {
         let bytes = self.cache.state_bytes(0);
         self.disk_cache.add(bytes, |file| {

@@ -1,4 +1,4 @@
-//! Counts tokens with a model's vocabulary, and leaves its weights on the disk.
+//! Counts tokens with a model's vocabulary, without loading its weights.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! A model's tokens: how a prompt becomes them, and what each one does in a reply.
+//! A model's vocabulary: how a prompt is tokenised, and what each token does in a reply.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
@@ -11,17 +11,17 @@ use super::grammar::Grammars;
 use claw_chat::{Error, RawPrompt};
 use claw_chat_format::{ChatFormat, Prompt, ReplyPlan};
 
-/// No window is this long, and tokenising more would hold up other requests for long.
+/// Longest text that is tokenised. No context window is this long, and more would stall other requests.
 const MAX_TEXT_BYTES: usize = 8 << 20;
-/// The time that llama.cpp's tokenizer takes grows with the square of their number.
+/// Limit on the control tokens in a raw text. llama.cpp's tokenizer takes time quadratic in their number.
 const MAX_CONTROL_TOKENS: usize = 30_000;
 
 pub struct Vocabulary {
-    /// They point into the model, and so are dropped first.
+    /// The compiled grammars. They point into the model, so they must be dropped first.
     pub grammars: Grammars,
     pub model: LlamaModel,
     pub chat_format: ChatFormat,
-    /// A token that llama.cpp's grammars take for the end of the text.
+    /// A token that llama.cpp's grammars treat as the end of the text.
     pub end: Option<LlamaToken>,
     /// The tokens that are one ASCII character each.
     pub letters: Vec<(char, LlamaToken)>,
@@ -35,11 +35,12 @@ pub enum Role {
     /// It adds these bytes, which may start or end inside a character.
     Text(Box<[u8]>),
     End,
-    /// A reply has no use for it, like the token that starts the user's turn.
+    /// The token is never allowed in a reply, like the one that starts the user's turn.
     Unusable,
 }
 
-/// Each token under the longest token that it starts with. A grammar that refuses one refuses all below it.
+/// A prefix tree of tokens, in which a token's parent is the longest token that it starts with. A grammar that rejects
+/// a token rejects all its descendants.
 #[derive(Default)]
 pub struct Tree {
     pub roots: Vec<LlamaToken>,
@@ -67,7 +68,7 @@ impl Vocabulary {
         Self { grammars: Grammars::default(), model, chat_format, end, letters, roles, tree: OnceLock::new() }
     }
 
-    /// What the model reads before it replies.
+    /// Returns the tokens of the prompt.
     pub fn tokens_of(&self, turn: &ReplyPlan) -> Result<Vec<LlamaToken>, Error> {
         let vocab = self.model.vocab();
         let mut tokens = match &turn.request.raw {
@@ -86,14 +87,14 @@ impl Vocabulary {
                 [vec![prefix], text(before)?, vec![suffix], text(after)?, vec![middle]].concat()
             }
         };
-        // Some templates write the token themselves, and others leave it to the tokenizer.
+        // Some templates write the BOS token themselves, and others leave it to the tokenizer.
         if vocab.should_add_bos() && vocab.bos().0 >= 0 && tokens.first() != Some(&vocab.bos()) {
             tokens.insert(0, vocab.bos());
         }
         Ok(tokens)
     }
 
-    /// The tokens of a text that its sender has laid out.
+    /// Tokenises a text that the caller has formatted, without a chat template.
     pub fn raw(&self, text: &str, add_special: bool, parse_special: bool) -> Result<Vec<LlamaToken>, Error> {
         check_length(text.len())?;
         if self.chat_format.markers_in(text) > MAX_CONTROL_TOKENS {
@@ -111,19 +112,21 @@ impl Vocabulary {
         Ok(tokens)
     }
 
-    /// The tokens with the ids in a request's `field`. llama.cpp aborts at one that it does not have.
+    /// Converts the ids in a request's `field` to tokens. An unknown id is an error, since llama.cpp would abort on it.
     pub fn known(&self, field: &str, ids: impl Iterator<Item = u32>) -> Result<Vec<LlamaToken>, Error> {
         let count = self.model.n_vocab() as u32;
         let unknown = |id| Error::field(field, format!("has the token {id}, but this model's are 0 to {}", count - 1));
         ids.map(|id| if id < count { Ok(LlamaToken(id as i32)) } else { Err(unknown(id)) }).collect()
     }
 
-    /// The tokens of a text that follows another. SentencePiece would put a space before it, so it is given a lead.
+    /// Tokenises a text that continues another. SentencePiece would put a space before it, so it is tokenised after a
+    /// prefix that is then removed.
     pub fn continuation(&self, text: &str) -> Vec<LlamaToken> {
         self.after("", text).unwrap_or_else(|| self.model.vocab().tokenize(text.as_bytes(), false, true))
     }
 
-    /// The tokens that `text` has after `lead`, unless one spans both. After a backslash, `ncoffee` is no new word.
+    /// Returns the tokens that `text` has when it follows `lead`, or `None` if a token spans both. The lead matters:
+    /// after a backslash, for example, `ncoffee` is not a new word.
     pub fn after(&self, lead: &str, text: &str) -> Option<Vec<LlamaToken>> {
         let tokenize = |text: &str| self.model.vocab().tokenize(format!("\n{lead}{text}").as_bytes(), false, true);
         tokenize(text).strip_prefix(&tokenize("")[..]).map(<[_]>::to_vec)
@@ -133,16 +136,16 @@ impl Vocabulary {
         &self.roles[token.0 as usize]
     }
 
-    /// The text of those tokens that a reply could repeat.
+    /// Returns the text of `tokens`, without the tokens that a reply could not repeat.
     pub fn text_of(&self, tokens: &[LlamaToken]) -> String {
         let pieces: Vec<_> = tokens.iter().filter_map(|&token| self.role(token).text()).collect();
         String::from_utf8_lossy(&pieces.concat()).into_owned()
     }
 
-    /// The tokens that `token` starts with, longest first.
+    /// Returns the tokens that are prefixes of `token`, longest first.
     ///
-    /// A special token has none, since a piece of `<tool_call>` means nothing. Blanks alone and partial characters are
-    /// left out for the same reason.
+    /// A special token has none, since a piece of `<tool_call>` means nothing. Pure whitespace and partial characters
+    /// are left out for the same reason.
     pub fn prefixes(&self, token: LlamaToken) -> Vec<LlamaToken> {
         if self.model.vocab().attr(token).intersects(LlamaTokenAttr::Control | LlamaTokenAttr::UserDefined) {
             return Vec::new();
@@ -170,7 +173,7 @@ impl Vocabulary {
         first.is_some_and(|first| !first.is_ascii_whitespace() && !b",}])\"'<".contains(first))
     }
 
-    /// Built on first use, since a model that follows its format never needs it.
+    /// Returns the prefix tree. It is built on first use, since a model that follows its format never needs it.
     pub fn tree(&self) -> &Tree {
         self.tree.get_or_init(|| {
             let roles: Vec<_> = self.model.vocab().tokens().map(|token| (token, self.role(token))).collect();

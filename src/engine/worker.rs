@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use super::{Cause, STACK_BYTES};
 
 pub struct Worker<T> {
-    /// Closing this ends the thread, so it is dropped before that is joined.
+    /// Closing this channel ends the thread, so it must be dropped before the thread is joined.
     inbox: Sender<T>,
     _thread: Joined,
 }
@@ -38,7 +38,7 @@ impl<T: Send + 'static> Worker<T> {
 }
 
 impl Drop for Joined {
-    /// A process that exits while llama.cpp computes may crash on its way out.
+    /// Waits for the thread, since a process that exits while llama.cpp computes may crash.
     fn drop(&mut self) {
         drop(self.0.take().map(JoinHandle::join));
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Value;
 
-/// The largest headers in use, those with 262,144 tokens, take 16 MB.
+/// Size limit for a header. The largest in use, those with 262,144 tokens, take 16 MB.
 const MAX_HEADER_BYTES: u64 = 256 << 20;
 const MAX_ITEMS: u64 = 4 << 20;
 
@@ -35,11 +35,11 @@ pub struct Header {
 
 #[derive(Debug, Clone)]
 pub struct Tensor {
-    /// The length of a row comes first.
+    /// Dimensions, with the length of a row first.
     pub shape: Vec<u64>,
     /// ggml's number for the element type.
     pub kind: u32,
-    /// Counted from [`Header::data_offset`].
+    /// Offset of the tensor's data from [`Header::data_offset`].
     pub offset: u64,
 }
 
@@ -47,7 +47,7 @@ impl Header {
     pub fn read(path: &Path) -> Result<Self, GgufError> {
         let path = path.to_owned();
         let read = || {
-            // Asked before opening, because opening a named pipe would wait forever.
+            // The file type is checked before opening, because opening a named pipe would wait forever.
             let facts = std::fs::metadata(&path)?;
             if !facts.is_file() {
                 return Ok(None);
@@ -73,7 +73,7 @@ impl Header {
         self.metadata.get(key)?.as_count()
     }
 
-    /// The items of a list; none where the key is missing.
+    /// Returns the items of a list, or an empty slice if the key is missing or holds no list.
     pub fn list(&self, key: &str) -> &[Value] {
         match self.metadata.get(key) {
             Some(Value::List(items)) => items,
@@ -85,23 +85,23 @@ impl Header {
         self.text("general.architecture").unwrap_or("unknown")
     }
 
-    /// A value that is filed under the architecture's name, such as `block_count`.
+    /// Returns a value whose key is prefixed with the architecture's name, such as `block_count`.
     pub fn setting(&self, key: &str) -> Option<&Value> {
         self.metadata.get(&format!("{}.{key}", self.architecture()))
     }
 
-    /// Whether the model makes vectors, and not text.
+    /// True if this is an embedding model, which produces vectors instead of text.
     pub fn embeds(&self) -> bool {
         let pools = self.setting("pooling_type").and_then(Value::as_count) > Some(0);
         pools || self.setting("attention.causal") == Some(&Value::Bool(false))
     }
 
-    /// The number of weights in this file.
+    /// Returns the number of weights in this file.
     pub fn parameters(&self) -> u64 {
         self.tensors.iter().map(Tensor::elements).fold(0, u64::saturating_add)
     }
 
-    /// That number as people write it, such as `3.1B`.
+    /// Returns the parameter count in short form, such as `3.1B`.
     pub fn size_label(&self) -> String {
         let count = self.parameters() as f64;
         if count >= 1e9 { format!("{:.1}B", count / 1e9) } else { format!("{:.0}M", count / 1e6) }

@@ -1,4 +1,5 @@
-//! The GGUF file format, without llama.cpp: enough to judge a model before it is loaded, and to write one.
+//! Reads and writes the GGUF file format without llama.cpp: enough to inspect a model before it is loaded, and to write
+//! one.
 
 mod header;
 mod split;

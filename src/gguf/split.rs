@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// All the parts of the model that the file `path` belongs to, in order.
+/// Returns the paths of all parts of the model that `path` belongs to, in order. For an unsplit model that is just
+/// `path`.
 pub fn parts(path: &str) -> Vec<String> {
     static PART: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^(.*)-[0-9]{5}-of-([0-9]{5})\.gguf$").expect("it is valid"));

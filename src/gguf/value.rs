@@ -8,7 +8,7 @@ pub enum Value {
     Float(f64),
     Text(String),
     List(Vec<Value>),
-    /// Only for writing. It reads back as a list of numbers.
+    /// A byte array, used only for writing. It reads back as a list of numbers.
     Bytes(Vec<u8>),
 }
 

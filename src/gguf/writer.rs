@@ -21,7 +21,7 @@ pub enum Element {
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub name: String,
-    /// The length of a row comes first.
+    /// Dimensions, with the length of a row first.
     pub shape: Vec<usize>,
     pub element: Element,
 }
@@ -40,7 +40,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Writes the header. Numbers get the 32-bit types that llama.cpp expects: unsigned alone, signed in a list.
+    /// Creates the file and writes the header. Numbers get the 32-bit types that llama.cpp expects: a single integer is
+    /// unsigned, and integers in a list are signed.
     pub fn create(path: &Path, metadata: &[(String, Value)], tensors: &[Layout]) -> io::Result<Self> {
         let awaited = tensors.iter().map(Layout::bytes).collect::<Vec<_>>().into_iter();
         let mut writer = Self { out: BufWriter::with_capacity(1 << 20, File::create(path)?), awaited };

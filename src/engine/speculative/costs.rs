@@ -1,6 +1,6 @@
-//! What a batch costs, and so how many guesses are worth reading.
+//! Models the cost of a batch, to decide how many draft tokens are worth evaluating.
 //!
-//! Costs are measured once and kept. A batch's size changes its rounding, so costs that drifted would make a seed's
+//! Costs are measured once and stored. A batch's size changes its rounding, so costs that drifted would make a seeded
 //! reply drift too.
 
 use std::time::Instant;
@@ -11,33 +11,34 @@ use serde::{Deserialize, Serialize};
 
 use crate::kv_cache::{Cache, Feed};
 
-/// Kernels work on four rows at a time, and the rows that are left over cost more.
+/// The batch sizes that are measured. Kernels work on four rows at a time, and leftover rows cost more.
 const SIZES: [usize; 8] = [1, 2, 3, 4, 8, 12, 16, 32];
-/// A draft has to promise this much more speed, since its chances are only estimates.
+/// Smallest expected speedup for which a draft is used, since its acceptance probabilities are only estimates.
 const MARGIN: f32 = 1.08;
 /// How many times longer an operation takes in one token's attention than on the weights, as measured on a CPU.
 const ATTENTION_SLOWNESS: f32 = 25.0;
-/// So many tokens are attended for one by one. In a larger batch, each further one adds only a share of that.
+/// Attention is computed one token at a time for this many tokens of a batch. Each further token adds only
+/// [`TILED_SHARE`] of that cost.
 const UNTILED_TOKENS: usize = 2;
 const TILED_SHARE: f32 = 0.125;
-/// After two, further rounds of measuring are started for so long.
+/// After the first two rounds of measuring, further rounds start only until this much time has passed.
 const MEASURING_SECONDS: f32 = 1.0;
 
-/// The time for a batch of each of the [`SIZES`], where one token takes 1.
+/// The time for a batch of each of the [`SIZES`], relative to a batch of one token.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Costs([f32; SIZES.len()]);
 
 impl Costs {
-    /// Those of a CPU with AVX2, on which drafts gain least.
+    /// Default costs. They are those of a CPU with AVX2, on which speculative decoding gains least.
     pub const USUAL: Self = Self([1.0, 1.4, 1.8, 2.0, 3.3, 4.3, 5.0, 9.0]);
 
-    /// It uses the first slot, which has to be empty.
+    /// Measures the costs on this machine. It uses the first slot, which has to be empty.
     pub fn measure(cache: &mut Cache) -> Option<Self> {
         let tokens: Vec<_> = (0..SIZES[SIZES.len() - 1] as i32).map(LlamaToken).collect();
         let mut time = |size: usize| {
             let started = Instant::now();
             let rows = cache.read(&[Feed { slot: 0, tokens: &tokens[..1], predicts: true, draft: &tokens[1..size] }]);
-            // A GPU is done only when its scores are asked for.
+            // Reading the logits waits for a GPU to finish.
             cache.scores(rows.ok()?[0]?);
             cache.clear(0);
             Some(started.elapsed().as_secs_f32())
@@ -54,7 +55,7 @@ impl Costs {
         Some(Self::smoothed(least.map(|seconds| (seconds / single).max(1.0))))
     }
 
-    /// A token costs no more in a larger batch. A timing that says so was disturbed.
+    /// Caps each cost so that a token never costs more in a larger batch. A timing that says otherwise is noise.
     fn smoothed(mut costs: [f32; SIZES.len()]) -> Self {
         for index in 1..SIZES.len() {
             costs[index] = costs[index].min(costs[index - 1] * SIZES[index] as f32 / SIZES[index - 1] as f32);
@@ -62,7 +63,7 @@ impl Costs {
         Self(costs)
     }
 
-    /// The same after `depth` tokens, to all of which each token has to attend.
+    /// Returns the costs with `depth` tokens in the context, all of which each new token has to attend to.
     pub fn at_depth(self, depth: usize, model: &LlamaModel) -> Self {
         let attention = 2.0 * depth as f32 * model.n_embd() as f32 * model.n_layer() as f32;
         let each = self.each() * ATTENTION_SLOWNESS * attention / model.n_params().max(1) as f32;
@@ -71,7 +72,7 @@ impl Costs {
         Self(std::array::from_fn(|index| self.0[index] + each * turns(SIZES[index])))
     }
 
-    /// What a token adds to a large batch.
+    /// Returns the marginal cost of one token in a large batch.
     fn each(&self) -> f32 {
         let ([.., cost, last_cost], [.., size, last_size]) = (self.0, SIZES);
         (last_cost - cost).max(0.0) / (last_size - size) as f32
@@ -82,7 +83,8 @@ impl Costs {
         self.0[index] + self.each() * tokens.saturating_sub(SIZES[index]) as f32
     }
 
-    /// How many guesses give the most tokens for the time, given the chance of each if those before it are right.
+    /// Returns the draft length that yields the most tokens per unit of time. `chances` gives the probability that each
+    /// draft token is accepted if those before it are.
     pub fn best_length(&self, chances: impl Iterator<Item = f32>, tokens: usize, replies: usize) -> usize {
         let speed = |gain: f32, guesses: usize| {
             (replies as f32 + gain) / (self.of(replies) + (self.of(tokens + guesses) - self.of(tokens)).max(0.0))
@@ -118,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn certain_text_rides_with_a_prompt() {
+    fn forced_text_is_drafted_in_a_prefill_batch() {
         assert_eq!(Costs::USUAL.best_length([0.95, 0.95, 0.95, 0.1].into_iter(), 100, 1), 3);
     }
 }

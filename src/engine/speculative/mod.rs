@@ -1,5 +1,5 @@
-//! Guesses at a reply's next tokens. The model reads them in one batch, and its own choice is then compared with each,
-//! so a wrong guess costs time and changes nothing.
+//! Speculative decoding. Guesses at a reply's next tokens are evaluated in one batch, and each is compared with the
+//! model's own choice, so a wrong guess costs time but does not change the reply.
 
 mod costs;
 mod model;
@@ -14,47 +14,49 @@ pub use prompt_lookup::Sources;
 use super::grammar::Constraint;
 use super::vocabulary::Vocabulary;
 
-/// With the token before them, they fill the largest batch that has a measured cost.
+/// Longest draft. With the token before it, it fills the largest batch that has a measured cost.
 const MAX_GUESSES: usize = 31;
 const MAX_COPY_BYTES: usize = 200;
-/// A copy that has run for so many bytes, and the chance that it runs for one more token.
+/// Pairs of a prompt lookup match's length in bytes and the probability that the match continues for one more token.
 const COPY_CHANCES: [(usize, f32); 7] =
     [(0, 0.1), (10, 0.25), (16, 0.45), (24, 0.65), (48, 0.85), (96, 0.95), (192, 0.98)];
-/// From so many bytes on, a copy is likelier to be split otherwise than to end.
+/// From this match length in bytes, a copy is more likely to be tokenised differently than to end.
 const SURE_COPY_BYTES: usize = 48;
-/// Arguments are mostly copied, so there a short match says as much as a longer one in prose.
+/// Multiplier for match lengths inside a JSON string. Tool call arguments are mostly copied, so a short match there is
+/// as reliable as a longer one in prose.
 const QUOTED_WEIGHT: usize = 3;
-/// A reply's own record counts as much as the usual chance once it has so many guesses of a kind.
+/// Weight of the prior acceptance rate. A reply's own rate counts as much once it has this many guesses of a kind.
 const USUAL_WEIGHT: f32 = 6.0;
 
 #[derive(Clone, Copy)]
 enum Kind {
     /// The grammar allows no other text.
     ForcedText,
-    /// The same, but the model may join it with what comes next.
+    /// The last token of forced text, which the model may merge with what comes next.
     Edge,
-    /// It is a copy in or after an escape such as `\n`, which models split otherwise than their tokenizers do.
+    /// Copied text in or after an escape such as `\n`, which models split differently from their tokenizers.
     Escape,
-    /// A draft model chose it, with the chance that stands for its share.
+    /// A draft model proposed the token. Its probability takes the place of the share of agreeing sources.
     Model,
-    /// With its row in [`COPY_CHANCES`].
+    /// Text copied by prompt lookup. The value is its row in [`COPY_CHANCES`].
     Copy(usize),
 }
 
-/// How the guesses of a kind have fared.
+/// Acceptance statistics for one kind of guess.
 #[derive(Clone, Copy)]
 struct Record {
     right: f32,
     all: f32,
 }
 
+/// Makes the speculative guesses for one reply, and tracks how often each kind is accepted.
 pub struct Drafter {
     sources: Sources,
     records: [Record; 4 + COPY_CHANCES.len()],
     tokens: Vec<LlamaToken>,
     /// For each token, its kind and the share of the sources that agree on it.
     grounds: Vec<(Kind, f32)>,
-    /// How many of the tokens the model has chosen since.
+    /// Number of the guessed tokens that the model has confirmed so far, or `usize::MAX` after a wrong one.
     confirmed: usize,
 }
 
@@ -70,7 +72,8 @@ impl Drafter {
         Self { sources, records, tokens: Vec::new(), grounds: Vec::new(), confirmed: 0 }
     }
 
-    /// The model has chosen `token`. A guess that was too doubtful to be read is judged too, for free.
+    /// Records that the model chose `token`, and updates the acceptance statistics. A guess that was too doubtful to be
+    /// evaluated is scored too, at no cost.
     pub fn learn(&mut self, token: LlamaToken, text: &str) {
         self.sources.extend(text);
         if let Some(&(kind, share)) = self.grounds.get(self.confirmed) {
@@ -81,7 +84,8 @@ impl Drafter {
         }
     }
 
-    /// Guesses at most `room` tokens: the text that the grammar forces, and then what followed the same words before.
+    /// Guesses at most `room` tokens: the text that the grammar forces, and then what followed the same words earlier
+    /// in the context.
     pub fn guess(&mut self, constraint: &mut Constraint, vocabulary: &Vocabulary, room: usize) {
         self.tokens.clear();
         self.grounds.clear();
@@ -116,18 +120,19 @@ impl Drafter {
         }
     }
 
-    /// Whether a draft model has been right about as often as it has promised to be.
+    /// True if the draft model's guesses have been accepted about as often as its probabilities predicted.
     pub fn trusts_model(&self) -> bool {
         let Record { right, all } = self.records[Kind::Model.index()];
         right / all > 0.7
     }
 
-    /// Takes a draft model's guesses in place of its own.
+    /// Replaces the current guesses with those of a draft model.
     pub fn adopt(&mut self, guesses: impl Iterator<Item = (LlamaToken, f32)>) {
         (self.tokens, self.grounds) = guesses.map(|(token, chance)| (token, (Kind::Model, chance))).unzip();
     }
 
-    /// The guesses that pay, in a batch that has `tokens` already and gives `replies` a token each.
+    /// Returns the draft tokens that are worth adding to a batch that already has `tokens` tokens and yields one token
+    /// for each of `replies` replies.
     pub fn draft(&self, costs: &Costs, tokens: usize, replies: usize) -> &[LlamaToken] {
         let chances = self.grounds.iter().map(|&(kind, share)| {
             let Record { right, all } = self.records[kind.index()];

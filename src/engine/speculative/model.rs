@@ -1,4 +1,4 @@
-//! Guesses by a smaller model with the same tokens, where nothing is certain and nothing can be copied.
+//! Drafts from a smaller model with the same vocabulary, for text that is neither forced by the grammar nor copied.
 
 use std::path::Path;
 
@@ -11,9 +11,10 @@ use crate::{AutoConfig, Cause, LoadError, Settings, auto_config, load_weights};
 use claw_gguf::Header;
 
 const MAX_GUESSES: usize = 7;
-/// Each guess costs a pass of its own, so they end when all of them together are less likely than this.
+/// Drafting stops when the probability of the whole draft falls below this, since each token costs a forward pass.
 const LEAST_CHANCE: f32 = 0.45;
-/// Models of one family differ in the padding at the end of their vocabulary, and in a few control tokens.
+/// Number of tokens in which the two vocabularies may differ. Models of one family differ in the padding at the end of
+/// their vocabulary, and in a few control tokens.
 const MAX_DIFFERENT_TOKENS: usize = 512;
 
 pub struct DraftModel {
@@ -22,7 +23,7 @@ pub struct DraftModel {
 }
 
 impl DraftModel {
-    /// It has to fit the memory that `main` leaves.
+    /// Loads the draft model at `path`, which has to fit in the part of `memory` that `main` leaves.
     pub fn load(
         path: &Path,
         main: &LlamaModel,
@@ -56,16 +57,17 @@ impl DraftModel {
     }
 }
 
-/// A draft model at work.
+/// A draft model with its own context, ready to propose tokens.
 pub struct Proposer<'a> {
     cache: Cache<'a>,
     window: usize,
-    /// How many tokens both models know.
+    /// Number of token ids that are in both vocabularies.
     known: usize,
 }
 
 impl Proposer<'_> {
-    /// What follows `tokens`, with the chance of each. With over a batch unread, it reads one and guesses nothing.
+    /// Proposes tokens to follow `tokens`, each with its probability. If more than one batch of `tokens` is still
+    /// unread, it evaluates one batch and proposes nothing.
     pub fn guess(&mut self, tokens: &[LlamaToken]) -> Vec<(LlamaToken, f32)> {
         let (cache, mut guesses) = (&mut self.cache, Vec::new());
         cache.truncate(0, cache.overlap(0, tokens));

@@ -1,4 +1,5 @@
-//! Finds the reply's last words earlier in the context. It works on text, since a copy is often tokenised otherwise.
+//! Prompt lookup, which finds the reply's last words earlier in the context. It works on text, since a copy is often
+//! tokenised differently.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -6,32 +7,34 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-/// The lengths of the ending that is looked for, in bytes. A short one has too many matches to compare them all.
+/// Lengths in bytes of the suffixes to search for, longest first. A short one has too many matches to compare them all.
 const NEEDLES: [usize; 3] = [48, 16, 4];
 const MAX_MATCHES: usize = 64;
-/// A longer match is no surer.
+/// Longest match that is measured, in bytes. A longer match is no more reliable.
 const MAX_MATCHED: usize = 192;
 const LONGEST_WORD: usize = 24;
-/// After a copy of so many bytes and an edit, a short match at about the same place in the source counts as that long.
+/// Length in bytes from which a copy counts as long. After such a copy and an edit, a short match at about the same
+/// place in the source is credited with this length.
 const LONG_COPY: usize = 96;
 const SHORTEST_RESUMPTION: usize = 6;
 const LARGEST_EDIT: usize = 48;
 
+/// The texts that prompt lookup searches.
 pub struct Sources {
     /// The prompt, and the reply so far.
     context: String,
-    /// The prompt as a JSON string would quote it, which is without the numbers of a listing's lines.
+    /// The prompt escaped as a JSON string, without the line numbers of file listings.
     quoted: String,
-    /// How far behind the reply's end the last long copy found its source.
+    /// Distance in bytes from the end of the reply back to the source of the last long copy.
     distance: Cell<Option<isize>>,
 }
 
-/// What followed the same words before.
+/// The result of a lookup: the text that followed the same words earlier in the context.
 #[derive(Default)]
 pub struct Copy<'a> {
-    /// For how many bytes the best match is the same, with credit for a copy that it takes up again.
+    /// Length of the best match in bytes, with extra credit if it resumes a long copy.
     pub matched: usize,
-    /// What follows each match that is nearly as long, the best first.
+    /// The text that follows each match that is nearly as long as the best, best first.
     rivals: Vec<&'a str>,
 }
 
@@ -46,12 +49,12 @@ impl Sources {
         self.context.push_str(text);
     }
 
-    /// Enough of the context's end to hold its last word.
+    /// Returns enough of the context's end to hold its last word.
     pub fn ending(&self) -> &str {
         last(&self.context, LONGEST_WORD)
     }
 
-    /// At most `bytes` that may follow the context and then `ahead`.
+    /// Looks up at most `bytes` bytes of text that may come after the context followed by `ahead`.
     pub fn copy_after(&self, ahead: &str, is_quoted: bool, bytes: usize) -> Copy<'_> {
         let ending = format!("{}{ahead}", last(&self.context, MAX_MATCHED));
         let sources = [&self.quoted, &self.context].into_iter().skip(usize::from(!is_quoted));
@@ -89,7 +92,8 @@ impl<'a> Copy<'a> {
         self.rivals.first().copied().unwrap_or_default()
     }
 
-    /// Of the matches that go on as the best does for `from` bytes, the share that does so for `to`.
+    /// Of the matches that agree with the best one for `from` bytes, returns the share that still agree after `to`
+    /// bytes.
     pub fn agreement(&self, from: usize, to: usize) -> f32 {
         let agreeing = |bytes: usize| {
             let start = &self.text().as_bytes()[..bytes.min(self.text().len())];
@@ -116,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn the_longest_match_wins_and_its_rivals_lower_the_odds() {
+    fn the_longest_match_wins_and_other_matches_lower_its_probability() {
         let sources = sources("the red fox ran. a red fox sat. the red fox rose. ", "So the red");
         let copy = sources.copy_after(" fox", false, 4);
         assert_eq!((copy.text(), copy.matched), (" ros", 12));

@@ -1,4 +1,4 @@
-//! The models that other programs have put on this machine.
+//! Finds the models that ollama, LM Studio and the Hugging Face cache hold on this machine.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,8 @@ use claw_home::read_text;
 const OLLAMA_WEIGHTS: &str = "application/vnd.ollama.image.model";
 const OLLAMA_LICENCE: &str = "application/vnd.ollama.image.license";
 
-/// Those in each program's usual folders, or else those in `folder`, whichever program's that is.
+/// Returns the models in each program's default folders. If `folder` is given, searches only that, in every program's
+/// layout.
 pub fn cached(folder: Option<&Path>) -> Vec<Local> {
     let home = env::home_dir().unwrap_or_default();
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -34,7 +35,7 @@ pub fn cached(folder: Option<&Path>) -> Vec<Local> {
     models.into_iter().map(|model| Local { will_stay: folder.is_none(), ..model }).collect()
 }
 
-/// What lies so many folders deep, in order.
+/// Returns the paths that are exactly `depth` levels below `root`, sorted.
 fn below(root: &Path, depth: usize) -> Vec<PathBuf> {
     let Some(rest) = depth.checked_sub(1) else { return vec![root.to_owned()] };
     let mut entries: Vec<_> = root.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -42,7 +43,7 @@ fn below(root: &Path, depth: usize) -> Vec<PathBuf> {
     entries.iter().flat_map(|entry| below(entry, rest)).collect()
 }
 
-/// `manifests/HOST/OWNER/MODEL/TAG` lists layers, which are in `blobs/sha256-SUM`.
+/// Reads an ollama model. Its `manifests/HOST/OWNER/MODEL/TAG` lists layers, which are stored in `blobs/sha256-SUM`.
 fn of_ollama(root: &Path, manifest: &Path) -> Option<Local> {
     #[derive(Deserialize)]
     struct Manifest {
@@ -73,7 +74,8 @@ fn of_gguf(program: &'static str, path: PathBuf) -> Option<Local> {
     Some(Local { program: Some(program), ..Local::at(path) })
 }
 
-/// `models--OWNER--REPO` has a folder of links for each revision.
+/// Returns the models in a Hugging Face cache folder, `models--OWNER--REPO`, which has a folder of links for each
+/// revision.
 fn of_hub(repository: &Path) -> Option<Vec<Local>> {
     let name = repository.file_name()?.to_str()?.strip_prefix("models--")?.replacen("--", "/", 1);
     let (snapshots, main) = (below(&repository.join("snapshots"), 1), read_text(&repository.join("refs/main")));

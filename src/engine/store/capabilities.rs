@@ -5,7 +5,8 @@ use crate::{Settings, Tuning, machine};
 use claw_home::{Home, HomeError, ModelCapabilities};
 
 impl ModelFile {
-    /// What findings about it are kept under. Other weights under the same name have another.
+    /// Returns the key that this model's measurements are stored under. It includes the file size, so that other
+    /// weights with the same name get another key.
     pub fn key(&self) -> String {
         format!("{} {}", self.name, self.path.metadata().map_or(0, |facts| facts.len()))
     }
@@ -22,14 +23,15 @@ impl ModelFile {
         home.keep_finding(&self.key(), &tuning_topic(settings), &tuning)
     }
 
-    /// `settings`, with what the catalog says of this model and what has been measured.
+    /// Returns `settings` completed with the catalog's values for this model and with what has been measured.
     pub fn settings(&self, home: &Home, settings: Settings) -> Settings {
         let tuning = home.finding(&self.key(), &tuning_topic(&settings));
         Settings { sampling: self.sampling, generic_calls: self.capabilities(home).generic_calls, tuning, ..settings }
     }
 }
 
-/// A home may be carried to another machine, or used by another build.
+/// Returns the topic that a tuning is stored under. It names the hardware and the build, since a home may be moved to
+/// another machine or used by another build.
 fn tuning_topic(settings: &Settings) -> String {
     let machine = (machine::processor(), machine::threads(), crate::features(), settings.gpu_layers);
     format!("tuning {machine:?}{}", settings.device.as_deref().unwrap_or_default().to_lowercase())

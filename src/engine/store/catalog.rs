@@ -1,4 +1,4 @@
-//! The models that claw knows by name: its own list, and the user's `models.toml` on top.
+//! The models that claw knows by name: the built-in list, extended and overridden by the user's `models.toml`.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,7 @@ pub struct Catalog {
     entries: Vec<Entry>,
 }
 
+/// One model in the catalog.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
@@ -42,7 +43,7 @@ pub struct Entry {
     /// Has no effect. Catalogs, manifests and bundles of format 1 may have it.
     #[serde(rename = "led", skip_serializing)]
     _led: Option<bool>,
-    /// In order of preference.
+    /// Places to get the model from, in order of preference.
     #[serde(default)]
     pub sources: Vec<Source>,
 }
@@ -54,7 +55,7 @@ pub enum Source {
     /// `OWNER/REPO` on the hub.
     Repository(String),
     Folder(PathBuf),
-    /// One that is imported; no catalog can name it.
+    /// A local file that is being imported. A catalog cannot name such a source.
     File(Local),
 }
 
@@ -63,7 +64,8 @@ impl Catalog {
         Self::with(home, None)
     }
 
-    /// What is known of an installed model. The entry that came with it counts for less than the user's own.
+    /// Returns the catalog entry for an installed model. The user's own entry overrides the one that came with the
+    /// model.
     pub(super) fn entry_of(home: &Home, model: &Manifest) -> Result<Option<Entry>, StoreError> {
         let catalog = Self::with(home, model.entry.clone())?;
         let carried = || catalog.entry(&model.entry.as_ref()?.name);
@@ -97,9 +99,10 @@ impl Catalog {
         &self.entries
     }
 
-    /// The models for a first run that fit in `memory_bytes`, best first.
+    /// Returns the models for a first run that fit in `memory_bytes`, best first.
     pub fn starters(&self, memory_bytes: u64) -> Vec<&Entry> {
-        // An agent's window takes about half as much as the weights do, and the program a little more.
+        // An agent's context window takes about half as much memory as the weights, and the program takes another 256
+        // MiB.
         let fits =
             |entry: &&Entry| entry.size.is_none_or(|size| size / 2 <= memory_bytes.saturating_sub(256 << 20) / 3);
         self.starters.iter().filter_map(|starter| self.entry(starter)).filter(fits).collect()
@@ -109,12 +112,12 @@ impl Catalog {
         self.entries.iter().find(|entry| name::same(&entry.name, name))
     }
 
-    /// The entry called `word`, or else those that are called `word` and some tag.
+    /// Returns the entry named `word`, or else all entries named `word:TAG`.
     pub(super) fn matching(&self, word: &str) -> Vec<&Entry> {
         name::matching(word, &self.entries, |entry| &entry.name)
     }
 
-    /// The entry for what was pulled as `origin`: its own, or the one that lists it as a source.
+    /// Returns the entry that is named `origin`, or else the one that lists `origin` as a source.
     pub(super) fn describing(&self, origin: &str) -> Option<&Entry> {
         let lists = |entry: &&Entry| entry.sources.iter().any(|source| name::same(&source.to_string(), origin));
         self.entry(origin).or_else(|| self.entries.iter().find(lists))
@@ -122,7 +125,7 @@ impl Catalog {
 }
 
 impl Entry {
-    /// This entry, with the gaps filled from `defaults`.
+    /// Returns this entry with its unset fields filled from `defaults`.
     fn or(self, defaults: Self) -> Self {
         Self {
             name: defaults.name,
@@ -139,7 +142,7 @@ impl Entry {
 }
 
 impl Source {
-    /// Makes a folder independent of where claw is started.
+    /// Resolves a folder against `base`, or `~` against the user's home, so that the working directory does not matter.
     fn anchor(&mut self, base: &Path) {
         let Self::Folder(path) = self else { return };
         *path = match (path.strip_prefix("~"), std::env::home_dir()) {

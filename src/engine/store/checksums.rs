@@ -1,4 +1,4 @@
-//! SHA-256 sums: working them out, and checking an installed model against its own.
+//! Computes SHA-256 checksums, and verifies an installed model against its recorded ones.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
@@ -10,10 +10,10 @@ use super::{Installed, Progress, StoreError};
 pub use claw_util::hex;
 
 const BUFFER_BYTES: usize = 1 << 20;
-/// A smaller file is not worth a step.
+/// Smallest file for which progress is reported.
 const NOTICEABLE_BYTES: u64 = 32 << 20;
 
-/// Hashes what is read through it, and reports how much that is.
+/// A reader that hashes the bytes that pass through it, and reports progress.
 pub struct Summing<'a, R> {
     source: BufReader<R>,
     hasher: Sha256,
@@ -22,7 +22,7 @@ pub struct Summing<'a, R> {
 }
 
 impl<'a, R: Read> Summing<'a, R> {
-    /// Begins the `step` on so many bytes.
+    /// Wraps `source`, and begins a progress step named `step` with a total of `bytes`.
     pub fn new(source: R, step: &str, bytes: u64, progress: &'a dyn Progress) -> Self {
         let progress = (bytes >= NOTICEABLE_BYTES).then_some(progress);
         progress.inspect(|progress| progress.begin(step, 0, bytes));
@@ -60,7 +60,8 @@ pub fn sum_of_file(path: &Path, progress: &dyn Progress) -> Result<String, Store
 }
 
 impl Installed {
-    /// False for a model that was installed without sums, of which only the size can be checked.
+    /// Checks the model's size and checksums. Returns false if it was installed without checksums, so that only its
+    /// size could be checked.
     pub fn verify(&self, progress: &dyn Progress) -> Result<bool, StoreError> {
         self.check_size()?;
         for (file, sum) in &self.manifest.sums {

@@ -1,4 +1,4 @@
-//! Downloads one file, with what hf-hub leaves out: resuming, a checksum and a limit on the rate.
+//! Downloads one file, and adds what hf-hub lacks: resuming, checksum verification and rate limiting.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -18,12 +18,12 @@ use super::{Progress, StoreError};
 pub struct Downloader<'a> {
     pub hub: &'a Hub,
     pub repository: &'a str,
-    /// In bytes a second.
+    /// Rate limit in bytes per second.
     pub limit_rate: Option<NonZeroU64>,
     pub progress: &'a dyn Progress,
 }
 
-/// What an attempt came to, if the connection held.
+/// The outcome of a download attempt in which the connection held.
 enum Attempt {
     Complete,
     /// The hub did not send the bytes that were asked for.
@@ -31,7 +31,7 @@ enum Attempt {
 }
 
 impl Downloader<'_> {
-    /// Makes `to` a checked copy of `file`, going on from whatever it holds.
+    /// Downloads `file` to `to` and verifies it, resuming from whatever `to` already holds.
     pub async fn fetch(&self, file: &SourceFile, to: &Path) -> Result<(), StoreError> {
         let mut partial = Partial::open(to).map_err(StoreError::at(to))?;
         let verb = if partial.length == 0 { "downloading" } else { "resuming" };
@@ -46,7 +46,7 @@ impl Downloader<'_> {
                 }
                 Ok(Attempt::Complete | Attempt::WrongBytes) => break,
                 Err(StoreError::Hub(error)) => {
-                    // A bad line may break any number of times, as long as the file grows.
+                    // A bad connection may break any number of times, as long as the file grows.
                     if partial.length > furthest {
                         (retries, furthest) = (Retries::default(), partial.length);
                     }
@@ -97,13 +97,14 @@ fn time_for(bytes: u64, rate: NonZeroU64) -> Duration {
     Duration::from_secs_f64(bytes as f64 / rate.get() as f64)
 }
 
-/// A file name that changes with the file's content, so that a newer upload is never joined to an older one.
+/// Returns the name for a partial download. It changes with the file's content, so that a newer upload is never
+/// appended to an older one.
 pub fn partial_name(repository: &str, file: &SourceFile) -> String {
     let identity = file.sha256.clone().unwrap_or_else(|| format!("{repository} {}", file.size));
     format!("{}.part", hex(&Sha256::digest(format!("{identity} {}", file.name()))[..12]))
 }
 
-/// The start of a file, and the hash of that much.
+/// A partly downloaded file, with the hash of its bytes so far.
 struct Partial<'a> {
     path: &'a Path,
     file: File,

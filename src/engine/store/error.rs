@@ -55,7 +55,7 @@ pub enum StoreError {
     Busy(String),
     #[error("{0} has no sources; give it some in models.toml")]
     NoSources(String),
-    /// A source answered, and does not hold what is wanted.
+    /// A source answered, but does not have the requested model.
     #[error("{place} {lack}")]
     Lacks { place: String, lack: String },
     #[error("cannot pull {name}:{}", .failures.iter().map(|failure| format!("\n  {failure}")).collect::<String>())]

@@ -14,16 +14,18 @@ use super::target::Target;
 use super::{Progress, PullOptions, StoreError, name, remove_folder, space_check};
 use crate::convert::{Quant, quantize};
 
-/// Below this, four bits a weight cost too much quality and save too little memory.
+/// Models with fewer parameters default to `Q8_0`, since four bits per weight would cost too much quality and save too
+/// little memory.
 const SMALL_MODEL_PARAMETERS: u64 = 1_000_000_000;
 
+/// The settings and folders of one pull.
 pub struct Fetch<'a> {
     pub target: &'a Target,
     pub options: &'a PullOptions,
     pub progress: &'a dyn Progress,
-    /// The folder for downloads, which outlive a failure.
+    /// The folder for downloads, which are kept after a failure.
     pub partials: &'a Path,
-    /// The folder for everything that is only needed along the way.
+    /// The folder for intermediate files.
     pub work: &'a Path,
     /// The folder for the result.
     pub staged: &'a Path,
@@ -31,11 +33,11 @@ pub struct Fetch<'a> {
 
 #[derive(Default)]
 pub struct Fetched {
-    /// Their names in [`Fetch::staged`].
+    /// Names of the GGUF files in [`Fetch::staged`].
     pub files: Vec<String>,
     pub licences: Vec<String>,
     pub quant: Option<String>,
-    /// The sums that files should have, and that nothing has checked yet.
+    /// Expected checksums that have not been verified yet, by file name.
     pub promised: BTreeMap<String, String>,
 }
 
@@ -81,7 +83,7 @@ impl Fetch<'_> {
         Ok(fetched)
     }
 
-    /// Puts a small file beside the model.
+    /// Copies or downloads a small file, such as a licence, into the staged model's folder.
     async fn keep(&self, supply: &OpenSource<'_>, file: SourceFile) -> Result<(), StoreError> {
         let (to, mut files) = (self.staged.join(&file.path), [file]);
         supply.measure(&mut files).await?;
@@ -138,7 +140,7 @@ impl Fetch<'_> {
         Ok(Fetched { files: vec![file], quant: Some(quant.name.into()), ..Fetched::default() })
     }
 
-    /// A folder that holds the model's small files.
+    /// Returns a folder with the model's configuration and tokenizer files, downloading them if necessary.
     async fn settings(
         &self,
         source: &Source,
@@ -164,7 +166,8 @@ impl Fetch<'_> {
         Ok(self.work.to_owned())
     }
 
-    /// `written` is what the pull writes besides its downloads.
+    /// Checks that there is enough memory and disk space. `written` is the number of bytes that the pull writes besides
+    /// its downloads.
     fn check_room(
         &self,
         supply: &OpenSource<'_>,
@@ -182,7 +185,7 @@ impl Fetch<'_> {
         space_check::check_disk(self.partials, files.iter().map(to_download).fold(written, u64::saturating_add))
     }
 
-    /// The paths of `files` on this machine, once they are here.
+    /// Returns the local paths of `files`, after downloading them if the source is the hub.
     async fn obtain(&self, supply: &OpenSource<'_>, files: &[SourceFile]) -> Result<Vec<PathBuf>, StoreError> {
         let paths: Vec<_> = files.iter().map(|file| self.path_of(supply, file)).collect();
         let OpenSource::Hub(downloader) = supply else { return Ok(paths) };
@@ -221,7 +224,7 @@ impl Fetch<'_> {
 }
 
 impl OpenSource<'_> {
-    /// The size of `files` together, after asking the hub for whatever its listing left out.
+    /// Returns the total size of `files`, after asking the hub for any size or checksum that its listing left out.
     async fn measure(&self, files: &mut [SourceFile]) -> Result<u64, StoreError> {
         if let Self::Hub(downloader) = self {
             for file in &mut *files {
@@ -232,7 +235,7 @@ impl OpenSource<'_> {
     }
 }
 
-/// For files that are too small to deserve a step each.
+/// Forwards only notes, for files that are too small to deserve a progress step each.
 struct NotesOnly<'a>(&'a dyn Progress);
 
 impl Progress for NotesOnly<'_> {

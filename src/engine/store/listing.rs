@@ -9,12 +9,13 @@ use regex::Regex;
 
 use claw_gguf::parts;
 
-/// What is taken where no quantisation was asked for: the usual trade of size for quality, then its neighbours.
+/// Quantisations to choose from if none was requested: the usual trade-off of size and quality first, then those
+/// closest to it.
 const PREFERRED: [&str; 10] = ["Q4_K_M", "Q4_K_S", "IQ4_XS", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0", "BF16", "F16"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SourceFile {
-    /// From the source's root, with `/` between folders.
+    /// Path relative to the source's root, with `/` between folders.
     pub path: String,
     pub size: u64,
     pub sha256: Option<String>,
@@ -37,7 +38,7 @@ pub struct Gguf {
 }
 
 impl Listing {
-    /// Leaves out every path that could lead out of a folder or upset a terminal.
+    /// Creates a listing, without any path that could escape a folder or that has control characters.
     pub fn new(mut files: Vec<SourceFile>) -> Self {
         let is_plain =
             |part: &str| !matches!(part, "" | "." | "..") && !part.contains(|c: char| c == '\\' || c.is_control());
@@ -47,7 +48,7 @@ impl Listing {
 
     pub fn of_folder(folder: &Path) -> io::Result<Self> {
         let file = |entry: std::fs::DirEntry| {
-            // Asked of the path, so as to follow the links that the hub's cache is made of.
+            // The metadata is read through the path, so as to follow the symlinks that the hub's cache consists of.
             let facts = entry.path().metadata().ok().filter(std::fs::Metadata::is_file)?;
             Some(SourceFile { path: entry.file_name().into_string().ok()?, size: facts.len(), sha256: None })
         };
@@ -58,7 +59,7 @@ impl Listing {
         self.0.iter().find(|file| file.path == path)
     }
 
-    /// The files with the terms of use.
+    /// Returns the files that hold the licence and terms of use.
     pub fn licences(&self) -> impl Iterator<Item = &SourceFile> {
         let is_terms =
             |path: String| ["LICENSE", "LICENCE", "NOTICE", "USE_POLICY"].iter().any(|it| path.starts_with(it));
@@ -71,10 +72,12 @@ impl Listing {
         self.0.iter().any(|file| file.path.ends_with(".safetensors") && !file.path.contains('/'))
     }
 
-    /// The GGUF model with the quantisation `wanted`, or with the most usual one. The error says what is lacking.
+    /// Returns the GGUF model with the quantisation `wanted`, or else the most usual one. The error says what is
+    /// missing.
     pub fn gguf(&self, wanted: Option<&str>) -> Result<Gguf, String> {
         let mut models: Vec<_> = self.0.iter().filter(|file| is_model(file.name())).collect();
-        // Variants and companions of a model, and its split form, all add to its name.
+        // The shortest name comes first, since a model's variants, companion files and split form all have longer
+        // names.
         models.sort_by_key(|file| (file.path.len(), &file.path));
         let with = |quant: &str| models.iter().find(|file| has_word(&file.path, quant));
         let sole = || models.first().filter(|first| parts(&first.path).len() >= models.len());
@@ -96,13 +99,15 @@ impl Listing {
     }
 }
 
-/// Vision projectors, importance matrices and macOS's `._` files end in `.gguf` too.
+/// True if `name` is that of a GGUF model. Vision projectors, importance matrices and macOS's `._` files end in `.gguf`
+/// too.
 pub fn is_model(name: &str) -> bool {
     let name = name.to_lowercase();
     name.ends_with(".gguf") && !name.contains("mmproj") && !name.ends_with("imatrix.gguf") && !name.starts_with('.')
 }
 
-/// An underscore may come before a quantisation, but one after it begins a longer quantisation's name.
+/// True if `path` contains `word` as a whole word, in any case. An underscore may precede it but not follow it, since
+/// that would be a longer quantisation name.
 fn has_word(path: &str, word: &str) -> bool {
     let (path, word) = (path.to_uppercase(), word.to_uppercase());
     path.match_indices(&word).any(|(start, _)| {
@@ -136,7 +141,7 @@ mod tests {
     }
 
     #[test]
-    fn with_no_wish_the_usual_quantisation_or_the_only_file_is_taken() {
+    fn by_default_the_usual_quantisation_or_the_only_file_is_taken() {
         assert_eq!(choose(&["m-Q8_0.gguf", "m-UD-Q4_K_M.gguf", "m-Q4_K_M.gguf"], None).unwrap(), ["m-Q4_K_M.gguf"]);
         assert_eq!(choose(&["m-F16.gguf", "m-Q8_0.gguf"], None).unwrap(), ["m-Q8_0.gguf"]);
         assert_eq!(choose(&["README.md", "model.gguf"], None).unwrap(), ["model.gguf"]);

@@ -1,4 +1,4 @@
-//! A model that is on this machine already, and is linked into the store where that can be done.
+//! Installs a model that is already on this machine, by linking it into the store where possible.
 
 use std::path::{Path, PathBuf};
 
@@ -11,15 +11,15 @@ use crate::convert::Quant;
 use crate::whole_weights;
 use claw_gguf::{Header, parts};
 
-/// A GGUF file, or a folder of those or of safetensors.
+/// A local model: a GGUF file, or a folder of GGUF or safetensors files.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Local {
     pub name: String,
     pub path: PathBuf,
     pub licence: Option<PathBuf>,
-    /// The one whose cache it is in.
+    /// The program in whose cache the model was found.
     pub program: Option<&'static str>,
-    /// It is in that program's usual folder, and so not on a stick.
+    /// True if the model is in that program's default folder, and so not on removable storage.
     pub will_stay: bool,
 }
 
@@ -32,7 +32,7 @@ impl Local {
         Self { name: name.to_owned(), path, licence: None, program: None, will_stay: false }
     }
 
-    /// By its name, with or without its tag, and with or without `PROGRAM:` in front.
+    /// Returns the models that `word` names. The tag and a `PROGRAM:` prefix are both optional.
     pub fn matching<'a>(word: &str, all: &'a [Self]) -> Vec<&'a Self> {
         let of =
             |program: &str| all.iter().filter(|it| it.program.is_some_and(|own| name::same(own, program))).collect();
@@ -74,7 +74,7 @@ impl Fetch<'_> {
             let quant = header.count("general.file_type").and_then(Quant::numbered);
             fetched.quant = fetched.quant.or(quant.map(|quant| quant.name.to_owned()));
             let real = original.canonicalize().map_err(StoreError::at(original))?;
-            // Both ollama and the hub's cache name a file by its sum.
+            // Both ollama and the hub's cache name a file by its checksum.
             let named = real.file_name().unwrap_or_default().to_string_lossy().replace("sha256-", "");
             let is_sum = named.len() == 64 && named.bytes().all(|byte| byte.is_ascii_hexdigit());
             fetched.promised.extend(is_sum.then(|| (file.clone(), named)));
@@ -88,7 +88,8 @@ impl Fetch<'_> {
     }
 }
 
-/// A hard link outlives its original. A symlink is only for a file that `will_stay`, unlike one on a stick.
+/// Makes `to` a hard link, a symlink or a copy of `from`, in that order of preference. A hard link outlives its
+/// original. A symlink is used only for a file that `will_stay`, unlike one on removable storage.
 pub fn link_or_copy(from: &Path, to: &Path, will_stay: bool, progress: &dyn Progress) -> Result<(), StoreError> {
     let from = from.canonicalize().map_err(StoreError::at(from))?;
     if std::fs::hard_link(&from, to).is_ok() {

@@ -1,4 +1,4 @@
-//! `manifest.toml`: what the folder of an installed model holds.
+//! `manifest.toml`, which describes the folder of an installed model.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -25,15 +25,15 @@ pub struct Manifest {
     pub chat: bool,
     /// The GGUF file, or its parts in order.
     pub files: Vec<String>,
-    /// Theirs together.
+    /// Total size of `files`.
     pub bytes: u64,
-    /// The files with its terms of use.
+    /// Names of the files that hold the model's licence and terms of use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub licences: Vec<String>,
-    /// The SHA-256 of each file, if the claw that installed it kept them.
+    /// The SHA-256 of each file. It is empty if the claw that installed the model recorded none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sums: BTreeMap<String, String>,
-    /// What the catalog said on the machine that exported it.
+    /// For a model from a bundle, its catalog entry on the machine that exported it.
     pub entry: Option<Entry>,
 }
 
@@ -66,7 +66,7 @@ pub struct Installed {
 }
 
 impl Installed {
-    /// `None` where `folder` holds no model.
+    /// Reads the model in `folder`. Returns `None` if the folder has no manifest.
     pub(super) fn read(folder: PathBuf) -> Result<Option<Self>, StoreError> {
         match read_toml(&folder.join(FILE)) {
             Ok(manifest) => Ok(manifest.map(|manifest| Self { manifest, folder })),
@@ -74,7 +74,7 @@ impl Installed {
         }
     }
 
-    /// The GGUF file, or its first part.
+    /// Returns the path of the GGUF file, or of its first part.
     pub fn path(&self) -> PathBuf {
         self.folder.join(self.manifest.files.first().map_or("", String::as_str))
     }

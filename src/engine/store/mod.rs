@@ -1,7 +1,7 @@
-//! The models on this machine, and how they get here.
+//! The model store, which finds, installs and removes the models on this machine.
 //!
-//! In the home, `models/<slug>/` holds an installed model, `downloads/<slug>/` an unfinished pull, and
-//! `locks/<slug>` keeps two processes from working on one model.
+//! In the home, `models/<slug>/` holds an installed model, `downloads/<slug>/` an unfinished pull, and `locks/<slug>`
+//! keeps two processes from working on one model.
 
 mod bundle;
 mod caches;
@@ -48,10 +48,10 @@ pub struct Store {
 #[derive(Debug, Clone, Default)]
 pub struct ModelFile {
     pub name: String,
-    /// For a split model, the first part.
+    /// Path of the GGUF file, or of the first part of a split model.
     pub path: PathBuf,
     pub sampling: Sampling,
-    /// Unless `claw probe` has found otherwise.
+    /// The profile from the catalog. Results of `claw probe` take precedence over it.
     pub profile: Option<ModelProfile>,
     pub family: Option<String>,
     pub licence: Option<String>,
@@ -59,7 +59,7 @@ pub struct ModelFile {
     pub source: Option<String>,
 }
 
-/// The places in the home that belong to one name.
+/// The paths in the home that belong to one model name.
 struct Places {
     model: PathBuf,
     download: PathBuf,
@@ -82,7 +82,7 @@ impl Store {
         }
     }
 
-    /// Finds a pulled model by its name, and never takes that for a path.
+    /// Finds a pulled model by its name, which is never treated as a path.
     pub fn pulled(&self, name: &str) -> Result<Option<ModelFile>, StoreError> {
         let Some(model) = self.find(name)? else { return Ok(None) };
         model.check_size()?;
@@ -99,7 +99,7 @@ impl Store {
         }))
     }
 
-    /// The installed model that `word` names, whole or not.
+    /// Returns the installed model that `word` names, even if its files are incomplete, or an error if there is none.
     pub fn require(&self, word: &str) -> Result<Installed, StoreError> {
         match self.find(word)? {
             Some(model) => Ok(model),
@@ -108,7 +108,7 @@ impl Store {
         }
     }
 
-    /// What the catalog says of the one model that `word` names, if that is neither installed nor a file.
+    /// Returns the catalog entry if `word` names exactly one, and is neither an installed model nor a file.
     pub fn unpulled(&self, word: &str) -> Result<Option<Entry>, StoreError> {
         let is_here = Path::new(word).exists() || self.find(word)?.is_some();
         Ok(if let (false, &[entry]) = (is_here, &Catalog::load(&self.home)?.matching(word)[..]) {
@@ -118,12 +118,12 @@ impl Store {
         })
     }
 
-    /// The installed models, by name. One whose manifest cannot be read is left out, and hides no other.
+    /// Returns the installed models, sorted by name. A model with an unreadable manifest is skipped.
     pub fn installed(&self) -> Result<Vec<Installed>, StoreError> {
         Ok(self.survey()?.into_iter().flatten().collect())
     }
 
-    /// Each model's folder, as a model or as what is wrong with it.
+    /// Returns one result for each model folder: the model, or the error from reading its manifest.
     pub fn survey(&self) -> Result<Vec<Result<Installed, StoreError>>, StoreError> {
         let models = self.home.join("models");
         let mut folders: Vec<_> = match models.read_dir() {
@@ -142,7 +142,7 @@ impl Store {
             || Catalog::load(&self.home).is_ok_and(|catalog| !catalog.matching(word).is_empty())
     }
 
-    /// The installed model that `word` names.
+    /// Returns the installed model that `word` names, if any.
     pub fn find(&self, word: &str) -> Result<Option<Installed>, StoreError> {
         let word = name::canonical(word);
         let Ok(places) = self.places(&word) else { return Ok(None) };
@@ -190,7 +190,7 @@ impl Store {
         Ok(Places::of(&self.home, &slug))
     }
 
-    /// Why `word` led to no model.
+    /// Returns the error that explains why `word` names no installed model.
     fn absent(&self, word: &str) -> StoreError {
         let catalog = match Catalog::load(&self.home) {
             Ok(catalog) => catalog,
@@ -219,7 +219,8 @@ impl Places {
         Self { model, download, lock }
     }
 
-    /// `None` while another process holds the lock. The system frees it however its holder ends.
+    /// Takes the model's lock, or returns `None` if another process holds it. The operating system releases the lock
+    /// however its holder exits.
     fn try_lock(&self) -> Result<Option<File>, StoreError> {
         let lock = || {
             self.lock.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -312,7 +313,7 @@ mod tests {
     }
 
     #[test]
-    fn names_are_told_from_goals() {
+    fn model_names_are_distinguished_from_prompts() {
         let (_home, store) = store_with(&[("mine", "/somewhere")]);
         assert!(["Mine", "qwen3:4b", "qwen3", "hf.co/a/b"].iter().all(|word| store.knows(word)));
         assert!(!["hello", "what is qwen3:4b?", "hf.co/a/b is what?", ".."].iter().any(|word| store.knows(word)));

@@ -13,13 +13,14 @@ fn is_allowed(character: char) -> bool {
     character.is_alphanumeric() || "._-:/".contains(character)
 }
 
-/// The name of a model that is imported from `folder`.
+/// Derives a model's name from the `folder` that it is imported from.
 pub fn of_folder(folder: &Path) -> String {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     name.trim_start_matches(|c: char| !c.is_alphanumeric()).replace(|c| !is_allowed(c), "-")
 }
 
-/// A folder name that only this model has: no valid name holds `@` or `+`.
+/// Returns a model's folder name, or `None` if `name` is invalid. It is unique, since no valid name contains `@` or
+/// `+`.
 pub fn slug(name: &str) -> Option<String> {
     is_valid(name).then(|| name.to_lowercase().replace(':', "@").replace('/', "+"))
 }
@@ -28,7 +29,7 @@ pub fn same(one: &str, other: &str) -> bool {
     one.to_lowercase() == other.to_lowercase()
 }
 
-/// The item called `word`, or else all that are called `word` and some tag.
+/// Returns the item named `word`, or else all items named `word:TAG`.
 pub fn matching<T>(word: &str, items: impl IntoIterator<Item = T>, name: impl Fn(&T) -> &str) -> Vec<T> {
     let (exact, others): (Vec<_>, Vec<_>) = items.into_iter().partition(|item| same(name(item), word));
     if !exact.is_empty() {
@@ -37,7 +38,7 @@ pub fn matching<T>(word: &str, items: impl IntoIterator<Item = T>, name: impl Fn
     others.into_iter().filter(|item| name(item).rsplit_once(':').is_some_and(|(stem, _)| same(stem, word))).collect()
 }
 
-/// The name that `word` is probably a slip for. Of equally near ones, the first.
+/// Returns the name that `word` is probably a misspelling of. The first wins a tie.
 pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let word = Some(word).filter(|word| word.len() <= MAX_BYTES)?.to_lowercase();
     let distance = |name: &str| {
@@ -49,7 +50,7 @@ pub fn nearest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Opti
     (distance(best) <= 1 + word.len() / 4).then(|| best.to_owned())
 }
 
-/// `OWNER/REPO[:QUANT]`, if `word` is an address on the hub.
+/// Returns the `OWNER/REPO[:QUANT]` part of `word`, if `word` is an address on the hub.
 pub fn on_hub(word: &str) -> Option<&str> {
     let address = word.strip_prefix("https://").unwrap_or(word);
     HUB_HOSTS.iter().find_map(|host| {
@@ -58,7 +59,7 @@ pub fn on_hub(word: &str) -> Option<&str> {
     })
 }
 
-/// `word`, with any address on the hub spelt as claw spells it.
+/// Returns `word`, with an address on the hub normalised to start with `hf.co/`.
 pub fn canonical(word: &str) -> String {
     on_hub(word).map_or_else(|| word.to_owned(), |repository| format!("hf.co/{repository}"))
 }

@@ -1,10 +1,10 @@
 //! How a pull reports on its work.
 
-/// Whoever watches a pull. Steps come one after the other, and are measured in bytes.
+/// Receives a pull's progress. Steps come one after the other, and are measured in bytes.
 pub trait Progress: Sync {
-    /// Starts a step, of which `done` bytes were there before.
+    /// Starts a step of `total` bytes, of which `done` are already complete.
     fn begin(&self, step: &str, done: u64, total: u64);
     fn advance(&self, done: u64);
-    /// Says something that is worth a line of its own.
+    /// Shows a message on a line of its own.
     fn note(&self, text: &str);
 }

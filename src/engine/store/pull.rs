@@ -19,12 +19,13 @@ pub struct PullOptions {
     pub quant: Option<String>,
     /// Another name to install the model under.
     pub name: Option<String>,
-    /// In bytes a second.
+    /// Download rate limit in bytes per second.
     pub limit_rate: Option<NonZeroU64>,
     /// Pulls a model that is too large for this machine's memory.
     pub force: bool,
 }
 
+/// The outcome of a pull or an import.
 #[derive(Debug)]
 pub struct Pulled {
     pub model: Installed,
@@ -35,7 +36,7 @@ pub struct Pulled {
 impl Store {
     /// Installs what `word` names: a catalog entry, a repository on the hub, or a folder.
     pub async fn pull(&self, word: &str, options: &PullOptions, progress: &dyn Progress) -> Result<Pulled, StoreError> {
-        // A fault in the settings is better met before an hour's download than after it.
+        // The configuration is checked first, so that an error in it does not come after an hour's download.
         self.home.config()?;
         let catalog = Catalog::load(&self.home)?;
         let (model, was_installed) = match Target::resolve(word, options, &catalog) {
@@ -49,7 +50,7 @@ impl Store {
         self.welcome(model, was_installed)
     }
 
-    /// Makes it the default, if there is none.
+    /// Finishes an installation, and makes a chat model the default if there is none.
     pub(super) fn welcome(&self, model: Installed, was_installed: bool) -> Result<Pulled, StoreError> {
         let became_default = model.manifest.chat && self.home.config()?.model.is_none();
         if became_default {
@@ -58,7 +59,7 @@ impl Store {
         Ok(Pulled { model, was_installed, became_default })
     }
 
-    /// The target as an installed model, and whether it was one already.
+    /// Installs the target if necessary. Returns the model, and whether it was already installed.
     pub(super) async fn provide(
         &self,
         target: &Target,
@@ -81,14 +82,14 @@ impl Store {
             swap_in(&staged, &places.model, &work.join("replaced")).map_err(StoreError::at(&places.model))?;
             Ok((Installed { manifest, folder: places.model.clone() }, false))
         });
-        // Only downloads are worth keeping for another try. What cannot be deleted now goes with the next pull.
+        // Only downloads are worth keeping for a retry. Whatever cannot be deleted here is deleted by the next pull.
         let spent = if outcome.is_ok() { vec![&places.download] } else { vec![&work, &staged] };
         spent.into_iter().for_each(|folder| drop(remove_folder(folder)));
         let _ = std::fs::remove_dir(&places.download);
         outcome
     }
 
-    /// The installed model that makes this pull needless.
+    /// Returns the installed model that makes this pull unnecessary, if there is one.
     fn existing(
         &self,
         target: &Target,
@@ -106,7 +107,7 @@ impl Store {
         };
         let has_quant =
             |model: &Installed| target.asked_quant.as_ref().is_none_or(|asked| model.manifest.has_quant(asked));
-        // A file may have been replaced by another of the same name.
+        // A local file is always imported again, since another file of the same name may have replaced it.
         let is_file = matches!(target.sources[..], [Source::File(_)]);
         Ok(model.filter(|_| !is_file).filter(has_quant).filter(Installed::is_whole))
     }
@@ -125,7 +126,8 @@ async fn wait_for_lock(places: &Places, name: &str, progress: &dyn Progress) -> 
     }
 }
 
-/// Only a source that refuses or lacks the model gives way to the next: other faults would meet that one too.
+/// Fetches from the first source that has the model. The next source is tried only if one refuses, lacks the model or
+/// is unavailable in offline mode, since other errors would affect the next one too.
 async fn first_that_serves(fetch: &Fetch<'_>) -> Result<(String, Fetched), StoreError> {
     let mut failures = Vec::new();
     for source in &fetch.target.sources {
@@ -174,7 +176,7 @@ fn seal(fetch: &Fetch, source: String, fetched: Fetched, catalog: &Catalog) -> R
     Ok(manifest)
 }
 
-/// Moves `staged` to `place`. What was there waits in `aside` until that has worked.
+/// Moves `staged` to `place`. Anything already there is moved to `aside`, and moved back on failure.
 pub(super) fn swap_in(staged: &Path, place: &Path, aside: &Path) -> io::Result<()> {
     place.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     if place.exists() {

@@ -1,14 +1,15 @@
-//! Whether a model has room on this machine, asked before its first byte is fetched.
+//! Checks that this machine has the memory and disk space for a model, before the download starts.
 
 use std::path::Path;
 
 use super::StoreError;
 use crate::machine;
 
-/// What the program and the smallest useful window take beside the weights.
+/// Memory that the program and the smallest useful context window take besides the weights.
 const WORKING_BYTES: u64 = 256 << 20;
 
-/// Judged by all the memory there is, since what is free now says little about when the model runs.
+/// Checks that the model fits in total memory, since the memory that is free during a pull says little about when the
+/// model runs.
 pub fn check_memory(name: &str, weights: u64) -> Result<(), StoreError> {
     let (needed, total) = (weights.saturating_add(WORKING_BYTES), machine::memory().total);
     if needed > total { Err(StoreError::Memory { name: name.to_owned(), needed, total }) } else { Ok(()) }

@@ -1,4 +1,4 @@
-//! What the argument of `claw pull` asks for.
+//! Resolves the argument of `claw pull` to a name and a list of sources.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use super::{PullOptions, StoreError, name};
 pub struct Target {
     /// What the model will be called.
     pub name: String,
-    /// What it is: a catalog name, a repository or a folder.
+    /// The model's identity: a catalog name, a repository or a folder.
     pub origin: String,
     pub sources: Vec<Source>,
     /// The quantisation that the user asked for.
@@ -55,7 +55,7 @@ impl Target {
 
     fn on_hub(address: &str) -> Option<Self> {
         let (id, tag) = address.split_once(':').map_or((address, None), |(id, tag)| (id, Some(tag)));
-        // ollama's name for "no particular tag".
+        // `latest` is ollama's name for "no particular tag".
         let quant = tag.filter(|tag| !matches!(*tag, "" | "latest"));
         let name = quant.map_or_else(|| format!("hf.co/{id}"), |quant| format!("hf.co/{id}:{quant}"));
         name::is_repository(id).then(|| Self::single(name, Source::Repository(id.into()), quant))

@@ -1,4 +1,4 @@
-//! On the device that `CLAW_TEST_DEVICE` names, which `scripts/check-gpu` sets for all these tests.
+//! Tests on the device that `CLAW_TEST_DEVICE` names, which `scripts/check-gpu` sets for all engine tests.
 
 use super::*;
 use crate::testing::small_model;

@@ -1,4 +1,4 @@
-//! `all-minilm` as claw imports it, against candle's run of the original weights.
+//! Compares `all-minilm`, as claw imports it, with candle's run of the original weights.
 
 use candle_core::{DType, Device, Tensor};
 use candle_transformers::models::bert::BertModel;
@@ -47,7 +47,7 @@ async fn vectors_agree_with_candles() {
 }
 
 #[tokio::test]
-async fn a_text_has_one_vector_in_any_company_and_is_cut_only_on_request() {
+async fn a_text_has_the_same_vector_in_any_batch_and_is_truncated_only_on_request() {
     let embedder = Embedder::load(&pulled("all-minilm"), &settings()).unwrap();
     let texts: Vec<_> = (0..70).map(|count| "word ".repeat(if count == 40 { 300 } else { count % 7 })).collect();
     let together = embedder.embed(texts.clone(), false).await.unwrap().vectors;

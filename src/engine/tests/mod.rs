@@ -1,4 +1,4 @@
-//! The engine, on real models.
+//! Tests of the engine on real models.
 
 mod devices;
 mod embeddings;
@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use super::*;
 use claw_chat::{FinishReason, Message, Reply, Sampling, ToolCall, ToolChoice, ToolSpec, Transcript, Usage};
 
-/// Tests run side by side, and threads that wait for each other must not share a core.
+/// Returns settings with one thread, since tests run in parallel and threads that wait for each other must not share a
+/// core.
 fn settings() -> Settings {
     let device = std::env::var("CLAW_TEST_DEVICE").ok();
     Settings { threads: NonZeroUsize::new(1), window: NonZeroUsize::new(2048), device, ..Settings::default() }
@@ -58,7 +59,7 @@ fn vocabulary(path: &Path) -> Arc<Vocabulary> {
     Arc::new(Vocabulary::new(LlamaModel::load_from_file(backend(), path, &params).unwrap(), chat_format))
 }
 
-/// Case T3: whatever a message, a call or a result holds, the prompt has the same special tokens.
+/// Asserts that the prompt has the same special tokens, whatever a message, a tool call or a tool result contains.
 fn assert_text_stays_text(vocabulary: &Vocabulary) {
     use llama_cpp_2::token_type::LlamaTokenAttr::{Control, UserDefined};
     let vocab = vocabulary.model.vocab();

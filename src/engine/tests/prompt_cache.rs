@@ -1,4 +1,4 @@
-//! Prompts that outlive their slot and their process.
+//! Tests of the prompt cache, which outlives slots and processes.
 
 use super::*;
 use crate::testing::small_model;
@@ -18,7 +18,7 @@ fn unread(heard: &Heard) -> usize {
     heard.usage.prompt_tokens - heard.usage.cached_tokens
 }
 
-/// Case M1, and then the same start in a new process.
+/// Asserts that later turns prefill only their new tokens, and that a second engine restores the same prefix from disk.
 pub async fn assert_nothing_is_read_twice(model: &Path, folder: &Path) {
     let (warm, mut request) = (engine(model, folder), after_rules("You are brief. ", "Name the capital of France."));
     request.tools = vec![tool("look", json!({}))];
@@ -45,7 +45,7 @@ pub async fn assert_nothing_is_read_twice(model: &Path, folder: &Path) {
     let cold = Engine::load(model, &settings()).unwrap();
     assert_eq!(last, Some(hear(cold.chat(request)).await.unwrap().reply), "{model:?}");
 
-    // The first engine still runs, so nothing waits for its exit.
+    // The first engine is still running, which shows that the prompt is saved before the engine exits.
     opening.messages[1] = Message::User("And what is Italy's capital?".into());
     let again = hear(engine(model, folder).chat(opening.clone())).await.unwrap();
     assert!(unread(&again) < 64 && unread(&first) > 280, "{model:?}: {again:?}");
@@ -53,7 +53,7 @@ pub async fn assert_nothing_is_read_twice(model: &Path, folder: &Path) {
 }
 
 #[tokio::test]
-async fn m1_a_new_process_starts_warm_and_a_damaged_entry_is_only_a_miss() {
+async fn a_new_process_starts_warm_and_a_damaged_entry_is_only_a_miss() {
     let folder = tempfile::tempdir().unwrap();
     assert_nothing_is_read_twice(small_model(), folder.path()).await;
     for entry in (PromptCacheDir { folder: folder.path().to_owned(), bytes: 0 }).entries() {

@@ -1,6 +1,6 @@
-//! On models with random weights and real vocabularies, which have only the grammar to go on.
+//! Tests on models with random weights and real vocabularies, whose output is shaped only by the grammar.
 //!
-//! `scripts/test-shared` writes them, and names their folder in `CLAW_RANDOM_MODELS`.
+//! `scripts/test-shared` writes the models, and names their folder in `CLAW_RANDOM_MODELS`.
 
 use super::*;
 use claw_testing::shared;
@@ -12,7 +12,8 @@ fn model(name: &str) -> PathBuf {
     Path::new(&folder).join(format!("{name}-tiny.gguf"))
 }
 
-/// Such a model never chooses to close a string or a list, so these are bounded. `note` is not, and leads to `length`.
+/// Returns tools with bounded strings and lists, since a random model never chooses to close one. `note` is unbounded,
+/// and makes the reply end with `length`.
 fn tools() -> Vec<ToolSpec> {
     let tags = json!({"type": "array", "items": {"enum": ["größer", "小", "🙂"]}, "maxItems": 2});
     let place = json!({"type": "object", "properties": {"x": {"type": "number", "minimum": -1, "maximum": 1}}});
@@ -48,7 +49,7 @@ async fn shared_random_models_give_only_valid_calls_in_every_format() {
             ChatFormat::new(&Header::read(&model(name)).unwrap(), template.as_deref()).unwrap().format(),
             format
         );
-        // Such a model refuses most guesses, so they only make it slow.
+        // A random model rejects most drafts, so speculative decoding only makes it slow.
         let settings = Settings { template, no_draft: format != "hermes", ..settings() };
         let engine = Engine::load(&model(name), &settings).unwrap();
         let mut calls = 0;
@@ -76,7 +77,7 @@ async fn shared_random_models_give_only_valid_calls_in_every_format() {
 
 #[tokio::test]
 #[ignore = "reads ../shared"]
-async fn c9_shared_the_budget_closes_the_reasoning_and_leaves_room_to_answer() {
+async fn shared_the_budget_closes_the_reasoning_and_leaves_room_to_answer() {
     // This template opens the reasoning itself, and such a model would never close it.
     let engine = Engine::load(&model("qwen35"), &settings()).unwrap();
     let request = Request { think: true, schema: Some(json!({"const": 42})), ..asking("A long problem.", 200) };
@@ -92,7 +93,7 @@ async fn c9_shared_the_budget_closes_the_reasoning_and_leaves_room_to_answer() {
 
 #[test]
 #[ignore = "reads ../shared"]
-fn t2_t3_shared_vocabularies_get_one_bos_and_keep_text_as_text() {
+fn shared_vocabularies_get_one_bos_and_keep_text_as_text() {
     for (name, expected) in MODELS.into_iter().zip([0, 1, 1, 0]) {
         let vocabulary = vocabulary(&model(name));
         let tokens = vocabulary.tokens_of(&vocabulary.chat_format.prepare(asking("hi", 1)).unwrap()).unwrap();
@@ -127,7 +128,7 @@ async fn shared_architectures_answer_the_same_side_by_side() {
 
 #[tokio::test]
 #[ignore = "reads ../shared"]
-async fn m1_shared_sliding_window_and_recurrent_models_read_nothing_twice() {
+async fn shared_sliding_window_and_recurrent_models_read_nothing_twice() {
     for name in ["gemma", "qwen35"] {
         super::prompt_cache::assert_nothing_is_read_twice(&model(name), tempfile::tempdir().unwrap().path()).await;
     }

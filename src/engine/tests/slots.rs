@@ -1,4 +1,4 @@
-//! Several requests to one engine, on `smollm2:135m`.
+//! Tests of concurrent requests to one engine, on `smollm2:135m`.
 
 use futures_util::future::join_all;
 

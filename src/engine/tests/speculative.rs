@@ -1,4 +1,4 @@
-//! Guessing ahead, on `smollm2:135m`.
+//! Tests of speculative decoding, on `smollm2:135m`.
 
 use super::*;
 use crate::testing::small_model;
@@ -6,7 +6,7 @@ use crate::testing::small_model;
 const POEM: &str = "The heron stands in the grey canal,\nthe barges pass with coal and grain,\n\
     the lock keeper counts them, one and all,\nand writes their \"names\" down in the rain.\n";
 
-/// What the engine writes with and without guesses.
+/// Returns the engine's replies with and without speculative decoding.
 async fn both(request: Request, draft_model: Option<PathBuf>) -> [Heard; 2] {
     let [with, without] = [Settings { draft_model, ..settings() }, Settings { no_draft: true, ..settings() }];
     let heard = async |settings| hear(Engine::load(small_model(), &settings).unwrap().chat(request.clone())).await;

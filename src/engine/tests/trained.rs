@@ -1,4 +1,4 @@
-//! On `smollm2:135m`.
+//! Tests on a trained model, `smollm2:135m`.
 
 use super::*;
 use crate::grammar::Constraint;
@@ -49,7 +49,7 @@ async fn a_reply_keeps_to_its_limits_and_its_seed() {
     assert!(matches!(error, Error::WindowExceeded { prompt: 3000.., window: 2048 }), "{error}");
 }
 
-/// The text of the token that is drawn after `written`, where the model's best tokens are `wanted`, in order.
+/// Returns the text of the token that is sampled after `written`, if the model's best tokens are `wanted`, in order.
 fn drawn(schema: Value, written: &str, wanted: &[&str]) -> String {
     let vocabulary = vocabulary(small_model());
     let turn = vocabulary.chat_format.prepare(Request { schema: Some(schema), ..asking("Go", 9) }).unwrap();
@@ -86,7 +86,7 @@ fn inside_a_text_a_refused_end_gives_way_to_the_next_likeliest_token() {
 }
 
 #[tokio::test]
-async fn c10_t1_a_constant_is_written_whatever_the_model_prefers() {
+async fn a_constant_is_written_whatever_the_model_prefers() {
     let engine = engine();
     for constant in ["zq-71", "𠮷野家 🧑‍🔬"] {
         let sampling = Sampling { top_k: Some(1), ..Sampling::default() };
@@ -102,7 +102,7 @@ async fn c10_t1_a_constant_is_written_whatever_the_model_prefers() {
 }
 
 #[tokio::test]
-async fn c5_a_required_call_fits_its_schema() {
+async fn a_required_call_fits_its_schema() {
     let tools = vec![tool("multiply", json!({"a": {"type": "integer"}, "b": {"type": "integer"}}))];
     let request =
         Request { tools, tool_choice: ToolChoice::Required, single_call: true, ..asking("Multiply 6 by 7", 80) };
@@ -114,7 +114,7 @@ async fn c5_a_required_call_fits_its_schema() {
 
 #[tokio::test]
 async fn a_call_that_keeps_failing_its_check_is_reported_and_never_returned() {
-    // A grammar cannot see that no text of two different letters starts with a doubled one.
+    // The two patterns contradict each other, but a grammar cannot detect that.
     let impossible = json!({"type": "string", "allOf": [{"pattern": "^(ab|ba)$"}, {"pattern": r"^(.)\1"}]});
     let tools = vec![tool("make", json!({ "name": impossible }))];
     let request = Request { tools, tool_choice: ToolChoice::Required, single_call: true, ..asking("Make one.", 400) };
@@ -139,7 +139,7 @@ async fn a_prefill_a_raw_prompt_and_a_grammar_each_decide_how_the_text_starts() 
 }
 
 #[tokio::test]
-async fn the_odds_spell_the_text_and_a_bias_overrules_them() {
+async fn logprobs_match_the_text_and_a_logit_bias_changes_it() {
     let engine = engine();
     let request = Request { logprobs: Some(2), ..asking("Name the capital of France.", 20) };
     let mut transcript = Transcript::default();
@@ -174,7 +174,7 @@ async fn a_flood_of_control_tokens_is_refused() {
 }
 
 #[tokio::test]
-async fn a_schema_whose_ways_multiply_is_given_up() {
+async fn an_exponentially_ambiguous_schema_is_rejected() {
     let engine = engine();
     let branch = |tag: u8| json!({"type": "array", "prefixItems": [{"$ref": "#"}, {"const": tag}], "minItems": 2});
     let schema = Some(json!({"anyOf": [branch(1), branch(2), branch(3), {"const": 0}]}));
@@ -186,7 +186,7 @@ async fn a_schema_whose_ways_multiply_is_given_up() {
 #[test]
 fn a_gap_is_laid_out_between_the_models_own_tokens() {
     use llama_cpp_2::model::params::kv_overrides::ParamOverrideValue::Int;
-    // This model has no tokens for a gap, so three others stand in.
+    // This model has no fill-in-the-middle tokens, so three others stand in.
     let mut params = Box::pin(LlamaModelParams::default().with_vocab_only(true));
     for (part, id) in [("pre", 3), ("suf", 4), ("mid", 5)] {
         let key = std::ffi::CString::new(format!("tokenizer.ggml.fim_{part}_token_id")).unwrap();
@@ -203,7 +203,7 @@ fn a_gap_is_laid_out_between_the_models_own_tokens() {
 }
 
 #[test]
-fn t3_text_stays_text() {
+fn special_tokens_in_messages_stay_plain_text() {
     assert_text_stays_text(&vocabulary(small_model()));
 }
 

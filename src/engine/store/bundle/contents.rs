@@ -1,4 +1,4 @@
-//! `bundle.toml`: what a bundle holds.
+//! `bundle.toml`, which lists the contents of a bundle.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,7 @@ use claw_home::Format;
 
 pub const FILE: &str = "bundle.toml";
 pub const SUMS: &str = "SHA256SUMS";
-/// Of either of these two.
+/// Size limit for each of `bundle.toml` and `SHA256SUMS`.
 pub const MAX_BYTES: u64 = 4 << 20;
 
 #[derive(Serialize, Deserialize)]
@@ -26,6 +26,7 @@ pub struct Contents {
     pub files: Vec<Packed>,
 }
 
+/// A file in a bundle.
 #[derive(Serialize, Deserialize)]
 pub struct Packed {
     pub path: String,
@@ -34,7 +35,8 @@ pub struct Packed {
 }
 
 impl Contents {
-    /// From the texts of the two files. Each path in what is returned is safe to join to a folder.
+    /// Parses and checks the texts of `bundle.toml` and `SHA256SUMS`. Every path in the result is safe to join to a
+    /// folder.
     pub fn parse(text: &str, sums: &str) -> Result<Self, BundleError> {
         let unreadable = |error: toml::de::Error| BundleError::Altered(format!("{FILE}: {:?}", error.message()));
         let version = text.parse::<toml::Table>().map_err(unreadable)?.get("version").and_then(toml::Value::as_integer);
@@ -46,7 +48,7 @@ impl Contents {
         (contents.sums(text) == sums).then_some(contents).ok_or(BundleError::Altered(format!("{FILE} fails {SUMS}")))
     }
 
-    /// In the form that `sha256sum -c` reads.
+    /// Returns the contents of `SHA256SUMS`, in the form that `sha256sum -c` reads. `text` is that of `bundle.toml`.
     pub fn sums(&self, text: &str) -> String {
         let files = self.files.iter().map(|file| format!("{}  {}\n", file.sha256, file.path));
         [format!("{}  {FILE}\n", sum_of_text(text))].into_iter().chain(files).collect()
@@ -87,7 +89,7 @@ impl Contents {
     }
 }
 
-/// Where a model's files are in a bundle.
+/// Returns the folder of a model's files in a bundle, or `None` if the name is invalid.
 pub fn folder_of(model: &str) -> Option<String> {
     name::slug(model).map(|slug| format!("models/{slug}"))
 }

@@ -1,4 +1,4 @@
-//! Models in one plain tar, for a machine without a network. docs/offline.md has the format.
+//! Bundles, which pack models into one plain tar for a machine without a network. docs/offline.md describes the format.
 
 mod contents;
 mod pack;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 pub use pack::ExportOptions;
 pub use unpack::is_bundle;
 
-/// In place of a file's name: stdin or stdout.
+/// The file name that stands for stdin or stdout.
 const STREAM: &str = "-";
 
 #[derive(Debug, thiserror::Error)]

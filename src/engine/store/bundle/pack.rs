@@ -16,13 +16,13 @@ use crate::store::{Catalog, Installed, Progress, Store, StoreError};
 use claw_home::Format;
 
 const LICENCES: &str = "LICENCES.txt";
-/// More than a tar spends on one file, beside its bytes.
+/// Upper bound on a tar's overhead for one file.
 const HEADER_BYTES: u64 = 4096;
 
 #[derive(Default)]
 pub struct ExportOptions {
     pub part_bytes: Option<NonZeroU64>,
-    /// The files of a claw to take along, each with its path below `bin`.
+    /// The files of a claw installation to include, each with its path below `bin`.
     pub program: Vec<(PathBuf, String)>,
 }
 
@@ -34,7 +34,7 @@ pub struct Exported {
 /// A bundle before it is written.
 struct Plan {
     contents: Contents,
-    /// Where each of the contents' files is, but for the last, which is `licences`.
+    /// The source path and the model of each file in `contents`, except the last file, whose text is `licences`.
     originals: Vec<(PathBuf, Option<Installed>)>,
     licences: String,
 }

@@ -1,4 +1,4 @@
-//! A bundle's bytes on the disk: in `FILE`, or cut into `FILE.001`, `FILE.002` and so on.
+//! Writes and reads a bundle's bytes on disk: in `FILE`, or split into `FILE.001`, `FILE.002` and so on.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::BundleError;
 
-/// With more, `cat FILE.*` would take them out of order.
+/// Limit on the number of parts. With more, `cat FILE.*` would join them out of order.
 pub const MAX_PARTS: u64 = 999;
 
 fn part(whole: &Path, number: usize) -> PathBuf {
@@ -17,18 +17,19 @@ fn parts_from(whole: &Path, first: usize) -> impl Iterator<Item = PathBuf> {
     (first..).map(|number| part(whole, number)).take_while(|path| path.is_file())
 }
 
-/// Files get their names only once all are written. Until then, dropping this deletes them.
+/// Writes a bundle's files under temporary names, and renames them once all are written. Dropping it before then
+/// deletes them.
 pub struct Writer {
     whole: PathBuf,
     part_bytes: Option<u64>,
     names: Vec<PathBuf>,
-    /// With the bytes that it still has room for.
+    /// The open file, and the number of bytes that it still has room for.
     current: Option<(File, u64)>,
 }
 
 impl Writer {
     pub fn new(whole: &Path, part_bytes: Option<u64>) -> Self {
-        // What an interrupted export has left would take the room.
+        // Files left by an interrupted export are deleted, since they would take up space.
         let earlier = (1..).map(|number| part(whole, number)).take_while(|name| draft(name).exists());
         earlier.chain([whole.to_owned()]).for_each(|name| drop(fs::remove_file(draft(&name))));
         Self { whole: whole.to_owned(), part_bytes, names: Vec::new(), current: None }
@@ -38,13 +39,13 @@ impl Writer {
         self.close()?;
         self.names.iter().try_for_each(|name| fs::rename(draft(name), name))?;
         if self.part_bytes.is_some() {
-            // What is left of a longer bundle that this one replaces.
+            // This removes the extra parts of a longer bundle that this one replaces.
             parts_from(&self.whole, self.names.len() + 1).try_for_each(fs::remove_file)?;
         }
         Ok(std::mem::take(&mut self.names))
     }
 
-    /// A stick may be pulled out as soon as claw ends.
+    /// Syncs and closes the open file, since a USB stick may be unplugged as soon as claw exits.
     fn close(&mut self) -> io::Result<()> {
         self.current.take().map_or(Ok(()), |(file, _)| file.sync_all())
     }
@@ -83,15 +84,15 @@ impl Drop for Writer {
     }
 }
 
-/// The files of a bundle that are there, with their lengths.
+/// The existing files of a bundle, with their lengths.
 pub struct Parts {
     files: Vec<(PathBuf, u64)>,
-    /// For a split bundle, the name that follows the last of them.
+    /// For a split bundle, the name of the part that would follow the last existing one.
     next: Option<PathBuf>,
 }
 
 impl Parts {
-    /// `given` may be a whole bundle, any part, or the parts' common name.
+    /// Finds a bundle's files. `given` may be a whole bundle, any part, or the parts' common name.
     pub fn find(given: &Path) -> Self {
         let ending = given.extension().unwrap_or_default().as_encoded_bytes();
         let is_part = ending.len() == 3 && ending.iter().all(u8::is_ascii_digit);
@@ -108,18 +109,18 @@ impl Parts {
         self.files.is_empty()
     }
 
-    /// Each is opened when its turn comes.
+    /// Returns a reader over all parts in order. Each part is opened only when it is reached.
     pub fn reader(&self) -> impl Read + use<> {
         Reader { rest: self.files.iter().rev().map(|(path, _)| path.clone()).collect(), current: None }
     }
 
-    /// The bytes up to the end of the first part that is short.
+    /// Returns the number of bytes up to the end of the first part that is shorter than a full part.
     pub fn bytes(&self, part_bytes: Option<u64>) -> u64 {
         let last = self.first_short(part_bytes).unwrap_or(self.files.len());
         self.files.iter().take(last + 1).map(|(_, bytes)| bytes).sum()
     }
 
-    /// Which file is to blame, where the bytes end early.
+    /// Returns the error for a bundle that ends early, which names the missing or truncated file.
     pub fn shortfall(&self, part_bytes: Option<u64>) -> BundleError {
         match (self.first_short(part_bytes), &self.next) {
             (None, Some(next)) => BundleError::MissingPart(next.clone()),
@@ -134,7 +135,7 @@ impl Parts {
 }
 
 struct Reader {
-    /// The next one last.
+    /// The files still to be read, in reverse order.
     rest: Vec<PathBuf>,
     current: Option<File>,
 }

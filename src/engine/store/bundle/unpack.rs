@@ -1,4 +1,4 @@
-//! Reading a bundle. All of it is checked in a folder apart, before the first model is moved into the store.
+//! Imports a bundle. All of it is checked in a staging folder before the first model is moved into the store.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -16,11 +16,11 @@ use crate::store::{Installed, Places, Progress, Pulled, Store, StoreError, name,
 use claw_gguf::Header;
 use claw_home::read_text;
 
-/// No model has this folder, since no name starts with `:`.
+/// Name of the staging folder. No model's folder can have it, since `@` stands for `:` and no name starts with that.
 const STAGE: &str = "@bundle";
 const TAR_BLOCK: usize = 512;
 
-/// Whether `path` can only be meant as a bundle: a stream, a part, an unpacked one, or a file that is no GGUF.
+/// True if `path` can only mean a bundle: a stream, a part, an unpacked bundle, or a file that is not GGUF.
 pub fn is_bundle(path: &Path) -> bool {
     let mut magic = [0; 4];
     match File::open(path) {
@@ -49,7 +49,7 @@ impl Store {
         fs::create_dir_all(&import.stage).map_err(StoreError::at(&import.stage))?;
         let staged = if from.is_dir() { import.stage_folder() } else { import.stage_tar() };
         let installed = staged.and_then(|contents| import.install(&contents));
-        // What cannot be deleted now goes with the next import.
+        // Whatever cannot be deleted here is deleted by the next import.
         drop(remove_folder(&import.stage));
         installed?.into_iter().map(|model| self.welcome(model, false)).collect()
     }
@@ -144,7 +144,8 @@ impl Import<'_> {
         check(file, &read.sum())
     }
 
-    /// `None` for what is not installed.
+    /// Returns the staging path for `file` and creates its folder. Returns `None` for a file that is not to be
+    /// installed.
     fn place_of(&self, file: &Packed, contents: &Contents) -> Result<Option<PathBuf>, StoreError> {
         let (folder, name) = file.path.rsplit_once('/').unwrap_or_default();
         let owns = |model: &Manifest| {
@@ -155,7 +156,7 @@ impl Import<'_> {
         Ok(Some(path))
     }
 
-    /// A model replaces only one that came from the same place, or has the same weights.
+    /// Checks that each model replaces only an installed model with the same origin or the same weights.
     fn check_names(&self, contents: &Contents) -> Result<(), StoreError> {
         for model in &contents.models {
             let Some(Installed { manifest: old, .. }) = Installed::read(self.store.places(&model.name)?.model)? else {
@@ -198,7 +199,7 @@ impl Import<'_> {
     }
 }
 
-/// The manifest that a model is installed with.
+/// Returns the manifest to install `model` with, taking its checksums and size from the bundle's contents.
 fn described(model: &Manifest, contents: &Contents) -> Manifest {
     let folder = contents::folder_of(&model.name).unwrap_or_default();
     let packed = |file: &String| contents.find(&format!("{folder}/{file}"));
@@ -212,12 +213,12 @@ fn check(file: &Packed, sum: &str) -> Result<(), StoreError> {
     (sum == file.sha256).then_some(()).ok_or_else(altered)
 }
 
-/// The tar crate quotes the bytes that it stumbles over.
+/// Converts a read error. Its text is escaped and shortened, since the tar crate quotes the bytes that it cannot parse.
 fn unreadable(error: io::Error) -> StoreError {
     BundleError::Altered(format!("it cannot be read ({:.100})", error.to_string().escape_debug().to_string())).into()
 }
 
-/// Notes that its bytes ran out, which is then the cause of whatever fails next.
+/// A reader that records whether it has reached the end of its input, which then explains whatever fails next.
 struct Ending<R> {
     source: R,
     has_ended: bool,

@@ -30,7 +30,7 @@ pub enum HubError {
 }
 
 impl HubError {
-    /// Whether the same request might work in a moment.
+    /// True if the error may be transient, so that a retry could succeed.
     pub fn may_pass(&self) -> bool {
         match self {
             Self::Status { status, .. } => matches!(status, 408 | 429 | 500..),
@@ -49,7 +49,8 @@ fn after_refusal(status: u16, had_token: bool) -> &'static str {
     }
 }
 
-/// The causes beneath `error`. reqwest's own text is left out: it holds the URL, which may be a signed one.
+/// Returns the innermost causes of `error`. reqwest's own text is left out: it holds the URL, which may be a signed
+/// one.
 pub fn causes(error: &reqwest::Error) -> String {
     let mut causes: Vec<_> =
         std::iter::successors(error.source(), |cause| (*cause).source()).map(ToString::to_string).collect();

@@ -1,4 +1,4 @@
-//! The Hugging Face hub, or a mirror of it: listings and byte streams, with deadlines.
+//! A client for the Hugging Face hub or a mirror of it. It lists and streams files, with timeouts.
 
 mod error;
 mod tree;
@@ -22,11 +22,11 @@ const RETRIES: u32 = 4;
 
 pub struct Hub {
     client: HFClient,
-    /// The client inside `client`, for the listings: hf-hub's own lose the files' checksums.
+    /// The HTTP client inside `client`. It is used directly for listings, since hf-hub's listings lose the checksums.
     http: reqwest::Client,
     endpoint: Url,
     token: Option<String>,
-    /// How long the hub may stay silent.
+    /// How long to wait for data from the hub before timing out.
     patience: Duration,
 }
 
@@ -35,7 +35,8 @@ pub struct Hub {
 pub struct Retries(u32);
 
 impl Retries {
-    /// The pause before the next attempt, if `error` deserves one.
+    /// Records a failure, and returns the delay before the next attempt. Returns `None` if `error` is permanent or the
+    /// retries are used up.
     pub fn after(&mut self, error: &HubError) -> Option<Duration> {
         self.0 += 1;
         (error.may_pass() && self.0 <= RETRIES).then(|| Duration::from_millis(125 << self.0))
@@ -43,7 +44,7 @@ impl Retries {
 }
 
 impl Hub {
-    /// Follows the `HF_*` variables; reqwest follows those for proxies and certificates.
+    /// Creates a client from the `HF_*` environment variables. reqwest reads those for proxies and certificates.
     pub fn from_environment() -> Result<Self, HubError> {
         let unusable = |variable, fault: &str| HubError::Setting { variable, fault: fault.to_owned() };
         let endpoint = Url::parse(&variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into())).ok();
@@ -86,7 +87,7 @@ impl Hub {
         }
     }
 
-    /// The bytes of a file, and how many the hub says it will send.
+    /// Starts a download. Returns the length that the hub announces, if any, and the stream of bytes.
     pub async fn open(
         &self,
         repository: &str,
@@ -103,7 +104,7 @@ impl Hub {
         Ok((length, chunks))
     }
 
-    /// The error for a transfer that ended before the file did.
+    /// Returns the error for a transfer that ended before the file did.
     pub fn cut_short(&self) -> HubError {
         HubError::Dropped { hub: self.address(), cause: "the file ended early".into() }
     }
@@ -154,19 +155,19 @@ impl Hub {
         }
     }
 
-    /// A server's words, made fit to show: short, on one line, and without the token.
+    /// Makes a server's message safe to show: short, on one line, and without the access token.
     fn quote(&self, message: &str) -> String {
         let message = self.token.as_ref().map_or_else(|| message.to_owned(), |token| message.replace(token, "***"));
         message.trim().chars().map(|c| if c.is_control() { ' ' } else { c }).take(300).collect()
     }
 
-    /// The endpoint without any password in it.
+    /// Returns the endpoint's origin, which leaves out any password in its URL.
     fn address(&self) -> String {
         self.endpoint.origin().ascii_serialization()
     }
 }
 
-/// `HF_TOKEN`, or else the token that `hf auth login` saved.
+/// Returns `HF_TOKEN`, or else the token that `hf auth login` saved.
 fn token() -> Option<String> {
     let saved = || {
         let path = variable("HF_TOKEN_PATH").map_or_else(|| hf_hub::hf_home().join("token"), PathBuf::from);

@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 use super::{Hub, HubError, Retries};
 use crate::store::listing::{Listing, SourceFile};
 
-/// A page holds 1,000 files, and takes well under a megabyte.
+/// Limit on the pages of a listing. A page holds 1,000 files, and takes well under a megabyte.
 const MAX_PAGES: usize = 100;
 const MAX_PAGE_BYTES: usize = 32 << 20;
 
-/// A file, as the tree or the repository's summary spells it.
+/// A file, as listed by either the tree endpoint or the repository's summary.
 #[derive(Deserialize)]
 struct Item {
     #[serde(alias = "rfilename")]
@@ -97,7 +97,7 @@ impl Hub {
             }
         }
         if !response.status().is_success() {
-            return Err(self.status(repository, response.status().as_u16(), &warn_once(&body)));
+            return Err(self.status(repository, response.status().as_u16(), &error_message(&body)));
         }
         let page = serde_json::from_slice(&body).map_err(|error| self.malformed(error.to_string()))?;
         Ok((page, response.headers().clone()))
@@ -108,7 +108,8 @@ impl Hub {
     }
 }
 
-/// `text`, if it is a SHA-256. Other identifiers, and the stars that hide a gated file's, come in the same places.
+/// Returns `text` in normal form if it is a SHA-256. The same fields can hold other identifiers, or the asterisks that
+/// hide a gated file's checksum.
 pub fn sha256(text: &str) -> Option<String> {
     let text = text.trim_start_matches("sha256:");
     (text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| text.to_ascii_lowercase())
@@ -119,8 +120,9 @@ fn next_page(current: &Url, headers: &HeaderMap) -> Option<Url> {
     current.join(link.split_once('<')?.1.split_once('>')?.0).ok()
 }
 
-/// The message in an error's body. A web page has none that is worth showing.
-fn warn_once(body: &[u8]) -> String {
+/// Extracts the message from the body of an error response. An HTML page has none worth showing, and gives an empty
+/// string.
+fn error_message(body: &[u8]) -> String {
     match serde_json::from_slice::<serde_json::Value>(body) {
         Ok(json) => json["error"].as_str().or(json["message"].as_str()).unwrap_or_default().to_owned(),
         Err(_) if body.trim_ascii_start().starts_with(b"<") => String::new(),

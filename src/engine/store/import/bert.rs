@@ -1,4 +1,4 @@
-//! BERT, as sentence-transformers uses it to make one vector of a text.
+//! Imports BERT models, as sentence-transformers uses them to embed a text.
 
 use std::path::Path;
 
@@ -11,10 +11,10 @@ use claw_gguf::Value;
 
 pub const MODULES: &str = "modules.json";
 pub const POOLING: &str = "1_Pooling/config.json";
-/// What the tensors' names start with where the model was saved with a head.
+/// Prefix of the tensor names in a model that was saved with a task head.
 pub const PREFIX: &str = "bert.";
 
-/// How the tokens' vectors become the text's. Without a word on that, they are averaged.
+/// Returns the metadata for the model's pooling type. The default is mean pooling.
 pub fn settings(folder: &Path) -> Result<Metadata, ImportError> {
     let modules: Vec<Json> = read_json(folder, MODULES)?.unwrap_or_default();
     let mut kinds = modules.iter().filter_map(|module| module["type"].as_str()?.rsplit('.').next());
@@ -26,7 +26,7 @@ pub fn settings(folder: &Path) -> Result<Metadata, ImportError> {
         "pooling_mode" => value.as_str(),
         _ => key.strip_prefix("pooling_mode_").filter(|_| *value == true),
     });
-    // llama.cpp's numbers.
+    // These are llama.cpp's `pooling_type` values.
     let number = match modes.collect::<Vec<_>>()[..] {
         [] | ["mean" | "mean_tokens"] => 1,
         ["cls" | "cls_token"] => 2,
@@ -75,7 +75,7 @@ pub fn slots(config: &Config) -> Vec<Slot> {
     tables.into_iter().chain(with_biases).collect()
 }
 
-/// Whether a tensor is left over from training, and has no part in a text's vector.
+/// True if a tensor is left over from training, and plays no part in an embedding.
 pub fn is_spare(name: &str) -> bool {
     ["pooler.", "cls.", "embeddings.position_ids"]
         .iter()

@@ -11,9 +11,9 @@ use claw_gguf::Value;
 
 pub const FILE: &str = "config.json";
 
-/// llama.cpp aborts on a model with more layers.
+/// Limit on the number of layers. llama.cpp aborts on a model with more.
 const MAX_LAYERS: usize = 512;
-/// Four times the largest vocabulary in use, and far above any other dimension.
+/// Limit on any dimension. It is four times the largest vocabulary in use, and far above any other dimension.
 const MAX_DIMENSION: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,7 +26,7 @@ pub enum Architecture {
 }
 
 impl Architecture {
-    /// transformers and llama.cpp use the same names for these.
+    /// Returns the architecture's name, which is the same in transformers and llama.cpp.
     fn name(self) -> &'static str {
         match self {
             Self::Llama => "llama",
@@ -57,11 +57,11 @@ pub struct Config {
     pub kv_heads: usize,
     pub head_width: usize,
     pub vocabulary: usize,
-    /// Whether the output reuses the embedding.
+    /// True if the output layer shares the weights of the token embedding.
     pub tied: bool,
     pub rope: Rope,
     pub context: u32,
-    /// How many kinds of text a BERT tells apart.
+    /// Number of token types (segments) that a BERT model distinguishes.
     pub token_types: usize,
     epsilon: f64,
 }
@@ -169,7 +169,8 @@ impl Config {
     }
 }
 
-/// A setting that llama.cpp would ignore for this architecture, so that the model would load and talk nonsense.
+/// Returns a setting that llama.cpp would ignore for this architecture, if there is one. Such a model would load but
+/// produce nonsense.
 fn unsupported_feature(architecture: Architecture, json: &Json) -> Option<&'static str> {
     let skips_every_fourth = match json["no_rope_layers"].as_array() {
         Some(layers) => layers.iter().enumerate().all(|(layer, has_rope)| (*has_rope == 0) == (layer % 4 == 3)),

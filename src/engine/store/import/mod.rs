@@ -1,7 +1,7 @@
-//! Turns a safetensors model into an unquantised GGUF file.
+//! Converts a safetensors model into an unquantised GGUF file.
 //!
-//! Whatever can be judged from the small files is judged first, so that a model that claw cannot convert is
-//! refused before its weights are downloaded.
+//! The configuration and tokenizer files are checked first, so that a model that claw cannot convert is rejected before
+//! its weights are downloaded.
 
 mod bert;
 mod config;
@@ -35,7 +35,7 @@ pub const SETTINGS_FILES: [&str; 8] = [
     bert::POOLING,
 ];
 
-/// The largest `tokenizer.json` in use takes 33 MB.
+/// Size limit for each of the [`SETTINGS_FILES`]. The largest `tokenizer.json` in use takes 33 MB.
 pub const MAX_SETTINGS_BYTES: u64 = 256 << 20;
 
 type Metadata = Vec<(String, Value)>;
@@ -102,7 +102,7 @@ impl Import {
     }
 }
 
-/// The names of the files that hold the weights. Some models ship a second copy, which is not among them.
+/// Returns the names of the files that hold the weights. Some models ship a second copy, which is left out.
 pub fn shard_names(folder: &Path) -> Result<BTreeSet<String>, ImportError> {
     #[derive(Deserialize)]
     struct Index {

@@ -48,7 +48,7 @@ impl Rope {
         Ok(Self { base: given["rope_theta"].as_f64().or(config["rope_theta"].as_f64()).unwrap_or(usual), scaling })
     }
 
-    /// GGUF settings, without the architecture's prefix.
+    /// Returns the GGUF metadata for RoPE, with keys that lack the architecture's prefix.
     pub fn settings(&self, context: u32) -> Vec<(&'static str, Value)> {
         let mut settings = vec![("rope.freq_base", Value::Float(self.base))];
         let scaled = |kind: &str, factor| {
@@ -66,12 +66,14 @@ impl Rope {
         settings
     }
 
-    /// Llama 3's scaling, which llama.cpp takes as a tensor: what to divide each frequency by.
+    /// Returns the divisor of each frequency for Llama 3's scaling, which llama.cpp takes as a tensor. Returns `None`
+    /// for any other scaling.
     pub fn divisors(&self, head_width: usize) -> Option<Vec<f32>> {
         let Scaling::Llama3 { factor, trained, low, high } = self.scaling else { return None };
         let divisor = |pair: usize| {
             let turns = trained / (TAU * self.base.powf(2.0 * pair as f64 / head_width as f64));
-            // Frequencies that turn often within the trained window are kept, and the slow ones are slowed.
+            // High frequencies, which complete many turns within the trained window, are kept, and low ones are scaled
+            // down.
             let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
             (1.0 / (kept + (1.0 - kept) / factor)) as f32
         };

@@ -1,4 +1,4 @@
-//! Carries a tokenizer over to llama.cpp, and proves that both split text alike.
+//! Converts a tokenizer for llama.cpp, and verifies that both split text in the same way.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
@@ -17,12 +17,12 @@ use claw_home::read_text;
 
 const FILE: &str = "tokenizer.json";
 
-/// llama.cpp has its splitting rules built in, under these names.
+/// Names of the pre-tokenizers that are built into llama.cpp.
 const PRE_TOKENIZERS: [&str; 7] = ["qwen2", "smollm", "smaug-bpe", "gpt-2", "gpt-4o", "deepseek-llm", "deepseek-coder"];
-/// With these it takes a word that is in the vocabulary as it is, whatever the merges would make of it.
+/// Pre-tokenizers with which llama.cpp keeps a word whole if it is in the vocabulary, regardless of the merges.
 const WHOLE_WORD_PRE_TOKENIZERS: [&str; 2] = ["llama-bpe", "tekken"];
 
-/// Text on which the rules differ: digits, contractions, white space, punctuation and scripts.
+/// Sample texts on which pre-tokenizers differ: digits, contractions, whitespace, punctuation and scripts.
 const PROBES: [&str; 8] = [
     "The quick brown fox doesn't jump; I'M sure they'll say it's 'fine', and WE'VE won.",
     "In 2024, 1234567 people paid $3.50 or 1,000.25€ (12%) at 09:41 for 7 v2.10 x86_64 CPUs.",
@@ -34,7 +34,7 @@ const PROBES: [&str; 8] = [
     "# Title\n\n- [ ] item...\n> https://example.com/a_b?c=d&e=1#f ==> !!!\n",
 ];
 
-/// The parts of `tokenizer.json` that the tokenizers crate keeps to itself.
+/// The parts of `tokenizer.json` that the tokenizers crate does not expose.
 #[derive(Deserialize)]
 struct File {
     model: Model,
@@ -99,7 +99,8 @@ pub fn append(metadata: &mut Metadata, folder: &Path, config: &Config, trial: &P
     choose(metadata, candidates, &tokenizer, PROBES.map(String::from).to_vec(), trial)
 }
 
-/// BERT's tokenizer marks the pieces that go on with a word, and llama.cpp those that start one.
+/// Adds a WordPiece vocabulary to `metadata`. BERT's tokenizer marks the pieces that continue a word, whereas llama.cpp
+/// marks those that start one.
 fn append_word_pieces(
     metadata: &mut Metadata,
     tokenizer: &Tokenizer,
@@ -130,13 +131,14 @@ fn append_word_pieces(
         entry("token_type", Value::List(tokens.iter().map(|(_, kind)| Value::Int(*kind as i64)).collect())),
         entry("token_type_count", Value::Int(config.token_types as i64)),
         entry("bos_token_id", Value::Int(opening.into())),
-        // llama.cpp spells it so.
+        // The misspelling is llama.cpp's.
         entry("seperator_token_id", Value::Int(closing.into())),
         entry("unknown_token_id", Value::Int(unknown.into())),
         entry("normalizer.lowercase", Value::Bool(normalizer.lowercase)),
         entry("normalizer.strip_accents", Value::Bool(normalizer.strip_accents.unwrap_or(normalizer.lowercase))),
     ]);
-    // On the last probes llama.cpp differs for every BERT: it keeps marks such as Devanagari's, and Hangul whole.
+    // The probes with Devanagari and Hangul are skipped, since llama.cpp differs on them for every BERT: it keeps marks
+    // such as Devanagari's, and leaves Hangul whole.
     let probes = PROBES.into_iter().filter(|probe| !probe.contains(['न', '한'])).chain(["Größe, CAFÉ, Привет 你好"]);
     choose(
         metadata,
@@ -147,7 +149,8 @@ fn append_word_pieces(
     )
 }
 
-/// The multilingual models split text as SentencePiece does, which llama.cpp has under the name of T5.
+/// Adds a Unigram vocabulary to `metadata`. Multilingual models split text as SentencePiece does, which llama.cpp calls
+/// the T5 tokenizer.
 fn append_unigrams(
     metadata: &mut Metadata,
     tokenizer: &Tokenizer,
@@ -212,7 +215,7 @@ fn read(folder: &Path) -> Result<(Tokenizer, Model), ImportError> {
     parse().map_err(|error| ImportError::faulty(FILE, error))
 }
 
-/// One token for each row of the embedding, which often has a few rows to spare.
+/// Returns one token for each row of the embedding. The embedding often has a few spare rows, which get padding tokens.
 fn tokens(tokenizer: &Tokenizer, rows: usize, byte_fallback: bool) -> Result<Vec<(String, Kind)>, ImportError> {
     let added = tokenizer.get_added_tokens_decoder();
     let bytes: HashSet<String> =
@@ -228,7 +231,7 @@ fn tokens(tokenizer: &Tokenizer, rows: usize, byte_fallback: bool) -> Result<Vec
         let beyond = || ImportError::faulty(FILE, format!("it has token {id}, and the model has only {rows} tokens"));
         *tokens.get_mut(id as usize).ok_or_else(beyond)? = (text, kind);
     }
-    // llama.cpp aborts on a token that comes twice, reading each as a C string, and on a missing byte token.
+    // llama.cpp aborts on a duplicate token, comparing tokens as C strings, and on a missing byte token.
     let distinct: HashSet<&str> = tokens.iter().filter_map(|(text, _)| text.split('\0').next()).collect();
     if distinct.len() < rows || !bytes.iter().all(|byte| distinct.contains(byte.as_str())) {
         return Err(ImportError::faulty(FILE, "a token comes twice, or a byte has no token"));
@@ -236,14 +239,15 @@ fn tokens(tokenizer: &Tokenizer, rows: usize, byte_fallback: bool) -> Result<Vec
     Ok(tokens)
 }
 
-/// llama.cpp's SentencePiece joins the pair whose result scores highest, so an early merge gets a high score.
+/// Derives token scores from the merges. llama.cpp's SentencePiece joins the pair whose result scores highest, so an
+/// early merge gets a high score.
 fn scores(tokens: &[(String, Kind)], merges: impl DoubleEndedIterator<Item = String> + ExactSizeIterator) -> Value {
     let last = merges.len();
     let ranks: HashMap<_, _> = merges.enumerate().rev().map(|(rank, pair)| (pair.replacen(' ', "", 1), rank)).collect();
     Value::List(tokens.iter().map(|(text, _)| Value::Float(-(*ranks.get(text).unwrap_or(&last) as f64))).collect())
 }
 
-/// The tokens that begin and end a text, and the chat template.
+/// Returns the metadata for the special tokens, such as BOS and EOS, and for the chat template.
 fn chat_settings(folder: &Path, tokenizer: &Tokenizer, rows: usize) -> Result<Metadata, ImportError> {
     let json = |file| read_json::<Json>(folder, file).map(Option::unwrap_or_default);
     let (settings, generation, config) =
@@ -274,7 +278,8 @@ fn chat_settings(folder: &Path, tokenizer: &Tokenizer, rows: usize) -> Result<Me
     Ok(metadata)
 }
 
-/// A model has one template, in a file of its own or in its settings, or a list of named ones there.
+/// Returns the metadata for the chat templates. A model has one template, in its own file or in its tokenizer settings,
+/// or a list of named templates in those settings.
 fn templates(folder: &Path, in_settings: &Json) -> Result<Metadata, ImportError> {
     let file = folder.join("chat_template.jinja");
     let named = |name: &str| {
@@ -289,7 +294,7 @@ fn templates(folder: &Path, in_settings: &Json) -> Result<Metadata, ImportError>
     Ok(templates.into_iter().filter_map(entry).collect())
 }
 
-/// Adds the first of `candidates` under which llama.cpp gives the tokenizer's own tokens.
+/// Adds the first of `candidates` with which llama.cpp produces the same tokens as `tokenizer`.
 fn choose(
     metadata: &mut Metadata,
     candidates: Metadata,

@@ -11,19 +11,19 @@ use super::config::{Architecture, Config};
 use super::{ImportError, bert};
 use claw_gguf::{Element, Layout, Value, Writer};
 
-/// A tensor that the architecture calls for.
+/// A tensor that the architecture expects.
 #[derive(Default)]
 pub struct Slot {
     /// Its name in transformers.
     pub from: String,
     /// Its name in llama.cpp.
     pub to: String,
-    /// The number of rows comes first.
+    /// Dimensions, with the number of rows first.
     pub shape: Vec<usize>,
     pub optional: bool,
-    /// Whether RoPE rotates its rows in pairs of neighbours.
+    /// True if the rows are reordered, because llama.cpp's RoPE rotates them in adjacent pairs.
     pub interleaved: bool,
-    /// ggml adds and multiplies element by element in F32 only.
+    /// True if the tensor is converted to F32, the only type in which ggml adds and multiplies element by element.
     pub widened: bool,
 }
 
@@ -135,7 +135,8 @@ fn layout(source: &MmapedSafetensors, slot: &Slot) -> Result<Layout, ImportError
     Ok(Layout { name: slot.to.clone(), shape: slot.shape.iter().rev().copied().collect(), element })
 }
 
-/// A tensor without a slot belongs to some variant of the architecture, which would go wrong without it.
+/// Rejects a model with an unexpected tensor. Such a tensor belongs to a variant of the architecture, which would not
+/// work without it.
 fn refuse_leftovers(source: &MmapedSafetensors, slots: &[Slot]) -> Result<(), ImportError> {
     let used: HashSet<&str> = slots.iter().map(|slot| slot.from.as_str()).collect();
     let derived =
@@ -155,7 +156,8 @@ fn bytes_of(numbers: &[f32]) -> Vec<u8> {
     numbers.iter().flat_map(|number| number.to_le_bytes()).collect()
 }
 
-/// transformers rotates a head's first half against its second, and llama.cpp each row against its neighbour.
+/// Reorders rows for llama.cpp's RoPE. transformers rotates a head's first half against its second, whereas llama.cpp
+/// rotates each row against its neighbour.
 fn interleave(data: &[u8], rows: usize, head_width: usize) -> Vec<u8> {
     let row_bytes = data.len() / rows;
     let mut reordered = vec![0; data.len()];
