@@ -1,30 +1,31 @@
-//! How a model is best driven, as `claw probe` has measured it or its size suggests.
+//! How best to drive a model, as measured by `claw probe` or guessed from the model's size.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Home, HomeError, ModelProfile};
 
 const TOPIC: &str = "habits";
-/// From this many billion parameters, a model that nobody has described or measured counts as capable.
+/// Number of parameters, in billions, from which a model counts as capable if it has no catalog entry or measurement.
 const CAPABLE_BILLIONS: f64 = 7.0;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModelCapabilities {
-    /// It calls better in the generic format than in its family's.
+    /// True if the model makes better tool calls in the generic format than in its own family's format.
     pub generic_calls: bool,
-    /// It does better with the capable profile.
+    /// True if the model does better with the capable profile.
     #[serde(rename = "free_prose")]
     pub is_capable: bool,
 }
 
 impl ModelCapabilities {
-    /// Those that were measured for the model with this key.
+    /// Returns the capabilities that were measured for the model with this key, if any.
     pub fn of(home: &Home, key: &str) -> Option<Self> {
         home.finding(key, TOPIC)
     }
 
-    /// For a model on another server. Unless its name gives a size, it is taken for a large, hosted one.
+    /// Returns the measured or default capabilities of a model on another server. Unless its name gives a size, it is
+    /// assumed to be a large hosted model.
     pub fn of_remote(home: &Home, name: &str) -> Self {
         Self::of(home, name).unwrap_or(Self::usual_for_remote(name))
     }
@@ -33,7 +34,8 @@ impl ModelCapabilities {
         Self { is_capable: is_large(name).unwrap_or(true), ..Self::default() }
     }
 
-    /// For a local model that has not been measured, from its catalog entry or else its name.
+    /// Returns the default capabilities of a local model that has not been measured, from its catalog entry or else its
+    /// name.
     pub fn usual_for_local(name: &str, profile: Option<ModelProfile>) -> Self {
         let is_capable = profile.map(|profile| profile == ModelProfile::Capable).or(is_large(name));
         Self { is_capable: is_capable.unwrap_or(false), ..Self::default() }
@@ -48,7 +50,8 @@ impl ModelCapabilities {
     }
 }
 
-/// Whether the first size in a model's name, such as `8b` or `135M`, is that of a capable model.
+/// Returns whether the first size in a model's name, such as `8b` or `135M`, is that of a capable model. Returns `None`
+/// if the name has no size.
 fn is_large(name: &str) -> Option<bool> {
     let size = regex!(r"(?i)(?:^|[^a-z\d.]|[^a-z]e)(\d+(?:\.\d+)?)([bm])(?:$|[^a-z\d])").captures(name)?;
     Some(size[2].eq_ignore_ascii_case("b") && size[1].parse::<f64>().ok()? >= CAPABLE_BILLIONS)

@@ -1,10 +1,11 @@
-//! Keeping the comments of a TOML file. An editor of its syntax tree drops those that hang on what it replaces.
+//! Preserves the comments of a TOML file across edits. Editing the syntax tree drops the comments that are attached to
+//! replaced nodes.
 
 use similar::TextDiff;
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
 
-/// The `new` text with each comment that only the `old` one has, on a line of its own where it stood.
+/// Returns the `new` text with each comment that only `old` has put back, on its own line at its former position.
 pub fn carried_over(old: &str, new: &str) -> String {
     let mut lost = comments(old);
     for (_, kept) in comments(new) {
@@ -17,14 +18,14 @@ pub fn carried_over(old: &str, new: &str) -> String {
         here.for_each(|(_, comment)| merged.extend([comment, "\n"]));
         merged.extend(lines[change.new_range()].iter().copied());
     }
-    // Inside a text of several lines, a comment would become a part of it.
+    // A comment inserted into a multi-line string would change the value. In that case the comments go at the end.
     match merged.parse::<toml::Table>().ok() == new.parse().ok() {
         true => merged,
         false => lost.iter().fold(new.to_owned(), |text, (_, comment)| format!("{text}{comment}\n")),
     }
 }
 
-/// Each with the index of its line.
+/// Returns the comments in a TOML text, each with its zero-based line number.
 fn comments(text: &str) -> Vec<(usize, &str)> {
     let tokens = Source::new(text).lex().filter(|token| token.kind() == TokenKind::Comment);
     let located = |span: toml_parser::Span| {

@@ -1,4 +1,4 @@
-//! `claw.db`: the one SQLite file of a home, and the migrations that bring an older one up to date.
+//! `claw.db`, the only SQLite database of a home, and the migrations that bring an older file up to date.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -13,7 +13,8 @@ use super::{Home, HomeError};
 use claw_util::locked;
 
 const FILE: &str = "claw.db";
-/// A file's `user_version` says how many of these it has had. Once released, none is ever changed.
+/// The schema migrations. A file's `user_version` is the number that have been applied. A released migration must never
+/// change.
 const MIGRATIONS: [&str; 4] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
@@ -31,15 +32,16 @@ pub struct Database {
 impl Home {
     pub fn database(&self) -> Result<Database, HomeError> {
         let path = self.join(FILE);
-        // It holds prompts and the text of files. SQLite gives its other files the mode of this one.
-        // Closing an existing file here would drop the locks that another connection of this process has on it.
+        // The file is private because it holds prompts and file contents, and SQLite gives its other files the same
+        // mode. An existing file is not opened here, since closing it would drop the locks that another connection in
+        // this process holds.
         match std::fs::create_dir_all(self.join("")).and_then(|()| claw_util::os::create_private_file(&path)) {
             Err(cause) if !path.is_file() => return Err(HomeError::Write { path, cause }),
             _ => {}
         }
         let connection = open(&path).map_err(|cause| HomeError::database(&path, cause))?;
         let database = Database { path, connection: Arc::new(Mutex::new(connection)) };
-        // A reader must not wait for the write lock, so that is taken only if there is something to migrate.
+        // A reader must not wait for the write lock, so the lock is taken only if there is something to migrate.
         let version = database.read(version)?;
         match if version < MIGRATIONS.len() { database.write(migrate)? } else { version } {
             version if version > MIGRATIONS.len() => Err(HomeError::Newer(database.path)),
@@ -47,7 +49,8 @@ impl Home {
         }
     }
 
-    /// Reads all of it. False where there is none.
+    /// Checks the whole database for corruption. Returns true if it is intact and false if it does not exist. Damage is
+    /// an error.
     pub fn check_database(&self) -> Result<bool, HomeError> {
         let Some(database) = self.join(FILE).exists().then(|| self.database()).transpose()? else { return Ok(false) };
         database.read(|it| match it.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))? {
@@ -56,7 +59,8 @@ impl Home {
         })
     }
 
-    /// What has been measured about a model. Asking creates no database, and a damaged one has no findings.
+    /// Returns a stored measurement of a model. Returns `None` if there is none, or the database is missing or damaged.
+    /// This never creates the database.
     pub fn finding<T: DeserializeOwned>(&self, model: &str, topic: &str) -> Option<T> {
         let database = self.join(FILE).exists().then(|| self.database().ok())??;
         let query = "SELECT finding FROM findings WHERE model = ? AND topic = ?";
@@ -76,12 +80,12 @@ impl Database {
         self.transact(TransactionBehavior::Deferred, work)
     }
 
-    /// All of `work` is stored, or none of it.
+    /// Runs `work` in a write transaction, so that all of its changes are stored or none.
     pub fn write<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T, HomeError> {
         self.transact(TransactionBehavior::Immediate, work)
     }
 
-    /// Empties the log beside the file, which still has the pages of rows that were deleted.
+    /// Truncates the write-ahead log, which still holds the pages of deleted rows.
     pub fn flush_log(&self) -> Result<(), HomeError> {
         let outcome = locked(&self.connection).execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
         outcome.map_err(|cause| HomeError::database(&self.path, cause))
@@ -123,7 +127,7 @@ pub fn json_column<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::R
 fn open(path: &Path) -> rusqlite::Result<Connection> {
     let (connection, started) = (Connection::open(path)?, Instant::now());
     connection.busy_timeout(PATIENCE)?;
-    // SQLite does not wait by itself for another process that is switching a new file to WAL.
+    // SQLite's busy timeout does not apply while another process is switching a new file to WAL, so this retries.
     loop {
         match connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
         {
@@ -141,7 +145,7 @@ fn version(transaction: &Transaction) -> rusqlite::Result<usize> {
     transaction.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0).map(|version| version as usize))
 }
 
-/// Returns the version that the file had.
+/// Applies the missing migrations, and returns the version that the file had before.
 fn migrate(transaction: &Transaction) -> rusqlite::Result<usize> {
     let version = version(transaction)?;
     for (number, migration) in (1_u32..).zip(MIGRATIONS).skip(version) {

@@ -10,7 +10,8 @@ use super::{Config, Home, HomeError, comments, parse_toml, read_text, write_atom
 
 const LOCK: &str = "settings.lock";
 
-/// The one way to write `config.toml` and `mcp.json`. While it lives, no other process of claw's writes them.
+/// The only way to write `config.toml` and `mcp.json`. It holds a lock that keeps other claw processes from writing
+/// them.
 pub struct SettingsWriter<'a> {
     home: &'a Home,
     _lock: File,
@@ -32,7 +33,8 @@ impl Home {
         self.settings_writer()?.set_entry(array, id, entry)
     }
 
-    /// As it would be typed. `key` has a dot after a table's name, and without one this is the whole file.
+    /// Returns a setting's value as a user would type it, or `None` if it is unset. `key` is a dotted path such as
+    /// `serve.port`. Without a key, returns the whole file.
     pub fn setting(&self, key: Option<&str>) -> Result<Option<String>, HomeError> {
         let mut document = self.document()?;
         let Some(key) = key else { return Ok(Some(document.to_string())) };
@@ -59,21 +61,23 @@ impl Home {
 }
 
 impl SettingsWriter<'_> {
-    /// The value is read as TOML where the setting takes that, and else as text. `None` removes the setting.
+    /// Changes a setting, or removes it if `value` is `None`. The value is parsed as TOML if the setting accepts the
+    /// result, and is otherwise taken as a string.
     pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
         let mut document = self.home.document()?;
         let value = value.map(|text| typed(key, text)).transpose()?;
         let (table, name) = entry(&mut document, key).ok_or_else(|| refusal(key, "its table is a value"))?;
         match (table.get(&name), value) {
             (_, Some(new)) => put(table, &name, new),
-            // This is also the way to be rid of a key that claw does not know.
+            // The key is not validated here, so that one that claw does not know can be removed too.
             (Some(_), None) => drop(table.remove(&name)),
             (None, None) => return check_key(key),
         }
         self.save(&document)
     }
 
-    /// Adds a table to an array such as `[[agents]]`, in place of any with its id. False where `None` removes nothing.
+    /// Adds a table to an array such as `[[agents]]`, replacing any with the same id, or removes it if `entry` is
+    /// `None`. Returns false if there was nothing to remove.
     pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
         let (mut document, refused) = (self.home.document()?, |fault: &str| refusal(array, fault));
         if entry.is_some() && !regex!(r"(?i)^[a-z0-9][a-z0-9_-]{0,63}$").is_match(id) {
@@ -98,7 +102,7 @@ impl SettingsWriter<'_> {
         self.save(&document).map(|()| has_changed)
     }
 
-    /// Only the owner can read the file, which may hold keys.
+    /// Replaces a settings file. Only the owner can read it, since it may hold keys.
     pub fn write(&self, file: &Path, text: &str) -> Result<(), HomeError> {
         write_atomically(file, text.as_bytes())
     }
@@ -110,7 +114,7 @@ impl SettingsWriter<'_> {
     }
 }
 
-/// A value that is there keeps its spacing, and a list keeps the lines of the items that stay.
+/// Sets a value in a table. An existing value keeps its spacing, and a list keeps the lines of its remaining items.
 fn put(table: &mut dyn TableLike, name: &str, mut new: Value) {
     let Some(Item::Value(old)) = table.get_mut(name) else { return drop(table.insert(name, Item::Value(new))) };
     if let Some((old, new)) = old.as_array_mut().zip(new.as_array()) {
@@ -128,11 +132,11 @@ fn put(table: &mut dyn TableLike, name: &str, mut new: Value) {
     *old = new;
 }
 
-/// The table that a key belongs in, and its name there: as the file spells it, if it has it.
+/// Returns the table that a key belongs in, and the key's name there. If the file has the key, its spelling is used.
 fn entry<'a>(document: &'a mut DocumentMut, key: &str) -> Option<(&'a mut dyn TableLike, String)> {
     let folded = |name: &str| name.to_lowercase().replace('-', "_");
     let (mut table, mut rest) = (document.as_table_mut() as &mut dyn TableLike, key);
-    // Below `providers` and `serve.aliases` are the user's own names, and the latter may have dots.
+    // Names under `providers` and `serve.aliases` are chosen by the user, and an alias may contain dots.
     for _ in 0..2 {
         let Some((name, inner)) = rest.split_once('.') else { break };
         let mut new = toml_edit::Table::new();
@@ -159,7 +163,7 @@ fn typed(key: &str, text: &str) -> Result<Value, HomeError> {
     tried.iter().find(|it| it.is_ok()).unwrap_or(&tried[0]).clone().map_err(|fault| refusal(key, &fault))
 }
 
-/// What is wrong with a file that has only this setting.
+/// Validates a config that has only this setting, and returns the error message, if any.
 fn fault(key: &str, value: &Value) -> Option<String> {
     let mut document = DocumentMut::new();
     entry(&mut document, key).map(|(table, name)| table.insert(&name, Item::Value(value.clone())));

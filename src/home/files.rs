@@ -1,4 +1,4 @@
-//! Reading the files that people edit, and replacing files safely.
+//! Reads files that users edit, and replaces files atomically.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,10 +10,11 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::HomeError;
 use claw_content::encoding;
 
-/// Far above any settings file, template or schema, and far below a model that was named by mistake.
+/// Size limit for a text file. It is far above any settings file, template or schema, and far below a model file that
+/// was named by mistake.
 const MAX_TEXT_BYTES: u64 = 16 << 20;
 
-/// The number of a file's format, of which there is only 1.
+/// A file's format version. Only version 1 exists.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "i64", into = "i64")]
 pub struct Format;
@@ -32,7 +33,7 @@ impl From<Format> for i64 {
     }
 }
 
-/// With the user's folder in place of a `~`.
+/// Replaces a leading `~` with the user's home folder.
 pub fn expanded(path: &Path) -> PathBuf {
     let parts = path.strip_prefix("~").ok().zip(std::env::home_dir());
     parts.map_or_else(|| path.to_owned(), |(rest, home)| home.join(rest))
@@ -42,7 +43,7 @@ pub fn read_text(path: &Path) -> Result<String, HomeError> {
     std::fs::File::open(path).and_then(decode_text).map_err(|cause| HomeError::Read { path: path.to_owned(), cause })
 }
 
-/// Text as an editor saved it, in any encoding.
+/// Reads text in whatever encoding an editor saved it in.
 pub fn decode_text(source: impl io::Read) -> io::Result<String> {
     let mut bytes = Vec::new();
     io::copy(&mut source.take(MAX_TEXT_BYTES + 1), &mut bytes)?;
@@ -52,7 +53,7 @@ pub fn decode_text(source: impl io::Read) -> io::Result<String> {
     encoding::decode_text(&bytes).map_err(|error| io::Error::other(format!("it {error}")))
 }
 
-/// A TOML file, or `None` where there is no such file. A fault is reported with its line.
+/// Parses a TOML file, or returns `None` if the file does not exist. An error includes the line number.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, HomeError> {
     path.exists().then(|| parse_toml(path, &read_text(path)?)).transpose()
 }
@@ -65,7 +66,7 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Hom
     })
 }
 
-/// Reads a number of bytes, as people write it.
+/// Deserializes a size such as `"2.5 GB"` into a number of bytes.
 pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
     let size = toml::Value::deserialize(input)?;
     let size =
@@ -73,7 +74,7 @@ pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error
     size.map(|size| Some(size.0)).ok_or_else(|| de::Error::custom("a size is written like \"2.5 GB\""))
 }
 
-/// Writes beside `path` and renames, so that a crash leaves the old file or the new one.
+/// Writes a temporary file next to `path` and renames it, so that a crash leaves either the old file or the new one.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), HomeError> {
     let write = || {
         // Dotfile managers keep settings behind symlinks, which must stay symlinks.

@@ -1,4 +1,4 @@
-//! Masking keys and passwords in text that is shown, stored or sent.
+//! Masks keys and passwords in text that is shown, stored or sent.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -6,28 +6,30 @@ use std::sync::Mutex;
 use claw_util::locked;
 
 pub const MASK: &str = "[hidden secret]";
-/// A shorter key, such as the `none` that a local server is given, would be found in ordinary text.
+/// Minimum length of a key to mask. A shorter one, such as the `none` given to a local server, would match ordinary
+/// text.
 const MIN_KEY_BYTES: usize = 8;
 
-/// The keys that this process has been given, by its settings, its flags or its variables.
+/// The keys that this process has received from its settings, flags or environment variables.
 static KEYS: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-/// Has [`masked`] hide a key from now on.
+/// Registers a key, so that [`masked`] hides it.
 pub fn register(key: &str) {
     locked(&KEYS).extend(Some(key.trim().to_owned()).filter(|key| key.len() >= MIN_KEY_BYTES));
 }
 
-/// The text without any registered key. Of two keys that start alike, the longer goes first.
+/// Returns the text with every registered key masked. If one key is a prefix of another, the longer is masked first.
 pub fn masked(text: &str) -> String {
     locked(&KEYS).iter().rev().fold(text.to_owned(), |text, key| text.replace(key, MASK))
 }
 
-/// Whether a variable, a header, a flag or a setting with this name holds a key.
+/// True if a variable, header, flag or setting with this name is likely to hold a key.
 pub fn is_key_name(name: &str) -> bool {
     regex!(r"(?i)key|token|secret|pass|pwd|credential|auth|cookie|signature|(?:^|[_-])(?:pat|sig|dsn)$").is_match(name)
 }
 
-/// The password of a URL, its parameters that are named as keys, and the parts of its path that look like one.
+/// Returns the secrets in a URL: its password, the parameters that are named like keys, and the path segments that look
+/// like keys.
 pub fn in_url(url: &str) -> impl Iterator<Item = &str> {
     let password = regex!(r"://(?:[^/:@]*:)?([^/@]+)@").captures(url).and_then(|it| it.get(1));
     let parameters = regex!(r"[?&]([^=&]+)=([^&#]+)").captures_iter(url).filter(|it| is_key_name(&it[1]));
@@ -37,7 +39,8 @@ pub fn in_url(url: &str) -> impl Iterator<Item = &str> {
     named.map(|found| found.as_str()).chain(path.split('/').filter(is_random))
 }
 
-/// The parts of a text that have the form of a key: a known kind of token, a private key, or a password with its name.
+/// Finds the parts of a text that look like secrets: tokens of known formats, private keys, and passwords that follow a
+/// name such as `password`.
 pub fn likely(text: &str) -> impl Iterator<Item = regex::Match<'_>> {
     let pattern = regex!(
         r#"(?ix)(?-i:(-----BEGIN\ [A-Z\ ]*PRIVATE\ KEY-----(?s:.*?)(?:-----END\ [A-Z\ ]*PRIVATE\ KEY-----|\z))
@@ -49,12 +52,12 @@ pub fn likely(text: &str) -> impl Iterator<Item = regex::Match<'_>> {
     pattern.captures_iter(text).filter_map(|found| {
         let (number, value) = found.iter().enumerate().skip(1).find_map(|(number, it)| Some((number, it?)))?;
         let has = |kind: fn(&u8) -> bool| value.as_str().as_bytes().iter().any(kind);
-        // After a name, a word or a number is more likely code.
+        // A value after such a name needs both letters and digits, since a plain word or number is more likely code.
         (number <= 3 || has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)).then_some(value)
     })
 }
 
-/// Masks the [`likely`] keys for which `is_secret` holds.
+/// Masks the [`likely`] keys for which `is_secret` returns true.
 pub fn mask_likely(text: &str, is_secret: impl Fn(&str) -> bool) -> String {
     let (mut masked, mut end) = (String::new(), 0);
     for found in likely(text).filter(|found| is_secret(found.as_str())) {

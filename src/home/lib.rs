@@ -1,4 +1,4 @@
-//! `CLAW_HOME`: where claw keeps its settings and models.
+//! `CLAW_HOME`, the folder in which claw keeps its settings and models.
 
 #[macro_use]
 extern crate claw_util;
@@ -25,7 +25,7 @@ pub use database::{Database, json_column};
 pub use files::{Format, decode_text, expanded, parse_toml, read_text, read_toml, size, write_atomically};
 pub use server_info::{ServerInfo, random_token};
 
-/// The folder in the home that has the prompt cache.
+/// The folder of the prompt cache, relative to the home.
 pub const PROMPT_CACHE: &str = "cache/prompts";
 
 /// The folder that holds everything claw stores. Nothing is created before it is needed.
@@ -55,7 +55,7 @@ pub enum HomeError {
 }
 
 impl Home {
-    /// The folder that was `given`, or `$CLAW_HOME`, or else `~/.claw`.
+    /// Returns the home at the `given` path, or at `$CLAW_HOME`, or else at `~/.claw`.
     pub fn locate(given: Option<PathBuf>) -> Result<Self, HomeError> {
         let chosen = given.or(std::env::var_os("CLAW_HOME").filter(|path| !path.is_empty()).map(PathBuf::from));
         let root = chosen.or_else(|| Some(std::env::home_dir()?.join(".claw"))).ok_or(HomeError::Nowhere)?;
@@ -66,12 +66,13 @@ impl Home {
         Self { root: root.as_ref().to_owned() }
     }
 
-    /// The path of a file or folder in the home.
+    /// Returns the path of a file or folder in the home.
     pub fn join(&self, name: &str) -> PathBuf {
         self.root.join(name)
     }
 
-    /// The same for a file that people make by hand, and so in any letter case.
+    /// Returns a path like [`Self::join`], but finds an existing file in any letter case. Use it for files that users
+    /// create by hand.
     pub fn find(&self, name: &str) -> PathBuf {
         let namesake = || self.root.read_dir().ok()?.flatten().find(|it| it.file_name().eq_ignore_ascii_case(name));
         let path = self.join(name);

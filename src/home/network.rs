@@ -1,4 +1,5 @@
-//! Whether this process may connect to other machines. Whatever opens a connection or starts a program asks here.
+//! Decides whether this process may connect to other machines. All code that opens a connection or starts a program
+//! checks here first.
 
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -10,7 +11,7 @@ use claw_util::variable;
 
 const VARIABLES: [&str; 2] = ["CLAW_OFFLINE", "HF_HUB_OFFLINE"];
 
-/// The flag or variable that has forbidden it.
+/// The flag or environment variable that turned offline mode on.
 static BAN: OnceLock<&str> = OnceLock::new();
 
 #[derive(Debug, thiserror::Error)]
@@ -20,7 +21,7 @@ pub struct Offline {
     host: String,
 }
 
-/// Forbids it for good, if `--offline` was given or a variable says so.
+/// Turns offline mode on for the rest of the process, if `--offline` was given or an environment variable asks for it.
 pub fn settle(has_flag: bool) {
     let is_on = |name: &&str| {
         let value = variable(name).unwrap_or_default().to_lowercase();
@@ -35,16 +36,19 @@ pub fn is_forbidden() -> bool {
     BAN.get().is_some()
 }
 
-/// For a request that may be sent on to anywhere, as a hub's are.
+/// Fails in offline mode, even for a local URL. Use it for a request that may be redirected anywhere, as a model hub's
+/// are.
 pub fn check(url: &Url) -> Result<(), Offline> {
     BAN.get().map_or(Ok(()), |ban| Err(Offline { ban, host: url.host_str().unwrap_or_default().to_owned() }))
 }
 
-/// The start of every client. Offline, it is one that cannot leave this machine.
+/// Returns the builder from which every HTTP client is made. In offline mode the client cannot leave this machine, and
+/// a remote `url` is an error.
 pub fn client(url: &Url) -> Result<ClientBuilder, Offline> {
     let client = ClientBuilder::new().user_agent(concat!("claw/", env!("CARGO_PKG_VERSION")));
     match check(url) {
-        // A proxy is for the way out. It would get the key, and take this machine or its neighbours for its own.
+        // A proxy is only for outside hosts. It would see the key, and would resolve a local address on its own machine
+        // or network.
         Ok(()) if is_here(url) || address(url).is_some() => Ok(client.no_proxy()),
         Ok(()) => Ok(client),
         Err(_) if is_here(url) => Ok(client.no_proxy().redirect(within_origin())),
@@ -52,7 +56,7 @@ pub fn client(url: &Url) -> Result<ClientBuilder, Offline> {
     }
 }
 
-/// Follows one redirect, and none to another server.
+/// Returns a redirect policy that follows one redirect, and only within the same origin.
 pub fn within_origin() -> redirect::Policy {
     redirect::Policy::custom(|next| {
         let stays = matches!(next.previous(), [first] if first.origin() == next.url().origin());
@@ -60,6 +64,7 @@ pub fn within_origin() -> redirect::Policy {
     })
 }
 
+/// True if the URL points to this machine.
 pub fn is_here(url: &Url) -> bool {
     url.host_str() == Some("localhost") || address(url).is_some_and(|it| it.is_loopback() || it.is_unspecified())
 }
@@ -68,13 +73,13 @@ fn address(url: &Url) -> Option<IpAddr> {
     Some(url.host_str()?.trim_matches(['[', ']']).parse::<IpAddr>().ok()?.to_canonical())
 }
 
-/// The innermost reason, which names no URL.
+/// Returns the root cause of a request error, which does not contain the URL.
 pub fn cause(error: &reqwest::Error) -> String {
     let sources = std::iter::successors(std::error::Error::source(error), |error| error.source());
     sources.last().map_or("no reason was given".to_owned(), ToString::to_string)
 }
 
-/// The seconds that a server asks for before the next try.
+/// Returns the number of seconds in the response's `Retry-After` header.
 pub fn retry_after<T: FromStr>(response: &Response) -> Option<T> {
     response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.parse().ok()
 }

@@ -1,4 +1,4 @@
-//! How a running server is found: a file in `servers/`, which it keeps locked for as long as it lives.
+//! Discovery of running servers. Each has a file in `servers/`, which it keeps locked for as long as it runs.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -16,13 +16,13 @@ pub struct ServerInfo {
     version: Format,
     pub pid: u32,
     pub url: String,
-    /// Lets the home's owner in, whatever the server's key.
+    /// A token that authenticates the home's owner, whatever the server's API key is.
     pub token: String,
-    /// The name and the file of the model that it was given.
+    /// Name and file path of the model that the server was started with.
     pub model: Option<(String, PathBuf)>,
 }
 
-/// A beacon that others can see. Dropping it puts it out.
+/// The file that advertises a running server to other processes. Dropping this deletes the file.
 pub struct ServerInfoFile {
     _file: NamedTempFile,
 }
@@ -40,7 +40,8 @@ pub fn random_token() -> Result<String, HomeError> {
 }
 
 impl Home {
-    /// What logs a browser in to the web app. It outlasts the server, and is replaced once its file is deleted.
+    /// Returns the token that logs a browser in to the web app. It survives server restarts, and a new one is generated
+    /// if its file is deleted.
     pub fn app_token(&self) -> Result<String, HomeError> {
         let (file, new) = (self.join(TOKEN_FILE), random_token()?);
         match read_text(&file) {
@@ -49,7 +50,7 @@ impl Home {
         }
     }
 
-    /// Only its owner can read the file.
+    /// Advertises a running server by writing its file in `servers/`. Only the owner can read the file.
     pub fn light(&self, server_info: &ServerInfo) -> Result<ServerInfoFile, HomeError> {
         let folder = self.join(FOLDER);
         let write = || {
@@ -62,10 +63,10 @@ impl Home {
         write().map_err(|cause| HomeError::Write { path: folder.clone(), cause })
     }
 
-    /// The servers that run for this home. What a killed one has left behind is deleted.
+    /// Returns the servers that are running for this home, and deletes the files that killed servers left behind.
     pub fn servers(&self) -> Vec<ServerInfo> {
         let alive = |path: PathBuf| {
-            // A file that is still empty may be about to be locked.
+            // A file that is still empty is left alone, since its server may be about to lock it.
             let server_info: ServerInfo = read_toml(&path).ok()??;
             if claw_util::os::is_held(&path).ok()? {
                 return Some(server_info);
@@ -85,7 +86,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_server_that_lives_is_found() {
+    fn only_a_running_server_is_found() {
         let folder = tempfile::tempdir().unwrap();
         let (home, server_info) = (Home::at(folder.path()), ServerInfo::new("http://here".into(), None).unwrap());
         let lit = home.light(&server_info).unwrap();

@@ -8,12 +8,12 @@ pub use regex::Regex;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Work that panics must not lock the rest out.
+/// Locks a mutex and ignores poisoning, so that a panic in one thread does not lock out the others.
 pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// In milliseconds since 1970, as every stored time is.
+/// Returns the current time in milliseconds since the Unix epoch, the unit of every stored time.
 pub fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
@@ -22,7 +22,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// One that is blank counts as unset.
+/// Returns the trimmed value of an environment variable, or `None` if it is unset or blank.
 pub fn variable(name: &str) -> Option<String> {
     Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }

@@ -1,4 +1,5 @@
-//! Which addresses a model may reach. A page can talk it into asking for anything, the user's router included.
+//! Decides which addresses a model may reach. A web page can talk a model into requesting anything, including the
+//! user's router.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::LazyLock;
@@ -9,14 +10,15 @@ use reqwest::Url;
 use claw_home::network;
 use claw_tools::ToolError;
 
-/// From IANA's registries of special-purpose addresses. Of IPv6, all outside 2000::/3 is special too.
+/// Non-public ranges, from IANA's special-purpose address registries. All IPv6 outside 2000::/3 is included.
 const SPECIAL: &str = "0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 \
     192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 224.0.0.0/3 ::/3 4000::/2 8000::/1 2001::/23 2001:db8::/32 2002::/16";
 const MAX_URL_BYTES: usize = 8192;
 
+/// Permits public addresses, and the private ones that the user has listed in `web.allow`.
 #[derive(Debug, Default)]
 pub struct AddressPolicy {
-    /// Hosts or networks, with or without a port.
+    /// Allowed networks, and allowed hosts with or without a port.
     allowed: Vec<String>,
 }
 
@@ -27,7 +29,7 @@ impl AddressPolicy {
         Self { allowed: allowed.iter().map(|entry| bare(entry.trim())).collect() }
     }
 
-    /// For one of the addresses that `host`, as a URL spells it, has led to.
+    /// True if `address` may be reached. `host` is the name that resolved to it, as the URL spells it.
     pub fn permits(&self, host: &str, address: SocketAddr) -> bool {
         let ip = address.ip().to_canonical();
         let lists = |entry: &String| {
@@ -38,7 +40,8 @@ impl AddressPolicy {
         is_public(ip) || self.allowed.iter().any(lists)
     }
 
-    /// The caller connects to these and looks nothing up again, since a name may lead elsewhere the next time.
+    /// Resolves a URL's host, and fails unless all its addresses are permitted. The caller must connect to these
+    /// addresses without another lookup, since the name may resolve differently the next time.
     pub async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, ToolError> {
         drop(network::client(url).map_err(|error| ToolError::Other(format!("{error}. Tell the user.")))?);
         let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
@@ -54,7 +57,7 @@ impl AddressPolicy {
     }
 }
 
-/// Only one of the web's. Models often leave the scheme out.
+/// Parses an http or https URL. Models often leave the scheme out, in which case it is https.
 pub fn parse(text: &str) -> Result<Url, ToolError> {
     let text = text.trim().trim_matches(['<', '>']);
     let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("https://{text}")) };
@@ -62,7 +65,7 @@ pub fn parse(text: &str) -> Result<Url, ToolError> {
     url.ok_or(ToolError::Argument { name: "url", expected: "an http or https address" })
 }
 
-/// Whether a text has this very address, with or without its scheme.
+/// True if `text` contains exactly this URL, with or without its scheme.
 pub fn names_url(text: &str, url: &Url) -> bool {
     let is_it = |word: &str| {
         let bare =
@@ -79,7 +82,7 @@ fn is_public(ip: IpAddr) -> bool {
     static NETS: LazyLock<Vec<IpNet>> =
         LazyLock::new(|| SPECIAL.split_whitespace().map(|net| net.parse().expect("a test reads them")).collect());
     match ip {
-        // A network without IPv4 reaches all of it under this prefix.
+        // This is the NAT64 prefix, through which an IPv6-only network reaches any IPv4 address.
         IpAddr::V6(ip) if ip.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
             is_public(Ipv4Addr::from_bits(ip.to_bits() as u32).into())
         }

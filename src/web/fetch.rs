@@ -1,4 +1,4 @@
-//! Getting a page within the address rule, and within limits of size and time.
+//! Fetches a page, subject to the address policy and to limits on size and time.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use claw_tools::ToolError;
 pub const TIME: Duration = Duration::from_secs(20);
 const MAX_BYTES: usize = 4 << 20;
 const MAX_REDIRECTS: usize = 8;
-/// Parsing takes the number of tags times their depth.
+/// Maximum number of tags in a page. Parsing time grows with the number of tags times their depth.
 const MAX_TAGS: usize = 100_000;
 
 pub struct Fetched {
@@ -26,7 +26,7 @@ pub async fn fetch(rule: &AddressPolicy, mut url: Url) -> Result<Fetched, ToolEr
     let unable = |url: &Url, fault: &str| ToolError::Other(format!("{:.200} {fault}. Use another url.", url.as_str()));
     for _ in 0..=MAX_REDIRECTS {
         let addresses = rule.resolve(&url).await?;
-        // A proxy would look the name up by itself.
+        // No proxy is used, since it would resolve the name itself and so bypass the address check.
         let client = network::client(&url).map_err(|error| unable(&url, &error.to_string()))?.no_proxy();
         let client =
             client.redirect(redirect::Policy::none()).resolve_to_addrs(url.host_str().unwrap_or_default(), &addresses);
@@ -51,7 +51,7 @@ pub async fn fetch(rule: &AddressPolicy, mut url: Url) -> Result<Fetched, ToolEr
     Err(unable(&url, "redirects without end"))
 }
 
-/// In the encoding that its header, or else its own start, declares.
+/// Reads a response body, and decodes it with the charset declared in its header or else at its start.
 pub async fn text(response: Response) -> Result<String, String> {
     let header = response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes().to_owned()).unwrap_or_default();
     let (mut chunks, mut bytes) = (response.bytes_stream(), Vec::new());
@@ -71,7 +71,7 @@ pub async fn text(response: Response) -> Result<String, String> {
     Ok(label.unwrap_or(encoding_rs::UTF_8).decode(&bytes).0.into_owned())
 }
 
-/// The innermost one, and so without the URL, which may hold a key.
+/// Returns the root cause of a request error. It omits the URL, which may hold a key.
 pub fn cause(error: reqwest::Error) -> String {
     anyhow::Error::from(error.without_url()).root_cause().to_string()
 }

@@ -21,7 +21,7 @@ pub use open::show;
 use claw_home::WebConfig;
 use claw_tools::{Group, Registry, ToolError, Workspace};
 
-/// The part of a result that is set aside for its title and footer.
+/// Bytes of a tool result that are reserved for its title and footer.
 const FRAME_BYTES: usize = 400;
 
 pub fn register(config: &WebConfig, workspace: &Workspace, registry: &mut Registry, result_bytes: usize) {
@@ -37,7 +37,7 @@ pub fn register(config: &WebConfig, workspace: &Workspace, registry: &mut Regist
     }
 }
 
-/// A text in pages of at most `room` bytes, which end with a line where they can.
+/// Splits a text into pages of at most `room` bytes, at line breaks where possible.
 fn pages(mut text: &str, room: usize) -> Vec<&str> {
     let page = || {
         let most = text.floor_char_boundary(room);
@@ -49,7 +49,7 @@ fn pages(mut text: &str, room: usize) -> Vec<&str> {
     std::iter::from_fn(page).collect()
 }
 
-/// One of them, counted from 1, and a footer if there are more.
+/// Returns one page of a text, counted from 1, with a footer if the text has several pages.
 fn page(text: &str, number: Option<u64>, room: usize) -> Result<String, ToolError> {
     let (pages, number) = (pages(text, room), number.unwrap_or(1) as usize);
     match (pages.get(number - 1), pages.len()) {
@@ -60,7 +60,7 @@ fn page(text: &str, number: Option<u64>, room: usize) -> Result<String, ToolErro
     }
 }
 
-/// On one line, and in at most so many characters.
+/// Collapses a text onto one line, and truncates it to `characters`.
 fn flat(text: &str, characters: usize) -> String {
     format!("{:.characters$}", text.split_whitespace().take(characters).collect::<Vec<_>>().join(" "))
 }

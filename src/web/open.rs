@@ -1,4 +1,4 @@
-//! `open`: shows a file or a URL in the user's own application.
+//! The `open` tool, which shows a file or URL in the user's own application.
 
 use std::ffi::OsStr;
 use std::io;
@@ -13,14 +13,14 @@ use claw_home::network;
 use claw_tools::arguments::{Parameter, spec, text};
 use claw_tools::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
 
-/// Some launchers last as long as the application. One that fails does so at once.
+/// How long to wait for a launcher to fail. Some run as long as the application does, but a failing one exits at once.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Open {
     pub workspace: Workspace,
 }
 
-/// Tries the system's launchers in turn.
+/// Opens a file or URL, trying each of the system's launchers until one succeeds.
 pub async fn show(target: impl AsRef<OsStr>) -> io::Result<()> {
     for launcher in open::commands(target) {
         let mut launcher = tokio::process::Command::from(launcher);

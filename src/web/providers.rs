@@ -1,4 +1,4 @@
-//! How each search service is asked, and how it answers.
+//! The request and response formats of each search service.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ pub struct Service {
     pub provider: Provider,
     pub url: String,
     key: String,
-    /// Google's search engine.
+    /// Id of the Google search engine to use.
     cx: String,
 }
 
@@ -28,7 +28,7 @@ pub struct Hit {
     pub snippet: String,
 }
 
-/// Those that have what they need, the preferred one first.
+/// Returns the services that have all the settings they need, with the preferred one first.
 pub fn configured(config: &WebConfig) -> Vec<Service> {
     let given = |value: &Option<String>| value.as_deref().map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned);
     let (cx, free) = (given(&config.google_cx), Some(String::new()));
@@ -54,16 +54,16 @@ pub fn configured(config: &WebConfig) -> Vec<Service> {
 }
 
 impl Service {
-    /// The user has chosen its address, so the address rule does not apply.
+    /// Sends a query to this service. The address policy does not apply, since the user chose the service's URL.
     pub async fn search(&self, query: &str) -> Result<Vec<Hit>, String> {
         let url = Url::parse(&self.url).map_err(|_| "its address is no URL")?;
-        // A redirect would take the key along.
+        // Redirects are not followed, since one would pass the key on.
         let client = network::client(&url).map_err(|error| error.to_string())?.redirect(redirect::Policy::none());
         let response = async { self.request(&client.timeout(TIME).build()?, url, query).send().await };
         let response = response.await.map_err(fetch::cause)?;
         match response.status().as_u16() {
             200 => self.hits(&fetch::text(response).await?).ok_or_else(|| "its answer cannot be read".to_owned()),
-            // DuckDuckGo's challenge, and the end of Tavily's credits.
+            // DuckDuckGo sends 202 with its bot challenge, and Tavily sends 432 or 433 when credits run out.
             202 | 429 | 432 | 433 => Err("rate limit".to_owned()),
             403 if self.provider == Provider::SearXNG => Err("json is not among its search formats".to_owned()),
             401 | 403 if !self.key.is_empty() => Err("its key is refused".to_owned()),
@@ -104,12 +104,13 @@ impl Service {
                 ["title", url, snippet].map(|key| entry[key].as_str().unwrap_or_default().to_owned());
             Hit { title, url, snippet }
         };
-        // Google and Brave leave an empty list out.
+        // Google and Brave omit the list if it is empty.
         Some(json.pointer(list).and_then(Value::as_array).into_iter().flatten().map(hit).collect())
     }
 }
 
-/// DuckDuckGo has no API for results, only a page without scripts, whose links lead through its own redirect.
+/// Parses the hits from DuckDuckGo's script-free HTML page, since it has no API for results. The links lead through its
+/// own redirect, so their targets are extracted.
 fn listed(html: &str) -> Option<Vec<Hit>> {
     let page = Document::from(html);
     let hits = page.select(".result:not(.result--ad)").iter().filter_map(|result| {

@@ -1,4 +1,4 @@
-//! `web_read`.
+//! The `web_read` tool, which returns the main text of a web page.
 
 use std::sync::Arc;
 
@@ -14,14 +14,14 @@ use claw_chat::ToolSpec;
 use claw_tools::arguments::{Parameter, optional_count, spec, text};
 use claw_tools::{Action, Effect, Outgoing, Tool, ToolError};
 
-/// Browsers stop there too, and the search for the main text recurses.
+/// Maximum nesting depth of HTML. Browsers have the same limit, and the search for the main text is recursive.
 const MAX_DEPTH: usize = 512;
 
 #[derive(Clone)]
 pub struct WebRead {
     rule: Arc<AddressPolicy>,
     room: usize,
-    /// The last text, for its further pages.
+    /// The URL and text that were read last, kept so that later pages of the text need no new fetch.
     kept: Arc<Mutex<Option<(Url, String)>>>,
 }
 
@@ -72,7 +72,8 @@ impl Tool for WebRead {
     }
 }
 
-/// The title, and then the article. A page that is none gives all its text.
+/// Returns a page's title followed by its article, or by all its text if it has no article. Returns `None` if the HTML
+/// is nested too deeply.
 fn main_text(Fetched { url, is_html, text: html }: Fetched) -> Option<String> {
     if !is_html {
         return Some(html);

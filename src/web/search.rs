@@ -1,4 +1,4 @@
-//! `web_search`.
+//! The `web_search` tool, which tries the configured search providers in order.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use claw_chat::ToolSpec;
 use claw_tools::arguments::{Parameter, spec, text};
 use claw_tools::{Action, Effect, Outgoing, Tool, ToolError};
 
-/// Brave's limits, which are the lowest.
+/// Limits on the length of a query. They are Brave's, which are the lowest of all providers.
 const MAX_QUERY_WORDS: usize = 50;
 const MAX_QUERY_CHARACTERS: usize = 400;
 

@@ -1,4 +1,4 @@
-//! The web's tools, against servers of the tests' own on loopback.
+//! Tests of the web tools, against servers that the tests start on loopback.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -27,7 +27,7 @@ async fn serve(router: Router) -> String {
     url
 }
 
-/// A server that is not allowed, and how often it has been asked.
+/// Starts a server that the address policy does not allow. Returns its URL and a count of the requests it receives.
 async fn closed() -> (String, Arc<AtomicUsize>) {
     let visits = Arc::new(AtomicUsize::new(0));
     let counted = Arc::clone(&visits);
@@ -41,13 +41,14 @@ fn tools(allowed: &str) -> Registry {
     registry
 }
 
-/// An error starts with `!`.
+/// Calls a tool and returns its output, or its error prefixed with `!`.
 async fn call(registry: &Registry, tool: &str, arguments: Value) -> String {
     let outcome = async { registry.get(tool).unwrap().plan(&arguments)?.run().await };
     outcome.await.map_or_else(|error| format!("!{error}"), |output| output.text)
 }
 
-/// Each service as its documentation has it. The query chooses between results, none, and the rate limit.
+/// Mocks each search service as its documentation describes it. The query selects results, no results or the rate
+/// limit.
 fn services() -> Router {
     type Pairs = Query<HashMap<String, String>>;
     fn answer(is_known: bool, query: &str, limit: u16, found: Value, none: Value) -> Response {
@@ -172,7 +173,7 @@ async fn a_read_gives_the_main_text_in_pages() {
 }
 
 #[tokio::test]
-async fn a_read_keeps_to_the_rule_and_the_limits() {
+async fn a_read_obeys_the_address_policy_and_the_limits() {
     let (other, visits) = closed().await;
     let away = other.clone();
     let router = Router::new()
@@ -205,7 +206,7 @@ async fn a_read_keeps_to_the_rule_and_the_limits() {
 }
 
 #[tokio::test]
-async fn the_browser_fills_in_a_form_and_keeps_to_the_rule() {
+async fn the_browser_fills_in_a_form_and_obeys_the_address_policy() {
     let (other, visits) = closed().await;
     let leak = format!(
         "<img src={other}><iframe src={other}></iframe><script>fetch('{other}')</script><a href={other} target=_blank>Out</a>"

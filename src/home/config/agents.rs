@@ -1,4 +1,4 @@
-//! `[[agents]]`: who works, with which tools, and what they may do while nobody watches.
+//! The `[[agents]]` tables: the named agents, their tools, and what they may do unattended.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -17,18 +17,18 @@ pub struct AgentConfig {
     pub model: Option<String>,
     #[serde(deserialize_with = "any_case")]
     pub tools: ToolProfile,
-    /// Names of tools, which may end in `*`.
+    /// Names of the tools that the agent may not use. A name may end in `*`.
     pub deny: Vec<String>,
     #[serde(deserialize_with = "any_case")]
     pub approve: AutoApprove,
-    /// It may send the queries and URLs that its model makes up.
+    /// True if the agent may send search queries and URLs that its model has composed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub web: bool,
     #[serde(alias = "minimal-prompt")]
     pub minimal_prompt: bool,
     #[serde(alias = "max-steps")]
     pub max_steps: Option<NonZeroUsize>,
-    /// The ids of the agents that it may start.
+    /// Ids of the agents that this agent may start.
     pub spawn: Vec<String>,
     pub schedule: Option<AgentSchedule>,
 }
@@ -52,13 +52,13 @@ pub enum ToolProfile {
     Minimal,
 }
 
-/// What needs no approval.
+/// The actions that an agent may take without approval.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AutoApprove {
     #[default]
     Nothing,
     Changes,
-    /// And changes.
+    /// Both commands and file changes need no approval.
     Commands,
 }

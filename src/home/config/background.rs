@@ -1,4 +1,4 @@
-//! What starts work while the user is away, and how they are reached.
+//! Settings for what starts background work, and for the channels that reach the user.
 
 use std::num::{NonZeroU32, NonZeroUsize};
 
@@ -6,17 +6,17 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Interval;
 
-/// The table `[tasks]`.
+/// The `[tasks]` table.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct TasksConfig {
     #[serde(alias = "max-steps")]
     pub max_steps: Option<NonZeroUsize>,
-    /// How long a turn may show no sign of life.
+    /// How long a turn may go without any activity.
     pub watchdog: Interval,
 }
 
-/// The table `[heartbeat]`, whose `to` and `agent` also hold for `BOOT.md`.
+/// The `[heartbeat]` table. Its `to` and `agent` also apply to `BOOT.md`.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct HeartbeatConfig {
@@ -27,25 +27,25 @@ pub struct HeartbeatConfig {
     pub agent: Option<String>,
 }
 
-/// One of `[[webhooks]]`.
+/// One entry of `[[webhooks]]`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct WebhookConfig {
     pub id: String,
     pub goal: String,
     pub token: Option<String>,
-    /// The key of an HMAC.
+    /// The key with which requests are signed (HMAC).
     pub secret: Option<String>,
     pub agent: Option<String>,
     pub to: Option<String>,
     #[serde(alias = "per-minute")]
     pub per_minute: Option<NonZeroU32>,
-    /// No stranger has a hand in its bodies.
+    /// True if the request bodies contain no untrusted input.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub trusted: bool,
 }
 
-/// The table `[channels]`.
+/// The `[channels]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ChannelsConfig {
@@ -54,18 +54,18 @@ pub struct ChannelsConfig {
     pub whatsapp: ChannelConfig,
 }
 
-/// A channel is on once it has a token.
+/// Settings of one messaging channel. A channel is enabled once it has a token.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ChannelConfig {
     pub token: Option<String>,
-    /// The users who need no pairing.
+    /// Ids of the users who need no pairing.
     #[serde(deserialize_with = "ids")]
     pub allow: Vec<String>,
     pub agent: Option<String>,
-    /// In place of the service's own API.
+    /// A URL to use instead of the service's own API.
     pub url: Option<String>,
-    /// These three are WhatsApp's.
+    /// This field and the next two apply only to WhatsApp.
     #[serde(alias = "phone-id")]
     pub phone_id: Option<String>,
     #[serde(alias = "app-secret")]
@@ -86,7 +86,8 @@ impl Default for HeartbeatConfig {
     }
 }
 
-/// They are numbers, which people write with or without quotes, and a phone's with a plus and spaces.
+/// Deserializes numeric user ids. People write them with or without quotes, and phone numbers with a plus sign and
+/// spaces.
 fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
     let id = |id: toml::Value| {
         let digits = regex!(r#"["'+\s()-]"#).replace_all(&id.to_string(), "").into_owned();

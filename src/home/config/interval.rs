@@ -1,4 +1,4 @@
-//! A length of time, as people write it.
+//! Parses durations as people write them, such as `90s` or `2h`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 const MAX_SECONDS: i64 = 10 * 366 * 24 * 3600;
 
-/// From a second to ten years. A day has 24 hours.
+/// A duration from one second to ten years. A day counts as 24 hours.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Interval(i64);

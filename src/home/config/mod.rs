@@ -1,4 +1,4 @@
-//! `config.toml`: the user's defaults for what flags can also say.
+//! `config.toml`, which holds the user's defaults for options that flags can also set.
 
 mod agents;
 mod background;
@@ -25,7 +25,7 @@ const FILE: &str = "config.toml";
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// Only checked: a file without it has format 1.
+    /// The file's format version, which is only validated. A file without it has format 1.
     #[serde(default, rename = "version")]
     _version: Format,
     pub model: Option<String>,
@@ -36,7 +36,7 @@ pub struct Config {
     pub gpu_layers: Option<u32>,
     #[serde(alias = "no-draft")]
     pub no_draft: Option<bool>,
-    /// In bytes.
+    /// Size limit of the prompt cache, in bytes.
     #[serde(default, alias = "cache-size", deserialize_with = "size")]
     pub cache_size: Option<u64>,
     pub template: Option<PathBuf>,
@@ -79,11 +79,11 @@ pub struct Config {
     pub channels: ChannelsConfig,
 }
 
-/// The table `[web]`.
+/// The `[web]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct WebConfig {
-    /// The one that is tried first.
+    /// The search provider that is tried first.
     #[serde(deserialize_with = "any_case")]
     pub provider: Option<Provider>,
     pub tavily_key: Option<String>,
@@ -91,11 +91,11 @@ pub struct WebConfig {
     pub google_cx: Option<String>,
     pub brave_key: Option<String>,
     pub searxng_url: Option<String>,
-    /// Hosts, with or without a port, that may be reached though their addresses are private.
+    /// Hosts, with or without a port, that may be reached even though their addresses are private.
     pub allow: Vec<String>,
-    /// Chromium's program.
+    /// Path of the Chromium executable.
     pub browser: Option<PathBuf>,
-    /// No tool reaches the web.
+    /// True to disable every tool that reaches the web.
     pub off: bool,
 }
 
@@ -109,30 +109,30 @@ pub enum Provider {
     DuckDuckGo,
 }
 
-/// The table `[skills]`.
+/// The `[skills]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct SkillsConfig {
     pub disabled: Vec<String>,
 }
 
-/// The table `[shell]`: what commands may do beyond the usual.
+/// The `[shell]` table, which grants commands more than the default permissions.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ShellConfig {
     pub network: bool,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    /// The names of variables to pass on.
+    /// Names of additional environment variables to pass to commands.
     pub env: Vec<String>,
-    /// The starts of commands that `--yes` covers where there is no sandbox.
+    /// Command prefixes that `--yes` approves when there is no sandbox.
     pub allow: Vec<String>,
-    /// Where the system refuses namespaces, Landlock alone counts as a sandbox.
+    /// True if Landlock alone counts as a sandbox on a system that refuses namespaces.
     #[serde(alias = "landlock-only")]
     pub landlock_only: bool,
 }
 
-/// The table `[serve]`.
+/// The `[serve]` table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct ServeConfig {
@@ -140,7 +140,7 @@ pub struct ServeConfig {
     pub port: Option<u16>,
     pub slots: Option<NonZeroUsize>,
     pub queue: Option<u16>,
-    /// In seconds.
+    /// Idle time, in seconds, after which a model is unloaded.
     pub idle: Option<u32>,
     pub mcp: bool,
     /// The folder that the web app's new conversations work in.
@@ -181,7 +181,7 @@ impl Home {
     }
 }
 
-/// Reads one of a few words.
+/// Deserializes an enum from its name, ignoring letter case.
 fn any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<T, D::Error> {
     T::deserialize(serde_json::Value::from(String::deserialize(input)?.to_lowercase()))
         .map_err(serde::de::Error::custom)

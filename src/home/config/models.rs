@@ -1,4 +1,4 @@
-//! `[providers.NAME]` and `[advisor]`: models besides the one on this machine.
+//! The `[providers.NAME]` and `[advisor]` tables, which configure models other than the local one.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,12 +9,12 @@ use super::{Interval, any_case};
 pub struct ProviderConfig {
     pub url: Option<String>,
     pub key: Option<String>,
-    /// The variable that holds the key.
+    /// Name of the environment variable that holds the key.
     #[serde(alias = "key-env")]
     pub key_env: Option<String>,
     #[serde(deserialize_with = "any_case")]
     pub api: Option<Api>,
-    /// For a server that does not tell its window.
+    /// Size of the context window, for a server that does not report it.
     pub ctx: Option<usize>,
 }
 
@@ -28,12 +28,12 @@ pub enum Api {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct AdvisorConfig {
-    /// Without one there is no advisor.
+    /// The advisor's model. Without one, the advisor is disabled.
     pub model: Option<String>,
     #[serde(deserialize_with = "any_case")]
     pub plan: Planning,
     pub rescue: bool,
-    /// Between two rescues.
+    /// Minimum time between two rescues.
     pub cooldown: Interval,
     #[serde(alias = "per-goal")]
     pub per_goal: usize,

@@ -1,4 +1,5 @@
-//! The one way in which file tools change a workspace: checked, under its lock, and on the record first.
+//! The single path by which file tools change a workspace. A change is checked, recorded in the journal and only then
+//! applied, under the workspace's lock.
 
 use std::collections::HashSet;
 use std::io::{ErrorKind, Read};
@@ -9,11 +10,11 @@ use super::{Change, Disk, Entry, Failure, Kind, folders_above};
 use crate::{Action, Found, Output, Preview, ToolError, Workspace, secrets};
 use claw_util::os;
 
-/// What a file tool changes is held in memory.
+/// Size limit, in MiB, for a file that a file tool changes, since the file is held in memory.
 pub const MAX_MIB: u64 = 64;
 
 impl Workspace {
-    /// What stands at a resolved path, with a file's content. A link is not followed.
+    /// Reads the entry at a resolved path, including a file's content. A symlink is not followed.
     pub(crate) fn entry(&self, path: &str) -> Result<Entry, ToolError> {
         let failed = |cause| ToolError::io(path, &cause);
         if let Some((folder, _)) = path.rsplit_once('/')
@@ -33,7 +34,7 @@ impl Workspace {
         Ok(entry)
     }
 
-    /// The action that makes `changes`, and any folders that they need, and then tells the model `report`.
+    /// Builds the action that applies `changes`, creates any folders that they need, and returns `report` to the model.
     pub(crate) fn changing(&self, changes: Vec<Change>, preview: Preview, report: String) -> Result<Action, ToolError> {
         let mut changes = self.with_folders(changes);
         changes.iter().try_for_each(|change| self.check_writable(change))?;
@@ -49,7 +50,7 @@ impl Workspace {
             if token.is_cancelled() {
                 return Err(ToolError::Other("Cancelled.".to_owned()));
             }
-            // The user approved a preview of what was there, which may have been minutes ago.
+            // The user may have approved the preview minutes ago, so the files are checked again.
             for change in &mut changes {
                 let current = workspace.entry(&change.path)?;
                 if !current.is_like(&change.old) {
@@ -70,12 +71,13 @@ impl Workspace {
         Ok(Action { must_know, loses_text, ..action })
     }
 
-    /// Makes changes off the record.
+    /// Applies changes without recording them in the journal.
     pub(crate) fn apply(&self, changes: &[Change]) -> Result<(), ToolError> {
         Ok(Disk::new(self.dir(), None).apply_all(changes)?)
     }
 
-    /// A rename would replace even a read-only file, so the file is asked as well as the folder that will hold it.
+    /// Fails unless both the file and the folder that will hold it are writable. The file is checked too because a
+    /// rename would replace even a read-only file.
     fn check_writable(&self, change @ Change { path, old, .. }: &Change) -> Result<(), ToolError> {
         self.check_changeable(path)?;
         let may_write = |path: &Path| os::may_write(self.dir(), path);

@@ -1,4 +1,4 @@
-//! Putting entries on the disk, so that each path is always in its old state or its new one.
+//! Writes entries to disk in such a way that each path is always in either its old state or its new one.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -13,14 +13,15 @@ use super::{Change, Entry, Kind, Objects};
 use crate::workspace::is_cache_name;
 use claw_util::os;
 
-/// What the owner needs to fill a folder.
+/// The mode bits that the owner needs to create files in a folder.
 const OWNER_RIGHTS: u32 = 0o700;
 
+/// Reads entries from a workspace's file system and applies changes to it.
 pub struct Disk<'a> {
     workspace: &'a Dir,
-    /// Without a store, every entry has its content in its bytes.
+    /// The object store. Without one, every entry must carry its content in `bytes`.
     objects: Option<&'a Objects>,
-    /// For the absolute paths of a repository that lies around the workspace.
+    /// A handle to `/`, used for the absolute paths of a repository that encloses the workspace.
     file_system: OnceLock<io::Result<Dir>>,
 }
 
@@ -35,7 +36,7 @@ impl<'a> Disk<'a> {
         Self { workspace, objects, file_system: OnceLock::new() }
     }
 
-    /// The handle through which a recorded path is reached, and the path from there.
+    /// Returns the directory handle through which a recorded path is reached, and the path relative to it.
     pub fn locate(&self, path: &str) -> io::Result<(&Dir, PathBuf)> {
         let Some(rest) = path.strip_prefix('/') else { return Ok((self.workspace, os::path_of(path))) };
         let dir = self.file_system.get_or_init(|| Dir::open_ambient_dir("/", cap_std::ambient_authority()));
@@ -52,7 +53,7 @@ impl<'a> Disk<'a> {
         Ok(os::open_at_once(dir, &path)?.into_std())
     }
 
-    /// What is at a path now, in a form that can be compared with the `known` entries.
+    /// Returns the current entry at a path, hashing the file if that is needed to compare it with the `known` entries.
     pub fn current<'e>(&self, path: &str, mut known: impl Iterator<Item = &'e Entry>) -> io::Result<Entry> {
         if self.obstacle_above(path).is_some() {
             return Ok(Entry::default());
@@ -61,7 +62,7 @@ impl<'a> Disk<'a> {
         if entry.kind == Kind::File && known.any(|it| it.size() == entry.size() && it.large_object().is_none()) {
             match self.open(path) {
                 Ok(file) => entry.attributes.object = Some(hashed(&file)?),
-                // Its size and date have to do.
+                // The file cannot be read, so it is compared by size and modification time.
                 Err(cause) if cause.kind() == ErrorKind::PermissionDenied => {}
                 Err(cause) => return Err(cause),
             }
@@ -69,7 +70,7 @@ impl<'a> Disk<'a> {
         Ok(entry)
     }
 
-    /// The file or link that stands where a path needs a folder.
+    /// Returns the ancestor of `path` that is a file or symlink instead of a folder, if any.
     pub fn obstacle_above<'p>(&self, path: &'p str) -> Option<&'p str> {
         let is_obstacle = |folder: &&str| {
             let metadata = self.locate(folder).and_then(|(dir, folder)| dir.symlink_metadata(folder));
@@ -78,7 +79,8 @@ impl<'a> Disk<'a> {
         folders_above(path).find(is_obstacle)
     }
 
-    /// Makes changes to different paths. Nothing is removed unless all that is new is in place.
+    /// Applies changes, each to a different path, and returns the failures. Nothing is deleted until all new entries
+    /// are in place.
     pub fn apply(&self, changes: &[Change]) -> Vec<Failure> {
         let mut changes: Vec<_> = changes.iter().collect();
         changes.sort_by(|one, other| one.path.cmp(&other.path));
@@ -93,7 +95,7 @@ impl<'a> Disk<'a> {
         let mut failures = each(changes.iter(), loses_large_file, |change| self.keep_if_large(change));
         if failures.is_empty() {
             failures.extend(each(changes.iter(), |it| is_leaf(&it.old) && is_folder(&it.new), remove));
-            failures.extend(each(changes.iter(), |it| is_folder(&it.old), |change| self.open_up(change)));
+            failures.extend(each(changes.iter(), |it| is_folder(&it.old), |change| self.make_writable(change)));
             failures.extend(each(changes.iter(), |it| is_folder(&it.new) && !is_folder(&it.old), put));
             failures.extend(each(changes.iter(), |it| is_leaf(&it.new) && !is_folder(&it.old), put));
         }
@@ -104,7 +106,7 @@ impl<'a> Disk<'a> {
             };
             failures.extend(each(changes.iter().rev(), |it| goes(it) && !moved.contains(&it.path), remove));
             failures.extend(each(changes.iter(), |it| is_leaf(&it.new) && is_folder(&it.old), put));
-            // Only now, since a folder's mode may forbid filling it, and filling it changes its date.
+            // Folder attributes are set last, since a mode may forbid adding files, and adding files changes the date.
             failures.extend(each(changes.iter().rev(), |it| is_folder(&it.new), |change| self.set_attributes(change)));
         }
         if let Some(objects) = self.objects.filter(|_| failures.is_empty()) {
@@ -113,7 +115,7 @@ impl<'a> Disk<'a> {
         failures
     }
 
-    /// Makes all the changes, or takes back those that it has made.
+    /// Applies all the changes. If one fails, rolls back those that were applied.
     pub fn apply_all(&self, changes: &[Change]) -> Result<(), Failure> {
         let Some(failure) = self.apply(changes).into_iter().next() else { return Ok(()) };
         let is_made = |change: &&Change| {
@@ -124,7 +126,7 @@ impl<'a> Disk<'a> {
         Err(failure)
     }
 
-    /// Writes a deleted file, which is still open, to its former path.
+    /// Restores a deleted file to its former path from a handle that is still open.
     pub fn put_back(&self, path: &str, entry: &Entry, mut deleted: &File) -> io::Result<()> {
         let (dir, path) = self.locate(path)?;
         path.parent().map_or(Ok(()), |folder| dir.create_dir_all(folder))?;
@@ -134,9 +136,9 @@ impl<'a> Disk<'a> {
         set_file_attributes(&file, entry)
     }
 
-    /// Removes what a crash has left beside a path.
+    /// Removes the temporary file that a crash may have left next to `path`.
     pub fn remove_draft(&self, path: &str) {
-        drop(self.locate(path).and_then(|(dir, path)| dir.remove_file(draft_beside(&path))));
+        drop(self.locate(path).and_then(|(dir, path)| dir.remove_file(temp_path_for(&path))));
     }
 
     fn keep_if_large(&self, Change { path, old, .. }: &Change) -> io::Result<()> {
@@ -145,7 +147,7 @@ impl<'a> Disk<'a> {
         objects.link(old, dir, &place).or_else(|_| objects.copy(old, &self.open(path)?))
     }
 
-    fn open_up(&self, Change { path, old, .. }: &Change) -> io::Result<()> {
+    fn make_writable(&self, Change { path, old, .. }: &Change) -> io::Result<()> {
         let (dir, path) = self.locate(path)?;
         let mode = old.mode.filter(|mode| mode & OWNER_RIGHTS != OWNER_RIGHTS);
         mode.map_or(Ok(()), |mode| os::set_mode(dir, &path, mode | OWNER_RIGHTS))
@@ -170,12 +172,13 @@ impl<'a> Disk<'a> {
             Kind::Folder => dir.create_dir_all(&path),
             _ if old.has_content_of(new) => self.set_attributes(change),
             Kind::File if dir.symlink_metadata(&path).is_ok_and(|it| it.is_file() && os::has_other_links(&it)) => {
-                // A rename would part it from its other names. A file that the turn linked here is not its to write.
+                // A rename would break the file's hard links, so it is overwritten in place. That must not happen to a
+                // different file that the turn hard-linked to this path.
                 let is_same_file = old.attributes.inode == new.attributes.inode && new.large_object().is_none();
                 if is_same_file { self.overwrite(change, dir, &path) } else { self.replace(new, dir, &path) }
             }
             Kind::File if old.kind == Kind::File && old.large_object().or(new.large_object()).is_none() => {
-                // A folder that takes no new file may still have files that can be written.
+                // A folder that allows no new files may still contain writable ones.
                 self.replace(new, dir, &path).or_else(|cause| match cause.kind() {
                     ErrorKind::PermissionDenied => self.overwrite(change, dir, &path),
                     _ => Err(cause),
@@ -185,16 +188,17 @@ impl<'a> Disk<'a> {
         }
     }
 
-    /// Writes beside `path` and renames, so that a crash or a full disk leaves the old file whole.
+    /// Writes a temporary file next to `path` and renames it, so that a crash or a full disk leaves the old file
+    /// intact.
     fn replace(&self, new: &Entry, dir: &Dir, path: &Path) -> io::Result<()> {
-        let draft = draft_beside(path);
+        let draft = temp_path_for(path);
         drop(dir.remove_file(&draft));
         let write = || {
             let large = self.objects.zip(new.large_object());
             if new.kind == Kind::Link {
                 os::create_link(dir, &new.bytes, &draft)?;
             } else if large.is_none_or(|(objects, object)| objects.dir.hard_link(&object.name, dir, &draft).is_err()) {
-                // The draft of a private file must not be open to others even for a moment.
+                // The temporary copy of a private file must not be readable by others even for a moment.
                 let file = os::create_draft(dir, &draft, new.mode.is_some())?.into_std();
                 self.write_content(new, &file)?;
                 set_file_attributes(&file, new)?;
@@ -244,12 +248,12 @@ impl<'a> Disk<'a> {
     }
 }
 
-/// The paths of the folders that lead to a path, outermost first.
+/// Returns the ancestor folders of a path, outermost first.
 pub fn folders_above(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(end, _)| &path[..end]).filter(|folder| !folder.is_empty())
 }
 
-/// For each path that a rename can fill, the change that removes the same file elsewhere.
+/// Detects moves. Maps each path that a rename can create to the change that removes the same file elsewhere.
 pub fn moves<'c>(changes: &[&'c Change]) -> HashMap<&'c str, &'c Change> {
     let inode = |entry: &Entry| {
         entry.attributes.inode.filter(|_| entry.kind != Kind::Folder || entry.attributes.is_build_output)
@@ -273,7 +277,7 @@ fn each<'c>(
     changes.filter(|change| is_due(change)).filter_map(failure).collect()
 }
 
-/// What someone else has put into a folder stays, and the folder with it. Caches do not count.
+/// Removes a folder if it is empty apart from caches. Otherwise the folder stays, with what someone else put in it.
 fn remove_folder(dir: &Dir, path: &Path) -> io::Result<()> {
     let children: Vec<_> = dir.read_dir(path)?.collect::<Result<_, _>>()?;
     let is_cache = |child: &cap_std::fs::DirEntry| {
@@ -290,13 +294,14 @@ fn set_attributes(dir: &Dir, path: &Path, entry: &Entry) -> io::Result<()> {
     if entry.kind == Kind::Link {
         return entry.attributes.modified.map_or(Ok(()), |time| os::set_link_date(dir, path, time));
     }
-    // A mode such as 000 has to go before the file can be opened.
+    // A mode such as 000 has to be relaxed before the file can be opened.
     let file = os::open_for_attributes(dir, path)
         .or_else(|_| os::set_mode(dir, path, OWNER_RIGHTS).and_then(|()| os::open_for_attributes(dir, path)))?;
     set_file_attributes(&file, entry)
 }
 
-/// The mode comes after the owner, which clears a set-user-id bit, and after the attributes, which it may forbid.
+/// Sets a file's owner, extended attributes, modification time and mode. The mode comes last, because changing the
+/// owner clears the set-user-id bit, and the mode may forbid setting the attributes.
 fn set_file_attributes(file: &File, Entry { mode, attributes, .. }: &Entry) -> io::Result<()> {
     attributes.owner.inspect(|&owner| os::set_owner(file, owner));
     attributes.xattrs.as_ref().map_or(Ok(()), |xattrs| os::set_xattrs(file, xattrs))?;
@@ -304,8 +309,9 @@ fn set_file_attributes(file: &File, Entry { mode, attributes, .. }: &Entry) -> i
     mode.map_or(Ok(()), |mode| os::set_file_mode(file, mode))
 }
 
-/// The name is always the same for a path, so that the next write finds what a crash has left.
-fn draft_beside(path: &Path) -> PathBuf {
+/// Returns the path of the temporary file for `path`. It is deterministic, so that the next write finds what a crash
+/// has left.
+fn temp_path_for(path: &Path) -> PathBuf {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
     path.with_file_name(format!(".claw-{:.16}", blake3::hash(name).to_hex().as_str()))
 }

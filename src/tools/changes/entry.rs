@@ -1,4 +1,4 @@
-//! What stands at a path, in enough detail to put it back.
+//! The state of a path, in enough detail to restore it.
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use claw_util::is_default;
 use claw_util::os;
 
+/// The file, folder or symlink at a path, or the absence of one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
     pub kind: Kind,
-    /// `None` leaves it to the system.
+    /// Permission bits. `None` means the system's default.
     pub mode: Option<u32>,
-    /// A link's target, or a file's content unless an object holds that.
+    /// A symlink's target, or a file's content unless that is in the object store.
     #[serde(skip_serializing_if = "is_default")]
     pub bytes: Vec<u8>,
     pub attributes: Attributes,
@@ -32,44 +33,46 @@ pub enum Kind {
     Link,
 }
 
-/// These are stored, so a field may be added with a default, and never changed. `None` leaves a value to the system.
+/// An entry's metadata. It is stored in the database, so fields may be added with a default but never changed. `None`
+/// means the system's default.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attributes {
     pub modified: Option<SystemTime>,
-    /// It is never restored.
+    /// Creation time. It is never restored.
     #[serde(skip_serializing_if = "is_default")]
     pub created: Option<SystemTime>,
-    /// Two entries with one inode are one file that was moved.
+    /// Inode number. Two entries with the same inode are one file that was moved.
     pub inode: Option<u64>,
-    /// The ids of the user and the group.
+    /// User id and group id.
     pub owner: Option<(u32, u32)>,
     /// Extended attributes by name, which on Linux include the access control list.
     pub xattrs: Option<Vec<(String, Vec<u8>)>>,
     pub object: Option<Object>,
-    /// It is a folder that a build tool fills, and of which there is no whole copy.
+    /// True for a folder that a build tool generates. The snapshot has no complete copy of it.
     #[serde(skip_serializing_if = "is_default")]
     pub is_build_output: bool,
-    /// For such a folder, when it was recorded.
+    /// Time at which the entry was recorded. It is set only for build output.
     #[serde(skip_serializing_if = "is_default")]
     pub recorded: Option<SystemTime>,
-    /// The turn did not create it, but brought it from a place that no snapshot covers.
+    /// True if the turn did not create this entry, but moved it here from a place that no snapshot covers.
     #[serde(skip_serializing_if = "is_default")]
     pub predates_turn: bool,
 }
 
-/// A file's content in the object store.
+/// A reference to a file's content in the object store.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Object {
-    /// The hash of the content, or for a large file that of its inode, size and date.
+    /// The hash of the content or, for a large file, the hash of its inode, size and modification time.
     pub name: String,
     pub bytes: u64,
-    /// It was not copied. The store has it only while it is missing from the workspace.
+    /// True if the content was not copied. The store holds such a file only while it is missing from the workspace.
     pub is_large: bool,
 }
 
 impl Entry {
-    /// Reads all but a file's content, for which it has a large object. A link is not followed.
+    /// Reads the entry at `path` without a file's content, which is represented by a large object. A symlink is not
+    /// followed.
     pub fn describe(dir: &Dir, path: &Path) -> io::Result<Self> {
         let metadata = match dir.symlink_metadata(path) {
             Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
@@ -100,18 +103,19 @@ impl Entry {
         Self { kind: Kind::Folder, ..Self::default() }
     }
 
-    /// The file that takes this entry's place, with its mode, owner and extended attributes.
+    /// Returns a file entry with the given content and this entry's mode, owner and extended attributes.
     pub fn with_content(&self, bytes: Vec<u8>) -> Self {
         let attributes = Attributes { modified: None, object: None, ..self.attributes.clone() };
         Self { kind: Kind::File, mode: self.mode, bytes, attributes }
     }
 
-    /// Whether both have the same kind, content and mode.
+    /// True if both entries have the same kind, content and mode.
     pub fn is_like(&self, other: &Self) -> bool {
         self.has_content_of(other) && agree(&self.mode, &other.mode)
     }
 
-    /// Whether they are alike in their other attributes too. A folder's date follows what it holds, and does not count.
+    /// True if [`Self::is_like`] holds and the other attributes match too. A folder's modification time is ignored,
+    /// since it changes with the folder's contents.
     pub fn is_same(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|entry| &entry.attributes);
         self.is_like(other)
@@ -144,7 +148,7 @@ impl Entry {
         self.attributes.object.as_ref().filter(|object| !object.is_large)
     }
 
-    /// A short text that tells two states of a path apart. There is none where nothing is there.
+    /// Returns a short hash that tells two states of a path apart, or `None` if the entry is absent.
     pub fn fingerprint(&self) -> Option<String> {
         (self.kind != Kind::Absent).then(|| format!("{:.12}", self.hash()))
     }
@@ -162,7 +166,7 @@ impl Object {
     }
 }
 
-/// Whether two values are equal, or one is unknown.
+/// True if the two values are equal, or either is unknown.
 fn agree<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
     one.is_none() || other.is_none() || one == other
 }

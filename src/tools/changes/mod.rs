@@ -1,4 +1,4 @@
-//! A change to one path: from a known state to another, and so reversible.
+//! Changes to single paths. Each has both the old and the new state, so it can be reversed.
 
 mod action;
 mod disk;
@@ -19,21 +19,22 @@ use super::text::Document;
 use super::{PathChange, Preview};
 use claw_content::tables::Format;
 
-/// After this, a diff is still right but may be longer than it need be.
+/// Time limit for computing a diff. After it, the diff is still correct but may not be minimal.
 const DIFF_TIME: Duration = Duration::from_secs(1);
-/// A rewrite is a large loss of text if it drops this many bytes, and two thirds of the file.
+/// A rewrite counts as a large loss of text if it drops at least this many bytes and two thirds of the file.
 const LARGE_LOSS_BYTES: usize = 500;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
-    /// No folder on it is a symlink. It is absolute only in a repository that lies around the workspace.
+    /// The changed path. None of its folders is a symlink. It is relative to the workspace, except in the git folder of
+    /// an enclosing repository, where it is absolute.
     pub path: String,
     pub old: Entry,
     pub new: Entry,
 }
 
 impl Change {
-    /// What a series of changes comes to, by path. One that was taken back is no change.
+    /// Collapses a series of changes into one net change per path. Paths that end up as they began are left out.
     pub fn net<'a>(changes: impl IntoIterator<Item = &'a Self>) -> Vec<Self> {
         let mut ends = BTreeMap::new();
         for change in changes {
@@ -64,7 +65,7 @@ impl Change {
         PathChange { path: shown(&self.path), before, after }
     }
 
-    /// A unified diff, or a line for what has none.
+    /// Returns a unified diff, or a one-line description if the change cannot be shown as one.
     pub fn diff(&self) -> String {
         let (Self { old, new, .. }, path) = (self, shown(&self.path));
         let (verb, kind) = match (old.kind, new.kind) {
@@ -100,12 +101,12 @@ impl Change {
     }
 }
 
-/// A recorded path as people read it, on one line.
+/// Formats a recorded path for display, on one line.
 pub fn shown(path: &str) -> String {
     claw_util::os::path_of(path).to_string_lossy().replace(char::is_control, "?")
 }
 
-/// The preview of changes to files' texts.
+/// Builds the diff preview for changes to text files.
 pub fn preview(changes: &[Change]) -> Preview {
     let paths: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
     Preview::Diff { path: paths.join(", "), diff: changes.iter().map(Change::diff).collect() }

@@ -1,4 +1,4 @@
-//! The contents of files by their hashes, for one workspace.
+//! The object store: the contents of one workspace's files, addressed by hash.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -10,7 +10,7 @@ use cap_std::fs::Dir;
 use super::{Entry, Object};
 use claw_util::os;
 
-/// More new objects than this are flushed by one call for the whole file system.
+/// Up to this many new objects are flushed one by one. For more, a single call flushes the whole file system.
 const FEW_OBJECTS: usize = 32;
 
 #[derive(Debug)]
@@ -25,7 +25,8 @@ impl Objects {
         Ok(Self { dir: Dir::open_ambient_dir(&folder, cap_std::ambient_authority())?, folder })
     }
 
-    /// Stores a file, by reflink where the file system has it. The copy is hashed, since the file may be changing.
+    /// Stores a copy of a file, as a reflink if the file system supports that. The hash is taken from the copy, since
+    /// the original may be changing.
     pub fn add(&self, file: &File) -> io::Result<Object> {
         let draft = self.draft(file)?;
         let object = hashed(&File::open(&draft)?)?;
@@ -33,7 +34,8 @@ impl Objects {
         Ok(object)
     }
 
-    /// Keeps a large file without copying it. A reflink also survives a write to the file; a hard link only its deletion.
+    /// Stores a large file without copying it. A reflink preserves the content even if the file is written to. The
+    /// fallback, a hard link, only protects against deletion.
     pub fn link(&self, entry: &Entry, dir: &Dir, path: &Path) -> io::Result<()> {
         let name = name_of(entry)?;
         self.remove(name);
@@ -43,13 +45,13 @@ impl Objects {
         }
     }
 
-    /// Keeps a large file that cannot be linked, as one on another disk.
+    /// Copies a large file that cannot be linked, such as one on another disk.
     pub fn copy(&self, entry: &Entry, file: &File) -> io::Result<()> {
         self.draft(file)?.persist(self.folder.join(name_of(entry)?))?;
         self.set_date(entry)
     }
 
-    /// Whether the content of an entry can be had, and is as it was.
+    /// True if the entry's content is available and intact.
     pub fn has(&self, entry: &Entry) -> bool {
         match &entry.attributes.object {
             None => true,
@@ -60,7 +62,7 @@ impl Objects {
         }
     }
 
-    /// The large file that is kept for an entry, as it is now.
+    /// Describes the current state of the large file that is stored for an entry.
     pub fn kept_file(&self, entry: &Entry) -> Option<Entry> {
         let name = &entry.large_object()?.name;
         let mut kept = Entry::describe(&self.dir, name.as_ref()).ok()?;
@@ -76,7 +78,7 @@ impl Objects {
         drop(self.dir.remove_file(name));
     }
 
-    /// Has new objects reach the disk before the files that they stand for can be changed.
+    /// Flushes new objects to disk. This has to happen before the files that they back up are changed.
     pub fn flush(&self, objects: &[&Object]) -> io::Result<()> {
         if objects.len() > FEW_OBJECTS {
             return os::sync_file_system(&self.folder);
@@ -84,6 +86,7 @@ impl Objects {
         objects.iter().try_for_each(|object| os::sync(&self.folder.join(&object.name)))
     }
 
+    /// Deletes every object whose name is not in `names`.
     pub fn retain(&self, names: &HashSet<String>) -> io::Result<()> {
         for entry in self.dir.entries()? {
             let entry = entry?;
@@ -112,7 +115,7 @@ impl Objects {
     }
 }
 
-/// The object that a file's content would be.
+/// Hashes a file and returns the object that would represent it, without storing anything.
 pub fn hashed(file: &File) -> io::Result<Object> {
     let mut hasher = blake3::Hasher::new();
     hasher.update_reader(file)?;

@@ -1,4 +1,4 @@
-//! Folders that build tools and package managers fill. A snapshot has only what lies directly in them.
+//! Handles folders that build tools and package managers generate. A snapshot has only their direct children.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -8,7 +8,7 @@ use crate::changes::{Change, Entry, Kind, folders_above};
 use crate::workspace::is_cache_name;
 use claw_util::os;
 
-/// Besides these, any folder with a `CACHEDIR.TAG`.
+/// Names of build folders. Any folder that contains a `CACHEDIR.TAG` counts as one too.
 const NAMES: [&str; 8] =
     ["node_modules", "site-packages", "CMakeFiles", ".gradle", ".tox", ".next", ".zig-cache", ".dart_tool"];
 
@@ -16,9 +16,10 @@ pub fn is_build_folder(name: &str, folder: &Path) -> bool {
     NAMES.contains(&name) || folder.join("CACHEDIR.TAG").exists()
 }
 
-/// A build is no change to take back. What counts is a deletion, a move, and a build folder inside a new folder.
+/// Drops the changes that are just build output, which is not worth undoing. Keeps deletions, moves, and build folders
+/// inside a new folder.
 ///
-/// `inside` has the paths that lie directly in a build folder.
+/// `inside` holds the paths that are direct children of a build folder.
 pub fn without_builds(mut changes: Vec<Change>, inside: &HashSet<&str>) -> Vec<Change> {
     let is_replaced = |it: &&Change| it.old.kind != Kind::Absent && identity(&it.old) != identity(&it.new);
     let inodes = |wanted: fn(&Entry) -> bool| -> HashSet<_> {
@@ -27,7 +28,7 @@ pub fn without_builds(mut changes: Vec<Change>, inside: &HashSet<&str>) -> Vec<C
     let (left, left_build_output) = (inodes(|_| true), inodes(|entry| entry.attributes.is_build_output));
     let came_from = |inodes: &HashSet<_>, new: &Entry| inodes.contains(&identity(new));
 
-    // Under any name, a build folder that was moved is moved back whole.
+    // A build folder that was moved is moved back as a whole, whatever its new name is.
     let (mut moved_inodes, mut whole) = (HashSet::new(), HashSet::new());
     for change in changes.iter_mut().filter(|it| it.old.kind == Kind::Absent && came_from(&left_build_output, &it.new))
     {
@@ -59,12 +60,13 @@ pub fn without_builds(mut changes: Vec<Change>, inside: &HashSet<&str>) -> Vec<C
     changes
 }
 
-/// What a move leaves as it is. The inode alone is not enough, since a new file may get that of a deleted one.
+/// Returns the inode and creation time, which survive a move. The inode alone is not enough, since a new file may reuse
+/// that of a deleted one.
 fn identity(entry: &Entry) -> (Option<u64>, Option<SystemTime>) {
     (entry.attributes.inode, entry.attributes.created)
 }
 
-/// Whether anything in a folder was written after this time. What cannot be read may have been.
+/// True if anything in the folder was written after `time`. Anything unreadable counts as changed.
 pub fn has_changed_since(folder: &Path, time: SystemTime) -> bool {
     let has_changed = |entry: std::io::Result<std::fs::DirEntry>| {
         let Ok((metadata, entry)) = entry.and_then(|entry| Ok((entry.metadata()?, entry))) else { return true };

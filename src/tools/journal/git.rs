@@ -1,4 +1,5 @@
-//! Git's own files in the journal. History only grows, and no command leaves behind what git would run later.
+//! How the journal treats git's own files. History is never lost, and no command may leave behind something that git
+//! would run later.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -10,15 +11,15 @@ use super::{Program, Writer};
 use crate::Workspace;
 use crate::changes::{Change, Disk, Entry, Kind, Objects, folders_above, shown};
 
-/// A repository without one of these has been destroyed.
+/// Entries of a git folder that, if deleted, mean that the repository has been destroyed.
 const VITAL: [&str; 5] = ["HEAD", "objects", "refs", "refs/heads", "logs"];
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
-/// The git folder that a recorded path is, or lies in. An absolute path is always in one.
+/// Returns the git folder that a recorded path is or lies in, if any. An absolute path is always in one.
 pub fn repository_of(path: &str) -> Option<&str> {
     let is_outer = path.starts_with('/');
     let is_git = |folder: &&str| folder.rsplit('/').next().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
-    // A bare repository that a linked worktree belongs to can have any name.
+    // The bare repository behind a linked worktree can have any name.
     let bare = || {
         regex!(r"(?i)/(?:objects|refs|logs|worktrees|hooks|info)(?:/|$)|/[^/]+$")
             .find(path)
@@ -27,7 +28,8 @@ pub fn repository_of(path: &str) -> Option<&str> {
     folders_above(path).chain([path]).find(is_git).or_else(|| bare().filter(|_| is_outer))
 }
 
-/// Without an index that stages what it did, in a repository in which nothing else has changed: even `git diff` rewrites it.
+/// Drops a change to git's index if it stages the same content as before and nothing else in that repository has
+/// changed. Even `git diff` rewrites the index.
 pub fn without_noise(mut changes: Vec<Change>, objects: &Objects) -> Vec<Change> {
     let is_noise = |Change { path, old, new }: &Change| {
         is_index(path) && open(old, objects).zip(open(new, objects)).is_some_and(|(old, new)| stage_the_same(old, new))
@@ -38,7 +40,7 @@ pub fn without_noise(mut changes: Vec<Change>, objects: &Objects) -> Vec<Change>
     changes
 }
 
-/// The changes that take back what a program must not do, and what the model is told of them.
+/// Returns the changes that revert a program's forbidden changes to a repository, and notices for the model.
 pub fn repairs(
     changes: &[Change],
     program: &Program,
@@ -51,7 +53,7 @@ pub fn repairs(
     let is_repacked = own.iter().any(|it| it.new.kind == Kind::File && inside(&it.path).starts_with("objects/pack/"));
     let is_lost_object =
         |it: &&Change| is_object(&it.path) && it.old.kind == Kind::File && !it.old.has_content_of(&it.new);
-    // Repacking keeps every commit that the reflog names, unless that has been cut first.
+    // Repacking keeps every commit that the reflog names, unless the reflog was truncated first.
     let cuts_reflog = |it: &&Change| inside(&it.path) == "logs/HEAD" && it.new.size() < it.old.size();
     let may_lose_commits = !is_repacked || own.iter().any(cuts_reflog);
 
@@ -73,7 +75,7 @@ pub fn repairs(
     let removed = changes.iter().filter(|it| it.new.kind == Kind::Absent && runs_later(&it.path));
     let removed: Vec<_> = removed.map(|change| &change.old).collect();
     for change in changes.iter().filter(|it| matches!(it.new.kind, Kind::File | Kind::Link) && runs_later(&it.path)) {
-        // A change to what the command could not write is a person's.
+        // The command could not write to read-only paths, so a change there was made by the user.
         let is_persons = read_only.iter().any(|path| workspace.root().join(&change.path).starts_with(path));
         let is_moved =
             removed.iter().any(|old| old.attributes.inode == change.new.attributes.inode && old.is_like(&change.new));
@@ -90,7 +92,8 @@ pub fn repairs(
     (repairs, notices)
 }
 
-/// Each repository is taken back whole or not at all. Returns the steps, and the repositories that stay as they are.
+/// Filters undo steps so that each repository is restored completely or not at all. Returns the steps to take, and the
+/// repositories that are left as they are.
 pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<String>) {
     let disk = &writer.disk();
     let own_folder = writer.journal.workspace.repository().map(|it| it.own_folder);
@@ -119,7 +122,7 @@ pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<Strin
             continue;
         }
         kept.extend(steps.into_iter().filter_map(|step| match step {
-            // `git status` rewrites the index. What it stages is as the turn left it.
+            // `git status` has rewritten the index, but the staged content is still as the turn left it.
             Step::Conflict(change) if is_index(&change.path) => {
                 let old = disk.describe(&change.path).ok()?;
                 Some(Step::Change(Change { old: old.with_content(Vec::new()), ..change }))
@@ -132,14 +135,16 @@ pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<Strin
     (kept, moved_on)
 }
 
-/// Commits and the reflog stay, so that git can still find a commit that was undone.
+/// True if the change would remove or replace a git object or a reflog. Those are kept, so that git can still find a
+/// commit that was undone.
 fn shrinks_history(Change { path, old, new }: &Change) -> bool {
     (is_object(path) || regex!(r"(?i)(?:^|/)logs(?:/|$)").is_match(inside(path)))
         && old.kind != Kind::Absent
         && !old.has_content_of(new)
 }
 
-/// Whether someone has committed or switched branches in another working tree of the repository around the workspace.
+/// True if the change shows that someone committed or switched branches in another working tree of the enclosing
+/// repository.
 fn is_work_in_other_checkout(Change { path, old, new }: &Change, own_folder: &std::path::Path) -> bool {
     let is_reflog = path.starts_with('/') && regex!(r"(?i)^(?:worktrees/[^/]+/)?logs/HEAD$").is_match(inside(path));
     is_reflog && old.kind == new.kind && own_folder.join("logs/HEAD") != claw_util::os::path_of(path)
@@ -149,7 +154,7 @@ fn open(entry: &Entry, objects: &Objects) -> Option<File> {
     objects.read(entry.copied_object()?).ok()
 }
 
-/// Whether a repository has files that the steps do not know of.
+/// True if the git folder contains files that none of the steps covers.
 fn has_other_files(repository: &str, steps: &[Step], disk: &Disk) -> bool {
     let known: HashSet<_> = steps.iter().map(|step| step.change().path.as_str()).collect();
     let mut folders = known.iter().filter(|path| repository_of(path) == Some(repository));
@@ -160,7 +165,8 @@ fn has_other_files(repository: &str, steps: &[Step], disk: &Disk) -> bool {
     })
 }
 
-/// What has to stand in place of a hook, a settings file or a pointer to another git folder. `None` if it is harmless.
+/// Returns the safe replacement for a changed hook, settings file or pointer to another git folder. Returns `None` if
+/// the change is harmless.
 fn made_safe(Change { path, old, new }: &Change, objects: &Objects) -> Option<Entry> {
     let text = |entry: &Entry| {
         let mut bytes = Vec::new();
@@ -175,17 +181,17 @@ fn made_safe(Change { path, old, new }: &Change, objects: &Objects) -> Option<En
         }
         "commondir" => new_text.trim() == "../.." && inside(path).starts_with("worktrees/"),
         _ => {
-            let escape_control_chars = harmless_settings(&new_text, &text(old).unwrap_or_default());
-            if old.kind == Kind::Absent && escape_control_chars != new_text {
-                return Some(new.with_content(escape_control_chars.into_bytes()));
+            let harmless = harmless_settings(&new_text, &text(old).unwrap_or_default());
+            if old.kind == Kind::Absent && harmless != new_text {
+                return Some(new.with_content(harmless.into_bytes()));
             }
-            escape_control_chars == new_text
+            harmless == new_text
         }
     };
     (!is_harmless).then(|| old.clone())
 }
 
-/// Those lines of git's settings that were there before, or that name no program and no other file.
+/// Filters a git config down to the lines that were there before, or that name no program and no other file.
 fn harmless_settings(text: &str, before: &str) -> String {
     fn with_sections(text: &str) -> impl Iterator<Item = (&str, &str)> {
         text.split_inclusive('\n').scan("", |section, line| {
@@ -199,25 +205,24 @@ fn harmless_settings(text: &str, before: &str) -> String {
     let is_harmless = |&(section, line): &(&str, &str)| {
         let name = regex!(r#"^\[(\w+)(?: "[^"\\]*")?\]$"#).captures(section).map(|it| it[1].to_owned());
         let setting = format!("{}.{}", name.clone().unwrap_or_default(), line.trim());
-        let escape_control_chars = regex!(
+        let harmless = regex!(
             r"(?ix)^(?:core\.(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf)
             |user\.(?:name|email)|remote\.(?:url|fetch|tagopt|promisor|partialclonefilter)|branch\.(?:remote|merge|rebase)
             |init\.defaultbranch|commit\.gpgsign|pull\.rebase|extensions\.(?:objectformat|refstorage))\s*=[^\\]*$"
         );
-        known.contains(&(section, line))
-            || name.is_some() && (line.trim() == section || escape_control_chars.is_match(&setting))
+        known.contains(&(section, line)) || name.is_some() && (line.trim() == section || harmless.is_match(&setting))
     };
     with_sections(text).filter(is_harmless).map(|(_, line)| line).collect()
 }
 
-/// Whether git would run a file, or take orders from it.
+/// True if git would execute the file, or read from it what to execute.
 fn runs_later(path: &str) -> bool {
     let orders = regex!(r"(?i)^$|(?:^|/)(?:hooks(?:/.*)?|config|config\.worktree|commondir)$").is_match(inside(path));
     let is_branch = regex!(r"(?i)^(?:refs|logs)/").is_match(inside(path));
     repository_of(path).is_some() && orders && !is_branch && !path.ends_with(".sample")
 }
 
-/// The part of a path after its git folder.
+/// Returns the part of a path after its git folder.
 fn inside(path: &str) -> &str {
     repository_of(path).map_or("", |repository| path[repository.len()..].trim_start_matches('/'))
 }

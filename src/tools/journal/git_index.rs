@@ -1,19 +1,21 @@
-//! What git's index has staged. Git also rewrites the file only to renew the dates that it caches there.
+//! Compares git index files by what they stage, since git also rewrites the index just to refresh its cached
+//! timestamps.
 
 use std::io::Read;
 
-/// An entry begins with dates and ids, then has the mode, more ids and the size, then a SHA-1 hash and flags.
+/// Byte ranges within an index entry, which has timestamps and ids, the mode, more ids, the size, a SHA-1 hash and
+/// flags, in that order.
 const MODE: std::ops::Range<usize> = 24..28;
 const HASH_AND_FLAGS: std::ops::Range<usize> = 40..62;
 const EXTENDED_FLAG: u8 = 0x40;
 const HEADER_BYTES: usize = 12;
 
-/// Whether two index files stage the same. One that cannot be read stages something else.
+/// True if two index files stage the same content. False if either cannot be parsed.
 pub fn stage_the_same(one: impl Read, other: impl Read) -> bool {
     staged(one).is_some_and(|one| Some(one) == staged(other))
 }
 
-/// A hash of the modes, contents and paths, for versions 2 and 3 of the format.
+/// Hashes the modes, contents and paths in an index. Returns `None` unless it is a valid index of version 2 or 3.
 fn staged(mut file: impl Read) -> Option<blake3::Hash> {
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;

@@ -1,4 +1,4 @@
-//! Locks on a workspace, across processes. The system frees them however their process ends.
+//! Cross-process locks on a workspace. The operating system releases them however their process ends.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::{JournalError, store_of};
 use claw_home::Home;
 
-/// A writer waits this long for another, which takes more than a moment only for a folder's first snapshot.
+/// How long a writer waits for another. Only a folder's first snapshot holds the lock for more than a moment.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(5);
 const COMMAND_POLL: Duration = Duration::from_millis(25);
@@ -18,7 +18,7 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// The writer's lock.
+    /// Takes the writer lock, waiting up to [`PATIENCE`] for it.
     pub fn wait(home: &Home, workspace: &Path) -> Result<Self, JournalError> {
         let started = Instant::now();
         while started.elapsed() < PATIENCE {
@@ -30,13 +30,15 @@ impl Lock {
         Err(JournalError::Busy)
     }
 
-    /// A folder inside another has the same files, so the lock of every folder above is taken too, as a shared one.
+    /// Takes the writer lock, or returns `None` if it is held. Nested workspaces share files, so a shared lock is also
+    /// taken on every ancestor folder.
     pub fn try_take(home: &Home, workspace: &Path) -> io::Result<Option<Self>> {
         let files = workspace.ancestors().map(|folder| try_file(home, folder, "writer", folder != workspace));
         Ok(files.collect::<io::Result<Option<_>>>()?.map(|files| Self { _files: files }))
     }
 
-    /// Commands in one workspace take turns, since a snapshot cannot tell which of two has changed a file.
+    /// Takes the command lock. Commands in one workspace run one at a time, since a snapshot cannot tell which of two
+    /// commands changed a file.
     pub async fn wait_for_command(home: &Home, workspace: &Path) -> io::Result<Self> {
         loop {
             if let Some(file) = try_file(home, workspace, "command", false)? {

@@ -1,4 +1,4 @@
-//! What undo cannot bring back, and what it must not remove because nothing could bring that back.
+//! Finds what undo cannot restore, and what it must not remove because no other copy exists.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,11 +7,12 @@ use super::build_output::has_changed_since;
 use crate::changes::{Change, Entry, Kind, moves, shown};
 use claw_util::os;
 
-/// What the owner needs to list a folder.
+/// The mode bits that the owner needs to list a folder.
 const LISTING_RIGHTS: u32 = 0o500;
 
 impl Writer {
-    /// Takes out the changes that cannot be made. Returns each path that will not be as it was, with the reason.
+    /// Removes from `changes` those that cannot be applied. Returns each path that will not be fully restored, with the
+    /// reason.
     pub(super) fn settle_losses(&self, changes: &mut Vec<Change>) -> Vec<(String, String)> {
         let mut named = self.take_large_files_as_they_are(changes);
         let moves = moves(&changes.iter().collect::<Vec<_>>());
@@ -35,7 +36,8 @@ impl Writer {
         named.into_iter().map(|(path, reason)| (shown(&path), reason.to_owned())).collect()
     }
 
-    /// A large file that was written to, and then moved or deleted, comes back with what was written.
+    /// Handles large files that were written to and then moved or deleted: they are restored with the modified content.
+    /// Returns each such path with an explanation.
     fn take_large_files_as_they_are(&self, changes: &mut [Change]) -> Vec<(String, &'static str)> {
         let removed = changes.iter().filter(|it| it.new.kind == Kind::Absent && it.old.large_object().is_some());
         let removed: HashMap<_, _> =
@@ -61,7 +63,8 @@ impl Writer {
     }
 }
 
-/// Extended attributes are there only for what could be opened.
+/// True if the entry is a folder that could not be listed when it was recorded. Extended attributes are recorded only
+/// for entries that could be opened.
 fn was_unreadable_folder(entry: &Entry) -> bool {
     let is_closed = entry.mode.is_some_and(|mode| mode & LISTING_RIGHTS != LISTING_RIGHTS);
     entry.kind == Kind::Folder && is_closed && entry.attributes.xattrs.is_none()

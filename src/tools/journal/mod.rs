@@ -1,7 +1,7 @@
-//! The record of all that turns have changed in a workspace, for `claw diff`, `claw undo` and `claw redo`.
+//! The journal, which records what each turn changes in a workspace, for `claw diff`, `claw undo` and `claw redo`.
 //!
-//! A file tool records its changes before it makes them. What a program changes is found by a [`snapshot`] before it
-//! starts and another when it has ended. Whatever cannot be recorded is not done.
+//! A file tool records its changes before it applies them. A program's changes are found by taking a [`snapshot`]
+//! before it starts and another after it ends. An operation that cannot be recorded is refused.
 
 mod build_output;
 mod git;
@@ -32,7 +32,7 @@ use claw_home::{Database, Home, HomeError};
 use claw_util::locked;
 use lock::Lock;
 
-/// The folder in the home that has a folder for each workspace.
+/// The folder in `CLAW_HOME` that has a subfolder for each workspace.
 const FOLDER: &str = "undo";
 const MAX_LABEL_CHARACTERS: usize = 200;
 
@@ -40,9 +40,9 @@ const MAX_LABEL_CHARACTERS: usize = 200;
 #[derive(Debug)]
 pub enum Storage {
     Home(Home, Database),
-    /// For work that leaves no trace in a home. It is made when it is first needed.
+    /// A temporary folder, for work that must leave no trace in `CLAW_HOME`. It is created on first use.
     Temporary(OnceLock<Result<(Home, Database, tempfile::TempDir), String>>),
-    /// For this reason, nothing can be recorded.
+    /// Nothing can be recorded, for the given reason.
     Unusable(String),
 }
 
@@ -70,7 +70,7 @@ pub struct Journal {
     database: Database,
 }
 
-/// The changes that belong together: those of one goal, one try of a project, or one call over MCP.
+/// A group of changes that are undone together: those of one goal, one attempt in a project, or one call over MCP.
 #[derive(Debug, Clone)]
 pub struct Turn {
     workspace: Workspace,
@@ -80,13 +80,13 @@ pub struct Turn {
 
 #[derive(Debug, Default)]
 struct TurnState {
-    /// There is none until something is about to change.
+    /// The turn's database id. It is `None` until something is about to change.
     id: Option<i64>,
-    /// What programs have changed since it was last asked.
+    /// Changes made by programs since the last call to [`Turn::take_program_changes`].
     unreported: Vec<PathChange>,
 }
 
-/// The right to change a workspace. While it lives, no other process of this home has it.
+/// Exclusive permission to change a workspace. While it exists, no other process with the same `CLAW_HOME` can get one.
 pub struct Writer {
     journal: Journal,
     objects: Objects,
@@ -111,10 +111,10 @@ impl Workspace {
         Ok(Journal { workspace: self.clone(), home: home.clone(), database: database.clone() })
     }
 
-    /// A turn that goes on with the one that has this `id`, or else a new one.
+    /// Returns a turn that continues the one with this `id`, or a new turn if there is no id.
     pub fn turn(&self, label: &str, id: Option<i64>) -> Turn {
         if matches!(self.storage(), Storage::Home(..)) {
-            // If this fails, so does the turn's first change.
+            // The error can be ignored here: if recovery fails, the turn's first change fails too.
             drop(self.journal().and_then(|journal| journal.recover()));
         }
         self.turn_as_it_is(label, id)
@@ -127,7 +127,7 @@ impl Workspace {
 }
 
 impl Journal {
-    /// Waits for the lock, and first records what running programs, or those that a crash cut off, have changed.
+    /// Takes the writer lock, then records the changes of programs that are running or that a crash interrupted.
     fn writer(&self) -> Result<Writer, JournalError> {
         let writer = self.lock()?;
         writer.catch_up()?;
@@ -150,7 +150,8 @@ impl Turn {
         locked(&self.state).id
     }
 
-    /// The id that its next changes will have. If the turn has been undone meanwhile, that is a new one.
+    /// Returns the id under which the turn's next changes are recorded. If the turn has been undone in the meantime,
+    /// this is a new id.
     pub fn open(&self) -> Result<i64, JournalError> {
         let journal = self.workspace.journal()?;
         let mut state = locked(&self.state);
@@ -158,7 +159,7 @@ impl Turn {
         Ok(*state.id.insert(id))
     }
 
-    /// What programs have changed in it since this was last called.
+    /// Returns the changes that programs have made in this turn since the last call.
     pub fn take_program_changes(&self) -> Vec<PathChange> {
         std::mem::take(&mut locked(&self.state).unreported)
     }
@@ -169,16 +170,17 @@ impl Turn {
 }
 
 impl Writer {
-    /// Records changes and then makes them. The inner error is the disk's, and leaves neither.
+    /// Records changes and then applies them. The inner error is a disk failure, after which both the changes and their
+    /// record are rolled back.
     pub(super) fn make(&self, turn: &Turn, changes: &[Change]) -> Result<Result<(), Failure>, JournalError> {
         let id = turn.open()?;
         let rows = self.journal.database.write(|database| turns::record(database, id, changes))?;
         let outcome = self.disk().apply_all(changes);
-        // From here on, a failure of the journal must not be told as one of the change.
+        // From here on, a journal failure must not be reported as a failure of the change.
         if outcome.is_err() {
             drop(self.journal.database.write(|database| turns::withdraw(database, rows)));
         }
-        drop(self.pass_over_own_changes());
+        drop(self.snapshot_own_changes());
         drop(self.tidy());
         Ok(outcome)
     }
@@ -194,7 +196,7 @@ impl From<JournalError> for ToolError {
     }
 }
 
-/// The folder for a workspace's objects and locks.
+/// Returns the folder for a workspace's objects and locks.
 fn store_of(home: &Home, workspace: &Path) -> PathBuf {
     home.join(FOLDER).join(&blake3::hash(workspace.to_string_lossy().as_bytes()).to_hex()[..32])
 }

@@ -1,4 +1,4 @@
-//! How much the journal keeps, and taking things out of it for good.
+//! The journal's retention limits, and permanent deletion of turns.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -13,29 +13,31 @@ use crate::changes::{Attributes, Objects};
 use claw_home::{Database, Home, json_column};
 use claw_util::now;
 
-/// Older turns are forgotten, in all folders together. The latest always stays.
+/// Limits on the turns kept across all workspaces. Older turns are deleted, but the latest always stays.
 const MAX_TURNS: i64 = 1000;
 const MAX_TURN_BYTES: i64 = 2 << 30;
-/// A deleted large file takes no more room than it did, so for this long it does not count.
+/// For this long, a deleted large file does not count towards the size limit, since keeping it takes no more disk space
+/// than it used before.
 const LARGE_FILE_MILLISECONDS: i64 = 7 * DAY_MILLISECONDS;
 const DAY_MILLISECONDS: i64 = 24 * 3600 * 1000;
-/// The snapshots of the folders that were used longest ago are dropped past these. One is taken again when it is needed.
+/// Past these limits, the snapshots of the least recently used workspaces are dropped. A snapshot is taken again when
+/// it is needed.
 const MAX_SNAPSHOTS: i64 = 20;
 const MAX_SNAPSHOT_BYTES: i64 = 4 << 30;
-/// A store is swept once about this much of it is garbage.
+/// An object store is garbage-collected once it holds about this many unreferenced bytes.
 const MAX_GARBAGE_BYTES: i64 = 64 << 20;
 
-/// The turns that are to be forgotten.
+/// Selects the turns that [`purge`] deletes.
 #[derive(Default)]
 pub struct Purge {
     pub turns: Vec<i64>,
-    /// Folders and goals, for turns from before a goal knew their ids.
+    /// Pairs of folder and goal text. They select old turns whose ids were not stored with their goal.
     pub labels: Vec<(String, String)>,
-    /// Every turn and every snapshot.
+    /// True to delete every turn and every snapshot.
     pub is_everything: bool,
 }
 
-/// Forgets turns, and the snapshots of their folders, which have copies of the same files.
+/// Deletes turns, and also the snapshots of their workspaces, which hold copies of the same files.
 pub fn purge(home: &Home, database: &Database, purge: &Purge) -> Result<(), JournalError> {
     let folders = database.write(|database| {
         let delete = "DELETE FROM turns WHERE ?1 OR id IN (SELECT value FROM json_each(?2))
@@ -55,7 +57,8 @@ pub fn purge(home: &Home, database: &Database, purge: &Purge) -> Result<(), Jour
 }
 
 impl Writer {
-    /// Forgets what is over the limits, in every folder that nobody is writing to.
+    /// Deletes the turns, snapshots and objects that exceed the limits. The objects of a workspace that another writer
+    /// has locked are left for later.
     pub(super) fn tidy(&self) -> Result<(), JournalError> {
         let (home, database, own) = (&self.journal.home, &self.journal.database, self.journal.folder());
         let (untidy, unused) = database.write(|database| {
@@ -99,9 +102,9 @@ fn prune_turns(database: &Transaction) -> rusqlite::Result<()> {
     pruned.iter().try_for_each(|(folder, bytes)| database.execute(update, params![bytes, folder]).map(drop))
 }
 
-/// Deletes a folder's objects that nothing refers to. The caller has its lock.
+/// Deletes a workspace's unreferenced objects. The caller must hold that workspace's lock.
 fn sweep(home: &Home, database: &Database, folder: &str, drops_snapshot: bool) -> Result<(), JournalError> {
-    // A program that is running, or that a crash has cut off, still needs the snapshot from before it.
+    // A program that is running, or that a crash interrupted, still needs the snapshot from before it started.
     if marker_folder(home, Path::new(folder)).read_dir().is_ok_and(|mut markers| markers.next().is_some()) {
         let update = "UPDATE object_stores SET garbage = ? WHERE folder = ?";
         return Ok(database.write(|it| it.execute(update, params![MAX_GARBAGE_BYTES + 1, folder]).map(drop))?);

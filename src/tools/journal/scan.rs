@@ -1,4 +1,5 @@
-//! Every path of a workspace with its version, from metadata alone. Ignored and hidden files count too.
+//! Lists every path in a workspace with a version computed from its metadata alone. Ignored and hidden files are
+//! included.
 
 use std::fs::{DirEntry, Metadata};
 use std::path::PathBuf;
@@ -16,28 +17,29 @@ use claw_util::os;
 pub const MAX_ENTRIES: usize = 500_000;
 /// A snapshot is stored in this many parts.
 pub const PARTS: usize = 1024;
-/// A file's dates move in steps, so a second write within one step leaves them as they were.
+/// File timestamps have limited resolution, so a second write within one step leaves them unchanged.
 const FINE_STEP: Duration = Duration::from_millis(20);
 const COARSE_STEP: Duration = Duration::from_secs(2);
 
+/// A path that the scan found.
 pub struct Seen {
     pub path: String,
     pub part: usize,
     /// A hash of the path and its metadata.
     pub version: u64,
-    /// When its content or its metadata last changed.
+    /// Time at which the content or metadata last changed.
     pub changed: SystemTime,
-    /// There is none where the file system does not keep it, or for a file that has other names too.
+    /// Creation time. It is `None` if the file system does not record it, or if the file has other hard links.
     created: Option<SystemTime>,
     pub bytes: u64,
     pub is_build_output: bool,
     pub is_in_build_folder: bool,
 }
 
-/// A folder to go into.
+/// A folder that is still to be scanned.
 struct Folder {
     path: PathBuf,
-    /// What the recorded paths of its entries begin with.
+    /// Prefix of the recorded paths of this folder's entries.
     prefix: String,
     is_build_folder: bool,
 }
@@ -47,7 +49,7 @@ struct Scan<'a> {
     count: AtomicUsize,
 }
 
-/// The workspace, and the git folder of a repository that lies around it.
+/// Scans the workspace, and also the git folder of a repository that encloses it.
 pub fn scan(workspace: &Workspace) -> Result<Vec<Seen>, JournalError> {
     let scan = Scan { workspace, count: AtomicUsize::new(0) };
     let top = |path: PathBuf, prefix| Folder { path, prefix, is_build_folder: false };
@@ -70,7 +72,7 @@ pub fn scan(workspace: &Workspace) -> Result<Vec<Seen>, JournalError> {
 }
 
 impl Scan<'_> {
-    /// A folder's entries, and those of them to go into. What cannot be read is passed over.
+    /// Lists a folder's entries, each with the subfolder to scan next, if any. Unreadable entries are skipped.
     fn folder(&self, folder: &Folder) -> Vec<(Seen, Option<Folder>)> {
         if self.count.load(Ordering::Relaxed) > MAX_ENTRIES {
             return Vec::new();
@@ -85,17 +87,17 @@ impl Scan<'_> {
 }
 
 impl Seen {
-    /// A version that is not its own, so that it is read again next time.
+    /// Returns a version that differs from the real one, so that the next snapshot reads the path again.
     pub fn outdated_version(&self) -> u64 {
         !self.version
     }
 
-    /// Whether it was there before this time, under whatever name.
+    /// True if the file existed before `time`, under any name.
     pub fn predates(&self, time: SystemTime) -> bool {
         self.created.is_some_and(|created| created + FINE_STEP < time)
     }
 
-    /// Whether a write after `time` could leave its version as it is.
+    /// True if a write after `time` could leave the version unchanged.
     pub fn is_racy(&self, time: SystemTime) -> bool {
         let is_coarse = self.changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|it| it.subsec_millis() == 0);
         let distance = time.duration_since(self.changed).unwrap_or_else(|ahead| ahead.duration());

@@ -1,4 +1,4 @@
-//! The stored picture of a workspace. Bringing it up to date reads only the files whose metadata has changed.
+//! The stored snapshot of a workspace. Updating it reads only the files whose metadata has changed.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
@@ -15,19 +15,20 @@ use crate::changes::{Change, Disk, Entry, Kind, hashed};
 use claw_home::{HomeError, json_column};
 use claw_util::now;
 
-/// The copies of one workspace's files take at most this much.
+/// Limit on the total size of the copies of one workspace's files.
 const MAX_BYTES: u64 = 2 << 30;
-/// Files over [`SMALL_FILE_BYTES`] get only half of that, so that there is room left for the small ones.
+/// Files over this size may use only half of [`MAX_BYTES`], which leaves space for the small ones.
 const SMALL_FILE_BYTES: u64 = 1 << 20;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// The turn that differences are recorded for.
+/// The turn to which a snapshot's differences are attributed.
 #[derive(Clone, Copy)]
 pub struct Author {
     pub turn: i64,
-    /// When its program started.
+    /// Time at which the turn's program started.
     pub since: SystemTime,
-    /// When its program was last known to run, if a crash has cut it off. Later changes are someone else's.
+    /// Time at which the program was last known to be running, if a crash interrupted it. Later changes are attributed
+    /// to someone else.
     pub until: Option<SystemTime>,
 }
 
@@ -39,7 +40,7 @@ struct Known {
 
 type Part = BTreeMap<String, Known>;
 
-/// The parts that differ from the disk, on their way to being up to date.
+/// An update in progress: the snapshot parts that differ from the disk, and the changes found in them.
 #[derive(Default)]
 struct Update {
     parts: HashMap<usize, Part>,
@@ -48,7 +49,7 @@ struct Update {
 }
 
 impl Writer {
-    /// Brings the snapshot up to date. Without an `author`, the differences are a person's, and are not recorded.
+    /// Brings the snapshot up to date. Without an `author`, the differences count as the user's and are not recorded.
     pub(super) fn snapshot(&self, author: Option<Author>) -> Result<(), JournalError> {
         let started = SystemTime::now();
         let seen = scan(&self.journal.workspace)?;
@@ -68,7 +69,7 @@ impl Writer {
             let old = update.parts[&seen.part].get(&seen.path).map(|known| &known.entry);
             let version = if seen.is_racy(started) { seen.outdated_version() } else { seen.version };
             match self.read(seen, old, may_copy, &disk) {
-                // The old content is what undo needs, so a full disk must not keep a change off the record.
+                // Undo needs only the old content, so the change is recorded even if a full disk prevents a new copy.
                 Err(_) if author.is_some() => {
                     Ok(self.read(seen, old, false, &disk)?.map(|entry| (seen.outdated_version(), entry)))
                 }
@@ -91,13 +92,14 @@ impl Writer {
         Ok(self.store(update, author)?)
     }
 
-    /// The files that the snapshot has no copy of.
+    /// Returns the files of which the snapshot has no copy.
     pub(super) fn large_files(&self) -> Result<Vec<(String, Entry)>, HomeError> {
         let parts = self.parts_where("has_large_files")?.into_iter().flatten();
         Ok(parts.map(|(path, known)| (path, known.entry)).filter(|(_, it)| it.large_object().is_some()).collect())
     }
 
-    /// `None` where it has gone since the scan, or cannot be looked at.
+    /// Reads the entry for a scanned path, and stores its content if `may_copy` is set. Returns `None` if the path has
+    /// disappeared since the scan or cannot be inspected.
     fn read(&self, seen: &Seen, old: Option<&Entry>, may_copy: bool, disk: &Disk) -> io::Result<Option<Entry>> {
         let Some(mut entry) = disk.describe(&seen.path).ok().filter(|it| it.kind != Kind::Absent) else {
             return Ok(None);
@@ -111,7 +113,7 @@ impl Writer {
         Ok(Some(entry))
     }
 
-    /// With them, the bytes that all parts have copies of.
+    /// Returns the stored digest of each part, and the total size of the copies in all parts.
     fn part_digests(&self) -> Result<(Vec<u64>, u64), HomeError> {
         self.journal.database.read(|database| {
             let (mut digests, mut copied_bytes) = (vec![0; PARTS], 0);
@@ -126,7 +128,7 @@ impl Writer {
         })
     }
 
-    /// A damaged part counts as an empty one, and so is read from the disk again.
+    /// Loads the given parts. A damaged part counts as empty, so its files are read from the disk again.
     fn load_parts(&self, numbers: impl Iterator<Item = usize>) -> Result<HashMap<usize, Part>, HomeError> {
         self.journal.database.read(|database| {
             let mut query = database.prepare("SELECT entries FROM snapshot_parts WHERE folder = ? AND number = ?")?;
@@ -144,7 +146,7 @@ impl Writer {
         self.journal.database.read(|it| it.prepare(&query)?.query_map([self.journal.folder()], part)?.collect())
     }
 
-    /// The parts and the changes go in together, so that after a crash no change is recorded twice, or not at all.
+    /// Stores the parts and the changes in one transaction, so that a crash can neither duplicate nor lose a change.
     fn store(&self, Update { parts, changes, garbage }: Update, author: Option<Author>) -> Result<(), HomeError> {
         let folder = self.journal.folder();
         let row = |(&number, part): (&usize, &Part)| {
@@ -176,7 +178,8 @@ impl Writer {
 }
 
 impl Update {
-    /// A path that the scan has passed over, as in a folder that cannot be read, stays unless it is known to be gone.
+    /// Removes the paths that no longer exist. A path that the scan skipped, for example in an unreadable folder, stays
+    /// unless it is known to be gone.
     fn remove_missing(&mut self, seen: &[&Seen], disk: &Disk) {
         let present: HashSet<_> = seen.iter().map(|it| it.path.as_str()).collect();
         let is_gone = |path: &str| {
@@ -194,7 +197,7 @@ impl Update {
         }
     }
 
-    /// Each with whether there is room for a copy of it. Small files come first.
+    /// Pairs each path with whether a copy of it fits the size limits. Small files get priority.
     fn within_budget<'a>(&self, mut new: Vec<&'a Seen>, copied: u64) -> Vec<(&'a Seen, bool)> {
         let replaced = new.iter().filter_map(|seen| self.parts[&seen.part].get(&seen.path));
         let mut used = copied.saturating_sub(self.garbage + replaced.map(|it| copied_bytes(&it.entry)).sum::<u64>());
@@ -223,7 +226,7 @@ impl Update {
     }
 }
 
-/// The names of the objects that a stored part refers to.
+/// Returns the names of the objects that a stored part refers to.
 pub fn object_names(entries: &str) -> impl Iterator<Item = String> + use<> {
     let part: Part = serde_json::from_str(entries).unwrap_or_default();
     part.into_values().filter_map(|known| known.entry.copied_object().map(|object| object.name.clone()))

@@ -1,4 +1,4 @@
-//! What is recorded, and what undo and redo make of it.
+//! Tests of what the journal records, and of undo and redo.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
@@ -13,7 +13,7 @@ use crate::testing::{Scratch, block_on};
 
 const GIT: &str = "git -c user.name=Ann -c user.email=ann@example.org -c commit.gpgsign=false";
 
-/// Makes calls as one turn, and returns its id and the last result.
+/// Runs the tool calls as one turn, and returns the turn's id and the last result.
 fn turn(scratch: &Scratch, calls: &[(&str, Value)]) -> (i64, String) {
     let turn = scratch.workspace.turn("a turn", None);
     let call =
@@ -30,7 +30,7 @@ fn write(path: &str, content: &str) -> (&'static str, Value) {
     ("file_write", json!({"path": path, "content": content}))
 }
 
-/// The paths that are not restored.
+/// Undoes or redoes a turn, and returns the paths that were not restored.
 fn restore(scratch: &Scratch, id: Option<i64>, direction: Direction) -> Result<Vec<String>, String> {
     let outcome = scratch.workspace.journal().unwrap().restore(id, direction, OnConflict::Refuse);
     outcome.map(|it| it.left.into_iter().map(|(path, _)| path).collect()).map_err(|error| error.to_string())
@@ -53,7 +53,7 @@ fn repository() -> Scratch {
     scratch
 }
 
-/// Every path outside `.git`, with its mode, content, attributes and, for a file, its date.
+/// Describes every path outside `.git`: its mode, content, attributes and, for a file, its modification time.
 fn everything(folder: &Path) -> Vec<String> {
     let mut lines = Vec::new();
     for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with(".git")) {
@@ -75,7 +75,7 @@ fn varied() -> Scratch {
     let scratch =
         Scratch::with(&[("run.sh", "\u{feff}a\r\nb"), ("old/deep/x.bin", "\0\u{1}"), ("keep", "k")]).journaled();
     scratch.link("old/link", "../keep");
-    // A file system without them has nothing to lose.
+    // This fails on a file system without extended attributes, where there are none to lose.
     drop(xattr::set(scratch.path("run.sh"), "user.tag", b"red"));
     for (path, mode) in [("run.sh", 0o751), ("old/deep", 0o700), ("old/deep/x.bin", 0o400)] {
         fs::set_permissions(scratch.path(path), Permissions::from_mode(mode)).unwrap();
@@ -196,7 +196,7 @@ fn a_file_too_large_to_copy_survives_deletion_and_is_named_if_it_is_overwritten(
     }
     sh(&scratch, "echo short > film; rm small");
     let left = restore(&scratch, None, Direction::Undo).unwrap();
-    // A file system with reflinks has kept even that.
+    // On a file system with reflinks, even the overwritten file is restored.
     assert!(left == ["film"] || left.is_empty() && state() == before, "{left:?}");
     assert_eq!(scratch.bytes("small"), b"1");
 }

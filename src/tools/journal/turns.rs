@@ -1,4 +1,4 @@
-//! Turns and their changes in the database.
+//! Stores turns and their changes in the database.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
@@ -12,7 +12,7 @@ use crate::changes::{Change, Entry, Objects, shown};
 use claw_home::{HomeError, json_column};
 use claw_util::now;
 
-/// A diff has only a line for a larger file that a program has changed.
+/// If a program changed a file larger than this, the diff has only a one-line description of it.
 const MAX_DIFFED_BYTES: u64 = 4 << 20;
 const COLUMNS: &str =
     "path, old_kind, old_mode, old_bytes, old_attributes, new_kind, new_mode, new_bytes, new_attributes";
@@ -23,22 +23,22 @@ const WITH_CHANGES: &str = "SELECT id, label, time, undone FROM turns
 pub struct TurnSummary {
     pub id: i64,
     pub label: String,
-    /// In milliseconds since 1970.
+    /// Time at which the turn was opened, in milliseconds since the Unix epoch.
     pub time: Option<i64>,
-    /// Higher for a turn that was undone later.
+    /// Position in the order of undos, higher for a turn that was undone later. `None` if the turn is not undone.
     pub undone: Option<i64>,
 }
 
 pub struct RecordedTurn {
     pub summary: TurnSummary,
-    /// In the order in which they were made.
+    /// The turn's changes, in the order in which they were made.
     pub(super) changes: Vec<Change>,
     /// The paths whose rows cannot be read.
     pub(super) damaged: Vec<String>,
 }
 
 impl Journal {
-    /// This folder's turns that have changed something, the latest first.
+    /// Returns this workspace's turns that changed something, latest first.
     pub fn turns(&self) -> Result<Vec<TurnSummary>, JournalError> {
         if self.has_watches() {
             self.writer()?;
@@ -46,7 +46,8 @@ impl Journal {
         Ok(self.stored_turns()?)
     }
 
-    /// The same without waiting for a writer, and so without the changes of a program that has not ended.
+    /// Returns the turns like [`Self::turns`], but does not wait for the writer lock, and so misses the changes of a
+    /// program that has not ended.
     pub fn stored_turns(&self) -> Result<Vec<TurnSummary>, HomeError> {
         let summary =
             |row: &Row| Ok(TurnSummary { id: row.get(0)?, label: row.get(1)?, time: row.get(2)?, undone: row.get(3)? });
@@ -61,7 +62,7 @@ impl Journal {
         Ok(RecordedTurn { changes, damaged, summary })
     }
 
-    /// The paths that a turn has changed. A repository counts as one.
+    /// Returns the paths that a turn changed. A git folder counts as one path.
     pub fn paths(&self, turn: &RecordedTurn) -> Vec<String> {
         let changes = Change::net(&turn.changes);
         let paths = changes.iter().map(|change| git::repository_of(&change.path).unwrap_or(&change.path));
@@ -104,19 +105,19 @@ impl Journal {
         })
     }
 
-    /// A turn's changes whose rows come after this one.
+    /// Returns a turn's changes whose row id is greater than `row`.
     pub(super) fn changes_after(&self, turn: i64, row: i64) -> Result<Vec<Change>, HomeError> {
         Ok(self.rows_after(turn, row)?.into_iter().flatten().collect())
     }
 
-    /// Of a damaged row, there is only the path.
+    /// Reads a turn's rows whose id is greater than `row`. A damaged row yields an `Err` with its path.
     fn rows_after(&self, turn: i64, row: i64) -> Result<Vec<Result<Change, String>>, HomeError> {
         let query = format!("SELECT {COLUMNS} FROM changes WHERE turn = ? AND id > ? ORDER BY id");
         let read = |row: &Row| Ok(change(row).map_err(|_| row.get(0).unwrap_or_default()));
         self.database.read(|database| database.prepare(&query)?.query_map([turn, row], read)?.collect())
     }
 
-    /// Leaves out the changes that a claw in a folder above or below this one has on its own record.
+    /// Drops the changes that are already recorded for a workspace above or below this one.
     pub(super) fn without_those_of_nested_folders(&self, mut changes: Vec<Change>) -> Result<Vec<Change>, HomeError> {
         let latest = "SELECT folder || '/' || path, max(changes.id) FROM turns CROSS JOIN changes ON turn = turns.id
             WHERE undone IS NULL AND (instr(folder, ?1 || '/') = 1 OR instr(?1, folder || '/') = 1) GROUP BY 1";
@@ -146,7 +147,7 @@ impl Journal {
     }
 }
 
-/// Returns the ids of the new rows.
+/// Inserts a turn's changes, and returns the ids of the new rows.
 pub fn record(database: &Transaction, turn: i64, changes: &[Change]) -> rusqlite::Result<RangeInclusive<i64>> {
     let mut insert = database.prepare(
         "INSERT INTO changes (turn, path, old_kind, old_mode, old_bytes, old_attributes, new_kind, new_mode, new_bytes, new_attributes)
@@ -178,7 +179,7 @@ pub fn record(database: &Transaction, turn: i64, changes: &[Change]) -> rusqlite
     Ok(last + 1 - changes.len() as i64..=last)
 }
 
-/// The changes in these rows were not made after all.
+/// Deletes the rows of changes that were recorded but could not be applied.
 pub fn withdraw(database: &Transaction, rows: RangeInclusive<i64>) -> rusqlite::Result<usize> {
     database.execute("DELETE FROM changes WHERE id BETWEEN ? AND ?", [rows.start(), rows.end()])
 }

@@ -1,11 +1,11 @@
-//! Taking a turn back, and making it again. Either can be repeated after a crash or a full disk, and then goes on.
+//! Undo and redo of a turn. After a crash or a full disk, running either again continues where it stopped.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Journal, JournalError, RecordedTurn, TurnSummary, Writer, git};
 use crate::changes::{Change, Disk, Entry, Kind, shown};
 
-/// An error names this many paths.
+/// Maximum number of paths that an error message names.
 const MAX_NAMED: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -14,18 +14,19 @@ pub enum Direction {
     Redo,
 }
 
-/// What is done if a file has changed since the turn.
+/// What to do if a file has changed since the turn.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum OnConflict {
     Refuse,
     SkipFile,
 }
 
+/// The result of an undo or redo.
 pub struct Outcome {
     pub turn: TurnSummary,
-    /// The paths that are as they were. A repository counts as one.
+    /// The paths that were restored. A git folder counts as one path.
     pub restored: Vec<String>,
-    /// Each path that is not, with the reason.
+    /// The paths that were not restored, each with the reason.
     pub left: Vec<(String, String)>,
 }
 
@@ -52,19 +53,20 @@ pub enum UndoError {
     Journal(#[from] JournalError),
 }
 
-/// What is to be done at one path.
+/// What an undo or redo has to do at one path.
 pub(super) enum Step {
     Change(Change),
-    /// It has changed since. The change is the one that would have been made.
+    /// The path has changed since the turn. Holds the change that would otherwise have been applied.
     Conflict(Change),
 }
 
 impl Journal {
-    /// The turn with this id, or else the one that is next in this direction.
+    /// Returns the turn with this id or, without an id, the next turn to undo or redo.
     pub fn choose(&self, id: Option<i64>, direction: Direction) -> Result<TurnSummary, UndoError> {
         choose(self.turns()?, id, direction)
     }
 
+    /// Undoes or redoes the turn that [`Self::choose`] selects.
     pub fn restore(
         &self,
         id: Option<i64>,
@@ -76,7 +78,7 @@ impl Journal {
         match (direction, turn.undone) {
             (Direction::Undo, Some(_)) => Err(UndoError::Undone(turn.id)),
             (Direction::Redo, None) => Err(UndoError::Standing(turn.id)),
-            _ if self.is_at_work(turn.id) => Err(UndoError::AtWork(turn.id)),
+            _ if self.is_running_program(turn.id) => Err(UndoError::AtWork(turn.id)),
             _ => writer.restore(self.load(turn).map_err(JournalError::from)?, direction, on_conflict),
         }
     }
@@ -107,7 +109,7 @@ impl Writer {
         left.extend(self.settle_losses(&mut changes));
 
         let failures = disk.apply(&changes);
-        drop(self.pass_over_own_changes());
+        drop(self.snapshot_own_changes());
         if failures.is_empty() {
             self.journal.mark(id, direction == Direction::Undo).map_err(JournalError::from)?;
         }
@@ -134,7 +136,8 @@ fn choose(turns: Vec<TurnSummary>, id: Option<i64>, direction: Direction) -> Res
     }
 }
 
-/// What it takes to bring one path to the state before or after its `history`. `None` where it is there already.
+/// Returns the step that brings one path to its state before or after `history`, or `None` if it is already in that
+/// state.
 fn step(history: &[&Change], direction: Direction, disk: &Disk) -> Option<Step> {
     let (first, last) = (history.first()?, history.last()?);
     let (from, to) = if direction == Direction::Undo { (&last.new, &first.old) } else { (&first.old, &last.new) };
@@ -145,13 +148,13 @@ fn step(history: &[&Change], direction: Direction, disk: &Disk) -> Option<Step> 
     }
     let states = || history.iter().flat_map(|change| [&change.old, &change.new]);
     let Ok(current) = disk.current(path, states()) else {
-        // In a folder that the turn has closed, nobody can have changed it.
+        // If the turn made the folder inaccessible, nobody can have changed the path since.
         return Some(if is_closed(path, disk) { Step::Change(change(from)) } else { Step::Conflict(change(from)) });
     };
-    // Between two changes of the turn, someone else has made one, which the later state builds on.
+    // Someone else may have edited the path between two of the turn's changes. The later state then includes that edit.
     let is_foreign = |(at, later): (usize, &&Change)| at > 0 && !states().take(2 * at).any(|it| it.is_like(&later.old));
     let is_interleaved = history.iter().enumerate().any(is_foreign);
-    // A crash may have come between two changes, or between removing a file and making a folder in its place.
+    // A crash may have happened between two changes, or between removing a file and creating a folder in its place.
     let known = std::iter::once(from).chain(states()).find(|state| state.is_like(&current));
     let is_halfway = current.kind == Kind::Absent && (from.kind == Kind::Folder) != (to.kind == Kind::Folder);
     match known {
@@ -166,7 +169,8 @@ fn is_closed(path: &str, disk: &Disk) -> bool {
     disk.describe(path).is_err_and(|cause| cause.kind() == std::io::ErrorKind::PermissionDenied)
 }
 
-/// A path also conflicts if a file or a link has taken the place of a folder above it, and is going to stay.
+/// Turns a step into a conflict if a file or symlink has replaced one of its path's ancestor folders, and no step
+/// restores that folder.
 fn with_blocked_paths(steps: Vec<Step>, disk: &Disk) -> Vec<Step> {
     let becomes_folder = |step: &Step| match step {
         Step::Change(change) if change.new.kind == Kind::Folder => Some(change.path.clone()),
@@ -182,7 +186,7 @@ fn with_blocked_paths(steps: Vec<Step>, disk: &Disk) -> Vec<Step> {
     steps.into_iter().map(checked).collect()
 }
 
-/// Paths as the subject of a sentence, with its auxiliary verb.
+/// Formats paths as the subject of a sentence, followed by "has" or "have".
 fn subject(paths: &[String]) -> String {
     let named = paths[..paths.len().min(MAX_NAMED)].join(", ");
     match paths.len() {

@@ -1,7 +1,7 @@
-//! Recording what a program changes: a snapshot before it starts, and another when it has ended.
+//! Records what a program changes, by taking a snapshot before it starts and another after it ends.
 //!
-//! While it runs, a locked file in the home names its turn. After a crash that file is still there, without its lock,
-//! and the next writer takes the second snapshot.
+//! While the program runs, a locked marker file in `CLAW_HOME` names its turn. After a crash the marker is still there
+//! but unlocked, and the next writer takes the second snapshot.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -17,18 +17,20 @@ use crate::changes::{Change, Entry, shown};
 use claw_util::locked;
 use claw_util::os;
 
-/// The file's date is renewed this often, and so tells when a crash came.
+/// Interval at which the marker's modification time is updated, so that it shows when a crash happened.
 const HEARTBEAT: Duration = Duration::from_millis(50);
 /// How long a program may go on writing after the last heartbeat, or after it was killed.
-const AFTERMATH: Duration = Duration::from_millis(150);
-/// This many large files are held open where they cannot be linked, which leaves room under any limit of open files.
+const GRACE_TIME: Duration = Duration::from_millis(150);
+/// Maximum number of large files that are held open because they cannot be linked. It is low enough for any limit on
+/// open files.
 const MAX_OPEN_FILES: usize = 128;
 
+/// The kind of program whose changes are being recorded.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Program {
-    /// A command of the model's, to which the kernel keeps these paths read-only.
+    /// A command from the model. The sandbox keeps the `read_only` paths from being written.
     Command { read_only: Vec<PathBuf> },
-    /// One that the user has set up, and that may itself run claw: an MCP server or an executor.
+    /// A program that the user configured, and that may itself run claw: an MCP server or an external agent.
     Trusted,
 }
 
@@ -36,41 +38,43 @@ struct Watch {
     turn: Turn,
     id: i64,
     start: Start,
-    /// There is none once the watch has ended.
+    /// The marker's path and open file. It is `None` once the watch has ended.
     marker: Option<(PathBuf, File)>,
     held: Vec<HeldFile>,
     _command_lock: Option<Lock>,
 }
 
-/// What is known when a program starts. Its marker holds this, as JSON.
+/// The state at a program's start, which is stored in its marker file as JSON.
 #[derive(Serialize, Deserialize)]
 struct Start {
     program: Program,
     time: SystemTime,
-    /// The turn's last row so far.
+    /// Id of the turn's last row in the `changes` table before the program started.
     last_row: i64,
 }
 
-/// A large file that is kept against deletion while the program runs: by a link in the store, or else by being open.
+/// A large file that is protected from deletion while the program runs, by a link in the object store or else by an
+/// open handle.
 struct HeldFile {
     path: String,
     entry: Entry,
     open: Option<File>,
 }
 
-/// A program that is running, or was when a crash came.
+/// The marker file of a program that is running, or that was running when claw crashed.
 struct Marker {
     path: PathBuf,
     turn: i64,
     is_live: bool,
-    /// There is none if a crash came before it was written, and so before the program started.
+    /// The marker's content. It is `None` if claw crashed before writing it, in which case the program never started.
     start: Option<Start>,
 }
 
 impl Turn {
-    /// Does `work`, which runs a program, and records what changes meanwhile.
+    /// Awaits `work`, which runs a program, and records what changes in the meantime.
     ///
-    /// With the outcome come notices, each of something that the program did and that does not stand.
+    /// Returns the outcome of `work`, and a notice for each of the program's changes that was reverted or cannot be
+    /// undone.
     pub async fn watch<T>(
         &self,
         program: Program,
@@ -119,7 +123,8 @@ impl Watch {
         self.marker.iter().for_each(|(_, file)| drop(file.set_modified(SystemTime::now())));
     }
 
-    /// If this fails, the marker stays behind, as after a crash.
+    /// Takes the second snapshot, repairs git's files, and returns notices. If the snapshot fails, the marker stays
+    /// behind, as after a crash.
     fn end(&mut self) -> Result<Vec<String>, JournalError> {
         self.mark_time();
         let Some((path, _held_marker)) = self.marker.take() else { return Ok(Vec::new()) };
@@ -141,7 +146,7 @@ impl Watch {
 }
 
 impl Drop for Watch {
-    /// The work has been cancelled, and its program killed.
+    /// Ends the watch if the work was cancelled, which has killed its program.
     fn drop(&mut self) {
         if self.marker.is_some() {
             std::thread::sleep(HEARTBEAT);
@@ -162,11 +167,11 @@ impl Journal {
         !self.markers().is_empty()
     }
 
-    pub(super) fn is_at_work(&self, turn: i64) -> bool {
+    pub(super) fn is_running_program(&self, turn: i64) -> bool {
         self.markers().iter().any(|marker| marker.turn == turn)
     }
 
-    /// Records and repairs what a program did that a crash has cut off.
+    /// Records and repairs the changes of any program that a crash interrupted.
     pub(super) fn recover(&self) -> Result<(), JournalError> {
         if self.markers().iter().any(|marker| !marker.is_live) {
             self.writer()?;
@@ -189,14 +194,14 @@ impl Journal {
 }
 
 impl Writer {
-    /// Records what running programs, and those that a crash has cut off, have changed so far.
+    /// Records the changes made so far by programs that are running or that a crash interrupted.
     pub(super) fn catch_up(&self) -> Result<(), JournalError> {
         let (live, dead): (Vec<_>, Vec<_>) = self.journal.markers().into_iter().partition(|marker| marker.is_live);
         if let Some(latest) = live.iter().max_by_key(|marker| marker.turn) {
             self.snapshot(Some(latest.author(None)))?;
         }
         for marker in &dead {
-            self.snapshot(Some(marker.author(Some(marker.path.metadata()?.modified()? + AFTERMATH))))?;
+            self.snapshot(Some(marker.author(Some(marker.path.metadata()?.modified()? + GRACE_TIME))))?;
             std::fs::remove_file(&marker.path)?;
             if let Some(start) = &marker.start {
                 let changes = Change::net(&self.journal.changes_after(marker.turn, start.last_row)?);
@@ -205,18 +210,18 @@ impl Writer {
             }
         }
         if !dead.is_empty() {
-            // Their links to large files are still in the store.
+            // The interrupted programs' links to large files are still in the object store.
             self.sweep()?;
         }
         Ok(())
     }
 
-    /// Keeps this writer's changes from being taken for those of a program that is running.
-    pub(super) fn pass_over_own_changes(&self) -> Result<(), JournalError> {
+    /// Updates the snapshot so that this writer's changes are not attributed to a running program.
+    pub(super) fn snapshot_own_changes(&self) -> Result<(), JournalError> {
         if self.journal.has_watches() { self.snapshot(None) } else { Ok(()) }
     }
 
-    /// Takes back what a program must not do to a repository. Returns those changes, and notices for the model.
+    /// Reverts a program's forbidden changes to a repository. Returns the reverting changes, and notices for the model.
     fn repair_git(
         &self,
         turn: &Turn,
@@ -244,7 +249,8 @@ impl Writer {
         held
     }
 
-    /// Keeps those of the files that have left the workspace, and lets go of the others. Returns notices.
+    /// Keeps the held files that have left the workspace in the object store, and releases the others. Returns a notice
+    /// for each file that could not be kept.
     fn release(&self, held: Vec<HeldFile>, changes: &[Change]) -> Vec<String> {
         let before: HashSet<_> = changes.iter().filter_map(|it| Some(&it.old.large_object()?.name)).collect();
         let after: HashSet<_> = changes.iter().filter_map(|change| change.new.attributes.inode).collect();
@@ -253,7 +259,7 @@ impl Writer {
             let Some(name) = entry.large_object().map(|object| &object.name) else { continue };
             let is_still_here = entry.attributes.inode.is_some_and(|inode| after.contains(&inode));
             let was_only_moved = || changes.iter().any(|it| it.new.large_object().is_some_and(|it| it.name == *name));
-            // A reflink has the old content of a file that was written to. A hard link has not.
+            // A reflink still has the old content of a file that was written to, but a hard link does not.
             if !before.contains(name) || is_still_here && (was_only_moved() || !self.objects.has(&entry)) {
                 self.objects.remove(name);
             } else if let Some(file) = open.filter(|file| self.objects.copy(&entry, file).is_err()) {

@@ -1,9 +1,9 @@
-//! The commands that `--yes` covers where there is no sandbox.
+//! The commands that `--yes` approves when there is no sandbox.
 
-/// They open no file's content, change nothing and start no other program.
+/// Commands that read no file's content, change nothing and start no other program.
 const HARMLESS: [&str; 7] = ["echo", "ls", "pwd", "true", "uname", "whoami", "sleep"];
 
-/// Whether `command` is one simple command that starts with the words of an entry.
+/// True if `command` is a single simple command that is harmless or starts with the words of one of `entries`.
 pub fn has(command: &str, entries: &[String]) -> bool {
     let is_simple = !command.contains(|sign: char| sign.is_control() || ";&|<>()$`\\*?[]{}~#".contains(sign));
     let Some(words) = shlex::split(command).filter(|_| is_simple) else { return false };

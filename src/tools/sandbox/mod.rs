@@ -1,4 +1,4 @@
-//! What a command may touch, as the kernel enforces it.
+//! The sandbox, in which the kernel limits what a command can access.
 
 mod allowlist;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -27,10 +27,11 @@ use super::workspace::Access;
 use super::{Program, Workspace};
 use claw_home::ShellConfig;
 
-/// Everything else may hold a secret.
+/// Environment variables that are passed on to other programs. Any other variable may hold a secret.
 const VARIABLES: &str = "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE TZ CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \
     GOPATH GOROOT JAVA_HOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR SYSTEMROOT APPDATA LOCALAPPDATA USERPROFILE PATHEXT";
-/// Nobody is there to work an editor, a pager or a prompt. `git status` leaves the index alone.
+/// Variables that disable editors, pagers and prompts, since nobody is there to operate them. They also keep
+/// `git status` from rewriting the index.
 const UNATTENDED: [(&str, &str); 11] = [
     ("TERM", "dumb"),
     ("EDITOR", "true"),
@@ -44,7 +45,7 @@ const UNATTENDED: [(&str, &str); 11] = [
     ("PIP_NO_INPUT", "1"),
     ("DEBIAN_FRONTEND", "noninteractive"),
 ];
-/// These name the command's own temporary folder.
+/// Variables that are set to the command's own temporary folder.
 const TEMPORARY: [&str; 3] = ["TMPDIR", "XDG_CACHE_HOME", "npm_config_cache"];
 
 pub struct Sandbox {
@@ -54,15 +55,15 @@ pub struct Sandbox {
     temporary: OnceLock<io::Result<TempDir>>,
 }
 
-/// How well the kernel can confine a command here.
+/// How well the kernel can confine a command on this system.
 #[derive(Debug, Clone, PartialEq)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Confinement {
-    /// By these means.
+    /// Commands are fully confined, by the named mechanisms.
     Whole(&'static str),
-    /// For this reason, Landlock and seccomp are all that there is.
+    /// Only Landlock and seccomp are available, for the given reason.
     Partial(String),
-    /// For this reason.
+    /// Commands cannot be confined, for the given reason.
     None(String),
 }
 
@@ -78,7 +79,8 @@ impl Sandbox {
         Self { workspace: workspace.clone(), config, confinement, temporary: OnceLock::new() }
     }
 
-    /// The same for a copy of the workspace. Commands can still read the original, to which the copy has links.
+    /// Returns a sandbox for a copy of the workspace. Commands can still read the original, to which the copy has
+    /// links.
     pub(super) fn for_copy(&self, copy: &Workspace) -> Self {
         let mut config = self.config.clone();
         config.read.push(self.workspace.root().to_owned());
@@ -90,7 +92,7 @@ impl Sandbox {
         &self.confinement
     }
 
-    /// Why commands need a person here, if they do.
+    /// Returns why commands need the user's approval on this system, or `None` if the sandbox is sufficient.
     pub fn unavailable_reason(&self) -> Option<String> {
         match &self.confinement {
             Confinement::Partial(reason) if !self.config.landlock_only => {
@@ -101,18 +103,18 @@ impl Sandbox {
         }
     }
 
-    /// Whether an approval of everything may cover this command.
+    /// True if a blanket approval such as `--yes` may cover this command.
     pub fn can_auto_approve(&self, command: &str) -> bool {
         self.unavailable_reason().is_none() || allowlist::has(command, &self.config.allow)
     }
 
-    /// What the journal has to know of a command that runs here.
+    /// Describes a command in this sandbox for the journal, which needs to know the paths that it cannot write.
     pub fn program(&self) -> Program {
         let repository = self.workspace.repository().filter(|_| matches!(self.confinement, Confinement::Whole(_)));
-        Program::Command { read_only: repository.map(|it| it.order_files()).unwrap_or_default() }
+        Program::Command { read_only: repository.map(|it| it.control_files()).unwrap_or_default() }
     }
 
-    /// Starts a script in bash, or in `sh` where there is none, once `arrange` has given it its streams.
+    /// Starts a script in bash, or in `sh` if bash is unavailable. `arrange` sets up the standard streams first.
     pub fn spawn(&self, script: &str, arrange: impl FnOnce(&mut Command)) -> io::Result<Child> {
         let private = self.private_folder()?;
         let is_confined = !matches!(self.confinement, Confinement::None(_));
@@ -145,13 +147,14 @@ impl Sandbox {
     }
 }
 
-/// Those of claw's variables that another program gets: the usual ones, and the `further` ones.
+/// Returns the environment variables to pass to another program: the standard set, and those named in `further`.
 pub fn variables(further: &[String]) -> impl Iterator<Item = (&str, OsString)> {
     let names = VARIABLES.split_whitespace().chain(further.iter().map(String::as_str));
     names.filter_map(|name| Some((name, std::env::var_os(name)?)))
 }
 
-/// Renames what a command has put at a reserved path, and puts back the link that was there. Returns notices.
+/// Renames anything that a command created at a reserved path, and restores the symlink that was there, if any. Returns
+/// a notice for each such path.
 pub fn set_aside(reserved: &[(PathBuf, Option<PathBuf>)]) -> Vec<String> {
     let restore = |(path, target): &(PathBuf, Option<PathBuf>)| {
         if path.read_link().ok() == *target && (target.is_some() || !path.exists()) {

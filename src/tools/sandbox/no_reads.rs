@@ -1,4 +1,4 @@
-//! A system that does not tell which files a command reads.
+//! A stub for systems that cannot report which files a command reads.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! A system where claw cannot confine a program.
+//! A stub for systems on which claw cannot confine a program.
 
 use std::ffi::{OsStr, OsString};
 use std::io;

@@ -1,4 +1,4 @@
-//! Which of some files are read while a command runs, whatever it then makes of them.
+//! Uses inotify to detect which of a set of files are read while a command runs, whatever it does with their content.
 
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -8,12 +8,12 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, Reader, WatchFlags};
 
 pub struct ReadWatch {
     events: OwnedFd,
-    /// Each path with the number of its watch.
+    /// The inotify watch descriptor and the path of each watched file.
     watches: Vec<(i32, String)>,
 }
 
 impl ReadWatch {
-    /// `None` where the kernel has no watch left.
+    /// Starts watching `paths`. Returns `None` if the kernel cannot provide another inotify instance.
     pub fn start(workspace: &Path, paths: &[String]) -> Option<Self> {
         let events = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?;
         let flags = WatchFlags::ACCESS | WatchFlags::CLOSE_NOWRITE | WatchFlags::ONESHOT;

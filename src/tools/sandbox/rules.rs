@@ -1,4 +1,4 @@
-//! The file system as a command sees it: the system, toolchains, the workspace and a temporary folder.
+//! The rules for which paths a command can access: the system, toolchains, the workspace and a temporary folder.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -8,7 +8,7 @@ use crate::Workspace;
 use crate::workspace::Access;
 use claw_home::{ShellConfig, network};
 
-/// The folders inside a sandbox's private one.
+/// Names of the subfolders of a sandbox's private folder.
 pub const TEMPORARY: &str = "tmp";
 pub const SHARED_MEMORY: &str = "shm";
 pub const MOUNT_POINT: &str = "root";
@@ -19,7 +19,7 @@ const SYSTEM: &str = if cfg!(target_os = "macos") {
     "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /etc/resolv.conf /opt /sys /nix /gnu /snap /run/current-system \
     /home/linuxbrew/.linuxbrew /var/lib/dpkg /var/lib/rpm /var/lib/pacman /var/lib/texmf /var/cache/fontconfig"
 };
-/// Root could read these.
+/// System files with secrets. They are closed because a command that runs as root could read them.
 const SYSTEM_SECRETS: &str = "/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private /etc/ssh/ssh_host_rsa_key \
     /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key /etc/wireguard /etc/NetworkManager/system-connections";
 /// The parts of the home folder that builds and tests need.
@@ -29,14 +29,14 @@ const TOOLCHAINS: &str = ".cargo/bin .cargo/registry .cargo/git .cargo/config.to
 const TOOLCHAIN_VARIABLES: [&str; 8] =
     ["RUSTUP_HOME", "GOROOT", "GOPATH", "JAVA_HOME", "PYENV_ROOT", "VIRTUAL_ENV", "CONDA_PREFIX", "NVM_DIR"];
 const CARGO_PARTS: [&str; 4] = ["bin", "registry", "git", "config.toml"];
-/// As many as Linux follows.
+/// Maximum number of symlinks followed in one path. Linux has the same limit.
 const MAX_LINKS: usize = 40;
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct Rules {
-    /// Paths without symlinks. The nearest one above a file decides, and where there is none, the file is closed.
+    /// Access by canonical path. A file gets the access of its nearest listed ancestor, and is closed if it has none.
     pub paths: BTreeMap<PathBuf, Access>,
-    /// The symlinks through which those paths are known, each with its target.
+    /// The symlinks that lead to those paths, each with its target.
     pub links: BTreeMap<PathBuf, PathBuf>,
     pub workspace: PathBuf,
     pub private_folder: PathBuf,
@@ -52,7 +52,7 @@ impl Rules {
         rules.set(root, Access::Open);
         for (path, access) in boundary.restrictions() {
             let target = path.canonicalize().unwrap_or_default();
-            // A link must neither open its target, nor close a toolchain or the workspace itself.
+            // A symlink must neither open its target, nor close a toolchain or the workspace itself.
             if target == path || target.starts_with(root) && target != root {
                 rules.set(&path, access);
             }
@@ -67,7 +67,7 @@ impl Rules {
         }
         let repository = workspace.repository();
         if let Some(repository) = &repository {
-            // Git would take the files that it cannot see for deleted.
+            // Git would treat the files that it cannot see as deleted.
             rules.widen(&repository.top, Access::ReadOnly);
             rules.set(&repository.common_folder, Access::Open);
         }
@@ -75,11 +75,11 @@ impl Rules {
         let expanded = |path: &PathBuf| path.strip_prefix("~").map_or(path.clone(), |rest| home.join(rest));
         config.read.iter().for_each(|path| rules.widen(&expanded(path), Access::ReadOnly));
         config.write.iter().for_each(|path| rules.set(&expanded(path), Access::Open));
-        repository.iter().flat_map(|it| it.order_files()).for_each(|path| rules.narrow(&path, Access::ReadOnly));
+        repository.iter().flat_map(|it| it.control_files()).for_each(|path| rules.narrow(&path, Access::ReadOnly));
         rules
     }
 
-    /// What every command has.
+    /// Returns the base rules that every command gets.
     pub fn of_system(workspace: &Path, private_folder: &Path) -> Self {
         let (workspace, private_folder) = (workspace.to_owned(), private_folder.to_owned());
         let mut rules =
@@ -94,7 +94,7 @@ impl Rules {
         path.canonicalize().is_ok_and(|real| self.access(&real) != Access::Closed)
     }
 
-    /// For a path without symlinks.
+    /// Returns the access allowed to `path`, which must be free of symlinks.
     pub fn access(&self, path: &Path) -> Access {
         path.ancestors().find_map(|above| self.paths.get(above).copied()).unwrap_or(Access::Closed)
     }
@@ -117,7 +117,7 @@ impl Rules {
         }
     }
 
-    /// The path without symlinks, if it exists. Those on the way are noted.
+    /// Returns the canonical path, or `None` if it does not exist. Symlinks on the way are added to `links`.
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
         let real = path.canonicalize().ok()?;
         let mut path = std::path::absolute(path).ok()?;
@@ -131,7 +131,7 @@ impl Rules {
     }
 }
 
-/// Makes the folders inside a private one, and returns its path without symlinks.
+/// Creates the subfolders of a sandbox's private folder, and returns the folder's canonical path.
 pub fn prepare(private_folder: &Path) -> io::Result<PathBuf> {
     for name in [TEMPORARY, SHARED_MEMORY, MOUNT_POINT] {
         std::fs::create_dir_all(private_folder.join(name))?;
@@ -139,7 +139,8 @@ pub fn prepare(private_folder: &Path) -> io::Result<PathBuf> {
     private_folder.canonicalize()
 }
 
-/// The usual places, those that variables name, and the installations that the `PATH` leads into.
+/// Returns the toolchain paths: the usual locations, those named by environment variables, and the installations that
+/// `PATH` points into.
 fn toolchains(home: Option<&Path>) -> Vec<PathBuf> {
     let variable = |name: &str| std::env::var_os(name).map(PathBuf::from);
     let mut paths: Vec<_> = TOOLCHAINS.split_whitespace().filter_map(|name| Some(home?.join(name))).collect();

@@ -1,4 +1,4 @@
-//! macOS: Seatbelt, through `sandbox-exec`.
+//! The macOS sandbox, which uses Seatbelt through `sandbox-exec`.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -9,7 +9,7 @@ use tokio::process::{Child, Command};
 use super::{Access, Confinement, Rules};
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
-/// Of the rules that match, the last one counts.
+/// The start of every profile. If several rules match, the last one wins.
 const START: &str = r#"(version 1) (deny default)
 (allow process-exec process-fork sysctl-read file-read-metadata ipc-posix-sem ipc-posix-shm pseudo-tty)
 (allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom") (literal "/dev/dtracehelper"))
@@ -29,7 +29,8 @@ pub fn confinement() -> Confinement {
     }
 }
 
-/// Paths go in as parameters, so that none is ever read as a rule. In their order, the nearest one counts.
+/// Returns the `sandbox-exec` command line that enforces `rules`. Paths are passed as parameters, so that none is ever
+/// parsed as a rule. They are sorted, so the rule for the nearest ancestor wins.
 pub fn wrapper(rules: &Rules) -> Vec<OsString> {
     let mut profile = START.to_owned() + if rules.network { NETWORK } else { "" };
     let mut words = vec![OsString::from(PROGRAM)];

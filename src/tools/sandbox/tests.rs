@@ -1,4 +1,4 @@
-//! The sandbox, with a home folder, a CLAW_HOME and sockets of the tests' own.
+//! Tests of the sandbox. They create their own home folder, `CLAW_HOME` and sockets.
 
 use std::process::Stdio;
 
@@ -42,7 +42,7 @@ impl World {
         }
     }
 
-    /// A system that refuses namespaces has nothing to test, which `--nocapture` shows.
+    /// True if the full sandbox is available. Otherwise there is nothing to test, and `--nocapture` shows the reason.
     fn is_whole(&self) -> bool {
         self.sandbox.unavailable_reason().inspect(|reason| eprintln!("not tested: {reason}")).is_none()
     }
@@ -136,7 +136,7 @@ async fn a_socket_that_a_program_outside_has_in_the_workspace_is_out_of_reach() 
 }
 
 #[test]
-fn without_a_sandbox_only_listed_simple_commands_are_vouched_for() {
+fn without_a_sandbox_only_listed_simple_commands_are_auto_approved() {
     let config = ShellConfig { allow: vec!["cargo test".into(), String::new()], ..ShellConfig::default() };
     let sandbox = world("home/claw", config).sandbox;
     assert!(sandbox.unavailable_reason().unwrap().contains("kept out of"));

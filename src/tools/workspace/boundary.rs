@@ -1,8 +1,8 @@
-//! The places that stay closed to file tools and commands alike, even where they lie inside the workspace.
+//! Protected paths, which stay closed to both file tools and commands even if they lie inside the workspace.
 
 use std::path::{Path, PathBuf};
 
-/// Keys, tokens and browser profiles, and what starts programs at login, by their paths from the home folder.
+/// Paths that hold keys, tokens, browser profiles or programs started at login, relative to the user's home folder.
 const PRIVATE: &str = ".ssh .aws .azure .gnupg .kube .docker .netrc .git-credentials .npmrc .pypirc .pgpass \
     .password-store .mozilla .thunderbird .claw .cargo/credentials .cargo/credentials.toml .m2/settings.xml \
     .gradle/gradle.properties .cache/huggingface/token .local/share/keyrings .config/gcloud .config/gh \
@@ -17,10 +17,10 @@ const PRIVATE_ON_MACOS: [&str; 7] = [
     "Library/Application Support/Firefox",
     "Library/Application Support/BraveSoftware",
 ];
-/// What a shell or git runs later, outside the sandbox.
+/// Start-up files that a shell or git runs later, outside the sandbox.
 const START_UP: &str = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile \
     .zlogin .zlogout .kshrc .cshrc .tcshrc .xprofile .xinitrc .xsession .xsessionrc .pam_environment .inputrc .gitconfig .vimrc .tmux.conf bin";
-/// The folder in the home where programs keep their data, and that has no dot.
+/// The one folder in the user's home that holds application data and whose name does not start with a dot.
 const PROGRAMS_DATA: &str = if cfg!(target_os = "macos") {
     "Library"
 } else if cfg!(windows) {
@@ -29,6 +29,7 @@ const PROGRAMS_DATA: &str = if cfg!(target_os = "macos") {
     "snap"
 };
 
+/// What file tools and commands may do with a path, ordered from least to most permissive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Closed,
@@ -36,31 +37,35 @@ pub enum Access {
     Open,
 }
 
+/// Decides which paths are closed or read-only for one workspace.
 #[derive(Debug, Clone)]
 pub struct Boundary {
     /// The user's home folder.
     pub home: Option<PathBuf>,
-    /// It holds the settings that decide what an agent may do.
+    /// The `CLAW_HOME` folder. It is protected because it holds the settings that decide what an agent may do.
     pub claws_home: Option<PathBuf>,
-    /// The home folder is the workspace, or lies in it. Then all of its hidden entries are closed.
+    /// True if the user's home folder is the workspace or lies inside it. In that case the hidden entries of the home
+    /// folder are closed, except for start-up files, which are read-only.
     pub holds_home: bool,
     closed: Vec<PathBuf>,
-    /// Those of `closed` that bear on the workspace, in lower case: macOS finds a path in any case.
+    /// The paths in `closed` that lie inside or above the workspace. They are lowercased because macOS ignores letter
+    /// case in paths.
     near: Vec<PathBuf>,
-    /// The files in the workspace that start-up files are links to.
+    /// Files in the workspace that are the symlink targets of start-up files.
     linked_start_up: Vec<PathBuf>,
 }
 
 impl Boundary {
     pub fn new(workspace: &Path, home: Option<PathBuf>, claws_home: Option<PathBuf>) -> Self {
-        // A user without a home folder has the root as one.
+        // A user without a home folder has `/` as their home, which is ignored here.
         let home = home.and_then(|home| home.canonicalize().ok()).filter(|home| home.parent().is_some());
         let names =
             PRIVATE.split_whitespace().chain(PRIVATE_ON_MACOS.into_iter().filter(|_| cfg!(target_os = "macos")));
         let private = names.filter_map(|name| Some(home.as_ref()?.join(name)));
         let system = ["/proc", "/sys", "/dev", "/run"].into_iter().filter(|_| workspace.parent().is_none());
         let mut closed: Vec<_> = private.chain(claws_home.clone()).chain(system.map(PathBuf::from)).collect();
-        // A dotfile manager leaves a link at the usual place, and the files elsewhere.
+        // A dotfile manager leaves a symlink at the usual path and keeps the files elsewhere, so targets are closed
+        // too.
         let targets: Vec<_> = closed.iter().filter_map(|path| path.canonicalize().ok()).collect();
         closed.extend(targets);
         closed.sort();
@@ -74,7 +79,7 @@ impl Boundary {
         Self { near: near.collect(), linked_start_up, home, claws_home, holds_home, closed }
     }
 
-    /// For an absolute path in the workspace, without symlinks.
+    /// Returns the access allowed to `path`, which must be absolute, inside the workspace and free of symlinks.
     pub fn access(&self, path: &Path) -> Access {
         if self.linked_start_up.iter().any(|target| folded(path).starts_with(folded(target))) {
             return Access::ReadOnly;
@@ -93,13 +98,13 @@ impl Boundary {
         }
     }
 
-    /// Whether an open folder can have entries that are not.
+    /// True if `folder`, which is itself open, may contain entries that are not.
     pub fn concerns(&self, folder: &Path) -> bool {
         let is_above = |closed: &PathBuf| closed.starts_with(folded(folder));
         self.near.iter().any(is_above) || self.holds_home && self.home.as_deref() == Some(folder)
     }
 
-    /// The existing paths that are not open, inside the workspace or not.
+    /// Returns the existing paths that are closed or read-only, whether or not they are inside the workspace.
     pub fn restrictions(&self) -> Vec<(PathBuf, Access)> {
         let entries = self.home.iter().filter(|_| self.holds_home).flat_map(|home| home.read_dir()).flatten().flatten();
         let own = entries.map(|entry| (entry.path(), self.access(&entry.path()))).filter(|(_, it)| *it != Access::Open);
@@ -107,7 +112,8 @@ impl Boundary {
         own.chain(self.closed.iter().filter(|path| path.exists()).map(|path| (path.clone(), Access::Closed))).collect()
     }
 
-    /// The paths in the home folder that no mount can protect: those that are not there, and links with their targets.
+    /// Returns the protected paths in the home folder that a mount cannot cover: those that do not exist, and symlinks,
+    /// each with its target.
     pub fn reserved(&self) -> Vec<(PathBuf, Option<PathBuf>)> {
         let names = START_UP.split_whitespace().chain([".ssh", ".config", ".local", ".claw"]);
         let paths = names.filter_map(|name| Some(self.home.as_ref().filter(|_| self.holds_home)?.join(name)));

@@ -1,4 +1,5 @@
-//! What a model is told about a workspace before its first step. It takes a few seconds at most, however large the tree.
+//! The information about a workspace that a model gets before its first step. Gathering it takes a few seconds at most,
+//! however large the tree is.
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
@@ -16,46 +17,47 @@ use claw_content::words::{normalized, query_terms};
 
 const MAP_BYTES: usize = 1200;
 const HITS: usize = 3;
-/// A hit scores at least this share of the best one.
+/// Minimum score of a hit, as a fraction of the best hit's score.
 const MIN_SHARE: f32 = 0.6;
-/// What a passage gains if it defines a word of the goal.
+/// Factor by which a passage's score is raised if it defines a name that occurs in the goal.
 const DEFINITION_GAIN: f32 = 1.3;
 const WALK_TIME: Duration = Duration::from_millis(400);
-/// New files are indexed for this long before a goal, and new passages embedded for as long again.
+/// Time allowed for indexing new files before a goal starts. Embedding new passages gets the same time again.
 const INDEXING_TIME: Duration = Duration::from_secs(2);
 const MAX_MENTIONS: usize = 8;
 const INSTRUCTIONS: &str = "AGENTS.md";
-/// A model reads this before every conversation.
+/// Size limit for `AGENTS.md`. It is low because the model reads the file at the start of every conversation.
 const MAX_INSTRUCTION_BYTES: usize = 4000;
 
-/// A word with a slash or a dot in it that ends as a file's name does.
+/// Matches a word that looks like a file name or path, in that it ends with an extension.
 static FILE_NAME: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[\w./-]*\w\w\.[[:alpha:]][[:alnum:]]{0,4}\b(?:[@(]|\.\w)?").expect("it is valid"));
 
-/// A product or a site, unless there is such a file.
+/// Matches the name of a product or a website, such as `Node.js`. It counts as a file name only if that file exists.
 static NO_FILE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[A-Z][a-z]+\.js$|^[^/]*\.(?:com|org|net|io)$").expect("it is valid"));
 
+/// The workspace's file listing, and the files that a goal mentions.
 #[derive(Debug, Clone, Default)]
 pub struct WorkspaceContext {
-    /// One a line, shallow ones first, with a footer if some are left out.
+    /// The file listing: one path per line, shallow paths first, with a footer if some are left out.
     pub files: String,
-    /// The files that the goal names.
+    /// Existing files that the goal names.
     pub named: Vec<String>,
-    /// Those that it names and that are not there.
+    /// Files that the goal names but that do not exist.
     pub absent: Vec<String>,
     all: Vec<String>,
     is_complete: bool,
 }
 
-/// A line that matches a goal. Shown with it, such lines spare a small model its first search.
+/// A line of a file that matches a goal. Showing such lines with the goal saves a small model its first search.
 pub struct Lead {
-    /// As `path:12| text`.
+    /// The line, formatted as `path:12| text`.
     pub text: String,
-    /// It is unlikely to match by chance, even if the goal is about something else.
+    /// True if the line is unlikely to match by chance, even if the goal is about something else.
     pub is_strong: bool,
     pub path: String,
-    /// The line is only one row of a table.
+    /// True if the line is just one row of a table.
     pub is_row: bool,
 }
 
@@ -70,7 +72,7 @@ impl Workspace {
         let mut walk = self.walk(".", Budget::within(WALK_TIME));
         let files: Vec<String> = walk.by_ref().collect();
         let (mut named, mut absent) = (Vec::new(), Vec::new());
-        // The end of an address looks like a file's name.
+        // URLs are removed first, because the end of a URL looks like a file name.
         let local = regex!(r"(?i)\b(?:https?://|www\.)\S+").replace_all(goal, "");
         for mention in mentions(&local).take(MAX_MENTIONS) {
             let namesakes: Vec<_> =
@@ -88,7 +90,7 @@ impl Workspace {
                 _ => {}
             }
         }
-        // A name such as `.gitignore`, `a.txt` or `Tax return 2024.pdf` is known only from the list.
+        // A name such as `.gitignore`, `a.txt` or `Tax return 2024.pdf` can only be recognized from the file list.
         let goal = normalized(&local).to_lowercase();
         let is_named = |path: &&String| {
             let name = normalized(base_name(path)).to_lowercase();
@@ -107,7 +109,7 @@ impl Workspace {
         WorkspaceContext { files: listed(".", &files, is_complete, MAP_BYTES), named, absent, all: files, is_complete }
     }
 
-    /// The best lines for a goal: the definitions that it names, and then those that the index finds.
+    /// Returns the lines that best match a goal: first the definitions of names in the goal, then hits from the index.
     pub fn leads(
         &self,
         goal: &str,
@@ -116,7 +118,7 @@ impl Workspace {
         if query_terms(goal).is_empty() {
             return Vec::new();
         }
-        // Lines of other files would only lead the model away from those that were named.
+        // If the goal names files, lines from other files would only lead the model away from them.
         let is_open = named.is_empty() || !absent.is_empty();
         let files = if is_open { all } else { named };
         drop(self.index_files(".", files, is_open && *is_complete, Instant::now() + INDEXING_TIME, INDEXING_TIME));
@@ -131,7 +133,7 @@ impl Workspace {
         let defines = |found: &claw_content::index::Hit, place: &Place| {
             found.path == place.path && (found.line..found.line + found.text.lines().count()).contains(&place.line)
         };
-        // A value such as a category stands in many rows, and is the subject all the same.
+        // A value such as a category occurs in many rows of a table, and can still be the subject of the goal.
         let has_telling = hits.iter().any(|found| found.is_telling);
         hits.retain(|found| {
             found.is_telling || !has_telling && found.has_word && matches!(Kind::of(&found.path), Kind::Table(_))
@@ -163,7 +165,8 @@ impl Workspace {
                     is_row: is_table,
                 },
             };
-            // One row shows that a table has the subject. More would be taken for all of them.
+            // One row is enough to show that a table is relevant. The model would mistake several for all matching
+            // rows.
             if !tables.contains(&&found.path) && leads.iter().all(|known| known.text != lead.text) {
                 leads.push(lead);
             }
@@ -175,7 +178,7 @@ impl Workspace {
         leads
     }
 
-    /// Where the names in a request are defined, those first that it marks as code.
+    /// Returns the definitions of the names in a request. Names that the request marks as code come first.
     pub(crate) fn named_definitions(&self, request: &str, scope: &str) -> Vec<Place> {
         let mut names = names_in(request);
         names.retain(|name| is_marked(name, request) || name.len() > 3 && !query_terms(name).is_empty());
@@ -185,7 +188,7 @@ impl Workspace {
         places
     }
 
-    /// The files that a text names, and those in the folders or globs that it names.
+    /// Returns the files that `text` names or, if it names none, the files in the first folder or glob that it names.
     pub(crate) fn named_sources(&self, text: &str) -> Vec<String> {
         let mut named = self.context_for(text).named;
         let mut known = std::collections::HashSet::new();
@@ -195,7 +198,8 @@ impl Workspace {
         if named.is_empty() { groups.find_map(|word| self.files_at(word).ok()).unwrap_or_default() } else { named }
     }
 
-    /// The start of `AGENTS.md`, and a warning if there is more. It is only text for the model, and so can grant nothing.
+    /// Returns the start of `AGENTS.md`, with a warning if it was truncated. The file is only text for the model, so it
+    /// cannot grant any permission.
     pub fn instructions(&self) -> Option<(String, Option<String>)> {
         let mut names = self.dir.entries().ok()?.map_while(Result::ok).take(10_000).map(|entry| entry.file_name());
         let name = names.find(|name| name.eq_ignore_ascii_case(INSTRUCTIONS))?;
@@ -214,7 +218,7 @@ impl Workspace {
     }
 }
 
-/// Neither an address, a call nor a number counts.
+/// Returns the words in a goal that look like file names, other than email addresses, URLs, calls and numbers.
 fn mentions(goal: &str) -> impl Iterator<Item = &str> {
     let words = goal.split_whitespace().filter(|word| !word.contains('@') && !word.contains("://"));
     words.filter_map(|word| FILE_NAME.find(word)).map(|found| found.as_str()).filter(|name| !name.ends_with('('))

@@ -1,4 +1,4 @@
-//! The folder that the file tools work in, and never leave.
+//! The workspace: the folder that the file tools work in and cannot leave.
 
 mod boundary;
 mod context;
@@ -29,11 +29,11 @@ pub use snapshot::{Snapshot, is_cache_name};
 
 use super::budget::Budget;
 
-/// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
+/// Minimum similarity, from 0 to 1, for an existing name to be suggested in place of a missing one.
 const MIN_LIKENESS: f64 = 0.6;
 const MAX_NEAR_MATCHES: usize = 3;
 
-/// A handle on a folder. Files are opened through it, so that not even a race can lead outside.
+/// A handle to the workspace folder. Files are opened through it, so not even a race condition can lead outside.
 #[derive(Debug, Clone)]
 pub struct Workspace {
     root: Arc<Path>,
@@ -42,12 +42,12 @@ pub struct Workspace {
     journal: Arc<Storage>,
     secrets: Arc<Mutex<Guard>>,
     search: Arc<search::Search>,
-    /// A file that the tools do not see, and those that they do not change.
+    /// A file that the tools cannot see. They can see the files in `fixed`, but cannot change them.
     hidden: Option<&'static str>,
     fixed: Arc<BTreeSet<String>>,
 }
 
-/// It changes whenever the file does.
+/// File metadata that changes whenever the file does.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct FileVersion {
     pub bytes: u64,
@@ -63,12 +63,13 @@ pub struct WorkspaceError {
     cause: io::Error,
 }
 
-/// What a path names. Each holds a path from the workspace's root, without symlinks; the root itself is `.`.
+/// The result of looking up a path. Each variant holds a path relative to the workspace root, without symlinks. The
+/// root itself is `.`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Found {
     File(String),
     Folder(String),
-    /// The path names nothing, and this is the only file with its base name.
+    /// The requested path does not exist, and this is the only file with the same base name.
     SameNameElsewhere(String),
     Missing(String),
 }
@@ -78,7 +79,7 @@ impl FileVersion {
         Self { bytes: facts.len(), mode: os::mode(facts), inode: os::inode(facts), modified: facts.modified().ok() }
     }
 
-    /// The same as a text, for a cache.
+    /// Returns the size, inode and modification time as a string, for use as a cache key.
     pub fn version(&self) -> String {
         let age = self.modified.and_then(|time| time.into_std().duration_since(std::time::UNIX_EPOCH).ok());
         format!("{} {} {}", self.bytes, self.inode, age.unwrap_or_default().as_nanos())
@@ -104,7 +105,7 @@ impl Workspace {
         open().map_err(|cause| WorkspaceError { path: path.to_owned(), cause })
     }
 
-    /// Keeps the tools out of `home`, whether or not it exists yet.
+    /// Keeps the tools out of claw's `home` folder, whether or not it exists yet.
     #[must_use]
     pub fn beside(self, home: &Home) -> Self {
         let home = home.join("");
@@ -114,7 +115,7 @@ impl Workspace {
         self.with_homes(users, Some(claws))
     }
 
-    /// For a copy of another workspace.
+    /// Gives a copy of a workspace the same protected home folders as the `original`.
     pub(super) fn within_boundary_of(self, original: &Self) -> Self {
         self.with_homes(original.boundary.home.clone(), original.boundary.claws_home.clone())
     }
@@ -123,7 +124,7 @@ impl Workspace {
         Self { boundary: Arc::new(Boundary::new(&self.root, users, claws)), ..self }
     }
 
-    /// Keeps the journal in a home. Without its database, nothing can be changed.
+    /// Stores the journal in `home`. If the database could not be opened, every change to the workspace is refused.
     #[must_use]
     pub fn journaled(self, home: &Home, database: Result<&Database, &HomeError>) -> Self {
         let storage = match database {
@@ -145,12 +146,12 @@ impl Workspace {
         &self.secrets
     }
 
-    /// What the database knows this folder by.
+    /// Returns the key that identifies this workspace in the database.
     pub fn key(&self) -> String {
         self.root.to_string_lossy().into_owned()
     }
 
-    /// For a resolved path.
+    /// Returns the current version of the file at a resolved path, or `None` if its metadata cannot be read.
     pub fn stamp(&self, path: &str) -> Option<FileVersion> {
         self.dir.metadata(path).ok().map(|facts| FileVersion::of(&facts))
     }
@@ -159,7 +160,7 @@ impl Workspace {
         &self.root
     }
 
-    /// Looks a path up as a model wrote it.
+    /// Looks up a path as a model wrote it. If it does not exist, looks for a file with the same name elsewhere.
     pub fn find(&self, path: &str) -> Result<Found, ToolError> {
         Ok(match self.resolve(path)? {
             Found::Missing(path) => self.only_namesake(&path).map_or(Found::Missing(path), Found::SameNameElsewhere),
@@ -171,7 +172,7 @@ impl Workspace {
         &self.dir
     }
 
-    /// The resolved path of a file that has to exist.
+    /// Returns the resolved path of a file. Fails if the path is a folder or does not exist.
     pub(super) fn existing_file(&self, path: &str) -> Result<String, ToolError> {
         match self.resolve(path)? {
             Found::File(path) => Ok(path),
@@ -180,7 +181,7 @@ impl Workspace {
         }
     }
 
-    /// The error for a path that names nothing, with the files and folders whose names come closest.
+    /// Builds the error for a path that does not exist, suggesting the files and folders with the most similar names.
     pub(super) fn missing(&self, path: String) -> ToolError {
         let wanted = base_name(&path).to_lowercase();
         let files: Vec<String> = self.walk(".", Budget::short()).collect();
@@ -201,7 +202,7 @@ impl Workspace {
         self.open_unseen(path)
     }
 
-    /// The same for a file whose text goes to no model.
+    /// Opens a regular file without the check for secrets. Use it only if the file's text is not sent to a model.
     pub(super) fn open_unseen(&self, path: &str) -> Result<File, ToolError> {
         let failed = |cause| ToolError::io(path, &cause);
         if self.boundary.access(&self.root.join(path)) == Access::Closed {
@@ -212,12 +213,13 @@ impl Workspace {
         os::open_at_once(&self.dir, Path::new(path)).map_err(failed)
     }
 
-    /// Opens a regular file by a path as a person wrote it.
+    /// Opens a regular file by an unresolved path, as a user wrote it.
     pub fn open_as_named(&self, path: &str) -> Result<File, ToolError> {
         self.open_file(&self.existing_file(path)?)
     }
 
-    /// The one file with this path's base name. Letter case counts only where it tells two files apart.
+    /// Returns the only file that has this path's base name, if there is exactly one. Letter case matters only if it
+    /// tells two files apart.
     fn only_namesake(&self, path: &str) -> Option<String> {
         let name = base_name(path);
         let folded = name.to_lowercase();
@@ -227,11 +229,11 @@ impl Workspace {
         if namesakes.len() > 1 {
             namesakes.retain(|file| base_name(file) == name);
         }
-        // A walk that was cut short cannot tell that there is no second one.
+        // An incomplete walk cannot rule out a second file with that name.
         if namesakes.len() == 1 && walk.is_complete() { self.file_behind(&namesakes[0]) } else { None }
     }
 
-    /// The file that `path` is or links to, if that is inside the workspace.
+    /// Returns the resolved path of the file that `path` is or links to, if that file is inside the workspace.
     pub(super) fn file_behind(&self, path: &str) -> Option<String> {
         match self.resolve(path) {
             Ok(Found::File(target)) => Some(target),
@@ -244,7 +246,8 @@ pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// Stems decide, since a shared `.txt` says little; the whole name breaks ties.
+/// Returns the similarity of two file names, from 0 to 1. The stems dominate, since a shared `.txt` says little, and
+/// the whole name breaks ties.
 fn likeness(wanted: &str, known: &str) -> f64 {
     fn stem(name: &str) -> &str {
         name.rsplit_once('.').map(|(stem, _)| stem).filter(|stem| !stem.is_empty()).unwrap_or(name)

@@ -1,13 +1,13 @@
-//! Lists of files that fit a prompt.
+//! File listings that are short enough for a prompt.
 
 use super::Workspace;
 use crate::budget::Budget;
 
-/// The longest footer: its counts, and the folders that it names.
+/// Bytes reserved for the footer, which has the file counts and the names of folders that were left out.
 const FOOTER_BYTES: usize = 120;
 
 impl Workspace {
-    /// The files under a resolved path.
+    /// Lists the files under `folder`, which must be a resolved path, in about `max_bytes` at most.
     pub fn listing(&self, folder: &str, max_bytes: usize) -> String {
         let mut walk = self.walk(folder, Budget::short());
         let files: Vec<String> = walk.by_ref().collect();
@@ -15,7 +15,7 @@ impl Workspace {
     }
 }
 
-/// The first files of a walk, one a line, with a footer if some are left out.
+/// Formats as many of `files` as fit, one per line, with a footer if some are left out.
 pub fn listed(folder: &str, files: &[String], is_complete: bool, max_bytes: usize) -> String {
     if is_complete && files.is_empty() {
         return "(no files)".to_owned();
@@ -26,7 +26,7 @@ pub fn listed(folder: &str, files: &[String], is_complete: bool, max_bytes: usiz
     let (shown, rest) = files.split_at(fitting(files, max_bytes.saturating_sub(FOOTER_BYTES)));
     let over = if is_complete { "" } else { "over " };
     let mut footer = format!("({} of {over}{} files", shown.len(), files.len());
-    // Without these names, a crowded top level would hide that there are folders at all.
+    // The footer names subfolders, because a crowded top level would otherwise hide that there are any.
     let mut lead = "; more in ";
     let mut named = Vec::new();
     for subfolder in rest.iter().filter_map(|file| subfolder(folder, file)) {
@@ -39,7 +39,7 @@ pub fn listed(folder: &str, files: &[String], is_complete: bool, max_bytes: usiz
     shown.iter().map(|file| format!("{file}\n")).chain([footer + ")"]).collect()
 }
 
-/// How many of the first files fit, one a line.
+/// Returns how many of the first files fit in `max_bytes`, at one per line.
 fn fitting(files: &[String], max_bytes: usize) -> usize {
     let mut bytes = 0;
     let fits = |file: &&String| {
@@ -49,7 +49,7 @@ fn fitting(files: &[String], max_bytes: usize) -> usize {
     files.iter().take_while(fits).count()
 }
 
-/// The folder directly in `folder` that `file` lies under, with its slash.
+/// Returns the direct subfolder of `folder` that contains `file`, with a trailing slash.
 fn subfolder<'a>(folder: &str, file: &'a str) -> Option<&'a str> {
     let start = if folder == "." { 0 } else { folder.len() + 1 };
     Some(&file[..=start + file[start..].find('/')?])

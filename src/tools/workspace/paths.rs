@@ -1,4 +1,4 @@
-//! From a path as a model wrote it to the one name that a file has in the workspace.
+//! Resolves a path, as a model wrote it, to the file's canonical path in the workspace.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -9,13 +9,13 @@ use claw_content::words::normalized;
 
 const MAX_PATH_BYTES: usize = 1024;
 const MAX_NAME_BYTES: usize = 255;
-/// As many as Linux follows.
+/// Maximum number of symlinks followed in one path. Linux has the same limit.
 const MAX_LINKS: usize = 40;
 
 impl Workspace {
-    /// Follows `.`, `..` and symlinks, and never gives [`Found::SameNameElsewhere`].
+    /// Resolves `.`, `..` and symlinks in a path. Never returns [`Found::SameNameElsewhere`].
     ///
-    /// `Dir::canonicalize` will not do: it refuses a path that does not exist yet, and a link with an absolute
+    /// `Dir::canonicalize` is unsuitable: it rejects a path that does not exist yet, and a symlink with an absolute
     /// target inside the workspace.
     pub(crate) fn resolve(&self, given: &str) -> Result<Found, ToolError> {
         self.check_form(given)?;
@@ -57,7 +57,7 @@ impl Workspace {
         }
     }
 
-    /// The path of an entry itself: the folders on the way are resolved, and a link at the end is not.
+    /// Resolves the parent folders of a path, but does not follow a symlink in its last component.
     pub(crate) fn resolve_name(&self, given: &str) -> Result<String, ToolError> {
         self.check_form(given)?;
         let (folder, name) = given.trim_end_matches('/').rsplit_once('/').unwrap_or((".", given.trim_end_matches('/')));
@@ -74,7 +74,8 @@ impl Workspace {
         self.check_allowed(&path).map(|()| path)
     }
 
-    /// A hook or a setting in these would run code that nobody approved. macOS finds them in any letter case.
+    /// Fails if the path is in a git folder or `CLAW_HOME`, is private, or is hidden from the tools. A hook or setting
+    /// in those folders would run code that nobody approved. Letter case is ignored, as it is on macOS.
     pub(crate) fn check_allowed(&self, path: &str) -> Result<(), ToolError> {
         let folded = |path: &Path| PathBuf::from(path.as_os_str().to_ascii_lowercase());
         if path.split('/').any(|name| name.eq_ignore_ascii_case(".git")) {
@@ -104,7 +105,8 @@ impl Workspace {
         Err(ToolError::Other(format!("{path} {refusal}")))
     }
 
-    /// The folder's own spelling of a name. macOS stores accents apart, and has a narrow space in screenshots' names.
+    /// Returns `name` as it is spelled in `folder` on disk. macOS stores accents as separate code points, and puts a
+    /// narrow space in the names of screenshots.
     fn spelled(&self, folder: &str, name: String) -> String {
         let folder = Path::new(if folder.is_empty() { "." } else { folder });
         if name.is_ascii() && !name.contains(' ') || self.dir.symlink_metadata(folder.join(&name)).is_ok() {
@@ -122,7 +124,7 @@ impl Workspace {
         if given.contains(char::is_control) {
             return Err(ToolError::Argument { name: "path", expected: "one line without control characters" });
         }
-        // To Windows, `.git.`, `.git::$INDEX_ALLOCATION` and `GIT~1` are all `.git`.
+        // Windows treats `.git.`, `.git::$INDEX_ALLOCATION` and `GIT~1` all as `.git`.
         let is_alias = |name: &str| name.contains(['\\', ':', '~']) || name.ends_with(['.', ' ']);
         if cfg!(windows) && given.split('/').filter(|name| !matches!(*name, "." | "..")).any(is_alias) {
             return Err(ToolError::Argument { name: "path", expected: "names between /, without \\, : or ~" });
@@ -135,14 +137,14 @@ impl Workspace {
                 None => ToolError::Outside(given.to_owned()),
             });
         }
-        // Whoever writes this means the home folder, not a new folder named `~`.
+        // A leading `~` is meant as the home folder, not as a new folder named `~`.
         if given.split('/').next() == Some("~") {
             return Err(ToolError::Outside(given.to_owned()));
         }
         Ok(())
     }
 
-    /// Where the path made of `names` points, if it is a symlink.
+    /// Returns the target of the path made of `names`, or `None` if that path is not a symlink.
     fn link_target(&self, names: &[String]) -> Result<Option<PathBuf>, ToolError> {
         let path = names.join("/");
         let failed = |cause| ToolError::io(&path, &cause);
@@ -157,7 +159,8 @@ impl Workspace {
         }
     }
 
-    /// The part of an absolute path after the root, which may be spelt through a symlink, as `/tmp` is on macOS.
+    /// Makes an absolute path relative to the workspace root. The root may be spelled through a symlink, as `/tmp` is
+    /// on macOS.
     fn relative(&self, absolute: &Path) -> Option<PathBuf> {
         let is_root = |folder: &&Path| folder.canonicalize().is_ok_and(|real| real == self.root());
         absolute.strip_prefix(absolute.ancestors().filter(is_root).last()?).ok().map(Path::to_owned)

@@ -1,4 +1,4 @@
-//! A file of the workspace as text or as tables, by its kind.
+//! Reads a workspace file as text or as tables, depending on its file type.
 
 use std::io::{Cursor, Read};
 use std::time::Duration;
@@ -15,11 +15,11 @@ use claw_content::{ContentError, Kind, MAX_FILE_BYTES, Text, documents, isolatio
 
 const MAX_TABLE_FILES: usize = 200;
 const MAX_PATTERN_BYTES: usize = 1024;
-/// A JSON file of this size is data, and is not parsed only to find that out.
+/// A JSON file of at least this size is assumed to be tabular data, which saves parsing it just to find that out.
 const DATA_BYTES: u64 = 1 << 20;
 
 impl Workspace {
-    /// The text of a file of any kind, by its resolved path.
+    /// Returns the text of a file of any supported type. `path` must be resolved.
     pub fn read_text(&self, path: &str) -> Result<Text, ToolError> {
         self.check_released(path)?;
         self.read_within(path, isolation::TIME_LIMIT).map_err(|cause| ToolError::content(path, cause))
@@ -29,7 +29,8 @@ impl Workspace {
         Text::read_within(path, &self.bytes(path)?, time)
     }
 
-    /// Opens a file by its resolved path. A document's pages each start with a line that gives their number.
+    /// Opens a file for reading line by line. `path` must be resolved. In a document, each page's first line is
+    /// prefixed with the page number.
     pub(crate) fn lines(&self, path: &str) -> Result<Lines, ToolError> {
         let is_mail = matches!(Kind::of(path), Kind::Document(documents::Format::Mail | documents::Format::Mailbox));
         if !(Kind::of(path).is_binary() || is_mail) || Kind::of(path) == Kind::Table(Format::Sqlite) {
@@ -43,7 +44,7 @@ impl Workspace {
         Lines::new(path, Cursor::new(text.body.lines().enumerate().map(line).collect::<String>()))
     }
 
-    /// Whether a file holds rows. A JSON file with settings does not.
+    /// True if the file holds rows of data. A JSON file that holds settings does not count.
     pub fn is_table(&self, path: &str) -> bool {
         match Kind::of(path) {
             Kind::Table(Format::Json) if self.stamp(path).is_some_and(|stamp| stamp.bytes < DATA_BYTES) => {
@@ -53,7 +54,7 @@ impl Workspace {
         }
     }
 
-    /// The tables of these files, by their resolved paths.
+    /// Loads the tables in the given files. The paths must be resolved.
     pub(crate) fn tables(&self, paths: &[String]) -> Result<Tables, ToolError> {
         if paths.len() > MAX_TABLE_FILES {
             return Err(ToolError::Other(format!("That is over {MAX_TABLE_FILES} files. Name fewer.")));
@@ -78,7 +79,8 @@ impl Workspace {
         tables.add(&source, self.search.table_cache().as_deref()).map_err(|cause| ToolError::content(path, cause))
     }
 
-    /// The files that a path, a folder or a glob stands for. Only a path reaches a hidden or a secret file.
+    /// Expands a file path, a folder or a glob into a list of files. Folders and globs leave out hidden files and files
+    /// with secrets, so those have to be named by their path.
     pub fn files_at(&self, given: &str) -> Result<Vec<String>, ToolError> {
         let listed = |folder: &str| {
             let mut walk = self.walk(folder, Budget::search(Default::default()));

@@ -1,23 +1,24 @@
-//! The git repository that a workspace is in.
+//! Finds the git repository that contains a workspace.
 
 use std::path::{Path, PathBuf};
 
 use super::Workspace;
 
-/// The entries of a git folder that name programs, or another folder to take settings from.
-const ORDERS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+/// Entries of a git folder that can name programs to run, or another folder to read settings from.
+const CONTROL_FILES: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
 
 pub struct Repository {
-    /// The top of its working tree.
+    /// Root of the working tree.
     pub top: PathBuf,
-    /// It has the objects and refs, for linked worktrees too.
+    /// The git folder that holds the objects and refs, which linked worktrees share.
     pub common_folder: PathBuf,
-    /// It has this working tree's `HEAD` and index.
+    /// The git folder that holds this working tree's `HEAD` and index.
     pub own_folder: PathBuf,
 }
 
 impl Workspace {
-    /// One whose working tree is the home folder does not count: it would open all of that.
+    /// Returns the repository that contains the workspace, if any. One whose working tree contains the user's home
+    /// folder is ignored, because it would give commands access to that whole folder.
     pub fn repository(&self) -> Option<Repository> {
         let top = self.root().ancestors().find(|folder| folder.join(".git").exists())?;
         let holds_home = self.boundary().home.as_ref().is_some_and(|home| home.starts_with(top));
@@ -28,18 +29,19 @@ impl Workspace {
 }
 
 impl Repository {
-    /// What git takes orders from, in the repository, its linked worktrees and its submodules.
-    pub fn order_files(&self) -> Vec<PathBuf> {
+    /// Returns the hooks, settings and pointer files that control what git runs, for the repository, its linked
+    /// worktrees and its submodules.
+    pub fn control_files(&self) -> Vec<PathBuf> {
         let inner = ["worktrees", "modules"].into_iter().flat_map(|name| self.common_folder.join(name).read_dir());
         let folders = inner.flatten().flatten().map(|entry| entry.path()).chain([self.common_folder.clone()]);
         let pointer = Some(self.top.join(".git")).filter(|path| path.is_file());
-        let files = folders.flat_map(|folder| ORDERS.map(|name| folder.join(name))).chain(pointer);
+        let files = folders.flat_map(|folder| CONTROL_FILES.map(|name| folder.join(name))).chain(pointer);
         let hooks = self.common_folder.join("hooks").read_dir().into_iter().flatten().flatten().map(|it| it.path());
         let files = files.chain(hooks.filter(|hook| hook.is_symlink())).chain(self.paths_in_settings());
         files.filter_map(|path| path.canonicalize().ok()).filter(|path| !self.top.starts_with(path)).collect()
     }
 
-    /// The folder of hooks, and the further settings, that its settings name.
+    /// Returns the hooks folder and the included settings files that the repository's `config` names.
     fn paths_in_settings(&self) -> Vec<PathBuf> {
         let settings = claw_home::read_text(&self.common_folder.join("config")).unwrap_or_default();
         let named = regex!(r#"(?im)^\s*(hooks)?path\s*=\s*"?([^"\r\n]+)"#).captures_iter(&settings);
@@ -47,7 +49,8 @@ impl Repository {
     }
 }
 
-/// Anyone can write a `.git` file, so the folder that it names has to agree that it belongs to this working tree.
+/// Returns the git folder with the objects and refs of the working tree at `top`. Anyone can write a `.git` file, so
+/// the folder that it names has to confirm that it belongs to this working tree.
 fn common_folder(top: &Path) -> Option<PathBuf> {
     let dot_git = top.join(".git");
     if dot_git.symlink_metadata().ok()?.is_dir() {

@@ -1,4 +1,4 @@
-//! The workspace's index: where it is kept, and keeping it up with the files.
+//! The workspace's search index: where it is stored, and how it is kept up to date with the files.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -13,25 +13,26 @@ use claw_content::index::{Embedding, Hit, Index, Listed, Query};
 use claw_content::{ContentError, Kind, Text, isolation};
 use claw_util::locked;
 
-/// Of a larger file, only the start is indexed. A larger document is found by its name alone.
+/// Only this many bytes of a larger file are indexed (16 times as many for `.txt` and `.md` files that fit). A document
+/// over `MAX_DOCUMENT_BYTES` is indexed by its name alone.
 const MAX_INDEXED_BYTES: u64 = 1 << 20;
 const MAX_DOCUMENT_BYTES: u64 = 64 << 20;
-/// The cache holds the indexes of this many folders.
+/// Number of workspaces whose indexes are kept in the cache.
 const KEPT_INDEXES: usize = 20;
 
 #[derive(Default)]
 pub struct Search {
-    /// Without one, the index lasts as long as the process.
+    /// The cache folder. Without one, the index is held in memory and lasts as long as the process.
     cache: Option<PathBuf>,
     embedding: Option<Arc<dyn Embedding>>,
     index: Mutex<Option<Index>>,
 }
 
-/// What the index still lacks.
+/// The indexing work that is still to be done.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Backlog {
     pub files: usize,
-    /// Passages without a vector.
+    /// Number of passages that have no embedding yet.
     pub passages: usize,
 }
 
@@ -48,7 +49,8 @@ impl std::fmt::Debug for Search {
 }
 
 impl Workspace {
-    /// Keeps the index and large tables in the `cache` folder, and searches by meaning too where there is a model.
+    /// Stores the index and large tables in the `cache` folder, and enables semantic search if an embedding model is
+    /// given.
     #[must_use]
     pub fn indexed(self, cache: Option<PathBuf>, embedding: Option<Arc<dyn Embedding>>) -> Self {
         Self { search: Arc::new(Search { cache, embedding, index: Mutex::default() }), ..self }
@@ -58,14 +60,15 @@ impl Workspace {
         self.search.embedding.is_some()
     }
 
-    /// Indexes the new and changed files of a file or folder, and then embeds, for about this long.
+    /// Indexes the new and changed files in `scope`, a file or folder, and then embeds their passages. Stops after
+    /// about `time`, and returns the work that is left.
     pub fn catch_up(&self, scope: &str, time: Duration) -> Result<Backlog, ToolError> {
         let deadline = Instant::now() + time;
         let files = self.catch_up_words(scope, time)?;
         Ok(Backlog { files, passages: self.embed(scope, deadline)? })
     }
 
-    /// The same without embedding. Returns how many files are left.
+    /// Updates the keyword index like [`Self::catch_up`], but computes no embeddings. Returns the number of files left.
     pub(crate) fn catch_up_words(&self, scope: &str, time: Duration) -> Result<usize, ToolError> {
         let deadline = Instant::now() + time;
         let mut walk = self.walk(scope, Budget::search(Default::default()));
@@ -73,7 +76,8 @@ impl Workspace {
         self.index_files(scope, &files, walk.is_complete(), deadline, isolation::TIME_LIMIT)
     }
 
-    /// Passages of a file or folder, best first. A file that has changed since it was indexed gives none.
+    /// Returns the passages in `scope` that match `text`, best first. Hits in a file that has changed since it was
+    /// indexed are dropped.
     pub fn search(&self, text: &str, scope: &str, by_meaning: bool) -> Result<Vec<Hit>, ToolError> {
         let model = self.search.embedding.as_ref().filter(|_| by_meaning);
         let vector = model.and_then(|model| model.embed(vec![format!("{text:.1000}")])?.pop());
@@ -84,17 +88,18 @@ impl Workspace {
         Ok(hits)
     }
 
-    /// The indexed documents in a file or folder that could not be read, each with the cause.
+    /// Returns the documents in `scope` that indexing could not read, each with the cause.
     pub fn unreadable(&self, scope: &str) -> Result<Vec<(String, String)>, ToolError> {
         self.with_index(|index| index.faults(scope))
     }
 
-    /// Hidden files often hold secrets, so their text is neither stored nor found.
+    /// True if the file may be indexed. Hidden files often hold secrets, so their text is neither stored nor searched.
     pub(crate) fn may_index(&self, path: &str) -> bool {
         !is_hidden(path) && !is_cache(path) && !self.hides(path) && !self.holds_secrets(path)
     }
 
-    /// Returns how many files are left. A document that takes longer than its `patience` is left for later.
+    /// Indexes `files` until the deadline, and returns the number of files left. A document that takes longer than
+    /// `patience` to read is left for later.
     pub(super) fn index_files(
         &self,
         scope: &str,
@@ -103,7 +108,7 @@ impl Workspace {
         deadline: Instant,
         patience: Duration,
     ) -> Result<usize, ToolError> {
-        // A symlink would repeat its target's lines, or show those of a hidden file.
+        // Symlinks are skipped, since one would duplicate its target's lines or expose those of a hidden file.
         let listed = |path: &String| {
             let facts = self.dir.symlink_metadata(path).ok().filter(|facts| facts.is_file())?;
             Some(Listed { path: path.clone(), version: super::FileVersion::of(&facts).version() })
@@ -122,7 +127,7 @@ impl Workspace {
         })
     }
 
-    /// Returns how many passages are left.
+    /// Embeds passages in `scope` until the deadline, and returns the number of passages left.
     pub(super) fn embed(&self, scope: &str, deadline: Instant) -> Result<usize, ToolError> {
         let Some(model) = &self.search.embedding else { return Ok(0) };
         self.with_index(|index| index.embed(model.as_ref(), scope, deadline))
@@ -146,7 +151,8 @@ impl Workspace {
         };
         let own = folder.join(&blake3::hash(self.key().as_bytes()).to_hex()[..32]);
         let index = Index::open(&own.join("index.db")).or_else(|_| Index::in_memory());
-        // A folder's date tells when its database was last opened, since that makes and removes the log beside it.
+        // A folder's modification time shows when its database was last opened, because SQLite creates and removes its
+        // log file there.
         let mut all: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
         all.sort_by_cached_key(|folder| std::cmp::Reverse(folder.metadata().and_then(|it| it.modified()).ok()));
         all.iter().skip(KEPT_INDEXES).filter(|&folder| *folder != own).for_each(|it| drop(std::fs::remove_dir_all(it)));

@@ -1,4 +1,4 @@
-//! What claw itself does with a workspace while it runs a project there.
+//! In-memory snapshots and direct file access, which claw itself uses while it runs a project in a workspace.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,16 +10,16 @@ use crate::budget::Budget;
 use crate::changes::{Change, Entry};
 use crate::text::Document;
 
-/// Of a larger file, or once so much is held in all, only the stamp is kept.
+/// For a larger file, or once `MAX_TOTAL_BYTES` are held, a snapshot keeps only the file's version, not its content.
 const MAX_FILE_BYTES: u64 = 256 << 10;
 const MAX_TOTAL_BYTES: u64 = 32 << 20;
 const WALK_TIME: Duration = Duration::from_secs(20);
 
-/// The files that git would not ignore, at one time.
+/// The state, at one point in time, of the workspace files that git would not ignore.
 pub struct Snapshot(BTreeMap<String, Result<Entry, Option<FileVersion>>>);
 
 impl Workspace {
-    /// The tools do not see the `hidden` file, and change none that is `fixed`.
+    /// Hides the `hidden` file from the tools, and forbids them to change the `fixed` files.
     #[must_use]
     pub fn fenced(self, hidden: &'static str, fixed: BTreeSet<String>) -> Self {
         Self { hidden: Some(hidden), fixed: Arc::new(fixed), ..self }
@@ -44,12 +44,12 @@ impl Workspace {
         Snapshot(entries.collect())
     }
 
-    /// A text file, as it is on the disk but for its encoding. `None` where there is none.
+    /// Returns a text file's content, decoded but otherwise exactly as on disk, or `None` if the file does not exist.
     pub fn text(&self, path: &str) -> Result<Option<String>, ToolError> {
         Ok(self.document(path)?.map(|(_, _, text)| text))
     }
 
-    /// Changes or creates a text file in its own encoding, and off the record.
+    /// Changes or creates a text file, keeping its encoding. The change is not recorded in the journal.
     pub fn rewrite(&self, path: &str, change: impl FnOnce(&str) -> String) -> Result<(), ToolError> {
         let (Found::File(path) | Found::Folder(path) | Found::SameNameElsewhere(path) | Found::Missing(path)) =
             self.resolve(path)?;
@@ -77,7 +77,7 @@ impl Snapshot {
         self.0.keys()
     }
 
-    /// Each path that differs in a later one, with its diff.
+    /// Returns each path that differs in the `later` snapshot, with its diff.
     pub fn changes(&self, later: &Self) -> BTreeMap<String, String> {
         let absent = Ok(Entry::default());
         let differing = self.paths().chain(later.paths()).filter(|&path| self.0.get(path) != later.0.get(path));
@@ -89,12 +89,12 @@ impl Snapshot {
     }
 }
 
-/// Whether a path lies in a folder that tools fill by themselves.
+/// True if the path lies in a folder that development tools generate, such as `__pycache__` or `node_modules`.
 pub(super) fn is_cache(path: &str) -> bool {
     regex!(r"(?i)(?:^|/)(?:__pycache__|\.\w+_cache|node_modules)/").is_match(path)
 }
 
-/// Whether a folder with this name holds only what a tool makes again by itself, at no cost.
+/// True if a folder with this name holds only a cache that its tool regenerates automatically, at no cost.
 pub fn is_cache_name(name: &str) -> bool {
     matches!(name, "__pycache__" | ".pytest_cache" | ".mypy_cache" | ".ruff_cache")
 }

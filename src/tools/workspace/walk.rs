@@ -1,4 +1,4 @@
-//! The workspace's files, shallow ones first, without those that git would ignore.
+//! A breadth-first walk over the workspace's files that skips those that git would ignore.
 //!
 //! The `ignore` crate's own walker goes depth first, so cutting it short would lose the files that matter most.
 
@@ -31,7 +31,7 @@ pub struct Walk<'a> {
 struct Rules(Vec<Arc<Gitignore>>);
 
 impl Workspace {
-    /// Walks a folder, given by its resolved path. One that is asked for by name is walked even if it is ignored.
+    /// Walks a folder, given by its resolved path. The folder itself is walked even if git ignores it.
     pub(crate) fn walk(&self, folder: &str, budget: Budget) -> Walk<'_> {
         let mut rules = Rules::above(self.root());
         if folder != "." {
@@ -54,14 +54,14 @@ impl Workspace {
         }
     }
 
-    /// Walks the whole workspace, with what git would ignore but without caches.
+    /// Walks the whole workspace, including files that git would ignore but excluding caches.
     pub(crate) fn walk_unfiltered(&self, budget: Budget) -> Walk<'_> {
         Walk { takes_ignored: true, ..self.walk(".", budget) }
     }
 }
 
 impl Walk<'_> {
-    /// Whether the budget has sufficed so far.
+    /// True if the walk has not run out of budget so far.
     pub fn is_complete(&self) -> bool {
         !self.cut
     }
@@ -79,7 +79,7 @@ impl Walk<'_> {
             }
             self.budget.entries -= 1;
             let (Ok(name), Ok(kind)) = (entry.file_name().into_string(), entry.file_type()) else { continue };
-            // A name with a line break would pass for two files.
+            // A name with a line break would look like two files in a listing.
             if name.contains(char::is_control) {
                 continue;
             }
@@ -127,7 +127,7 @@ impl Iterator for Walk<'_> {
 }
 
 impl Rules {
-    /// What a repository around the workspace says about it.
+    /// Loads the `.gitignore` files above the workspace, up to the root of the repository that contains it.
     fn above(root: &Path) -> Self {
         let depth = root.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
         let folders: Vec<&Path> = root.ancestors().skip(1).take(depth).collect();
@@ -149,7 +149,7 @@ impl Rules {
     }
 
     fn with(mut self, folder: &Path, gitignore: impl Read) -> Self {
-        // Like git, go on with whatever can be read and understood.
+        // As in git, whatever cannot be read or parsed is skipped.
         let mut bytes = Vec::new();
         let _ = DecodeReaderBytes::new(gitignore).take(MAX_GITIGNORE_BYTES).read_to_end(&mut bytes);
         let mut builder = GitignoreBuilder::new(folder);

@@ -1,4 +1,4 @@
-//! What differs between Unix and Windows. Both have the same functions, and the files for Unix describe them.
+//! Functions that differ between Unix and Windows. Both platforms have the same set, documented in the Unix files.
 
 #[cfg_attr(unix, path = "unix_files.rs")]
 #[cfg_attr(windows, path = "windows_files.rs")]
@@ -10,7 +10,8 @@ mod system;
 pub use files::*;
 pub use system::*;
 
-/// A process group that ends when this is dropped, and so when its work is cancelled, or when claw is killed.
+/// A process group that is killed when this value is dropped, as happens when its work is cancelled, or when claw is
+/// killed.
 pub struct Group {
     leader: u32,
     guard: Option<std::process::Child>,

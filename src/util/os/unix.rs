@@ -1,4 +1,4 @@
-//! Linux and macOS.
+//! Processes, private files and the terminal on Linux and macOS.
 
 use std::fs;
 use std::io::{self, IsTerminal, PipeReader, Read, Write};
@@ -16,10 +16,11 @@ use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::process::{ChildStdout, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// A thread that is blocked on the terminal cannot be cancelled, and would take the next line from the chat.
+/// Interval at which the terminal is polled. A thread that blocks on it cannot be cancelled, and would steal the next
+/// line from the chat.
 const POLL_INTERVAL: Duration = Duration::from_millis(30);
 
-/// Only its owner can read it. One that exists is an error.
+/// Creates a file that only its owner can read. Fails if the file exists.
 pub fn create_private_file(path: &Path) -> io::Result<fs::File> {
     fs::File::options().write(true).create_new(true).mode(0o600).open(path)
 }
@@ -36,11 +37,12 @@ pub fn sync(file: &Path) -> io::Result<()> {
     fs::File::open(file)?.sync_all()
 }
 
-/// Until it is closed, however its process ends. Others can still read it.
+/// Locks a file until it is closed, which happens however the process ends. Other processes can still read it.
 pub fn hold(file: &fs::File) -> io::Result<()> {
     file.lock()
 }
 
+/// True if a process has locked the file with [`hold`].
 pub fn is_held(file: &Path) -> io::Result<bool> {
     match fs::File::open(file)?.try_lock_shared() {
         Err(fs::TryLockError::Error(error)) => Err(error),
@@ -48,17 +50,18 @@ pub fn is_held(file: &Path) -> io::Result<bool> {
     }
 }
 
-/// In a group of its own, a program survives Ctrl-C, and can be ended with all that it has started.
+/// Makes the command start in its own process group, so that it survives Ctrl-C and can be killed with all its
+/// descendants.
 pub fn new_process_group(command: &mut Command) {
     command.process_group(0);
 }
 
 pub fn kill_group(leader: u32) {
-    // This fails where the group has already ended.
+    // This fails if the group has already ended.
     let _ = Pid::from_raw(leader.cast_signed()).map(|leader| kill_process_group(leader, Signal::KILL));
 }
 
-/// A process that kills a group once its stdin closes, which it does however claw ends.
+/// Starts a process that kills the group once its own stdin closes, which happens however claw ends.
 pub(super) fn guard_group(leader: u32) -> Option<Child> {
     let mut guard = std::process::Command::new("/bin/sh");
     guard.args(["-c", r#"read -r _; kill -s KILL -- "-$0""#, &leader.to_string()]).env_clear().current_dir("/");
@@ -73,9 +76,10 @@ pub fn asynchronous(pipe: PipeReader) -> io::Result<ChildStdout> {
     ChildStdout::from_std(OwnedFd::from(pipe).into())
 }
 
-/// The signals that end claw. They are caught as Ctrl-C is, since a command of the agent's must not outlive it.
+/// Returns a future that completes on SIGTERM or SIGHUP. They are caught like Ctrl-C, since the agent's commands must
+/// not outlive claw.
 pub fn termination() -> io::Result<impl Future<Output = ()>> {
-    // Under nohup, which takes the terminal away, a hang-up has to stay ignored.
+    // Under nohup, which detaches the terminal, SIGHUP has to stay ignored.
     let other = if io::stderr().is_terminal() { SignalKind::hangup() } else { SignalKind::terminate() };
     let (mut terminate, mut hang_up) = (signal(SignalKind::terminate())?, signal(other)?);
     Ok(async move {
@@ -86,10 +90,10 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Prints `prompt`, and reads a line from the terminal, also while stdin is a pipe.
+/// Prints `prompt` and reads a line from the terminal, even if stdin is a pipe.
 pub async fn typed_line(prompt: &str) -> io::Result<Vec<u8>> {
     let mut keyboard = keyboard()?;
-    // Keys that were pressed before the question are no answer to it.
+    // Input typed before the prompt is discarded, since it is not an answer to it.
     tcflush(&keyboard, QueueSelector::IFlush)?;
     io::stderr().write_all(prompt.as_bytes())?;
     let mut line = [0; 4096];
@@ -101,13 +105,13 @@ pub async fn typed_line(prompt: &str) -> io::Result<Vec<u8>> {
     }
 }
 
-/// The whole lines that have been typed on the terminal and not yet read. It never waits.
+/// Returns the complete lines that were typed on the terminal and not yet read. Never blocks.
 pub fn typed_ahead() -> String {
-    // A pager at the other end of a pipe owns the keys, and a job in the background would be stopped for reading them.
+    // A pager at the other end of a pipe owns the keyboard, and a background job would be stopped for reading it.
     let has_keys = io::stdout().is_terminal() && tcgetpgrp(io::stderr()) == Ok(rustix::process::getpgrp());
     let mut typed = Vec::new();
     if let Some(Ok(mut keyboard)) = has_keys.then(keyboard) {
-        // It ends with the error that there is no more, and keeps what it has read.
+        // The read ends with `WouldBlock` when the input runs out, and keeps what it has read.
         drop(keyboard.read_to_end(&mut typed));
     }
     String::from_utf8_lossy(&typed).into_owned()
@@ -117,11 +121,12 @@ fn keyboard() -> io::Result<fs::File> {
     Ok(rustix::fs::open("/dev/tty", OFlags::RDONLY | OFlags::NONBLOCK, Mode::empty())?.into())
 }
 
-/// Limits this process's memory, and ends it after this much work even if its parent is gone.
+/// Limits this process's memory to `bytes` and its CPU time to twice `time`, so that it ends even if its parent is
+/// gone.
 pub fn limit_process(bytes: u64, time: Duration) {
     use rustix::process::{Resource, Rlimit, setrlimit};
     for (resource, limit) in [(Resource::Data, bytes), (Resource::Cpu, time.as_secs() * 2), (Resource::Core, 0)] {
-        // A lower limit that is already set stays.
+        // This fails if a lower limit is already set, which then stays in force.
         let _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
 }

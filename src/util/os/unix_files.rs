@@ -1,4 +1,4 @@
-//! The metadata of a workspace's files, on Linux and macOS.
+//! File metadata operations on Linux and macOS.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
@@ -12,7 +12,8 @@ use cap_std::fs::{Dir, File, Metadata, MetadataExt, OpenOptions, OpenOptionsExt,
 use rustix::fs::{Access, AtFlags, OFlags, Timespec, Timestamps};
 use xattr::FileExt;
 
-/// A name as text. A byte that is not UTF-8 becomes a NUL, which no name has, and the character with that number.
+/// Encodes a file name as a string without loss. A byte that is not valid UTF-8 becomes a NUL, which no name contains,
+/// followed by the character with that byte's value.
 pub fn key_of(name: &OsStr) -> String {
     let mut key = String::with_capacity(name.len());
     for chunk in name.as_bytes().utf8_chunks() {
@@ -33,12 +34,12 @@ pub fn path_of(key: &str) -> PathBuf {
     OsString::from_vec(bytes).into()
 }
 
-/// It changes with any write to the file.
+/// Returns a string that changes with any write to the file.
 pub fn fingerprint(file: &fs::Metadata) -> String {
     format!("{:?}", (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
-/// It changes with the file's content or any of its metadata.
+/// Returns bytes that change whenever the file's content or any of its metadata does.
 pub fn version(file: &fs::Metadata) -> [[u8; 8]; 7] {
     [
         file.ino().to_le_bytes(),
@@ -51,7 +52,7 @@ pub fn version(file: &fs::Metadata) -> [[u8; 8]; 7] {
     ]
 }
 
-/// When its content or metadata last changed, which no program can set.
+/// Returns the time at which the content or metadata last changed (ctime), which no program can set.
 pub fn changed(file: &fs::Metadata) -> SystemTime {
     let age = Duration::new(file.ctime().max(0).cast_unsigned(), file.ctime_nsec() as u32);
     SystemTime::UNIX_EPOCH.checked_add(age).unwrap_or(SystemTime::UNIX_EPOCH)
@@ -81,7 +82,7 @@ pub fn set_mode(dir: &Dir, path: &Path, mode: u32) -> io::Result<()> {
     dir.set_permissions(path, Permissions::from_mode(mode))
 }
 
-/// A file system such as FAT has one mode for all, and refuses to set it.
+/// Sets a file's mode if it differs. A file system such as FAT has one mode for all files, and refuses to set it.
 pub fn set_file_mode(file: &fs::File, mode: u32) -> io::Result<()> {
     if file.metadata()?.mode() & 0o7777 == mode {
         Ok(())
@@ -90,7 +91,7 @@ pub fn set_file_mode(file: &fs::File, mode: u32) -> io::Result<()> {
     }
 }
 
-/// Only root may give a file away, so the group and the owner are tried apart.
+/// Sets a file's group and owner as far as permitted. They are set separately, since only root may change the owner.
 pub fn set_owner(file: &fs::File, (user, group): (u32, u32)) {
     if file.metadata().is_ok_and(|it| (it.uid(), it.gid()) != (user, group)) {
         let _ = fchown(file, None, Some(group));
@@ -98,7 +99,7 @@ pub fn set_owner(file: &fs::File, (user, group): (u32, u32)) {
     }
 }
 
-/// The extended attributes that can be read, in the order of their names.
+/// Returns the extended attributes that can be read, sorted by name.
 pub fn xattrs(file: &fs::File) -> Vec<(String, Vec<u8>)> {
     let names = file.list_xattr().into_iter().flatten();
     let mut all: Vec<_> = names.filter_map(|name| Some((key_of(&name), file.get_xattr(&name).ok()??))).collect();
@@ -106,7 +107,8 @@ pub fn xattrs(file: &fs::File) -> Vec<(String, Vec<u8>)> {
     all
 }
 
-/// Gives a file these and no others. The system's own, such as SELinux's label, may not be ours to set.
+/// Replaces a file's extended attributes with `wanted`. A failure to set a system attribute, such as SELinux's label,
+/// is ignored.
 pub fn set_xattrs(file: &fs::File, wanted: &[(String, Vec<u8>)]) -> io::Result<()> {
     let present = xattrs(file);
     for (name, _) in present.iter().filter(|(name, _)| wanted.iter().all(|(other, _)| other != name)) {
@@ -131,12 +133,12 @@ pub fn may_write(dir: &Dir, path: &Path) -> bool {
     rustix::fs::accessat(dir, path, Access::WRITE_OK, AtFlags::empty()).is_ok()
 }
 
-/// Should a pipe have taken the file's place, this does not wait for a writer.
+/// Opens a file for reading without blocking, in case a named pipe has taken its place.
 pub fn open_at_once(dir: &Dir, path: &Path) -> io::Result<File> {
     dir.open_with(path, OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed()))
 }
 
-/// A file or a folder, so that its date and mode can be set.
+/// Opens a file or folder so that its modification time and mode can be set.
 pub fn open_for_attributes(dir: &Dir, path: &Path) -> io::Result<fs::File> {
     Ok(open_at_once(dir, path)?.into_std())
 }
@@ -149,7 +151,7 @@ pub fn create_link(dir: &Dir, target: &[u8], path: &Path) -> io::Result<()> {
     dir.symlink_contents(OsStr::from_bytes(target), path)
 }
 
-/// Makes a new file that shares the blocks of another, on Btrfs, XFS or APFS.
+/// Creates a copy-on-write clone of `source` at `path`. This works on Btrfs, XFS and APFS.
 pub fn reflink(source: &fs::File, path: &Path) -> io::Result<()> {
     cfg_select! {
         target_os = "linux" => {
@@ -161,7 +163,7 @@ pub fn reflink(source: &fs::File, path: &Path) -> io::Result<()> {
     }
 }
 
-/// Flushes all that has been written to the file system with this folder.
+/// Flushes all pending writes on the file system that contains this folder.
 pub fn sync_file_system(folder: &Path) -> io::Result<()> {
     cfg_select! {
         target_os = "linux" => Ok(rustix::fs::syncfs(fs::File::open(folder)?)?),

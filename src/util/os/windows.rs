@@ -1,4 +1,5 @@
-//! Windows. A file inherits who may read it from its folder, and of a mode only "read-only" is left.
+//! Processes, private files and the console on Windows. A file inherits its read permissions from its folder, and a
+//! file mode is reduced to the read-only flag.
 
 use std::fs;
 use std::io::{self, BufRead, PipeReader, Write};
@@ -23,17 +24,18 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)
 }
 
-/// Its extension decides that.
+/// Does nothing, since on Windows the extension decides whether a file is executable.
 pub fn make_executable(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Only a writer may flush, and a file that cannot be written is a link to one that has been on the disk for long.
+/// Flushes a file, which requires write access. A file that cannot be written is skipped: it is a link to one that has
+/// long been on disk.
 pub fn sync(file: &Path) -> io::Result<()> {
     fs::File::options().write(true).open(file).map_or(Ok(()), |file| file.sync_all())
 }
 
-/// A lock would keep readers out, and having it open for writing is enough.
+/// Does nothing. A lock would keep readers out, and [`is_held`] only needs the file to be open for writing.
 pub fn hold(_: &fs::File) -> io::Result<()> {
     Ok(())
 }
@@ -83,7 +85,7 @@ pub async fn typed_line(prompt: &str) -> io::Result<Vec<u8>> {
     tokio::task::spawn_blocking(move || keyboard.read_until(b'\n', &mut line).map(|_| line)).await?
 }
 
-/// Windows has no read of the console that does not wait, so lines that are typed stay for the next prompt.
+/// Returns an empty string. Windows has no non-blocking console read, so typed lines stay for the next prompt.
 pub fn typed_ahead() -> String {
     String::new()
 }

@@ -1,4 +1,4 @@
-//! The metadata of a workspace's files, on Windows. Of a mode, only "read-only" is left.
+//! File metadata operations on Windows, where a file mode is reduced to the read-only flag.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use cap_std::fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt};
 
 const FILE_READ_AND_WRITE_ATTRIBUTES: u32 = 0x180;
-/// Without it, a folder cannot be opened.
+/// The flag that is required to open a folder.
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
 
 pub fn key_of(name: &OsStr) -> String {
@@ -77,7 +77,7 @@ pub fn set_link_date(_: &Dir, _: &Path, _: SystemTime) -> io::Result<()> {
     Ok(())
 }
 
-/// Only trying tells.
+/// Always returns true, since on Windows only an attempt to write can tell.
 pub fn may_write(_: &Dir, _: &Path) -> bool {
     true
 }

@@ -1,5 +1,5 @@
-//! Chromium, and the DevTools protocol over a pipe. Unlike a port, a pipe admits no other program, and Chromium ends
-//! when it closes.
+//! Runs Chromium and speaks the DevTools protocol to it over a pipe. Unlike a port, a pipe is closed to other programs,
+//! and Chromium exits when it closes.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,7 @@ const PROGRAMS: [&str; 8] = [
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 ];
-/// Left to itself, it passes the proxy by for loopback and for UDP, and calls its maker.
+/// Chromium's flags. By default it bypasses the proxy for loopback and UDP, and contacts its vendor's servers.
 const FLAGS: &str = "--headless --remote-debugging-pipe --proxy-bypass-list=<-loopback> --disable-quic \
     --force-webrtc-ip-handling-policy=disable_non_proxied_udp --webrtc-ip-handling-policy=disable_non_proxied_udp \
     --disable-gpu --no-first-run --disable-background-networking --disable-component-update --disable-sync \
@@ -33,11 +33,11 @@ pub struct DevTools {
     child: Child,
     input: ChildStdin,
     output: BufReader<ChildStdout>,
-    /// The start of a message, which outlasts a call that is dropped.
+    /// A partly read message, which is kept here so that it survives a cancelled call.
     unfinished: Vec<u8>,
     calls: u64,
     pub session: Option<String>,
-    /// It has ended, or hangs.
+    /// True if the browser has exited or stopped responding.
     pub is_lost: bool,
     _profile: TempDir,
 }
@@ -49,7 +49,7 @@ impl DevTools {
         let program =
             program.ok_or_else(|| io::Error::other("it is not installed, or web.browser has to name its program"))?;
         let profile = tempfile::Builder::new().prefix("claw-browser-").tempdir()?;
-        // It reads from descriptor 3 and writes to 4.
+        // Chromium reads the protocol from file descriptor 3 and writes it to 4.
         let mut command = Command::new("sh");
         command
             .args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >/dev/null"#, "sh"])
@@ -57,7 +57,7 @@ impl DevTools {
             .args(FLAGS.split_whitespace());
         command.arg(format!("--proxy-server=socks5://127.0.0.1:{proxy_port}"));
         command.arg(format!("--user-data-dir={}", profile.path().display())).env("TMPDIR", profile.path());
-        // As root it refuses to start with its sandbox.
+        // As root, Chromium refuses to start with its own sandbox enabled.
         command.args(claw_util::os::is_root().then_some("--no-sandbox"));
         claw_util::os::new_process_group(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()));
         let mut child = command.spawn()?;
@@ -95,7 +95,7 @@ impl DevTools {
             if message["id"] == id {
                 return Ok(message);
             } else if message["method"] == "Page.javascriptDialogOpening" {
-                // It holds up the page. Nobody has agreed to what a `confirm` asks.
+                // A dialog blocks the page, so it is closed. A `confirm` is declined, since nobody has agreed to it.
                 let accept = matches!(message["params"]["type"].as_str(), Some("alert" | "beforeunload"));
                 self.send("Page.handleJavaScriptDialog", json!({"accept": accept})).await?;
             }

@@ -1,4 +1,4 @@
-//! The `browser_` tools. Each ends with a snapshot of the page, whose numbers the next one takes.
+//! The `browser_` tools. Each returns a snapshot of the page, whose element numbers the next call refers to.
 
 mod devtools;
 mod proxy;
@@ -20,7 +20,7 @@ use claw_tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text}
 use claw_tools::arguments::{count, optional_count, optional_text, spec, text};
 use claw_tools::{Action, Effect, Group, Outgoing, Registry, Tool, ToolError};
 
-/// Every step brings a snapshot, so one takes less than other results may.
+/// Size limit for one page of a snapshot. It is lower than for other tool results, since every step returns a snapshot.
 const MAX_SNAPSHOT_BYTES: usize = 2000;
 
 struct Browser {
@@ -55,7 +55,8 @@ enum BrowserCommand {
 
 struct BrowserTool(Arc<Browser>, Verb);
 
-/// Chromium starts with the first page, and ends with `browser_close` or the last of the tools.
+/// Registers the browser tools. Chromium starts when the first page is opened, and ends on `browser_close` or when the
+/// last of the tools is dropped.
 pub fn register(program: Option<PathBuf>, rule: Arc<AddressPolicy>, registry: &mut Registry, room: usize) {
     let browser = Arc::new(Browser {
         program,
@@ -125,7 +126,7 @@ impl Browser {
         open.take_if(|tab| tab.is_lost());
         if let BrowserCommand::Open(url) = &order {
             network::check(url).map_err(|error| ToolError::Other(format!("{error}. Tell the user.")))?;
-            // The proxy would refuse it too, but cannot say why.
+            // The proxy would refuse a private address too, but could not say why.
             self.rule.resolve(url).await?;
             if open.is_none() {
                 *open = Some(Tab::launch(self.program.as_deref(), Arc::clone(&self.rule)).await?);
@@ -137,7 +138,7 @@ impl Browser {
         } else {
             None
         };
-        // It is taken, so that a second click goes through.
+        // The last snapshot is cleared here, so that a second click on a blank form goes through.
         let seen = std::mem::take(&mut *self.seen.lock().await);
         if matches!(order, BrowserCommand::Click(button) if sends_blank_form(&seen, button)) {
             let advice = "Fill them with browser_fill first, or click again to send the form as it is.";
@@ -155,7 +156,8 @@ impl Browser {
                 return Ok("The browser is closed.".to_owned());
             }
         }
-        // The part that has the element shows what has come of it, unless another document has taken its place.
+        // The part of the snapshot with the element is returned, since it shows the effect, unless a new document has
+        // loaded.
         let (is_known, snapshot) = (tab.has_been_seen().await?, tab.snapshot().await?);
         snapshot.clone_into(&mut *self.seen.lock().await);
         let mark = element.filter(|_| is_known).map(|element| format!("[{element}] "));
@@ -164,7 +166,7 @@ impl Browser {
     }
 }
 
-/// Whether an element of a snapshot is a button, and the fields that lead up to it are all empty.
+/// True if the element is a button, and the fields that lead up to it in the snapshot are all empty.
 fn sends_blank_form(snapshot: &str, element: usize) -> bool {
     let before = snapshot.split_once(&format!("[{element}] button ")).unwrap_or_default().0;
     let controls = before.lines().rev().take_while(|line| !regex!(r"(?i)^\[\d+\] (?:button|link) ").is_match(line));

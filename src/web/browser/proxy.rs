@@ -1,5 +1,5 @@
-//! A SOCKS5 proxy (RFC 1928) for Chromium. It makes all of the browser's lookups and connections, so the address rule
-//! also holds for redirects, frames, scripts and sockets.
+//! A SOCKS5 proxy (RFC 1928) for Chromium. It makes all of the browser's lookups and connections, so the address policy
+//! also applies to redirects, frames, scripts and sockets.
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
@@ -17,7 +17,7 @@ const CONNECT: u8 = 1;
 const GRANTED: u8 = 0;
 const NOT_ALLOWED: u8 = 2;
 
-/// Dropping it ends its connections.
+/// A running proxy. Dropping it closes its connections.
 pub struct Proxy {
     pub port: u16,
     _serving: JoinSet<()>,

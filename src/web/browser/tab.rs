@@ -1,4 +1,4 @@
-//! One page in Chromium, worked as a person would: with the mouse and the keys.
+//! One Chromium tab, operated with mouse and keyboard events as a person would.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use crate::AddressPolicy;
 use claw_tools::ToolError;
 
 const SCRIPT: &str = include_str!("page.js");
-/// The time that a click has to start a load or a change.
+/// Time allowed for a click to start a page load or another change.
 const REACTION: Duration = Duration::from_millis(300);
 const WAIT: Duration = Duration::from_secs(10);
-/// Their names, their codes and what they type.
+/// The supported keys: name, virtual key code, and the text that the key types.
 const KEYS: [(&str, u8, &str); 13] = [
     ("Enter", 13, "\r"),
     ("Tab", 9, ""),
@@ -69,7 +69,7 @@ impl Tab {
         Ok(self.script("snapshot", json!([])).await?.as_str().unwrap_or_default().to_owned())
     }
 
-    /// Whether a snapshot has numbered this document's elements.
+    /// True if a snapshot has numbered the current document's elements.
     pub async fn has_been_seen(&mut self) -> Result<bool, ToolError> {
         Ok(self.evaluate("'clawElements' in window").await? == true)
     }
@@ -104,7 +104,7 @@ impl Tab {
         self.settle().await
     }
 
-    /// For a text or, without one, for a moment.
+    /// Waits until the page contains `text`, or waits briefly if no text is given.
     pub async fn wait(&mut self, text: Option<&str>) -> Result<(), ToolError> {
         let Some(text) = text.filter(|text| !text.trim().is_empty()) else {
             tokio::time::sleep(WAIT / 5).await;
@@ -122,7 +122,7 @@ impl Tab {
         }
     }
 
-    /// `place` has `x` and `y`.
+    /// Clicks at `place`, a JSON object with `x` and `y`.
     pub async fn click_at(&mut self, place: &Value) -> Result<(), ToolError> {
         for kind in ["mouseMoved", "mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": place["x"], "y": place["y"], "button": "left", "clickCount": 1});
@@ -131,7 +131,8 @@ impl Tab {
         Ok(())
     }
 
-    /// Whether it comes to hold in time. While a page is being replaced, it cannot even be asked.
+    /// Polls a JavaScript condition, and returns whether it became true in time. Evaluation errors are retried, since
+    /// they occur while a page is being replaced.
     pub async fn until(&mut self, condition: &str) -> Result<bool, ToolError> {
         let started = Instant::now();
         while started.elapsed() < WAIT {
@@ -144,7 +145,7 @@ impl Tab {
         Ok(false)
     }
 
-    /// A string that it throws is the error.
+    /// Evaluates a JavaScript expression. If it throws a string, that string becomes the error message.
     pub async fn evaluate(&mut self, expression: &str) -> Result<Value, ToolError> {
         let mut outcome =
             self.call("Runtime.evaluate", json!({"expression": expression, "returnByValue": true})).await?;
@@ -169,7 +170,7 @@ impl Tab {
         self.evaluate(&format!("(() => {{ {SCRIPT}\nreturn {function}(...{arguments}); }})()")).await
     }
 
-    /// A page that never ends loading is taken as it is.
+    /// Waits for the page to finish loading. A page that does not finish in time is used as it is.
     async fn settle(&mut self) -> Result<(), ToolError> {
         tokio::time::sleep(REACTION).await;
         self.until("document.readyState == 'complete'").await.map(drop)

@@ -1,4 +1,4 @@
-//! Linux: namespaces build a command's view, and Landlock and seccomp are a second wall around it.
+//! The Linux sandbox. Namespaces limit what a command can see, and Landlock and seccomp add a second layer.
 
 mod namespaces;
 mod view;
@@ -17,7 +17,7 @@ use super::rules::{self, Rules};
 use namespaces::Namespaces;
 use walls::Walls;
 
-/// It is found out once, by starting a command.
+/// Returns the confinement that this system supports. It is detected once, by starting a test command.
 pub fn confinement() -> Confinement {
     static FOUND: OnceLock<Confinement> = OnceLock::new();
     let find = || match (try_namespaces(), walls::has_landlock()) {
@@ -44,7 +44,8 @@ pub fn offline_command(program: &OsStr) -> Command {
     Command::new(program)
 }
 
-/// A filter binds one thread and its children, so a thread is bound, starts the program and ends.
+/// Calls `spawn` so that the program cannot open sockets. A seccomp filter applies to one thread and its children, so a
+/// short-lived thread installs the filter and starts the program.
 pub fn start_offline<T: Send>(spawn: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     let runtime = tokio::runtime::Handle::current();
     let start = || {
@@ -62,8 +63,8 @@ fn confine(command: &mut std::process::Command, rules: &Rules, has_namespaces: b
         namespaces.as_ref().map_or(Ok(()), Namespaces::enter)?;
         walls.raise()
     };
-    // SAFETY: this runs between `fork` and `exec`, where another thread may have left a lock held. All that it needs has
-    // been prepared, so it only makes system calls, and neither allocates nor locks.
+    // SAFETY: this runs between `fork` and `exec`, where another thread may have left a lock held. Everything it needs
+    // is prepared in advance, so it only makes system calls, and neither allocates nor locks.
     unsafe { command.pre_exec(enter) };
     Ok(())
 }
@@ -78,7 +79,7 @@ fn try_namespaces() -> io::Result<()> {
     status.success().then_some(()).ok_or_else(|| io::Error::other(format!("a shell in them ended with {status}")))
 }
 
-/// The result of a call that returns -1 and sets `errno`.
+/// Converts the return value of a call that fails by returning -1 and setting `errno`.
 fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

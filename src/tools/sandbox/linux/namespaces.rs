@@ -1,7 +1,8 @@
-//! Entering new user, mount, PID, IPC and network namespaces, between `fork` and `exec`.
+//! Enters new user, mount, PID, IPC and network namespaces, between `fork` and `exec`.
 //!
-//! Three processes come of it. The one that claw started stays outside, and ends as the command does. The next is the
-//! first of the PID namespace, so the kernel kills all the others when it ends. The third becomes the command.
+//! This results in three processes. The one that claw started stays outside the PID namespace, and exits with the
+//! command's status. The second is PID 1 of the namespace, so the kernel kills all the others when it exits. The third
+//! becomes the command.
 
 use std::ffi::CStr;
 use std::io;
@@ -31,7 +32,7 @@ impl Namespaces {
         })
     }
 
-    /// Returns only in the process that is to become the command, or with an error.
+    /// Enters the namespaces and forks twice. Returns only in the process that will become the command, or on an error.
     pub fn enter(&self) -> io::Result<()> {
         self.unshare()?;
         let (reader, writer) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC)?;
@@ -43,7 +44,8 @@ impl Namespaces {
         if !self.has_network {
             raise_loopback()?;
         }
-        // This process is a copy of claw, with its keys. Now the command can neither read it nor see it.
+        // This process is a copy of claw and holds its keys. Making it non-dumpable hides it and its memory from the
+        // command.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         if let Some(command) = fork()? {
             reap_until(command, &writer);
@@ -53,10 +55,10 @@ impl Namespaces {
 
     fn unshare(&self) -> io::Result<()> {
         let network = if self.has_network { 0 } else { libc::CLONE_NEWNET };
-        // SAFETY: no flag here changes the table of file descriptors, which is what Rust's I/O safety rests on.
+        // SAFETY: no flag here changes the file descriptor table, on which Rust's I/O safety depends.
         let unshare = |flags| checked(unsafe { libc::unshare(flags) }.into());
         let flags = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | network;
-        // In a user namespace, root could not work on files that belong to others.
+        // Root avoids a user namespace if it can, because inside one it could not work on other users' files.
         if rustix::process::geteuid().is_root() && unshare(flags).is_ok() {
             return Ok(());
         }
@@ -67,13 +69,13 @@ impl Namespaces {
     }
 }
 
-/// The child's id in the parent, and `None` in the child.
+/// Forks, and returns the child's id in the parent and `None` in the child.
 fn fork() -> io::Result<Option<Pid>> {
     // SAFETY: the caller is itself the only thread of a forked process.
     Ok(Pid::from_raw(checked(unsafe { libc::fork() }.into())? as i32))
 }
 
-/// Ends this process as the command has ended, whose status comes through the pipe.
+/// Waits for the process `first`, then exits with the command's exit code or signal, which is read from the pipe.
 fn relay_status(first: Pid, pipe: &OwnedFd) -> ! {
     close_all_but(pipe);
     while matches!(rustix::process::waitpid(Some(first), WaitOptions::empty()), Err(rustix::io::Errno::INTR)) {}
@@ -83,7 +85,7 @@ fn relay_status(first: Pid, pipe: &OwnedFd) -> ! {
     if is_known && libc::WIFSIGNALED(status) {
         // The command's crash must not leave a core file with claw's memory.
         let _ = rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
-        // SAFETY: the default action is no Rust code, and this process does nothing further.
+        // SAFETY: the default signal action runs no Rust code, and this process does nothing further.
         unsafe {
             libc::signal(libc::WTERMSIG(status), libc::SIG_DFL);
             libc::kill(libc::getpid(), libc::WTERMSIG(status));
@@ -92,7 +94,7 @@ fn relay_status(first: Pid, pipe: &OwnedFd) -> ! {
     exit(if is_known && libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 1 })
 }
 
-/// Takes in orphans, as the first process has to, and passes the command's status on.
+/// Reaps orphans, as PID 1 must, until the command ends. Then writes the command's status to the pipe and exits.
 fn reap_until(command: Pid, pipe: &OwnedFd) -> ! {
     close_all_but(pipe);
     loop {
@@ -107,7 +109,8 @@ fn reap_until(command: Pid, pipe: &OwnedFd) -> ! {
     }
 }
 
-/// Claw waits for its pipes to close, and its locks last for as long as any copy of them is open.
+/// Closes every file descriptor except `kept`. This is needed because claw waits for its pipes to close, and its file
+/// locks last as long as any copy of their descriptors is open.
 fn close_all_but(kept: &OwnedFd) {
     let kept = kept.as_raw_fd().cast_unsigned();
     // SAFETY: the caller never returns, so no owner of these descriptors uses them again.
@@ -118,11 +121,12 @@ fn close_all_but(kept: &OwnedFd) {
 }
 
 fn exit(code: i32) -> ! {
-    // SAFETY: unlike `exit`, it runs none of the handlers that this process has inherited from claw.
+    // SAFETY: unlike `exit`, `_exit` runs none of the handlers that this process has inherited from claw.
     unsafe { libc::_exit(code) }
 }
 
-/// Tests often start a server and connect to it. This loopback is the command's own.
+/// Brings up the loopback interface of the command's own network namespace, since tests often start a server and
+/// connect to it.
 fn raise_loopback() -> io::Result<()> {
     let socket = rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::DGRAM, None)?;
     let mut request = libc::ifreq {

@@ -1,4 +1,5 @@
-//! A new root folder that has only what the rules open. It is planned in claw, and built in the mount namespace.
+//! The command's view of the file system: a new root that contains only what the rules allow. It is planned in the claw
+//! process and built inside the mount namespace.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
@@ -16,7 +17,7 @@ use super::walls::DEVICES;
 use super::{Rules, checked, rules};
 use crate::workspace::Access;
 
-/// While the view is built, the real root and the new one are at these paths.
+/// Paths of the real root and the new root while the view is being built.
 const OLD: &CStr = c"/old";
 const NEW: &CStr = c"/new";
 const DEVICE_LINKS: [(&str, &str); 5] = [
@@ -34,12 +35,12 @@ pub struct View {
     workspace: CString,
 }
 
-/// What stands at a path of the view.
+/// What is mounted at a path in the view.
 #[derive(Clone, PartialEq)]
 enum Mount {
-    /// This path of the real file system, with these attributes.
+    /// A bind mount of this real path, with these mount attributes.
     Bind(PathBuf, u64),
-    /// An empty folder, or only the way to the mounts below it.
+    /// An empty folder, which contains at most the paths that lead to mounts below it.
     Empty,
     /// A file system of this type, with these options.
     Special(&'static CStr, &'static CStr),
@@ -93,7 +94,7 @@ impl View {
         pivot_root(c".", c"old")?;
         self.steps.iter().try_for_each(Step::take)?;
         chdir(NEW)?;
-        // The former root comes to lie on top of the new one, from where it is taken off.
+        // This stacks the old root on top of the new one, from where it is then unmounted.
         pivot_root(c".", c".")?;
         unmount(c".", UnmountFlags::DETACH)?;
         Ok(chdir(&self.workspace)?)
@@ -101,7 +102,8 @@ impl View {
 }
 
 impl Step {
-    /// What is to be made may be there already. If it is not, the mount on it fails.
+    /// Performs the step. Errors in creating a path are ignored, since it may already exist. If it does not, the mount
+    /// on it fails.
     fn take(&self) -> io::Result<()> {
         match self {
             Self::MakeFolder(path) => _ = rustix::fs::mkdir(path, Mode::from_raw_mode(0o755)),
@@ -120,7 +122,7 @@ impl Step {
     }
 }
 
-/// In the order of their paths, each mount comes after those above it.
+/// Returns the mounts that the rules require. They are sorted by path, so each comes after those above it.
 fn mounts(rules: &Rules) -> BTreeMap<PathBuf, Mount> {
     let private = |name: &str| Mount::Bind(rules.private_folder.join(name), SAFE);
     let mut mounts = BTreeMap::from([
@@ -137,16 +139,17 @@ fn mounts(rules: &Rules) -> BTreeMap<PathBuf, Mount> {
         let mount = match access {
             Access::Closed if above == Access::Closed => continue,
             Access::Closed if path.is_dir() => Mount::Empty,
-            // Without devices, it cannot even be opened.
+            // The mount disallows devices, so this `/dev/null` cannot even be opened.
             Access::Closed => Mount::Bind("/dev/null".into(), SAFE | libc::MOUNT_ATTR_RDONLY),
             Access::ReadOnly => Mount::Bind(path.clone(), SAFE | libc::MOUNT_ATTR_RDONLY),
             Access::Open => Mount::Bind(path.clone(), SAFE),
         };
         for folder in path.ancestors().skip(1) {
             let pinned = match rules.access(folder) {
-                // A mount point cannot be renamed, which would move what is protected out from under its rule.
+                // Ancestors become mount points, which cannot be renamed. A rename would move the protected path out
+                // from under its rule.
                 Access::Open if access != Access::Open && path.is_dir() => Mount::Bind(folder.to_owned(), SAFE),
-                // A write beside the workspace has to fail, and not land in the private /tmp.
+                // A write next to the workspace has to fail instead of landing in the private /tmp.
                 Access::Closed if folder.parent() == Some(Path::new("/tmp")) => Mount::Empty,
                 _ => continue,
             };
@@ -157,7 +160,8 @@ fn mounts(rules: &Rules) -> BTreeMap<PathBuf, Mount> {
     mounts
 }
 
-/// The paths that programs outside are listening on. One such as Docker's would run anything.
+/// Returns the paths of the Unix sockets that programs outside the sandbox listen on. A socket such as Docker's would
+/// let a command run anything.
 fn sockets() -> Vec<PathBuf> {
     let table = String::from_utf8_lossy(&std::fs::read("/proc/net/unix").unwrap_or_default()).into_owned();
     table.lines().filter_map(|line| Path::new(&line[line.find(" /")? + 1..]).canonicalize().ok()).collect()

@@ -1,4 +1,5 @@
-//! Landlock for files and signals, and seccomp for sockets and keys. They hold with or without namespaces.
+//! Landlock rules for files and signals, and seccomp filters for sockets and kernel keyrings. Both work with or without
+//! namespaces.
 
 use std::ffi::CStr;
 use std::io;
@@ -18,16 +19,17 @@ use seccompiler::{
 use super::{Rules, checked, rules};
 use crate::workspace::Access;
 
-/// Linux 5.19. Before it, no file can be moved to another folder.
+/// The oldest usable Landlock ABI (Linux 5.19). Earlier ones forbid moving a file to another folder.
 const OLDEST: ABI = ABI::V2;
-/// Linux 6.12, with all that is used here.
+/// The Landlock ABI that has every feature used here (Linux 6.12).
 const NEWEST: ABI = ABI::V6;
-/// The disks and terminals among the other devices would lead around every rule.
+/// The devices that a command may use. Others, such as disks and terminals, would let it bypass every rule.
 pub const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 const RULE_PATH_BENEATH: libc::c_int = 1;
 
+/// A Landlock ruleset and seccomp filters, prepared before `fork` so that applying them does not allocate.
 pub struct Walls {
-    /// There is none on a kernel without Landlock.
+    /// The Landlock ruleset, or `None` on a kernel without Landlock.
     ruleset: Option<OwnedFd>,
     /// Rules for the file systems that exist only in the mount namespace.
     later_rules: Vec<(&'static CStr, BitFlags<AccessFs>)>,
@@ -59,13 +61,15 @@ impl Walls {
         if rules.network || has_namespaces {
             families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
         }
-        // The view has none of the machine's local sockets, but those without a path belong to its network.
+        // The view hides the machine's Unix sockets that have a path, but abstract sockets belong to its network
+        // namespace.
         if has_namespaces && (!rules.network || strict().scope(Scope::AbstractUnixSocket).is_ok()) {
             families.push(libc::AF_UNIX);
         }
         let mut filters = vec![refusals(&families)?];
         if !has_namespaces {
-            // The command is ended by its process group, so leaving that only seems to succeed.
+            // The command is killed through its process group, so calls that would leave the group succeed without
+            // effect.
             filters.push(filter([(libc::SYS_setsid, Vec::new()), (libc::SYS_setpgid, Vec::new())], 0)?);
         }
         Ok(Self {
@@ -75,13 +79,15 @@ impl Walls {
         })
     }
 
+    /// Applies the ruleset and the filters to the calling thread, and drops its capabilities.
     pub fn raise(&self) -> io::Result<()> {
         rustix::thread::set_no_new_privs(true)?;
         if let Some(ruleset) = &self.ruleset {
             for (path, access) in &self.later_rules {
                 let folder = rustix::fs::open(*path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
                 let rule = PathBeneath { allowed_access: access.bits(), parent_fd: folder.as_raw_fd() };
-                // SAFETY: the rule has the layout that this type of rule asks for. The crate's own call allocates.
+                // SAFETY: the rule has the layout that this rule type requires. The `landlock` crate's own call is
+                // avoided because it allocates.
                 checked(unsafe {
                     libc::syscall(
                         libc::SYS_landlock_add_rule,
@@ -92,7 +98,7 @@ impl Walls {
                     )
                 })?;
             }
-            // SAFETY: it takes only numbers.
+            // SAFETY: the call takes only integers.
             checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })?;
         }
         drop_capabilities()?;
@@ -100,7 +106,7 @@ impl Walls {
     }
 }
 
-/// Refuses the kernel's keyrings, and sockets of all but these families.
+/// Builds a seccomp filter that denies the kernel's keyrings, and sockets of any family not in `families`.
 pub fn refusals(families: &[libc::c_int]) -> io::Result<BpfProgram> {
     let is_other =
         |&family: &libc::c_int| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
@@ -121,7 +127,7 @@ fn filter(calls: impl IntoIterator<Item = (i64, Vec<SeccompRule>)>, error: libc:
 }
 
 fn ruleset(rules: &Rules, has_namespaces: bool) -> Result<Option<OwnedFd>, RulesetError> {
-    // Landlock cannot take a part out of a folder that it allows, so without mounts it allows what is around that part.
+    // Landlock cannot exclude part of an allowed folder, so without mounts the paths around that part are allowed.
     let closed = rules.paths.iter().filter(|(_, access)| **access == Access::Closed && !has_namespaces);
     let closed: Vec<_> = closed.map(|(path, _)| path.as_path()).collect();
     let with = |wanted| {
@@ -138,7 +144,8 @@ fn ruleset(rules: &Rules, has_namespaces: bool) -> Result<Option<OwnedFd>, Rules
     Ok(ruleset.add_rules(path_beneath_rules(writable, to_write))?.into())
 }
 
-/// The fewest paths that cover all of `path` but the `closed` ones. A link's target is covered, or not, on its own.
+/// Returns the fewest paths that cover all of `path` except the `closed` paths. Symlinks are skipped, since access to a
+/// target depends on the target's own path.
 fn around(path: &Path, closed: &[&Path]) -> Vec<PathBuf> {
     if closed.contains(&path) {
         Vec::new()
@@ -151,7 +158,8 @@ fn around(path: &Path, closed: &[&Path]) -> Vec<PathBuf> {
     }
 }
 
-/// With its other capabilities, root could undo the mounts. These let it work in a folder that is not its own.
+/// Drops all capabilities except those that let root work in a folder that it does not own. With the others, root could
+/// undo the mounts.
 fn drop_capabilities() -> io::Result<()> {
     let kept =
         capabilities(None)?.permitted & (CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER);
