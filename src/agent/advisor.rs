@@ -1,4 +1,5 @@
-//! A second model, which plans ahead of a goal or gets a run out of a rut. It only gives advice, and has no tools.
+//! The advisor: a second model that plans before a goal or helps a run that is stuck. It only gives advice, and has no
+//! tools.
 
 use std::sync::Arc;
 
@@ -13,25 +14,26 @@ use claw_home::{AdvisorConfig, Database, HomeError, Planning};
 /// After this many failed steps in a row, the advisor is asked.
 const MAX_FAILURES: usize = 3;
 const MAX_TOKENS: usize = 1024;
-/// A small model has to read the advice.
+/// Advice is truncated to this length, since a small model has to read it.
 const MAX_ADVICE_CHARACTERS: usize = 1500;
-/// Of each text that the advisor is shown.
+/// Maximum length of each text that the advisor is shown.
 const MAX_SHOWN_CHARACTERS: usize = 1500;
 const MAX_SHOWN_STEPS: usize = 6;
 const DAY_MILLISECONDS: i64 = 24 * 3600 * 1000;
-/// A time that is further ahead was stored while the clock was wrong.
+/// A stored time that is further in the future than this was written while the clock was wrong.
 const MAX_SKEW_MILLISECONDS: i64 = 60_000;
 
 #[derive(Clone)]
 pub struct Advisor {
     pub model: Arc<dyn Model>,
     pub config: AdvisorConfig,
-    /// The caps hold across processes.
+    /// Records the consultations, so that the limits hold across processes.
     pub database: Database,
 }
 
 impl Advisor {
-    /// Counts one more question, and tells how many that makes in a day. `None` where a cap or the cooldown forbids it.
+    /// Records a consultation and returns the number in the last 24 hours, including this one. Returns `None` if the
+    /// daily limit or the cooldown forbids it.
     fn count(&self, is_rescue: bool) -> Result<Option<u32>, HomeError> {
         let now = claw_util::now();
         self.database.write(|it| {
@@ -64,7 +66,7 @@ impl Agent {
         }
     }
 
-    /// Whether there is new advice to go on with.
+    /// Asks the advisor to help a run that is stuck. Returns true if there is new advice to continue with.
     pub(super) async fn seek_rescue(&mut self, frontend: &mut impl Frontend) -> bool {
         self.advisor.as_ref().is_some_and(|advisor| advisor.config.rescue) && self.seek(true, frontend).await
     }
@@ -74,7 +76,7 @@ impl Agent {
         steps.take_while(|step| step.outcome == Outcome::Failed).count() >= MAX_FAILURES
     }
 
-    /// The run goes on without it, whatever is wrong with the advisor.
+    /// Asks the advisor, and returns true if it gave advice. After any failure, the run continues without advice.
     async fn seek(&mut self, is_rescue: bool, frontend: &mut impl Frontend) -> bool {
         let number = self.conversation.current().counsel.len() + 1;
         let Some(advisor) = self.advisor.clone().filter(|it| number <= it.config.per_goal) else { return false };
@@ -115,7 +117,8 @@ impl Agent {
         true
     }
 
-    /// The goal at hand and its steps. Nothing of the profile, the memory or earlier goals goes along.
+    /// Builds the advisor's request from the current goal and its latest steps. It includes nothing from the profile,
+    /// the memory or earlier goals.
     fn case(&self, instructions: &str) -> Request {
         let Goal { words, files, steps, .. } = self.conversation.current();
         let tools: Vec<_> = self.request().tools.into_iter().map(|tool| tool.name).collect();

@@ -1,13 +1,14 @@
-//! What the user has approved ahead, and what they are asked otherwise.
+//! Decides which actions are approved in advance, and what the user is asked about the others.
 
 use super::Need;
 use claw_home::HomeError;
 use claw_tools::{Approvals, Effect, Preview};
 
+/// The approvals that the user has given in advance, by settings or by remembered answers.
 pub struct ApprovalPolicy {
-    /// The most that a tool may do without asking.
+    /// The strongest effect that a tool may have without asking.
     pub approved: Effect,
-    /// The model may send what it makes up to the web.
+    /// True if text that the model wrote may be sent to the web without asking.
     pub has_web: bool,
     pub approvals: Option<Approvals>,
 }
@@ -15,13 +16,13 @@ pub struct ApprovalPolicy {
 impl ApprovalPolicy {
     pub const NEVER: &str = "you have said never to that; `claw approvals` can forget it";
 
-    /// Nothing is approved ahead.
+    /// The policy that approves nothing in advance.
     pub const NONE: Self = Self { approved: Effect::Read, has_web: false, approvals: None };
 
-    /// `None` where a person has to be asked.
+    /// Returns whether the action is allowed or denied in advance, or `None` if the user has to be asked.
     pub fn given(&self, preview: &Preview, need: Need) -> Option<bool> {
         let effect = if matches!(preview, Preview::Diff { .. }) { Effect::Write } else { Effect::Run };
-        // A "never" that cannot be looked up must not be passed over.
+        // If the lookup fails, the user is asked, so that a remembered "never" is not bypassed.
         match self.approvals.as_ref().map_or(Ok(None), |approvals| approvals.of(preview)).ok()? {
             Some(false) => Some(false),
             Some(true) => matches!(need, Need::Usual | Need::Unconfined | Need::Web | Need::Secret).then_some(true),
@@ -45,7 +46,7 @@ impl ApprovalPolicy {
         }
     }
 
-    /// Whether "always" and "never" are among the answers.
+    /// True if the user may answer "always" or "never" to this question.
     pub fn can_remember(&self, preview: &Preview, need: Need) -> bool {
         self.approvals.is_some() && preview.subject(true).is_some() && need != Need::AfterUntrustedText
     }

@@ -1,4 +1,5 @@
-//! Checks on a call. They see calls, results and files, never the goal, and all they can do is give the model an error.
+//! Checks on tool calls. They look at calls, results and files, never at the goal's wording, and a failed check only
+//! returns an error to the model.
 
 use std::collections::HashMap;
 
@@ -9,7 +10,7 @@ use claw_tools::{Effect, FileVersion, ToolError, Workspace};
 const MAX_REPEATS: usize = 3;
 pub const REPEAT_NOTE: &str = "You have made this call before, with the same result. Do something else, or answer.";
 
-/// The files whose text the model has seen, each in the version that it saw.
+/// The files that the model has read, each with the version that it saw.
 #[derive(Default)]
 pub struct KnownFiles(HashMap<String, FileVersion>);
 
@@ -18,7 +19,7 @@ impl KnownFiles {
         self.0.extend(files.iter().cloned());
     }
 
-    /// Refuses a change to a file that is unread or stale.
+    /// Refuses a change to a file that the model has not read, or that has changed since the model read it.
     pub fn check(&self, paths: &[String], workspace: &Workspace, advice: &str) -> Result<(), ToolError> {
         for path in paths {
             let fault = match self.0.get(path) {
@@ -32,20 +33,20 @@ impl KnownFiles {
     }
 }
 
-/// The last step with this very call, unless another call may have changed things since.
+/// Returns the last step with an identical call, unless a different call may have changed something since.
 pub fn earlier_step<'a>(call: &Call, steps: &'a [Step]) -> Option<&'a Step> {
     let acts = |step: &Step| matches!(step.outcome, Outcome::Changed | Outcome::Ran | Outcome::Doubtful);
     let last = steps.iter().rfind(|step| step.call == *call && !step.is_repeat || step.call != *call && acts(step))?;
     (last.call == *call).then_some(last)
 }
 
-/// Whether a call would make the same change a second time, such as adding the same line again.
+/// True if a call would make the same change a second time, such as adding the same line again.
 pub fn doubles_change(effect: Effect, earlier: Option<&Step>) -> bool {
     matches!(effect, Effect::Write | Effect::Store)
         && earlier.is_some_and(|step| matches!(step.outcome, Outcome::Changed | Outcome::Ran))
 }
 
-/// Whether the model only repeats itself. A remark or advice gives it a fresh start.
+/// True if the last `MAX_REPEATS` steps were all repeats. A remark or advice resets the count.
 pub fn is_stuck(goal: &Goal) -> bool {
     let starts = goal.remarks.iter().map(|remark| remark.after).chain(goal.counsel.iter().map(|it| it.after));
     let steps = &goal.steps[starts.max().unwrap_or(0).min(goal.steps.len())..];

@@ -1,4 +1,5 @@
-//! The goals so far, as messages. These only grow, which keeps them cached, until the window is full.
+//! Renders a conversation as chat messages, and compacts it. Until the context window is full, messages are only
+//! appended, so that the KV cache can reuse the prefix.
 
 use serde_json::Value;
 
@@ -7,33 +8,34 @@ use super::record::{Call, Compaction, Goal, Outcome, Step};
 use claw_chat::{Message, ToolSpec};
 
 const LEFT_OUT: &str = "(left out to save room)";
-/// A text up to this long is not worth leaving out.
+/// Compaction keeps texts up to this length, since removing them would save too little.
 const SHORT_BYTES: usize = 120;
 const STOPPED: &str = "I was stopped before I had finished.";
 
+/// The goals of one conversation, and how far they have been compacted.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Conversation {
-    /// The last is the one at hand, unless it has its answer.
+    /// The goals, oldest first. The last one is in progress unless it has an answer.
     pub goals: Vec<Goal>,
     pub cuts: Compaction,
 }
 
-/// What a conversation with tools is shown with.
+/// Settings and shared texts for rendering a conversation that has tools.
 pub struct PromptContext<'a> {
-    /// Those of the workspace.
+    /// Contents of the workspace's AGENTS.md, if any.
     pub instructions: Option<&'a str>,
     pub examples: Vec<Message>,
-    /// Answers are given by calling `finish`.
+    /// True if the model answers by calling `finish`.
     pub finishes: bool,
-    /// A goal stands under a line that tells its kind.
+    /// True if each goal is preceded by a line that says what kind of request it is.
     pub has_headings: bool,
-    /// The tools that a goal may have to describe.
+    /// The tools that were loaded on demand. The first goal that comes with one includes its description.
     pub loaded_tools: &'a [ToolSpec],
-    /// The most that a summary of earlier goals may take.
+    /// Maximum size of the summary of earlier goals.
     pub summary_bytes: usize,
 }
 
-/// The files, the notes, the skill and the tasks that the model was last told of.
+/// The file list, notes, skill and task reports that the model was last shown, so that unchanged ones are not repeated.
 #[derive(Default)]
 struct Told<'a>([Option<&'a str>; 4]);
 
@@ -59,14 +61,14 @@ impl Conversation {
         self.current_mut().steps.last_mut().expect("a step is stored before it is worked on")
     }
 
-    /// The steps of the goal at hand whose results are still in the window.
+    /// Returns the current goal's steps whose results are still in the context window.
     pub(super) fn visible_steps(&self) -> &[Step] {
         let (goal, step) = self.cuts.shrunk.max(self.cuts.dropped);
         let steps = &self.current().steps;
         if goal + 1 == self.goals.len() { steps.get(step..).unwrap_or_default() } else { steps }
     }
 
-    /// The names of the further tools that the window describes.
+    /// Returns the names of the tools that were loaded on demand and are still described in the context window.
     pub(super) fn loaded_tools(&self) -> Vec<&String> {
         let names = self.shown().flat_map(|(number, goal)| {
             let kept = goal.steps.iter().enumerate().filter(move |&(index, _)| (number, index) >= self.cuts.dropped);
@@ -79,7 +81,8 @@ impl Conversation {
         self.cuts.summarised + 1 < self.goals.len()
     }
 
-    /// Whether the last time that this call was started, nobody saw it end. For this goal, other words are no other call.
+    /// True if this tool call was interrupted the last time it was started, so that it may already have run. Within the
+    /// current goal, an interrupted call of the same tool counts even if its arguments differ.
     pub(super) fn is_doubtful(&self, call: &Call) -> bool {
         let is_started = |step: &&Step| step.outcome != Outcome::NotRun;
         let same = self.goals.iter().flat_map(|goal| &goal.steps).filter(is_started).rfind(|step| step.call == *call);
@@ -91,12 +94,14 @@ impl Conversation {
         self.goals.last().filter(|goal| goal.answer.is_none())
     }
 
-    /// The lineage of the agent whose conversation this is. Going on with it gives no more rights than that has.
+    /// Returns the lineage of the agent that owns this conversation: its id, after the ids of the agents that spawned
+    /// it. Continuing the conversation gives no more permissions than that agent has.
     pub fn agents(&self) -> Vec<String> {
         self.goals.last().map(|goal| goal.agents.clone()).unwrap_or_default()
     }
 
-    /// A goal before it that got nowhere stays, but leaves the window if it is over `max_bytes`.
+    /// Appends a goal. If the previous goal has no steps and no answer, it stays stored, but is left out of the context
+    /// window if it is larger than `max_bytes`.
     pub(super) fn begin(&mut self, goal: Goal, max_bytes: usize) {
         if let Some(last) = self.goals.last_mut().filter(|last| last.answer.is_none() && last.steps.is_empty()) {
             let bytes = last.words.len() + last.digest.as_ref().or(last.input.as_ref()).map_or(0, String::len);
@@ -105,7 +110,7 @@ impl Conversation {
         self.goals.push(goal);
     }
 
-    /// The goals that the model sees, with their numbers.
+    /// Returns the goals that the model sees, with their indexes.
     pub(super) fn shown(&self) -> impl Iterator<Item = (usize, &Goal)> {
         let goals = self.goals.iter().enumerate().filter(|(_, goal)| !goal.is_left_out && !goal.is_damaged);
         goals.filter(|(number, goal)| *number >= self.cuts.summarised || goal.is_pinned)
@@ -130,7 +135,7 @@ impl Conversation {
         messages
     }
 
-    /// Adds a goal's steps, with the advice and the remarks between them.
+    /// Appends a goal's steps to `messages`, with the advice and the remarks that came between them.
     fn add_steps(&self, number: usize, finishes: bool, messages: &mut Vec<Message>) {
         let goal = &self.goals[number];
         let mut reply = Vec::new();
@@ -151,7 +156,7 @@ impl Conversation {
         }
     }
 
-    /// What the user and the model said to each other, and what has been found for the goal at hand.
+    /// Renders the conversation as plain chat without tool calls. The current goal's tool results are included as text.
     pub(super) fn as_talk(&self, summary_bytes: usize) -> Vec<Message> {
         let (mut summary, mut told, mut messages) = (self.summary(summary_bytes), Told::default(), Vec::new());
         for (number, goal) in self.shown() {
@@ -171,13 +176,15 @@ impl Conversation {
         messages
     }
 
-    /// An earlier goal without one is closed, so that the model does not take it up again.
+    /// Returns a goal's answer. An earlier goal that has none gets a closing line, so that the model does not resume
+    /// it.
     fn answer(&self, number: usize) -> Option<String> {
         let goal = &self.goals[number];
         goal.bare_answer().map(str::to_owned).or((number + 1 < self.goals.len()).then(|| closing(goal)))
     }
 
-    /// A line for each of the latest summarised goals. No model writes it: that would take minutes, and might err.
+    /// Returns one line for each of the latest summarised goals that fit in `bytes`. No model writes the summary, since
+    /// that would take minutes and could introduce errors.
     fn summary(&self, mut bytes: usize) -> Option<String> {
         let goals = self.goals.iter().take(self.cuts.summarised).rev().filter(|goal| !goal.is_pinned);
         let fits = |line: &String| bytes.checked_sub(line.len() + 1).map(|left| bytes = left).is_some();
@@ -186,7 +193,8 @@ impl Conversation {
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
 
-    /// Leaves out the least useful part, and says which. It takes much at once, since all after it is read again.
+    /// Removes the least useful part from the context window and returns a description of it, or `None` if nothing is
+    /// left to remove. It removes a lot at once, since everything after the cut has to be prefilled again.
     pub(super) fn compact(&mut self) -> Option<&'static str> {
         let last = self.goals.len().checked_sub(1)?;
         let latest_step = (last, self.goals[last].steps.len().saturating_sub(1));
@@ -208,7 +216,7 @@ impl Conversation {
         }
     }
 
-    /// Whether that saves anything.
+    /// Removes the long texts from all steps before `end`. Returns true if that makes the prompt shorter.
     fn shrink_before(&mut self, end: (usize, usize)) -> bool {
         let start = self.cuts.shrunk.max(self.cuts.dropped);
         self.cuts.shrunk = self.cuts.shrunk.max(end);
@@ -224,7 +232,7 @@ fn closing(goal: &Goal) -> String {
     goal.unfinished.as_ref().map_or_else(stopped, |reason| format!("That is unfinished: {reason}."))
 }
 
-/// A step without its long texts. The descriptions of the tools that it loaded stay.
+/// Returns a copy of a step without its long texts. A step that loaded tools stays whole, to keep their descriptions.
 fn shrunk(step: &Step) -> Step {
     if !step.loaded.is_empty() {
         return step.clone();
@@ -269,7 +277,7 @@ mod tests {
     }
 
     #[test]
-    fn at_every_cut_calls_keep_their_results_and_the_goal_and_pins_stay() {
+    fn compaction_keeps_calls_with_their_results_and_keeps_current_and_pinned_goals() {
         let mut goals: Vec<_> = (0..4).map(|number| goal(number, Some("Done."))).chain([goal(4, None)]).collect();
         goals[0].is_pinned = true;
         let mut conversation = Conversation { goals, cuts: Compaction::default() };

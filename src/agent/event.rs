@@ -1,4 +1,4 @@
-//! What the agent tells whoever watches it, and what it asks of them.
+//! The interface between the agent and its frontend: events, approvals and stop reasons.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -6,33 +6,34 @@ use serde_json::Value;
 use claw_chat::Usage;
 use claw_tools::Preview;
 
-/// Where a run is shown and approved. To cancel a run, drop its future.
+/// Displays a run and answers its approval requests. To cancel a run, drop its future.
 #[expect(async_fn_in_trait, reason = "the loop runs on one task, so its futures need not be Send")]
 pub trait Frontend {
     fn show(&mut self, event: Event);
 
-    /// Whether the change or command that was just shown may go ahead.
+    /// Asks whether the change or command that was just shown may go ahead.
     async fn approve(&mut self, preview: &Preview, need: Need) -> Approval;
 
-    /// False if the run has been paused, so that no further call may start.
+    /// Returns false if the run has been paused, so that no further tool call may start.
     fn may_act(&mut self) -> bool {
         true
     }
 
-    /// What the user has typed since this was last called. The model reads it before its next reply.
+    /// Returns what the user has typed since this was last called. The model reads it before its next reply.
     fn steering(&mut self) -> Option<String> {
         None
     }
 }
 
+/// The answer to an approval request.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Approval {
     Yes,
-    /// The run ends.
+    /// The user declined, and the run ends.
     No,
-    /// The model tries again with these words.
+    /// The user declined with this reason, and the model tries again with it.
     NoBecause(String),
-    /// A person would have to be asked, and there is none.
+    /// The action needs a person's approval, and nobody is there to ask.
     Nobody,
 }
 
@@ -42,21 +43,21 @@ impl From<bool> for Approval {
     }
 }
 
-/// Whose approval will do.
+/// Why an action needs approval, which determines whether an approval given in advance covers it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Need {
     Usual,
-    /// There is no sandbox, so an approval of everything does not cover it.
+    /// The command would run without a full sandbox, so a blanket approval does not cover it.
     Unconfined,
-    /// It was started before and nobody saw it end, so only a person who is told that can approve it.
+    /// The call was interrupted earlier and may have run, so only a person who is told that can approve it.
     MayHaveRun,
-    /// A page or another program may have talked the model into it, so no approval that was given ahead covers it.
+    /// A web page or another program may have injected the request, so no approval given in advance covers it.
     AfterUntrustedText,
-    /// It sends the model's own text to the web, which an approval of changes and commands does not cover.
+    /// The call sends text that the model wrote to the web, which an approval of changes and commands does not cover.
     Web,
-    /// It sends a file with secrets to a model on another machine.
+    /// The call sends a file with secrets to a remote model.
     Secret,
-    /// It takes most of the text out of a file, which a model seldom means.
+    /// The change removes most of a file's text, which a model seldom intends.
     LosesText,
 }
 
@@ -64,7 +65,7 @@ pub enum Need {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
-    /// Progress through the new tokens of a prompt.
+    /// Progress of the prefill, counted in the prompt's uncached tokens.
     #[serde(rename = "reading")]
     PrefillProgress {
         done: usize,
@@ -77,9 +78,9 @@ pub enum Event {
     Drafting {
         name: String,
     },
-    /// What a reply cost.
+    /// The token usage of one reply.
     Usage(Usage),
-    /// What claw is doing, or a warning.
+    /// A status message or a warning from claw.
     Note {
         text: String,
     },
@@ -94,7 +95,8 @@ pub enum Event {
     Command {
         command: String,
     },
-    /// A call of another program's tool, which awaits approval.
+    /// An action other than a file change or a command, such as an MCP tool call or a web request, that awaits
+    /// approval.
     Outside {
         name: String,
         arguments: String,
@@ -104,7 +106,7 @@ pub enum Event {
         ok: bool,
         content: String,
     },
-    /// More of the answer.
+    /// The next piece of the streamed answer.
     Answer {
         text: String,
     },
@@ -119,16 +121,16 @@ pub enum StopReason {
     },
     /// The model ended its turn with nothing to say.
     Silent,
-    /// The evidence disagrees with the answer.
+    /// The review found that the tool calls and their results do not support the answer.
     Unfinished {
-        /// In claw's own words.
+        /// What is missing, written by claw and not by the model.
         reason: String,
         answer: String,
     },
     OutOfSteps,
     /// The model made the same calls with the same results, again and again.
     Stuck,
-    /// A reply ran into its limit or the end of the window. A call in it was not run.
+    /// A reply hit its token limit or the end of the context window. Any tool call in it was not run.
     OutOfTokens,
     /// A change or command was not approved.
     Refused,
@@ -136,7 +138,7 @@ pub enum StopReason {
 }
 
 impl StopReason {
-    /// What went wrong, and the way out.
+    /// Returns a message that says what went wrong and what to do about it, or `None` if the goal was answered.
     pub fn trouble(&self) -> Option<&str> {
         Some(match self {
             Self::Answered { .. } => return None,

@@ -1,17 +1,17 @@
-//! A stored conversation as text: to list, to search and to take away.
+//! Renders a stored conversation as text, for listing, searching and export.
 
 use serde_json::{Value, json};
 
 use super::{Goal, Stored};
 
 impl Stored {
-    /// The user's, or else the first line of the first goal.
+    /// Returns the title that the user gave, or else the first line of the first goal.
     pub fn name(&self) -> &str {
         let first = || self.conversation.goals.first()?.words.trim().lines().next();
         self.title.as_deref().or_else(first).unwrap_or_default()
     }
 
-    /// In any letter case.
+    /// True if the conversation contains all of `words`, ignoring case.
     pub fn has_all<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> bool {
         let text = std::cell::LazyCell::new(|| format!("{}\n{}", self.name(), self.turns()).to_lowercase());
         words.into_iter().all(|word| text.contains(&word.to_lowercase()))
@@ -43,7 +43,7 @@ impl Stored {
 }
 
 impl Goal {
-    /// Its words and its steps.
+    /// Renders the user's message, the input and the steps as Markdown.
     pub fn journal(&self) -> String {
         let steps =
             self.steps.iter().map(|step| format!("{} {}\n{}", step.call.name, step.call.arguments, step.result));

@@ -1,4 +1,4 @@
-//! Taking a forgotten note out of the stored conversations.
+//! Removes the text of a forgotten note from the stored conversations.
 
 use rusqlite::params;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use claw_home::{HomeError, json_column};
 const FORGOTTEN: &str = "(forgotten)";
 
 impl History {
-    /// Replaces each of these texts in the goals that quote it, and for which `is_due` holds.
+    /// Replaces each of `texts` with a placeholder in every goal that quotes it and for which `is_due` returns true.
     pub fn scrub(&self, texts: &[String], is_due: impl Fn(&Goal, &str) -> bool) -> Result<(), HomeError> {
         self.0.write(|database| {
             for (table, text) in
@@ -33,7 +33,7 @@ impl History {
 }
 
 impl Goal {
-    /// All that a person or a model wrote, or that claw quoted.
+    /// Returns the goal's free texts: everything that a person or a model wrote, or that claw quoted.
     fn texts(&mut self) -> Vec<&mut String> {
         let mut texts = vec![&mut self.words, &mut self.reasoning];
         let optional =

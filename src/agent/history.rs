@@ -1,4 +1,4 @@
-//! Stored conversations.
+//! Stores conversations in the database, and reads them back.
 
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Transaction, params};
@@ -10,13 +10,15 @@ use claw_util::now;
 
 const DAMAGED: &str = "(this turn is damaged, and cannot be read)";
 
+/// The stored conversations in a home's database.
 #[derive(Clone)]
 pub struct History(pub Database);
 
+/// A conversation that was read from the database, with its metadata.
 pub struct Stored {
     pub id: i64,
     pub folder: String,
-    /// The one that the user gave it.
+    /// The title that the user gave the conversation, if any.
     pub title: Option<String>,
     pub updated: Timestamp,
     pub conversation: Conversation,
@@ -25,26 +27,26 @@ pub struct Stored {
     revision: i64,
 }
 
-/// Where one conversation is stored as it goes on.
+/// A handle that saves one conversation to the database as it progresses.
 pub struct Log {
     database: Database,
     folder: String,
-    /// Its id and revision, once it has been saved.
+    /// The conversation's id and revision, once it has been saved.
     place: Option<(i64, i64)>,
 }
 
 impl History {
-    /// For a new conversation, or the one `from`, in a folder.
+    /// Returns a log that continues the stored conversation `from`, or else starts a new one, in `folder`.
     pub fn log(&self, folder: String, from: Option<&Stored>) -> Log {
         Log { database: self.0.clone(), folder, place: from.map(|stored| (stored.id, stored.revision)) }
     }
 
-    /// Those of one folder or of all, latest first.
+    /// Returns the ids of the conversations in `folder`, or in all folders, most recently updated first.
     pub fn ids(&self, folder: Option<&str>) -> Result<Vec<i64>, HomeError> {
         self.listed(folder, true)
     }
 
-    /// The same without those of background work.
+    /// Like [`Self::ids`], but without the conversations of background jobs.
     pub fn own_ids(&self, folder: Option<&str>) -> Result<Vec<i64>, HomeError> {
         self.listed(folder, false)
     }
@@ -77,7 +79,7 @@ impl History {
         })
     }
 
-    /// One without a goal yet.
+    /// Creates an empty conversation and returns its id.
     pub fn create(database: &Transaction, folder: &str, is_background: bool) -> rusqlite::Result<i64> {
         let id = insert(database, folder, "{}")?;
         database.execute("UPDATE conversations SET is_background = ? WHERE id = ?", params![is_background, id])?;
@@ -94,7 +96,8 @@ impl History {
         self.0.write(|it| it.execute(update, params![is_pinned.to_string(), id, number]).map(drop))
     }
 
-    /// Sets all but the first `goals` aside as replaced, and brings back whatever of those had left the window.
+    /// Keeps the first `goals` goals and moves the rest to the replaced goals. It also resets compaction, so that the
+    /// kept goals return to the context window in full.
     pub fn rewind(&self, id: i64, goals: u32) -> Result<(), HomeError> {
         self.0.write(|it| {
             let later = "FROM goals WHERE conversation = ? AND number >= ?";
@@ -118,7 +121,7 @@ impl Log {
         self.place.map(|(id, _)| id)
     }
 
-    /// Stores the last goal as it is now, unless another process has gone on with the conversation.
+    /// Updates the stored copy of the last goal, unless another process has continued the conversation.
     pub(super) fn amend(&self, Conversation { goals, .. }: &Conversation) -> Result<(), HomeError> {
         let Some(((id, revision), goal)) = self.place.zip(goals.last()) else { return Ok(()) };
         let update = "UPDATE goals SET goal = ? WHERE number = ?
@@ -127,7 +130,7 @@ impl Log {
         self.database.write(|database| database.execute(update, values).map(drop))
     }
 
-    /// If another process has gone on with the conversation, or deleted it, this one goes on as a new one.
+    /// Saves the conversation. If another process has continued or deleted it, it is saved as a new conversation.
     pub(super) fn save(&mut self, Conversation { goals, cuts }: &Conversation) -> Result<(), HomeError> {
         if goals.is_empty() {
             return Ok(());
@@ -142,12 +145,12 @@ impl Log {
         };
         let place = self.database.write(|database| {
             let (place, first) = match self.place.map(|place| claim(database, place)).transpose()?.flatten() {
-                // Only the last goal ever changes, and a step may have been cut off in the one before it.
+                // Only the last goal ever changes, but the one before it may have an unsaved step that was cut off.
                 Some(place) => (place, goals.len().saturating_sub(2)),
                 None => ((insert(database, &self.folder, &cuts)?, 0), 0),
             };
             for (number, goal) in (0_i64..).zip(goals).skip(first) {
-                // What can still be read of a damaged row is not written over.
+                // A damaged row is not overwritten, since part of it may still be readable.
                 let on_conflict = if goal.is_damaged { "IGNORE" } else { "REPLACE" };
                 database.execute(
                     &format!("INSERT OR {on_conflict} INTO goals VALUES (?, ?, ?)"),
@@ -179,7 +182,7 @@ mod tests {
     }
 
     #[test]
-    fn two_that_go_on_with_one_conversation_lose_nothing() {
+    fn two_writers_that_continue_one_conversation_lose_nothing() {
         let folder = tempfile::tempdir().unwrap();
         let history = History(Home::at(folder.path()).database().unwrap());
         let mut first = history.log("here".into(), None);

@@ -1,4 +1,4 @@
-//! Input that the conversation cannot take as it is: a long text, or a table.
+//! Handles input that cannot go into the conversation unchanged: a long text, or a table.
 
 use super::intent::{Intent, Wants};
 use super::{Agent, Event, Frontend, StopReason};
@@ -6,14 +6,16 @@ use claw_chat::{Error, Model};
 use claw_content::tables;
 use claw_tools::{Context, Digest, InputJob, Registry};
 
-/// A longer text is translated or rewritten in parts, and a longer table is asked by SQL.
+/// A text above `PARTED_BYTES` is translated or rewritten in parts, and a table above `TABLE_BYTES` is queried with
+/// SQL.
 const PARTED_BYTES: usize = 3000;
 const TABLE_BYTES: usize = 400;
-/// Few texts take more tokens than at this rate.
+/// A low estimate of the bytes in a token. Few texts need more tokens than it predicts.
 const BYTES_A_TOKEN: usize = 2;
 const END_BYTES: usize = 300;
 
-/// The start and the end of a message that is too long for the window. A request stands before a pasted text, or after it.
+/// Returns the start and the end of a message that is too long for the context window, or `None` if it fits. People put
+/// their request before or after the text that they paste.
 pub fn ends_of_pasted(message: &str, window: usize) -> Option<String> {
     let message = Some(message.trim()).filter(|message| message.len() > window * BYTES_A_TOKEN)?;
     let (first, last) = (message.lines().next()?, message.lines().next_back()?);
@@ -22,7 +24,8 @@ pub fn ends_of_pasted(message: &str, window: usize) -> Option<String> {
 }
 
 impl Agent {
-    /// Puts a digest in the place of such input. Where the answer is as long as the input, this ends the run.
+    /// Replaces long or tabular input with a digest. If the answer is as long as the input, as a translation is, this
+    /// produces the answer itself. Returns a stop reason if the run is over.
     pub(super) async fn digest_input(
         &mut self,
         model: &dyn Model,

@@ -1,4 +1,4 @@
-//! What the user wants, as the model tells it in one forced word.
+//! Classifies the user's request, by having the model choose one answer from a fixed list.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,10 +8,11 @@ use claw_chat::Model;
 use claw_prompts::{Choice, PlainModel};
 use claw_tools::{Group, Scope};
 
-/// A longer goal probably has a text pasted into it.
+/// A goal above this size, or with at least `PASTED_LINES` lines, probably has a text pasted into it.
 const PASTED_BYTES: usize = 300;
 const PASTED_LINES: usize = 3;
 
+/// The model's classification of a goal: the kind of request, and its language.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Intent {
@@ -20,7 +21,7 @@ pub struct Intent {
     pub language: Option<String>,
 }
 
-/// The answers to the questions `wants` and `input` in `choices.toml`.
+/// The kind of request. These are the answers to the questions `wants` and `input` in `choices.toml`.
 ///
 /// The model chooses among everyday verbs, which it tells apart far better than the names of categories.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -76,7 +77,7 @@ impl Intent {
         Self { wants: serde_json::from_value(word.into()).unwrap_or_default(), language }
     }
 
-    /// The line above a goal that tells a small model what kind of goal it is.
+    /// Returns the line above a goal that tells a small model what kind of request it is.
     pub(super) fn heading(&self) -> Option<String> {
         let kind = match self.wants {
             Wants::Question | Wants::Summary | Wants::Sum | Wants::Translation => "A question",
@@ -107,7 +108,7 @@ impl Wants {
         )
     }
 
-    /// Whether it is for a note or a schedule.
+    /// True if the request is to store a note or a schedule.
     pub fn is_stored(self) -> bool {
         matches!(self, Self::Remember | Self::Later)
     }
@@ -123,7 +124,7 @@ impl Wants {
         }
     }
 
-    /// The tools that come with such a goal, which spares a small model the call that loads them.
+    /// Returns the tool group that is offered with this kind of goal, which saves a small model the call to load it.
     fn group(self) -> Option<Group> {
         match self {
             Self::Sum => Some(Group::CALC),
@@ -139,7 +140,7 @@ impl Wants {
 }
 
 impl Agent {
-    /// What the goal at hand asks for. The model is asked once, and again after the user has added something.
+    /// Returns what the current goal asks for. The model is asked once, and again after the user has added something.
     pub(super) async fn intent(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Wants {
         if let Some(intent) = &self.conversation.current().intent {
             return intent.wants;
@@ -152,7 +153,7 @@ impl Agent {
         };
         let mut intent = self.choose("wants", &subject, model, frontend).await.map(Intent::of).unwrap_or_default();
         let mut groups = Vec::new();
-        // Among so many answers, a small model overlooks a URL.
+        // A small model overlooks a URL when it has so many answers to choose from, so it gets a separate question.
         if self.options.asks_first() && request.contains("://") {
             let use_of_url =
                 self.choose("url_use", &request, model, frontend).await.map(Intent::of).unwrap_or_default();
@@ -180,7 +181,7 @@ impl Agent {
             _ => {}
         }
         let wants = intent.wants;
-        // A table is added up by a query. With a calculator at hand, a small model tries that instead.
+        // A table should be summed by a query. A small model that is offered the calculator would try that instead.
         groups.extend(wants.group().filter(|_| wants != Wants::Sum || goal.matching_table.is_none()));
         let tools = self.registry.specs_in(if self.options.asks_first() { &groups } else { &[] });
         self.goal().tools.extend(tools.into_iter().map(|tool| tool.name));
@@ -188,9 +189,9 @@ impl Agent {
         wants
     }
 
-    /// Whether the goal needs nothing but the text that came with it: piped or pasted input, a skill, or notes.
+    /// True if the goal needs only the text that came with it: piped or pasted input, a skill, or notes.
     ///
-    /// Among tools, a small model looks for that text in the folder.
+    /// A small model that is offered tools would look for that text in the workspace.
     pub(super) async fn needs_no_tools(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
         let goal = self.conversation.current();
         if goal.intent.is_some() || !goal.steps.is_empty() || !self.options.asks_first() {
@@ -218,7 +219,7 @@ impl Agent {
         self.conversation.current().wants() == Wants::Text
     }
 
-    /// Whether the model answers a question with this word.
+    /// True if the model answers `question` about `subject` with `word`.
     pub(super) async fn answers(
         &self,
         word: &str,
@@ -230,7 +231,7 @@ impl Agent {
         PlainModel::new(model, &self.options.prompts, progress(frontend)).answers(word, question, subject).await
     }
 
-    /// Puts one of the questions in `choices.toml` to the model.
+    /// Asks the model one of the questions in `choices.toml`. Returns `None` if it gives no usable answer.
     pub(super) async fn choose(
         &self,
         question: &str,

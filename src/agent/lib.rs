@@ -1,7 +1,7 @@
-//! The agent: one conversation in one workspace. The loop is in [`turn`].
+//! The agent, which holds one conversation in one workspace. The agent loop is in [`turn`].
 //!
-//! No code here reads the wording of a goal or an answer. What the user means comes from the model, in [`intent`], and
-//! the checks go by calls, results and changes.
+//! No code here interprets the wording of a goal or an answer. The model classifies what the user means, in
+//! [`intent`], and the checks look only at tool calls, their results and file changes.
 
 mod advisor;
 mod approval_policy;
@@ -42,36 +42,37 @@ pub use record::{Brief, Call, Goal, Outcome};
 use claw_prompts::{Prompts, Question};
 use claw_tools::{Registry, Turn, Workspace};
 
-/// The prompts, if the agent can read them.
+/// Returns the prompts if their demonstrations and questions parse, or else a message that says what is wrong.
 pub fn checked(prompts: Prompts) -> Result<Prompts, String> {
     prompt::demonstrations(&prompts).map_err(|error| error.message().to_owned())?;
     Question::check_all(&prompts).map(|()| prompts)
 }
 
+/// Runs a model with tools on the goals of one conversation. A goal is one message from the user.
 pub struct Agent {
     options: Options,
     workspace: Workspace,
     registry: Registry,
     /// Contents of the workspace's AGENTS.md, if any.
     instructions: Option<String>,
-    /// What the user is told at the start of the first run.
+    /// Warning about AGENTS.md, shown to the user at the start of the first run.
     warning: Option<String>,
     conversation: Conversation,
     log: Option<Log>,
-    /// The journal records the changes for the goal at hand under it.
+    /// The undo journal's turn, under which the current goal's file changes are recorded.
     turn: Turn,
     known_files: KnownFiles,
     advisor: Option<Advisor>,
-    /// The step that the next run starts with, which was waiting for approval when the last run stopped.
+    /// The step that was waiting for approval when the last run stopped. The next run starts with it.
     pending: Option<Step>,
     started: DateTime,
     window: usize,
-    /// How many tokens of the window the last reply and its prompt took.
+    /// Number of context window tokens that the last reply and its prompt took.
     used: usize,
 }
 
 impl Agent {
-    /// An agent for a model whose window holds this many tokens.
+    /// Creates an agent for a model whose context window holds `window` tokens.
     pub fn new(workspace: Workspace, mut registry: Registry, options: Options, window: usize) -> Self {
         if !options.has(Aid::Advice) {
             registry.retain_groups(|group| !group.needs_model());
@@ -98,7 +99,7 @@ impl Agent {
         }
     }
 
-    /// Goes on with `conversation`, and stores each step in `log`.
+    /// Continues `conversation`, and stores each step in `log`.
     #[must_use]
     pub fn continuing(mut self, conversation: Conversation, log: Option<Log>) -> Self {
         self.conversation = conversation;
@@ -112,7 +113,7 @@ impl Agent {
         self
     }
 
-    /// For an agent whose instructions hold the folder's `AGENTS.md` already.
+    /// Leaves the workspace's `AGENTS.md` out of the prompt, for an agent whose instructions already contain it.
     #[must_use]
     pub fn without_folder_notes(mut self) -> Self {
         self.instructions = None;
@@ -128,24 +129,25 @@ impl Agent {
         &self.registry
     }
 
-    /// The id of the stored conversation.
+    /// Returns the id of the stored conversation, or `None` if it is not stored.
     pub fn id(&self) -> Option<i64> {
         self.log.as_ref()?.id()
     }
 
-    /// How full the window is, from 0 to 100.
+    /// Returns the percentage of the context window that is in use, from 0 to 100.
     pub fn fullness(&self) -> usize {
         (self.used * 100).div_ceil(self.window.max(1)).min(100)
     }
 
-    /// Gives the agent its next goal, with any `input` that came along.
+    /// Gives the agent its next goal, with any piped or attached `input`.
     pub fn ask(&mut self, words: &str, input: Option<&str>) {
         let mut goal = Goal { words: words.to_owned(), input: input.map(str::to_owned), ..Goal::default() };
         if self.options.has(Aid::Orientation) && self.registry.get("file_read").is_some() {
             let orientation = self.workspace.context_for(words);
-            // Input is the subject, and lines from the folder would compete with it.
+            // A goal with input is about that input, and search hits from the workspace would compete with it.
             let mut leads = if input.is_none() { self.workspace.leads(words, &orientation) } else { Vec::new() };
-            // "Sorry, I meant 8" is about the turn before, and a line that has one of its words is there by chance.
+            // A follow-up such as "Sorry, I meant 8" is about the previous turn, so a weak hit matches it only by
+            // chance.
             leads.retain(|lead| lead.is_strong || self.conversation.goals.is_empty());
             goal.strong_hit = leads.iter().find(|lead| lead.is_strong).map(|lead| lead.path.clone());
             let named_table = orientation.named.into_iter().find(|path| self.workspace.is_table(path));
@@ -159,7 +161,8 @@ impl Agent {
         self.conversation.begin(goal, self.window);
     }
 
-    /// The same for a person's message. If a text that is too long is pasted into it, that becomes the input.
+    /// Like [`Self::ask`], for a message that a person typed. A message that is too long for the context window becomes
+    /// the input, and its start and end become the goal.
     pub fn ask_as_typed(&mut self, message: &str, input: Option<&str>) {
         match input::ends_of_pasted(message, self.window).filter(|_| input.is_none()) {
             Some(ends) => self.ask(&ends, Some(message)),
@@ -167,17 +170,17 @@ impl Agent {
         }
     }
 
-    /// Has the changes for the goal at hand recorded as a part of this turn.
+    /// Records the current goal's file changes as part of this turn of the undo journal.
     pub fn join(&mut self, turn: Turn) {
         self.turn = turn;
     }
 
-    /// The goal that was just given, to add what is known about it.
+    /// Returns the current goal, so that the caller can add context to it.
     pub fn goal(&mut self) -> &mut Goal {
         self.conversation.current_mut()
     }
 
-    /// Takes up the last goal again, if it has no answer.
+    /// Reopens the last goal so that the next run continues it. Returns false if there is no unanswered last goal.
     pub fn resume(&mut self) -> bool {
         let Some(goal) = self.conversation.goals.last_mut().filter(|goal| goal.answer.is_none()) else { return false };
         goal.unfinished = None;
@@ -186,27 +189,28 @@ impl Agent {
         true
     }
 
-    /// If the last call still awaited its approval, the next run starts with that very call.
+    /// Makes the next run start with the last tool call, if that call was still waiting for approval.
     pub fn retry(&mut self) {
         let waiting = self.goal().steps.pop_if(|step| step.outcome == Outcome::NotRun);
         self.pending = waiting.map(|step| Step { is_vouched: true, ..step });
     }
 
-    /// Ends the goal at hand with this answer.
+    /// Ends the current goal with this answer, and saves the conversation.
     pub fn report(&mut self, answer: String, frontend: &mut impl Frontend) -> StopReason {
         self.goal().answer = Some(answer.clone());
         self.save(frontend);
         StopReason::Answered { answer }
     }
 
-    /// Keeps the last goal and its answer in the window for good. False where there is none.
+    /// Pins the last goal and its answer, so that compaction never summarises them. Returns false if there is no goal.
     pub fn pin(&mut self, frontend: &mut impl Frontend) -> bool {
         let is_pinned = self.conversation.goals.last_mut().map(|goal| goal.is_pinned = true).is_some();
         self.save(frontend);
         is_pinned
     }
 
-    /// The work is still worth doing where it cannot be stored.
+    /// Stores the conversation. After a failure, it tells the user and stops storing, since the work is still worth
+    /// doing.
     pub fn save(&mut self, frontend: &mut impl Frontend) {
         if let Some(Err(error)) = self.log.as_mut().map(|log| log.save(&self.conversation)) {
             frontend.show(Event::Note { text: format!("This conversation is no longer stored: {error}") });
@@ -216,7 +220,7 @@ impl Agent {
 }
 
 impl Drop for Agent {
-    /// A run is stopped by dropping it, and the answer so far has not been stored yet.
+    /// Stores the partial answer. A run is cancelled by dropping it, and at that point the answer so far is unsaved.
     fn drop(&mut self) {
         let is_cut_off = self.conversation.unfinished().is_some_and(|goal| goal.fragment().is_some());
         if let Some(log) = self.log.as_mut().filter(|_| is_cut_off) {

@@ -1,4 +1,4 @@
-//! Collects one reply of the model, and passes the answer on while it is written.
+//! Collects one reply from the model, and streams the answer to the frontend as it is generated.
 
 use futures_util::StreamExt;
 
@@ -7,10 +7,10 @@ use super::record::Call;
 use super::{Agent, Event, Frontend};
 use claw_chat::{Error, Events, FinishReason, Model, Request, Usage};
 
-/// A text that is longer is no mere claim or word before a call, and is worth watching as it is written.
+/// Text above this length is unlikely to be a bare claim of success or a preamble to a tool call, so it is streamed.
 const LONG_BYTES: usize = 400;
 
-/// When an answer is shown.
+/// When to stream an answer to the frontend.
 #[derive(Clone, Copy)]
 pub enum Showing {
     AtOnce,
@@ -18,17 +18,17 @@ pub enum Showing {
     Never,
 }
 
-/// A reply, as the agent cares about it.
+/// The parts of a model's reply that the agent uses.
 #[derive(Default)]
 pub struct ModelReply {
     pub reasoning: String,
     /// The reply's text, or the argument of `finish`.
     pub answer: String,
-    /// Its whole calls of the registry's tools.
+    /// The complete tool calls, other than `finish` and `chat`.
     pub calls: Vec<Call>,
-    /// It called `chat`.
+    /// True if the model called `chat`, to answer without tools.
     pub wants_talk: bool,
-    /// The request held it to the schema of the answer.
+    /// True if the request constrained the reply to the answer's JSON Schema.
     pub fits_schema: bool,
     pub is_cut: bool,
     pub is_shown: bool,
@@ -36,7 +36,7 @@ pub struct ModelReply {
 }
 
 impl Agent {
-    /// One reply. Where the window is too full for it, the conversation is compacted and the model asked again.
+    /// Requests one reply. If the context window is too full for it, compacts the conversation and asks again.
     pub(super) async fn request_reply(
         &mut self,
         model: &dyn Model,
@@ -45,7 +45,7 @@ impl Agent {
         request: impl Fn(&Self) -> Request,
     ) -> Result<ModelReply, Error> {
         let uncut = self.conversation.cuts;
-        // An answer that runs into the window's end cannot be taken back, so room is made ahead of it.
+        // A streamed answer that hits the end of the context window cannot be taken back, so compaction comes first.
         let reserve = self.options.max_tokens.min(self.window / 6);
         if self.used > self.window - reserve && self.conversation.has_earlier_goals() {
             self.compact(frontend);
@@ -68,7 +68,8 @@ impl Agent {
                 return reply;
             }
             if !self.compact(frontend) {
-                // The fault is the latest message's alone, and the next goal may need what was left out.
+                // The latest message alone is too large. Compaction is undone, since the next goal may need what it
+                // removed.
                 self.conversation.cuts = uncut;
                 self.goal().is_left_out = reply.is_err() && self.goal().steps.is_empty();
                 return reply;
@@ -84,7 +85,7 @@ impl Agent {
     }
 }
 
-/// Shows how far a prompt is read and what its reply cost, and nothing of the reply.
+/// Returns a callback that shows prefill progress and token usage, but none of the reply's content.
 pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&claw_chat::Event) {
     |event| match *event {
         claw_chat::Event::PrefillProgress { done, total } => frontend.show(Event::PrefillProgress { done, total }),
@@ -93,7 +94,8 @@ pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&claw_chat::Event) {
     }
 }
 
-/// The answer so far is also in `fragment`, which outlasts an error or a stop.
+/// Collects a stream of events into a reply. The answer so far is also appended to `fragment`, which survives an error
+/// or a cancellation.
 pub async fn listen(
     mut events: Events,
     showing: Showing,
@@ -146,20 +148,20 @@ pub async fn listen(
             frontend.show(Event::Answer { text: if is_first { reply.answer.clone() } else { answer } });
         }
     }
-    // Words on the way to a call are no answer.
+    // Text that comes with a tool call is not an answer, so it is shown as reasoning.
     if !reply.calls.is_empty() && !reply.is_shown && !reply.answer.trim().is_empty() {
         frontend.show(Event::Reasoning { text: std::mem::take(&mut reply.answer) });
     }
     Ok(reply)
 }
 
-/// Decodes the first value of a JSON object, a string, as it arrives.
+/// An incremental decoder for the first value of a streamed JSON object. The value has to be a string.
 #[derive(Default)]
 enum FirstString {
     #[default]
     InKey,
     BeforeValue,
-    /// With the start of an escape.
+    /// Inside the value. Holds the start of an escape sequence that is not complete yet.
     InValue(String),
     Over,
 }

@@ -1,4 +1,4 @@
-//! How an agent is to work.
+//! The agent's settings, and the profiles for small and capable models.
 
 use serde_json::Value;
 
@@ -8,20 +8,20 @@ use claw_home::ModelProfile;
 use claw_prompts::Prompts;
 use claw_tools::Group;
 
-/// Enough for a file of some 300 lines, and an end to a model that has lost its way.
+/// Default token limit of a reply. It is enough for a file of about 300 lines, and stops a runaway model.
 const MAX_TOKENS: usize = 4096;
 
-/// What the loop does differently for a kind of model.
+/// The settings of the agent loop that depend on how capable the model is.
 pub struct Profile {
-    /// The groups of tools that are offered from the start. The model loads any other with a call.
+    /// The tool groups that are offered from the start. The model loads any other group with a tool call.
     groups: &'static [Group],
-    /// Every reply is one call, and so is the answer.
+    /// True if every reply has to be exactly one tool call, including the answer.
     pub forces_calls: bool,
     pub has_examples: bool,
-    /// The model is asked what the user wants before its first step, and is then told.
+    /// True if the model classifies the request before its first step, and then sees the result as a heading.
     asks_first: bool,
     max_steps: usize,
-    /// What a model should do about a file that it wants to change and has not read.
+    /// The advice in the error for a change to a file that the model has not read.
     pub unread_advice: &'static str,
 }
 
@@ -52,35 +52,35 @@ const CAPABLE: Profile = Profile {
     forces_calls: false,
     has_examples: false,
     asks_first: false,
-    // A read, a change and a check for each of 50 files.
+    // This allows a read, a change and a check for each of 50 files.
     max_steps: 160,
     unread_advice: "Read it first.",
 };
 
 #[derive(Debug, Clone)]
 pub struct Options {
-    /// Added to the agent's own instructions.
+    /// Text that is appended to the agent's own system prompt.
     pub system: Option<String>,
     pub tools: bool,
-    /// Every call that could change anything returns an error.
+    /// If true, every tool call that could change anything returns an error.
     pub read_only: bool,
     pub think: bool,
-    /// The profile that suits the model, and the one that the user has set in its place.
+    /// The profile that suits the model. `chosen_profile` overrides it if the user has set one.
     pub usual_profile: ModelProfile,
     pub chosen_profile: Option<ModelProfile>,
     /// A JSON Schema for the answer.
     pub schema: Option<Value>,
-    /// By default, the profile's.
+    /// Maximum number of tool calls in a run. `None` means the profile's limit.
     pub max_steps: Option<usize>,
     pub max_tokens: usize,
     pub sampling: Sampling,
     /// The aids that are switched off.
     pub without: Vec<Aid>,
-    /// They have been [`checked`](super::checked).
+    /// The prompts, which have to have passed [`checked`](super::checked).
     pub prompts: Prompts,
 }
 
-/// What sets claw's loop apart from an ordinary one. `claw eval` measures each.
+/// A feature that claw's loop adds to an ordinary agent loop. `claw eval` measures the effect of each.
 #[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Aid {
     /// The list of files, the search hits, and tools in groups
@@ -116,7 +116,7 @@ impl Options {
         }
     }
 
-    /// `None` where every tool is offered from the start.
+    /// Returns the tool groups that are offered from the start, or `None` if every tool is.
     pub(super) fn listed_groups(&self) -> Option<&'static [Group]> {
         let profile = if self.has(Aid::Advice) { self.profile() } else { &CAPABLE };
         self.has(Aid::Orientation).then_some(profile.groups)

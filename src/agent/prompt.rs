@@ -1,4 +1,4 @@
-//! What the agent tells a model: its instructions, worked examples, and a goal with its surroundings.
+//! Builds the messages that the agent sends to a model: instructions, worked examples, and a goal with its context.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,11 @@ use claw_chat::{Message, Reply, ToolCall, ToolSpec};
 use claw_prompts::Prompts;
 use claw_tools::{Registry, description};
 
-/// The tool whose argument is the answer.
+/// Name of the tool whose argument is the answer.
 pub const FINISH: &str = "finish";
-/// The tool that hands a goal to the model as it is without tools.
+/// Name of the tool that the model calls to have the goal asked again as plain chat, without tools.
 pub const CHAT: &str = "chat";
-/// The result of either.
+/// The tool result of a `finish` or `chat` call.
 const END: &str = "(end of task)";
 
 #[derive(Deserialize)]
@@ -28,7 +28,7 @@ struct Demonstrations {
 pub struct Demonstration {
     goal: String,
     intent: Option<Intent>,
-    /// It follows up on the task before it, so its files are not listed again.
+    /// True if this task follows up on the previous one, so that its files are not listed again.
     #[serde(default)]
     follows: bool,
     files: BTreeMap<String, String>,
@@ -38,7 +38,7 @@ pub struct Demonstration {
     absent: Vec<String>,
     #[serde(default)]
     step: Vec<ShownStep>,
-    /// It needs nothing from the workspace.
+    /// True if the task needs nothing from the workspace.
     #[serde(default)]
     is_chat: bool,
     answer: String,
@@ -54,7 +54,7 @@ struct ShownStep {
     result: String,
 }
 
-/// What a goal's message tells besides the goal, since the conversation does not hold it yet.
+/// Context that goes into a goal's message because no earlier message in the conversation has it.
 #[derive(Default)]
 pub struct GoalContext<'a> {
     pub instructions: Option<&'a str>,
@@ -67,7 +67,7 @@ pub struct GoalContext<'a> {
     pub has_heading: bool,
 }
 
-/// The two ways to end a goal where every turn is a call.
+/// Returns the specs of `finish` and `chat`, the two ways to end a goal when every reply has to be a tool call.
 pub fn endings() -> [ToolSpec; 2] {
     let answer = json!({"type": "string", "minLength": 1});
     let parameters = json!({"type": "object", "properties": {"answer": answer}, "required": ["answer"]});
@@ -82,21 +82,21 @@ pub fn endings() -> [ToolSpec; 2] {
     ]
 }
 
-/// Beside the demonstrations, one of the usual tools needs no example in its description.
+/// Removes the example from a tool's description. A default tool needs none when the prompt has demonstrations.
 pub fn drop_example(tool: &mut ToolSpec) {
     if let Some(start) = tool.description.find(" Example: ") {
         tool.description.truncate(start);
     }
 }
 
-/// Adds advice to the goal or the result that it was given after.
+/// Appends advice to the message that it was given after, which is a goal or a tool result.
 pub fn advise(message: Option<&mut Message>, advice: &str) {
     if let Some(Message::User(text) | Message::Tool { content: text, .. }) = message {
         *text += &format!("\n\nAdvice: {advice}");
     }
 }
 
-/// The goal comes last, where a small model heeds it most.
+/// Builds the user message for a goal. The goal's own text comes last, where a small model pays most attention.
 pub fn goal(
     goal: &Goal,
     &GoalContext { instructions, summary, files, notes, skill, tasks, tools, has_heading }: &GoalContext,
@@ -123,7 +123,7 @@ pub fn goal(
     Message::User(context + &heading.map(|heading| heading + "\n").unwrap_or_default() + &goal.words)
 }
 
-/// The calls of one reply, and their results.
+/// Builds the assistant message with one reply's tool calls, followed by a message for each result.
 pub fn exchange(steps: &[Step]) -> Vec<Message> {
     // A result belongs to the latest call with its id, so an id has to be unique only within its reply.
     let id = |index: usize| format!("call{index}");
@@ -141,7 +141,7 @@ pub fn exchange(steps: &[Step]) -> Vec<Message> {
     std::iter::once(Message::Assistant(reply)).chain(results).collect()
 }
 
-/// An answer, in the form that the model has to give it.
+/// Renders an answer in the form that the model has to use: a `finish` call if `finishes` is true, or else text.
 pub fn answer(answer: &str, finishes: bool) -> Vec<Message> {
     match finishes {
         true => call_with_result(FINISH, json!({ "answer": answer }), END),
@@ -157,7 +157,7 @@ pub fn demonstrations(prompts: &Prompts) -> Result<Vec<Demonstration>, toml::de:
     Ok(toml::from_str::<Demonstrations>(prompts.text("demonstrations.toml"))?.task)
 }
 
-/// The demonstrations as messages, without those that use a tool which this agent does not have.
+/// Renders the demonstrations as messages, skipping those that use a tool which this agent does not have.
 pub fn examples(prompts: &Prompts, registry: &Registry, finishes: bool) -> Vec<Message> {
     let mut messages = Vec::new();
     let tasks = demonstrations(prompts).unwrap_or_default();

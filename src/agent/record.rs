@@ -1,4 +1,5 @@
-//! What happened in a conversation. This is what is stored, so a field may be added with a default, and never changed.
+//! The record of a conversation. These types are the storage format, so a field may be added with a default, but never
+//! changed.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -7,89 +8,89 @@ use super::intent::{Intent, Wants};
 use claw_tools::{Effect, Output, PathChange};
 use claw_util::is_default;
 
-/// The line of changes names this many paths of each kind, and counts the rest.
+/// The change summary names this many paths for each kind of change, and counts the rest.
 const MAX_NAMED_PATHS: usize = 8;
 
-/// One message of the user's, and all that came of it.
+/// One message from the user, with the steps and the answer that followed it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Goal {
     pub words: String,
-    /// What was piped in with them.
+    /// Text that was piped in or attached to the message.
     pub input: Option<String>,
-    /// What the model gets in place of an input that is too long: notes, passages or a query's result.
+    /// The text that the model gets instead of an input that is too long: notes, passages or the result of a query.
     #[serde(skip_serializing_if = "is_default")]
     pub digest: Option<String>,
-    /// The workspace's files at the time.
+    /// The list of the workspace's files when the goal was given.
     pub files: Option<String>,
-    /// The lines of those that match the words best.
+    /// The lines in the workspace's files that best match the message.
     pub hits: Vec<String>,
-    /// The file of the best hit that is unlikely to match by chance.
+    /// Path of the file with the best search hit that is unlikely to match by chance.
     #[serde(skip)]
     pub strong_hit: Option<String>,
-    /// The table that has the best hit, or that the words name.
+    /// Path of the table that has the best search hit, or that the message names.
     #[serde(skip)]
     pub matching_table: Option<String>,
-    /// Files that the words name, and that were not there.
+    /// Files that the message names but that did not exist.
     pub absent: Vec<String>,
-    /// The tools that come with it, beyond the usual ones.
+    /// Names of the tools that are offered with this goal in addition to the default ones.
     pub tools: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub brief: Brief,
-    /// `None` until the model has been asked.
+    /// The model's classification of the request. `None` until the model has been asked.
     #[serde(skip_serializing_if = "is_default")]
     pub intent: Option<Intent>,
     pub steps: Vec<Step>,
     #[serde(skip_serializing_if = "is_default")]
     pub remarks: Vec<Remark>,
-    /// Reasoning that stored conversations may have, each with the number of steps before it. It is only shown.
+    /// Reasoning that stored conversations may contain, each with the number of steps before it. It is only displayed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub advice: Vec<(usize, String)>,
-    /// What the advisor has said.
+    /// The advisor's replies for this goal.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub counsel: Vec<Advice>,
-    /// Anyone may have written its input, which so counts as text from the web.
+    /// True if anyone could have written the input, which is then as untrusted as text from the web.
     #[serde(skip_serializing_if = "is_default")]
     pub is_foreign: bool,
-    /// What led up to the answer.
+    /// The model's reasoning before its answer.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub reasoning: String,
     pub answer: Option<String>,
-    /// The last lines of the answer, which are claw's own: where it was found, or the query.
+    /// Lines that claw itself appends to the answer, such as where it was found or which query produced it.
     #[serde(skip_serializing_if = "is_default")]
     pub footnotes: Vec<String>,
-    /// Why there is no answer, if the evidence disagreed with the model's.
+    /// The reason that there is no answer, if the review rejected the model's answer.
     #[serde(skip_serializing_if = "is_default")]
     pub unfinished: Option<String>,
-    /// It is never summarised.
+    /// True if compaction must never summarise this goal.
     pub is_pinned: bool,
-    /// The ids under which the journal has its changes. There are several if it went on after an undo.
+    /// Ids of the undo journal's turns that hold this goal's changes. There are several if it continued after an undo.
     #[serde(skip_serializing_if = "is_default")]
     pub turns: Vec<i64>,
-    /// The starts of answers that a stop or an error cut off.
+    /// Partial answers that a cancellation or an error cut off.
     #[serde(skip_serializing_if = "is_default")]
     pub fragments: Vec<String>,
-    /// It got nowhere and may be too large for the window, so the model is not shown it again.
+    /// True if the model is no longer shown this goal, because it made no progress and may not fit the context window.
     #[serde(skip_serializing_if = "is_default")]
     pub is_left_out: bool,
-    /// The secret files that a person has let go to a model on another machine.
+    /// Secret files that the user has allowed to be sent to a remote model.
     #[serde(skip_serializing_if = "is_default")]
     pub released: Vec<String>,
     /// The files that a secret was moved or may have been copied to.
     #[serde(skip_serializing_if = "is_default")]
     pub tainted: Vec<String>,
-    /// A model wrote its words, for a task, a schedule or a plan.
+    /// True if a model wrote the message, for a task, a schedule or a plan.
     #[serde(skip_serializing_if = "is_default")]
     pub is_delegated: bool,
-    /// The lineage of the agent that worked on it, unless that was the main one.
+    /// Ids of the agent that worked on this goal and of those that spawned it, root first. Empty for the main agent.
     #[serde(skip_serializing_if = "is_default")]
     pub agents: Vec<String>,
-    /// It stands for a stored row that cannot be read.
+    /// True if this is a placeholder for a stored row that cannot be read.
     #[serde(skip)]
     pub is_damaged: bool,
 }
 
-/// Something that the model was told during a turn, by the user or by the review.
+/// A message to the model during a turn, from the user or from the review.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Remark {
     /// Number of steps completed at the time.
@@ -100,30 +101,32 @@ pub struct Remark {
     pub is_users: bool,
 }
 
+/// One reply from the advisor model.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Advice {
     /// Number of steps completed when the advisor was asked.
     pub after: usize,
-    /// Who was asked for what, and how often so far.
+    /// The note that the user was shown: which model was asked for what, and how often it has been asked so far.
     pub note: String,
     pub text: String,
 }
 
-/// What the assistant knew that bears on a goal.
+/// Context that the assistant adds to a goal: memory, a skill and background task reports.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Brief {
-    /// The latest facts and the day's notes.
+    /// The latest facts and today's notes from the memory.
     pub notes: Option<String>,
-    /// The notes that match the words best.
+    /// The notes that best match the message.
     pub recalled: Vec<String>,
-    /// The instructions of the skill that does.
+    /// Instructions of the skill that best matches the message.
     pub skill: Option<String>,
-    /// How the background work of this conversation stands.
+    /// Status of this conversation's background tasks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<String>,
 }
 
+/// One tool call and its result.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Step {
@@ -133,7 +136,7 @@ pub struct Step {
     pub call: Call,
     pub outcome: Outcome,
     pub result: String,
-    /// How long the tool ran.
+    /// Time that the tool ran, in milliseconds.
     #[serde(skip_serializing_if = "is_default")]
     pub millis: u64,
     /// For a command, whether it exited with status 0.
@@ -141,33 +144,33 @@ pub struct Step {
     pub succeeded: Option<bool>,
     #[serde(skip_serializing_if = "is_default")]
     pub changes: Vec<PathChange>,
-    /// The names of the tools that it loaded.
+    /// Names of the tools that this call loaded.
     #[serde(skip_serializing_if = "is_default")]
     pub loaded: Vec<String>,
-    /// The call came in the same reply as the one before it.
+    /// True if the call came in the same reply as the previous call.
     #[serde(skip_serializing_if = "is_default")]
     pub is_parallel: bool,
-    /// The MCP server that its result came from.
+    /// The MCP server that the result came from, if any.
     #[serde(skip_serializing_if = "is_default")]
     pub program: Option<String>,
-    /// It is a command whose program could not be started.
+    /// True if the call is a command whose program could not be started.
     #[serde(skip)]
     pub is_not_started: bool,
-    /// The same call had the same result before.
+    /// True if the same call already had the same result, or already made the same change.
     #[serde(skip)]
     pub is_repeat: bool,
-    /// It was not run, because it would lose text and there was nobody to ask.
+    /// True if the call was not run because it would delete most of a file's text and there was nobody to ask.
     #[serde(skip)]
     pub is_doubted: bool,
-    /// Its files are known to have been read, though not in this run.
+    /// True if the check for unread files is skipped, because the files are known to have been read outside this run.
     #[serde(skip)]
     pub is_vouched: bool,
-    /// The text that the result was drawn from.
+    /// The source text that the result was derived from.
     #[serde(skip)]
     pub source: Option<String>,
     #[serde(skip)]
     pub deliverable: Option<String>,
-    /// The command for which it found no repair.
+    /// The command that the tool tried and failed to make pass.
     #[serde(skip)]
     pub failing: Option<String>,
 }
@@ -178,13 +181,14 @@ pub struct Call {
     pub arguments: Value,
 }
 
+/// What came of a tool call.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    /// It was not approved.
+    /// The call has not been approved.
     #[default]
     NotRun,
-    /// It was started, and nobody saw it end.
+    /// The call was started but its end was not recorded, so it may or may not have taken effect.
     Doubtful,
     Failed,
     Read,
@@ -194,16 +198,16 @@ pub enum Outcome {
     Ran,
 }
 
-/// What is left out of the model's window. Each count only grows.
+/// Records what compaction has removed from the context window. Each value only grows.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Compaction {
-    /// The steps before this one, by the number of its goal and its own, have lost their long texts.
+    /// Steps before this position, a goal index and a step index, have lost their long texts.
     pub shrunk: (usize, usize),
-    /// So many goals are only summarised.
+    /// Number of goals, from the start, that appear only in the summary.
     pub summarised: usize,
     pub examples: bool,
-    /// The steps before this one are left out whole.
+    /// Steps before this position are left out entirely.
     pub dropped: (usize, usize),
 }
 
@@ -216,7 +220,7 @@ impl Goal {
         self.intent.as_ref()?.language.as_deref()
     }
 
-    /// The goal, and then whatever the user has added during the turn.
+    /// Returns the user's message, followed by anything that the user added during the turn.
     pub fn users_words(&self) -> impl Iterator<Item = &str> {
         let added = self.remarks.iter().filter(|remark| remark.is_users).map(|remark| remark.text.as_str());
         std::iter::once(self.words.as_str()).chain(added)
@@ -226,19 +230,20 @@ impl Goal {
         self.users_words().collect::<Vec<_>>().join("\n")
     }
 
-    /// Adds the user's words, after the `answer` that they overtook. They may change what is wanted.
+    /// Adds a message from the user, after `answer` if the model had just given one. The intent is cleared, since the
+    /// message may change it.
     pub(super) fn steer(&mut self, text: String, answer: Option<&str>) {
         let answer = answer.filter(|answer| !answer.trim().is_empty()).map(str::to_owned);
         self.remarks.push(Remark { after: self.steps.len(), answer, text, is_users: true });
         self.intent = None;
     }
 
-    /// The last answer that was cut off, if any of it had been written.
+    /// Returns the last partial answer that is not empty.
     pub fn fragment(&self) -> Option<&str> {
         self.fragments.iter().map(|fragment| fragment.trim()).rfind(|fragment| !fragment.is_empty())
     }
 
-    /// The answer without its footnotes. A model that saw them would make some up.
+    /// Returns the answer without its footnotes. A model that saw footnotes would invent its own.
     pub fn bare_answer(&self) -> Option<&str> {
         let answer = self.answer.as_deref()?;
         Some(answer.strip_suffix(&self.footnote_text()).unwrap_or(answer))
@@ -248,18 +253,20 @@ impl Goal {
         if self.footnotes.is_empty() { String::new() } else { format!("\n\n{}", self.footnotes.join("\n")) }
     }
 
-    /// What tools have made for the user, which stands in place of the model's retelling. A turn that changes files has none.
+    /// Returns the output that tools produced for the user, which replaces the model's retelling of it. `None` if there
+    /// is none, or if the turn changed files.
     pub(super) fn deliverables(&self) -> Option<String> {
         let steps = self.steps.iter().filter(|step| !step.is_repeat && self.changes().is_empty());
         steps.filter_map(|step| step.deliverable.clone()).reduce(|all, next| format!("{all}\n\n{next}"))
     }
 
-    /// What the turn has changed in the workspace, all in all.
+    /// Returns the net changes that the turn made to the workspace.
     pub fn changes(&self) -> Vec<PathChange> {
         PathChange::net(self.steps.iter().flat_map(|step| &step.changes))
     }
 
-    /// The same as [`Self::change_summary`], for a turn that may have changed nothing.
+    /// Like [`Self::change_summary`], but also says if nothing changed, or if an interrupted step may have changed
+    /// more.
     pub fn change_line(&self) -> String {
         let is_interrupted = self.steps.iter().any(|step| step.outcome == Outcome::Doubtful);
         match (self.change_summary(), is_interrupted) {
@@ -271,7 +278,8 @@ impl Goal {
         }
     }
 
-    /// claw's own line on [`Self::changes`], if there are any.
+    /// Returns a one-line summary of [`Self::changes`], written by claw and not the model, or `None` if nothing
+    /// changed.
     pub fn change_summary(&self) -> Option<String> {
         let changes = self.changes();
         let sentence = |(verb, lead)| {
@@ -290,7 +298,7 @@ impl Step {
         Self { call, result: "Not approved.".to_owned(), ..Self::default() }
     }
 
-    /// The steps for the calls of one reply.
+    /// Creates a step for each tool call of one reply. The first step gets the reasoning.
     pub(super) fn all_of(calls: Vec<Call>, mut reasoning: String) -> Vec<Self> {
         let step = |(index, call)| Self {
             reasoning: std::mem::take(&mut reasoning),
@@ -300,7 +308,7 @@ impl Step {
         calls.into_iter().enumerate().map(step).collect()
     }
 
-    /// Records what came of the call. There is no `effect` if it failed.
+    /// Records the call's result. `effect` is `None` if the call failed.
     pub(super) fn settle(&mut self, effect: Option<Effect>, output: Output) {
         self.outcome = match effect {
             None => Outcome::Failed,
@@ -320,7 +328,7 @@ impl Step {
 }
 
 impl Call {
-    /// Its first text, which is a command or a path.
+    /// Returns the first string argument, usually a command or a path, or else the tool's name.
     pub fn gist(&self) -> &str {
         self.arguments.as_object().and_then(|it| it.values().find_map(Value::as_str)).unwrap_or(&self.name)
     }

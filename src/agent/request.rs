@@ -1,4 +1,4 @@
-//! What the model is asked next.
+//! Builds the requests that the agent sends to the model.
 
 use serde_json::json;
 
@@ -8,16 +8,16 @@ use super::{Agent, Aid, Goal, prompt};
 use claw_chat::{Message, Request, ToolChoice, ToolSpec};
 use claw_tools::description;
 
-/// A path or an edit has one right form, so calls are drawn more narrowly than prose.
+/// Default temperature for tool calls. It is lower than for prose, since a path or an edit has only one correct form.
 const CALL_TEMPERATURE: f32 = 0.2;
 
 impl Agent {
-    /// The first request for the goal at hand.
+    /// Returns the first request for the current goal.
     pub fn first_request(&self) -> Request {
         if self.options.tools { self.request() } else { self.talk() }
     }
 
-    /// The texts that come with the goal at hand, by name.
+    /// Returns the parts of the current goal's prompt, each with a label.
     pub fn goal_parts(&self) -> [(&'static str, String); 8] {
         let Goal { words, files, hits, brief, .. } = self.conversation.current();
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
@@ -34,7 +34,8 @@ impl Agent {
         ]
     }
 
-    /// Requests that start as the next goal's will, and want no reply. They fill the prompt cache.
+    /// Returns requests that warm the prompt cache. They share a prefix with the next goal's requests, and decode only
+    /// one token.
     pub fn openings(&mut self, model: &dyn claw_chat::Model) -> Vec<Request> {
         let files = self.options.has(Aid::Orientation).then(|| self.workspace.context_for("").files);
         self.conversation.goals.push(Goal { words: ".".into(), files, ..Goal::default() });
@@ -46,7 +47,8 @@ impl Agent {
         requests
     }
 
-    /// The conversation with tools. Its tools and examples are the same for every goal, so they are read once.
+    /// Builds the request with tools. Its tools and examples are the same for every goal, so they are prefilled only
+    /// once.
     pub(super) fn request(&self) -> Request {
         let options = &self.options;
         let finishes = options.forces_calls();
@@ -79,7 +81,7 @@ impl Agent {
         narrowed(request)
     }
 
-    /// The conversation as it would be without tools, whose examples would make the model curt.
+    /// Builds a plain chat request without tools, since the tool examples would make the model's answer curt.
     pub(super) fn talk(&self) -> Request {
         let goal = self.conversation.current();
         let mut request = self.asking(None, self.conversation.as_talk(self.summary_bytes()));
@@ -93,9 +95,9 @@ impl Agent {
         Request { schema: self.options.schema.clone(), ..request }
     }
 
-    /// For an answer that was given in prose, and is wanted in JSON.
+    /// Builds the request to repeat a prose answer as JSON.
     ///
-    /// The model sees what it has read, and neither the list of files nor the search hits, which it would mix in.
+    /// The model sees what it has read, but not the file list or the search hits, which it would mix into the answer.
     pub(super) fn restatement(&self, answer: &str) -> Request {
         let mut request = self.talk();
         request.messages.extend(prompt::answer(answer, false));
@@ -121,19 +123,20 @@ impl Agent {
         self.options.listed_groups().map_or_else(|| self.registry.specs(), |groups| self.registry.specs_in(groups))
     }
 
-    /// The further tools that the messages in the window describe.
+    /// Returns the tools that were loaded on demand and are described by messages in the context window.
     fn loaded_tools(&self) -> Vec<ToolSpec> {
         let (names, listed) = (self.conversation.loaded_tools(), self.listed_tools());
         self.registry.specs().into_iter().filter(|tool| names.contains(&&tool.name) && !listed.contains(tool)).collect()
     }
 
-    /// Some eighth of the window.
+    /// Returns the size limit of the summary, which is about an eighth of the context window at four bytes a token.
     fn summary_bytes(&self) -> usize {
         self.window / 2
     }
 }
 
-/// Reasoning keeps the model's own temperature, since at a low one it goes round in circles.
+/// Lowers the temperature unless one is set. A request with reasoning keeps the model's default, since reasoning loops
+/// at a low temperature.
 fn narrowed(mut request: Request) -> Request {
     request.sampling.temperature = request.sampling.temperature.or((!request.think).then_some(CALL_TEMPERATURE));
     request

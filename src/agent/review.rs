@@ -1,4 +1,4 @@
-//! The end of a turn: whether the evidence agrees that the work is done.
+//! The review at the end of a turn, which checks whether the tool calls and their results show that the work is done.
 
 use super::intent::Wants;
 use super::record::{Call, Outcome, Remark, Step};
@@ -19,14 +19,14 @@ pub enum Verdict {
     Steered,
 }
 
-/// What is missing from the evidence.
+/// The reason that the review rejects an answer.
 #[derive(PartialEq)]
 pub enum Gap {
     NoChange,
     NothingStored,
-    /// The command that was to pass.
+    /// This command has to pass, but fails.
     Failing(String),
-    /// The file that has the subject of a question.
+    /// This file matches the user's question, but has not been read.
     Unread(String),
 }
 
@@ -37,7 +37,7 @@ impl Gap {
 }
 
 impl Agent {
-    /// Whether [`Self::review`] could reject an answer that was given now.
+    /// True if [`Self::review`] could reject an answer at this point.
     pub(super) fn may_reject_answer(&self) -> bool {
         let goal = self.conversation.current();
         let needs_change = goal.intent.is_none() || goal.wants().is_change() || goal.wants().is_stored();
@@ -49,13 +49,14 @@ impl Agent {
         self.conversation.current().matching_table.as_ref().filter(|_| self.is_unread_question())
     }
 
-    /// The file that matches a question which the model would answer from its own knowledge.
+    /// Returns the unread file that matches a question, for when the model is about to answer from its own knowledge.
     pub(super) fn unread_match(&self) -> Option<Gap> {
         let path = self.unread_table().or(self.conversation.current().strong_hit.as_ref());
         path.filter(|_| self.options.has(Aid::Guards) && self.is_unread_question()).cloned().map(Gap::Unread)
     }
 
-    /// Whether the goal is a question for which nothing has been read. The model hears of that once, and may know better.
+    /// True if the goal is a question and nothing has been read for it. The model is told so only once, since it may be
+    /// right to answer anyway.
     fn is_unread_question(&self) -> bool {
         let goal = self.conversation.current();
         matches!(goal.wants(), Wants::Question | Wants::Sum) && goal.steps.is_empty() && goal.remarks.is_empty()
@@ -89,10 +90,10 @@ impl Agent {
         }
     }
 
-    /// Whether an order is met though no file has changed.
+    /// True if a request for a change is satisfied even though no file has changed.
     async fn needs_no_change(&self, answer: &str, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
         let goal = self.conversation.current();
-        // A command can do its work out of sight, as `git commit` does.
+        // A command can do its work without a visible file change, as `git commit` does.
         let commands: Vec<_> =
             goal.steps.iter().filter(|step| step.succeeded == Some(true)).map(|it| it.call.gist()).collect();
         let subject = format!("Request: {:.300}\nCommands: {}", goal.request(), commands.join("; "));
@@ -109,7 +110,8 @@ impl Agent {
             && self.answers("no", "claims_change", answer, model, frontend).await
     }
 
-    /// If the request needs a command to pass that has failed, runs it again where that could now go otherwise.
+    /// Reviews a command that failed. If the request needs it to pass and something may have changed since, it is run
+    /// again.
     async fn review_command(
         &mut self,
         call: Call,
@@ -137,12 +139,13 @@ impl Agent {
         if passes { Verdict::Agrees } else { Verdict::Disagrees(gap) }
     }
 
-    /// The commands whose latest run failed, the last first, each with whether anything may have changed since.
+    /// Returns the commands whose latest run failed, newest first, each with whether anything may have changed since.
     fn failed_commands(&self) -> Vec<(Call, bool)> {
         let steps = &self.conversation.current().steps;
         let failures = steps.iter().enumerate().rev().filter(|(_, step)| step.succeeded == Some(false));
         let failures = failures.map(|(at, step)| (step, &steps[at + 1..]));
-        // A command that could not be started, and that another followed, was only a wrong first try.
+        // A command that could not be started is ignored if another command followed it, since it was only a wrong
+        // first try.
         let failures =
             failures.filter(|(step, later)| !step.is_not_started || later.iter().all(|it| it.succeeded.is_none()));
         let open =
@@ -151,12 +154,14 @@ impl Agent {
         open.take(MAX_REVIEWED_COMMANDS).map(|(step, later)| (step.call.clone(), later.iter().any(acts))).collect()
     }
 
-    /// Whether something of the kind that is wanted has been done. What a command did counts only by its changes.
+    /// True if an action of the requested kind has been done. A shell command counts only through the files that it
+    /// changed.
     fn has_acted(&self) -> bool {
         let goal = self.conversation.current();
         let has_done = |effect: Effect| {
             let is_that = |step: &&Step| self.registry.get(&step.call.name).is_some_and(|tool| tool.effect() == effect);
-            // Another program's tool reports no status, and may do its work elsewhere.
+            // An MCP tool reports no exit status and may do its work outside the workspace, so it counts without a
+            // change.
             let counts = |step: &Step| step.succeeded.is_none() && (step.changes.is_empty() || effect == Effect::Run);
             goal.steps
                 .iter()

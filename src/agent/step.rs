@@ -1,4 +1,4 @@
-//! Making one call. It is on the record before it runs, so that after a crash it is known to be doubtful.
+//! Executes one tool call. The call is stored before it runs, so that after a crash claw knows that it may have run.
 
 use std::time::Instant;
 
@@ -17,14 +17,15 @@ const LOSS_NOTE: &str = "Not done, because most of the file's text would be lost
 const DOUBLE_NOTE: &str = "You have made that change. For another place, say which; otherwise go on, or answer.";
 
 impl Agent {
-    /// Makes a call that does not come from the loop, as a step of the goal at hand. False if the user refuses it.
+    /// Executes a tool call that does not come from the agent loop, as a step of the current goal. Returns false if the
+    /// user refuses it.
     pub async fn make(&mut self, call: Call, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
         let step = Step { is_vouched: true, ..Step::new(call) };
         self.guard_secrets(model);
         self.execute(step, &self.guarded(model), frontend).await != Progress::Refused
     }
 
-    /// Checks a call, has it approved, runs it as it was written, and stores the step.
+    /// Checks a tool call, gets approval for it, runs it exactly as written, and stores the step.
     pub(super) async fn execute(&mut self, step: Step, model: &dyn Model, frontend: &mut impl Frontend) -> Progress {
         let call = step.call.clone();
         frontend.show(Event::Call { name: call.name.clone(), arguments: call.arguments.clone() });
@@ -81,7 +82,7 @@ impl Agent {
         Progress::Redirected
     }
 
-    /// The user has given a reason in place of approving the last call. The model tries again with it.
+    /// Records that the user declined the last tool call and gave a reason. The model tries again with that reason.
     pub fn decline(&mut self, reason: String) {
         if let Some(step) = self.goal().steps.last_mut().filter(|step| step.outcome == Outcome::NotRun) {
             step.outcome = Outcome::Failed;
@@ -89,7 +90,7 @@ impl Agent {
         self.goal().steer(reason, None);
     }
 
-    /// Plans the last step, and again whenever a person releases a secret file that it needs.
+    /// Plans the last step, and plans it again each time that the user releases a secret file that it needs.
     async fn plan_with_releases(
         &mut self,
         effect: Effect,
@@ -108,7 +109,8 @@ impl Agent {
         }
     }
 
-    /// The outer error is a refusal of something that the tool had to run first.
+    /// Turns a tool call into an action. The outer error means that something the tool had to run first was not
+    /// approved.
     async fn plan(
         &self,
         Step { call, is_vouched, .. }: &Step,
@@ -140,7 +142,8 @@ impl Agent {
         }))
     }
 
-    /// Passes on what a tool reports while it works. A refusal ends the work.
+    /// Runs `work`, and forwards its progress reports and approval requests to the frontend. A refusal cancels the
+    /// work.
     pub(super) async fn supervise<T>(
         &self,
         work: impl Future<Output = T>,
@@ -209,7 +212,7 @@ impl Agent {
             _ if action.loses_text && !was_warned(earlier) => Need::LosesText,
             _ => Need::Usual,
         };
-        // The approval may come after a restart.
+        // The step is saved first, since the approval may come after a restart.
         self.save(frontend);
         frontend.show(preview.clone().into());
         frontend.approve(&preview, need).await
@@ -232,7 +235,8 @@ impl Agent {
             step.result = "Interrupted; it may have run.".to_owned();
             self.save(frontend);
         }
-        // What a stopped call, or a project's check, has left there is not this step's.
+        // Changes that a cancelled call or a project's check left in the turn are discarded, since this step did not
+        // make them.
         self.turn.take_program_changes();
         let started = Instant::now();
         let result = action.run_in(&self.turn).await;
@@ -249,7 +253,7 @@ impl Agent {
     }
 }
 
-/// Whether the model has been told that this very call loses text, and has made it again.
+/// True if the model was already told that this same call would delete most of a file's text.
 fn was_warned(earlier: Option<&Step>) -> bool {
     earlier.is_some_and(|step| step.is_doubted)
 }

@@ -1,11 +1,12 @@
-//! What may leave the machine, and how far the text in the window can be trusted. Both belong to the conversation.
+//! Decides what may leave the machine, and whether the context window holds untrusted text. Both are tracked for the
+//! whole conversation.
 
 use super::record::{Goal, Outcome, Step};
 use super::{Agent, Approval, Frontend, Need};
 use claw_chat::{Events, Model, Request};
 use claw_tools::{Effect, Outgoing, Output, Preview, Workspace};
 
-/// A model that, if it is on another machine, gets no secret that a person has not released.
+/// A model wrapper that masks secrets in requests to a remote model, unless the user has released them.
 pub struct Guarded<'a> {
     model: &'a dyn Model,
     workspace: Workspace,
@@ -35,7 +36,7 @@ impl Model for Guarded<'_> {
 }
 
 impl Agent {
-    /// Sets the workspace's rules for secrets to those of this conversation and this model.
+    /// Configures the workspace's protection of secrets for this conversation and this model.
     pub(super) fn guard_secrets(&self, model: &dyn Model) {
         let is_remote = model.is_remote() || self.advisor.as_ref().is_some_and(|advisor| advisor.model.is_remote());
         let released = self.conversation.goals.iter().flat_map(|goal| goal.released.iter().cloned());
@@ -49,7 +50,8 @@ impl Agent {
         Guarded { model, workspace: self.workspace.clone(), typed: self.typed_words(), attached }
     }
 
-    /// Asks whether a secret file may go to the model. A yes holds for the rest of the conversation.
+    /// Asks the user whether a secret file may be sent to the model. An approval holds for the rest of the
+    /// conversation.
     pub(super) async fn seek_release(&mut self, path: String, frontend: &mut impl Frontend) -> Approval {
         let preview = Preview::Secret(path.clone());
         self.save(frontend);
@@ -62,12 +64,14 @@ impl Agent {
         approval
     }
 
-    /// Puts back the output of a command that has read secret files, if a person releases them all.
+    /// Restores the withheld output of a command that read secret files, if the user releases all of them. Otherwise,
+    /// the files that the command changed are treated as secret too.
     pub(super) async fn settle_withheld(&mut self, output: &mut Output, frontend: &mut impl Frontend) {
         let changes = [self.conversation.last_step().changes.as_slice(), &output.changes].concat();
         self.taint(self.workspace.moved_secrets(&changes));
         let Some(withheld) = output.withheld.take() else { return };
-        // Before the question, so that a restart during it finds the command done.
+        // The result is recorded before the user is asked, so that after a restart the command is known to have
+        // finished.
         self.conversation.last_step().settle(Some(Effect::Run), output.clone());
         // A command that printed nothing leaves nothing to ask about.
         let mut is_released = withheld.text != output.text;
@@ -86,7 +90,8 @@ impl Agent {
         self.goal().tainted.extend(paths);
     }
 
-    /// Whether what is to be sent is the model's own, and so may carry anything that it has read.
+    /// True if the model wrote the outgoing text itself, so that it could leak anything that the model has read. Text
+    /// that the user typed and URLs from web results do not count.
     pub(super) fn is_made_up(&self, outgoing: &Outgoing) -> bool {
         let from_web = self.shown_steps().filter(|step| step.outcome != Outcome::Failed && self.brings_web_text(step));
         match outgoing {
@@ -99,9 +104,11 @@ impl Agent {
         }
     }
 
-    /// Whether the window has text that anyone may have written. Failed calls count, since an error can quote a page.
+    /// True if the context window has text that anyone could have written. Failed calls count, since an error can quote
+    /// a page.
     ///
-    /// What the `trusted` program has returned does not count: it can ask for no more of itself than it can do anyway.
+    /// Results from the `trusted` MCP server do not count, since it gains nothing by making the model call its own
+    /// tools.
     pub fn has_untrusted_text(&self, trusted: Option<&str>) -> bool {
         let is_untrusted =
             |step: &Step| self.brings_web_text(step) || step.program.as_deref().is_some_and(|it| Some(it) != trusted);
@@ -117,7 +124,7 @@ impl Agent {
         self.conversation.shown().flat_map(|(_, goal)| &goal.steps)
     }
 
-    /// All that a person has written in this conversation.
+    /// Returns everything that a person, and not a model, has written in this conversation.
     fn typed_words(&self) -> String {
         fn words(goal: &Goal) -> impl Iterator<Item = &str> {
             goal.users_words().skip(usize::from(goal.is_delegated))

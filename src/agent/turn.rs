@@ -1,4 +1,4 @@
-//! The loop: ask the model, run its calls, and hold its answer against the evidence.
+//! The agent loop: asks the model, runs its tool calls, and checks its answer against what the calls did.
 
 use super::listen::{ModelReply, Showing};
 use super::record::{Outcome, Step};
@@ -49,7 +49,8 @@ impl Agent {
                     Progress::Refused => return Ok(StopReason::Refused),
                 }
             }
-            // A small model would go on to guess, and leave the files changed.
+            // The repair tool found no fix. A small model would go on to guess and leave the files changed, so the run
+            // ends.
             let failing = self.conversation.current().steps.last().and_then(|step| step.failing.clone());
             if let Some(command) = failing.filter(|_| self.options.asks_first()) {
                 return Ok(self.give_up(&Gap::Failing(command), String::new(), frontend));
@@ -89,7 +90,8 @@ impl Agent {
         }
     }
 
-    /// The model's next calls, or its answer. An answer is held back while the review could still reject it.
+    /// Returns the model's next tool calls, or its answer. An answer is not streamed while the review could still
+    /// reject it.
     async fn next_reply(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<ModelReply, Error> {
         if self.options.asks_first() {
             self.intent(model, frontend).await;
@@ -149,7 +151,8 @@ impl Agent {
         Ok(if reply.is_cut { StopReason::OutOfTokens } else { answered })
     }
 
-    /// Passes on what the user has typed meanwhile, after the `answer` that it overtook. False if there is nothing.
+    /// Adds what the user has typed during the run to the goal, after `answer` if the model had just given one. Returns
+    /// false if the user has typed nothing.
     fn take_steering(&mut self, answer: Option<&str>, frontend: &mut impl Frontend) -> bool {
         let Some(words) = frontend.steering() else { return false };
         frontend.show(Event::Note { text: format!("You added: {words}") });
@@ -159,7 +162,7 @@ impl Agent {
     }
 }
 
-/// How the loop goes on after a call.
+/// How the loop continues after a tool call.
 #[derive(PartialEq)]
 pub(super) enum Progress {
     Continue,

@@ -1,4 +1,4 @@
-//! A call runs as it was written, or returns an error.
+//! Tests that a tool call either runs exactly as written or returns an error.
 
 use proptest::prelude::*;
 use serde_json::Value;
@@ -9,7 +9,7 @@ fn writes(path: &str, content: &str) -> Script {
     calls("file_write", json!({"path": path, "content": content}))
 }
 
-/// One reply with all of these calls.
+/// Combines these tool calls into one reply.
 fn together(scripts: impl IntoIterator<Item = Script>) -> Script {
     let events = scripts.into_iter().flat_map(|mut script| script.drain(..script.len() - 1).collect::<Vec<_>>());
     events.chain([finish(FinishReason::ToolCalls)]).collect()
@@ -33,7 +33,7 @@ async fn a_change_to_a_stale_file_is_an_error() {
 }
 
 #[tokio::test]
-async fn a_missing_path_is_never_swapped_for_its_namesake() {
+async fn a_missing_path_is_never_replaced_by_a_file_of_the_same_name() {
     let mut bench = Bench::capable();
     bench.run("Go", [reads("conf/app.ini"), edits("staging/app.ini"), says("So.")]).await.unwrap();
     assert_eq!(bench.last_told(2), "staging/app.ini does not exist. Similar: conf/app.ini");
@@ -154,7 +154,7 @@ proptest! {
         profile in prop::sample::select(&[ModelProfile::Small, ModelProfile::Capable][..]),
         mut changes in prop::collection::vec(any_call(), 1..6),
     ) {
-        // The same change twice is the one thing that is refused on purpose.
+        // Making the same change twice is the only case that the agent refuses on purpose.
         let mut made = Vec::new();
         changes.retain(|change| !made.contains(change) && { made.push(change.clone()); true });
         let (direct, looped) = (folder_with(FILES), folder_with(FILES));

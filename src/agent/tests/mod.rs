@@ -1,4 +1,4 @@
-//! The loop, on a scripted model and real tools.
+//! Tests of the agent loop, with a scripted model and real tools.
 
 mod calls;
 mod review;
@@ -23,9 +23,9 @@ const SETTINGS: &str = "host = a\r\nport = 80";
 #[derive(Default)]
 struct Watcher {
     events: Vec<Event>,
-    /// The next answers to an approval. After them, it is always yes.
+    /// Answers to the next approval requests. Once they run out, every request is approved.
     approvals: VecDeque<Approval>,
-    /// What the user has typed at each chance that there is.
+    /// What the user has typed, with one entry for each time that the agent checks.
     typed: VecDeque<Option<String>>,
     needs: Vec<Need>,
 }
@@ -51,7 +51,7 @@ struct Bench {
     agent: Agent,
     watcher: Watcher,
     requests: Vec<Request>,
-    /// The model's answers to claw's forced questions.
+    /// The model's answers to the multiple-choice questions in `choices.toml`.
     choices: Vec<(&'static str, &'static str)>,
 }
 
@@ -73,7 +73,7 @@ impl Bench {
         self
     }
 
-    /// The names of the tools that this request lets the model call.
+    /// Returns the names of the tools that this request lets the model call.
     fn callable(&self, request: usize) -> Vec<&str> {
         self.requests[request].callable_tools().map(|tool| tool.name.as_str()).collect()
     }
@@ -107,7 +107,7 @@ impl Bench {
         events.filter_map(|event| if let Event::Answer { text } = event { Some(text.as_str()) } else { None }).collect()
     }
 
-    /// The text of the last message in this request.
+    /// Returns the text of the last message in this request.
     fn last_told(&self, request: usize) -> &str {
         match self.requests[request].messages.last().unwrap() {
             Message::User(text) | Message::Tool { content: text, .. } => text,

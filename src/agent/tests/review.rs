@@ -1,4 +1,4 @@
-//! The end of a turn, against the evidence.
+//! Tests of the review, which checks an answer against the tool calls and their results.
 
 use super::*;
 
@@ -37,14 +37,14 @@ async fn the_answer_to_a_question_may_sound_like_a_claim() {
 }
 
 #[tokio::test]
-async fn a_change_that_was_taken_back_is_none() {
+async fn a_reverted_change_does_not_count_as_a_change() {
     let back = calls("file_edit", json!({"path": "conf/app.ini", "find": "81", "replace": "80"}));
     let script = [reads("conf/app.ini"), edits("conf/app.ini"), back, says("Done."), says("Done.")];
     assert!(matches!(wanting_change().run("Go", script).await, Ok(StopReason::Unfinished { .. })));
 }
 
 #[tokio::test]
-async fn a_command_that_only_looks_is_no_change() {
+async fn a_read_only_command_does_not_count_as_a_change() {
     let mut bench = wanting_change().choosing("commands_did_it", "no");
     let ending = bench.run("Go", [runs("cat notes.txt"), says("Done."), says("Done.")]).await;
     assert!(matches!(ending, Ok(StopReason::Unfinished { .. })));
@@ -106,7 +106,7 @@ async fn a_later_command_does_not_hide_one_that_failed() {
 }
 
 #[tokio::test]
-async fn a_written_file_is_no_reminder() {
+async fn writing_a_file_does_not_satisfy_a_request_for_a_reminder() {
     let writes = calls("file_write", json!({"path": "reminder.txt", "content": "7"}));
     let mut bench = Bench::new(|_| {}).choosing("wants", "set reminder");
     let ending = bench.run("Go", [writes, answers("Set."), answers("Set.")]).await;

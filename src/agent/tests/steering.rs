@@ -1,4 +1,4 @@
-//! What the user says during a turn.
+//! Tests of messages that the user sends during a turn.
 
 use super::*;
 

@@ -1,4 +1,4 @@
-//! The prompt, the endings, the window and restarts.
+//! Tests of the prompt, stop reasons, compaction and restarts.
 
 use super::*;
 
@@ -50,7 +50,7 @@ async fn a_tools_error_goes_to_the_model() {
 }
 
 #[tokio::test]
-async fn every_ending_short_of_an_answer_has_its_name() {
+async fn a_run_without_an_answer_reports_its_stop_reason() {
     let sums = (0..3).map(|n| calls("calc", json!({"expression": n.to_string()})));
     assert_eq!(Bench::new(|options| options.max_steps = Some(2)).run("Go", sums).await, Ok(StopReason::OutOfSteps));
     let last_step = [reads("notes.txt"), answers("One.")];
@@ -91,7 +91,7 @@ async fn a_step_that_may_have_run_is_stored_and_needs_a_person_after_a_restart()
 }
 
 #[tokio::test]
-async fn a_full_window_is_cut_until_the_reply_fits_and_not_at_all_where_that_is_in_vain() {
+async fn a_full_window_is_compacted_until_the_reply_fits_and_restored_if_it_never_does() {
     let error = Error::WindowExceeded { prompt: 9000, window: 8192 };
     let full = || vec![Err(error.clone())];
     let mut bench = Bench::new(|_| {});
@@ -143,7 +143,7 @@ async fn with_a_schema_only_the_json_is_the_answer() {
     assert!(!format!("{:?}", bench.requests[1]).contains("app.ini"), "no file is mixed in that was not read");
 }
 
-/// A tool of any kind that always says the same.
+/// A tool with the given name and effect that always returns the same result.
 struct Fixed(&'static str, Effect);
 
 impl claw_tools::Tool for Fixed {
