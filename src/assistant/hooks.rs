@@ -1,4 +1,4 @@
-//! The programs in the home's `hooks` folder. Each gets every event as a line of JSON on its standard input.
+//! Runs the programs in the home's `hooks` folder. Each gets every event as a line of JSON on its standard input.
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -23,7 +23,7 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct Hooks {
     folder: PathBuf,
-    /// What every event tells besides its own details.
+    /// Fields that are sent with every event, in addition to its own details.
     context: Value,
 }
 
@@ -34,7 +34,7 @@ impl Hooks {
         Self { folder: home.join(FOLDER), context }
     }
 
-    /// In the order of their names. Hidden files and editors' backups are left out.
+    /// Returns the hook programs, sorted by name. Hidden files and editors' backups are skipped.
     pub fn programs(&self) -> Vec<PathBuf> {
         let entries = self.folder.read_dir().into_iter().flatten().flatten();
         let named = entries.filter(|entry| !regex!(r"^\.|~$").is_match(&entry.file_name().to_string_lossy()));
@@ -43,13 +43,14 @@ impl Hooks {
         programs
     }
 
-    /// One that fails or hangs is reported, and costs nothing else.
+    /// Sends an event to every hook. A hook that fails or times out causes only a warning.
     pub async fn tell(&self, event: &str, details: Value) {
         for (program, fault) in self.faults_of(event, details).await {
             eprintln!("warning: the hook {} is skipped: {fault:#}", program.display());
         }
     }
 
+    /// Sends an event to every hook, and returns those that failed, each with its error.
     pub async fn faults_of(&self, event: &str, details: Value) -> Vec<(PathBuf, anyhow::Error)> {
         let (mut message, mut faults) = (json!({"version": 1, "event": event}), Vec::new());
         let fields = [&self.context, &details].into_iter().filter_map(Value::as_object).flatten();
@@ -61,13 +62,14 @@ impl Hooks {
         faults
     }
 
-    /// Has them told before and after each call.
+    /// Wraps every tool in `registry`, so that the hooks get an event before and after each call.
     pub fn watch(&self, registry: &mut Registry) {
         registry.wrap(|tool| Hooked(tool, self.clone()));
     }
 }
 
-/// Gives a program its message, and returns what it prints. Nothing that it has started outlives it.
+/// Runs a program with `message` on its standard input, and returns what it prints. Any process that it starts is
+/// killed when it ends.
 pub async fn call(program: &Path, folder: &Path, message: &Value, patience: Duration) -> anyhow::Result<String> {
     let mut command = launch::command(program);
     os::new_process_group(
@@ -77,7 +79,7 @@ pub async fn call(program: &Path, folder: &Path, message: &Value, patience: Dura
     let (group, pipes) =
         (child.id().map(os::Group::led_by), child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()));
     let ((mut input, output), errors) = pipes.context("it has no pipes")?;
-    // It need not read what it is told.
+    // A write error is ignored, since the program does not have to read its input.
     let write = async move { drop(input.write_all(format!("{message}\n").as_bytes()).await) };
     let wait = async move { (child.wait().await, drop(group)).0 };
     let work = tokio::time::timeout(patience, async { tokio::join!(wait, write, text_of(output), text_of(errors)) });

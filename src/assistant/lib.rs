@@ -1,4 +1,4 @@
-//! What makes the agent someone's own: who it is, what it remembers, and what it has been taught.
+//! Personalises the agent with a profile, a memory, skills, hooks and permissions.
 
 #[macro_use]
 extern crate claw_util;
@@ -29,14 +29,15 @@ use claw_agent::{Agent, Brief, Event, Frontend};
 use claw_home::{Database, Home, HomeError, WebConfig};
 use claw_tools::{Registry, Workspace};
 
+/// Adds a home's memory, skills, web tools and hooks to an agent.
 #[derive(Clone)]
 pub struct Assistant {
     home: Home,
-    /// There is none without a database.
+    /// The memory, or `None` if there is no database.
     memory: Option<Arc<Memory>>,
     web: WebConfig,
     role: AgentPermissions,
-    /// Only work for a user has any.
+    /// The hooks, which are set only for work that is done for a user.
     hooks: Option<Hooks>,
 }
 
@@ -46,7 +47,7 @@ impl Assistant {
         Ok(Self { home: home.clone(), memory, web: home.config()?.web, role: AgentPermissions::default(), hooks: None })
     }
 
-    /// Leaves only the role's tools in the `registry`, and has the hooks told of their calls.
+    /// Removes the tools that `role` does not permit from `registry`, and reports calls of the others to the hooks.
     pub fn act_as(&mut self, role: &AgentPermissions, workspace: &Workspace, registry: &mut Registry) {
         let hooks = Hooks::of(&self.home, json!({"agent": role.agent().id, "folder": workspace.key()}));
         role.confine(registry);
@@ -54,19 +55,20 @@ impl Assistant {
         (self.role, self.hooks) = (role.clone(), Some(hooks));
     }
 
-    /// For a goal that is only looked at.
+    /// Turns the hooks off, for a goal that is only inspected and not run.
     #[must_use]
     pub fn without_hooks(self) -> Self {
         Self { hooks: None, ..self }
     }
 
-    /// Each of these tools is offered only to a goal that calls for it.
+    /// Registers the memory and web tools. Each is offered only for a goal that needs it.
     pub fn equip(&self, registry: &mut Registry, workspace: &Workspace, result_bytes: usize) {
         self.memory.iter().for_each(|memory| memory::register(memory, registry));
         claw_web::register(&self.web, workspace, registry, result_bytes);
     }
 
-    /// Tells the agent what is known about the goal that it was just given. What cannot be read costs only itself.
+    /// Adds recalled notes and a matching skill to the agent's current goal. Anything that cannot be read is skipped
+    /// with a warning.
     pub async fn brief(&self, agent: &mut Agent, frontend: &mut impl Frontend) {
         let Some(words) = agent.conversation().goals.last().map(|goal| goal.words.clone()) else { return };
         agent.goal().agents =
@@ -107,12 +109,13 @@ impl Assistant {
     }
 }
 
-/// A Markdown text without its comments, which are for the person who edits it.
+/// Returns Markdown without its HTML comments, which are meant for the person who edits the file.
 pub fn uncommented(text: &str) -> String {
     regex!(r"(?s)<!--.*?-->\n?").replace_all(&text.replace("\r\n", "\n"), "").into_owned()
 }
 
-/// The start of a text: at most so many bytes, and whole lines unless that halves it.
+/// Returns at most the first `bytes` bytes of a text. It cuts at the end of a line, unless that would lose half or
+/// more.
 fn start_of(text: &str, bytes: usize) -> &str {
     let start = &text[..text.floor_char_boundary(bytes)];
     if start.len() == text.len() {

@@ -1,4 +1,4 @@
-//! Models by name, for work that does not know where they run.
+//! Opens models by name, for code that does not need to know where they run.
 
 use std::sync::Arc;
 
@@ -11,19 +11,20 @@ use claw_home::ModelCapabilities;
 use claw_home::{Config, Database};
 use claw_providers::Provider;
 
+/// A source of local or remote models.
 pub trait Models: Send + Sync {
-    /// Without a name, it is the default one.
+    /// Opens the named model, or the default model if `name` is `None`.
     fn open<'a>(&'a self, name: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, ModelCapabilities)>>;
 }
 
-/// It takes no memory, and no connection, until it is asked.
+/// A model that is opened only when it gets a request, and so uses no memory or connection until then.
 struct OnDemand {
     models: Arc<dyn Models>,
     name: String,
     is_remote: bool,
 }
 
-/// There is none unless the user has named one.
+/// Returns the advisor, or `None` if the user has configured no advisor model or there is no database.
 pub fn advisor(config: &Config, models: Arc<dyn Models>, database: Option<Database>) -> Option<Advisor> {
     let name = config.advisor.model.clone()?;
     let is_remote = !matches!(Provider::of(config, &name), Ok(None));
@@ -47,7 +48,7 @@ impl Model for OnDemand {
         self.is_remote
     }
 
-    /// It is not known before then, and the model refuses what does not fit.
+    /// Returns no limit. The real size is unknown until the model is opened, and the model rejects what does not fit.
     fn window(&self) -> usize {
         usize::MAX
     }

@@ -1,4 +1,4 @@
-//! An agent of the config, with no more rights than any of those that led to its start.
+//! The permissions of a configured agent, which never exceed those of the agents that spawned it.
 
 use std::path::{Path, PathBuf};
 
@@ -6,12 +6,12 @@ use claw_agent::Options;
 use claw_home::{AgentConfig, AutoApprove, Config, Home, HomeError, ToolProfile, expanded};
 use claw_tools::{Effect, Registry, Workspace, exact_tools_behind};
 
-/// The agent that works where none is named. It needs no entry.
+/// Id of the agent that is used when none is named. It needs no entry in the config.
 pub const MAIN: &str = "main";
-/// The first agent, and two generations of those that it starts.
+/// Maximum length of a lineage: the root agent and two generations of spawned agents.
 const MAX_LINEAGE: usize = 3;
 
-/// The first agent comes first, and the one at work last.
+/// An agent's permissions, held as its lineage: the chain of configs from the root agent to the running one.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AgentPermissions(Vec<AgentConfig>);
 
@@ -32,13 +32,13 @@ pub enum AgentError {
 }
 
 impl AgentPermissions {
-    /// By the ids of a lineage. None means the main agent.
+    /// Looks up a lineage by its agent ids, root first. An empty list means the main agent.
     pub fn of(config: &Config, ids: &[String]) -> Result<Self, AgentError> {
         let first = Self(vec![entry(config, ids.first().map_or(MAIN, String::as_str))?]);
         ids.iter().skip(1).try_fold(first, |role, id| role.child(config, id))
     }
 
-    /// The main one first.
+    /// Returns all configured agents, with the main agent first.
     pub fn all(config: &Config) -> Vec<AgentConfig> {
         let others = config.agents.iter().filter(|agent| !agent.id.eq_ignore_ascii_case(MAIN)).cloned();
         entry(config, MAIN).into_iter().chain(others).collect()
@@ -68,7 +68,7 @@ impl AgentPermissions {
         self.0.iter().filter_map(|agent| agent.max_steps).min().map(usize::from)
     }
 
-    /// The most that a tool may do without asking.
+    /// Returns the strongest effect that a tool may have without asking.
     pub fn approved(&self) -> Effect {
         match self.0.iter().map(|agent| agent.approve).min().unwrap_or_default() {
             AutoApprove::Nothing => Effect::Read,
@@ -77,11 +77,12 @@ impl AgentPermissions {
         }
     }
 
-    /// Whether it may send to the web what its model makes up.
+    /// True if the agent may send text that its model wrote to the web without asking.
     pub fn has_web(&self) -> bool {
         self.0.iter().all(|agent| agent.web || agent.tools == ToolProfile::Web)
     }
 
+    /// True if every agent in the lineage may use this tool.
     pub fn admits(&self, tool: &str) -> bool {
         let matches = |pattern: &str| {
             let (pattern, tool) = (pattern.trim().to_lowercase(), tool.to_lowercase());
@@ -115,19 +116,21 @@ impl AgentPermissions {
         registry.retain(|name| self.admits(name));
     }
 
-    /// Where it works for a command that is typed here.
+    /// Returns the folder in which the agent works for a typed command: its own workspace, or else the current
+    /// directory.
     pub fn place(&self) -> PathBuf {
         self.agent().workspace.as_deref().map_or_else(|| ".".into(), expanded)
     }
 
-    /// The folder of work that was set up earlier. If the agent's workspace has been narrowed since, it is that one.
+    /// Returns the folder for work that was set up earlier in `folder`. If `folder` is outside the agent's current
+    /// workspace, it returns that workspace instead.
     pub fn confined(&self, folder: String) -> Result<String, AgentError> {
         let Some(own) = self.0.iter().rev().find_map(|agent| agent.workspace.as_deref()) else { return Ok(folder) };
         let own = Workspace::open(&expanded(own)).map_err(|error| AgentError::Folder(error.to_string()))?;
         Ok(if Path::new(&folder).starts_with(own.root()) { folder } else { own.key() })
     }
 
-    /// What the database knows its folder by: its own, or else the one that it is started in.
+    /// Returns the database key of the agent's folder, which is its own workspace or else `started_in`.
     pub fn folder(&self, started_in: &Path) -> Result<String, AgentError> {
         let own: Option<PathBuf> = self.agent().workspace.as_deref().map(expanded);
         if own.as_ref().is_some_and(|own| own.is_relative()) {
@@ -141,7 +144,7 @@ impl AgentPermissions {
         Ok(workspace.key())
     }
 
-    /// How it works by these settings. Its instructions start with the home's profile.
+    /// Builds the agent's options from the config. The system prompt starts with the home's profile.
     pub fn options(&self, home: &Home, config: &Config) -> Result<Options, HomeError> {
         let AgentConfig { id, name, description, minimal_prompt, .. } = self.agent();
         let profile = if *minimal_prompt { Vec::new() } else { super::profile::parts(home)? };

@@ -1,4 +1,4 @@
-//! Deleting a conversation or forgetting a note, with every copy that claw has made of it.
+//! Deletes a conversation or forgets a note, along with every copy that claw has made of it.
 
 use std::io;
 use std::path::Path;
@@ -12,12 +12,14 @@ use claw_agent::{Goal, History};
 use claw_home::{Database, Home, PROMPT_CACHE, read_text, write_atomically};
 use claw_tools::Purge;
 
-/// The file in the home with the lines that were typed in the chat.
+/// Name of the file in the home that holds the chat's input history.
 pub const TYPED_LINES: &str = "history";
-/// A fact's value is scrubbed everywhere only if it is this long, and is more than a word or a name.
+/// A fact's value is scrubbed from all conversations only if it is at least this long and is more than a word or a
+/// name.
 const MIN_VALUE_BYTES: usize = 8;
 
-/// What they have changed in files can no longer be undone. `is_everything` also takes the turns of no conversation.
+/// Deletes conversations, after which their file changes cannot be undone. `is_everything` also deletes the undo
+/// journal's turns that belong to no conversation.
 pub fn delete_conversations(home: &Home, database: &Database, ids: &[i64], is_everything: bool) -> anyhow::Result<()> {
     let history = History(database.clone());
     let mut purge = Purge { is_everything, ..Purge::default() };
@@ -32,14 +34,14 @@ pub fn delete_conversations(home: &Home, database: &Database, ids: &[i64], is_ev
     drop_typed_lines(home, |line| {
         purge.is_everything || lines.iter().any(|it| it.trim() == line.trim_matches(['"', ' ']) || it == line)
     })?;
-    // The conversations go last, so that after a failure this can be run again.
+    // The conversations are deleted last, so that this can be run again after a failure.
     claw_tools::purge(home, database, &purge)?;
     clear_caches(home)?;
     history.delete(ids)?;
     Ok(database.flush_log()?)
 }
 
-/// Takes notes out of the memory, and their text out of all that has quoted them.
+/// Removes notes from the memory, and their text from everything that has quoted them. Returns the removed notes.
 pub fn forget_notes(home: &Home, database: &Database, ids: &[i64]) -> anyhow::Result<Vec<Note>> {
     let notes = Memory::new(home, database.clone()).forget(ids)?;
     let value = |note: &Note| Some(note.text.split_once(": ")?.1.to_owned());
@@ -48,7 +50,8 @@ pub fn forget_notes(home: &Home, database: &Database, ids: &[i64]) -> anyhow::Re
     let texts: Vec<_> = notes.iter().map(|note| note.text.clone()).chain(distinct).collect();
     let history = History(database.clone());
     history.scrub(&texts, |_, _| true)?;
-    // `JavaScript` or `blue` means other things elsewhere, so it goes only from the goal that saved it.
+    // A value such as `JavaScript` or `blue` means other things elsewhere, so it is removed only from the goal that
+    // saved it.
     let has_saved = |goal: &Goal, value: &str| {
         let saves = goal.steps.iter().filter(|step| step.call.name.starts_with("memory_"));
         saves.filter_map(|step| step.call.arguments.as_object()).flat_map(|it| it.values()).any(|it| it == value)
@@ -72,7 +75,8 @@ pub fn forget_notes(home: &Home, database: &Database, ids: &[i64]) -> anyhow::Re
     Ok(notes)
 }
 
-/// The prompts, which hold the tokens of conversations, and the indexes and tables, which hold the text of files.
+/// Deletes the prompt cache, which holds the tokens of conversations, and the cached indexes and tables, which hold the
+/// text of files.
 pub fn clear_caches(home: &Home) -> anyhow::Result<()> {
     clear(&home.join(PROMPT_CACHE))?;
     clear(&home.join(CONTENT_CACHE))
@@ -95,7 +99,7 @@ fn drop_typed_lines(home: &Home, goes: impl Fn(&str) -> bool) -> anyhow::Result<
     Ok(())
 }
 
-/// As the line editor stores it.
+/// Escapes a text as the line editor does in its history file.
 fn as_typed(text: &str) -> String {
     text.replace('\\', r"\\").replace('\n', r"\n")
 }

@@ -1,4 +1,4 @@
-//! The profile, the memory and the skills, in a scratch home and on a scripted model.
+//! Tests of the profile, the memory and the skills, with a temporary home and a scripted model.
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -26,7 +26,7 @@ async fn found(memory: &Memory, query: &str) -> Vec<String> {
     memory.search(query, 3).await.unwrap().notes.into_iter().map(|note| note.text).collect()
 }
 
-/// It declines whatever it is asked.
+/// A frontend that declines every approval request.
 #[derive(Default)]
 struct Notes(Vec<String>);
 
@@ -42,7 +42,7 @@ impl Frontend for Notes {
     }
 }
 
-/// A new conversation, with all of it opened anew.
+/// Runs one goal in a new conversation, with the assistant and its tools opened afresh.
 async fn converse(home: &Home, goal: &str, script: Vec<Script>) -> (Vec<Request>, Vec<String>) {
     let (folder, model, mut notes) = (TempDir::new().unwrap(), Scripted::new(script), Notes::default());
     let toolbox = Toolbox::persistent(home, folder.path(), Default::default()).unwrap();
@@ -93,7 +93,7 @@ async fn the_profile_comes_first_in_its_order_and_under_its_cap() {
 }
 
 #[tokio::test]
-async fn g5_a_query_is_never_read_as_syntax() {
+async fn a_query_is_never_read_as_search_syntax() {
     let (_folder, home) = home_with(&[]);
     let memory = memory_of(&home);
     for note in ["Writes C#", "Prefers ls -la", "Dislikes C++", "Trinkt Kaffee im Café", "住在东京"] {
@@ -124,7 +124,7 @@ async fn a_newer_fact_replaces_the_older_and_leaves_the_rest_of_the_file() {
 }
 
 #[tokio::test]
-async fn edits_by_hand_are_picked_up_and_a_bad_file_costs_only_itself() {
+async fn manual_edits_are_indexed_and_a_bad_file_does_not_affect_the_others() {
     let (_folder, home) = home_with(&[("memory/a.md", "- Plays oboe\n- Grows leeks\n")]);
     let memory = memory_of(&home);
     let leeks = memory.search("leek", 1).await.unwrap().notes[0].id;
@@ -174,7 +174,7 @@ async fn notes_that_were_indexed_by_whole_words_are_indexed_again_and_keep_their
 }
 
 #[tokio::test]
-async fn g4_a_broken_skill_is_reported_and_only_a_relevant_one_is_loaded() {
+async fn a_broken_skill_is_reported_and_only_a_relevant_one_is_loaded() {
     let (_folder, home) = home_with(&[
         ("skills/plain.md", "# Plain\nBakes bread.\nUse rye."),
         ("skills/trip/SKILL.md", TRIP),

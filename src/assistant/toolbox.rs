@@ -1,4 +1,4 @@
-//! A folder's tools, as every command that offers them sets them up.
+//! Sets up a workspace's tools, in the same way for every command that offers them.
 
 use std::path::Path;
 
@@ -15,30 +15,31 @@ use claw_tools::{Approvals, Registry, Sandbox, Workspace};
 /// The folder in the home for indexes and large tables.
 pub const CONTENT_CACHE: &str = "cache/content";
 
+/// A workspace with its database and shell settings, from which tools and agents are built.
 pub struct Toolbox {
     pub workspace: Workspace,
-    /// Without one, nothing is stored.
+    /// The home's database. Without one, nothing is stored.
     pub database: Option<Database>,
     shell: ShellConfig,
 }
 
-/// All that an agent works with, in a folder and beyond it.
+/// Everything that an agent works with: the workspace, memory, web and MCP tools, and the assistant.
 pub struct ToolSet {
     pub registry: Registry,
     pub assistant: Assistant,
-    /// Of what is left out.
+    /// Warnings about what was left out, such as an MCP server that failed or a truncated profile file.
     pub warnings: Vec<String>,
 }
 
 impl Toolbox {
-    /// It leaves no trace in the home.
+    /// Creates a toolbox that writes nothing to the home.
     pub fn ephemeral(home: &Home, folder: &Path, mut shell: ShellConfig) -> anyhow::Result<Self> {
         shell.read.push(home.join(skills::FOLDER));
         let workspace = Workspace::open(folder)?.beside(home).indexed(None, Embeddings::for_index(home));
         Ok(Self { workspace, database: None, shell })
     }
 
-    /// It keeps changes for `claw undo`. Where the home cannot be written to, files can still be read.
+    /// Creates a toolbox that records changes for `claw undo`. If the home is not writable, files can still be read.
     pub fn persistent(home: &Home, folder: &Path, shell: ShellConfig) -> anyhow::Result<Self> {
         let mut toolbox = Self::ephemeral(home, folder, shell)?;
         toolbox.workspace = toolbox.workspace.indexed(Some(home.join(CONTENT_CACHE)), Embeddings::for_index(home));
@@ -54,7 +55,7 @@ impl Toolbox {
         Registry::standard(&self.workspace, self.sandbox(), Registry::result_bytes(window.unwrap_or(ASSUMED_WINDOW)))
     }
 
-    /// The folder's tools, the assistant's and those of the MCP servers.
+    /// Builds a tool set from the tools of the workspace, the assistant and the MCP servers.
     pub async fn tool_set(&self, home: &Home, window: Option<usize>) -> anyhow::Result<ToolSet> {
         let (assistant, mut registry) = (Assistant::open(home, self.database.clone())?, self.registry(window));
         let result_bytes = Registry::result_bytes(window.unwrap_or(ASSUMED_WINDOW));
@@ -70,7 +71,7 @@ impl Toolbox {
         Ok(ToolSet { registry, assistant, warnings })
     }
 
-    /// One that goes on with an `earlier` conversation, or else starts one.
+    /// Creates an agent that continues the `earlier` conversation, or else starts a new one.
     pub fn agent(&self, registry: Registry, options: Options, window: usize, earlier: Option<Stored>) -> Agent {
         let log = self.database.clone().map(|database| History(database).log(self.workspace.key(), earlier.as_ref()));
         let conversation = earlier.map_or_else(Conversation::default, |stored| stored.conversation);
@@ -81,15 +82,16 @@ impl Toolbox {
         self.database.clone().map(|database| Approvals::new(database, &self.workspace))
     }
 
-    /// What the user is told where commands cannot be confined.
+    /// Returns a warning for the user if commands cannot be sandboxed.
     pub fn warning(&self) -> Option<String> {
         self.sandbox().unavailable_reason()
     }
 
+    /// Returns an MCP server that offers the workspace's tools to another program.
     pub fn offer(self) -> McpServer {
         self.warning().inspect(|warning| eprintln!("warning: {warning}; only those on the allowlist are run"));
         let mut registry = self.registry(None);
-        // These put prompts to the agent's model, and here there is none.
+        // Tools that prompt the agent's model are removed, since an MCP server has no model.
         registry.retain_groups(|group| !group.needs_model());
         McpServer { registry, approvals: self.approvals(), workspace: self.workspace }
     }

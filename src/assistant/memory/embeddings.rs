@@ -1,4 +1,4 @@
-//! Vectors for notes and passages, from an embedding model that has been pulled.
+//! Computes embeddings for notes and passages, with an embedding model that the user has pulled.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -10,9 +10,10 @@ use claw_content::index::{Embedding, packed};
 use claw_home::Home;
 use claw_util::locked;
 
-/// With all-minilm, texts on one subject are mostly above this, and others below.
+/// Similarity threshold for related texts. With all-minilm, texts on the same subject mostly score above it, and others
+/// below.
 pub const RELATED: f32 = 0.35;
-/// It knows some 50 languages, and so is preferred. Without it, the smallest is taken.
+/// The preferred embedding model, since it covers about 50 languages. If it is not installed, the smallest is used.
 pub const MULTILINGUAL: &str = "paraphrase-multilingual";
 
 static FINDER: OnceLock<Finder> = OnceLock::new();
@@ -22,13 +23,13 @@ type Finder = fn(&Home) -> Option<Box<dyn EmbeddingModel>>;
 
 /// A model that turns texts into vectors. The engine provides it, so this crate builds without llama.cpp.
 pub trait EmbeddingModel: Send + Sync {
-    /// The key under which its vectors are stored.
+    /// Returns the key under which the model's vectors are stored.
     fn key(&self) -> String;
     fn path(&self) -> PathBuf;
     fn embed(&self, texts: Vec<String>) -> BoxFuture<'_, anyhow::Result<Vec<Vec<f32>>>>;
 }
 
-/// Sets how this process finds embedding models. Until it is called, searches go by words alone.
+/// Sets how this process finds embedding models. Until it is called, searches use keywords only.
 pub fn find_embedding_models_with(finder: Finder) {
     FINDER.get_or_init(|| finder);
 }
@@ -43,7 +44,7 @@ impl Embeddings {
         Self { model: FINDER.get().and_then(|find| find(home)) }
     }
 
-    /// Like [`Self::of`], but all who use the model at one time share one loaded copy.
+    /// Like [`Self::of`], but concurrent users of the same model share one loaded copy.
     pub fn shared(home: &Home) -> Arc<Self> {
         static IN_USE: Mutex<Weak<Embeddings>> = Mutex::new(Weak::new());
         let identity = |embeddings: &Self| embeddings.model.as_ref().map(|model| (model.path(), model.key()));
@@ -54,13 +55,13 @@ impl Embeddings {
         shared
     }
 
-    /// The shared model for a workspace's index, or `None` if no model is installed.
+    /// Returns the shared model for a workspace's index, or `None` if no model is installed.
     pub fn for_index(home: &Home) -> Option<Arc<dyn Embedding>> {
         let embeddings = Self::shared(home);
         if embeddings.model.is_some() { Some(embeddings) } else { None }
     }
 
-    /// The key under which the model's vectors are stored.
+    /// Returns the key under which the model's vectors are stored, or `None` if no model is installed.
     pub fn model(&self) -> Option<String> {
         self.model.as_ref().map(|model| model.key())
     }
@@ -77,7 +78,8 @@ impl Embedding for Embeddings {
     }
 
     fn embed(&self, texts: Vec<String>) -> Option<Vec<Vec<u8>>> {
-        // The model has threads of its own. Inside a task, tokio would otherwise ask this one to yield, which it cannot.
+        // The model runs on its own threads, so this thread can block. Without `unconstrained`, tokio would ask it to
+        // yield inside a task, which it cannot do.
         let vectors = futures_executor::block_on(tokio::task::unconstrained(self.vectors(texts)));
         vectors.inspect_err(|error| tracing::warn!("the search goes by words alone: {error:#}")).ok()
     }

@@ -1,4 +1,4 @@
-//! `MEMORY.md` and `memory/*.md`. Each line that is no heading or comment is a note.
+//! Reads and writes `MEMORY.md` and `memory/*.md`. Each line that is not a heading or a comment is a note.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -14,16 +14,16 @@ use claw_home::{Home, HomeError, write_atomically};
 
 pub const FACTS: &str = "MEMORY.md";
 const FOLDER: &str = "memory";
-/// The facts that others have replaced, oldest first. It is not Markdown, and so is neither searched nor shown.
+/// File of the facts that have been replaced, oldest first. It is not Markdown, so it is neither searched nor shown.
 const REPLACED: &str = "memory/replaced.txt";
-/// How much of the facts, and of the day's notes, a prompt has.
+/// Maximum size of the facts in a prompt. `DAY_BYTES` is the limit for today's notes.
 const FACT_BYTES: usize = 1200;
 const DAY_BYTES: usize = 600;
 
 pub struct Files(pub Home);
 
 impl Files {
-    /// Each file's path from the home, and what changes when it does.
+    /// Returns each memory file's path relative to the home, with a fingerprint that changes when the file does.
     pub fn stamps(&self) -> BTreeMap<String, String> {
         let names = self.0.join(FOLDER).read_dir().into_iter().flatten().flatten();
         let names = names.filter_map(|entry| entry.file_name().into_string().ok());
@@ -39,7 +39,8 @@ impl Files {
         Ok(uncommented(&profile::read(&self.0, path)?).lines().filter_map(note).map(str::to_owned).collect())
     }
 
-    /// A file that cannot be read is reported by the search.
+    /// Returns the newest facts and today's notes as a list. An unreadable file is skipped, since the search reports
+    /// it.
     pub fn latest(&self) -> Option<String> {
         let last = |path: &str, mut room: usize| {
             let notes = self.notes(path).unwrap_or_default();
@@ -62,12 +63,12 @@ impl Files {
         })
     }
 
-    /// Returns the fact that had this key.
+    /// Stores a fact under `key`, and returns the fact that it replaces, if any.
     pub fn set_fact(&self, key: &str, text: &str) -> Result<Option<String>, HomeError> {
         let _turn = self.lock()?;
         let fact = format!("{key}: {text}");
         let mut holders: Vec<_> = self.notes(FACTS)?.into_iter().filter(|note| has_key(note, key)).collect();
-        // Where a person has used the key twice, it is not known which is meant.
+        // If the user has written the key twice, neither fact is replaced, since it is unclear which is meant.
         let old = holders.pop().filter(|_| holders.is_empty());
         if let Some(old) = old.as_ref().filter(|&old| *old != fact) {
             self.edit(REPLACED, |lines| lines.push(old.clone()))?;
@@ -79,12 +80,12 @@ impl Files {
         Ok(old)
     }
 
-    /// The latest fact with this key that another has replaced.
+    /// Returns the most recently replaced fact with this key.
     pub fn replaced(&self, key: &str) -> Result<Option<String>, HomeError> {
         Ok(self.notes(REPLACED)?.into_iter().rfind(|note| has_key(note, key)))
     }
 
-    /// A fact's earlier values go with it.
+    /// Removes a note from its file. For a fact, its earlier values are removed too.
     pub fn remove(&self, gone: &Note) -> Result<(), HomeError> {
         let _turn = self.lock()?;
         if let Some((key, _)) =
@@ -95,7 +96,8 @@ impl Files {
         self.edit(&gone.path, |lines| lines.retain(|line| note(&uncommented(line)) != Some(&gone.text)))
     }
 
-    /// A note that its month has already is dropped. A day goes only once the month has been written.
+    /// Merges old daily files into monthly files, dropping duplicate notes, and returns how many were merged. A daily
+    /// file is deleted only after the monthly file has been written.
     pub fn compact(&self, days: u16) -> Result<usize, HomeError> {
         let (_turn, limit) = (self.lock()?, today().saturating_sub(i32::from(days).days()));
         let day_of = |path: &String| Path::new(path).file_stem()?.to_str()?.parse::<Date>().ok();
@@ -122,7 +124,7 @@ impl Files {
         write_atomically(&self.0.find(path), text.as_bytes()).map(|()| outcome)
     }
 
-    /// Two processes that edit one file at once would lose a note.
+    /// Locks the memory files, since two processes that edit one file at once would lose a note.
     fn lock(&self) -> Result<File, HomeError> {
         let path = self.0.join(FOLDER).join(".lock");
         let lock = std::fs::create_dir_all(self.0.join(FOLDER)).and_then(|()| File::create(&path));
@@ -136,7 +138,7 @@ fn note(line: &str) -> Option<&str> {
     (!line.starts_with('#') && text.contains(char::is_alphanumeric)).then_some(text)
 }
 
-/// Letter case and what stands between its words make no other key. Another ending does: `https` is not `http`.
+/// True if the note has this key, ignoring case and word separators. Words are not stemmed: `https` is not `http`.
 fn has_key(note: &str, key: &str) -> bool {
     let folded = |key: &str| {
         let key = normalized(key).to_lowercase();

@@ -1,4 +1,4 @@
-//! The notes in the database, by their words and their vectors.
+//! The database index of the notes, for full-text search and vector search.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -10,13 +10,13 @@ use claw_content::words::{query_terms, terms};
 use claw_home::{Database, HomeError};
 
 const MAX_TERMS: usize = 32;
-/// Each stamp starts with the number of the way in which notes are split into terms, so a new way has them indexed again.
+/// Prefix of every file stamp. It holds the version of the term splitting, so a new version reindexes the notes.
 const TERMS: &str = "terms 2: ";
 
 pub struct Index(pub Database);
 
 impl Index {
-    /// Reads the files that have changed. Returns what is wrong with those that cannot be read.
+    /// Reindexes the files that have changed. Returns error messages for those that cannot be read.
     pub fn catch_up(&self, files: &Files) -> Result<Vec<String>, HomeError> {
         let known: BTreeMap<String, String> = self.0.read(|it| {
             it.prepare("SELECT path, stamp FROM note_files")?.query_map([], |row| row.try_into())?.collect()
@@ -24,7 +24,7 @@ impl Index {
         let stamps: BTreeMap<_, _> =
             files.stamps().into_iter().map(|(path, stamp)| (path, format!("{TERMS}{stamp}"))).collect();
         let (mut faults, mut gone) = (Vec::new(), Vec::from_iter(known.keys().filter(|it| !stamps.contains_key(*it))));
-        // Each file has a transaction of its own, so that other writers get their turn.
+        // Each file gets its own transaction, so that other writers are not blocked for long.
         let mut write = || {
             for (path, stamp) in stamps.iter().filter(|&(path, stamp)| known.get(path) != Some(stamp)) {
                 match files.notes(path) {
@@ -58,13 +58,13 @@ impl Index {
         self.select(query, params![super::FACTS, limit(most)])
     }
 
-    /// In the order of their `ids`.
+    /// Returns the notes with these ids, in the order of `ids`.
     pub fn notes(&self, ids: &[i64]) -> Result<Vec<Note>, HomeError> {
         let query = "SELECT notes.id, notes.path, text FROM json_each(?) AS ids JOIN notes ON notes.id = value ORDER BY ids.key";
         self.select(query, [serde_json::json!(ids).to_string()])
     }
 
-    /// The query is only ever words, each in quotes, so nothing in it is read as syntax.
+    /// Returns the best full-text matches. Each word of the query is quoted, so that none is read as FTS syntax.
     pub fn matching(&self, query: &str, most: usize) -> Result<Vec<Note>, HomeError> {
         let terms = Some(query_terms(query)).filter(|terms| !terms.is_empty()).unwrap_or_else(|| terms(query));
         let terms: Vec<_> = terms.iter().take(MAX_TERMS).map(|term| format!("\"{term}\"")).collect();
@@ -102,7 +102,8 @@ impl Index {
     }
 }
 
-/// A note that stays, or comes from a file that is `gone`, keeps its id, its words and its vector.
+/// Updates the index for one file. A note that is unchanged, or has moved here from a file in `gone`, keeps its id, its
+/// terms and its vector.
 fn update(
     database: &Transaction,
     path: &str,

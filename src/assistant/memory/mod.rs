@@ -1,4 +1,4 @@
-//! Notes and keyed facts, in Markdown files that a person may edit, and a search over them.
+//! Long-term memory: notes and keyed facts in Markdown files that the user may edit, and a search over them.
 
 mod embeddings;
 mod files;
@@ -19,11 +19,11 @@ use claw_content::words::{keywords, words};
 use claw_home::{Database, Home, HomeError};
 
 pub const MAX_NOTE_BYTES: usize = 1000;
-/// So many notes come with a goal.
+/// Number of notes that are recalled for a goal.
 const RECALLED: usize = 3;
-/// Each way of searching puts forward so many.
+/// Number of candidates from each of the keyword search and the semantic search.
 const CANDIDATES: usize = 40;
-/// A search gives so many new notes their vectors, the latest first.
+/// Number of new notes that one search embeds, newest first.
 const EMBEDDED_AT_ONCE: usize = 16;
 const MAX_QUERY_BYTES: usize = 2000;
 
@@ -33,12 +33,12 @@ pub struct Memory {
     embeddings: Arc<Embeddings>,
 }
 
-/// One line of a file.
+/// A note, which is one line of a memory file.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Note {
-    /// Higher for one that was indexed later.
+    /// The note's id in the index. A note that was indexed later has a higher id.
     pub id: i64,
-    /// From the home.
+    /// Path of the note's file, relative to the home.
     pub path: String,
     pub text: String,
 }
@@ -46,7 +46,7 @@ pub struct Note {
 #[derive(Default)]
 pub struct Found {
     pub notes: Vec<Note>,
-    /// What could not be searched.
+    /// Messages about anything that could not be searched.
     pub faults: Vec<String>,
 }
 
@@ -67,7 +67,7 @@ impl Memory {
         Self { files: Files(home.clone()), index: Index(database), embeddings: Embeddings::shared(home) }
     }
 
-    /// Adds to the day's notes or, with a key, to the facts. Returns the fact that this one replaces.
+    /// Adds `text` to today's notes or, with a key, to the facts. Returns the fact that it replaces, if any.
     pub fn write(&self, key: Option<&str>, text: &str) -> Result<Option<String>, MemoryError> {
         let flat = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ").replace("<!--", "<!-");
         let (key, text) = (key.map(|key| flat(&key.replace([':', '_'], " "))), flat(text));
@@ -80,7 +80,7 @@ impl Memory {
         })
     }
 
-    /// Brings back the fact that the present one with this key has replaced, and returns it.
+    /// Restores the previous fact with this key, and returns it.
     pub fn restore(&self, key: &str) -> Result<String, MemoryError> {
         let fact = self.files.replaced(key)?.ok_or_else(|| MemoryError::NotReplaced(key.to_owned()))?;
         let (key, text) = fact.split_once(':').unwrap_or_default();
@@ -88,13 +88,13 @@ impl Memory {
         Ok(fact)
     }
 
-    /// The facts first, and then the latest days.
+    /// Returns up to `most` notes: the facts first, and then the daily notes, newest first.
     pub fn list(&self, most: usize) -> Result<Found, HomeError> {
         let faults = self.index.catch_up(&self.files)?;
         Ok(Found { notes: self.index.latest(most)?, faults })
     }
 
-    /// By words and, with an embedding model, by meaning.
+    /// Searches the notes by keyword and, if there is an embedding model, by meaning.
     pub async fn search(&self, query: &str, most: usize) -> Result<Found, HomeError> {
         let query = &query[..query.floor_char_boundary(MAX_QUERY_BYTES)];
         let mut faults = self.index.catch_up(&self.files)?;
@@ -109,17 +109,17 @@ impl Memory {
         Ok(Found { notes, faults })
     }
 
-    /// What bears on a goal. One that is about nothing in particular recalls nothing.
+    /// Returns the notes that are relevant to a goal. A goal without keywords recalls nothing.
     pub async fn recall(&self, goal: &str) -> Result<Found, HomeError> {
         self.search(if keywords(goal).is_empty() { "" } else { goal }, RECALLED).await
     }
 
-    /// The newest facts and today's notes, as the prompt has them.
+    /// Returns the newest facts and today's notes, formatted for the prompt.
     pub fn latest(&self) -> Option<String> {
         self.files.latest()
     }
 
-    /// Takes all of them out of their files, or none if one is unknown.
+    /// Removes these notes from their files and returns them. If any id is unknown, it removes none.
     pub fn forget(&self, ids: &[i64]) -> Result<Vec<Note>, MemoryError> {
         self.index.catch_up(&self.files)?;
         let notes = self.index.notes(ids)?;
@@ -131,12 +131,12 @@ impl Memory {
         Ok(notes)
     }
 
-    /// Joins the days that are older than so many into a file for each month. Returns how many those were.
+    /// Merges the daily files that are more than `days` old into one file for each month. Returns how many were merged.
     pub fn compact(&self, days: u16) -> Result<usize, HomeError> {
         self.files.compact(days)
     }
 
-    /// Gives every note its vector. Returns how many lacked one, or `None` without an embedding model.
+    /// Embeds every note that has no vector. Returns how many those were, or `None` if there is no embedding model.
     pub async fn embed_all(&self) -> anyhow::Result<Option<usize>> {
         self.index.catch_up(&self.files)?;
         let (Some(model), mut done) = (self.embeddings.model(), 0) else { return Ok(None) };
@@ -163,7 +163,7 @@ impl Memory {
     }
 }
 
-/// With its day or month, by which a model can tell the newer of two.
+/// Formats a note with its day or month, so that a model can tell which of two notes is newer.
 impl fmt::Display for Note {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = super::start_of(&self.text, MAX_NOTE_BYTES);

@@ -1,27 +1,28 @@
-//! Joins the searches' lists by reciprocal rank, and picks from them by maximal marginal relevance.
+//! Merges search results by reciprocal rank fusion, and selects from them by maximal marginal relevance.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::Note;
 use claw_content::words::keywords;
 
-/// The lists are short, so their first places differ more than with the customary 60.
+/// The constant of reciprocal rank fusion. The lists are short, so it is below the usual 60, which spreads the top
+/// ranks further apart.
 const RANK_OFFSET: f32 = 10.0;
-/// What relevance counts for, against being unlike the notes that have been picked.
+/// Weight of relevance, as opposed to being different from the notes that are already selected.
 const RELEVANCE: f32 = 0.6;
 
 struct Candidate {
     note: Note,
     score: f32,
     words: HashSet<String>,
-    /// To the most alike of those that have been picked.
+    /// Similarity to the most similar of the notes that are already selected.
     likeness: f32,
 }
 
 pub fn best<const N: usize>(query: &str, lists: [Vec<Note>; N], most: usize) -> Vec<Note> {
     let (query, mut joined) = (query.trim().to_lowercase(), BTreeMap::new());
     for (rank, note) in lists.into_iter().flat_map(|list| list.into_iter().enumerate()) {
-        // The words alone cannot tell `C#` from `C++`.
+        // A note that contains the exact query gets a bonus, since keywords alone cannot tell `C#` from `C++`.
         let score = f32::from(note.text.to_lowercase().contains(&query)) / RANK_OFFSET;
         let words = keywords(&note.text).into_iter().collect();
         joined.entry(note.id).or_insert(Candidate { note, score, words, likeness: 0.0 }).score +=

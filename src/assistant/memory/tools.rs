@@ -1,4 +1,4 @@
-//! `memory_write` and `memory_search`.
+//! The `memory_write` and `memory_search` tools.
 
 use std::sync::Arc;
 

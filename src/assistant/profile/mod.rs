@@ -1,12 +1,14 @@
-//! The files that say who the assistant and its user are. They seldom change, so they are part of the cached prefix.
+//! The profile: files that describe the assistant and its user. They seldom change, so they are part of the prompt's
+//! cached prefix.
 
 use super::{memory, start_of, uncommented};
 use claw_home::{Home, HomeError, read_text, write_atomically};
 
-/// A prompt is read at some 30 tokens a second, and a small model heeds less the more it is told.
+/// Maximum size of each file in the prompt. Prefill runs at about 30 tokens a second, and a small model follows
+/// instructions less well the more it gets.
 pub const MAX_BYTES: usize = 1200;
 
-/// Each with its first text. Those that change least come first.
+/// The profile files, each with its template. Those that change least come first.
 const FILES: [(&str, &str); 5] = [
     ("IDENTITY.md", include_str!("IDENTITY.md")),
     ("SOUL.md", include_str!("SOUL.md")),
@@ -15,13 +17,14 @@ const FILES: [(&str, &str); 5] = [
     ("SELF.md", include_str!("SELF.md")),
 ];
 
+/// The text that one profile file contributes to the system prompt.
 pub struct Part {
     pub file: &'static str,
     pub text: String,
     pub is_cut: bool,
 }
 
-/// Those that have more than headings and comments.
+/// Returns the profile files that contain more than headings and comments.
 pub fn parts(home: &Home) -> Result<Vec<Part>, HomeError> {
     let mut parts = Vec::new();
     for (file, _) in FILES {
@@ -35,18 +38,19 @@ pub fn parts(home: &Home) -> Result<Vec<Part>, HomeError> {
     Ok(parts)
 }
 
-/// The files that a person is meant to edit, with their first texts.
+/// Returns the names of the files that the user is meant to edit, each with its template.
 pub fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
     FILES.into_iter().chain([(memory::FACTS, include_str!("MEMORY.md"))])
 }
 
-/// One that is not there is empty.
+/// Reads a file in the home. A missing file reads as empty.
 pub fn read(home: &Home, file: &str) -> Result<String, HomeError> {
     let path = home.find(file);
     if path.exists() { read_text(&path) } else { Ok(String::new()) }
 }
 
-/// Creates those that are not there, and returns their names. `lines` are added to the files that they name.
+/// Creates the missing files from their templates, and returns their names. Each entry of `lines` is appended to the
+/// new file that it names.
 pub fn create(home: &Home, lines: &[(&str, String)]) -> Result<Vec<&'static str>, HomeError> {
     let missing = templates().filter(|(file, _)| !home.find(file).exists());
     let create = |(file, template): (&'static str, &str)| {

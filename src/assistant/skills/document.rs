@@ -1,6 +1,7 @@
-//! A skill's Markdown. People write front matter that no YAML parser takes, such as a colon in a description.
+//! Parses a skill's Markdown file. It uses no YAML parser, since people write front matter that is invalid YAML, such
+//! as a colon in a description.
 
-/// The Agent Skills format's limit.
+/// Maximum length of a description, as the Agent Skills format sets it.
 const MAX_DESCRIPTION_CHARACTERS: usize = 1024;
 
 #[derive(Debug, PartialEq)]
@@ -30,7 +31,7 @@ impl Document {
     }
 }
 
-/// What follows `key:`, with the indented lines below it.
+/// Returns the value of `key` in the front matter, including the indented lines below it.
 fn field(front: &[&str], key: &str) -> Option<String> {
     let value = |line: &str| {
         line.split_once(':').filter(|it| it.0.trim_end().eq_ignore_ascii_case(key)).map(|it| it.1.trim().to_owned())
@@ -61,7 +62,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
         #[test]
-        fn what_loads_has_a_description_and_a_body(text in "(---|\n|description:| |'|\"|>|ж|#){0,20}") {
+        fn a_parsed_skill_has_a_description_and_a_body(text in "(---|\n|description:| |'|\"|>|ж|#){0,20}") {
             prop_assert!(Document::parse(&text).ok().is_none_or(|it| !it.description.is_empty() && !it.body.is_empty()));
         }
     }

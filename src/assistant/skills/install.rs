@@ -1,4 +1,4 @@
-//! Copying skills into the home, from a file, a folder or a git repository.
+//! Installs skills into the home from a file, a folder or a git repository.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use claw_tools::launch;
 
 const MAX_BYTES: u64 = 100 << 20;
 const MAX_ENTRIES: usize = 10_000;
-/// How far below a source its skills may lie, as in `skills/GROUP/NAME`.
+/// Maximum folder depth at which a source is searched for skills, enough for `skills/GROUP/NAME`.
 const MAX_DEPTH: usize = 3;
 const CLONE_TIME: Duration = Duration::from_secs(120);
 
@@ -21,7 +21,8 @@ pub struct Installation {
     pub skipped: Vec<SkillError>,
 }
 
-/// It is an error if none of the source's skills can be installed.
+/// Installs every skill found in `source`, and returns which were installed and skipped. Fails if none can be
+/// installed.
 pub async fn install(home: &Home, source: &str) -> Result<Installation, SkillError> {
     let unable = |fault: String| SkillError::Source(source.to_owned(), fault);
     let folder = home.join(FOLDER);
@@ -47,7 +48,7 @@ pub async fn install(home: &Home, source: &str) -> Result<Installation, SkillErr
     }
 }
 
-/// A broken one can be removed too.
+/// Removes an installed skill, even one that cannot be parsed.
 pub fn remove(home: &Home, name: &str) -> Result<(), SkillError> {
     let path = installed(home, name).ok_or_else(|| SkillError::Unknown(name.to_owned()))?;
     let removal = if path.is_dir() { std::fs::remove_dir_all(&path) } else { std::fs::remove_file(&path) };
@@ -67,7 +68,7 @@ fn found(path: &Path, depth: usize) -> Vec<PathBuf> {
     folders.flat_map(|inner| found(&inner, depth - 1)).collect()
 }
 
-/// It is copied beside its place, read there, and renamed.
+/// Installs one skill and returns its name. It is copied to a scratch folder, checked there, and renamed into place.
 fn add(home: &Home, path: &Path, scratch: &Path) -> Result<String, SkillError> {
     let is_main = path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(FILE));
     let path = path.parent().filter(|_| is_main).unwrap_or(path);
@@ -86,7 +87,7 @@ fn add(home: &Home, path: &Path, scratch: &Path) -> Result<String, SkillError> {
     Ok(name)
 }
 
-/// Links are left out, since they may point at the user's own files.
+/// Copies a skill's files. Symbolic links are skipped, since they may point at the user's own files.
 fn copy(source: &Path, target: &Path) -> io::Result<()> {
     if source.is_file() {
         return std::fs::copy(source, target.join(FILE)).map(drop);
@@ -113,7 +114,7 @@ fn copy(source: &Path, target: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Into a folder with the repository's name.
+/// Clones a repository into a folder under `parent` that is named after it, and returns that folder.
 async fn clone(url: &str, parent: &Path) -> anyhow::Result<PathBuf> {
     anyhow::ensure!(!network::is_forbidden() || url.starts_with("file:"), "claw is offline; install it from a folder");
     let name = url.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':']).next();

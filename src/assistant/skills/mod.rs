@@ -1,4 +1,5 @@
-//! Instructions for kinds of work. claw picks one by its name and description, so the others cost no token.
+//! Skills, which are instructions for particular kinds of work. claw picks one by its name and description, so the
+//! others cost no tokens.
 
 mod document;
 mod install;
@@ -14,15 +15,15 @@ use claw_home::{Home, HomeError, read_text};
 
 pub const FOLDER: &str = "skills";
 const FILE: &str = "SKILL.md";
-/// How much of a skill's body a prompt has.
+/// Maximum size of a skill's body in a prompt.
 pub const MAX_BODY_BYTES: usize = 5000;
-/// In descriptions these say when, and not what.
+/// Words that matching ignores, since in a description they say when to use a skill and not what it does.
 const FILLER: &str = "ask user skill help whenever someone something mention request work";
 
 pub struct Skills {
-    /// By name.
+    /// The skills that could be read, sorted by name.
     pub all: Vec<Skill>,
-    /// For each one that is skipped, its path and what is wrong.
+    /// One message for each skill that was skipped, with its path and what is wrong.
     pub faults: Vec<String>,
 }
 
@@ -30,7 +31,7 @@ pub struct Skill {
     pub name: String,
     pub description: String,
     pub is_enabled: bool,
-    /// Its folder, or its one file.
+    /// The skill's folder, or its file if it is a single Markdown file.
     pub path: PathBuf,
     body: String,
 }
@@ -64,12 +65,13 @@ impl Skills {
         Ok(skills)
     }
 
-    /// Those that have any of the query's words, best first.
+    /// Returns the skills that match any word of the query, best first.
     pub fn search(&self, query: &str) -> Vec<&Skill> {
         self.ranked(query).into_iter().map(|(_, skill)| skill).collect()
     }
 
-    /// The one that shares most with a goal, if that is two words, its name, or half of a short goal.
+    /// Returns the enabled skill that best matches a goal. It has to match two keywords, its own name, or half of the
+    /// keywords of a short goal.
     pub fn relevant_to(&self, goal: &str) -> Option<&Skill> {
         let enough = keywords(goal).len().div_ceil(2).min(2);
         self.ranked(goal)
@@ -81,7 +83,7 @@ impl Skills {
     fn ranked(&self, text: &str) -> Vec<(usize, &Skill)> {
         let filler = keywords(FILLER);
         let wanted: Vec<_> = keywords(text).into_iter().filter(|word| !filler.contains(word)).collect();
-        // "translate" finds "translating".
+        // Words are compared by their first six letters, so that "translate" finds "translating".
         let stem = |word: &String| word.chars().take(6).collect::<String>();
         let wanted: std::collections::HashSet<_> = wanted.iter().map(stem).collect();
         let score = |skill: &Skill| {
@@ -110,7 +112,7 @@ fn list_as(home: &Home, name: &str, is_enabled: bool) -> Result<(), HomeError> {
 }
 
 impl Skill {
-    /// With the name that its front matter gives.
+    /// Reads a skill, and also returns the name in its front matter, if any.
     fn read(path: &Path) -> Result<(Self, Option<String>), SkillError> {
         let file = if path.is_dir() { main_file(path) } else { Some(path.to_owned()) };
         let file = file.ok_or_else(|| SkillError::Broken { path: path.to_owned(), fault: "it has no SKILL.md" })?;
@@ -119,7 +121,7 @@ impl Skill {
         Ok((Self { name: name_of(path), description, is_enabled: true, path: path.to_owned(), body }, name))
     }
 
-    /// As the model is given them.
+    /// Returns the instructions as the model gets them: truncated, and with the location of the skill's other files.
     pub fn instructions(&self) -> String {
         let (body, has_files) = (start_of(&self.body, MAX_BODY_BYTES), entries(&self.path).len() > 1);
         let place = format!("\n(The files that this names are in {}. Use them with shell_run.)", self.path.display());
@@ -135,7 +137,7 @@ fn name_of(path: &Path) -> String {
     if path.is_dir() { path.file_name() } else { path.file_stem() }.unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Sorted, and without the hidden ones.
+/// Returns a folder's entries, sorted and without hidden files.
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let mut paths: Vec<_> =
