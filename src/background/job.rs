@@ -1,4 +1,5 @@
-//! One goal in the queue. This is what is stored, so a field may be added with a default, and never changed.
+//! A job, which is one goal in the queue. These types are the storage format, so a field may be added with a default,
+//! but never changed.
 
 use std::fmt;
 
@@ -10,64 +11,65 @@ use claw_tools::Preview;
 #[serde(default)]
 pub struct Job {
     pub id: i64,
-    /// It holds the job's steps, and so is its journal.
+    /// Id of the conversation that records the job's steps.
     pub conversation: i64,
     pub state: State,
     pub created: i64,
     pub updated: i64,
     #[serde(flatten)]
     pub order: JobSpec,
-    /// The place of its goal in the conversation, once the agent has had it.
+    /// Index of the job's goal in the conversation, once the agent has been given it.
     pub goal: Option<usize>,
     pub question: Option<Question>,
     pub answer: Option<Answer>,
-    /// What the user has sent during the run, and the model has not read yet.
+    /// Messages that the user has sent during the run and the model has not read yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub steering: Vec<String>,
-    /// The agent's answer, or why there is none. A heartbeat with nothing to say has neither.
+    /// The agent's answer, or the reason that there is none. A finished heartbeat with nothing to report has `None`.
     pub result: Option<String>,
-    /// claw's own line on the files that it has changed, if any.
+    /// A one-line summary of the files that the job changed, if any, written by claw and not by the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,
-    /// How often it was stuck, and how often the server died during it, since its last step.
+    /// Number of times that the job has stalled since its last step. `falls` counts server crashes in the same way.
     pub stalls: u8,
     pub falls: u8,
-    /// How often its model was not to be had, and when it is tried again.
+    /// Number of times that the job was postponed because its model was unavailable. `not_before` is the time of the
+    /// next try.
     pub delays: u8,
     pub not_before: i64,
 }
 
-/// What is asked, of whom, and where the result goes.
+/// Describes a job: its goal, which agent runs it, and where the result goes.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobSpec {
     pub kind: Kind,
     pub words: String,
     pub input: Option<String>,
-    /// Anyone may have written the input, or a page that it has read.
+    /// True if the input, or a page that the job has read, is untrusted text that anyone could have written.
     pub is_foreign: bool,
-    /// A model wrote the words.
+    /// True if a model wrote the goal.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_delegated: bool,
-    /// The lineage of its agent. None means the main one.
+    /// Ids of the job's agent and of those that spawned it, root first. Empty means the main agent.
     pub agents: Vec<String>,
-    /// The folders of the agents before its own. What is approved ahead has to be so in all.
+    /// Folders of the agents that spawned the job's agent. An approval given in advance has to hold in all of them too.
     pub above: Vec<String>,
-    /// `SERVICE:ID`, or a service alone for the first person that it admits.
+    /// The chat that gets the result: `SERVICE:ID`, or only the service for the first person that it admits.
     pub chat: Option<String>,
-    /// That chat also gets what is sent to its service alone.
+    /// True if `chat` is the owner's, which also gets the messages that are addressed only to its service.
     pub is_owners: bool,
-    /// The conversation that it was started from.
+    /// Id of the conversation that the job was started from.
     pub origin: Option<i64>,
     pub schedule: Option<i64>,
-    /// It takes the place of this goal, and of all after it.
+    /// For an edit or a retry, the index of the goal that this job replaces, along with all later goals.
     pub from: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// A person waits for it.
+    /// A message from a person who is waiting for the reply.
     #[default]
     Message,
     Task,
@@ -83,7 +85,7 @@ pub enum State {
     #[default]
     Queued,
     Running,
-    /// For a person's answer.
+    /// The job is waiting for a person's answer.
     Waiting,
     Paused,
     Done,
@@ -91,12 +93,13 @@ pub enum State {
     Cancelled,
 }
 
+/// An approval request or an `ask_user` question that a job waits on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
-    /// An answer names it, so that a stale button approves nothing else.
+    /// An answer has to give this id, so that a stale button cannot approve something else.
     pub id: u32,
     pub text: String,
-    /// There is none where words are wanted, and no approval.
+    /// The action to approve, or `None` if the question asks for a text answer.
     pub preview: Option<Preview>,
     pub can_remember: bool,
 }
@@ -115,17 +118,17 @@ impl Job {
         matches!(self.state, State::Done | State::Failed | State::Cancelled)
     }
 
-    /// The one that nobody has answered yet.
+    /// Returns the job's question if it is still waiting for an answer.
     pub fn open_question(&self) -> Option<&Question> {
         self.question.as_ref().filter(|_| self.answer.is_none() && !self.is_over())
     }
 
-    /// For a line in a list.
+    /// Returns the goal, shortened for one line of a list.
     pub fn gist(&self) -> String {
         gist(&self.order.words)
     }
 
-    /// What a message about it starts with. A reply to the person's own message needs nothing.
+    /// Returns the heading of a chat message about this job. A reply to a person's own message has none.
     pub(super) fn heading(&self) -> String {
         match self.order.kind {
             Kind::Task | Kind::Webhook => format!("Task {} ({}):\n", self.id, self.gist()),
@@ -141,7 +144,7 @@ pub fn gist(text: &str) -> String {
 }
 
 impl Question {
-    /// All of it, in Markdown.
+    /// Renders the question and its preview as Markdown.
     pub fn in_full(&self) -> String {
         let shown = match &self.preview {
             None => return self.text.clone(),
@@ -155,7 +158,7 @@ impl Question {
         format!("{}\n{}", self.text, claw_prompts::fenced(&claw_tools::escape_control_chars(&shown)))
     }
 
-    /// What a person means by typing this.
+    /// Interprets a person's typed reply to this question.
     pub fn read(&self, text: &str) -> Answer {
         let word = text.trim().trim_matches(['.', '!', '/']).to_lowercase();
         match word.as_str() {

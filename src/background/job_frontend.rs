@@ -1,4 +1,4 @@
-//! Stands in for the person at a job's run: passes its events on, and keeps its questions until they are answered.
+//! The frontend of a background job. It forwards the run's events, and stores its questions until they are answered.
 
 use std::cell::Cell;
 use std::sync::{Arc, Mutex};
@@ -11,13 +11,14 @@ use claw_agent::{Approval, ApprovalPolicy, Event, Frontend, Need};
 use claw_tools::Preview;
 use claw_util::locked;
 
-/// An answer that comes this soon finds the run as it was. After that, the model may be unloaded.
+/// How long a run stays alive while it waits for an answer. After that, the job is set aside and the model may be
+/// unloaded.
 const LINGER: Duration = Duration::from_secs(300);
 
-/// What the worker knows of a run from outside.
+/// The state of a run that the worker watches, to detect a stall and to know when it may interrupt.
 pub struct RunStatus {
     pub last_sign: Cell<Instant>,
-    /// A call is under way, which must not be cut off for another job.
+    /// True while a tool call is running, which must not be interrupted for another job.
     pub is_acting: Cell<bool>,
 }
 
@@ -25,18 +26,18 @@ pub struct JobFrontend<'a> {
     pub worker: &'a Worker,
     pub job: &'a Job,
     pub run_status: &'a RunStatus,
-    /// That of its own folder, and those of the agents before it.
+    /// The policy of the job's own folder, followed by those of the agents that spawned its agent.
     pub approval_policies: Vec<ApprovalPolicy>,
-    /// What was answered while the job was set aside. It holds for the first call alone.
+    /// The question that was answered while the job was set aside. The answer applies only to the first tool call.
     pub answered: Option<(Question, Answer)>,
-    /// Where `ask_user` finds its result.
+    /// The user's answer, which `ask_user` returns as its result.
     pub words: Arc<Mutex<String>>,
-    /// Why the last call was not made.
+    /// The reason that the last tool call was not run.
     pub blocked_reason: Option<BlockedReason>,
 }
 
 pub enum BlockedReason {
-    /// The job goes on later.
+    /// The job is paused or still needs an answer, and continues later.
     Unanswered,
     Never,
     Fault(String),
@@ -50,7 +51,7 @@ impl Frontend for JobFrontend<'_> {
             Event::Result { .. } => {
                 self.run_status.is_acting.set(false);
                 self.answered = None;
-                // At worst, a question is asked again.
+                // A failed write is ignored, since at worst a question is asked again.
                 drop(self.edit(|job| (job.stalls, job.falls, job.question, job.answer) = (0, 0, None, None)));
             }
             _ => {}
@@ -112,14 +113,14 @@ impl JobFrontend<'_> {
         };
         match (answer, &question.preview) {
             (Some(Answer::Words(words)), None) => *locked(&self.words) = words,
-            // Words in place of an approval are for the model, which gets them when the job goes on.
+            // A text reply to an approval request is meant for the model, which gets it when the job continues.
             (None | Some(Answer::Words(_)), _) => {
                 self.blocked_reason = Some(BlockedReason::Unanswered);
                 return Ok(false);
             }
             (Some(Answer::No), _) | (_, None) => return Ok(false),
             (Some(answer), Some(preview)) => {
-                // It is spent before the call is made, so that no crash can make it count twice.
+                // The approval is cleared before the call runs, so that a crash cannot make it count twice.
                 self.edit(|job| (job.question, job.answer) = (None, None))?;
                 if answer == Answer::Always && question.can_remember {
                     self.approval_policies[0].remember(preview, true)?;
@@ -129,7 +130,8 @@ impl JobFrontend<'_> {
         Ok(true)
     }
 
-    /// For as long as nothing else is to be done.
+    /// Stores the question and waits for its answer. Returns `None` if another job is ready, `LINGER` has passed, the
+    /// job is paused or cancelled, or the worker is stopping.
     async fn wait(&self, question: &Question) -> Result<Option<Answer>> {
         let (queue, id, started) = (&self.worker.queue, self.job.id, Instant::now());
         queue.change(|tx| tx.ask(id, question))?;

@@ -1,6 +1,7 @@
-//! Work that goes on while its user is away: one durable queue, what feeds it, and the worker that empties it.
+//! Background work: a durable job queue, the scheduler and tools that add to it, and the worker that runs the jobs.
 //!
-//! The database is the only truth. Any process may change it, and the one server that works sees that within a second.
+//! The database is the only source of truth. Any process may change it, and the one server that runs jobs sees the
+//! change within a second.
 
 #[macro_use]
 extern crate claw_util;
@@ -39,9 +40,10 @@ use claw_home::{Config, Database, Home, HomeError, WebhookConfig, expanded};
 pub use claw_util::now;
 
 const LOCK: &str = "queue.lock";
-/// How soon a change by another process is seen.
+/// Polling interval, which bounds how soon a change by another process is seen.
 const POLL: Duration = Duration::from_millis(500);
 
+/// A handle to a home's job queue, schedules and outbox.
 #[derive(Clone)]
 pub struct Queue {
     pub home: Home,
@@ -78,7 +80,7 @@ impl Queue {
         self.database.read(|transaction| Ok(work(&QueueTx::new(transaction, now()))))?
     }
 
-    /// All of `work` is stored, or none of it.
+    /// Runs `work` in a write transaction. If it fails, none of its changes are stored.
     pub fn change<T>(&self, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
         self.change_at(now(), work)
     }
@@ -91,7 +93,7 @@ impl Queue {
             match outcome {
                 Err(QueueError::Database(cause)) => return Err(cause),
                 Err(_) => transaction.execute_batch("ROLLBACK TO work")?,
-                // Whoever wakes has to wait for the connection, and so sees the change.
+                // A woken task has to wait for the database connection, so it sees the change after the commit.
                 Ok(_) if transaction.total_changes() > before => self.bell.send_replace(()),
                 Ok(_) => {}
             }
@@ -99,7 +101,8 @@ impl Queue {
         })?
     }
 
-    /// Only the process that holds this may work, for as long as it lives. `None` where another does.
+    /// Takes the lock that a process has to hold to run jobs. It lasts until the file is dropped or the process ends.
+    /// Returns `None` if another process holds it.
     pub fn claim(&self) -> std::io::Result<Option<File>> {
         let file = File::create(self.home.join(LOCK))?;
         match file.try_lock() {
@@ -108,19 +111,20 @@ impl Queue {
         }
     }
 
-    /// Whether any server works.
+    /// True if a server holds the lock and so is running jobs.
     pub fn is_served(&self) -> bool {
         claw_util::os::is_held(&self.home.join(LOCK)).unwrap_or(false)
     }
 
-    /// It is over once anything may have changed since this call.
+    /// Returns a future that completes once the queue may have changed since this call.
     pub fn news(&self) -> impl Future<Output = ()> + use<> {
         let mut bell = self.bell.subscribe();
         async move { drop(tokio::time::timeout(POLL, bell.changed()).await) }
     }
 }
 
-/// Where an agent without a workspace of its own works. A service starts in the user's folder, where commands cannot
+/// Returns the default folder for an agent that has no workspace of its own. The current directory is not used if it is
+/// or contains the user's home, where a service starts and commands cannot be sandboxed, or if it overlaps claw's home.
 /// be confined.
 pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
     let (own, claws) = (std::env::home_dir().unwrap_or_default(), home.join(""));
@@ -129,17 +133,17 @@ pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
     config.serve.workspace.as_deref().map_or_else(here, expanded)
 }
 
-/// The folder of a new conversation of this agent's. The usual one is created, if it is needed.
+/// Returns the folder for a new conversation of this agent. The default folder is created if it is needed.
 pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<String> {
     let (role, usual) = (AgentPermissions::of(config, agents)?, usual_folder(home, config));
     if role.agent().workspace.is_none() {
-        // A failure is told by the next line.
+        // An error is ignored here, since opening the folder below reports it.
         drop(std::fs::create_dir_all(&usual));
     }
     Ok(role.folder(&usual)?)
 }
 
-/// Checks now what would otherwise fail at its first call.
+/// Adds a webhook to the config, after checking for mistakes that would otherwise fail its first request.
 pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
     let (writer, config) = (home.settings_writer()?, home.config()?);
     AgentPermissions::of(&config, hook.agent.as_slice())?;
@@ -150,7 +154,7 @@ pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
     Ok(writer.set_entry("webhooks", &hook.id, Some(&hook)).map(drop)?)
 }
 
-/// Tells of a fault in work that is done again and again, once for as long as it lasts.
+/// Warns about an error in repeated work only once for as long as the same error persists.
 #[derive(Default)]
 pub struct WarnOnce(pub Option<String>);
 

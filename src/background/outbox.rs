@@ -1,4 +1,4 @@
-//! What is still to be sent to a chat. It is stored, like a job.
+//! The outbox: messages that are waiting to be sent to a chat. Like jobs, they are stored in the database.
 
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
@@ -6,10 +6,11 @@ use serde_json::json;
 
 use super::{QueueTx, Result, refused};
 
-/// How long one is kept that nobody takes. The latest always stay, even if the clock is wrong.
+/// How long an undelivered message is kept. The latest `ALWAYS_KEPT` messages do not expire, even if the clock is
+/// wrong.
 const LIFE_MILLISECONDS: i64 = 30 * 24 * 3600 * 1000;
 const ALWAYS_KEPT: u32 = 100;
-/// How long a service may take to report that it could not deliver one.
+/// How long a chat service may take to report that it could not deliver a message.
 const REPORT_MILLISECONDS: i64 = 3600 * 1000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -18,13 +19,13 @@ pub struct OutgoingMessage {
     pub id: i64,
     pub created: i64,
     pub chat: String,
-    /// Markdown.
+    /// The message's text, in Markdown.
     pub text: String,
-    /// The question that its buttons answer, and whether "always" is among them.
+    /// Id of the question that the message's buttons answer, and whether there is an "always" button.
     pub approval: Option<(u32, bool)>,
-    /// A workspace, and a path in it.
+    /// A file to attach, given as a workspace and a path in it.
     pub file: Option<(String, String)>,
-    /// How many of its parts have arrived.
+    /// Number of the message's parts that have been delivered.
     pub sent: usize,
     pub post: DeliveryState,
 }
@@ -34,13 +35,13 @@ pub struct OutgoingMessage {
 pub enum DeliveryState {
     #[default]
     Due,
-    /// Its next part is on its way.
+    /// The message's next part is being sent.
     Sending,
-    /// Nobody saw that part arrive, so it is sent again only if a person asks.
+    /// Delivery of a part was never confirmed, so it is sent again only if a person asks.
     Doubtful,
-    /// For this reason. It is tried again when that chat next writes.
+    /// The service refused the message for this reason. It is tried again when that chat next sends a message.
     Refused(String),
-    /// At this time, to a service that tells only later if it has failed.
+    /// The message was handed over at this time, to a service that reports failures only later.
     Handed(i64),
 }
 
@@ -54,7 +55,7 @@ impl OutgoingMessage {
     }
 }
 
-/// Where a person has said that results go, as a letter has it.
+/// Validates a destination that a person gave for results, and returns it in the form that the outbox uses.
 pub fn check_chat(given: &str) -> Result<String> {
     match regex!(r"(?i)^\s*(telegram|discord|whatsapp)(?:(:)\+?(-?[a-z0-9.]+))?\s*$").captures(given) {
         Some(parts) => {
@@ -65,6 +66,7 @@ pub fn check_chat(given: &str) -> Result<String> {
 }
 
 impl QueueTx<'_> {
+    /// Adds a message to the outbox, and deletes expired ones.
     pub fn post(&self, message: OutgoingMessage) -> Result<()> {
         let old = "DELETE FROM letters WHERE iif(json_valid(letter), letter ->> '$.post.handed' < ?
             OR letter ->> 'created' < ? AND id NOT IN (SELECT id FROM letters ORDER BY id DESC LIMIT ?), 0)";
@@ -73,7 +75,7 @@ impl QueueTx<'_> {
         self.amend(&OutgoingMessage { id: self.sql.last_insert_rowid(), created: self.now, ..message })
     }
 
-    /// Oldest first.
+    /// Returns the messages that have not been handed to their service yet, oldest first.
     pub fn outbox(&self) -> Result<Vec<OutgoingMessage>> {
         Ok(self
             .all_messages()?
@@ -82,7 +84,7 @@ impl QueueTx<'_> {
             .collect())
     }
 
-    /// Those to a chat that a service has lately taken, and may yet fail to deliver.
+    /// Returns the messages for `chat` that a service has recently accepted and may still fail to deliver.
     pub fn handed_to(&self, chat: &str) -> Result<Vec<OutgoingMessage>> {
         let is_recent = |message: &OutgoingMessage| matches!(message.post, DeliveryState::Handed(time) if time > self.now - REPORT_MILLISECONDS);
         Ok(self.all_messages()?.into_iter().filter(|message| message.chat == chat && is_recent(message)).collect())

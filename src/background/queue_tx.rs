@@ -1,4 +1,4 @@
-//! The jobs, within one transaction.
+//! Operations on the job queue within one database transaction.
 
 use rusqlite::{OptionalExtension, Params, Transaction, params};
 use serde::de::DeserializeOwned;
@@ -9,14 +9,15 @@ use claw_agent::History;
 use claw_home::json_column;
 
 const MAX_OPEN: usize = 1000;
-/// So many runs of each schedule are kept, and as many of `BOOT.md`.
+/// Number of finished runs that are kept for each schedule, and for `BOOT.md`.
 const KEPT_RUNS: u32 = 50;
-/// A job during which the server has died so often is likely to be the cause.
+/// A job fails after this many server crashes during it, since it is probably their cause.
 const MAX_FALLS: u8 = 8;
 const OPEN: &str = "state IN ('queued', 'running', 'waiting', 'paused')";
-/// A job's JSON, or null if it is damaged, which would fail the whole query.
+/// SQL for a job's JSON. It gives null for damaged JSON, which would otherwise fail the whole query.
 const JOB: &str = "iif(json_valid(job), job, NULL)";
 
+/// A transaction on the queue, with the current time in Unix milliseconds.
 pub struct QueueTx<'a> {
     pub sql: &'a Transaction<'a>,
     pub now: i64,
@@ -27,7 +28,7 @@ impl<'a> QueueTx<'a> {
         Self { sql, now }
     }
 
-    /// A damaged row is passed over. `claw doctor` names it.
+    /// Runs a query and parses its first column as JSON. A damaged row is skipped, and `claw doctor` reports it.
     pub(super) fn rows<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>> {
         let mut query = self.sql.prepare_cached(query)?;
         let rows = query.query_map(parameters, |row| Ok(json_column(row, 0).ok()))?;
@@ -43,25 +44,25 @@ impl<'a> QueueTx<'a> {
         self.jobs("id = ?", [id])?.pop().map_or_else(unknown, Ok)
     }
 
-    /// Oldest first.
+    /// Returns the unfinished jobs, oldest first.
     pub fn open(&self) -> Result<Vec<Job>> {
         self.jobs(&format!("{OPEN} ORDER BY id"), [])
     }
 
-    /// All that are unfinished, and then the latest others, but no finished message.
+    /// Returns all unfinished jobs, followed by up to `finished` of the latest finished jobs that are not messages.
     pub fn recent(&self, finished: u32) -> Result<Vec<Job>> {
         let others = self.jobs(&format!("NOT {OPEN} AND kind != 'message' ORDER BY id DESC LIMIT ?"), [finished])?;
         Ok([self.open()?, others].concat())
     }
 
-    /// The one that is at work in a conversation, or else its last.
+    /// Returns a conversation's oldest unfinished job, or else its latest job.
     pub fn current_in(&self, conversation: i64) -> Result<Option<Job>> {
         Ok(self
             .jobs(&format!("conversation = ? ORDER BY {OPEN} DESC, iif({OPEN}, id, -id) LIMIT 1"), [conversation])?
             .pop())
     }
 
-    /// The latest background jobs that were started from a conversation, or report to a chat. The newest comes first.
+    /// Returns the latest background jobs that were started from `conversation` or report to `chat`, newest first.
     pub fn reporting_to(&self, conversation: i64, chat: Option<&str>, is_owners: bool) -> Result<Vec<Job>> {
         let lately = "id > (SELECT max(id) FROM jobs) - 500 AND kind != 'message'";
         let reports = format!("{JOB} ->> 'origin' = ?1 OR {JOB} ->> 'chat' IN (?2, ?3)");
@@ -69,7 +70,7 @@ impl<'a> QueueTx<'a> {
         self.jobs(&format!("{lately} AND ({reports}) ORDER BY id DESC LIMIT 10"), params![conversation, chat, service])
     }
 
-    /// Newest first.
+    /// Returns the jobs that a schedule has started, newest first.
     pub fn runs_of(&self, schedule: i64) -> Result<Vec<Job>> {
         self.jobs(&format!("kind != 'message' AND {JOB} ->> 'schedule' = ? ORDER BY id DESC"), [schedule])
     }
@@ -79,13 +80,14 @@ impl<'a> QueueTx<'a> {
         Ok(self.sql.query_row(query, [conversation], |row| row.get(0)).optional()?)
     }
 
-    /// False where a delivery with this key has been accepted before. It is remembered for `life` milliseconds.
+    /// Records a delivery's key for `life` milliseconds. Returns false if the key is already recorded, as for a
+    /// duplicate.
     pub fn is_new(&self, key: &str, life: i64) -> Result<bool> {
         self.sql.execute("DELETE FROM deliveries WHERE expires < ?", [self.now])?;
         Ok(self.sql.execute("INSERT OR IGNORE INTO deliveries VALUES (?, ?)", params![key, self.now + life])? == 1)
     }
 
-    /// A job in a conversation of its own.
+    /// Queues a job in a new conversation.
     pub fn start(&self, folder: &str, order: JobSpec) -> Result<Job> {
         self.add(History::create(self.sql, folder, true)?, order)
     }
@@ -116,19 +118,20 @@ impl<'a> QueueTx<'a> {
         if new == old { Ok(old) } else { self.save(new) }
     }
 
-    /// A person who waits goes first. A conversation's jobs keep their order.
+    /// Returns the next job to run. Messages from a person go first, and the jobs of one conversation keep their order.
     pub(super) fn next(&self) -> Result<Option<Job>> {
         let is_first = format!(
             "NOT EXISTS (SELECT 1 FROM jobs AS it WHERE it.conversation = jobs.conversation AND it.id < jobs.id AND it.{OPEN})"
         );
         let order = format!("kind = 'message' DESC, {JOB} ->> 'answer' IS NULL, id");
-        // No delay is as long as a day, so such a time was set while the clock was wrong.
+        // No retry delay is as long as a day, so a time that far ahead was set while the clock was wrong and is
+        // ignored.
         let is_due = format!("{JOB} ->> 'not_before' NOT BETWEEN ?1 + 1 AND ?1 + 24 * 3600 * 1000");
         let condition = format!("state = 'queued' AND {is_due} AND {is_first} ORDER BY {order} LIMIT 10");
         Ok(self.jobs(&condition, [self.now])?.into_iter().next())
     }
 
-    /// For a server that takes up the work: what was running when the last one died is queued again.
+    /// Queues the jobs again that were running when the last server died. A job fails once it reaches `MAX_FALLS`.
     pub(super) fn recover(&self) -> Result<()> {
         for job in self.jobs("state = 'running'", [])? {
             let job = self.save(Job { state: State::Queued, falls: job.falls + 1, ..job })?;
@@ -140,7 +143,8 @@ impl<'a> QueueTx<'a> {
         Ok(())
     }
 
-    /// Stores how a job has ended, and with that the message about it, so that neither can be without the other.
+    /// Stores a job's outcome and posts the message about it in one transaction, so that neither exists without the
+    /// other.
     pub(super) fn finish(&self, id: i64, outcome: Result<String, String>) -> Result<()> {
         let Some(job) = self.jobs(&format!("id = ? AND {OPEN}"), [id])?.pop() else { return Ok(()) };
         let state = if outcome.is_ok() { State::Done } else { State::Failed };
@@ -155,7 +159,7 @@ impl<'a> QueueTx<'a> {
             let changes = job.changes.as_ref().map(|changes| format!("\n\n{changes}")).unwrap_or_default();
             self.post(OutgoingMessage::new(chat, format!("{}{lead}{text}{changes}", job.heading())))?;
         }
-        // Words that came too late for this run are the next message.
+        // Steering messages that came too late for this run are queued as the next message.
         let words = std::mem::take(&mut job.steering).join("\n");
         if !words.is_empty() {
             let JobSpec { agents, above, .. } = job.order.clone();
@@ -166,7 +170,7 @@ impl<'a> QueueTx<'a> {
             let old = format!(
                 "SELECT conversation FROM jobs WHERE kind = ? AND {JOB} ->> 'schedule' IS ? AND NOT {OPEN} ORDER BY id DESC LIMIT -1 OFFSET ?"
             );
-            // A person may have gone on with a run, on the page or in a terminal, or named or pinned it.
+            // An old run is kept if a person has continued it, in the web UI or a terminal, or has named or pinned it.
             let untouched = "title IS NULL
                 AND NOT EXISTS (SELECT 1 FROM jobs WHERE conversation = conversations.id AND kind = 'message')
                 AND NOT EXISTS (SELECT 1 FROM goals WHERE conversation = conversations.id
@@ -177,14 +181,14 @@ impl<'a> QueueTx<'a> {
         Ok(())
     }
 
-    /// Gives an unfinished job more words, which the model reads before its next reply.
+    /// Sends an unfinished job a steering message, which the model reads before its next reply.
     pub fn steer(&self, id: i64, words: String) -> Result<Job> {
         let mut job = self.unfinished(id)?;
         job.steering.push(words);
         self.save(job)
     }
 
-    /// A running one stops after the call that it is in.
+    /// Pauses a job. A running job stops after its current tool call.
     pub fn pause(&self, id: i64) -> Result<Job> {
         self.save(Job { state: State::Paused, ..self.unfinished(id)? })
     }
@@ -197,7 +201,7 @@ impl<'a> QueueTx<'a> {
         }
     }
 
-    /// A running one stops at once.
+    /// Cancels a job. A running job stops at once.
     pub fn cancel(&self, id: i64) -> Result<Job> {
         self.save(Job { state: State::Cancelled, result: Some("stopped".into()), ..self.unfinished(id)? })
     }

@@ -1,9 +1,9 @@
-//! Questions for a person, and which job a person's next words are meant for.
+//! Stores a job's questions to a person, and routes the person's next message to the right job.
 
 use super::{Answer, Job, JobSpec, Kind, OutgoingMessage, Question, QueueTx, Result, State, refused};
 
 impl QueueTx<'_> {
-    /// The job waits from here on.
+    /// Stores a question, marks the job as waiting, and posts the question to the job's chat if it has one.
     pub(super) fn ask(&self, id: i64, question: &Question) -> Result<()> {
         let job = self.edit(id, |job| {
             (job.question, job.answer) = (Some(question.clone()), None);
@@ -13,7 +13,7 @@ impl QueueTx<'_> {
         chat.map_or(Ok(()), |chat| self.post(job.asking(chat, question)))
     }
 
-    /// By the id of the question.
+    /// Stores the answer to the question with this id, and queues its job again unless the job is paused.
     pub fn answer(&self, question: u32, answer: Answer) -> Result<Job> {
         let is_asked = |job: &Job| job.open_question().is_some_and(|it| it.id == question);
         let Some(job) = self.open()?.into_iter().find(is_asked) else { return refused("that is no longer asked") };
@@ -21,8 +21,8 @@ impl QueueTx<'_> {
         self.save(Job { state, answer: Some(answer), ..job })
     }
 
-    /// What a person says in a conversation, which is in `chats` under these names. It answers the job that waits
-    /// there, or else is a new message. Returns the job that it went to.
+    /// Handles a person's message in a conversation, whose chat names are `chats`. The message answers the job that is
+    /// waiting there, or else becomes a new job. Returns the job that received it.
     pub fn say(&self, conversation: i64, chats: &[&str], order: JobSpec) -> Result<Job> {
         let current = self.current_in(conversation)?;
         let is_here = |job: &Job| {
@@ -33,7 +33,7 @@ impl QueueTx<'_> {
         let waiting = all.iter().max_by_key(|job| (job.updated, job.id));
         if let Some((job, question)) = waiting.and_then(|job| job.open_question().map(|it| (job, it))) {
             let (is_own, answer) = (job.conversation == conversation, question.read(&order.words));
-            // After other talk, a "yes" is about that.
+            // If there has been another message since the question, a "yes" refers to that message.
             let is_latest =
                 is_own || current.as_ref().is_none_or(|it| it.updated <= job.updated || it.created <= job.created);
             let is_meant = match answer {
@@ -49,14 +49,14 @@ impl QueueTx<'_> {
                 return self.answer(question.id, answer);
             }
         }
-        // Whoever sends a new attachment has declined.
+        // A message that does not answer the question, such as one with a new attachment, declines it.
         if let Some(job) = current.as_ref().filter(|it| it.state == State::Waiting && it.order.kind == Kind::Message) {
             self.cancel(job.id)?;
         }
         if order.chat.is_none() { self.go_on(conversation, order) } else { self.add(conversation, order) }
     }
 
-    /// Adds a person's message, or an edit, with no more rights than the conversation has had.
+    /// Queues a person's message or edit, with no more permissions than the conversation already had.
     pub fn go_on(&self, conversation: i64, order: JobSpec) -> Result<Job> {
         let JobSpec { agents, above, .. } = self.current_in(conversation)?.map(|job| job.order).unwrap_or_default();
         self.add(conversation, JobSpec { agents, above, ..order })
@@ -64,6 +64,7 @@ impl QueueTx<'_> {
 }
 
 impl Job {
+    /// Builds the chat message that asks `question`, with buttons if it is an approval request.
     pub fn asking(&self, chat: &str, question: &Question) -> OutgoingMessage {
         let approval = question.preview.is_some().then_some((question.id, question.can_remember));
         OutgoingMessage { approval, ..OutgoingMessage::new(chat, self.heading() + &question.in_full()) }

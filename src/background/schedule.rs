@@ -1,4 +1,4 @@
-//! Goals that come up again, or later. They are stored, like jobs.
+//! Schedules, which are goals that run repeatedly or at a later time. Like jobs, they are stored in the database.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -9,25 +9,25 @@ use serde_json::json;
 use super::{JobSpec, Kind, QueueTx, Result, Timing, check_chat, refused, zone_named};
 
 const MAX_SCHEDULES: usize = 200;
-/// A clock that is set back by less than this runs nothing twice.
+/// Tolerance for clock changes. Setting the clock back by less than this runs nothing twice.
 const MAX_SKEW_MILLISECONDS: i64 = 3600 * 1000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Schedule {
     pub id: i64,
-    /// A [`Timing`].
+    /// When the schedule runs, as the text form of a [`Timing`].
     pub when: String,
-    /// Only on a machine whose own zone has no name is there none.
+    /// IANA name of the time zone. It is `None` only on a machine whose own zone has no name.
     pub zone: Option<String>,
     pub order: JobSpec,
-    /// Without one, it is the agent's or the server's.
+    /// The folder that the jobs run in. `None` means the agent's workspace, or else the server's.
     pub folder: Option<String>,
-    /// The part of the settings that declares it, where it is not the user's command or a tool's call.
+    /// The part of the settings that declares this schedule. `None` if a user's command or a tool call created it.
     pub source: Option<String>,
     pub next: Option<i64>,
     pub is_paused: bool,
-    /// A person wants it run now.
+    /// True if a person has asked for an immediate run.
     pub is_ordered: bool,
 }
 
@@ -47,13 +47,14 @@ impl Schedule {
         zone_named(self.zone.as_deref()).unwrap_or_else(|_| TimeZone::system())
     }
 
-    /// However many times have passed.
+    /// Moves `next` to the first due time after `now`, however many times were missed.
     pub(super) fn advance(&mut self, now: i64) {
         let timing = Timing::parse(&self.when, &self.time_zone(), now).ok();
         self.next = timing.and_then(|timing| timing.next(&self.time_zone(), self.next.unwrap_or(now), now));
     }
 
-    /// Whether its next time was worked out while the clock was ahead. A heartbeat may rest for up to a day.
+    /// True if the next time was computed while the clock was ahead. A heartbeat gets an extra day, since it may wait
+    /// that long for its active hours.
     pub(super) fn is_too_far_ahead(&self, now: i64) -> bool {
         let rest = if self.order.kind == Kind::Heartbeat { 25 * 3600 * 1000 } else { 0 };
         let latest = || Timing::parse(&self.when, &self.time_zone(), now).ok()?.next(&self.time_zone(), now, now);
@@ -62,7 +63,7 @@ impl Schedule {
         })
     }
 
-    /// Its next time, in its own zone.
+    /// Formats the next run time in the schedule's own time zone, or returns "paused" or "over".
     pub fn next_run(&self) -> String {
         match self.next.and_then(|next| Timestamp::from_millisecond(next).ok()) {
             _ if self.is_paused => "paused".to_owned(),
@@ -71,7 +72,7 @@ impl Schedule {
         }
     }
 
-    /// How often it comes.
+    /// Returns how often the schedule runs: its timing, or "once".
     pub fn recurrence(&self) -> &str {
         if self.when.parse::<Timestamp>().is_ok() { "once" } else { &self.when }
     }
@@ -108,7 +109,8 @@ impl QueueTx<'_> {
         Ok(schedule)
     }
 
-    /// What came due during the pause is not made up for, unless it comes only once.
+    /// Pauses or resumes a schedule. Runs that came due during the pause are skipped, unless the schedule runs only
+    /// once.
     pub fn pause_schedule(&self, id: i64, is_paused: bool) -> Result<Schedule> {
         let mut schedule = self.schedule(id)?;
         if schedule.is_paused && schedule.recurrence() != "once" {

@@ -1,4 +1,4 @@
-//! Turns what is due into jobs: the schedules, the heartbeat, and `BOOT.md`.
+//! The scheduler, which queues jobs for due schedules, the heartbeat and `BOOT.md`.
 
 use jiff::Timestamp;
 use jiff::civil::Time;
@@ -12,11 +12,12 @@ const BOOT: &str = "BOOT.md";
 pub const ROUTINES: [&str; 2] = [HEARTBEAT, BOOT];
 const QUIET: &str = "If there is nothing that I need to know, answer only: All clear";
 
-/// It is told the time, and so can be tested at any.
+/// Queues the jobs that are due. The caller passes in the current time, so that tests can simulate any time.
 pub struct Scheduler<'a>(pub &'a Queue);
 
 impl Scheduler<'_> {
-    /// One schedule's fault holds up no other, and is returned once they have had their turn.
+    /// Queues a job for each schedule that is due at `now`. An error in one does not block the others, and is returned
+    /// after all have been handled.
     pub fn tick(&self, now: i64) -> Result<()> {
         let config = self.0.home.config()?;
         let mut outcome = self.declare(&config, now);
@@ -36,7 +37,7 @@ impl Scheduler<'_> {
         outcome
     }
 
-    /// Brings the schedules that the settings declare up to date.
+    /// Updates the stored schedules to match those that the settings declare.
     pub fn declare(&self, config: &Config, now: i64) -> Result<()> {
         let heartbeat = self.routine(HEARTBEAT, Kind::Heartbeat, config).transpose().map(|order| {
             let (when, zone) = (format!("every {}", config.heartbeat.every), config.heartbeat.zone.as_deref());
@@ -77,7 +78,7 @@ impl Scheduler<'_> {
             }
             Ok(())
         };
-        // Mostly there is nothing to write, and then a reader does not wait for the write lock.
+        // Usually nothing has to be written, so a read transaction is tried first, to avoid waiting for the write lock.
         self.0.read(update).or_else(|_| self.0.change_at(now, update))?;
         let fault =
             declared.iter().find_map(|(source, it)| Some(format!("the schedule of {source}: {}", it.as_ref().err()?)));
@@ -105,7 +106,7 @@ impl Scheduler<'_> {
         if schedule.next.is_some() { tx.save_schedule(schedule).map(drop) } else { tx.drop_schedule(id) }
     }
 
-    /// Unless the last start's run is still unfinished.
+    /// Queues the job for `BOOT.md`, unless the one from the previous start is still unfinished.
     pub fn boot(&self) -> Result<()> {
         let config = self.0.home.config()?;
         let Some(order) = self.routine(BOOT, Kind::Boot, &config)? else { return Ok(()) };
@@ -115,7 +116,7 @@ impl Scheduler<'_> {
         })
     }
 
-    /// There is none where the file has only headings, comments and empty bullets.
+    /// Builds the job for a checklist file. Returns `None` if the file has only headings, comments and empty bullets.
     fn routine(&self, file: &str, kind: Kind, config: &Config) -> Result<Option<JobSpec>> {
         let text = uncommented(&profile::read(&self.0.home, file)?);
         let lines: Vec<_> =
@@ -126,7 +127,7 @@ impl Scheduler<'_> {
     }
 }
 
-/// Equal times mean the whole day.
+/// Returns the start and the end of the heartbeat's active hours. Equal times mean the whole day.
 fn hours(config: &Config) -> Result<(Time, Time)> {
     let time = |text: &str| {
         let (hour, minute) = text.split_once(':').unwrap_or((text, "0"));
@@ -137,7 +138,7 @@ fn hours(config: &Config) -> Result<(Time, Time)> {
     hours.map_or_else(|| refused("write heartbeat.hours like 08:00-22:00"), Ok)
 }
 
-/// Whether an answer says nothing more than that.
+/// True if an answer says only "all clear" or "heartbeat_ok".
 pub(super) fn is_all_clear(answer: &str) -> bool {
     regex!(r"(?i)^\W*(?:all clear|heartbeat_ok)\W*$").is_match(answer)
 }

@@ -1,4 +1,4 @@
-//! The worker on a scripted model, and the schedules on a simulated clock.
+//! Tests of the worker with a scripted model, and of the schedules with a simulated clock.
 
 use std::sync::Mutex;
 
@@ -16,7 +16,7 @@ use claw_testing::scripted::{Script, Scripted, calls, says};
 
 const HOUR: i64 = 3600 * 1000;
 
-/// An empty script stands for a reply that never comes.
+/// A scripted model and host. An empty script stands for a reply that never comes.
 #[derive(Clone)]
 struct Stage(Arc<Scripted>, Arc<Mutex<Vec<String>>>);
 
@@ -82,7 +82,7 @@ impl World {
             .unwrap()
     }
 
-    /// Has a new worker work while the user does something.
+    /// Runs a new worker until the `user` future completes.
     async fn serving<T>(&self, user: impl Future<Output = T>) -> T {
         let (host, stopping) = (Arc::new(self.stage.clone()), CancellationToken::new());
         let worker = Worker { queue: self.queue.clone(), host, stopping: stopping.clone() };
@@ -113,10 +113,11 @@ impl World {
         format!("{:?}", self.stage.0.requests().last().unwrap().messages.last())
     }
 
-    /// The times, of these, at which a job comes up. Each is finished with `answer` at once.
+    /// Ticks the scheduler at each of `times`, and returns those at which a job was queued. Each job is finished with
+    /// `answer` at once.
     fn runs(&self, times: impl IntoIterator<Item = i64>, answer: &str) -> Vec<String> {
         let run = |&now: &i64| {
-            // A new connection, as after a restart.
+            // Each tick uses a new connection, as after a restart.
             Scheduler(&Queue::of(&self.queue.home).unwrap()).tick(now).unwrap();
             let finish = |it: &QueueTx| {
                 it.open()?.iter().map(|job| it.finish(job.id, Ok(answer.into()))).collect::<Result<Vec<_>>>()
@@ -153,7 +154,7 @@ fn half_hours(start: i64, hours: i64) -> impl Iterator<Item = i64> {
 }
 
 #[tokio::test]
-async fn a_person_goes_ahead_and_the_task_goes_on_where_it_was() {
+async fn a_message_preempts_a_task_which_then_resumes() {
     let world = World::new("", [calls("file_list", json!({})), Vec::new(), answer("Hello"), answer("Listed")]);
     let user = async {
         world.start(Kind::Task, "Look around");
@@ -282,7 +283,7 @@ async fn a_reminder_is_scheduled_by_the_tool_and_sent_without_the_model() {
 }
 
 #[test]
-fn g6_a_fixed_time_comes_once_a_day_whatever_the_clocks_do() {
+fn a_fixed_time_runs_once_a_day_across_daylight_saving_changes() {
     for (when, zone, day, expected) in [
         ("30 8 * * *", "Asia/Kolkata", "2031-01-01", ["01 03:00", "02 03:00", "03 03:00"]),
         ("30 2 * * *", "America/New_York", "2031-03-08", ["08 07:30", "09 07:00", "10 06:30"]),
@@ -355,7 +356,7 @@ async fn a_typed_yes_needs_one_question_that_has_arrived() {
 }
 
 #[tokio::test]
-async fn work_waits_for_mended_settings_and_for_its_model() {
+async fn a_job_waits_for_valid_settings_and_for_its_model() {
     let world = World::new("", [vec![Err(claw_chat::Error::Failed("It is down".into()))]]);
     world.start(Kind::Task, "Go");
     std::fs::write(world.queue.home.config_file(), "a slip").unwrap();

@@ -1,4 +1,5 @@
-//! When something is due: by cron's five fields, at an interval, or once. Plain English becomes one of these.
+//! Parses when a schedule is due: by a five-field cron expression, at an interval, or once. Plain English is converted
+//! to one of these.
 
 use std::fmt;
 
@@ -22,7 +23,7 @@ pub enum Timing {
     Once(Timestamp),
 }
 
-/// Without a name, it is this machine's.
+/// Looks up a time zone by name. `None` gives the system's zone.
 pub fn zone_named(name: Option<&str>) -> Result<TimeZone> {
     let unknown = |name: &str| refused(format!("there is no time zone \"{name:.60}\"; name one like Europe/Lisbon"));
     name.map_or_else(|| Ok(TimeZone::system()), |name| TimeZone::get(name.trim()).or_else(|_| unknown(name)))
@@ -43,7 +44,7 @@ impl Timing {
         })
     }
 
-    /// The first time after `now`. An interval keeps in step with the time that was `last` due.
+    /// Returns the first due time after `now`, if any. An interval stays aligned with the `last` due time.
     pub fn next(&self, zone: &TimeZone, last: i64, now: i64) -> Option<i64> {
         match self {
             Self::Cron(cron) => {
@@ -58,7 +59,7 @@ impl Timing {
     }
 }
 
-/// What [`Timing::parse`] reads back at any later time.
+/// Formats a timing so that [`Timing::parse`] reads it back with the same meaning at any later time.
 impl fmt::Display for Timing {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -69,7 +70,8 @@ impl fmt::Display for Timing {
     }
 }
 
-/// As in Vixie cron, a fixed time that the clocks skip comes right after, and one that they repeat comes once.
+/// Parses a cron expression. As in Vixie cron, a fixed time that a daylight saving change skips runs right after the
+/// change, and one that it repeats runs once.
 fn cron(text: &str) -> Result<Timing> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
     let cron = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(text);
@@ -151,7 +153,7 @@ struct DayOfMonth {
     year: Option<i16>,
 }
 
-/// The day of the month in a text, and the rest of the text.
+/// Extracts the day of the month from a text. Returns the rest of the text, and the date.
 fn split_date(text: &str) -> Option<(String, DayOfMonth)> {
     const MONTH: &str = "(?<month>jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?";
     const YEAR: &str = r"(?:,? (?<year>[0-9]{4})\b)?";
@@ -161,7 +163,7 @@ fn split_date(text: &str) -> Option<(String, DayOfMonth)> {
         regex!(r"(?i)(?:^| )(?<day>[0-9]{1,2})(?:st|nd|rd|th)\b"),
         regex!(r"(?i)\bthe (?<day>[0-9]{1,2})(?:$|[ ,])"),
     ];
-    // In "5 May 9:00" and "5 May 9 am", the number after the month is no day.
+    // The earliest match wins, since in "5 May 9:00" and "5 May 9 am" the number after the month is not a day.
     let found = patterns
         .into_iter()
         .filter_map(|pattern| pattern.captures(text))
@@ -186,20 +188,20 @@ fn on_date(rest: &str, DayOfMonth { day, month, year }: DayOfMonth, zone: &TimeZ
     if let Some(year) = year {
         return zone.to_timestamp(Date::new(year, month?, day).ok()?.to_datetime(time)).ok().map(Timing::Once);
     }
-    // Within eight years, even the 29th of February comes round.
+    // The search covers eight years, so that it finds even the 29th of February.
     let days = zone.to_datetime(now).date().series(1.day()).take(8 * 366);
     let fitting = days.filter(|date| date.day() == day && month.is_none_or(|month| date.month() == month));
     fitting.filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok()).find(|&time| time > now).map(Timing::Once)
 }
 
-/// The time of day in a text, and the rest of the text.
+/// Extracts the time of day from a text. Returns the rest of the text, and the time.
 fn split_time(text: &str) -> Option<(String, Time)> {
     let text = text.replace("noon", "12pm").replace("after12pm", "afternoon").replace("midnight", "12am");
     let text = regex!(r"(?i)(\d)t(\d)").replace(&text, "$1 $2");
     let clock =
         regex!(r"(?i)(?:^|\s)([0-9]{1,2})(?:[:.]([0-9]{2})(?::[0-9.]+)?)? ?(?:([ap])\.?m\.?|o'clock)?(?:$|[\s,])")
             .captures(&text)?;
-    // In "every 15" and "in 5", the unit is missing.
+    // In "every 15" and "in 5", the number lacks a unit and is not a time of day.
     let is_bare = clock[0].trim_matches([' ', ',']) == &clock[1];
     if is_bare && regex!(r"(?i)\b(?:every|each|in|on|the|after|for)\s*$").is_match(&text[..clock.get_match().start()]) {
         return None;
@@ -222,7 +224,7 @@ mod tests {
 
     use super::*;
 
-    /// At noon on a Wednesday.
+    /// Parses `text` as if it were noon on a Wednesday in Paris.
     fn read(text: &str) -> Result<Timing> {
         let now = "2031-01-15T11:00:00Z".parse::<Timestamp>().unwrap().as_millisecond();
         Timing::parse(text, &zone_named(Some("europe/paris")).unwrap(), now)
@@ -274,7 +276,7 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
         #[test]
-        fn what_is_read_is_stored_in_a_form_that_reads_the_same(
+        fn a_parsed_timing_round_trips_through_its_text_form(
             text in "((every|in|at|on|mon|day|tomorrow|[0-9]{1,2}|[0-9]:[0-9]{2}|pm|hours|\\*|\\*/[0-9]|é) ){1,5}"
         ) {
             if let Ok(timing) = read(&text) {

@@ -1,4 +1,4 @@
-//! The tools of a run. They are kept for the next one, with their browser and MCP servers, until a setting changes.
+//! Keeps a run's tools, with their browser and MCP servers, for the next run until a setting changes.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ pub struct ToolCache {
     pub toolbox: Toolbox,
     pub tool_set: ToolSet,
     made_for: CacheKey,
-    /// The conversation that had it last.
+    /// Id of the conversation that last used the tools.
     holder: i64,
 }
 
@@ -42,7 +42,8 @@ impl ToolCache {
         Ok(Self { tool_set: toolbox.tool_set(home, Some(window)).await?, toolbox, made_for, holder: 0 })
     }
 
-    /// One conversation must not click on another's page, or have its logins.
+    /// Hands the tools to the conversation `holder`. If another conversation had them, the browser is closed, so that
+    /// its pages and logins are not shared.
     pub async fn handed_to(self, holder: i64) -> Self {
         let close = self.tool_set.registry.get("browser_close").filter(|_| holder != self.holder);
         if let Some(Ok(action)) = close.map(|tool| tool.plan(&serde_json::json!({}))) {

@@ -1,4 +1,4 @@
-//! `start_task`, `ask_user` and the `schedule_` tools.
+//! The `start_task`, `ask_user` and `schedule_*` tools.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,13 +14,13 @@ use claw_util::locked;
 
 pub const ASK: &str = "ask_user";
 
-/// Whose call it is. What it starts inherits all of this.
+/// The agent and conversation that call these tools. A task or schedule that they create inherits all of this.
 #[derive(Clone)]
 pub struct Caller {
     pub queue: Queue,
     pub role: AgentPermissions,
     pub folder: String,
-    /// Those of the agents before it.
+    /// Folders of the agents that spawned the caller.
     pub above: Vec<String>,
     pub origin: Option<i64>,
     pub chat: Option<String>,
@@ -37,13 +37,14 @@ enum Verb {
 struct SchedulingTool {
     caller: Caller,
     verb: Verb,
-    /// Only a person's message may start more work of the same agent, so that no job can multiply.
+    /// True if the caller may start a task for its own agent. Only a person's message may, so that jobs cannot
+    /// multiply.
     may_start_own: bool,
 }
 
 struct Ask(Arc<Mutex<String>>);
 
-/// Those that a job of this kind has. `words` is where the answer to a question is put.
+/// Registers the tools that a job of this kind may use. `ask_user` reads the user's answer from `words`.
 pub fn register(caller: Caller, kind: Kind, words: &Arc<Mutex<String>>, registry: &mut Registry) {
     let verbs: &[Verb] = match kind {
         Kind::Message => &[Verb::Start, Verb::Add, Verb::List, Verb::Remove],
@@ -61,7 +62,7 @@ pub fn register(caller: Caller, kind: Kind, words: &Arc<Mutex<String>>, registry
     }
 }
 
-/// What a call of `ask_user` asks.
+/// Returns the question if the preview is of an `ask_user` call.
 pub(super) fn question_in(preview: &Preview) -> Option<String> {
     match preview {
         Preview::Call { name, arguments, .. } if name == ASK => Some(arguments.clone()),
@@ -115,7 +116,7 @@ impl Tool for SchedulingTool {
                 ..JobSpec::default()
             })
         };
-        // An agent sees its own schedules, and a chat those that report to it.
+        // An agent sees only its own schedules, and a chat sees only those that report to it.
         let (ids, service) = (role.ids(), chat.as_ref().and_then(|chat| chat.split(':').next().map(String::from)));
         let own_chat = chat.clone();
         let is_own = move |it: &Schedule| {
@@ -157,7 +158,7 @@ impl Tool for SchedulingTool {
 }
 
 impl SchedulingTool {
-    /// Who gets a task, and in which folder.
+    /// Returns the agent that is to run a task, and the folder that it runs in.
     fn delegate(&self, agent: Option<&str>) -> Result<(AgentPermissions, String)> {
         let Caller { queue, role, folder, .. } = &self.caller;
         match agent.map(str::trim).filter(|id| !id.is_empty() && !role.agent().spawn.is_empty()) {
@@ -194,7 +195,7 @@ impl Tool for Ask {
         Effect::Read
     }
 
-    /// The question is put as an approval is, and so outlasts a restart.
+    /// Asks the question as an approval request, so that it survives a restart.
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let (preview, words) = (Preview::call(ASK, text(arguments, "question")?), self.0.clone());
         Ok(Action::new(Some(preview), async move { Ok(format!("The user says: {}", locked(&words))) }))

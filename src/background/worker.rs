@@ -1,4 +1,4 @@
-//! Takes one job after another to the agent. They take turns, since they share a browser and a small machine.
+//! The worker, which runs queued jobs through the agent one at a time, since they share a browser and a small machine.
 
 use std::cell::Cell;
 use std::panic::AssertUnwindSafe;
@@ -19,18 +19,19 @@ use claw_prompts::PlainModel;
 use claw_tools::{Approvals, Effect, escape_control_chars};
 
 const TASK_STEPS: usize = 25;
-/// The mark of a scheduled goal that is sent as it is, without the model.
+/// Prefix of a scheduled goal whose text is sent as a reminder, without running the model.
 const REMINDER: &str = "Remind me:";
-/// A turn that is stuck this often is given up.
+/// A job fails once it has stalled this many times.
 const MAX_STALLS: u8 = 2;
-/// Background work waits so often for its model, for a minute at first and then twice as long each time.
+/// Number of times that a background job is retried when its model is unavailable. The delay starts at a minute and
+/// doubles each time.
 const MAX_DELAYS: u8 = 6;
-/// So many results of background work are told to the conversation that they belong to.
+/// Maximum number of background job reports that are added to a goal in the conversation that they belong to.
 const MAX_REPORTS: usize = 3;
 
-/// Whoever runs the worker: it has the models, and may show the work.
+/// The program that runs the worker. It provides the models, and may display the work.
 pub trait Host: Models {
-    /// The agent has taken up the job's goal, on a model with this window.
+    /// Called when the agent starts or resumes the job's goal, with the size of the model's context window.
     fn begin(&self, job: &Job, goal: &Goal, window: usize);
 
     fn show(&self, job: &Job, event: Event);
@@ -44,15 +45,15 @@ pub struct Worker {
 
 enum Outcome {
     Ended(Result<String, String>),
-    /// It waits, is paused or cancelled, or has to give way.
+    /// The job is waiting, paused or cancelled, or has to give way to a person's message or a shutdown.
     SetAside,
     Stuck,
-    /// The model failed, for this reason. It may be back later.
+    /// The model failed for this reason, and may be available again later.
     Unserved(String),
 }
 
 impl Worker {
-    /// Until it is stopped. Only one may run for a home.
+    /// Runs jobs until the worker is stopped. Only one worker may run for a home.
     pub async fn run(&self) {
         let (mut tool_cache, mut warn_once) = (None, WarnOnce::default());
         while !self.stopping.is_cancelled() {
@@ -61,7 +62,7 @@ impl Worker {
                 tx.recover()?;
                 tx.next()?.map(|job| tx.save(Job { state: State::Running, ..job })).transpose()
             };
-            // A slip in the settings holds the work up, and fails none of it.
+            // An invalid config delays the jobs but does not fail them.
             let claimed = self
                 .queue
                 .home
@@ -89,7 +90,7 @@ impl Worker {
         }
     }
 
-    /// It is over when the run has to be.
+    /// Watches a run, and returns when it has to stop because the job was cancelled, has to give way, or has stalled.
     async fn oversee(&self, job: &Job, config: &Config, run_status: &RunStatus) -> Outcome {
         loop {
             let news = self.queue.news();
@@ -131,7 +132,7 @@ impl Worker {
         } else if begun.is_some() && job.goal != conversation.goals.len().checked_sub(1) {
             bail!("its conversation has gone on elsewhere; ask again");
         }
-        // A conversation that began in a terminal has no earlier job to tell whose it is.
+        // A conversation that began in a terminal has no earlier job that names its agent, so its goals are consulted.
         let agents = if job.order.agents.is_empty() { conversation.agents() } else { job.order.agents.clone() };
         let role = AgentPermissions::of(config, &agents)?;
         let folder = role.confined(folder)?;
@@ -156,11 +157,12 @@ impl Worker {
             begun.map_or(0, |goal| goal.steps.iter().filter(|it| it.outcome != claw_agent::Outcome::NotRun).count());
         let options = Options { max_steps: Some(limit.saturating_sub(taken)), ..options };
 
-        // What was left out may work by now, but a conversation that is under way needs its browser more.
+        // Tools that failed to load may work on a retry. They are rebuilt only for a new conversation, since one that
+        // is under way needs to keep its browser.
         tool_cache.take_if(|tool_cache| !tool_cache.tool_set.warnings.is_empty() && conversation.goals.is_empty());
         let renewed = ToolCache::renewed(tool_cache.take(), home, config, &folder, model.window()).await?;
         let ToolCache { toolbox, tool_set, .. } = tool_cache.insert(renewed.handed_to(job.conversation).await);
-        // `yes` is for a user who sits at the page.
+        // The `yes` setting applies only to a user who is watching in the web UI.
         let is_watched = *kind == Kind::Message && job.order.chat.is_none() && role.ids().len() == 1;
         let approved = if is_watched && config.yes == Some(true) { Effect::Run } else { role.approved() };
         let approval_policy = |folder: &String| ApprovalPolicy {
@@ -228,7 +230,7 @@ impl Worker {
         }))
     }
 
-    /// Gives the agent the job's goal, or has it go on with that.
+    /// Gives the agent the job's goal, or resumes that goal if it has already begun.
     async fn hand_over(
         &self,
         agent: &mut Agent,
@@ -266,7 +268,7 @@ impl Worker {
         goal.is_delegated = order.is_delegated;
         goal.tools.extend((order.kind == Kind::Task).then(|| tools::ASK.to_owned()));
         goal.brief.tasks = tasks;
-        // A checklist is no subject to reply about, and may well leave nothing to change.
+        // Classification is skipped, since a checklist is not a text to reply about and may well require no change.
         if matches!(order.kind, Kind::Heartbeat | Kind::Boot) {
             goal.intent = Some(Intent::default());
         }
@@ -284,7 +286,7 @@ fn report(job: &Job) -> String {
 }
 
 fn settle(tx: &QueueTx, id: i64, outcome: Outcome) -> Result<()> {
-    // It may have been deleted with its conversation.
+    // The job may have been deleted with its conversation.
     let Ok(job) = tx.job(id) else { return Ok(()) };
     match outcome {
         Outcome::Ended(outcome) => tx.finish(id, outcome),
