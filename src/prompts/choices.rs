@@ -1,4 +1,4 @@
-//! Short questions with a forced answer. They are the only way in which claw learns what a text means.
+//! Multiple-choice questions with a constrained answer. They are the only way in which claw interprets a text.
 
 use std::collections::BTreeMap;
 
@@ -10,26 +10,26 @@ use super::Prompts;
 use claw_chat::{Message, Reply, Request};
 
 pub const FILE: &str = "choices.toml";
-/// Of a longer subject, the start and the end are shown, since that is where people put a request.
+/// A longer subject is cut down to its start and its end, since that is where people put a request.
 const MAX_SUBJECT_BYTES: usize = 900;
-/// Room for a hosted model that reasons before it answers.
+/// Token limit of an answer. It leaves room for a hosted model that reasons before it answers.
 const MAX_TOKENS: usize = 1024;
-/// The date that a template prints above a question. It never changes, so the examples stay cached.
+/// The date that a chat template prints above a question. It is fixed, so that the examples stay in the prompt cache.
 pub(super) const DATE: DateTime = date(2026, 1, 1).at(0, 0, 0, 0);
 
-/// One table of `choices.toml`.
+/// A multiple-choice question, read from one table of `choices.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Question {
     #[serde(skip)]
     name: String,
     instruction: String,
-    /// The parts of an answer, in order, each with the words that it may be.
+    /// The parts of an answer, in order, each with its allowed values.
     answers: Map<String, Value>,
     /// Whether the answer ends with the language of the subject.
     #[serde(default)]
     asks_language: bool,
-    /// Each is a subject, followed by the parts of its answer.
+    /// Few-shot examples. Each is a subject, followed by the parts of its answer.
     #[serde(default)]
     examples: Vec<Vec<String>>,
 }
@@ -45,12 +45,12 @@ struct Questions {
 #[derive(Debug)]
 pub struct Choice {
     pub word: String,
-    /// Its English name, if the question asks for it.
+    /// English name of the subject's language, if the question asks for it.
     pub language: Option<String>,
 }
 
 impl Question {
-    /// The error tells what is wrong with a folder's own copy of the file.
+    /// Reads the question called `name`. An error says what is wrong with a project's override of the file.
     pub fn named(prompts: &Prompts, name: &str) -> Result<Self, String> {
         let Questions { languages, mut by_name } =
             toml::from_str(prompts.text(FILE)).map_err(|error| error.message().to_owned())?;
@@ -68,7 +68,8 @@ impl Question {
         built_in.by_name.keys().try_for_each(|name| Self::named(prompts, name).map(drop))
     }
 
-    /// A grammar holds the answer to bare words, which is quickest. Other servers are given a JSON Schema.
+    /// Builds the request that asks this question about `subject`. With `has_grammar`, a GBNF grammar constrains the
+    /// answer to bare words, which is fastest. Other servers get a JSON Schema.
     pub fn request(&self, subject: &str, has_grammar: bool) -> Request {
         let mut messages = vec![Message::System(self.instruction.trim().to_owned())];
         for (subject, parts) in self.examples.iter().filter_map(|example| example.split_first()) {
@@ -88,7 +89,7 @@ impl Question {
         }
     }
 
-    /// Reads a reply in either form.
+    /// Parses a reply given as bare words or as JSON. Returns `None` if it is not an allowed answer.
     pub fn read(&self, reply: &str) -> Option<Choice> {
         let parts: Vec<String> = match serde_json::from_str::<Map<String, Value>>(reply) {
             Ok(fields) => self.answers.keys().filter_map(|key| Some(fields.get(key)?.as_str()?.to_owned())).collect(),
@@ -117,7 +118,7 @@ fn words(allowed: &Value) -> impl Iterator<Item = &str> {
     allowed.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// In quotation marks, the model judges a request and does not obey it.
+/// Shortens a subject and puts it in quotation marks, so that the model classifies a request instead of obeying it.
 fn quoted(subject: &str) -> String {
     let subject = subject.trim();
     if subject.len() <= MAX_SUBJECT_BYTES {

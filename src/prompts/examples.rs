@@ -1,4 +1,4 @@
-//! Worked examples for the prompts whose reply has a fixed form, such as SQL.
+//! Few-shot examples for the prompts whose reply has a fixed form, such as SQL.
 
 use std::collections::BTreeMap;
 
@@ -10,24 +10,25 @@ use claw_chat::{Message, Reply, Request};
 
 const FILE: &str = "examples.toml";
 
-/// One table of `examples.toml`.
+/// An instruction and its examples, read from one table of `examples.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Examples {
     instruction: String,
-    /// Each is a message, and the content of the code block that answers it.
+    /// Pairs of a user message and the content of the code block that answers it.
     examples: Vec<(String, String)>,
 }
 
 impl Examples {
-    /// The error tells what is wrong with a folder's own copy of the file.
+    /// Reads the examples called `name`. An error says what is wrong with a project's override of the file.
     pub fn named(prompts: &Prompts, name: &str) -> Result<Self, String> {
         let mut all: BTreeMap<String, Self> =
             toml::from_str(prompts.text(FILE)).map_err(|error| format!("{FILE}: {}", error.message()))?;
         all.remove(name).ok_or(format!("{FILE} has no examples called {name}"))
     }
 
-    /// The examples come first and never change, so they are read once.
+    /// Builds a request from the examples, followed by the messages in `own`. The examples never change, so they are
+    /// prefilled only once.
     pub fn request(&self, own: Vec<Message>, max_tokens: usize) -> Request {
         let mut messages = vec![Message::System(self.instruction.trim().to_owned())];
         for (message, block) in &self.examples {

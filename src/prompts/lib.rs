@@ -1,4 +1,4 @@
-//! The texts with which claw instructs a model, and a folder's own in their place.
+//! claw's built-in prompts, and the overrides that a project can supply for them.
 
 mod choices;
 mod examples;
@@ -16,7 +16,7 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!($name))),*] };
 }
 
-/// By their files' names.
+/// The built-in prompts, as pairs of file name and text.
 pub const BUILT_IN: [(&str, &str); 28] = files![
     "system.md",
     "free.md",
@@ -47,14 +47,15 @@ pub const BUILT_IN: [(&str, &str); 28] = files![
     "project-next.md",
     "project-question.md",
 ];
-/// Far more than any prompt takes, and an end to an endless loop in one.
+/// Instruction limit for rendering a template. It is far more than any prompt needs, and stops an endless loop.
 const FUEL: u64 = 1_000_000;
 
+/// The prompts in use: the built-in ones, with any overrides applied.
 #[derive(Debug, Clone, Default)]
 pub struct Prompts(Arc<BTreeMap<&'static str, String>>);
 
 impl Prompts {
-    /// With `text` in place of a built-in one.
+    /// Overrides the built-in prompt `name` with `text`. Fails if the name is unknown or the template does not parse.
     pub fn with(mut self, name: &str, text: &str) -> Result<Self, String> {
         let known = BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
         let (name, _) = known.ok_or("there is no prompt of that name; `claw prompts list` has them")?;
@@ -70,7 +71,7 @@ impl Prompts {
         self.0.get(name).map_or_else(built_in, String::as_str).trim()
     }
 
-    /// The values stay text, whatever they hold.
+    /// Renders the template `name` with `values`. A value is inserted as plain text, and never evaluated as a template.
     pub fn fill(&self, name: &str, values: &serde_json::Value) -> Result<String, String> {
         let mut environment = Environment::new();
         environment.set_fuel(Some(FUEL));

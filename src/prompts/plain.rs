@@ -1,4 +1,4 @@
-//! Short prompts with no tools and no history. A small model gets right here what it gets wrong among tools.
+//! Short prompts with no tools and no history. A small model gets tasks right this way that it gets wrong with tools.
 
 use futures_util::StreamExt;
 
@@ -7,11 +7,11 @@ use super::choices::{Choice, Question};
 use super::examples::Examples;
 use claw_chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, Transcript};
 
-/// A model, for prompts that stand alone.
+/// A model wrapper for standalone prompts.
 pub struct PlainModel<'a> {
     model: &'a dyn Model,
     pub prompts: &'a Prompts,
-    /// Sees every event, to show progress and count tokens.
+    /// Callback that receives every event, to show progress and count tokens.
     watch: Box<dyn FnMut(&Event) + 'a>,
 }
 
@@ -38,12 +38,13 @@ impl<'a> PlainModel<'a> {
         question.read(&reply.reply.text)
     }
 
-    /// Whether the model answers one of those questions with this word.
+    /// True if the model answers the question `name` about `subject` with `word`.
     pub async fn answers(&mut self, word: &str, name: &str, subject: &str) -> bool {
         self.choose(name, subject).await.is_some_and(|choice| choice.word == word)
     }
 
-    /// The content of a code block that answers the messages, after one of the sets in `examples.toml`.
+    /// Sends `messages` after the examples called `name` in `examples.toml`, and returns the content of the reply's
+    /// code block. `None` if there is no block, or it was cut off.
     pub async fn like_examples(
         &mut self,
         name: &str,
@@ -54,13 +55,13 @@ impl<'a> PlainModel<'a> {
         self.block_until(examples.request(messages, max_tokens), "```", "\n```").await
     }
 
-    /// The reply to a prompt, in prose.
+    /// Returns the model's reply as trimmed text.
     pub async fn answer(&mut self, messages: Vec<Message>, max_tokens: usize) -> Result<String, Error> {
         let reply = self.complete(Request { messages, max_tokens: Some(max_tokens), ..Request::default() }).await?;
         Ok(reply.reply.text.trim().to_owned())
     }
 
-    /// The first line of a code block that answers the prompt.
+    /// Returns the first non-empty line of the code block that answers the prompt.
     pub async fn line(&mut self, messages: Vec<Message>, max_tokens: usize) -> Result<Option<String>, Error> {
         let block = self
             .block_until(Request { messages, max_tokens: Some(max_tokens), ..Request::default() }, "```", "\n")
@@ -68,7 +69,7 @@ impl<'a> PlainModel<'a> {
         Ok(block.and_then(|block| block.lines().find(|line| !line.trim().is_empty()).map(str::to_owned)))
     }
 
-    /// The content of a code block that answers the prompt. `None` if there is none, or it was cut off.
+    /// Returns the content of the code block that answers the prompt. `None` if there is no block, or it was cut off.
     pub async fn block(
         &mut self,
         messages: Vec<Message>,
@@ -79,7 +80,8 @@ impl<'a> PlainModel<'a> {
         self.block_until(request, fence, &format!("\n{fence}")).await
     }
 
-    /// The reply starts with the block's opening where the model allows that, so it cannot explain instead.
+    /// Returns the content of the reply's code block. If the model allows it, the reply is prefilled with the opening
+    /// fence, so that the model cannot explain instead, and stops at `end`.
     pub async fn block_until(&mut self, mut request: Request, fence: &str, end: &str) -> Result<Option<String>, Error> {
         if self.model.is_steerable() {
             request.prefill = format!("{fence}\n");
@@ -93,7 +95,7 @@ impl<'a> PlainModel<'a> {
         Ok(first_block(&(opening + &reply.reply.text)))
     }
 
-    /// One whole reply. Unless the request says otherwise, the likeliest token is always taken.
+    /// Returns one complete reply. Decoding is greedy unless the request sets a temperature.
     pub async fn complete(&mut self, mut request: Request) -> Result<Transcript, Error> {
         request.sampling = request.sampling.or(Sampling { temperature: Some(0.0), ..Sampling::default() });
         let mut events = self.model.chat(request);
@@ -107,19 +109,19 @@ impl<'a> PlainModel<'a> {
     }
 }
 
-/// A code fence that nothing in `text` can close.
+/// Returns a code fence that nothing in `text` can close.
 pub fn fence_for(text: &str) -> String {
     let longest = text.split(|sign| sign != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(longest.max(2) + 1)
 }
 
-/// `text` as a code block.
+/// Wraps `text` in a fenced code block.
 pub fn fenced(text: &str) -> String {
     let fence = fence_for(text);
     format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
 }
 
-/// The content of the first code block, which need not be closed.
+/// Returns the content of the first code block, which need not be closed.
 pub fn first_block(reply: &str) -> Option<String> {
     let mut lines = reply.lines().skip_while(|line| !line.trim_start().starts_with("```"));
     let opening = lines.next()?.trim_start();

@@ -1,4 +1,4 @@
-//! What the tests of several crates share.
+//! Test utilities that several crates share.
 
 pub mod scripted;
 
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-/// A file in the folder of outside data that lies beside the repository.
+/// Returns the path of a file in `shared`, the folder of external data next to the repository.
 pub fn shared(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared").join(name)
 }
@@ -21,7 +21,7 @@ pub fn folder_with(files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef
     folder
 }
 
-/// Few cases and a fixed seed, so that property tests are quick and fail the same way each time.
+/// Returns a proptest config with few cases and a fixed seed, so that tests are quick and fail the same way each time.
 pub fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {
         cases: 128,

@@ -1,4 +1,4 @@
-//! A model that says what it is told to, and remembers what it was asked.
+//! A mock model that plays back scripted replies and records the requests that it gets.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
@@ -8,9 +8,11 @@ use serde_json::Value;
 
 use claw_chat::{Error, Event, Events, FinishReason, Model, Request, Usage};
 
+/// The events of one scripted reply.
 pub type Script = Vec<Result<Event, Error>>;
 
-/// claw's forced questions are answered apart from the script: by default, with the first word that they allow.
+/// A model that returns one scripted reply for each request. Questions from `choices.toml` use up no reply, and by
+/// default get their first allowed answer.
 pub struct Scripted {
     choices: HashMap<&'static str, &'static str>,
     replies: Mutex<VecDeque<Script>>,
@@ -22,7 +24,7 @@ impl Scripted {
         Self { choices: HashMap::new(), replies: Mutex::new(replies.into_iter().collect()), requests: Mutex::default() }
     }
 
-    /// Answers this question of `choices.toml` with this word.
+    /// Makes the model answer this question of `choices.toml` with `word`.
     pub fn choosing(mut self, question: &'static str, word: &'static str) -> Self {
         self.choices.insert(question, word);
         self
@@ -63,7 +65,7 @@ pub fn says(text: &str) -> Script {
     vec![Ok(Event::Text(text.into())), finish(FinishReason::Stop)]
 }
 
-/// A call, with its arguments a character at a time.
+/// Returns a reply with one tool call, whose arguments are streamed one character at a time.
 pub fn calls(name: &str, arguments: Value) -> Script {
     let mut script = vec![Ok(Event::CallStart { id: "1".into(), name: name.into() })];
     script.extend(arguments.to_string().chars().map(|character| Ok(Event::CallArguments(character.into()))));
