@@ -24,7 +24,7 @@ impl KnownFiles {
         for path in paths {
             let fault = match self.0.get(path) {
                 None => "you have not read it",
-                Some(&stamp) if workspace.stamp(path) != Some(stamp) => "it has changed since you read it",
+                Some(&stamp) if workspace.file_version(path) != Some(stamp) => "it has changed since you read it",
                 Some(_) => continue,
             };
             return Err(ToolError::Other(format!("{path} was not changed, because {fault}. {advice}")));

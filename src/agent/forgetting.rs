@@ -41,13 +41,22 @@ impl Goal {
         texts.extend(optional.into_iter().flatten());
         texts.extend(self.brief.recalled.iter_mut().chain(&mut self.fragments).chain(&mut self.hits));
         texts.extend(self.remarks.iter_mut().flat_map(|remark| remark.answer.iter_mut().chain([&mut remark.text])));
+        texts.extend(self.footnotes.iter_mut().chain(&mut self.unfinished));
         texts.extend(self.counsel.iter_mut().map(|counsel| &mut counsel.text));
         texts.extend(self.advice.iter_mut().map(|(_, advice)| advice));
         for step in &mut self.steps {
             texts.extend([&mut step.reasoning, &mut step.result]);
-            let arguments = step.call.arguments.as_object_mut().into_iter().flat_map(|it| it.values_mut());
-            texts.extend(arguments.filter_map(|value| if let Value::String(text) = value { Some(text) } else { None }));
+            texts.extend(strings_in(&mut step.call.arguments));
         }
         texts
+    }
+}
+
+fn strings_in(value: &mut Value) -> Vec<&mut String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) => items.iter_mut().flat_map(strings_in).collect(),
+        Value::Object(fields) => fields.values_mut().flat_map(strings_in).collect(),
+        _ => Vec::new(),
     }
 }

@@ -159,7 +159,7 @@ impl Agent {
                 self.choose("url_use", &request, model, frontend).await.map(Intent::of).unwrap_or_default();
             groups.extend(use_of_url.wants.group());
             // "Save what this page says in a.txt" needs the web, and is still a change.
-            let names_file = intent.wants.is_change() && self.workspace.context_for(&request).names_a_file();
+            let names_file = intent.wants.is_change() && self.workspace.context().context_for(&request).names_a_file();
             if use_of_url.wants != Wants::Unknown && !intent.wants.is_stored() && !names_file {
                 intent.wants = use_of_url.wants;
             }

@@ -80,13 +80,13 @@ impl Agent {
         if let Some(listed) = options.listed_groups() {
             registry.register_loader(listed);
         }
-        let (instructions, warning) = workspace.instructions().unzip();
+        let (instructions, warning) = workspace.context().instructions().unzip();
         Self {
             instructions,
             warning: warning.flatten().filter(|_| options.tools),
             conversation: Conversation::default(),
             log: None,
-            turn: workspace.turn("", None),
+            turn: Turn::new(&workspace, "", None),
             known_files: KnownFiles::default(),
             started: jiff::ZonedDateTime::now().datetime(),
             advisor: None,
@@ -143,21 +143,22 @@ impl Agent {
     pub fn ask(&mut self, words: &str, input: Option<&str>) {
         let mut goal = Goal { words: words.to_owned(), input: input.map(str::to_owned), ..Goal::default() };
         if self.options.has(Aid::Orientation) && self.registry.get("file_read").is_some() {
-            let orientation = self.workspace.context_for(words);
+            let orientation = self.workspace.context().context_for(words);
             // A goal with input is about that input, and search hits from the workspace would compete with it.
-            let mut leads = if input.is_none() { self.workspace.leads(words, &orientation) } else { Vec::new() };
+            let mut leads =
+                if input.is_none() { self.workspace.context().leads(words, &orientation) } else { Vec::new() };
             // A follow-up such as "Sorry, I meant 8" is about the previous turn, so a weak hit matches it only by
             // chance.
             leads.retain(|lead| lead.is_strong || self.conversation.goals.is_empty());
             goal.strong_hit = leads.iter().find(|lead| lead.is_strong).map(|lead| lead.path.clone());
-            let named_table = orientation.named.into_iter().find(|path| self.workspace.is_table(path));
+            let named_table = orientation.named.into_iter().find(|path| self.workspace.reader().is_table(path));
             goal.matching_table =
                 leads.first().filter(|lead| lead.is_row).map(|lead| lead.path.clone()).or(named_table);
             goal.hits = leads.into_iter().map(|lead| lead.text).collect();
             goal.files = Some(orientation.files);
             goal.absent = orientation.absent;
         }
-        self.turn = self.workspace.turn(words, None);
+        self.turn = Turn::new(&self.workspace, words, None);
         self.conversation.begin(goal, self.window);
     }
 
@@ -185,7 +186,7 @@ impl Agent {
         let Some(goal) = self.conversation.goals.last_mut().filter(|goal| goal.answer.is_none()) else { return false };
         goal.unfinished = None;
         goal.is_left_out = false;
-        self.turn = self.workspace.turn(&goal.words, goal.turns.last().copied());
+        self.turn = Turn::new(&self.workspace, &goal.words, goal.turns.last().copied());
         true
     }
 

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use claw_chat::Sampling;
-use claw_home::ModelCapabilities;
-use claw_home::ModelProfile;
+use claw_home::{ModelCapabilities, ModelProfile};
 use claw_prompts::Prompts;
 use claw_tools::Group;
 

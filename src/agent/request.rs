@@ -37,7 +37,7 @@ impl Agent {
     /// Returns requests that warm the prompt cache. They share a prefix with the next goal's requests, and decode only
     /// one token.
     pub fn openings(&mut self, model: &dyn claw_chat::Model) -> Vec<Request> {
-        let files = self.options.has(Aid::Orientation).then(|| self.workspace.context_for("").files);
+        let files = self.options.has(Aid::Orientation).then(|| self.workspace.context().context_for("").files);
         self.conversation.goals.push(Goal { words: ".".into(), files, ..Goal::default() });
         let question = claw_prompts::Question::named(&self.options.prompts, "wants").ok();
         let question = question.filter(|_| self.options.asks_first()).map(|it| it.request(".", model.is_steerable()));

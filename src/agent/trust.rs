@@ -17,7 +17,7 @@ pub struct Guarded<'a> {
 impl Model for Guarded<'_> {
     fn chat(&self, request: Request) -> Events {
         match self.is_remote() {
-            true => self.model.chat(self.workspace.masks(&self.typed, &self.attached).request(request)),
+            true => self.model.chat(self.workspace.secrets().masks(&self.typed, &self.attached).request(request)),
             false => self.model.chat(request),
         }
     }
@@ -40,8 +40,8 @@ impl Agent {
     pub(super) fn guard_secrets(&self, model: &dyn Model) {
         let is_remote = model.is_remote() || self.advisor.as_ref().is_some_and(|advisor| advisor.model.is_remote());
         let released = self.conversation.goals.iter().flat_map(|goal| goal.released.iter().cloned());
-        self.workspace.taint(self.conversation.goals.iter().flat_map(|goal| goal.tainted.iter().cloned()));
-        self.workspace.guard_secrets(is_remote, released);
+        self.workspace.secrets().taint(self.conversation.goals.iter().flat_map(|goal| goal.tainted.iter().cloned()));
+        self.workspace.secrets().guard_secrets(is_remote, released);
     }
 
     pub(super) fn guarded<'a>(&self, model: &'a dyn Model) -> Guarded<'a> {
@@ -58,7 +58,7 @@ impl Agent {
         frontend.show(preview.clone().into());
         let approval = frontend.approve(&preview, Need::Secret).await;
         if approval == Approval::Yes {
-            self.workspace.release_secret(&path);
+            self.workspace.secrets().release_secret(&path);
             self.goal().released.push(path);
         }
         approval
@@ -68,7 +68,7 @@ impl Agent {
     /// the files that the command changed are treated as secret too.
     pub(super) async fn settle_withheld(&mut self, output: &mut Output, frontend: &mut impl Frontend) {
         let changes = [self.conversation.last_step().changes.as_slice(), &output.changes].concat();
-        self.taint(self.workspace.moved_secrets(&changes));
+        self.taint(self.workspace.secrets().moved_secrets(&changes));
         let Some(withheld) = output.withheld.take() else { return };
         // The result is recorded before the user is asked, so that after a restart the command is known to have
         // finished.
@@ -86,7 +86,7 @@ impl Agent {
     }
 
     fn taint(&mut self, paths: Vec<String>) {
-        self.workspace.taint(paths.clone());
+        self.workspace.secrets().taint(paths.clone());
         self.goal().tainted.extend(paths);
     }
 

@@ -7,8 +7,7 @@ use futures_util::future::BoxFuture;
 
 use claw_agent::Advisor;
 use claw_chat::{Error, Events, Model, Request};
-use claw_home::ModelCapabilities;
-use claw_home::{Config, Database};
+use claw_home::{Config, Database, ModelCapabilities};
 use claw_providers::Provider;
 
 /// A source of local or remote models.

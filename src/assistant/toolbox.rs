@@ -35,7 +35,7 @@ impl Toolbox {
     /// Creates a toolbox that writes nothing to the home.
     pub fn ephemeral(home: &Home, folder: &Path, mut shell: ShellConfig) -> anyhow::Result<Self> {
         shell.read.push(home.join(skills::FOLDER));
-        let workspace = Workspace::open(folder)?.beside(home).indexed(None, Embeddings::for_index(home));
+        let workspace = Workspace::open(folder)?.excluding_home(home).indexed(None, Embeddings::for_index(home));
         Ok(Self { workspace, database: None, shell })
     }
 

@@ -9,7 +9,7 @@ use claw_background::{
     Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for,
 };
 use claw_home::Config;
-use claw_tools::{Found, Workspace};
+use claw_tools::{Found, Workspace, listing};
 
 const HELP: &str = "Write to me as you would on the page.\n/new starts a new conversation\n/stop stops what I am doing\n\
     /status tells what that is\n/files FOLDER lists files\n/get FILE sends one\n/again repeats what may not have arrived";
@@ -189,9 +189,10 @@ impl IncomingMessage<'_> {
             return Err(refused(&"this chat's agent may not read files"));
         }
         let folder = self.tx.folder_of(self.conversation()?)?.unwrap_or_default();
-        let workspace = Workspace::open(folder.as_ref()).map_err(|it| refused(&it))?.beside(&self.inbox.queue.home);
+        let workspace =
+            Workspace::open(folder.as_ref()).map_err(|it| refused(&it))?.excluding_home(&self.inbox.queue.home);
         match workspace.find(if path.is_empty() { "." } else { path }) {
-            Ok(Found::Folder(path)) => Ok(Some(workspace.listing(&path, LISTING_BYTES))),
+            Ok(Found::Folder(path)) => Ok(Some(listing(&workspace, &path, LISTING_BYTES))),
             Ok(Found::File(path) | Found::SameNameElsewhere(path)) => self
                 .tx
                 .post(OutgoingMessage { file: Some((folder, path)), ..OutgoingMessage::new(self.names[0], "") })

@@ -117,8 +117,8 @@ mod tests {
         fn every_message_fits_and_no_letter_is_lost(text in "(ж|🙂|<|_| |\n|\\*\\*|`|\n```\n|http://a){0,80}") {
             let messages = Markup { limit: 24, ..discord::MARKUP }.messages(&text);
             prop_assert!(messages.iter().all(|message| units(message) <= 24));
-            let outbox = |text: &str| text.chars().filter(|it| "ж🙂".contains(*it)).collect::<String>();
-            prop_assert_eq!(outbox(&messages.concat()), outbox(&text));
+            let letters = |text: &str| text.chars().filter(|it| "ж🙂".contains(*it)).collect::<String>();
+            prop_assert_eq!(letters(&messages.concat()), letters(&text));
         }
     }
 }

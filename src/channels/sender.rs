@@ -120,7 +120,7 @@ impl Sender<'_> {
 
     fn read(&self, folder: &str, path: &str) -> anyhow::Result<Vec<u8>> {
         let (file, mut bytes) =
-            (Workspace::open(folder.as_ref())?.beside(&self.queue.home).open_as_named(path)?, Vec::new());
+            (Workspace::open(folder.as_ref())?.excluding_home(&self.queue.home).open_as_named(path)?, Vec::new());
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
         anyhow::ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
         anyhow::ensure!(!bytes.is_empty(), "it is empty");

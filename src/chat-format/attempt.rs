@@ -43,10 +43,10 @@ impl Fault {
     pub fn retry(self, request: &Request, attempts: usize) -> Result<Request, Error> {
         let mut request = Request { think: false, ..request.clone() };
         request.prefill.clear();
-        let warn_once = match self {
+        let problem = match self {
             Fault::Beyond(reason) => return Err(Error::InvalidReply(reason)),
             Fault::Calls(calls) => {
-                let warn_once = format!("the call of {} is invalid: {}", calls[0].0.name, calls[0].1);
+                let problem = format!("the call of {} is invalid: {}", calls[0].0.name, calls[0].1);
                 if let [(only, _)] = &calls[..]
                     && request.tools.iter().any(|tool| tool.name == only.name)
                 {
@@ -60,7 +60,7 @@ impl Fault {
                     call_id: call.id,
                     content: format!("Not run, because the arguments are invalid: {reason}"),
                 }));
-                warn_once
+                problem
             }
             Fault::Answer { text, reason } => {
                 request.messages.push(Message::Assistant(Reply { text, ..Reply::default() }));
@@ -75,7 +75,7 @@ impl Fault {
         };
         if attempts >= MAX_ATTEMPTS {
             let advice = "loosen the schema or use a larger model";
-            return Err(Error::InvalidReply(format!("the model failed {attempts} times; last, {warn_once}; {advice}")));
+            return Err(Error::InvalidReply(format!("the model failed {attempts} times; last, {problem}; {advice}")));
         }
         Ok(request)
     }

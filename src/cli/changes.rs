@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use super::list::table;
 use super::{escape_control_chars, print, print_text};
 use claw_home::Home;
-use claw_tools::{Direction, OnConflict, TurnSummary, UndoError, UndoOutcome, Workspace};
+use claw_tools::{Direction, Journal, OnConflict, TurnSummary, UndoError, UndoOutcome, Workspace};
 
 const LISTED_TURNS: usize = 50;
 const LISTED_PATHS: usize = 50;
@@ -36,11 +36,11 @@ pub fn run(args: &Args, direction: Direction, home: &Home) -> anyhow::Result<Exi
 
 /// Opens the current folder as a workspace, with its undo journal.
 pub fn here(home: &Home) -> anyhow::Result<Workspace> {
-    Ok(Workspace::open(Path::new("."))?.beside(home).journaled(home, Ok(&home.database()?)))
+    Ok(Workspace::open(Path::new("."))?.excluding_home(home).journaled(home, Ok(&home.database()?)))
 }
 
 pub fn diff(id: Option<i64>, workspace: &Workspace) -> anyhow::Result<ExitCode> {
-    let journal = workspace.journal()?;
+    let journal = Journal::of(&workspace)?;
     let turn = match journal.choose(id, Direction::Undo) {
         Err(UndoError::NothingToUndo) => {
             eprintln!("There is no diff: no change to this folder is on record.");
@@ -58,7 +58,7 @@ pub fn restore(
     on_conflict: OnConflict,
     workspace: &Workspace,
 ) -> anyhow::Result<ExitCode> {
-    let UndoOutcome { turn, restored, left } = workspace.journal()?.restore(id, direction, on_conflict)?;
+    let UndoOutcome { turn, restored, left } = Journal::of(&workspace)?.restore(id, direction, on_conflict)?;
     let verb = if direction == Direction::Undo { "Took back" } else { "Made again" };
     let part = if left.is_empty() { "" } else { "a part of " };
     let paths = restored.iter().map(|path| format!("  {path}\n"));
@@ -72,7 +72,7 @@ pub fn restore(
 }
 
 fn list(workspace: &Workspace) -> anyhow::Result<ExitCode> {
-    let journal = workspace.journal()?;
+    let journal = Journal::of(&workspace)?;
     let row = |turn: TurnSummary| {
         let time = turn.time.and_then(|time| Timestamp::from_millisecond(time).ok());
         let time = time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string());

@@ -20,7 +20,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let for_user = |error: ToolError| anyhow::anyhow!(error.for_user());
     let mut before = None;
     loop {
-        let backlog = workspace.catch_up(".", STEP).map_err(for_user)?;
+        let backlog = workspace.index().catch_up(".", STEP).map_err(for_user)?;
         match (backlog.files, backlog.passages) {
             (0, 0) => break,
             (0, _) if before.replace(backlog) == Some(backlog) => {
@@ -30,10 +30,10 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
             (files, _) => eprintln!("{files} files are left to read"),
         }
     }
-    for (path, fault) in workspace.unreadable(".").map_err(for_user)? {
+    for (path, fault) in workspace.index().unreadable(".").map_err(for_user)? {
         eprintln!("warning: {}", escape_control_chars(&format!("{path} {fault}")));
     }
-    match workspace.searches_by_meaning() {
+    match workspace.index().searches_by_meaning() {
         true => eprintln!("The folder is indexed by its words and their meaning."),
         false => eprintln!("The folder is indexed by its words. `claw pull {MULTILINGUAL}` adds their meaning."),
     }

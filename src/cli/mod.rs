@@ -53,11 +53,10 @@ use std::process::ExitCode;
 use anstream::eprintln;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use output::{escape_control_chars, print, print_text};
-
 use claw_content::isolation;
 use claw_home::{Home, network};
 use claw_tools::Direction;
+use output::{escape_control_chars, print, print_text};
 
 /// Turns a small local model into a dependable agent.
 #[derive(Debug, Parser)]

@@ -11,8 +11,7 @@ use super::logits::{adjusted, logprobs};
 use super::prepare::{Prepared, Shared};
 use super::sampler::Sampler;
 use super::speculative::{Costs, Drafter, Proposer};
-use super::vocabulary::Role;
-use super::vocabulary::Vocabulary;
+use super::vocabulary::{Role, Vocabulary};
 use claw_chat::{Error, Event, FinishReason, Logprobs, Message, Request, Usage};
 use claw_chat_format::{ReplyParser, ReplyPlan};
 

@@ -31,11 +31,10 @@ impl Program {
     /// Returns the binary and its libraries, each with its path in an archive.
     pub fn files(&self) -> io::Result<Vec<(PathBuf, String)>> {
         let mut files = vec![(self.binary.clone(), Self::name())];
-        for cache_dir in
-            IS_PORTABLE.then(|| self.folder().join(LIBRARIES).read_dir()).transpose()?.into_iter().flatten()
+        for library in IS_PORTABLE.then(|| self.folder().join(LIBRARIES).read_dir()).transpose()?.into_iter().flatten()
         {
-            let cache_dir = cache_dir?;
-            files.push((cache_dir.path(), format!("{LIBRARIES}/{}", cache_dir.file_name().display())));
+            let library = library?;
+            files.push((library.path(), format!("{LIBRARIES}/{}", library.file_name().display())));
         }
         Ok(files)
     }

@@ -58,7 +58,7 @@ impl Setup {
         home.set("web.allow", Some(&site.address.to_string()))?;
         home.set("web.off", Some(&task.site.is_empty().to_string()))?;
 
-        let workspace = Workspace::open(&folder).map_err(io::Error::other)?.beside(&self.home);
+        let workspace = Workspace::open(&folder).map_err(io::Error::other)?.excluding_home(&self.home);
         let workspace = workspace.indexed(None, Embeddings::for_index(&self.home));
         let (assistant, window) = (Assistant::open(&home, Some(home.database()?))?, model.window());
         let mut registry = self.tools(&workspace, scratch.path(), window).await?;

@@ -42,10 +42,20 @@ pub fn check(url: &Url) -> Result<(), Offline> {
     BAN.get().map_or(Ok(()), |ban| Err(Offline { ban, host: url.host_str().unwrap_or_default().to_owned() }))
 }
 
-/// Returns the builder from which every HTTP client is made. In offline mode the client cannot leave this machine, and
-/// a remote `url` is an error.
+/// Returns the builder for a model hub's client. A hub redirects to other hosts, so even one at a local address goes
+/// through the system's proxy, and is an error in offline mode.
+pub fn download_client(url: &Url) -> Result<ClientBuilder, Offline> {
+    check(url).map(|()| builder())
+}
+
+fn builder() -> ClientBuilder {
+    ClientBuilder::new().user_agent(concat!("claw/", env!("CARGO_PKG_VERSION")))
+}
+
+/// Returns the builder for any other HTTP client. In offline mode the client cannot leave this machine, and a remote
+/// `url` is an error.
 pub fn client(url: &Url) -> Result<ClientBuilder, Offline> {
-    let client = ClientBuilder::new().user_agent(concat!("claw/", env!("CARGO_PKG_VERSION")));
+    let client = builder();
     match check(url) {
         // A proxy is only for outside hosts. It would see the key, and would resolve a local address on its own machine
         // or network.

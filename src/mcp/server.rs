@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::McpError;
 use claw_home::keys;
-use claw_tools::{Approvals, Effect, Registry, ToolError, Workspace};
+use claw_tools::{Approvals, Effect, Registry, ToolError, Turn, Workspace};
 
 #[derive(Clone)]
 pub struct McpServer {
@@ -49,7 +49,7 @@ impl McpServer {
                 "There is no full sandbox here, and this command is not on the allowlist. Tell the user."
             }
             _ => {
-                let turn = self.workspace.turn(&format!("{name}, over MCP"), None);
+                let turn = Turn::new(&self.workspace, &format!("{name}, over MCP"), None);
                 return Ok(keys::masked(&action.run_in(&turn).await?.text));
             }
         };

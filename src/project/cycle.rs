@@ -3,7 +3,19 @@
 use anyhow::Context;
 use serde_json::json;
 
-use super::{FILE, LogLevel, Outcome, Plan, Project, TaskStatus};
+use super::agent_driver::Driver;
+use super::attempt::Worker;
+use super::checks::Checks;
+use super::evaluation::Evaluator;
+use super::external_agent::ExternalAgent;
+use super::plan_file::PlanFile;
+use super::planning::Planner;
+use super::plugins::Plugins;
+use super::sources::Sources;
+use super::task::TaskRunner;
+use super::{Control, FILE, LogLevel, Outcome, Plan, Project, ProjectState, Settings, TaskStatus};
+use claw_assistant::Toolbox;
+use claw_tools::{Snapshot, Workspace};
 
 /// Maximum number of reviews that may add missing tasks, for the goal or for each further phase.
 const MAX_REVIEWS: usize = 2;
@@ -19,7 +31,54 @@ struct Tally {
 }
 
 impl Project {
+    /// Runs the project until it is complete, cannot go on, or is stopped.
     pub async fn run(&self) -> anyhow::Result<Outcome> {
+        let driver = Driver::new(self);
+        let sources = Sources::new(self);
+        let plugins = Plugins::new(self, &driver);
+        let plan_file = PlanFile::new(self);
+        let checks = Checks::new(self, &driver, &sources);
+        let planner = Planner::new(self, &driver, &sources, &plugins, &plan_file);
+        let evaluator = Evaluator::new(self, &plugins, &checks);
+        let external_agent = ExternalAgent::new(self, &driver);
+        let worker = Worker::new(self, &driver, &sources, &plugins, &external_agent);
+        let tasks =
+            TaskRunner::new(self, &driver, &sources, &plugins, &plan_file, &checks, &planner, &evaluator, &worker);
+        let cycle = Cycle::new(self, &plugins, &plan_file, &checks, &planner, &evaluator, &tasks);
+        cycle.run().await
+    }
+}
+
+/// Works through the plan.
+struct Cycle<'a> {
+    settings: &'a Settings,
+    workspace: &'a Workspace,
+    toolbox: &'a Toolbox,
+    state: &'a ProjectState,
+    control: &'a Control,
+    plugins: &'a Plugins<'a>,
+    plan_file: &'a PlanFile<'a>,
+    checks: &'a Checks<'a>,
+    planner: &'a Planner<'a>,
+    evaluator: &'a Evaluator<'a>,
+    tasks: &'a TaskRunner<'a>,
+}
+
+impl<'a> Cycle<'a> {
+    pub fn new(
+        project: &'a Project,
+        plugins: &'a Plugins,
+        plan_file: &'a PlanFile,
+        checks: &'a Checks,
+        planner: &'a Planner,
+        evaluator: &'a Evaluator,
+        tasks: &'a TaskRunner,
+    ) -> Self {
+        let Project { settings, workspace, toolbox, state, control, .. } = project;
+        Self { settings, workspace, toolbox, state, control, plugins, plan_file, checks, planner, evaluator, tasks }
+    }
+
+    async fn run(&self) -> anyhow::Result<Outcome> {
         let deadline = async {
             match self.settings.max_time {
                 Some(time) => tokio::time::sleep(time).await,
@@ -33,7 +92,7 @@ impl Project {
         };
         // Save queued prompts as tasks for the next run, but only if there is a plan, or they would be mistaken for
         // one.
-        drop(self.read_plan().and_then(|_| self.take_prompts()));
+        drop(self.plan_file.read_plan().and_then(|_| self.take_prompts()));
         self.control.update(|status| (status.task, status.question, status.activity) = (None, None, "over".into()));
         match &outcome {
             Ok(outcome @ (Outcome::Complete | Outcome::Planned)) => {
@@ -49,9 +108,9 @@ impl Project {
     async fn work(&self) -> anyhow::Result<Outcome> {
         let known = Plan::read(&self.workspace)?.unwrap_or_default();
         if known.tasks.is_empty() {
-            self.plan(self.settings.goal.as_deref().unwrap_or(&known.goal)).await?;
+            self.planner.plan(self.settings.goal.as_deref().unwrap_or(&known.goal)).await?;
         }
-        let plan = self.read_plan()?;
+        let plan = self.plan_file.read_plan()?;
         plan.tasks
             .iter()
             .filter(|_| known.tasks.is_empty())
@@ -65,17 +124,18 @@ impl Project {
         if self.settings.is_plan_only {
             return Ok(Outcome::Planned);
         }
-        if let Some(outcome) = self.tampering()? {
+        if let Some(outcome) = self.evaluator.tampering()? {
             return Ok(outcome);
         }
-        let (mut tally, mut check_passes) = (Tally::default(), self.check().await?.is_ok());
+        drop(self.checks.check().await?);
+        let mut tally = Tally::default();
         loop {
             self.control.unpaused().await;
             self.take_prompts()?;
-            let (plan, records) = (self.read_plan()?, self.state.records()?);
+            let (plan, records) = (self.plan_file.read_plan()?, self.state.records()?);
             let is_spent = tally.tasks >= self.settings.max_tasks.unwrap_or(MAX_TASKS);
             let Some(task) = plan.ready().find(|task| !records.of(&task.key).awaits_check) else {
-                match self.complete(&mut tally, is_spent, &mut check_passes).await? {
+                match self.complete(&mut tally, is_spent).await? {
                     Some(outcome) if self.control.status().prompts.is_empty() => return Ok(outcome),
                     _ => continue,
                 }
@@ -91,14 +151,14 @@ impl Project {
             tally.tasks += usize::from(is_work);
             self.control.log(LogLevel::Heading, &format!("Task: {}", task.key.title));
             self.control.update(|status| status.task = Some((task.key.title.clone(), task.key.twins)));
-            let outcome = self.control.begin_task().run_until_cancelled(self.settle(task, &mut check_passes)).await;
+            let outcome = self.control.begin_task().run_until_cancelled(self.tasks.settle(task)).await;
             self.control.update(|status| (status.task, status.question) = (None, None));
             match outcome.transpose()? {
                 Some(Some(outcome)) => return Ok(outcome),
                 Some(None) => {}
                 None => {
-                    self.block(task, "cancelled")?;
-                    if let Some(outcome) = self.tampering()? {
+                    self.tasks.block(task, "cancelled")?;
+                    if let Some(outcome) = self.evaluator.tampering()? {
                         return Ok(outcome);
                     }
                 }
@@ -108,18 +168,12 @@ impl Project {
 
     /// Decides the outcome once no task is ready, by running the check and comparing the result with the goal. Returns
     /// `None` if there is more work to do.
-    async fn complete(
-        &self,
-        tally: &mut Tally,
-        is_spent: bool,
-        check_passes: &mut bool,
-    ) -> anyhow::Result<Option<Outcome>> {
-        let check = self.check().await?;
-        *check_passes = check.is_ok();
-        if *check_passes && self.tick_waiting().await? {
+    async fn complete(&self, tally: &mut Tally, is_spent: bool) -> anyhow::Result<Option<Outcome>> {
+        let check = self.checks.check().await?;
+        if check.is_ok() && self.tasks.tick_waiting().await? {
             return Ok(None);
         }
-        let (plan, unfinished) = (self.read_plan()?, |reason: String| Ok(Some(Outcome::Unfinished(reason))));
+        let (plan, unfinished) = (self.plan_file.read_plan()?, |reason: String| Ok(Some(Outcome::Unfinished(reason))));
         if let blocked @ 1.. = plan.count(TaskStatus::Blocked) {
             return unfinished(format!(
                 "{blocked} of {} tasks are blocked; take \"(blocked: …)\" out of {FILE} to try one again",
@@ -131,16 +185,16 @@ impl Project {
         }
         self.control.log(LogLevel::Heading, "Comparing the result with the goal");
         let goal = self.settings.goal.clone().filter(|_| plan.goal.is_empty()).unwrap_or(plan.goal.clone());
-        let goal = super::plugins::text(&self.tell("pre:complete", json!({"goal": goal})).await, "goal");
+        let goal = super::plugins::text(&self.plugins.tell("pre:complete", json!({"goal": goal})).await, "goal");
         let missing = match &check {
             Err(_) => vec!["Make the check pass".to_owned()],
             Ok(()) if goal.is_empty() => Vec::new(),
-            Ok(()) => match self.missing(&Plan { goal: goal.clone(), ..plan.clone() }).await? {
+            Ok(()) => match self.planner.missing(&Plan { goal: goal.clone(), ..plan.clone() }).await? {
                 Ok(missing) => missing,
                 Err(reason) => return unfinished(reason),
             },
         };
-        let told = self.tell("post:complete", json!({"goal": goal, "missing": missing})).await;
+        let told = self.plugins.tell("post:complete", json!({"goal": goal, "missing": missing})).await;
         let missing: Vec<_> =
             told["missing"].as_array().into_iter().flatten().filter_map(|it| Some(it.as_str()?.to_owned())).collect();
         if let Some(first) = missing.first() {
@@ -149,7 +203,7 @@ impl Project {
                 return unfinished(format!("something is missing still: {first}"));
             }
             self.add("What was missing", &missing)?;
-            let added = self.read_plan()?.tasks.pop().context("the plan has been emptied")?;
+            let added = self.plan_file.read_plan()?.tasks.pop().context("the plan has been emptied")?;
             return self.state.note(&added.key, |record| record.failure = check.err()).map(|()| None);
         } else if check.is_err() {
             return unfinished("the check fails".into());
@@ -162,9 +216,9 @@ impl Project {
         if !self.control.status().is_perpetual || is_spent {
             return Ok(Some(Outcome::Complete));
         }
-        let now = self.toolbox.workspace.snapshot();
+        let now = Snapshot::of(&self.toolbox.workspace);
         let is_stalled = tally.phase_start.as_ref().is_some_and(|start| start.changes(&now).is_empty());
-        let (name, titles) = if is_stalled { Default::default() } else { self.next_phase(plan).await? };
+        let (name, titles) = if is_stalled { Default::default() } else { self.planner.next_phase(plan).await? };
         if titles.is_empty() {
             self.control.log(LogLevel::Plain, "There is no more progress, so no phase is added.");
             return Ok(Some(Outcome::Complete));
@@ -189,13 +243,5 @@ impl Project {
         }
         self.control.update(|status| drop(status.prompts.drain(..prompts.len())));
         Ok(())
-    }
-
-    /// Reads the plan from disk, and also publishes it in the status for the view.
-    pub(super) fn read_plan(&self) -> anyhow::Result<Plan> {
-        let plan = Plan::read(&self.workspace)?
-            .with_context(|| format!("{FILE} is gone; bring it back, or give the goal again"))?;
-        self.control.update(|status| status.plan = plan.clone());
-        Ok(plan)
     }
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use super::attempt::Attempt;
-use super::{LogLevel, Project};
+use super::agent_driver::Driver;
+use super::{Control, LogLevel, Project};
 use claw_background::{Timing, now, zone_named};
-use claw_tools::{Program, launch};
+use claw_tools::{Program, Workspace, launch};
 use claw_util::os;
 
 const KEPT_LINES: usize = 20;
@@ -23,13 +23,31 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
 const MARGIN: Duration = Duration::from_secs(1);
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
-impl Project {
-    pub(super) async fn hand_over(&self, command: &str, prompt: &str) -> anyhow::Result<Attempt> {
+/// What an external agent printed last, and why it failed if it did.
+pub struct Report {
+    pub output: String,
+    pub trouble: Option<String>,
+}
+
+/// Runs the command line that `--executor` names.
+pub struct ExternalAgent<'a> {
+    workspace: &'a Workspace,
+    control: &'a Control,
+    driver: &'a Driver<'a>,
+}
+
+impl<'a> ExternalAgent<'a> {
+    pub fn new(project: &'a Project, driver: &'a Driver) -> Self {
+        let Project { workspace, control, .. } = project;
+        Self { workspace, control, driver }
+    }
+
+    pub async fn hand_over(&self, command: &str, prompt: &str) -> anyhow::Result<Report> {
         let mut patience = FIRST_WAIT;
         for _ in 0..MAX_WAITS {
             self.control.unpaused().await;
-            self.doing("the executor works");
-            let (ended, notices) = self.turn().watch(Program::Trusted, self.call(command, prompt)).await?;
+            self.driver.doing("the executor works");
+            let (ended, notices) = self.driver.turn().watch(Program::Trusted, self.call(command, prompt)).await?;
             notices.iter().for_each(|notice| self.control.log(LogLevel::Bad, notice));
             let (code, output) = ended.context("cannot run the executor")?;
             anyhow::ensure!(
@@ -38,7 +56,7 @@ impl Project {
             );
             let Some(wait) = limit_in(&output, code == Some(0), now()) else {
                 let trouble = (code != Some(0)).then(|| format!("the executor failed:\n{output}"));
-                return Ok(Attempt { answer: output, trouble, output: Some(String::new()), ..Attempt::default() });
+                return Ok(Report { output, trouble });
             };
             let wait = wait.unwrap_or(patience);
             patience = LONGEST_WAIT.min(patience * 2);
@@ -46,7 +64,7 @@ impl Project {
                 LogLevel::Plain,
                 &format!("The executor is at its rate limit. Waiting for {} s.", wait.as_secs()),
             );
-            self.doing("waiting out a rate limit");
+            self.driver.doing("waiting out a rate limit");
             tokio::time::sleep(wait).await;
         }
         anyhow::bail!("the executor is still at its rate limit after {MAX_WAITS} waits; run this again later")

@@ -17,6 +17,7 @@ pub mod mcp;
 mod notification;
 pub mod overrides;
 mod plan;
+mod plan_file;
 mod planning;
 mod plugins;
 mod rewrite;
@@ -27,10 +28,12 @@ mod task;
 mod tests;
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+
+use claw_tools::Snapshot;
 
 pub use control::{Control, Line, LogLevel, Status};
 pub use notification::Notifier;
@@ -40,7 +43,7 @@ pub use state::ProjectState;
 use claw_agent::{Advisor, ApprovalPolicy, Options};
 use claw_assistant::{ToolSet, Toolbox};
 use claw_chat::Model;
-use claw_tools::{Turn, Workspace};
+use claw_tools::Workspace;
 
 #[derive(Clone, Default)]
 pub struct Settings {
@@ -70,8 +73,6 @@ pub struct Project {
     pub plugins: Vec<overrides::Plugin>,
     pub state: ProjectState,
     pub control: Arc<Control>,
-    /// The journal turn under which the current attempt is recorded, together with its checks and its commit.
-    pub turn: Mutex<Turn>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -103,8 +104,7 @@ impl Outcome {
 pub fn tests_in(workspace: &Workspace, check: &str) -> BTreeSet<String> {
     let script =
         regex!(r"(?i)^\s*(?:\./|(?:ba)?sh +)(\S+)").captures(check).map(|it| it[1].trim_start_matches("./").to_owned());
-    workspace
-        .snapshot()
+    Snapshot::of(&workspace)
         .paths()
         .filter(|&path| claw_content::code::is_test(path) || script.as_ref() == Some(path))
         .cloned()

@@ -12,6 +12,8 @@ use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 
+use super::agent_driver::Driver;
+use super::plugins::Plugins;
 use super::{Control, LogLevel, Project, Status, TaskStatus};
 use claw_chat::ToolSpec;
 use claw_home::{random_token, write_atomically};
@@ -76,25 +78,25 @@ impl Server {
         let router = Router::new().route_service("/mcp", offer.http_service()).layer(from_fn(check));
         let mut serving = tokio::task::JoinSet::new();
         serving.spawn(axum::serve(self.listener, router).into_future());
-        project.tell("mcp:started", json!({"url": url, "token": self.token})).await;
+        let driver = Driver::new(project);
+        Plugins::new(project, &driver).tell("mcp:started", json!({"url": url, "token": self.token})).await;
         Ok(async move {
             let _serving = serving;
             while let Some((question, asker)) = questions.recv().await {
-                drop(asker.send(project.explain(&question).await));
+                drop(asker.send(explain(&driver, &question).await));
             }
             std::future::pending::<()>().await;
         })
     }
 }
 
-impl Project {
-    /// Has the model answer a question about the project. It ignores a pause, which is when a user is most likely to
-    /// ask.
-    async fn explain(&self, question: &str) -> anyhow::Result<String> {
-        let status = self.control.status().clone();
-        let values = json!({"plan": format!("{:.6000}", status.plan.text), "log": latest(&status).join("\n"), "question": question});
-        self.ask_of(self.model.as_ref(), &self.prompt("project-question.md", &values)?, None).await
-    }
+/// Has the model answer a question about the project. It ignores a pause, which is when a user is most likely to
+/// ask.
+async fn explain(driver: &Driver<'_>, question: &str) -> anyhow::Result<String> {
+    let status = driver.control.status().clone();
+    let values =
+        json!({"plan": format!("{:.6000}", status.plan.text), "log": latest(&status).join("\n"), "question": question});
+    driver.ask_of(driver.model.as_ref(), &driver.prompt("project-question.md", &values)?, None).await
 }
 
 fn latest(status: &Status) -> Vec<String> {

@@ -28,7 +28,7 @@ pub struct Task {
     /// The task's text: its first line and everything indented below it, except its subtasks.
     pub words: String,
     pub check: Option<String>,
-    pub standing: TaskStatus,
+    pub status: TaskStatus,
     pub phase: String,
     pub depth: usize,
     /// Byte offset of the checkbox's `[`. `item` is the byte range of the whole list item.
@@ -53,7 +53,7 @@ pub enum TaskStatus {
 
 impl Plan {
     pub fn read(workspace: &Workspace) -> anyhow::Result<Option<Self>> {
-        let text = workspace.text(&path(workspace)).with_context(|| format!("cannot read {FILE}"))?;
+        let text = workspace.editor().text(&path(workspace)).with_context(|| format!("cannot read {FILE}"))?;
         let Some(text) = text.filter(|text| !text.trim().is_empty()) else { return Ok(None) };
         anyhow::ensure!(
             text.len() <= MAX_BYTES,
@@ -68,6 +68,7 @@ impl Plan {
     /// Reads the plan, applies `change` and writes the result in one step, so that the user's edits are kept.
     pub fn change(workspace: &Workspace, change: impl FnOnce(&Self) -> String) -> anyhow::Result<()> {
         workspace
+            .editor()
             .rewrite(&path(workspace), |text| change(&Self::parse(text)))
             .with_context(|| format!("cannot write {FILE}"))
     }
@@ -98,9 +99,9 @@ impl Plan {
                     let Some((item, is_task)) = items.last_mut() else { continue };
                     *is_task = true;
                     let marker = range.start + text[range].find('[').unwrap_or(0);
-                    let standing = if is_done { TaskStatus::Done } else { TaskStatus::Open };
+                    let status = if is_done { TaskStatus::Done } else { TaskStatus::Open };
                     let phase = headings.last().map(|(_, name)| name.clone()).unwrap_or_default();
-                    plan.tasks.push(Task { standing, phase, depth, marker, item: item.clone(), ..Task::default() });
+                    plan.tasks.push(Task { status, phase, depth, marker, item: item.clone(), ..Task::default() });
                 }
                 _ => {}
             }
@@ -135,8 +136,8 @@ impl Plan {
                     r"(?im)(?:\(|^[-*+ \t]*)check:[ \t]*(?:``\s?(.+?)\s?``\)?|`([^`\n]+)`\)?|([^`\n]+?)\)?[ \t]*\r?$)"
                 ),
             );
-            if task.standing == TaskStatus::Open && blocked.is_match(own) {
-                task.standing = TaskStatus::Blocked;
+            if task.status == TaskStatus::Open && blocked.is_match(own) {
+                task.status = TaskStatus::Blocked;
             }
             // The leading `]` keeps a title that starts with "Check:" from being parsed as a check line.
             let own = format!("]{}", blocked.replace(own, ""));
@@ -177,22 +178,22 @@ impl Plan {
     pub fn ready(&self) -> impl Iterator<Item = &Task> {
         let mut closed_until = 0;
         self.tasks.iter().filter(move |task| {
-            if task.standing == TaskStatus::Blocked {
+            if task.status == TaskStatus::Blocked {
                 closed_until = closed_until.max(task.item.end);
             }
-            task.standing == TaskStatus::Open
+            task.status == TaskStatus::Open
                 && task.marker >= closed_until
-                && self.subtasks(task).all(|it| it.standing == TaskStatus::Done)
+                && self.subtasks(task).all(|it| it.status == TaskStatus::Done)
         })
     }
 
-    pub fn count(&self, standing: TaskStatus) -> usize {
-        self.tasks.iter().filter(|task| task.standing == standing).count()
+    pub fn count(&self, status: TaskStatus) -> usize {
+        self.tasks.iter().filter(|task| task.status == status).count()
     }
 
     /// Returns the plan's text with the task's checkbox set to `is_done`. At most one byte changes.
     pub fn ticked(&self, key: &Key, is_done: bool) -> String {
-        let task = self.find(key).filter(|task| (task.standing == TaskStatus::Done) != is_done);
+        let task = self.find(key).filter(|task| (task.status == TaskStatus::Done) != is_done);
         self.spliced(task.map(|task| task.marker + 1..task.marker + 2), if is_done { "x" } else { " " })
     }
 
@@ -282,7 +283,7 @@ mod tests {
     #[test]
     fn a_plan_is_parsed_in_the_markdown_styles_that_people_type() {
         let plan = Plan::parse(TYPED);
-        let tasks: Vec<_> = plan.tasks.iter().map(|it| (it.words.as_str(), it.depth, it.standing)).collect();
+        let tasks: Vec<_> = plan.tasks.iter().map(|it| (it.words.as_str(), it.depth, it.status)).collect();
         let (done, open) = (TaskStatus::Done, TaskStatus::Open);
         assert_eq!(
             tasks,
@@ -333,7 +334,7 @@ mod tests {
         fn markdown_in_a_goal_or_a_title_stays_plain_text(text in "a(- \\[ \\] a|1\\. \\[ \\] a|## b|```|<!--|===|\n|\\\\|\\(blocked: a\\)|check: `x`){0,12}") {
             let plan = Plan::parse(&Plan::parse(&Plan::heading("", &text)).extended(&text, std::slice::from_ref(&text)));
             prop_assert_eq!(plan.goal.as_str(), text.trim());
-            prop_assert_eq!(Vec::from_iter(plan.tasks.iter().map(|it| (it.check.is_some(), it.standing))), [(false, TaskStatus::Open)]);
+            prop_assert_eq!(Vec::from_iter(plan.tasks.iter().map(|it| (it.check.is_some(), it.status))), [(false, TaskStatus::Open)]);
         }
     }
 }

@@ -6,10 +6,14 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::agent_driver::Driver;
 use super::plan::{Task, one_line};
-use super::plugins::text;
-use super::{LogLevel, Plan, Project, TaskStatus};
-use claw_tools::Found;
+use super::plan_file::PlanFile;
+use super::plugins::{Plugins, text};
+use super::sources::Sources;
+use super::{Control, LogLevel, Plan, Project, ProjectState, Settings, TaskStatus};
+use claw_assistant::Toolbox;
+use claw_tools::{Found, Workspace};
 
 /// Number of tasks, counted from the end of the plan, that the model is shown.
 const SHOWN_TASKS: usize = 30;
@@ -42,17 +46,43 @@ struct Review {
     missing: Vec<Step>,
 }
 
-impl Project {
+/// Asks the model for tasks, and writes them into the plan.
+pub struct Planner<'a> {
+    settings: &'a Settings,
+    workspace: &'a Workspace,
+    toolbox: &'a Toolbox,
+    tests: &'a BTreeSet<String>,
+    state: &'a ProjectState,
+    control: &'a Control,
+    driver: &'a Driver<'a>,
+    sources: &'a Sources<'a>,
+    plugins: &'a Plugins<'a>,
+    plan_file: &'a PlanFile<'a>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(
+        project: &'a Project,
+        driver: &'a Driver,
+        sources: &'a Sources,
+        plugins: &'a Plugins,
+        plan_file: &'a PlanFile,
+    ) -> Self {
+        let Project { settings, workspace, toolbox, tests, state, control, .. } = project;
+        Self { settings, workspace, toolbox, tests, state, control, driver, sources, plugins, plan_file }
+    }
+
     /// Asks the model for a plan and writes it. An existing plan file that has a goal but no tasks keeps its text.
-    pub(super) async fn plan(&self, goal: &str) -> anyhow::Result<()> {
+    pub async fn plan(&self, goal: &str) -> anyhow::Result<()> {
         self.control.log(LogLevel::Heading, "Planning");
-        let context = self.tell("pre:plan", json!({"goal": goal, "notes": ""})).await;
-        let (files, sources) = (self.toolbox.workspace.context_for("").files, self.sources(goal, &[], true));
+        let context = self.plugins.tell("pre:plan", json!({"goal": goal, "notes": ""})).await;
+        let (files, sources) =
+            (self.toolbox.workspace.context().context_for("").files, self.sources.sources(goal, &[], true));
         let values = json!({"goal": context["goal"], "notes": context["notes"], "files": files, "sources": sources});
         let schema = object(
             json!({"brief": string(300), "phases": {"type": "array", "items": phase(1, 6), "minItems": 1, "maxItems": 4}}),
         );
-        let Outline { brief, phases } = self.form("project-plan.md", &values, schema).await?;
+        let Outline { brief, phases } = self.driver.form("project-plan.md", &values, schema).await?;
 
         let own = Plan::read(&self.workspace)?.map(|plan| plan.text);
         let mut plan = Plan::parse(&own.unwrap_or_else(|| Plan::heading(&brief, goal)));
@@ -65,21 +95,23 @@ impl Project {
         if plan.tasks.is_empty() {
             plan = Plan::parse(&plan.extended("Phase 1", &[goal.to_owned()]));
         }
-        let written = text(&self.tell("post:plan", json!({"plan": plan.text})).await, "plan");
+        let written = text(&self.plugins.tell("post:plan", json!({"plan": plan.text})).await, "plan");
         self.state.forget_progress()?;
         Plan::change(&self.workspace, |_| written)
     }
 
     /// Asks the model to split a failing task into subtasks. Returns true if subtasks were added.
-    pub(super) async fn split(&self, task: &Task, failure: &str) -> anyhow::Result<bool> {
-        let values = json!({"task": task.words, "failure": failure, "sources": self.sources(&task.words, &[], false)});
-        let Phase { tasks, .. } = self.form("project-split.md", &values, object(json!({"tasks": steps(2, 3)}))).await?;
-        let titles = self.titles(tasks, &self.read_plan()?);
+    pub async fn split(&self, task: &Task, failure: &str) -> anyhow::Result<bool> {
+        let values =
+            json!({"task": task.words, "failure": failure, "sources": self.sources.sources(&task.words, &[], false)});
+        let Phase { tasks, .. } =
+            self.driver.form("project-split.md", &values, object(json!({"tasks": steps(2, 3)}))).await?;
+        let titles = self.titles(tasks, &self.plan_file.read_plan()?);
         if titles.len() < 2 {
             return Ok(false);
         }
         Plan::change(&self.workspace, |plan| plan.split(&task.key, &titles))?;
-        let plan = self.read_plan()?;
+        let plan = self.plan_file.read_plan()?;
         for part in plan.find(&task.key).into_iter().flat_map(|task| plan.subtasks(task)) {
             self.state.note(&part.key, |record| (record.is_part, record.failure) = (true, Some(failure.to_owned())))?;
         }
@@ -89,14 +121,14 @@ impl Project {
 
     /// Asks the model which tasks the goal still needs, once the check passes. The inner error means that there is no
     /// check, and the model finds the goal not reached but can name no task.
-    pub(super) async fn missing(&self, plan: &Plan) -> anyhow::Result<Result<Vec<String>, String>> {
+    pub async fn missing(&self, plan: &Plan) -> anyhow::Result<Result<Vec<String>, String>> {
         let records = self.state.records()?;
         let made: Vec<_> = plan.tasks.iter().rev().flat_map(|task| records.of(&task.key).files).collect();
-        let sources = self.sources(&plan.goal, &made, false);
+        let sources = self.sources.sources(&plan.goal, &made, false);
         let values =
             json!({"goal": plan.goal, "tasks": listed(plan), "sources": sources, "check": self.settings.check});
         let schema = object(json!({"is_reached": {"type": "boolean"}, "missing": steps(0, 3)}));
-        let Review { is_reached, missing } = self.form("project-review.md", &values, schema).await?;
+        let Review { is_reached, missing } = self.driver.form("project-review.md", &values, schema).await?;
         let titles = if is_reached { Vec::new() } else { self.titles(missing, plan) };
         let is_lost = !is_reached && titles.is_empty() && self.settings.check.is_none();
         Ok(if is_lost {
@@ -106,10 +138,9 @@ impl Project {
         })
     }
 
-    pub(super) async fn next_phase(&self, plan: &Plan) -> anyhow::Result<(String, Vec<String>)> {
-        let values =
-            json!({"goal": plan.goal, "tasks": listed(plan), "files": self.toolbox.workspace.context_for("").files});
-        let Phase { name, tasks } = self.form("project-next.md", &values, phase(0, 3)).await?;
+    pub async fn next_phase(&self, plan: &Plan) -> anyhow::Result<(String, Vec<String>)> {
+        let values = json!({"goal": plan.goal, "tasks": listed(plan), "files": self.toolbox.workspace.context().context_for("").files});
+        let Phase { name, tasks } = self.driver.form("project-next.md", &values, phase(0, 3)).await?;
         Ok((name, self.titles(tasks, plan)))
     }
 
@@ -146,8 +177,8 @@ impl Project {
         let mut known: BTreeSet<_> = plan.tasks.iter().map(|task| gist(&task.key.title)).collect();
         let titles = steps.into_iter().filter(|step| !self.is_idle(step)).map(|Step { file, task, .. }| {
             let file = file.trim().trim_matches('`');
-            let is_file =
-                regex!(r"^[\w./-]+$").is_match(file) && file.contains('.') || self.workspace.stamp(file).is_some();
+            let is_file = regex!(r"^[\w./-]+$").is_match(file) && file.contains('.')
+                || self.workspace.file_version(file).is_some();
             one_line(&if is_file && !task.contains(file) { format!("In {file}: {task}") } else { task })
         });
         titles.filter(|title| known.insert(gist(title))).collect()
@@ -156,7 +187,7 @@ impl Project {
 
 fn listed(plan: &Plan) -> String {
     let line =
-        |task: &Task| format!("- [{}] {}", if task.standing == TaskStatus::Done { 'x' } else { ' ' }, task.key.title);
+        |task: &Task| format!("- [{}] {}", if task.status == TaskStatus::Done { 'x' } else { ' ' }, task.key.title);
     plan.tasks[plan.tasks.len().saturating_sub(SHOWN_TASKS)..].iter().map(line).collect::<Vec<_>>().join("\n")
 }
 

@@ -5,19 +5,34 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
+use super::agent_driver::Driver;
 use super::overrides::Plugin;
-use super::{LogLevel, Project};
+use super::{Control, LogLevel, Project};
 use claw_assistant::hooks;
+use claw_tools::Workspace;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 /// Maximum number of questions that a plugin may ask the model for one event.
 const MAX_QUESTIONS: usize = 3;
 
-impl Project {
+/// Sends events to the project's plugins.
+pub struct Plugins<'a> {
+    workspace: &'a Workspace,
+    plugins: &'a [Plugin],
+    control: &'a Control,
+    driver: &'a Driver<'a>,
+}
+
+impl<'a> Plugins<'a> {
+    pub fn new(project: &'a Project, driver: &'a Driver) -> Self {
+        let Project { workspace, plugins, control, .. } = project;
+        Self { workspace, plugins, control, driver }
+    }
+
     /// Sends `event` to each plugin in turn, and returns the context with their changes. A plugin that fails or times
     /// out is reported, and changes nothing.
-    pub(super) async fn tell(&self, event: &str, mut context: Value) -> Value {
-        for plugin in &self.plugins {
+    pub async fn tell(&self, event: &str, mut context: Value) -> Value {
+        for plugin in self.plugins {
             match self.converse(plugin, event, context.clone()).await {
                 Ok(changed) => context = changed,
                 Err(fault) => self
@@ -47,7 +62,7 @@ impl Project {
                 .into_iter()
                 .for_each(|text| self.control.log(LogLevel::Plain, &format!("{}: {text}", plugin.name)));
             let Some(question) = reply["ask"].as_str() else { return Ok(message["context"].take()) };
-            (message["question"], message["answer"]) = (question.into(), self.ask(question, None).await?.into());
+            (message["question"], message["answer"]) = (question.into(), self.driver.ask(question, None).await?.into());
         }
         bail!("it asks more than {MAX_QUESTIONS} questions")
     }

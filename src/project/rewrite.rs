@@ -3,8 +3,7 @@
 
 use serde_json::json;
 
-use super::Project;
-use super::agent_driver::Watcher;
+use super::agent_driver::{Driver, Watcher};
 use claw_agent::{Agent, Call, Options, StopReason};
 use claw_chat::{Error, FinishReason, Message, Request};
 use claw_prompts::{PlainModel, first_block};
@@ -21,20 +20,21 @@ pub struct Rewrite {
     pub ends: Vec<String>,
 }
 
-impl Project {
+impl Rewrite {
     /// Has the model write the file for the agent's goal, whose input must contain all the context that is needed.
     ///
     /// Returns how the attempt ended, or `None` if the caller should fall back to the agent loop.
-    pub(super) async fn rewrite(
+    pub(super) async fn run(
         &self,
-        rewrite: &Rewrite,
+        driver: &Driver<'_>,
         options: &Options,
         agent: &mut Agent,
     ) -> Result<Option<StopReason>, Error> {
-        let Rewrite { path, old, .. } = rewrite;
-        let (model, mut watcher, stamp) = (self.pausable(), Watcher(self), self.workspace.stamp(path));
-        self.doing(format!("preparing {path}"));
-        let request = rewrite.request(agent.goal(), options)?;
+        let Rewrite { path, old, .. } = self;
+        let (model, mut watcher, stamp) =
+            (driver.pausable(), Watcher(driver), driver.toolbox.workspace.file_version(path));
+        driver.doing(format!("preparing {path}"));
+        let request = self.request(agent.goal(), options)?;
         let reply =
             match PlainModel::new(&model, &options.prompts, claw_agent::progress(&mut watcher)).complete(request).await
             {
@@ -47,7 +47,7 @@ impl Project {
         let old = old.as_deref().unwrap_or_default();
         let content = match code {
             // The file changed on disk while the model was generating.
-            _ if self.workspace.stamp(path) != stamp => return Ok(None),
+            _ if driver.toolbox.workspace.file_version(path) != stamp => return Ok(None),
             Some(code) if code == old => {
                 return Ok(Some(agent.report(format!("{path} is as it should be."), &mut watcher)));
             }
@@ -61,9 +61,7 @@ impl Project {
             true => agent.report(format!("I changed {path}."), &mut watcher),
         }))
     }
-}
 
-impl Rewrite {
     fn request(&self, goal: &claw_agent::Goal, options: &Options) -> Result<Request, Error> {
         let question = options.prompts.fill("draft.md", &json!({"path": self.path})).map_err(Error::InvalidRequest)?;
         let input = goal.input.as_deref().unwrap_or_default();

@@ -1,36 +1,35 @@
 //! Chooses the file that a task is about, and the files that the model is shown.
 
-use super::Project;
-use claw_content::words::keywords;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-/// Maximum size of a file that is rewritten whole, which takes about three minutes on a slow CPU.
-const DRAFTED_BYTES: usize = 4000;
+use super::Project;
+use claw_assistant::Toolbox;
+use claw_chat::Model;
+use claw_content::words::keywords;
+use claw_tools::Workspace;
+
 /// Maximum number of extra stop strings. OpenAI's API accepts four, and the end of the code block uses one.
 const MAX_ENDS: usize = 3;
 
-impl Project {
-    /// Returns the one small file that a task is about writing, or `None` if the task does not suit a whole-file
-    /// rewrite.
-    pub(super) async fn target(&self, words: &str) -> Option<String> {
-        let found = self.toolbox.workspace.context_for(words);
-        let mut files = found.named.into_iter().chain(found.absent).filter(|path| !self.tests.contains(path));
-        let (first, is_alone) = (files.next(), files.next().is_none());
-        // A plan names a task's file as "In FILE: ...".
-        let opening = words.strip_prefix("In ").and_then(|rest| rest.split_once(": ")).map(|(path, _)| path.to_owned());
-        let path = opening.filter(|path| !path.contains(' ')).or(first.filter(|_| is_alone));
-        let path = path.filter(|path| !self.tests.contains(path))?;
-        // A file that contains code fences cannot be told apart from the code block around it.
-        let old = self.toolbox.workspace.text(&path).ok()?.unwrap_or_default();
-        let is_fit =
-            old.len() <= DRAFTED_BYTES && !old.contains("```") && !regex!(r"(?i)\.(?:md|markdown)$").is_match(&path);
-        let can_write = is_fit && self.tool_set.registry.get("file_write").is_some();
-        (can_write && self.agrees("writes_file", &format!("File: {path}\nTask: {words}")).await).then_some(path)
+/// Chooses the files that the model is shown.
+pub struct Sources<'a> {
+    model: &'a Arc<dyn Model>,
+    workspace: &'a Workspace,
+    toolbox: &'a Toolbox,
+    tests: &'a BTreeSet<String>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(project: &'a Project) -> Self {
+        let Project { model, workspace, toolbox, tests, .. } = project;
+        Self { model, workspace, toolbox, tests }
     }
 
     /// Returns the opening lines of test suites, as stop strings for a rewrite of `path`. Otherwise a small model goes
     /// on to copy the tests that it was shown.
-    pub(super) fn ends_of(&self, path: &str) -> Vec<String> {
-        let read = |path: &str| self.workspace.text(path).ok().flatten().unwrap_or_default();
+    pub fn ends_of(&self, path: &str) -> Vec<String> {
+        let read = |path: &str| self.workspace.editor().text(path).ok().flatten().unwrap_or_default();
         let tests: String = self.tests.iter().take(MAX_ENDS).map(|path| read(path)).collect();
         let suites = regex!(r"(?im)^(?:class \w+\(.*Test.*|def test\w*\(|describe\()")
             .find_iter(&tests)
@@ -42,18 +41,12 @@ impl Project {
 
     /// Formats files for a prompt, as many as fit in about a third of the context window. The files that `text` names
     /// have priority, then up to two tests if `with_tests`, then `others`.
-    pub(super) fn sources(&self, text: &str, others: &[String], with_tests: bool) -> String {
+    pub fn sources(&self, text: &str, others: &[String], with_tests: bool) -> String {
         self.sources_without(text, others, with_tests, None)
     }
 
-    pub(super) fn sources_without(
-        &self,
-        text: &str,
-        others: &[String],
-        with_tests: bool,
-        dropped: Option<&str>,
-    ) -> String {
-        let found = self.toolbox.workspace.context_for(text);
+    pub fn sources_without(&self, text: &str, others: &[String], with_tests: bool, dropped: Option<&str>) -> String {
+        let found = self.toolbox.workspace.context().context_for(text);
         let wanted = keywords(text);
         let mut tests: Vec<_> = self.tests.iter().filter(|_| with_tests).collect();
         tests.sort_by_key(|path| !keywords(path).iter().any(|word| word != "test" && wanted.contains(word)));
@@ -65,9 +58,9 @@ impl Project {
             .chain(others)
             .filter(|path| Some(path.as_str()) != dropped)
         {
-            let is_short = self.workspace.stamp(path).is_some_and(|stamp| stamp.bytes as usize <= room);
+            let is_short = self.workspace.file_version(path).is_some_and(|stamp| stamp.bytes as usize <= room);
             if let Some(text) = is_short
-                .then(|| self.toolbox.workspace.text(path).ok()?)
+                .then(|| self.toolbox.workspace.editor().text(path).ok()?)
                 .flatten()
                 .filter(|_| paths.iter().all(|(it, _)| *it != path))
             {

@@ -2,16 +2,22 @@
 
 use std::time::SystemTime;
 
-use claw_tools::{Direction, OnConflict, Turn};
-use claw_util::locked;
 use serde_json::json;
 
-use super::attempt::Attempt;
-use super::evaluation::Finding;
+use super::agent_driver::Driver;
+use super::attempt::{Attempt, Worker};
+use super::checks::Checks;
+use super::evaluation::{Evaluator, Finding};
 use super::plan::Task;
+use super::plan_file::PlanFile;
+use super::planning::Planner;
+use super::plugins::Plugins;
+use super::sources::Sources;
 use super::state::Record;
-use super::{FILE, LogLevel, Outcome, Plan, Project, TaskStatus};
+use super::{Control, FILE, LogLevel, Outcome, Plan, Project, ProjectState, Settings, TaskStatus};
+use claw_assistant::Toolbox;
 use claw_tools::repair::output;
+use claw_tools::{Direction, Journal, OnConflict, Snapshot, Workspace};
 
 const TRIES: usize = 3;
 /// Attempt limit for a task on one file whose check reports test counts. Such attempts are short, and every second one
@@ -19,17 +25,63 @@ const TRIES: usize = 3;
 const SHORT_TRIES: usize = 6;
 const TRIES_OF_A_PART: usize = 2;
 
-impl Project {
+/// Takes one task through its attempts.
+pub struct TaskRunner<'a> {
+    settings: &'a Settings,
+    workspace: &'a Workspace,
+    toolbox: &'a Toolbox,
+    state: &'a ProjectState,
+    control: &'a Control,
+    driver: &'a Driver<'a>,
+    sources: &'a Sources<'a>,
+    plugins: &'a Plugins<'a>,
+    plan_file: &'a PlanFile<'a>,
+    checks: &'a Checks<'a>,
+    planner: &'a Planner<'a>,
+    evaluator: &'a Evaluator<'a>,
+    worker: &'a Worker<'a>,
+}
+
+impl<'a> TaskRunner<'a> {
+    pub fn new(
+        project: &'a Project,
+        driver: &'a Driver,
+        sources: &'a Sources,
+        plugins: &'a Plugins,
+        plan_file: &'a PlanFile,
+        checks: &'a Checks,
+        planner: &'a Planner,
+        evaluator: &'a Evaluator,
+        worker: &'a Worker,
+    ) -> Self {
+        let Project { settings, workspace, toolbox, state, control, .. } = project;
+        Self {
+            settings,
+            workspace,
+            toolbox,
+            state,
+            control,
+            driver,
+            sources,
+            plugins,
+            plan_file,
+            checks,
+            planner,
+            evaluator,
+            worker,
+        }
+    }
+
     /// Attempts the task until it is done, split or blocked. Returns an outcome only if the whole run must end.
-    pub(super) async fn settle(&self, task: &Task, check_passes: &mut bool) -> anyhow::Result<Option<Outcome>> {
+    pub async fn settle(&self, task: &Task) -> anyhow::Result<Option<Outcome>> {
         loop {
-            let (plan, record) = (self.read_plan()?, self.state.records()?.of(&task.key));
+            let (plan, record) = (self.plan_file.read_plan()?, self.state.records()?.of(&task.key));
             // The user may have ticked, blocked or removed the task in the meantime.
-            let Some(task) = plan.find(&task.key).filter(|task| task.standing == TaskStatus::Open) else {
+            let Some(task) = plan.find(&task.key).filter(|task| task.status == TaskStatus::Open) else {
                 return Ok(None);
             };
-            let reason = match self.try_once(task, &plan, &record, check_passes).await? {
-                Finding::Passed => return self.pass(task, *check_passes).await.map(|()| None),
+            let reason = match self.try_once(task, &plan, &record).await? {
+                Finding::Passed => return self.pass(task).await.map(|()| None),
                 Finding::AwaitsCheck => {
                     self.control.announce(
                         LogLevel::Plain,
@@ -47,7 +99,7 @@ impl Project {
             self.state.note(&task.key, |it| (it.failures, it.failure) = (record.failures + 1, Some(reason.clone())))?;
             let is_short = self.settings.executor.is_none()
                 && output::passes(&reason).is_some()
-                && self.target(&task.words).await.is_some();
+                && self.worker.target(&task.words).await.is_some();
             if record.failures + 1
                 < if record.is_part {
                     TRIES_OF_A_PART
@@ -60,7 +112,7 @@ impl Project {
                 continue;
             }
             let may_split = !record.is_part && plan.subtasks(task).next().is_none();
-            if !(may_split && self.split(task, &reason).await?) {
+            if !(may_split && self.planner.split(task, &reason).await?) {
                 self.block(task, reason.lines().next().unwrap_or_default().trim_end_matches(':'))?;
             }
             // Reset the count, so that the task gets all its attempts if it is taken up again.
@@ -68,24 +120,18 @@ impl Project {
         }
     }
 
-    async fn try_once(
-        &self,
-        task: &Task,
-        plan: &Plan,
-        record: &Record,
-        check_passes: &mut bool,
-    ) -> anyhow::Result<Finding> {
-        let before = self.toolbox.workspace.snapshot();
-        *locked(&self.turn) = self.toolbox.workspace.turn(&task.words, None);
-        self.state.guard_tests(self.test_hashes())?;
+    async fn try_once(&self, task: &Task, plan: &Plan, record: &Record) -> anyhow::Result<Finding> {
+        let before = Snapshot::of(&self.toolbox.workspace);
+        self.driver.begin_turn(&task.words);
+        self.state.guard_tests(self.evaluator.test_hashes())?;
         // The subtasks may have done all the work, so the first attempt only evaluates their result.
         let is_sum = plan.subtasks(task).next().is_some() && record.failures == 0;
-        let attempt = if is_sum { self.sum_up(task, plan)? } else { self.execute(task, plan, record).await? };
-        let changes = before.changes(&self.toolbox.workspace.snapshot());
+        let attempt = if is_sum { self.sum_up(task, plan)? } else { self.worker.execute(task, plan, record).await? };
+        let changes = before.changes(&Snapshot::of(&self.toolbox.workspace));
         if attempt.output.is_some() {
             self.untick_since(plan)?;
         }
-        if let Some(outcome) = self.tampering()? {
+        if let Some(outcome) = self.evaluator.tampering()? {
             return Ok(Finding::Ends(outcome));
         }
         self.state.note(&task.key, |it| {
@@ -95,17 +141,18 @@ impl Project {
         if attempt.is_refused {
             return Ok(Finding::Ends(Outcome::Refused));
         }
-        self.tell(
-            "post:exec",
-            json!({"task": task.words, "answer": attempt.answer, "files": Vec::from_iter(changes.keys())}),
-        )
-        .await;
+        self.plugins
+            .tell(
+                "post:exec",
+                json!({"task": task.words, "answer": attempt.answer, "files": Vec::from_iter(changes.keys())}),
+            )
+            .await;
 
-        let passed_before = *check_passes;
-        let finding = self.evaluate(task, plan, &changes, &attempt, check_passes).await?;
-        if passed_before && !*check_passes && !changes.is_empty() && self.undo().is_some() {
+        let passed_before = self.checks.passed_last_time();
+        let finding = self.evaluator.evaluate(task, plan, &changes, &attempt).await?;
+        if passed_before && !self.checks.passed_last_time() && !changes.is_empty() && self.undo().is_some() {
             self.control.log(LogLevel::Plain, "That made things worse, so it is taken back.");
-            *check_passes = self.check().await?.is_ok();
+            drop(self.checks.check().await?);
         }
         Ok(finding)
     }
@@ -116,7 +163,7 @@ impl Project {
         let files: Vec<_> = plan.subtasks(task).flat_map(|part| records.of(&part.key).files).collect();
         let done: String = plan.subtasks(task).map(|part| format!("- {}\n", part.key.title)).collect();
         Ok(Attempt {
-            output: Some(format!("{}These parts are done:\n{done}", self.sources("", &files, false))),
+            output: Some(format!("{}These parts are done:\n{done}", self.sources.sources("", &files, false))),
             ..Attempt::default()
         })
     }
@@ -124,9 +171,9 @@ impl Project {
     /// Unticks the tasks that were ticked since `before`. A command can write to the plan, but that does not make a
     /// task pass.
     fn untick_since(&self, before: &Plan) -> anyhow::Result<()> {
-        let now = self.read_plan()?;
-        let is_new = |task: &&Task| before.find(&task.key).is_none_or(|old| old.standing != TaskStatus::Done);
-        for task in now.tasks.iter().filter(|task| task.standing == TaskStatus::Done).filter(is_new) {
+        let now = self.plan_file.read_plan()?;
+        let is_new = |task: &&Task| before.find(&task.key).is_none_or(|old| old.status != TaskStatus::Done);
+        for task in now.tasks.iter().filter(|task| task.status == TaskStatus::Done).filter(is_new) {
             self.control
                 .log(LogLevel::Plain, &format!("Ticked while a command ran, and so open again: {}", task.key.title));
             Plan::change(&self.workspace, |plan| plan.ticked(&task.key, false))?;
@@ -135,15 +182,15 @@ impl Project {
     }
 
     /// Ticks `task`. If the check passes, it also ticks the tasks that were waiting for the check.
-    async fn pass(&self, task: &Task, check_passes: bool) -> anyhow::Result<()> {
-        if check_passes {
+    async fn pass(&self, task: &Task) -> anyhow::Result<()> {
+        if self.checks.passed_last_time() {
             self.tick_waiting().await?;
         }
         self.tick(task).await
     }
 
-    pub(super) async fn tick_waiting(&self) -> anyhow::Result<bool> {
-        let (plan, records) = (self.read_plan()?, self.state.records()?);
+    pub async fn tick_waiting(&self) -> anyhow::Result<bool> {
+        let (plan, records) = (self.plan_file.read_plan()?, self.state.records()?);
         let waiting: Vec<_> = plan.ready().filter(|task| records.of(&task.key).awaits_check).collect();
         for task in &waiting {
             self.tick(task).await?;
@@ -157,32 +204,28 @@ impl Project {
         self.state.note(&task.key, |record| {
             *record = Record { files: files.clone(), is_part: record.is_part, ..Record::default() }
         })?;
-        if self.read_plan()?.find(&task.key).is_none() {
+        if self.plan_file.read_plan()?.find(&task.key).is_none() {
             self.control.log(LogLevel::Plain, &format!("It is no longer in {FILE}, so nothing is ticked."));
         }
         self.control.announce(LogLevel::Good, &format!("Passed: {}", task.key.title));
         if self.settings.commits
-            && let Err(error) = self.commit(&task.key.title, &files).await
+            && let Err(error) = self.checks.commit(&task.key.title, &files).await
         {
             self.control.announce(LogLevel::Bad, &format!("It is not committed: {error:#}"));
         }
         Ok(())
     }
 
-    pub(super) fn block(&self, task: &Task, reason: &str) -> anyhow::Result<()> {
+    pub fn block(&self, task: &Task, reason: &str) -> anyhow::Result<()> {
         self.control.announce(LogLevel::Bad, &format!("Blocked: {}", task.key.title));
         Plan::change(&self.workspace, |plan| Plan::parse(&plan.ticked(&task.key, false)).blocked(&task.key, reason))
-    }
-
-    pub(super) fn turn(&self) -> Turn {
-        locked(&self.turn).clone()
     }
 
     /// Undoes the current attempt, except in files that someone else has changed since. Returns `None` if nothing was
     /// restored.
     fn undo(&self) -> Option<()> {
-        let journal = self.toolbox.workspace.journal().ok()?;
-        let outcome = journal.restore(Some(self.turn().id()?), Direction::Undo, OnConflict::SkipFile).ok()?;
+        let journal = Journal::of(&self.toolbox.workspace).ok()?;
+        let outcome = journal.restore(Some(self.driver.turn().id()?), Direction::Undo, OnConflict::SkipFile).ok()?;
         for (path, reason) in &outcome.left {
             self.control.log(LogLevel::Bad, &format!("{path} is not taken back: {reason}."));
         }

@@ -45,7 +45,7 @@ impl Site {
             (Home::at(self.home.path()), self.state(), Arc::new(Scripted::new(replies)));
         let tests = settings.check.as_deref().map(|check| tests_in(&workspace, check)).unwrap_or_default();
         let mut toolbox = Toolbox::persistent(&home, self.folder.path(), Default::default()).unwrap();
-        toolbox.workspace = toolbox.workspace.fenced(FILE, tests.clone());
+        toolbox.workspace = toolbox.workspace.with_protected_paths(FILE, tests.clone());
         let (_occupied, mut warnings) = (state.occupy().unwrap(), Vec::new());
         let mut project = Project {
             options: Options {
@@ -54,7 +54,6 @@ impl Site {
             },
             plugins: overrides::plugins(&workspace, &state, &mut warnings).unwrap(),
             approval_policy: ApprovalPolicy { approved: Effect::Run, ..ApprovalPolicy::NONE },
-            turn: toolbox.workspace.turn("the check", None).into(),
             tool_set: toolbox.tool_set(&home, None).await.unwrap(),
             control: Arc::new(Control::new(None, true, Notifier::default())),
             model: model.clone(),

@@ -39,7 +39,7 @@ impl Tool for FileOps {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let path = self.workspace.resolve_name(arguments::text(arguments, "path")?)?;
+        let path = self.workspace.paths().resolve_name(arguments::text(arguments, "path")?)?;
         let (changes, summary, report) = match self.verb {
             Verb::Mkdir => {
                 let made = self.creation(path.clone(), Entry::folder())?;
@@ -54,8 +54,8 @@ impl Tool for FileOps {
                 let (tree, to) = (self.tree(&path)?, self.destination(&path, arguments::text(arguments, "to")?)?);
                 let copies = tree.iter().map(|(at, entry)| {
                     let (copy, mut entry) = (format!("{to}{}", &at[path.len()..]), entry.clone());
-                    if entry.kind == Kind::File && !self.workspace.holds_secrets(&copy) {
-                        self.workspace.check_released(at)?;
+                    if entry.kind == Kind::File && !self.workspace.secrets().holds_secrets(&copy) {
+                        self.workspace.secrets().check_released(at)?;
                     }
                     if self.verb == Verb::Copy {
                         entry.attributes = Attributes { xattrs: entry.attributes.xattrs, ..Attributes::default() };
@@ -68,16 +68,17 @@ impl Tool for FileOps {
                 (changes, format!("{verb} {path} to {to}"), format!("{done} {path} to {to}."))
             }
         };
-        self.workspace.changing(changes, Preview::Diff { path, diff: summary + "\n" }, report)
+        self.workspace.editor().changing(changes, Preview::Diff { path, diff: summary + "\n" }, report)
     }
 }
 
 impl FileOps {
     /// Resolves the destination of a move or copy. As with `mv`, naming a folder puts the source inside it.
     fn destination(&self, path: &str, to: &str) -> Result<String, ToolError> {
-        let is_folder = to.ends_with('/') || matches!(self.workspace.resolve(to)?, Found::Folder(_));
+        let is_folder = to.ends_with('/') || matches!(self.workspace.paths().resolve(to)?, Found::Folder(_));
         let name = super::base_name(path);
-        let to = self.workspace.resolve_name(&if is_folder { format!("./{to}/{name}") } else { to.to_owned() })?;
+        let to =
+            self.workspace.paths().resolve_name(&if is_folder { format!("./{to}/{name}") } else { to.to_owned() })?;
         match to.strip_prefix(path) {
             Some(rest) if rest.starts_with('/') => {
                 Err(ToolError::Argument { name: "to", expected: "a place outside path" })
@@ -87,7 +88,7 @@ impl FileOps {
     }
 
     fn creation(&self, path: String, new: Entry) -> Result<Change, ToolError> {
-        match self.workspace.entry(&path)?.kind {
+        match self.workspace.editor().entry(&path)?.kind {
             Kind::Absent => Ok(Change { path, old: Entry::default(), new }),
             _ => Err(ToolError::Other(format!("{path} exists already. Use it as it is, or choose another name."))),
         }
@@ -98,8 +99,8 @@ impl FileOps {
         let (mut tree, mut pending, mut bytes) = (Vec::new(), vec![root.to_owned()], 0);
         while let Some(path) = pending.pop() {
             let failed = |cause| ToolError::io(&path, &cause);
-            self.workspace.check_allowed(&path)?;
-            let entry = self.workspace.entry(&path)?;
+            self.workspace.paths().check_allowed(&path)?;
+            let entry = self.workspace.editor().entry(&path)?;
             match entry.kind {
                 Kind::Absent => return Err(self.workspace.missing(path)),
                 Kind::Folder => {

@@ -7,6 +7,7 @@ use super::arguments::{self, Parameter::*};
 use super::budget::Budget;
 use super::text::{Lines, hit};
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
+use crate::workspace::Walk;
 use claw_chat::ToolSpec;
 use claw_content::words::normalized;
 
@@ -37,11 +38,12 @@ impl Tool for FileGrep {
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let readings = readings(arguments::text(arguments, "pattern")?)?;
         let (workspace, room) = (self.workspace.clone(), self.room);
-        let (path, file) = match workspace.resolve(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
-            Found::File(path) => (path.clone(), Some(workspace.lines(&path)?)),
-            Found::Folder(path) => (path, None),
-            Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
-        };
+        let (path, file) =
+            match workspace.paths().resolve(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
+                Found::File(path) => (path.clone(), Some(workspace.reader().lines(&path)?)),
+                Found::Folder(path) => (path, None),
+                Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
+            };
         Ok(Action::blocking(None, move |token| {
             let mut search = Search { readings, room, budget: Budget::search(token), is_complete: true };
             match file {
@@ -92,13 +94,13 @@ struct Search {
 
 impl Search {
     fn folder(&mut self, workspace: &Workspace, folder: &str) {
-        let mut walk = workspace.walk(folder, self.budget.clone());
+        let mut walk = Walk::new(&workspace, folder, self.budget.clone());
         while self.is_complete
             && let Some(path) = walk.next()
         {
-            let target = workspace.file_behind(&path).filter(|target| !workspace.holds_secrets(target));
+            let target = workspace.file_behind(&path).filter(|target| !workspace.secrets().holds_secrets(target));
             // One binary or unreadable file is no reason to give up on the others.
-            if let Some(Ok(lines)) = target.map(|target| workspace.lines(&target)) {
+            if let Some(Ok(lines)) = target.map(|target| workspace.reader().lines(&target)) {
                 let _ = self.file(&path, lines);
             }
             self.is_complete &= !self.budget.is_over();

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::arguments::{self, Parameter::Text};
 use super::budget::Budget;
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
+use crate::workspace::Walk;
 use claw_chat::ToolSpec;
 use claw_content::words::normalized;
 
@@ -27,7 +28,7 @@ impl Tool for FileStat {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let path = match self.workspace.resolve(arguments::text(arguments, "path")?)? {
+        let path = match self.workspace.paths().resolve(arguments::text(arguments, "path")?)? {
             Found::File(path) | Found::Folder(path) => path,
             Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(self.workspace.missing(path)),
         };
@@ -72,7 +73,7 @@ impl Tool for FileGlob {
             .build()
             .map(|it| it.compile_matcher());
         Ok(Action::blocking(None, move |token| {
-            let mut walk = workspace.walk(".", Budget::search(token));
+            let mut walk = Walk::new(&workspace, ".", Budget::search(token));
             let paths: Vec<_> = walk
                 .by_ref()
                 .filter(|path| {

@@ -56,7 +56,7 @@ pub use output::{Output, PathChange, Withheld};
 pub use registry::Registry;
 pub use sandbox::{Confinement, Sandbox, launch, variables};
 pub use text::escape_control_chars;
-pub use workspace::{FileVersion, Found, Snapshot, Workspace, base_name};
+pub use workspace::{FileVersion, Found, Snapshot, Workspace, base_name, listing};
 
 /// A tool that a model can call.
 pub trait Tool: Send + Sync {

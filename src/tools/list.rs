@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::arguments::{self, Parameter::OptionalText};
 use super::{Action, Effect, Found, Tool, ToolError, Workspace};
+use crate::workspace::listing;
 use claw_chat::ToolSpec;
 
 pub struct FileList {
@@ -23,11 +24,11 @@ impl Tool for FileList {
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let path = arguments::optional_text(arguments, "path")?.unwrap_or(".");
         let (workspace, room) = (self.workspace.clone(), self.room);
-        match workspace.resolve(path)? {
+        match workspace.paths().resolve(path)? {
             Found::Folder(folder) => {
                 // A walk skips what it cannot read, which would make an unreadable folder look empty.
                 workspace.dir().read_dir(&folder).map_err(|cause| ToolError::io(&folder, &cause))?;
-                Ok(Action::blocking(None, move |_| Ok(workspace.listing(&folder, room))))
+                Ok(Action::blocking(None, move |_| Ok(listing(&workspace, &folder, room))))
             }
             Found::File(path) => Err(ToolError::Other(format!("{path} is a file. Use file_read."))),
             Found::SameNameElsewhere(path) | Found::Missing(path) => Err(workspace.missing(path)),

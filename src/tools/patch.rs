@@ -62,7 +62,7 @@ impl Tool for FilePatch {
         }
         let paths: Vec<_> = changes.iter().map(|change| change.path.as_str()).collect();
         let (preview, report) = (changes::preview(&changes), format!("Patched {:.600}.", paths.join(", ")));
-        self.workspace.changing(changes, preview, report)
+        self.workspace.editor().changing(changes, preview, report)
     }
 }
 

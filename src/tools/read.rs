@@ -38,8 +38,8 @@ impl Tool for FileRead {
             room: self.room,
             ..Page::default()
         };
-        let lines = self.workspace.lines(&path)?;
-        let known = self.workspace.stamp(&path).map(|stamp| (path.clone(), stamp)).into_iter().collect();
+        let lines = self.workspace.reader().lines(&path)?;
+        let known = self.workspace.file_version(&path).map(|stamp| (path.clone(), stamp)).into_iter().collect();
         Ok(Action::blocking(None, move |token| Ok(Output { known, ..page.read(path, lines, &token)?.into() })))
     }
 }

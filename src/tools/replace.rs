@@ -4,10 +4,9 @@ use regex::bytes::{NoExpand, Regex};
 use serde_json::Value;
 
 use super::arguments::{self, Parameter::*};
-use super::changes;
 use super::search::fitting;
 use super::target::Target;
-use super::{Action, Effect, Tool, ToolError, Workspace};
+use super::{Action, Effect, Tool, ToolError, Workspace, changes};
 use claw_chat::ToolSpec;
 use claw_content::code::Source;
 
@@ -36,8 +35,8 @@ impl Tool for FileReplace {
         let mut changes = Vec::new();
         let mut counts = Vec::new();
         let mut passed_over = Vec::new();
-        for path in self.workspace.files_at(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
-            if self.workspace.stamp(&path).is_some_and(|stamp| stamp.bytes > MAX_FILE_BYTES) {
+        for path in self.workspace.reader().files_at(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
+            if self.workspace.file_version(&path).is_some_and(|stamp| stamp.bytes > MAX_FILE_BYTES) {
                 passed_over.push(format!("{path} is too large, and was not searched"));
                 continue;
             }
@@ -48,6 +47,9 @@ impl Tool for FileReplace {
             };
             let old = &target.document.body;
             let count @ 1.. = matcher.find_iter(old).count() else { continue };
+            if !target.document.can_hold(replace) {
+                return Err(ToolError::NotUtf8(path));
+            }
             let replace = replace.replace("\r\n", "\n").replace('\n', target.document.line_end(0).unwrap_or("\n"));
             let new = matcher.replace_all(old, NoExpand(replace.as_bytes())).into_owned();
             if faults(&path, &new) > faults(&path, old) {
@@ -69,7 +71,7 @@ impl Tool for FileReplace {
         let report = format!("Replaced it {total} times:\n{}", fitting(lines, self.max_bytes / 4).unwrap_or_default());
         let preview = changes::preview(&changes);
         // The diff shows every occurrence, so the model does not have to read the files first.
-        Ok(Action { must_know: Vec::new(), ..self.workspace.changing(changes, preview, report)? })
+        Ok(Action { must_know: Vec::new(), ..self.workspace.editor().changing(changes, preview, report)? })
     }
 }
 

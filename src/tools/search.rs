@@ -35,13 +35,13 @@ impl Tool for FileSearch {
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let query = arguments::text(arguments, "query")?.to_owned();
         let (workspace, max_bytes) = (self.workspace.clone(), self.max_bytes);
-        let scope = match workspace.resolve(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
+        let scope = match workspace.paths().resolve(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
             Found::File(path) | Found::Folder(path) => path,
             Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
         };
         Ok(Action::blocking(None, move |_| {
-            let backlog = workspace.catch_up(&scope, INDEXING_TIME)?;
-            let hits = workspace.search(&query, &scope, true)?;
+            let backlog = workspace.index().catch_up(&scope, INDEXING_TIME)?;
+            let hits = workspace.index().search(&query, &scope, true)?;
             let passages =
                 hits.iter().take(MAX_PASSAGES).map(|hit| format!("{}:\n{}\n", place(hit, hit.line), hit.text.trim()));
             let text = fitting(passages, max_bytes).unwrap_or_else(|| "No passage matches.".to_owned());
@@ -68,7 +68,7 @@ impl Tool for FileOutline {
         let path = self.workspace.existing_file(arguments::text(arguments, "path")?)?;
         let (workspace, max_bytes) = (self.workspace.clone(), self.max_bytes);
         Ok(Action::blocking(None, move |_| {
-            let text = workspace.read_text(&path)?.body;
+            let text = workspace.reader().read_text(&path)?.body;
             let source = Source::parse(&path, &text)
                 .ok_or_else(|| ToolError::Other(format!("{path} has no outline. Use file_read.")))?;
             let definitions = source.definitions();
@@ -102,37 +102,32 @@ impl Tool for FileSymbol {
         let name = arguments::text(arguments, "name")?.trim().trim_end_matches("()");
         let name = name.rsplit(['.', ':']).next().unwrap_or(name).to_owned();
         let (workspace, max_bytes) = (self.workspace.clone(), self.max_bytes);
-        Ok(Action::blocking(None, move |_| workspace.symbol_report(&name, max_bytes)))
+        Ok(Action::blocking(None, move |_| symbol_report(&workspace, &name, max_bytes)))
     }
 }
 
-impl Workspace {
-    /// Returns the full text of each definition of `name`, followed by the lines that use it.
-    pub(super) fn symbol_report(&self, name: &str, max_bytes: usize) -> Result<String, ToolError> {
-        self.catch_up_words(".", INDEXING_TIME)?;
-        let (mut definitions, mut uses) = (Vec::new(), Vec::new());
-        for path in self.with_index(|index| index.users(name))?.into_iter().take(MAX_USERS) {
-            let Ok(text) = self.read_text(&path).map(|text| text.body) else { continue };
-            let Some(source) = Source::parse(&path, &text) else { continue };
-            let lines: Vec<_> = text.lines().collect();
-            let own: Vec<_> = source.definitions().into_iter().filter(|it| it.name == name).collect();
-            for definition in &own {
-                definitions.push(format!("{path}:"));
-                definitions.extend(
-                    definition.lines.clone().filter_map(|line| Some(numbered(line as u64 + 1, lines.get(line)?))),
-                );
-            }
-            let is_use = |&(used, line): &(&str, usize)| used == name && own.iter().all(|it| it.name_line != line);
-            uses.extend(
-                source.names().filter(is_use).map(|(_, line)| hit(&path, line as u64 + 1, lines[line].trim(), 0)),
-            );
+/// Returns the full text of each definition of `name`, followed by the lines that use it.
+pub(super) fn symbol_report(workspace: &Workspace, name: &str, max_bytes: usize) -> Result<String, ToolError> {
+    workspace.index().catch_up_words(".", INDEXING_TIME)?;
+    let (mut definitions, mut uses) = (Vec::new(), Vec::new());
+    for path in workspace.index().with_index(|index| index.users(name))?.into_iter().take(MAX_USERS) {
+        let Ok(text) = workspace.reader().read_text(&path).map(|text| text.body) else { continue };
+        let Some(source) = Source::parse(&path, &text) else { continue };
+        let lines: Vec<_> = text.lines().collect();
+        let own: Vec<_> = source.definitions().into_iter().filter(|it| it.name == name).collect();
+        for definition in &own {
+            definitions.push(format!("{path}:"));
+            definitions
+                .extend(definition.lines.clone().filter_map(|line| Some(numbered(line as u64 + 1, lines.get(line)?))));
         }
-        uses.dedup();
-        let definitions = fitting(definitions.into_iter(), max_bytes * 2 / 3)
-            .unwrap_or_else(|| format!("{name} is not defined here."));
-        let uses = fitting(uses.into_iter(), max_bytes.saturating_sub(definitions.len() + 40));
-        Ok(format!("{definitions}\nUses:\n{}", uses.as_deref().unwrap_or("(none)")))
+        let is_use = |&(used, line): &(&str, usize)| used == name && own.iter().all(|it| it.name_line != line);
+        uses.extend(source.names().filter(is_use).map(|(_, line)| hit(&path, line as u64 + 1, lines[line].trim(), 0)));
     }
+    uses.dedup();
+    let definitions =
+        fitting(definitions.into_iter(), max_bytes * 2 / 3).unwrap_or_else(|| format!("{name} is not defined here."));
+    let uses = fitting(uses.into_iter(), max_bytes.saturating_sub(definitions.len() + 40));
+    Ok(format!("{definitions}\nUses:\n{}", uses.as_deref().unwrap_or("(none)")))
 }
 
 /// Formats a hit's location as `a.pdf, page 3` or `a.txt, line 12`. `line` is counted from 0.

@@ -5,12 +5,14 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::budget::Budget;
 use super::{PathChange, ToolError, Workspace, base_name};
+use crate::workspace::{Repository, Walk};
 use claw_chat::{Message, Reply, Request};
 use claw_content::encoding::decode_text;
 use claw_home::keys::{self, MASK};
@@ -59,11 +61,18 @@ pub fn is_secret_name(path: &str) -> bool {
     (by_name.is_match(&original) || by_folder) && !is_pattern
 }
 
-impl Workspace {
+/// The workspace's secret files, and which of them the model may see.
+#[derive(Clone, Copy)]
+pub struct Secrets<'a> {
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) guard: &'a Mutex<Guard>,
+}
+
+impl Secrets<'_> {
     /// Configures the guard for a run. `is_on` is true if the run's model is on another machine, and `released` lists
     /// the files already released in its conversation.
     pub fn guard_secrets(&self, is_on: bool, released: impl IntoIterator<Item = String>) {
-        let mut guard = locked(self.secrets());
+        let mut guard = locked(self.guard);
         guard.is_on = is_on;
         guard.released = released.into_iter().collect();
         drop(guard);
@@ -71,12 +80,12 @@ impl Workspace {
     }
 
     pub fn release_secret(&self, path: &str) {
-        locked(self.secrets()).released.insert(path.to_owned());
+        locked(self.guard).released.insert(path.to_owned());
     }
 
     /// Marks these paths as secret files, because secrets may have been written to them.
     pub fn taint(&self, paths: impl IntoIterator<Item = String>) {
-        locked(self.secrets()).tainted.extend(paths);
+        locked(self.guard).tainted.extend(paths);
     }
 
     /// Returns the changed paths whose new content equals the previous content of a secret file.
@@ -84,23 +93,23 @@ impl Workspace {
         let secrets = changes.iter().filter(|change| self.holds_secrets(&change.path));
         let contents: BTreeSet<_> = secrets.filter_map(|change| change.before.as_ref()).collect();
         let moved = changes.iter().filter(|change| change.after.as_ref().is_some_and(|it| contents.contains(it)));
-        moved.map(|change| change.path.clone()).filter(|path| self.root().join(path).is_file()).collect()
+        moved.map(|change| change.path.clone()).filter(|path| self.workspace.root().join(path).is_file()).collect()
     }
 
     pub(super) fn holds_secrets(&self, path: &str) -> bool {
-        is_secret_name(path) || locked(self.secrets()).tainted.contains(path)
+        is_secret_name(path) || locked(self.guard).tainted.contains(path)
     }
 
     /// Like [`Self::holds_secrets`], but follows the path if it is a symlink.
     pub(super) fn leads_to_secrets(&self, path: &str) -> bool {
-        let target = self.dir().read_link_contents(path).ok().and_then(|_| self.file_behind(path));
+        let target = self.workspace.dir().read_link_contents(path).ok().and_then(|_| self.workspace.file_behind(path));
         self.holds_secrets(target.as_deref().unwrap_or(path))
     }
 
     /// Fails for a file whose text must not reach the model.
     pub(super) fn check_released(&self, path: &str) -> Result<(), ToolError> {
-        let is_guarded = locked(self.secrets()).is_on;
-        match is_guarded && self.holds_secrets(path) && !locked(self.secrets()).released.contains(path) {
+        let is_guarded = locked(self.guard).is_on;
+        match is_guarded && self.holds_secrets(path) && !locked(self.guard).released.contains(path) {
             true => Err(ToolError::Secret(path.to_owned())),
             false => Ok(()),
         }
@@ -108,11 +117,11 @@ impl Workspace {
 
     /// Looks for secret files, shallow ones first, and returns those that [`Self::check_released`] fails for.
     pub(super) fn find_secrets(&self) -> Vec<String> {
-        if locked(self.secrets()).is_on {
-            let files = self.walk_unfiltered(Budget::within(SEARCH_TIME));
+        if locked(self.guard).is_on {
+            let files = Walk::unfiltered(&self.workspace, Budget::within(SEARCH_TIME));
             let found = files.filter(|path| self.holds_secrets(path)).chain(self.secrets_in_repository());
             let found = found.take(MAX_FILES).collect();
-            locked(self.secrets()).found = found;
+            locked(self.guard).found = found;
         }
         self.withheld_files()
     }
@@ -120,15 +129,20 @@ impl Workspace {
     /// Returns the secret files that are in the repository's working tree but outside the workspace, since commands can
     /// read them. Their paths begin with `..`.
     fn secrets_in_repository(&self) -> Vec<String> {
-        let top = self.repository().filter(|it| it.top != self.root()).and_then(|it| Self::open(&it.top).ok());
+        let top = Repository::of(&self.workspace)
+            .filter(|it| it.top != self.workspace.root())
+            .and_then(|it| Workspace::open(&it.top).ok());
         let Some(top) = top else { return Vec::new() };
-        let up = "../".repeat(self.root().iter().count() - top.root().iter().count());
-        let files = top.walk_unfiltered(Budget::within(SEARCH_TIME)).filter(|path| is_secret_name(path));
-        files.filter(|path| !top.root().join(path).starts_with(self.root())).map(|path| up.clone() + &path).collect()
+        let up = "../".repeat(self.workspace.root().iter().count() - top.root().iter().count());
+        let files = Walk::unfiltered(&top, Budget::within(SEARCH_TIME)).filter(|path| is_secret_name(path));
+        files
+            .filter(|path| !top.root().join(path).starts_with(self.workspace.root()))
+            .map(|path| up.clone() + &path)
+            .collect()
     }
 
     fn withheld_files(&self) -> Vec<String> {
-        let found = locked(self.secrets()).found.clone();
+        let found = locked(self.guard).found.clone();
         found.into_iter().filter(|path| self.check_released(path).is_err()).collect()
     }
 
@@ -137,13 +151,15 @@ impl Workspace {
     pub fn masks(&self, typed: &str, attached: &str) -> Masks {
         let text = |path: &String| {
             let mut bytes = Vec::new();
-            let outer = Some(self.root().join(path)).filter(|it| path.starts_with("../") && it.is_file());
-            let file = outer
-                .map_or_else(|| Some(self.open_unseen(path).ok()?.into_std()), |path| std::fs::File::open(path).ok());
+            let outer = Some(self.workspace.root().join(path)).filter(|it| path.starts_with("../") && it.is_file());
+            let file = outer.map_or_else(
+                || Some(self.workspace.open_unseen(path).ok()?.into_std()),
+                |path| std::fs::File::open(path).ok(),
+            );
             file?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
             decode_text(&bytes).ok()
         };
-        let released = locked(self.secrets()).released.clone();
+        let released = locked(self.guard).released.clone();
         let open: String = released.iter().filter_map(text).chain([typed.to_owned()]).collect();
         let texts: Vec<_> = self.withheld_files().iter().filter_map(text).collect();
         let values = texts.iter().flat_map(|text| values_in(text)).filter(|value| !open.contains(value));
@@ -241,7 +257,7 @@ mod tests {
         assert_eq!(scratch.call("file_grep", json!({"pattern": "heron"})), "No matches.");
         assert!(!scratch.call("file_search", json!({"query": "DB_PASSWORD"})).contains("heron"));
         assert!(scratch.call("file_read", json!({"path": "prod.env"})).contains("heron"));
-        scratch.workspace.guard_secrets(true, []);
+        scratch.workspace.secrets().guard_secrets(true, []);
         for tool in ["file_read", "file_grep", "file_edit", "file_append", "file_copy"] {
             let path = if tool == "file_copy" { "prod.env" } else { "settings" };
             let arguments =
@@ -254,13 +270,13 @@ mod tests {
     fn values_are_masked_unless_the_user_has_given_them() {
         let env = "DB_PASSWORD=postgres\nAPI_TOKEN=\"zebra-77\"\nURL=pg://app:s3cr3t-w0rd@db/app\nMODE=production\n";
         let scratch = Scratch::with(&[(".env", env), (".gitignore", ".env")]);
-        scratch.workspace.guard_secrets(true, []);
-        let masks = scratch.workspace.masks("", "");
+        scratch.workspace.secrets().guard_secrets(true, []);
+        let masks = scratch.workspace.secrets().masks("", "");
         let masked = masks.apply("DB_PASSWORD=postgres, zebra-77 or s3cr3t-w0rd for postgres in production");
         assert_eq!(masked.replace(MASK, "_"), "_, _ or _ for postgres in production");
-        assert_eq!(scratch.workspace.masks("Is zebra-77 valid?", "").apply("zebra-77"), "zebra-77");
+        assert_eq!(scratch.workspace.secrets().masks("Is zebra-77 valid?", "").apply("zebra-77"), "zebra-77");
         assert_eq!(masks.apply("-MODE=earlier\n+OTHER=1").replace(MASK, "_"), "-MODE=_\n+OTHER=1");
-        scratch.workspace.release_secret(".env");
-        assert_eq!(scratch.workspace.masks("", "").apply(env), env);
+        scratch.workspace.secrets().release_secret(".env");
+        assert_eq!(scratch.workspace.secrets().masks("", "").apply(env), env);
     }
 }

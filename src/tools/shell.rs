@@ -59,7 +59,7 @@ impl Tool for ShellRun {
         let is_unconfined = !self.sandbox.can_auto_approve(&command);
         let (sandbox, workspace, output) = (self.sandbox.clone(), self.workspace.clone(), Capture::new(self.room));
         let action = Action::reporting(Some(Preview::Command(command.clone())), async move {
-            let (secrets, reserved) = (workspace.find_secrets(), workspace.boundary().reserved());
+            let (secrets, reserved) = (workspace.secrets().find_secrets(), workspace.boundary().reserved());
             let reads = (!secrets.is_empty()).then(|| ReadWatch::start(workspace.root(), &secrets)).flatten();
             let outcome = run(&command, &sandbox, seconds, output, &workspace).await;
             let notices = sandbox::set_aside(&reserved);
@@ -288,7 +288,7 @@ mod tests {
     #[cfg(target_os = "linux")]
     fn what_a_command_prints_after_reading_a_secret_is_withheld_in_any_form() {
         let scratch = Scratch::with(&[(".env", "KEY=heron\n"), ("b.env", "")]);
-        scratch.workspace.guard_secrets(true, []);
+        scratch.workspace.secrets().guard_secrets(true, []);
         let text = sh(&scratch, "cat .e* | base64");
         assert_eq!(
             text,

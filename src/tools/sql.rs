@@ -32,11 +32,11 @@ impl Tool for FileQuery {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let paths = self.workspace.table_files(arguments::text(arguments, "path")?)?;
+        let paths = table_files(&self.workspace, arguments::text(arguments, "path")?)?;
         let sql = arguments::optional_text(arguments, "sql")?.unwrap_or_default().trim().to_owned();
         let (workspace, max_bytes) = (self.workspace.clone(), self.max_bytes);
         Ok(Action::blocking(None, move |_| {
-            let mut tables = workspace.tables(&paths)?;
+            let mut tables = workspace.reader().tables(&paths)?;
             if sql.is_empty() {
                 return Ok(tables.describe("", max_bytes));
             }
@@ -69,7 +69,7 @@ impl Tool for FileUpdate {
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let path = self.workspace.existing_file(arguments::text(arguments, "path")?)?;
-        self.workspace.updating(&path, arguments::text(arguments, "sql")?)
+        updating(&self.workspace, &path, arguments::text(arguments, "sql")?)
     }
 }
 
@@ -93,62 +93,74 @@ impl Tool for FileExport {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let mut tables = self.workspace.tables(&self.workspace.table_files(arguments::text(arguments, "path")?)?)?;
-        self.workspace.exporting(&mut tables, arguments::text(arguments, "sql")?, arguments::text(arguments, "to")?)
+        let mut tables =
+            self.workspace.reader().tables(&table_files(&self.workspace, arguments::text(arguments, "path")?)?)?;
+        exporting(&self.workspace, &mut tables, arguments::text(arguments, "sql")?, arguments::text(arguments, "to")?)
     }
 }
 
-impl Workspace {
-    /// Returns the table files that `given` refers to. It is a comma-separated list of paths, folders or globs.
-    pub(super) fn table_files(&self, given: &str) -> Result<Vec<String>, ToolError> {
-        let listed = || given.split(',').map(|part| self.files_at(part.trim())).collect::<Result<Vec<_>, _>>();
-        let mut files = self.files_at(given).or_else(|_| listed().map(|lists| lists.concat()))?;
-        if files.len() > 1 {
-            files.retain(|path| self.is_table(path));
-        }
-        if files.is_empty() {
-            Err(ToolError::Other(format!("{given} has no table. Name another file.")))
-        } else {
-            Ok(files)
-        }
+/// Returns the table files that `given` refers to. It is a comma-separated list of paths, folders or globs.
+pub(super) fn table_files(workspace: &Workspace, given: &str) -> Result<Vec<String>, ToolError> {
+    let listed =
+        || given.split(',').map(|part| workspace.reader().files_at(part.trim())).collect::<Result<Vec<_>, _>>();
+    let mut files = workspace.reader().files_at(given).or_else(|_| listed().map(|lists| lists.concat()))?;
+    if files.len() > 1 {
+        files.retain(|path| workspace.reader().is_table(path));
     }
+    if files.is_empty() {
+        Err(ToolError::Other(format!("{given} has no table. Name another file.")))
+    } else {
+        Ok(files)
+    }
+}
 
-    /// Returns the action that changes a table file with an SQL statement. `path` must already be resolved.
-    pub(super) fn updating(&self, path: &str, sql: &str) -> Result<Action, ToolError> {
-        if !matches!(claw_content::Kind::of(path), claw_content::Kind::Table(_)) {
-            return Err(ToolError::Other(format!("{path} is no table. Use file_edit.")));
-        }
-        self.check_released(path)?;
-        let old = self.entry(path)?;
-        let edited = tables::edit(path, &old.bytes, sql)?;
-        let action = self.replacing(path, old, edited.bytes, format!("Edited {path}: {}", edited.summary))?;
-        // The model need not read the file first: the SQL ran on its current content, and the model retyped no row.
-        Ok(Action { must_know: Vec::new(), ..action })
+/// Returns the action that changes a table file with an SQL statement. `path` must already be resolved.
+pub(super) fn updating(workspace: &Workspace, path: &str, sql: &str) -> Result<Action, ToolError> {
+    if !matches!(claw_content::Kind::of(path), claw_content::Kind::Table(_)) {
+        return Err(ToolError::Other(format!("{path} is no table. Use file_edit.")));
     }
+    workspace.secrets().check_released(path)?;
+    let old = workspace.editor().entry(path)?;
+    let edited = tables::edit(path, &old.bytes, sql)?;
+    let action = replacing(&workspace, path, old, edited.bytes, format!("Edited {path}: {}", edited.summary))?;
+    // The model need not read the file first: the SQL ran on its current content, and the model retyped no row.
+    Ok(Action { must_know: Vec::new(), ..action })
+}
 
-    pub(super) fn exporting(&self, tables: &mut Tables, sql: &str, given: &str) -> Result<Action, ToolError> {
-        let path = match self.resolve(given)? {
-            Found::Folder(path) => return Err(ToolError::Folder(path)),
-            Found::File(path) | Found::SameNameElsewhere(path) | Found::Missing(path) => path,
-        };
-        let (bytes, rows) = tables.export(sql, &path)?;
-        let notes: String = tables.notes_for(sql).iter().map(|note| format!("\n{note:.200}")).take(3).collect();
-        self.replacing(
-            &path,
-            self.entry(&path)?,
-            bytes,
-            format!("Saved {rows} row{} in {path}.{notes}", if rows == 1 { "" } else { "s" }),
-        )
-    }
+pub(super) fn exporting(
+    workspace: &Workspace,
+    tables: &mut Tables,
+    sql: &str,
+    given: &str,
+) -> Result<Action, ToolError> {
+    let path = match workspace.paths().resolve(given)? {
+        Found::Folder(path) => return Err(ToolError::Folder(path)),
+        Found::File(path) | Found::SameNameElsewhere(path) | Found::Missing(path) => path,
+    };
+    let (bytes, rows) = tables.export(sql, &path)?;
+    let notes: String = tables.notes_for(sql).iter().map(|note| format!("\n{note:.200}")).take(3).collect();
+    replacing(
+        &workspace,
+        &path,
+        workspace.editor().entry(&path)?,
+        bytes,
+        format!("Saved {rows} row{} in {path}.{notes}", if rows == 1 { "" } else { "s" }),
+    )
+}
 
-    fn replacing(&self, path: &str, old: Entry, bytes: Vec<u8>, report: String) -> Result<Action, ToolError> {
-        if old.kind == Kind::File && old.bytes == bytes {
-            return Err(ToolError::Unchanged(path.to_owned()));
-        }
-        let changes = vec![Change { path: path.to_owned(), new: old.with_content(bytes), old }];
-        let preview = changes::preview(&changes);
-        self.changing(changes, preview, report)
+fn replacing(
+    workspace: &Workspace,
+    path: &str,
+    old: Entry,
+    bytes: Vec<u8>,
+    report: String,
+) -> Result<Action, ToolError> {
+    if old.kind == Kind::File && old.bytes == bytes {
+        return Err(ToolError::Unchanged(path.to_owned()));
     }
+    let changes = vec![Change { path: path.to_owned(), new: old.with_content(bytes), old }];
+    let preview = changes::preview(&changes);
+    workspace.editor().changing(changes, preview, report)
 }
 
 impl From<QueryError> for ToolError {

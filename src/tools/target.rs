@@ -14,15 +14,15 @@ pub struct Target {
 
 impl Target {
     pub fn open(workspace: &Workspace, given: &str) -> Result<Self, ToolError> {
-        let path = match workspace.resolve(given)? {
+        let path = match workspace.paths().resolve(given)? {
             Found::Folder(path) => return Err(ToolError::Folder(path)),
             _ if given.ends_with('/') => return Err(ToolError::Argument { name: "path", expected: "a file's path" }),
             Found::File(path) | Found::SameNameElsewhere(path) | Found::Missing(path) => path,
         };
-        let old = workspace.entry(&path)?;
+        let old = workspace.editor().entry(&path)?;
         // A result or an error may quote the lines around a change.
         if old.kind != Kind::Absent {
-            workspace.check_released(&path)?;
+            workspace.secrets().check_released(&path)?;
         }
         Ok(Self { workspace: workspace.clone(), document: Document::decode(&path, &old.bytes)?, path, old })
     }
@@ -52,11 +52,12 @@ impl Target {
     pub fn change(self, body: &[u8], report: String) -> Result<Action, ToolError> {
         let (workspace, changes) = (self.workspace.clone(), vec![self.with_body(body)?]);
         let preview = changes::preview(&changes);
-        let action = workspace.changing(changes, preview, report)?;
+        let action = workspace.editor().changing(changes, preview, report)?;
         // The model wrote the new text, so it may change the file again without reading it.
         Ok(action.within(|work| async move {
             let output = work.await?;
-            let known = output.changes.iter().filter_map(|it| Some((it.path.clone(), workspace.stamp(&it.path)?)));
+            let known =
+                output.changes.iter().filter_map(|it| Some((it.path.clone(), workspace.file_version(&it.path)?)));
             Ok(Output { known: known.collect(), ..output })
         }))
     }
@@ -77,6 +78,7 @@ impl Target {
 
 #[cfg(test)]
 mod tests {
+    use crate::workspace::listing;
     use std::fs::{self, Permissions};
     use std::os::unix::fs::PermissionsExt;
 
@@ -120,7 +122,7 @@ mod tests {
         assert_eq!(scratch.bytes("run.sh"), b"one\n2\n");
         assert_eq!(fs::metadata(scratch.path("run.sh")).unwrap().permissions().mode() & 0o777, 0o750);
         assert!(scratch.path("link").is_symlink());
-        assert_eq!(scratch.workspace.listing(".", 1000), "link\nrun.sh");
+        assert_eq!(listing(&scratch.workspace, ".", 1000), "link\nrun.sh");
     }
 
     #[test]

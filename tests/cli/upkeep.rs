@@ -33,7 +33,6 @@ fn the_doctor_leaves_a_new_home_alone_and_has_a_fix_for_each_fault() {
         ("gpu", "unset device"),
         ("config", "mend"),
         ("models", "claw pull qwen3:4b"),
-        ("sandbox", "own folder"),
         ("port", "serve.port"),
         ("database", "move it aside"),
     ] {

@@ -12,11 +12,11 @@ const NO_RESULT: &str = "(not run)";
 
 pub struct History {
     pub system: String,
-    pub turns: Vec<ReplyPlan>,
+    pub turns: Vec<HistoryTurn>,
 }
 
 /// One turn of the normalised history. An assistant turn includes its tool calls and their results.
-pub enum ReplyPlan {
+pub enum HistoryTurn {
     User(String),
     Assistant { reasoning: String, text: String, calls: Vec<Exchange> },
 }
@@ -41,24 +41,28 @@ impl History {
                 Message::Tool { call_id, content } => history.push_result(call_id, content),
             }
         }
-        if !matches!(history.turns.first(), Some(ReplyPlan::User(_))) {
-            history.turns.insert(0, ReplyPlan::User(String::new()));
+        if !matches!(history.turns.first(), Some(HistoryTurn::User(_))) {
+            history.turns.insert(0, HistoryTurn::User(String::new()));
         }
         history
     }
 
     pub fn push_user(&mut self, text: &str) {
         match self.turns.last_mut() {
-            Some(ReplyPlan::User(earlier)) => append(earlier, text),
-            _ => self.turns.push(ReplyPlan::User(text.to_owned())),
+            Some(HistoryTurn::User(earlier)) => append(earlier, text),
+            _ => self.turns.push(HistoryTurn::User(text.to_owned())),
         }
     }
 
     pub fn push_assistant(&mut self, reply: &Reply) {
-        if !matches!(self.turns.last(), Some(ReplyPlan::Assistant { calls, .. }) if calls.is_empty()) {
-            self.turns.push(ReplyPlan::Assistant { reasoning: String::new(), text: String::new(), calls: Vec::new() });
+        if !matches!(self.turns.last(), Some(HistoryTurn::Assistant { calls, .. }) if calls.is_empty()) {
+            self.turns.push(HistoryTurn::Assistant {
+                reasoning: String::new(),
+                text: String::new(),
+                calls: Vec::new(),
+            });
         }
-        if let Some(ReplyPlan::Assistant { reasoning, text, calls }) = self.turns.last_mut() {
+        if let Some(HistoryTurn::Assistant { reasoning, text, calls }) = self.turns.last_mut() {
             append(reasoning, &reply.reasoning);
             append(text, &reply.text);
             calls.extend(reply.calls.iter().map(|call| Exchange {
@@ -75,8 +79,10 @@ impl History {
         // ollama's clients give the tool's name in place of an id, or nothing.
         let is_meant = |call: &Exchange| id.is_empty() || call.id == id || call.name == id;
         let waiting = self.turns.iter_mut().rev().find_map(|turn| match turn {
-            ReplyPlan::Assistant { calls, .. } => calls.iter_mut().find(|call| call.result.is_none() && is_meant(call)),
-            ReplyPlan::User(_) => None,
+            HistoryTurn::Assistant { calls, .. } => {
+                calls.iter_mut().find(|call| call.result.is_none() && is_meant(call))
+            }
+            HistoryTurn::User(_) => None,
         });
         match waiting {
             Some(call) => call.result = Some(content.to_owned()),
@@ -86,7 +92,7 @@ impl History {
 
     /// Prepends the system message to the first user turn, for a template that has no system role.
     pub fn move_system_into_first_turn(&mut self) {
-        if let Some(ReplyPlan::User(first)) = self.turns.first_mut() {
+        if let Some(HistoryTurn::User(first)) = self.turns.first_mut() {
             append(&mut self.system, first);
             *first = std::mem::take(&mut self.system);
         }
@@ -100,17 +106,17 @@ impl History {
         }
         for turn in &self.turns {
             match turn {
-                ReplyPlan::User(text) => {
+                HistoryTurn::User(text) => {
                     let follows_result = messages.last().is_some_and(|last| last["role"] == "tool");
                     if follows_result && quirks.contains(&Quirk::AnswerAfterResults) {
                         messages.push(assistant("", ""));
                     }
                     messages.push(json!({"role": "user", "content": text}));
                 }
-                ReplyPlan::Assistant { reasoning, text, calls } if calls.is_empty() => {
+                HistoryTurn::Assistant { reasoning, text, calls } if calls.is_empty() => {
                     messages.push(assistant(reasoning, text))
                 }
-                ReplyPlan::Assistant { reasoning, text, calls } => {
+                HistoryTurn::Assistant { reasoning, text, calls } => {
                     let (mut reasoning, mut text) = (reasoning.clone(), text.clone());
                     if quirks.contains(&Quirk::TextAsReasoning) {
                         append(&mut reasoning, &std::mem::take(&mut text));

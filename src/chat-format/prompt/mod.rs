@@ -10,7 +10,7 @@ mod tools;
 use jiff::civil::DateTime;
 use serde_json::{Map, Value, json};
 
-use history::{History, ReplyPlan};
+use history::{History, HistoryTurn};
 pub use markers::{Markers, Prompt};
 pub use probe::{Origin, choose};
 use template::{Template, TemplateError};
@@ -46,7 +46,7 @@ impl Layout {
         let mut tools: Vec<_> = request.listed_tools().iter().map(|tool| tools::declare(tool, plain_types)).collect();
         // The grammar enforces the answer's structure, but the model must see the schema to know what belongs in it.
         if let Some(schema) =
-            request.schema.as_ref().filter(|_| matches!(history.turns.last(), Some(ReplyPlan::User(_))))
+            request.schema.as_ref().filter(|_| matches!(history.turns.last(), Some(HistoryTurn::User(_))))
         {
             history.push_user(&format!("Answer in JSON that follows this schema: {schema}"));
         }
@@ -81,8 +81,8 @@ fn in_plain_turns(history: History, tools: Vec<Value>, now: DateTime) -> Result<
     }
     for turn in history.turns {
         match turn {
-            ReplyPlan::User(text) => plain.push_user(&text),
-            ReplyPlan::Assistant { reasoning, text, calls } => {
+            HistoryTurn::User(text) => plain.push_user(&text),
+            HistoryTurn::Assistant { reasoning, text, calls } => {
                 let lines = calls.iter().map(|call| part("call", call.call(""))).collect::<Result<Vec<_>, _>>()?;
                 let mut reply = Reply { reasoning, text, calls: Vec::new() };
                 history::append(&mut reply.text, &lines.join("\n"));

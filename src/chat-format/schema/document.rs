@@ -112,7 +112,7 @@ fn explain(root: &Value, error: &ValidationError) -> SchemaError {
                 Some(SchemaError::Dangling { at, target })
             }
             (file, _) if !file.is_empty() && cause.contains(file.trim_start_matches(['.', '/'])) => {
-                Some(SchemaError::RemoteModel { at, target })
+                Some(SchemaError::RemoteRef { at, target })
             }
             _ => None,
         }

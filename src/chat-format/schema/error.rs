@@ -9,7 +9,7 @@ pub enum SchemaError {
     #[error("the $ref at #{at} points to {target}, which the schema does not have; define it or correct the $ref")]
     Dangling { at: String, target: String },
     #[error("the $ref at #{at} points to {target}, and claw fetches no schemas; copy that one under $defs")]
-    RemoteModel { at: String, target: String },
+    RemoteRef { at: String, target: String },
     #[error("no value can satisfy the schema at #{at}: {cause}")]
     Unsatisfiable { at: String, cause: String },
     #[error("the schema nests more than {MAX_NESTING} levels deep at #{at}; move inner parts under $defs")]

@@ -21,8 +21,7 @@ use claw_agent::Aid;
 use claw_chat::Model;
 use claw_engine::Settings;
 use claw_engine::store::ModelFile;
-use claw_home::ModelCapabilities;
-use claw_home::{Home, ModelProfile, ServeConfig};
+use claw_home::{Home, ModelCapabilities, ModelProfile, ServeConfig};
 use claw_providers::{Endpoint, RemoteModel};
 use claw_server::Server;
 use report::Report;
@@ -133,7 +132,12 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     setup.via_mcp = args.via_mcp.then(std::env::current_exe).transpose().context("cannot find claw's own binary")?;
     let report = measure(&tasks, &args.choice, &setup, model.as_ref(), args.json).await?;
     if let Some(key) = key.filter(|_| {
-        args.choice.is_standard() && !args.plain && args.without.is_empty() && !args.think && args.profile.is_none()
+        args.choice.is_standard()
+            && !args.via_mcp
+            && !args.plain
+            && args.without.is_empty()
+            && !args.think
+            && args.profile.is_none()
     }) {
         home.keep_finding(&key, TOPIC, &Score::of(&report.trials))?;
     }

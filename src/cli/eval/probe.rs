@@ -11,8 +11,7 @@ use crate::eval::Score;
 use claw_chat_format::ChatFormat;
 use claw_engine::Settings;
 use claw_gguf::Header;
-use claw_home::Home;
-use claw_home::ModelCapabilities;
+use claw_home::{Home, ModelCapabilities};
 
 /// Unless the user selects tasks, the probe runs one in this many of the tuning tasks.
 const STRIDE: usize = 3;

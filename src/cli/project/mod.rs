@@ -86,7 +86,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         plan.options.schema.is_none() && !plan.json,
         "a project has no --schema and no --json; its MCP server gives JSON"
     );
-    let workspace = Workspace::open(&plan.role.place())?.beside(home);
+    let workspace = Workspace::open(&plan.role.place())?.excluding_home(home);
     claw_project::check_start(&workspace, &settings)?;
     let state = ProjectState::of(home, &workspace);
     let (_occupied, (log_path, log)) = (state.occupy()?, state.open_log()?);
@@ -146,8 +146,8 @@ async fn assemble(
     let (model, state) = (source.open(&engine, None).await?, ProjectState::of(home, &workspace));
     let (window, model) = (model.window(), Arc::from(model));
     let mut toolbox = Toolbox::persistent(home, workspace.root(), shell)?;
-    toolbox.workspace = toolbox.workspace.fenced(claw_project::FILE, tests.clone());
-    toolbox.workspace.guard_secrets(Model::is_remote(&*model), []);
+    toolbox.workspace = toolbox.workspace.with_protected_paths(claw_project::FILE, tests.clone());
+    toolbox.workspace.secrets().guard_secrets(Model::is_remote(&*model), []);
     let mut tool_set = toolbox.tool_set(home, Some(window)).await?;
     tool_set.assistant.act_as(&role, &toolbox.workspace, &mut tool_set.registry);
     let mut warnings = Vec::from_iter(toolbox.warning().into_iter().chain(tool_set.warnings.clone()));
@@ -159,7 +159,6 @@ async fn assemble(
         claw_agent::Options { tools: true, ..options },
     );
     Ok(Project {
-        turn: toolbox.workspace.turn("the project's check", None).into(),
         settings,
         model,
         options,

@@ -58,7 +58,7 @@ pub struct TrustArgs {
 }
 
 fn here(home: &Home) -> anyhow::Result<(Workspace, ProjectState)> {
-    let workspace = Workspace::open(".".as_ref())?.beside(home);
+    let workspace = Workspace::open(".".as_ref())?.excluding_home(home);
     ensure!(
         workspace.find(PROMPTS).is_ok(),
         "here .claw is claw's own home, or leads outside; go to a project's folder"
@@ -165,7 +165,7 @@ pub async fn trust(TrustArgs { yes }: TrustArgs, home: &Home) -> anyhow::Result<
 
 /// Writes a file and marks it as trusted, since claw itself wrote the content.
 fn create(path: &str, text: &str, workspace: &Workspace, state: &ProjectState) -> anyhow::Result<()> {
-    workspace.rewrite(path, |_| text.to_owned()).with_context(|| format!("cannot write {path}"))?;
+    workspace.editor().rewrite(path, |_| text.to_owned()).with_context(|| format!("cannot write {path}"))?;
     overrides::trust(state, path, text.as_bytes())?;
     eprintln!("created {path}; after you have edited it, run `claw trust`");
     Ok(())

@@ -118,13 +118,13 @@ fn draw_plan(frame: &mut Frame, area: Rect, status: &Status) {
         }
         let is_current =
             status.task.as_ref().is_some_and(|(title, twins)| (title, *twins) == (&task.key.title, task.key.twins));
-        let (mark, style) = match task.standing {
+        let (mark, style) = match task.status {
             TaskStatus::Done => ("✓", Style::new().green()),
             TaskStatus::Blocked => ("✗", Style::new().red()),
             TaskStatus::Open if is_current => ("▶", Style::new().yellow().bold()),
             TaskStatus::Open => ("·", Style::new()),
         };
-        if is_current || current.is_none() && task.standing == TaskStatus::Open {
+        if is_current || current.is_none() && task.status == TaskStatus::Open {
             current = Some(rows.len());
         }
         rows.push(Line::styled(

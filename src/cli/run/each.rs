@@ -62,7 +62,7 @@ pub async fn run(
     {
         bail!("the shell has expanded the glob after --each; put it in quotes");
     }
-    let mut files = workspace.files_at(pattern).map_err(|error| anyhow::anyhow!(error.for_user()))?;
+    let mut files = workspace.reader().files_at(pattern).map_err(|error| anyhow::anyhow!(error.for_user()))?;
     files.sort();
     anyhow::ensure!(!files.is_empty(), "{pattern} has no files");
     let schema = plan.options.schema.as_ref();
@@ -74,7 +74,7 @@ pub async fn run(
 
     let work = async {
         let version =
-            |path: &str| format!("{path} {}", workspace.stamp(path).map(|it| it.version()).unwrap_or_default());
+            |path: &str| format!("{path} {}", workspace.file_version(path).map(|it| it.version()).unwrap_or_default());
         let total = files.iter().filter(|path| !answers.known.contains_key(&version(path))).count();
         let started = Instant::now();
         let mut done = 0;

@@ -12,8 +12,7 @@ use claw_agent::Options;
 use claw_assistant::{AgentError, AgentPermissions};
 use claw_engine::Settings;
 use claw_engine::store::ModelFile;
-use claw_home::ModelCapabilities;
-use claw_home::{Config, Home, ModelProfile, ShellConfig, read_text};
+use claw_home::{Config, Home, ModelCapabilities, ModelProfile, ShellConfig, read_text};
 use claw_project::{ProjectState, overrides};
 use claw_providers::Endpoint;
 use claw_tools::{Effect, Workspace, escape_control_chars};
@@ -154,7 +153,7 @@ impl Flags {
             (prompt.schema.as_deref().map(read_schema).transpose()?, self.engine.settings(prompt.ctx, &config, home)?);
         let (options, model) = (role.options(home, &config)?, prompt.model.or(role.model().map(String::from)));
         let options = Options { schema, max_steps: self.max_steps.map(usize::from).or(options.max_steps), ..options };
-        let (workspace, mut warnings) = (Workspace::open(&role.place())?.beside(home), Vec::new());
+        let (workspace, mut warnings) = (Workspace::open(&role.place())?.excluding_home(home), Vec::new());
         let options = Options {
             prompts: overrides::prompts(&workspace, &ProjectState::of(home, &workspace), &mut warnings)?,
             ..options

@@ -9,8 +9,7 @@ use claw_assistant::Models;
 use claw_chat::Model;
 use claw_engine::store::{ModelFile, Store};
 use claw_engine::{Engine, Settings};
-use claw_home::ModelCapabilities;
-use claw_home::{Config, Home};
+use claw_home::{Config, Home, ModelCapabilities};
 use claw_providers::{Endpoint, Provider, RemoteModel};
 
 pub enum Source {

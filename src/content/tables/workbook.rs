@@ -3,7 +3,6 @@
 use std::io::Cursor;
 
 use calamine::{Data, Ods, Reader, Sheets, Xls, Xlsx, open_workbook_auto_from_rs};
-
 use jiff::SignedDuration;
 
 use super::numbers::with_ascii_digits;

@@ -21,7 +21,8 @@ pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiE
     let lease = app.lease(&root, Purpose::Chat).await?;
     envelope.set_model(lease.name());
     let (count, streams) = (envelope.count, envelope.streams);
-    let writer = Chat { envelope, shows_odds: request.logprobs.is_some(), shows_progress, odds_sent: vec![0; count] };
+    let writer =
+        Chat { envelope, shows_logprobs: request.logprobs.is_some(), shows_progress, logprobs_sent: vec![0; count] };
     Exchange::start(app, lease, body.place, openai::choices(request, count)).await?.respond(writer, streams).await
 }
 
@@ -47,10 +48,10 @@ fn request(body: &Field) -> Result<Request, Error> {
 
 struct Chat {
     envelope: Envelope,
-    shows_odds: bool,
+    shows_logprobs: bool,
     shows_progress: bool,
     /// For each choice, the number of logprobs sent so far.
-    odds_sent: Vec<usize>,
+    logprobs_sent: Vec<usize>,
 }
 
 impl Chat {
@@ -60,7 +61,7 @@ impl Chat {
     }
 
     fn logprobs(&self, logprobs: &[Logprobs]) -> Option<Value> {
-        self.shows_odds.then(|| json!({"content": fields::logprobs(logprobs), "refusal": null}))
+        self.shows_logprobs.then(|| json!({"content": fields::logprobs(logprobs), "refusal": null}))
     }
 
     fn choice(&self, index: usize, Transcript { reply, logprobs, reason, .. }: &Transcript) -> Value {
@@ -85,7 +86,7 @@ impl Writer for Chat {
             }
             Event::Reasoning(text) => (json!({"reasoning_content": text}), Value::Null),
             Event::Text(text) => {
-                let sent = std::mem::replace(&mut self.odds_sent[choice], so_far.logprobs.len());
+                let sent = std::mem::replace(&mut self.logprobs_sent[choice], so_far.logprobs.len());
                 (json!({"content": text}), json!({"logprobs": self.logprobs(&so_far.logprobs[sent..])}))
             }
             Event::CallStart { id, name } => {

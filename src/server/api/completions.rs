@@ -27,13 +27,13 @@ pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiE
     let lease = app.lease(&root, Purpose::Chat).await?;
     envelope.set_model(lease.name());
 
-    let shows_odds = request.logprobs.is_some();
-    let texts = prompts.iter().map(|it| if echoes || shows_odds { text_of(it, &lease) } else { Ok(String::new()) });
+    let shows_logprobs = request.logprobs.is_some();
+    let texts = prompts.iter().map(|it| if echoes || shows_logprobs { text_of(it, &lease) } else { Ok(String::new()) });
     let writer = Completion {
         envelope,
         prompts: texts.collect::<Result<_, _>>()?,
         echoes,
-        shows_odds,
+        shows_logprobs,
         sent: vec![(0, 0); prompts.len() * count],
     };
     let requests =
@@ -86,7 +86,7 @@ struct Completion {
     /// The text of each prompt. The strings are empty unless echo or logprobs need them.
     prompts: Vec<String>,
     echoes: bool,
-    shows_odds: bool,
+    shows_logprobs: bool,
     /// For each choice, the number of logprobs and of characters sent so far.
     sent: Vec<(usize, usize)>,
 }
@@ -118,7 +118,7 @@ impl Completion {
             let characters = logprobs.chosen.bytes.iter().filter(|&&byte| !(0x80..0xC0).contains(&byte)).count();
             Some(std::mem::replace(offset, *offset + characters))
         });
-        let logprobs = self.shows_odds.then(|| {
+        let logprobs = self.shows_logprobs.then(|| {
             json!({
                 "tokens": Value::from_iter(logprobs.iter().map(|logprobs| token(&logprobs.chosen))),
                 "token_logprobs": Value::from_iter(logprobs.iter().map(|logprobs| logprobs.chosen.logprob)),

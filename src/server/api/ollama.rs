@@ -56,7 +56,7 @@ async fn answer(app: App, body: Body, request: Option<Request>, route: Route) ->
     let request = request.map(|request| tuned(request, &root)).transpose()?;
     let file = app.names.resolve(&root.get("model").text()?)?;
     let model = root.get("model").optional()?.unwrap_or_else(|| file.name.clone());
-    let mut lines = Lines { route, model, started, loading: Duration::ZERO, odds_sent: 0 };
+    let mut lines = Lines { route, model, started, loading: Duration::ZERO, logprobs_sent: 0 };
     let done = |lines: &Lines, reason: &str| {
         Ok(Json(with(lines.line(&Reply::default(), 0), json!({"done": true, "done_reason": reason}))).into_response())
     };
@@ -119,7 +119,7 @@ struct Lines {
     model: String,
     started: Instant,
     loading: Duration,
-    odds_sent: usize,
+    logprobs_sent: usize,
 }
 
 impl Lines {
@@ -180,7 +180,7 @@ impl Writer for Lines {
             Event::CallEnd => Reply { calls: so_far.reply.calls[earlier..].to_vec(), ..Reply::default() },
             _ => return String::new(),
         };
-        let sent = std::mem::replace(&mut self.odds_sent, so_far.logprobs.len());
+        let sent = std::mem::replace(&mut self.logprobs_sent, so_far.logprobs.len());
         format!("{}\n", with_logprobs(self.line(&part, earlier), &so_far.logprobs[sent..]))
     }
 

@@ -191,7 +191,7 @@ fn title(stored: &Stored, job: Option<Job>) -> String {
 
 fn journal(app: &App, stored: &Stored) -> Result<Journal, ApiError> {
     let (home, workspace) = (&app.state.home, Workspace::open(stored.folder.as_ref()).map_err(refused)?);
-    workspace.beside(home).journaled(home, Ok(&app.state.history()?.0)).journal().map_err(refused)
+    Journal::of(&workspace.excluding_home(home).journaled(home, Ok(&app.state.history()?.0))).map_err(refused)
 }
 
 /// Returns the conversation's undo journal, or an error if `turn` does not belong to the conversation.

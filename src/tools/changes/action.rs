@@ -7,29 +7,63 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::{Change, Disk, Entry, Failure, Kind, folders_above};
+use crate::text::Document;
 use crate::{Action, Found, Output, Preview, ToolError, Workspace, secrets};
 use claw_util::os;
 
 /// Size limit, in MiB, for a file that a file tool changes, since the file is held in memory.
 pub const MAX_MIB: u64 = 64;
 
-impl Workspace {
+/// Plans and makes changes to the workspace's files.
+#[derive(Clone, Copy)]
+pub struct Editor<'a> {
+    pub(crate) workspace: &'a Workspace,
+}
+
+impl Editor<'_> {
+    /// Returns a text file's content, decoded but otherwise exactly as on disk, or `None` if the file does not exist.
+    pub fn text(&self, path: &str) -> Result<Option<String>, ToolError> {
+        Ok(self.document(path)?.map(|(_, _, text)| text))
+    }
+
+    /// Changes or creates a text file, keeping its encoding. The change is not recorded in the journal.
+    pub fn rewrite(&self, path: &str, change: impl FnOnce(&str) -> String) -> Result<(), ToolError> {
+        let (Found::File(path) | Found::Folder(path) | Found::SameNameElsewhere(path) | Found::Missing(path)) =
+            self.workspace.paths().resolve(path)?;
+        let (old, document, text) = self.document(&path)?.unwrap_or_default();
+        let new = old.with_content(document.encode(&path, change(&text).as_bytes())?);
+        if new.is_like(&old) { Ok(()) } else { self.apply(&[Change { path, old, new }]) }
+    }
+
+    fn document(&self, path: &str) -> Result<Option<(Entry, Document, String)>, ToolError> {
+        let entry = match self.workspace.paths().resolve(path)? {
+            Found::File(path) => self.workspace.secrets().check_released(&path).and_then(|()| self.entry(&path))?,
+            Found::Folder(path) => return Err(ToolError::Folder(path)),
+            _ => return Ok(None),
+        };
+        let document = Document::decode(path, &entry.bytes)?;
+        let text = String::from_utf8(document.body.clone());
+        let text =
+            text.map_err(|_| ToolError::Other(format!("{path} is not UTF-8 or UTF-16 text; save it as UTF-8")))?;
+        Ok(Some((entry, document, text)))
+    }
+
     /// Reads the entry at a resolved path, including a file's content. A symlink is not followed.
     pub(crate) fn entry(&self, path: &str) -> Result<Entry, ToolError> {
         let failed = |cause| ToolError::io(path, &cause);
         if let Some((folder, _)) = path.rsplit_once('/')
-            && !matches!(self.resolve(folder)?, Found::Folder(real) | Found::Missing(real) if real == folder)
+            && !matches!(self.workspace.paths().resolve(folder)?, Found::Folder(real) | Found::Missing(real) if real == folder)
         {
             return Err(ToolError::Stale(path.to_owned()));
         }
-        let mut entry = match Entry::describe(self.dir(), Path::new(path)) {
+        let mut entry = match Entry::describe(self.workspace.dir(), Path::new(path)) {
             Err(cause) if cause.kind() == ErrorKind::Unsupported => return Err(ToolError::Special(path.to_owned())),
             entry => entry.map_err(failed)?,
         };
         if entry.size() > MAX_MIB << 20 {
             return Err(ToolError::TooLarge { path: path.to_owned(), limit_mib: MAX_MIB });
         } else if entry.attributes.object.take().is_some() {
-            self.open_unseen(path)?.read_to_end(&mut entry.bytes).map_err(failed)?;
+            self.workspace.open_unseen(path)?.read_to_end(&mut entry.bytes).map_err(failed)?;
         }
         Ok(entry)
     }
@@ -41,7 +75,7 @@ impl Workspace {
         changes
             .iter()
             .try_for_each(|change| secrets::check_no_mask(&change.path, &change.old.bytes, &change.new.bytes))?;
-        let workspace = self.clone();
+        let workspace = self.workspace.clone();
         let rewritten = changes.iter().filter(|change| change.rewrites_file() && !change.old.bytes.is_empty());
         let must_know = rewritten.map(|change| change.path.clone()).collect();
         let loses_text = changes.iter().any(Change::loses_text);
@@ -52,19 +86,19 @@ impl Workspace {
             }
             // The user may have approved the preview minutes ago, so the files are checked again.
             for change in &mut changes {
-                let current = workspace.entry(&change.path)?;
+                let current = workspace.editor().entry(&change.path)?;
                 if !current.is_like(&change.old) {
                     return Err(ToolError::Stale(change.path.clone()));
                 }
                 change.old = current;
-                workspace.check_writable(change)?;
+                workspace.editor().check_writable(change)?;
                 if change.new.kind == Kind::File {
                     change.new.attributes.modified.get_or_insert_with(SystemTime::now);
                 }
             }
             match writer.zip(turn) {
                 Some((writer, turn)) => writer.make(&turn, &changes)??,
-                None => workspace.apply(&changes)?,
+                None => workspace.editor().apply(&changes)?,
             }
             Ok(Output { changes: changes.iter().map(Change::summary).collect(), ..Output::from(report) })
         });
@@ -73,19 +107,19 @@ impl Workspace {
 
     /// Applies changes without recording them in the journal.
     pub(crate) fn apply(&self, changes: &[Change]) -> Result<(), ToolError> {
-        Ok(Disk::new(self.dir(), None).apply_all(changes)?)
+        Ok(Disk::new(self.workspace.dir(), None).apply_all(changes)?)
     }
 
     /// Fails unless both the file and the folder that will hold it are writable. The file is checked too because a
     /// rename would replace even a read-only file.
     fn check_writable(&self, change @ Change { path, old, .. }: &Change) -> Result<(), ToolError> {
-        self.check_changeable(path)?;
-        let may_write = |path: &Path| os::may_write(self.dir(), path);
+        self.workspace.paths().check_changeable(path)?;
+        let may_write = |path: &Path| os::may_write(self.workspace.dir(), path);
         if change.rewrites_file() && (old.mode.is_some_and(|mode| mode & 0o222 == 0) || !may_write(Path::new(path))) {
             return Err(ToolError::ReadOnly(path.clone()));
         }
         let mut folders = Path::new(path).ancestors().skip(1);
-        let folder = folders.find(|folder| !folder.as_os_str().is_empty() && self.dir().exists(folder));
+        let folder = folders.find(|folder| !folder.as_os_str().is_empty() && self.workspace.dir().exists(folder));
         may_write(folder.unwrap_or(Path::new(".")))
             .then_some(())
             .ok_or(ToolError::ReadOnly(format!("The folder of {path}")))
@@ -97,7 +131,7 @@ impl Workspace {
         for change in changes {
             known.insert(change.path.clone());
             for folder in folders_above(&change.path) {
-                if known.insert(folder.to_owned()) && !self.dir().exists(folder) {
+                if known.insert(folder.to_owned()) && !self.workspace.dir().exists(folder) {
                     all.push(Change { path: folder.to_owned(), old: Entry::default(), new: Entry::folder() });
                 }
             }

@@ -7,8 +7,7 @@ use std::time::SystemTime;
 use cap_std::fs::{Dir, Metadata};
 use serde::{Deserialize, Serialize};
 
-use claw_util::is_default;
-use claw_util::os;
+use claw_util::{is_default, os};
 
 /// The file, folder or symlink at a path, or the absence of one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

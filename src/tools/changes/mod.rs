@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
-pub use action::MAX_MIB;
+pub use action::{Editor, MAX_MIB};
 pub use disk::{Disk, Failure, folders_above, moves};
 pub use entry::{Attributes, Entry, Kind, Object};
 pub use objects::{Objects, hashed};

@@ -52,10 +52,10 @@ impl Tool for FileAsk {
     ) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
         Box::pin(async move {
             let (given, question) = (arguments::text(arguments, "path")?, arguments::text(arguments, "question")?);
-            let mut output = match self.workspace.resolve(given)? {
+            let mut output = match self.workspace.paths().resolve(given)? {
                 Found::File(path) => self.ask_file(&path, question, &mut context).await?,
                 Found::Folder(path) => self.ask_folder(&path, question, &mut context).await?,
-                _ => self.ask_each(self.workspace.files_at(given)?, question, &mut context).await?,
+                _ => self.ask_each(self.workspace.reader().files_at(given)?, question, &mut context).await?,
             };
             if output.text.len() > self.max_bytes {
                 output.text.truncate(output.text.floor_char_boundary(self.max_bytes));
@@ -73,12 +73,12 @@ impl FileAsk {
         question: &str,
         context: &mut Context<'_>,
     ) -> Result<Output, ToolError> {
-        if self.workspace.is_table(path) && context.scope != Scope::Translation {
+        if self.workspace.reader().is_table(path) && context.scope != Scope::Translation {
             let tables = self.related_tables(path, context.search_text(question)).await?;
             return context.ask_tables(tables, question, self.max_bytes).await;
         }
         let (workspace, file) = (self.workspace.clone(), path.to_owned());
-        let text = unblocked(move || workspace.read_text(&file)).await?;
+        let text = unblocked(move || workspace.reader().read_text(&file)).await?;
         if text.body.trim().is_empty() {
             return Ok(Output::from("(empty file)".to_owned()));
         }
@@ -101,7 +101,7 @@ impl FileAsk {
             (Scope::Translation, _) => return Ok(Output::delivering(context.transform(path, body, question).await?)),
             (Scope::Lines | Scope::Creation, Some(code)) => code.excerpt(&request, self.max_bytes / 3),
             (Scope::Lines | Scope::Creation, None) if is_short => body.to_owned(),
-            (Scope::Lines | Scope::Creation, None) if is_prose(text) && self.workspace.may_index(path) => {
+            (Scope::Lines | Scope::Creation, None) if is_prose(text) && self.workspace.index().may_index(path) => {
                 return self.ask_passages(path, question, context).await;
             }
             (Scope::Lines | Scope::Creation, None) => {

@@ -45,7 +45,7 @@ impl Tool for FileChange {
     ) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
         Box::pin(async move {
             let instruction = arguments::text(arguments, "instruction")?;
-            match self.workspace.resolve(arguments::text(arguments, "path")?)? {
+            match self.workspace.paths().resolve(arguments::text(arguments, "path")?)? {
                 Found::Folder(path) => Err(ToolError::Folder(path)),
                 Found::File(path) => self.change(&path, instruction, &mut context).await,
                 Found::SameNameElsewhere(path) | Found::Missing(path) => {
@@ -61,13 +61,13 @@ impl FileChange {
         // The user asked for a file that does not exist yet, so this call names the source instead of the result, and
         // would overwrite the source.
         if matches!(context.scope, Scope::Creation | Scope::Translation)
-            && let Some(new) = self.workspace.context_for(context.request).absent.first()
+            && let Some(new) = self.workspace.context().context_for(context.request).absent.first()
         {
             return Err(ToolError::Other(format!(
                 "{path} was not changed. To make {new}, call again with that as the path."
             )));
         }
-        if self.workspace.is_table(path) && context.scope != Scope::Translation {
+        if self.workspace.reader().is_table(path) && context.scope != Scope::Translation {
             return context.change_table(&self.workspace, path, instruction, self.max_bytes).await;
         }
         if Kind::of(path).is_binary() {

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::each::ALL_ROWS;
 use super::rewrite::{fence_in, without_stray_fence};
 use super::{Context, FileAsk, FileChange, Scope, unblocked};
+use crate::sql::{exporting, table_files};
 use crate::target::Target;
 use crate::text::count_lines;
 use crate::{Action, ToolError};
@@ -26,12 +27,12 @@ impl FileChange {
         if !is_wanted && !context.model.answers("create", "new_file", context.request).await {
             return Err(self.workspace.missing(path.to_owned()));
         }
-        let sources = self.workspace.named_sources(&context.search_text(instruction));
+        let sources = self.workspace.context().named_sources(&context.search_text(instruction));
         if matches!(Kind::of(path), Kind::Table(_))
             && let Some((tables, sql)) = self.rows_from(&sources, instruction, context).await?
         {
             let (workspace, path, mut tables) = (self.workspace.clone(), path.to_owned(), tables);
-            return unblocked(move || workspace.exporting(&mut tables, &sql, &path)).await;
+            return unblocked(move || exporting(&workspace, &mut tables, &sql, &path)).await;
         }
         let target = Target::open(&self.workspace, path)?;
         target.check_is_text()?;
@@ -60,21 +61,23 @@ impl FileChange {
         if sources.is_empty() && context.model.answers("from files", "row_source", context.request).await {
             let (hits, _) = self.reader().find(".", context.search_text(instruction), context).await?;
             let best = hits.first().map(|hit| hit.path.clone());
-            let tables = self.workspace.table_files(".").ok().filter(|files| files.len() == 1);
+            let tables = table_files(&self.workspace, ".").ok().filter(|files| files.len() == 1);
             sources = match best {
-                Some(path) if self.workspace.is_table(&path) => vec![path],
+                Some(path) if self.workspace.reader().is_table(&path) => vec![path],
                 Some(path) if tables.is_none() => {
-                    self.workspace.files_at(path.rsplit_once('/').map_or(".", |(folder, _)| folder))?
+                    self.workspace.reader().files_at(path.rsplit_once('/').map_or(".", |(folder, _)| folder))?
                 }
                 _ => tables.unwrap_or_default(),
             };
         }
         let tables = match &sources[..] {
-            [only] if self.workspace.is_table(only) => {
+            [only] if self.workspace.reader().is_table(only) => {
                 self.reader().related_tables(only, context.search_text(instruction)).await?
             }
             [] | [_] => return Ok(None),
-            _ if sources.iter().all(|path| self.workspace.is_table(path)) => self.workspace.tables(&sources)?,
+            _ if sources.iter().all(|path| self.workspace.reader().is_table(path)) => {
+                self.workspace.reader().tables(&sources)?
+            }
             _ => {
                 return Ok(Some((
                     context.tabulate(&self.workspace, &sources, instruction).await?.0,
@@ -100,7 +103,7 @@ impl FileChange {
         instruction: &str,
         context: &mut Context<'_>,
     ) -> Result<Option<String>, ToolError> {
-        if self.workspace.is_table(source) && context.scope != Scope::Translation {
+        if self.workspace.reader().is_table(source) && context.scope != Scope::Translation {
             let tables = self.reader().related_tables(source, context.search_text(instruction)).await?;
             let (_, sql, rows) = context.query(tables, instruction, self.max_bytes).await?;
             let text = rows.markdown(usize::MAX);
@@ -114,7 +117,7 @@ impl FileChange {
             return self.write(path, Some((source, &result)), instruction, context).await.map(Some);
         }
         let (workspace, file) = (self.workspace.clone(), source.to_owned());
-        let text = unblocked(move || workspace.read_text(&file)).await?.body;
+        let text = unblocked(move || workspace.reader().read_text(&file)).await?.body;
         let job = context.model.choose("text_job", context.request).await.map(|choice| choice.word).unwrap_or_default();
         Ok(Some(match job.as_str() {
             "convert" => text,

@@ -28,10 +28,10 @@ impl FileAsk {
         if let [only] = &files[..] {
             return self.ask_file(only, question, context).await;
         }
-        if files.iter().all(|path| self.workspace.is_table(path)) {
+        if files.iter().all(|path| self.workspace.reader().is_table(path)) {
             let workspace = self.workspace.clone();
             return context
-                .ask_tables(unblocked(move || workspace.tables(&files)).await?, question, self.max_bytes)
+                .ask_tables(unblocked(move || workspace.reader().tables(&files)).await?, question, self.max_bytes)
                 .await;
         }
         let (mut tables, failures) = context.tabulate(&self.workspace, &files, question).await?;
@@ -58,7 +58,7 @@ impl Context<'_> {
         schema: Option<&Value>,
     ) -> Result<Value, ToolError> {
         let (own, file) = (workspace.clone(), path.to_owned());
-        let text = unblocked(move || own.read_text(&file)).await?.body;
+        let text = unblocked(move || own.reader().read_text(&file)).await?.body;
         if text.trim().is_empty() {
             return Err(ToolError::Other(format!("{path} is empty.")));
         }

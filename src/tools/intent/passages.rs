@@ -41,7 +41,7 @@ impl FileAsk {
         let mut before = None;
         let backlog = loop {
             let (workspace, scope) = (self.workspace.clone(), scope.to_owned());
-            let backlog = unblocked(move || workspace.catch_up(&scope, INDEXING_STEP)).await?;
+            let backlog = unblocked(move || workspace.index().catch_up(&scope, INDEXING_STEP)).await?;
             match (backlog.files, backlog.passages) {
                 _ if before.replace(backlog) == Some(backlog) => break backlog,
                 (files @ 1.., _) if started.elapsed() < MAX_INDEXING => {
@@ -58,7 +58,7 @@ impl FileAsk {
             }
         };
         let (workspace, scope) = (self.workspace.clone(), scope.to_owned());
-        Ok((unblocked(move || workspace.search(&text, &scope, true)).await?, backlog.files))
+        Ok((unblocked(move || workspace.index().search(&text, &scope, true)).await?, backlog.files))
     }
 
     pub(super) async fn ask_passages(
@@ -71,7 +71,7 @@ impl FileAsk {
         if hits.is_empty() {
             // No passage shares a word with the question, as when it is in another language or asks about the text's
             // start or end.
-            let text = self.workspace.read_text(path)?.body;
+            let text = self.workspace.reader().read_text(path)?.body;
             let excerpt = Ranking::new(&text, "").excerpt(self.max_bytes, self.max_bytes);
             let is_part = excerpt.shown_lines.is_some();
             let answer = context.answer_from(path, &excerpt.text, is_part, question).await?;

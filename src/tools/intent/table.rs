@@ -37,14 +37,19 @@ impl FileAsk {
         unblocked(move || {
             let mut paths = vec![path.clone()];
             paths.extend(
-                workspace.context_for(&request).named.into_iter().filter(|it| *it != path && workspace.is_table(it)),
+                workspace
+                    .context()
+                    .context_for(&request)
+                    .named
+                    .into_iter()
+                    .filter(|it| *it != path && workspace.reader().is_table(it)),
             );
             paths.sort();
             paths.dedup();
-            let own = workspace.tables(&paths)?;
+            let own = workspace.reader().tables(&paths)?;
             let count = paths.len();
             paths.extend(joinable_neighbours(&workspace, &own, &request));
-            if paths.len() > count { workspace.tables(&paths) } else { Ok(own) }
+            if paths.len() > count { workspace.reader().tables(&paths) } else { Ok(own) }
         })
         .await
     }
@@ -141,13 +146,13 @@ impl Context<'_> {
         max_bytes: usize,
     ) -> Result<Action, ToolError> {
         let (own, file) = (workspace.clone(), path.to_owned());
-        let tables = unblocked(move || own.tables(&[file])).await?;
+        let tables = unblocked(move || own.reader().tables(&[file])).await?;
         let (_, mut exchange) = self.exchange("change", tables, instruction, max_bytes).await?;
         let mut fault = String::new();
         for _ in 0..TRIES {
             let sql = exchange.next(self).await?;
             let (own, file) = (workspace.clone(), path.to_owned());
-            match unblocked(move || own.updating(&file, &sql)).await {
+            match unblocked(move || crate::sql::updating(&own, &file, &sql)).await {
                 Err(ToolError::Other(message)) => fault = message,
                 outcome => return outcome,
             }
@@ -217,7 +222,7 @@ fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Ve
     let Some(first) = own.tables.first() else { return Vec::new() };
     let folder =
         first.path.rsplit_once('/').map_or("*".to_owned(), |(folder, _)| format!("{}/*", globset::escape(folder)));
-    let mut files = workspace.files_at(&folder).unwrap_or_default();
+    let mut files = workspace.reader().files_at(&folder).unwrap_or_default();
     files.retain(|path| {
         matches!(claw_content::Kind::of(path), claw_content::Kind::Table(_))
             && own.tables.iter().all(|it| it.path != *path)
@@ -238,9 +243,10 @@ fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Ve
     }
     let own_columns = columns_of(own);
     let is_needed = |path: &String| {
-        let is_small = workspace.stamp(path).is_some_and(|stamp| stamp.bytes <= MAX_NEIGHBOUR_BYTES);
-        let tables =
-            (is_small && workspace.is_table(path)).then(|| workspace.tables(std::slice::from_ref(path)).ok()).flatten();
+        let is_small = workspace.file_version(path).is_some_and(|stamp| stamp.bytes <= MAX_NEIGHBOUR_BYTES);
+        let tables = (is_small && workspace.reader().is_table(path))
+            .then(|| workspace.reader().tables(std::slice::from_ref(path)).ok())
+            .flatten();
         tables.is_some_and(|it| {
             !columns_of(&it).is_disjoint(&own_columns) && words_of(&it).iter().any(|word| lacking.contains(word))
         })

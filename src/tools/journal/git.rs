@@ -10,6 +10,7 @@ use super::undo::Step;
 use super::{Program, Writer};
 use crate::Workspace;
 use crate::changes::{Change, Disk, Entry, Kind, Objects, folders_above, shown};
+use crate::workspace::Repository;
 
 /// Entries of a git folder that, if deleted, mean that the repository has been destroyed.
 const VITAL: [&str; 5] = ["HEAD", "objects", "refs", "refs/heads", "logs"];
@@ -96,7 +97,7 @@ pub fn repairs(
 /// repositories that are left as they are.
 pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<String>) {
     let disk = &writer.disk();
-    let own_folder = writer.journal.workspace.repository().map(|it| it.own_folder);
+    let own_folder = Repository::of(&writer.journal.workspace).map(|it| it.own_folder);
     let (mut kept, mut repositories, mut moved_on) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for step in steps {
         match repository_of(&step.change().path) {

@@ -93,14 +93,14 @@ pub struct Writer {
     _lock: Lock,
 }
 
-impl Workspace {
-    pub fn journal(&self) -> Result<Journal, JournalError> {
+impl Journal {
+    pub fn of(workspace: &Workspace) -> Result<Journal, JournalError> {
         let temporary = || -> anyhow::Result<_> {
             let folder = tempfile::Builder::new().prefix("claw-journal-").tempdir()?;
             let home = Home::at(folder.path());
             Ok((home.clone(), home.database()?, folder))
         };
-        let (home, database) = match self.storage() {
+        let (home, database) = match workspace.storage() {
             Storage::Home(home, database) => (home, database),
             Storage::Temporary(made) => match made.get_or_init(|| temporary().map_err(|error| error.to_string())) {
                 Ok((home, database, _)) => (home, database),
@@ -108,25 +108,9 @@ impl Workspace {
             },
             Storage::Unusable(reason) => return Err(JournalError::Unusable(reason.clone())),
         };
-        Ok(Journal { workspace: self.clone(), home: home.clone(), database: database.clone() })
+        Ok(Journal { workspace: workspace.clone(), home: home.clone(), database: database.clone() })
     }
 
-    /// Returns a turn that continues the one with this `id`, or a new turn if there is no id.
-    pub fn turn(&self, label: &str, id: Option<i64>) -> Turn {
-        if matches!(self.storage(), Storage::Home(..)) {
-            // The error can be ignored here: if recovery fails, the turn's first change fails too.
-            drop(self.journal().and_then(|journal| journal.recover()));
-        }
-        self.turn_as_it_is(label, id)
-    }
-
-    fn turn_as_it_is(&self, label: &str, id: Option<i64>) -> Turn {
-        let state = Arc::new(Mutex::new(TurnState { id, unreported: Vec::new() }));
-        Turn { workspace: self.clone(), label: format!("{label:.MAX_LABEL_CHARACTERS$}"), state }
-    }
-}
-
-impl Journal {
     /// Takes the writer lock, then records the changes of programs that are running or that a crash interrupted.
     fn writer(&self) -> Result<Writer, JournalError> {
         let writer = self.lock()?;
@@ -146,6 +130,20 @@ impl Journal {
 }
 
 impl Turn {
+    /// Returns a turn that continues the one with this `id`, or a new turn if there is no id.
+    pub fn new(workspace: &Workspace, label: &str, id: Option<i64>) -> Turn {
+        if matches!(workspace.storage(), Storage::Home(..)) {
+            // The error can be ignored here: if recovery fails, the turn's first change fails too.
+            drop(Journal::of(&workspace).and_then(|journal| journal.recover()));
+        }
+        Turn::without_recovery(&workspace, label, id)
+    }
+
+    fn without_recovery(workspace: &Workspace, label: &str, id: Option<i64>) -> Turn {
+        let state = Arc::new(Mutex::new(TurnState { id, unreported: Vec::new() }));
+        Turn { workspace: workspace.clone(), label: format!("{label:.MAX_LABEL_CHARACTERS$}"), state }
+    }
+
     pub fn id(&self) -> Option<i64> {
         locked(&self.state).id
     }
@@ -153,7 +151,7 @@ impl Turn {
     /// Returns the id under which the turn's next changes are recorded. If the turn has been undone in the meantime,
     /// this is a new id.
     pub fn open(&self) -> Result<i64, JournalError> {
-        let journal = self.workspace.journal()?;
+        let journal = Journal::of(&self.workspace)?;
         let mut state = locked(&self.state);
         let id = journal.open_turn(state.id, &self.label)?;
         Ok(*state.id.insert(id))
@@ -165,7 +163,7 @@ impl Turn {
     }
 
     pub(super) fn writer(&self) -> Result<Writer, JournalError> {
-        self.workspace.journal()?.writer()
+        Journal::of(&self.workspace)?.writer()
     }
 }
 

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::JournalError;
 use super::build_output::is_build_folder;
 use crate::Workspace;
-use crate::workspace::{Access, is_cache_name};
+use crate::workspace::{Access, Repository, is_cache_name};
 use claw_util::os;
 
 pub const MAX_ENTRIES: usize = 500_000;
@@ -54,7 +54,7 @@ pub fn scan(workspace: &Workspace) -> Result<Vec<Seen>, JournalError> {
     let scan = Scan { workspace, count: AtomicUsize::new(0) };
     let top = |path: PathBuf, prefix| Folder { path, prefix, is_build_folder: false };
     let mut level = vec![top(workspace.root().to_owned(), String::new())];
-    let outer = workspace.repository().map(|it| it.common_folder).filter(|it| !it.starts_with(workspace.root()));
+    let outer = Repository::of(&workspace).map(|it| it.common_folder).filter(|it| !it.starts_with(workspace.root()));
     level.extend(outer.filter(|_| cfg!(unix)).map(|path| top(path.clone(), os::key_of(path.as_os_str()) + "/")));
     let mut all = Vec::new();
     while !level.is_empty() {

@@ -9,13 +9,14 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::journal::{Journal, Turn};
 use crate::testing::{Scratch, block_on};
 
 const GIT: &str = "git -c user.name=Ann -c user.email=ann@example.org -c commit.gpgsign=false";
 
 /// Runs the tool calls as one turn, and returns the turn's id and the last result.
 fn turn(scratch: &Scratch, calls: &[(&str, Value)]) -> (i64, String) {
-    let turn = scratch.workspace.turn("a turn", None);
+    let turn = Turn::new(&scratch.workspace, "a turn", None);
     let call =
         |(tool, arguments): &(&str, Value)| block_on(scratch.plan(tool, arguments.clone()).unwrap().run_in(&turn));
     let results: Vec<_> = calls.iter().map(|it| call(it).unwrap().text).collect();
@@ -32,7 +33,7 @@ fn write(path: &str, content: &str) -> (&'static str, Value) {
 
 /// Undoes or redoes a turn, and returns the paths that were not restored.
 fn restore(scratch: &Scratch, id: Option<i64>, direction: Direction) -> Result<Vec<String>, String> {
-    let outcome = scratch.workspace.journal().unwrap().restore(id, direction, OnConflict::Refuse);
+    let outcome = Journal::of(&scratch.workspace).unwrap().restore(id, direction, OnConflict::Refuse);
     outcome.map(|it| it.left.into_iter().map(|(path, _)| path).collect()).map_err(|error| error.to_string())
 }
 
@@ -134,7 +135,7 @@ fn a_diff_shows_a_commands_changes_and_not_those_made_by_hand() {
     scratch.put("b", "mine\n");
     sh(&scratch, "echo 2 > a");
     sh(&scratch, "cat a; mkdir node_modules; touch node_modules/x");
-    let journal = scratch.workspace.journal().unwrap();
+    let journal = Journal::of(&scratch.workspace).unwrap();
     let turns = journal.turns().unwrap();
     assert_eq!(turns.len(), 1);
     assert_eq!(journal.diff(&journal.load(turns[0].clone()).unwrap()), "--- a\n+++ a\n@@ -1 +1 @@\n-1\n+2\n");
@@ -150,7 +151,8 @@ fn a_turn_that_cannot_be_undone_changes_nothing_and_blocks_no_other() {
     assert_eq!(restore(&scratch, Some(older), Direction::Undo), Ok(Vec::new()));
     assert_eq!(["a", "b", "c"].map(|path| scratch.bytes(path)), [&b"mine"[..], b"2", b"1"]);
 
-    let outcome = scratch.workspace.journal().unwrap().restore(None, Direction::Undo, OnConflict::SkipFile).unwrap();
+    let outcome =
+        Journal::of(&scratch.workspace).unwrap().restore(None, Direction::Undo, OnConflict::SkipFile).unwrap();
     assert_eq!((outcome.restored, outcome.left.len(), scratch.bytes("a")), (vec!["b".to_owned()], 1, b"mine".to_vec()));
 }
 
@@ -161,7 +163,7 @@ fn an_edit_by_hand_within_a_turn_is_not_overwritten_and_a_revert_by_hand_is_no_o
     scratch.put("a", "1");
     undo(&scratch);
 
-    let interleaved = scratch.workspace.turn("", None);
+    let interleaved = Turn::new(&scratch.workspace, "", None);
     for (mine, its) in [("1", "2"), ("mine", "3")] {
         scratch.put("a", mine);
         block_on(scratch.plan("file_write", write("a", its).1).unwrap().run_in(&interleaved)).unwrap();
@@ -295,7 +297,7 @@ fn without_a_journal_nothing_changes_and_no_command_runs() {
     scratch.put("../claw/claw.db", "Not a database at all");
     scratch = scratch.journaled();
     for (tool, arguments) in [write("a", "2"), ("shell_run", json!({"command": "rm a"}))] {
-        let outcome = block_on(scratch.plan(tool, arguments).unwrap().run_in(&scratch.workspace.turn("", None)));
+        let outcome = block_on(scratch.plan(tool, arguments).unwrap().run_in(&Turn::new(&scratch.workspace, "", None)));
         assert!(outcome.unwrap_err().to_string().starts_with("Nothing was done"));
     }
     assert_eq!(scratch.bytes("a"), b"1");

@@ -14,8 +14,7 @@ use super::lock::Lock;
 use super::snapshot::Author;
 use super::{Journal, JournalError, Turn, Writer, git, store_of};
 use crate::changes::{Change, Entry, shown};
-use claw_util::locked;
-use claw_util::os;
+use claw_util::{locked, os};
 
 /// Interval at which the marker's modification time is updated, so that it shows when a crash happened.
 const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -80,7 +79,7 @@ impl Turn {
         program: Program,
         work: impl Future<Output = T>,
     ) -> Result<(T, Vec<String>), JournalError> {
-        let (turn, journal) = (self.clone(), self.workspace.journal()?);
+        let (turn, journal) = (self.clone(), Journal::of(&self.workspace)?);
         let lock = match program {
             Program::Command { .. } => Some(Lock::wait_for_command(&journal.home, self.workspace.root()).await?),
             Program::Trusted => None,
@@ -128,7 +127,7 @@ impl Watch {
     fn end(&mut self) -> Result<Vec<String>, JournalError> {
         self.mark_time();
         let Some((path, _held_marker)) = self.marker.take() else { return Ok(Vec::new()) };
-        let journal = self.turn.workspace.journal()?;
+        let journal = Journal::of(&self.turn.workspace)?;
         let writer = journal.lock()?;
         writer.snapshot(Some(Author { turn: self.id, since: self.start.time, until: None }))?;
         let changes = Change::net(&journal.changes_after(self.id, self.start.last_row)?);
@@ -137,8 +136,8 @@ impl Watch {
 
         let (repairs, git_notices) = writer.repair_git(&self.turn, &self.start.program, &changes)?;
         notices.extend(git_notices);
-        let persistent = Change::net(changes.iter().chain(&repairs));
-        let told = persistent.iter().filter(|it| git::repository_of(&it.path).is_none() && !it.old.is_like(&it.new));
+        let lasting = Change::net(changes.iter().chain(&repairs));
+        let told = lasting.iter().filter(|it| git::repository_of(&it.path).is_none() && !it.old.is_like(&it.new));
         locked(&self.turn.state).unreported.extend(told.map(Change::summary));
         drop(writer.tidy());
         Ok(notices)
@@ -205,7 +204,7 @@ impl Writer {
             std::fs::remove_file(&marker.path)?;
             if let Some(start) = &marker.start {
                 let changes = Change::net(&self.journal.changes_after(marker.turn, start.last_row)?);
-                let turn = self.journal.workspace.turn_as_it_is("a command", Some(marker.turn));
+                let turn = Turn::without_recovery(&self.journal.workspace, "a command", Some(marker.turn));
                 self.repair_git(&turn, &start.program, &changes)?;
             }
         }

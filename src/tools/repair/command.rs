@@ -14,7 +14,7 @@ const BY_FILE: [(&str, &str); 6] = [
 
 pub fn for_tests(workspace: &Workspace) -> Option<String> {
     let has = |path: &str| workspace.root().join(path).exists();
-    let text = |path: &str| workspace.text(path).ok().flatten().unwrap_or_default();
+    let text = |path: &str| workspace.editor().text(path).ok().flatten().unwrap_or_default();
     if let Some((_, command)) = BY_FILE.into_iter().find(|(file, _)| has(file)) {
         return Some(command.to_owned());
     }
@@ -23,7 +23,7 @@ pub fn for_tests(workspace: &Workspace) -> Option<String> {
     {
         return Some("npm test".to_owned());
     }
-    let files = workspace.files_at(".").unwrap_or_default();
+    let files = workspace.reader().files_at(".").unwrap_or_default();
     if let Some(test) = files.iter().find(|path| path.ends_with(".py") && is_test(path)) {
         let own = [".venv/bin/pytest", "venv/bin/pytest"].into_iter().find(|path| has(path));
         let folder = test.rsplit_once('/').map(|(folder, _)| folder).filter(|it| !has(&format!("{it}/__init__.py")));

@@ -86,11 +86,11 @@ impl WorkingCopy {
     }
 
     pub fn text(&self, path: &str) -> Result<String, ToolError> {
-        Ok(self.workspace.read_text(path)?.body)
+        Ok(self.workspace.reader().read_text(path)?.body)
     }
 
     pub fn write(&mut self, path: &str, text: &str) -> Result<(), ToolError> {
-        self.workspace.rewrite(path, |_| text.to_owned())?;
+        self.workspace.editor().rewrite(path, |_| text.to_owned())?;
         self.clock = self.clock.max(SystemTime::now()) + Duration::from_secs(1);
         let file = self.workspace.open_as_named(path)?.into_std();
         file.set_modified(self.clock).map_err(|cause| ToolError::io(path, &cause))
@@ -99,7 +99,7 @@ impl WorkingCopy {
     /// Fails if any of these files has changed in the original workspace since it was copied, which invalidates a
     /// repair.
     pub fn check_is_current<'a>(&self, mut paths: impl Iterator<Item = &'a String>) -> Result<(), ToolError> {
-        let stale = paths.find(|&path| self.stamps.get(path) != Some(&self.original.stamp(path)));
+        let stale = paths.find(|&path| self.stamps.get(path) != Some(&self.original.file_version(path)));
         stale.map_or(Ok(()), |path| Err(ToolError::Stale(path.clone())))
     }
 
@@ -127,12 +127,12 @@ fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Op
             let (name, key) =
                 (entry.file_name().to_string_lossy().into_owned(), path.to_string_lossy().replace('\\', "/"));
             bytes += facts.len();
-            stamps.insert(key.clone(), original.stamp(&key));
+            stamps.insert(key.clone(), original.file_version(&key));
             if bytes > MAX_BYTES || stamps.len() > MAX_ENTRIES {
                 return Err(io::Error::other(format!("it is over {} MiB or {MAX_ENTRIES} files", MAX_BYTES >> 20)));
             }
             match () {
-                () if LEFT_OUT.contains(&name.as_str()) || original.check_allowed(&key).is_err() => {}
+                () if LEFT_OUT.contains(&name.as_str()) || original.paths().check_allowed(&key).is_err() => {}
                 () if facts.is_symlink() => claw_util::os::symlink(entry.path().read_link()?, root.join(&path))?,
                 () if facts.is_dir() && LINKED.contains(&name.as_str()) => {
                     claw_util::os::symlink(entry.path(), root.join(&path))?

@@ -144,13 +144,17 @@ impl FileRepair {
             let old = String::from_utf8_lossy(&target.document.body).into_owned();
             let new: Vec<_> = text.lines().map(String::from).collect();
             for (lines, content) in differences(&old.lines().collect::<Vec<_>>(), &new).into_iter().rev() {
+                if !document.can_hold(&content) {
+                    return Err(ToolError::NotUtf8(path));
+                }
                 document.body = document.with_lines(lines, &content).expect("an edit lies inside the file");
             }
             report += &format!("{}\n", super::edit::report(&path, &target.document.body, &document.body, 600));
             changes.push(target.with_body(&document.body)?);
         }
         let preview = changes::preview(&changes);
-        let action = self.workspace.changing(changes, preview, format!("{report}With that, `{command}` passes."))?;
+        let action =
+            self.workspace.editor().changing(changes, preview, format!("{report}With that, `{command}` passes."))?;
         let action = action.within(|work| async { Ok(Output { succeeded: Some(true), ..work.await? }) });
         Ok(Action { must_know: Vec::new(), ..action })
     }

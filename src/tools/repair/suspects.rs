@@ -132,9 +132,9 @@ impl Analysis {
 impl Graph {
     fn of(workspace: &Workspace) -> Self {
         let mut graph = Self { files: Vec::new(), nodes: Vec::new(), by_name: HashMap::new() };
-        let paths = workspace.files_at(".").unwrap_or_default().into_iter();
+        let paths = workspace.reader().files_at(".").unwrap_or_default().into_iter();
         for path in paths.filter(|path| claw_content::Kind::of(path) == claw_content::Kind::Code).take(MAX_FILES) {
-            let Ok(text) = workspace.read_text(&path).map(|text| text.body) else { continue };
+            let Ok(text) = workspace.reader().read_text(&path).map(|text| text.body) else { continue };
             if let Some(source) = Source::parse(&path, &text) {
                 graph.add_nodes(&path, &text, &source);
             }

@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::Scope;
 use crate::intent::tests::call;
 use crate::testing::Scratch;
+use crate::workspace::listing;
 use claw_testing::scripted::{Scripted, says};
 
 const TEST: &str = "import unittest\nfrom shop import total, label\n\nclass Shop(unittest.TestCase):\n    def test_label(self):\n        \
@@ -17,7 +18,7 @@ async fn repaired(source: &str, replies: &[&str]) -> (String, String) {
     let model = Scripted::new(replies.iter().map(|reply| says(&format!("It is wrong.\n```py\n{reply}\n```"))));
     let told =
         call(&scratch, &model, "file_repair_command", json!({"command": "python3 -m unittest"}), Scope::Lines).await;
-    assert_eq!(scratch.workspace.listing(".", 999), "shop.py\ntest_shop.py");
+    assert_eq!(listing(&scratch.workspace, ".", 999), "shop.py\ntest_shop.py");
     assert_eq!(scratch.bytes("test_shop.py"), TEST.as_bytes());
     (String::from_utf8(scratch.bytes("shop.py")).unwrap(), told)
 }

@@ -20,6 +20,8 @@ use std::sync::OnceLock;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
+use crate::workspace::Repository;
+
 pub use reads::ReadWatch;
 use rules::Rules;
 
@@ -110,7 +112,7 @@ impl Sandbox {
 
     /// Describes a command in this sandbox for the journal, which needs to know the paths that it cannot write.
     pub fn program(&self) -> Program {
-        let repository = self.workspace.repository().filter(|_| matches!(self.confinement, Confinement::Whole(_)));
+        let repository = Repository::of(&self.workspace).filter(|_| matches!(self.confinement, Confinement::Whole(_)));
         Program::Command { read_only: repository.map(|it| it.control_files()).unwrap_or_default() }
     }
 

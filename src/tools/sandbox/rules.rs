@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::Workspace;
-use crate::workspace::Access;
+use crate::workspace::{Access, Repository};
 use claw_home::{ShellConfig, network};
 
 /// Names of the subfolders of a sandbox's private folder.
@@ -65,7 +65,7 @@ impl Rules {
                 rules.widen(&path, Access::ReadOnly);
             }
         }
-        let repository = workspace.repository();
+        let repository = Repository::of(&workspace);
         if let Some(repository) = &repository {
             // Git would treat the files that it cannot see as deleted.
             rules.widen(&repository.top, Access::ReadOnly);

@@ -10,6 +10,7 @@ use super::overview::listed;
 use super::{Found, Workspace, base_name};
 use crate::budget::Budget;
 use crate::text::hit;
+use crate::workspace::Walk;
 use claw_content::Kind;
 use claw_content::code::{is_marked, names_in};
 use claw_content::index::Place;
@@ -67,9 +68,15 @@ impl WorkspaceContext {
     }
 }
 
-impl Workspace {
+/// Finds what in the workspace bears on a goal.
+#[derive(Clone, Copy)]
+pub struct ContextFinder<'a> {
+    pub(crate) workspace: &'a Workspace,
+}
+
+impl ContextFinder<'_> {
     pub fn context_for(&self, goal: &str) -> WorkspaceContext {
-        let mut walk = self.walk(".", Budget::within(WALK_TIME));
+        let mut walk = Walk::new(&self.workspace, ".", Budget::within(WALK_TIME));
         let files: Vec<String> = walk.by_ref().collect();
         let (mut named, mut absent) = (Vec::new(), Vec::new());
         // URLs are removed first, because the end of a URL looks like a file name.
@@ -77,7 +84,7 @@ impl Workspace {
         for mention in mentions(&local).take(MAX_MENTIONS) {
             let namesakes: Vec<_> =
                 files.iter().filter(|it| base_name(it).eq_ignore_ascii_case(base_name(mention))).collect();
-            match (self.resolve(mention), &namesakes[..]) {
+            match (self.workspace.paths().resolve(mention), &namesakes[..]) {
                 (Ok(Found::File(path)), _) => named.push(path),
                 (Ok(Found::Missing(_)), [only]) if !mention.contains('/') => named.push((*only).clone()),
                 (Ok(Found::Missing(path)), others)
@@ -121,14 +128,22 @@ impl Workspace {
         // If the goal names files, lines from other files would only lead the model away from them.
         let is_open = named.is_empty() || !absent.is_empty();
         let files = if is_open { all } else { named };
-        drop(self.index_files(".", files, is_open && *is_complete, Instant::now() + INDEXING_TIME, INDEXING_TIME));
+        drop(self.workspace.index().index_files(
+            ".",
+            files,
+            is_open && *is_complete,
+            Instant::now() + INDEXING_TIME,
+            INDEXING_TIME,
+        ));
         let by_meaning = is_open && all.len() > 1;
         if by_meaning {
-            drop(self.embed(".", Instant::now() + INDEXING_TIME));
+            drop(self.workspace.index().embed(".", Instant::now() + INDEXING_TIME));
         }
         let scopes = if is_open { &[".".to_owned()][..] } else { named };
-        let mut hits: Vec<_> =
-            scopes.iter().flat_map(|scope| self.search(goal, scope, by_meaning).unwrap_or_default()).collect();
+        let mut hits: Vec<_> = scopes
+            .iter()
+            .flat_map(|scope| self.workspace.index().search(goal, scope, by_meaning).unwrap_or_default())
+            .collect();
         let mut places: Vec<_> = scopes.iter().flat_map(|scope| self.named_definitions(goal, scope)).collect();
         let defines = |found: &claw_content::index::Hit, place: &Place| {
             found.path == place.path && (found.line..found.line + found.text.lines().count()).contains(&place.line)
@@ -154,7 +169,8 @@ impl Workspace {
         let mut leads: Vec<_> = marked.iter().take(HITS - 1).map(definition).collect();
         let mut tables = Vec::new();
         for found in hits.iter().take_while(|found| found.score >= floor) {
-            let is_table = matches!(Kind::of(&found.path), Kind::Table(_)) && self.is_table(&found.path);
+            let is_table =
+                matches!(Kind::of(&found.path), Kind::Table(_)) && self.workspace.reader().is_table(&found.path);
             let (line, text, focus) = found.best_line();
             let lead = match places.iter().find(|place| defines(found, place)).filter(|_| !found.is_strong) {
                 Some(place) => Lead { is_strong: false, ..definition(place) },
@@ -182,8 +198,10 @@ impl Workspace {
     pub(crate) fn named_definitions(&self, request: &str, scope: &str) -> Vec<Place> {
         let mut names = names_in(request);
         names.retain(|name| is_marked(name, request) || name.len() > 3 && !query_terms(name).is_empty());
-        let mut places = self.with_index(|index| index.definitions(&names, scope)).unwrap_or_default();
-        places.retain(|place| names.contains(&place.name.as_str()) && self.stamp(&place.path).is_some());
+        let mut places =
+            self.workspace.index().with_index(|index| index.definitions(&names, scope)).unwrap_or_default();
+        places
+            .retain(|place| names.contains(&place.name.as_str()) && self.workspace.file_version(&place.path).is_some());
         places.sort_by_key(|place| !is_marked(&place.name, request));
         places
     }
@@ -194,16 +212,22 @@ impl Workspace {
         let mut known = std::collections::HashSet::new();
         named.retain(|path| known.insert(path.clone()));
         let words = text.split_whitespace().map(|word| word.trim_matches(|sign: char| ",;:.!?'\"`()".contains(sign)));
-        let mut groups = words.filter(|word| word.len() > 1 && (word.contains('*') || self.dir.is_dir(word)));
-        if named.is_empty() { groups.find_map(|word| self.files_at(word).ok()).unwrap_or_default() } else { named }
+        let mut groups = words.filter(|word| word.len() > 1 && (word.contains('*') || self.workspace.dir.is_dir(word)));
+        if named.is_empty() {
+            groups.find_map(|word| self.workspace.reader().files_at(word).ok()).unwrap_or_default()
+        } else {
+            named
+        }
     }
 
     /// Returns the start of `AGENTS.md`, with a warning if it was truncated. The file is only text for the model, so it
     /// cannot grant any permission.
     pub fn instructions(&self) -> Option<(String, Option<String>)> {
-        let mut names = self.dir.entries().ok()?.map_while(Result::ok).take(10_000).map(|entry| entry.file_name());
+        let mut names =
+            self.workspace.dir.entries().ok()?.map_while(Result::ok).take(10_000).map(|entry| entry.file_name());
         let name = names.find(|name| name.eq_ignore_ascii_case(INSTRUCTIONS))?;
-        let (mut lines, mut text) = (self.lines(&self.file_behind(name.to_str()?)?).ok()?, String::new());
+        let (mut lines, mut text) =
+            (self.workspace.reader().lines(&self.workspace.file_behind(name.to_str()?)?).ok()?, String::new());
         while let Ok(Some(piece)) = lines.next_piece() {
             text.extend([&piece.text, "\n"]);
             if text.len() > MAX_INSTRUCTION_BYTES {
@@ -233,6 +257,7 @@ mod tests {
         let scratch = Scratch::with(&[("docs/Plan.md", ""), ("a/mod.rs", ""), ("b/mod.rs", "")]);
         let found = scratch
             .workspace
+            .context()
             .context_for("Copy plan.md, mod.rs and 'old/notes.txt', e.g. to ann@mail.org by os.exit(1.25).");
         assert_eq!((found.named, found.absent), (vec!["docs/Plan.md".to_owned()], vec!["old/notes.txt".to_owned()]));
     }
@@ -240,23 +265,31 @@ mod tests {
     #[test]
     fn instructions_are_read_however_they_were_saved_and_are_bounded() {
         let scratch = Scratch::with(&[]);
-        assert_eq!(scratch.workspace.instructions(), None);
+        assert_eq!(scratch.workspace.context().instructions(), None);
         scratch.put("agents.md", utf16("Use tabs.\r\nBe brief.\r\n", u16::to_le_bytes));
-        assert_eq!(scratch.workspace.instructions().unwrap().0, "Use tabs.\nBe brief.");
+        assert_eq!(scratch.workspace.context().instructions().unwrap().0, "Use tabs.\nBe brief.");
         scratch.put("agents.md", "é".repeat(1 << 20));
-        let (text, warning) = scratch.workspace.instructions().unwrap();
+        let (text, warning) = scratch.workspace.context().instructions().unwrap();
         assert!(text.len() < 4100 && warning.is_some());
     }
 
     #[test]
     fn a_name_with_spaces_is_found_whole() {
-        let found =
-            Scratch::with(&[("docs/Tax return 2024.txt", "")]).workspace.context_for("Sum up tax return 2024.txt");
+        let found = Scratch::with(&[("docs/Tax return 2024.txt", "")])
+            .workspace
+            .context()
+            .context_for("Sum up tax return 2024.txt");
         assert_eq!((found.named, found.absent), (vec!["docs/Tax return 2024.txt".to_owned()], vec![]));
     }
 
     fn leads(scratch: &Scratch, goal: &str) -> Vec<String> {
-        scratch.workspace.leads(goal, &scratch.workspace.context_for(goal)).into_iter().map(|lead| lead.text).collect()
+        scratch
+            .workspace
+            .context()
+            .leads(goal, &scratch.workspace.context().context_for(goal))
+            .into_iter()
+            .map(|lead| lead.text)
+            .collect()
     }
 
     #[test]

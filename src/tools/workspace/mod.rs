@@ -19,13 +19,22 @@ use cap_std::fs::{Dir, File};
 use cap_std::time::SystemTime;
 
 use super::ToolError;
+use super::changes::Editor;
 use super::journal::Storage;
-use super::secrets::Guard;
+use super::secrets::{Guard, Secrets};
 pub use boundary::Access;
 use boundary::Boundary;
+use claw_content::index::Embedding;
 use claw_home::{Database, Home, HomeError};
 use claw_util::os;
+use context::ContextFinder;
+pub use overview::listing;
+use paths::Paths;
+use reading::Reader;
+pub use repository::Repository;
+use search::SearchIndex;
 pub use snapshot::{Snapshot, is_cache_name};
+pub use walk::Walk;
 
 use super::budget::Budget;
 
@@ -107,7 +116,7 @@ impl Workspace {
 
     /// Keeps the tools out of claw's `home` folder, whether or not it exists yet.
     #[must_use]
-    pub fn beside(self, home: &Home) -> Self {
+    pub fn excluding_home(self, home: &Home) -> Self {
         let home = home.join("");
         let real =
             home.ancestors().find_map(|part| Some(part.canonicalize().ok()?.join(home.strip_prefix(part).ok()?)));
@@ -134,6 +143,47 @@ impl Workspace {
         Self { journal: Arc::new(storage), ..self }
     }
 
+    /// Hides the `hidden` file from the tools, and forbids them to change the `fixed` files.
+    #[must_use]
+    pub fn with_protected_paths(self, hidden: &'static str, fixed: BTreeSet<String>) -> Self {
+        Self { hidden: Some(hidden), fixed: Arc::new(fixed), ..self }
+    }
+
+    pub(super) fn hides(&self, path: &str) -> bool {
+        self.hidden.is_some_and(|hidden| hidden.eq_ignore_ascii_case(path))
+    }
+
+    /// Stores the index and large tables in the `cache` folder, and enables semantic search if an embedding model is
+    /// given.
+    #[must_use]
+    pub fn indexed(self, cache: Option<PathBuf>, embedding: Option<Arc<dyn Embedding>>) -> Self {
+        Self { search: Arc::new(search::Search::new(cache, embedding)), ..self }
+    }
+
+    pub fn paths(&self) -> Paths<'_> {
+        Paths { workspace: self }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { workspace: self }
+    }
+
+    pub fn index(&self) -> SearchIndex<'_> {
+        SearchIndex { workspace: self, search: &self.search }
+    }
+
+    pub fn context(&self) -> ContextFinder<'_> {
+        ContextFinder { workspace: self }
+    }
+
+    pub fn editor(&self) -> Editor<'_> {
+        Editor { workspace: self }
+    }
+
+    pub fn secrets(&self) -> Secrets<'_> {
+        Secrets { workspace: self, guard: &self.secrets }
+    }
+
     pub(super) fn storage(&self) -> &Storage {
         &self.journal
     }
@@ -142,17 +192,13 @@ impl Workspace {
         &self.boundary
     }
 
-    pub(super) fn secrets(&self) -> &Mutex<Guard> {
-        &self.secrets
-    }
-
     /// Returns the key that identifies this workspace in the database.
     pub fn key(&self) -> String {
         self.root.to_string_lossy().into_owned()
     }
 
     /// Returns the current version of the file at a resolved path, or `None` if its metadata cannot be read.
-    pub fn stamp(&self, path: &str) -> Option<FileVersion> {
+    pub fn file_version(&self, path: &str) -> Option<FileVersion> {
         self.dir.metadata(path).ok().map(|facts| FileVersion::of(&facts))
     }
 
@@ -162,7 +208,7 @@ impl Workspace {
 
     /// Looks up a path as a model wrote it. If it does not exist, looks for a file with the same name elsewhere.
     pub fn find(&self, path: &str) -> Result<Found, ToolError> {
-        Ok(match self.resolve(path)? {
+        Ok(match self.paths().resolve(path)? {
             Found::Missing(path) => self.only_namesake(&path).map_or(Found::Missing(path), Found::SameNameElsewhere),
             found => found,
         })
@@ -174,7 +220,7 @@ impl Workspace {
 
     /// Returns the resolved path of a file. Fails if the path is a folder or does not exist.
     pub(super) fn existing_file(&self, path: &str) -> Result<String, ToolError> {
-        match self.resolve(path)? {
+        match self.paths().resolve(path)? {
             Found::File(path) => Ok(path),
             Found::Folder(path) => Err(ToolError::Folder(path)),
             Found::SameNameElsewhere(path) | Found::Missing(path) => Err(self.missing(path)),
@@ -184,7 +230,7 @@ impl Workspace {
     /// Builds the error for a path that does not exist, suggesting the files and folders with the most similar names.
     pub(super) fn missing(&self, path: String) -> ToolError {
         let wanted = base_name(&path).to_lowercase();
-        let files: Vec<String> = self.walk(".", Budget::short()).collect();
+        let files: Vec<String> = Walk::new(&self, ".", Budget::short()).collect();
         let mut folders: Vec<&str> = files.iter().filter_map(|file| Some(file.rsplit_once('/')?.0)).collect();
         folders.dedup();
         let mut near: Vec<(f64, &str)> = (files.iter().map(String::as_str).chain(folders))
@@ -198,7 +244,7 @@ impl Workspace {
 
     /// Opens a regular file by its resolved path.
     pub(super) fn open_file(&self, path: &str) -> Result<File, ToolError> {
-        self.check_released(path)?;
+        self.secrets().check_released(path)?;
         self.open_unseen(path)
     }
 
@@ -223,7 +269,7 @@ impl Workspace {
     fn only_namesake(&self, path: &str) -> Option<String> {
         let name = base_name(path);
         let folded = name.to_lowercase();
-        let mut walk = self.walk(".", Budget::short());
+        let mut walk = Walk::new(&self, ".", Budget::short());
         let mut namesakes: Vec<String> =
             walk.by_ref().filter(|file| base_name(file).to_lowercase() == folded).collect();
         if namesakes.len() > 1 {
@@ -235,7 +281,7 @@ impl Workspace {
 
     /// Returns the resolved path of the file that `path` is or links to, if that file is inside the workspace.
     pub(super) fn file_behind(&self, path: &str) -> Option<String> {
-        match self.resolve(path) {
+        match self.paths().resolve(path) {
             Ok(Found::File(target)) => Some(target),
             _ => None,
         }

@@ -2,17 +2,16 @@
 
 use super::Workspace;
 use crate::budget::Budget;
+use crate::workspace::Walk;
 
 /// Bytes reserved for the footer, which has the file counts and the names of folders that were left out.
 const FOOTER_BYTES: usize = 120;
 
-impl Workspace {
-    /// Lists the files under `folder`, which must be a resolved path, in about `max_bytes` at most.
-    pub fn listing(&self, folder: &str, max_bytes: usize) -> String {
-        let mut walk = self.walk(folder, Budget::short());
-        let files: Vec<String> = walk.by_ref().collect();
-        listed(folder, &files, walk.is_complete(), max_bytes)
-    }
+/// Lists the files under `folder`, which must be a resolved path, in about `max_bytes` at most.
+pub fn listing(workspace: &Workspace, folder: &str, max_bytes: usize) -> String {
+    let mut walk = Walk::new(&workspace, folder, Budget::short());
+    let files: Vec<String> = walk.by_ref().collect();
+    listed(folder, &files, walk.is_complete(), max_bytes)
 }
 
 /// Formats as many of `files` as fit, one per line, with a footer if some are left out.
@@ -57,18 +56,19 @@ fn subfolder<'a>(folder: &str, file: &'a str) -> Option<&'a str> {
 
 #[cfg(test)]
 mod tests {
+    use super::listing;
     use crate::testing::Scratch;
 
     #[test]
     fn a_whole_list_has_no_footer() {
-        assert_eq!(Scratch::with(&[("src/a.rs", ""), ("z.md", "")]).workspace.listing(".", 20), "z.md\nsrc/a.rs");
-        assert_eq!(Scratch::with(&[]).workspace.listing(".", 20), "(no files)");
+        assert_eq!(listing(&Scratch::with(&[("src/a.rs", ""), ("z.md", "")]).workspace, ".", 20), "z.md\nsrc/a.rs");
+        assert_eq!(listing(&Scratch::with(&[]).workspace, ".", 20), "(no files)");
     }
 
     #[test]
     fn a_cut_list_counts_the_files_and_names_the_folders_left_out() {
         let scratch = Scratch::with(&[("docs/a.md", ""), ("src/deep/b.rs", ""), ("src/c.rs", "")]);
         (10..50).for_each(|number| scratch.put(&format!("{number}.txt"), ""));
-        assert_eq!(scratch.workspace.listing(".", 140), "10.txt\n11.txt\n(2 of 43 files; more in docs/, src/)");
+        assert_eq!(listing(&scratch.workspace, ".", 140), "10.txt\n11.txt\n(2 of 43 files; more in docs/, src/)");
     }
 }

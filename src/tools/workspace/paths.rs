@@ -12,7 +12,13 @@ const MAX_NAME_BYTES: usize = 255;
 /// Maximum number of symlinks followed in one path. Linux has the same limit.
 const MAX_LINKS: usize = 40;
 
-impl Workspace {
+/// Resolves the paths that a model gives, and checks them against the workspace's limits.
+#[derive(Clone, Copy)]
+pub struct Paths<'a> {
+    pub(crate) workspace: &'a Workspace,
+}
+
+impl Paths<'_> {
     /// Resolves `.`, `..` and symlinks in a path. Never returns [`Found::SameNameElsewhere`].
     ///
     /// `Dir::canonicalize` is unsuitable: it rejects a path that does not exist yet, and a symlink with an absolute
@@ -49,7 +55,7 @@ impl Workspace {
         }
         let path = if names.is_empty() { ".".to_owned() } else { names.join("/") };
         self.check_allowed(&path)?;
-        match self.dir.metadata(&path) {
+        match self.workspace.dir.metadata(&path) {
             Ok(metadata) if metadata.is_dir() => Ok(Found::Folder(path)),
             Ok(_) => Ok(Found::File(path)),
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Found::Missing(path)),
@@ -81,15 +87,16 @@ impl Workspace {
         if path.split('/').any(|name| name.eq_ignore_ascii_case(".git")) {
             Err(ToolError::Git(path.to_owned()))
         } else if self
+            .workspace
             .boundary
             .claws_home
             .as_ref()
-            .is_some_and(|home| folded(&self.root.join(path)).starts_with(folded(home)))
+            .is_some_and(|home| folded(&self.workspace.root.join(path)).starts_with(folded(home)))
         {
             Err(ToolError::Claws(path.to_owned()))
-        } else if self.boundary.access(&self.root.join(path)) == Access::Closed {
+        } else if self.workspace.boundary.access(&self.workspace.root.join(path)) == Access::Closed {
             Err(ToolError::Private(path.to_owned()))
-        } else if self.hides(path) {
+        } else if self.workspace.hides(path) {
             Err(ToolError::Other(format!("claw keeps {path} itself. Work on the task alone.")))
         } else {
             Ok(())
@@ -97,8 +104,10 @@ impl Workspace {
     }
 
     pub(crate) fn check_changeable(&self, path: &str) -> Result<(), ToolError> {
-        let refusal = match self.boundary.access(&self.root.join(path)) {
-            _ if self.fixed.contains(path) => "is a test, and has to stay as it is. Change the code that it tests.",
+        let refusal = match self.workspace.boundary.access(&self.workspace.root.join(path)) {
+            _ if self.workspace.fixed.contains(path) => {
+                "is a test, and has to stay as it is. Change the code that it tests."
+            }
             Access::Open => return Ok(()),
             _ => "runs outside the sandbox, so only the user may change it. Tell the user what to write.",
         };
@@ -109,10 +118,10 @@ impl Workspace {
     /// narrow space in the names of screenshots.
     fn spelled(&self, folder: &str, name: String) -> String {
         let folder = Path::new(if folder.is_empty() { "." } else { folder });
-        if name.is_ascii() && !name.contains(' ') || self.dir.symlink_metadata(folder.join(&name)).is_ok() {
+        if name.is_ascii() && !name.contains(' ') || self.workspace.dir.symlink_metadata(folder.join(&name)).is_ok() {
             return name;
         }
-        let names = self.dir.read_dir(folder).into_iter().flatten().map_while(Result::ok);
+        let names = self.workspace.dir.read_dir(folder).into_iter().flatten().map_while(Result::ok);
         let mut names = names.filter_map(|entry| entry.file_name().into_string().ok());
         names.find(|known| normalized(known) == normalized(&name)).unwrap_or(name)
     }
@@ -148,8 +157,10 @@ impl Workspace {
     fn link_target(&self, names: &[String]) -> Result<Option<PathBuf>, ToolError> {
         let path = names.join("/");
         let failed = |cause| ToolError::io(&path, &cause);
-        match self.dir.symlink_metadata(&path) {
-            Ok(metadata) if metadata.is_symlink() => self.dir.read_link_contents(&path).map(Some).map_err(failed),
+        match self.workspace.dir.symlink_metadata(&path) {
+            Ok(metadata) if metadata.is_symlink() => {
+                self.workspace.dir.read_link_contents(&path).map(Some).map_err(failed)
+            }
             Ok(_) => Ok(None),
             Err(cause) => match cause.kind() {
                 ErrorKind::NotFound => Ok(None),
@@ -162,13 +173,14 @@ impl Workspace {
     /// Makes an absolute path relative to the workspace root. The root may be spelled through a symlink, as `/tmp` is
     /// on macOS.
     fn relative(&self, absolute: &Path) -> Option<PathBuf> {
-        let is_root = |folder: &&Path| folder.canonicalize().is_ok_and(|real| real == self.root());
+        let is_root = |folder: &&Path| folder.canonicalize().is_ok_and(|real| real == self.workspace.root());
         absolute.strip_prefix(absolute.ancestors().filter(is_root).last()?).ok().map(Path::to_owned)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use crate::workspace::listing;
     use serde_json::json;
 
     use super::*;
@@ -193,7 +205,10 @@ mod tests {
         let stored = "Bu\u{308}ro/Shot 9.41\u{202f}AM.txt";
         let scratch = Scratch::with(&[(stored, "a\n")]);
         scratch.call("file_append", json!({"path": "Büro/Shot 9.41 AM.txt", "content": "b"}));
-        assert_eq!((scratch.workspace.listing(".", 999).as_str(), scratch.bytes(stored)), (stored, b"a\nb\n".to_vec()));
+        assert_eq!(
+            (listing(&scratch.workspace, ".", 999).as_str(), scratch.bytes(stored)),
+            (stored, b"a\nb\n".to_vec())
+        );
     }
 
     #[test]

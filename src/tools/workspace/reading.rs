@@ -10,6 +10,7 @@ use super::{Found, Workspace};
 use crate::ToolError;
 use crate::budget::Budget;
 use crate::text::Lines;
+use crate::workspace::Walk;
 use claw_content::tables::{self, Format, Source, Tables};
 use claw_content::{ContentError, Kind, MAX_FILE_BYTES, Text, documents, isolation};
 
@@ -18,10 +19,16 @@ const MAX_PATTERN_BYTES: usize = 1024;
 /// A JSON file of at least this size is assumed to be tabular data, which saves parsing it just to find that out.
 const DATA_BYTES: u64 = 1 << 20;
 
-impl Workspace {
+/// Reads the workspace's files as text, lines or tables.
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub(crate) workspace: &'a Workspace,
+}
+
+impl Reader<'_> {
     /// Returns the text of a file of any supported type. `path` must be resolved.
     pub fn read_text(&self, path: &str) -> Result<Text, ToolError> {
-        self.check_released(path)?;
+        self.workspace.secrets().check_released(path)?;
         self.read_within(path, isolation::TIME_LIMIT).map_err(|cause| ToolError::content(path, cause))
     }
 
@@ -34,7 +41,7 @@ impl Workspace {
     pub(crate) fn lines(&self, path: &str) -> Result<Lines, ToolError> {
         let is_mail = matches!(Kind::of(path), Kind::Document(documents::Format::Mail | documents::Format::Mailbox));
         if !(Kind::of(path).is_binary() || is_mail) || Kind::of(path) == Kind::Table(Format::Sqlite) {
-            return Lines::new(path, self.open_file(path)?);
+            return Lines::new(path, self.workspace.open_file(path)?);
         }
         let text = self.read_text(path)?;
         let line = |(number, line): (usize, &str)| match text.page_starts.binary_search(&number) {
@@ -47,7 +54,9 @@ impl Workspace {
     /// True if the file holds rows of data. A JSON file that holds settings does not count.
     pub fn is_table(&self, path: &str) -> bool {
         match Kind::of(path) {
-            Kind::Table(Format::Json) if self.stamp(path).is_some_and(|stamp| stamp.bytes < DATA_BYTES) => {
+            Kind::Table(Format::Json)
+                if self.workspace.file_version(path).is_some_and(|stamp| stamp.bytes < DATA_BYTES) =>
+            {
                 self.read_text(path).is_ok_and(|text| tables::extension_for(&text.body) == Some("json"))
             }
             kind => matches!(kind, Kind::Table(_)),
@@ -66,9 +75,9 @@ impl Workspace {
     }
 
     fn add_tables(&self, tables: &mut Tables, path: &str) -> Result<(), ToolError> {
-        self.open_file(path)?;
-        let stamp = self.stamp(path).ok_or_else(|| self.missing(path.to_owned()))?;
-        let location = self.root.join(path);
+        self.workspace.open_file(path)?;
+        let stamp = self.workspace.file_version(path).ok_or_else(|| self.workspace.missing(path.to_owned()))?;
+        let location = self.workspace.root.join(path);
         let source = Source {
             path,
             location: &location,
@@ -76,32 +85,34 @@ impl Workspace {
             bytes: stamp.bytes,
             read: &|| self.bytes(path),
         };
-        tables.add(&source, self.search.table_cache().as_deref()).map_err(|cause| ToolError::content(path, cause))
+        tables
+            .add(&source, self.workspace.search.table_cache().as_deref())
+            .map_err(|cause| ToolError::content(path, cause))
     }
 
     /// Expands a file path, a folder or a glob into a list of files. Folders and globs leave out hidden files and files
     /// with secrets, so those have to be named by their path.
     pub fn files_at(&self, given: &str) -> Result<Vec<String>, ToolError> {
         let listed = |folder: &str| {
-            let mut walk = self.walk(folder, Budget::search(Default::default()));
+            let mut walk = Walk::new(&self.workspace, folder, Budget::search(Default::default()));
             let files: Vec<_> = walk
                 .by_ref()
                 .filter(|path| {
                     !is_hidden(path.strip_prefix(&format!("{folder}/")).unwrap_or(path))
                         && !super::snapshot::is_cache(path)
-                        && !self.leads_to_secrets(path)
+                        && !self.workspace.secrets().leads_to_secrets(path)
                 })
                 .collect();
             walk.is_complete()
                 .then_some(files)
                 .ok_or_else(|| ToolError::Other(format!("{folder} has too many files. Name a folder inside it.")))
         };
-        let missing = match self.resolve(given)? {
+        let missing = match self.workspace.paths().resolve(given)? {
             Found::File(path) => return Ok(vec![path]),
             Found::Folder(path) => return listed(&path),
             Found::SameNameElsewhere(path) | Found::Missing(path) => path,
         };
-        let Some(wildcard) = missing.find(['*', '?', '[', '{']) else { return Err(self.missing(missing)) };
+        let Some(wildcard) = missing.find(['*', '?', '[', '{']) else { return Err(self.workspace.missing(missing)) };
         let folder = missing[..wildcard].rsplit_once('/').map_or(".", |(folder, _)| folder);
         let is_modest = missing.len() <= MAX_PATTERN_BYTES && missing.matches('{').count() <= 16;
         let glob =
@@ -116,7 +127,7 @@ impl Workspace {
 
     fn bytes(&self, path: &str) -> Result<Vec<u8>, ContentError> {
         let unreadable = |cause: &dyn std::fmt::Display| ContentError::Other(format!("cannot be read ({cause})"));
-        let file = self.open_file(path).map_err(|error| unreadable(&error))?;
+        let file = self.workspace.open_file(path).map_err(|error| unreadable(&error))?;
         let size = file.metadata().map_err(|error| unreadable(&error))?.len();
         if size > MAX_FILE_BYTES {
             return Err(ContentError::TooLarge(MAX_FILE_BYTES));

@@ -16,19 +16,17 @@ pub struct Repository {
     pub own_folder: PathBuf,
 }
 
-impl Workspace {
+impl Repository {
     /// Returns the repository that contains the workspace, if any. One whose working tree contains the user's home
     /// folder is ignored, because it would give commands access to that whole folder.
-    pub fn repository(&self) -> Option<Repository> {
-        let top = self.root().ancestors().find(|folder| folder.join(".git").exists())?;
-        let holds_home = self.boundary().home.as_ref().is_some_and(|home| home.starts_with(top));
+    pub fn of(workspace: &Workspace) -> Option<Repository> {
+        let top = workspace.root().ancestors().find(|folder| folder.join(".git").exists())?;
+        let holds_home = workspace.boundary().home.as_ref().is_some_and(|home| home.starts_with(top));
         let common_folder = common_folder(top).filter(|it| !holds_home && it.join("objects").is_dir())?;
         let own_folder = pointed_at(&top.join(".git"), "gitdir: ").unwrap_or_else(|| common_folder.clone());
         Some(Repository { top: top.to_owned(), common_folder, own_folder })
     }
-}
 
-impl Repository {
     /// Returns the hooks, settings and pointer files that control what git runs, for the repository, its linked
     /// worktrees and its submodules.
     pub fn control_files(&self) -> Vec<PathBuf> {

@@ -9,6 +9,7 @@ use super::snapshot::is_cache;
 use super::walk::is_hidden;
 use crate::ToolError;
 use crate::budget::Budget;
+use crate::workspace::Walk;
 use claw_content::index::{Embedding, Hit, Index, Listed, Query};
 use claw_content::{ContentError, Kind, Text, isolation};
 use claw_util::locked;
@@ -37,6 +38,10 @@ pub struct Backlog {
 }
 
 impl Search {
+    pub(super) fn new(cache: Option<PathBuf>, embedding: Option<Arc<dyn Embedding>>) -> Self {
+        Self { cache, embedding, index: Mutex::default() }
+    }
+
     pub(super) fn table_cache(&self) -> Option<PathBuf> {
         Some(self.cache.as_ref()?.join("tables"))
     }
@@ -48,14 +53,14 @@ impl std::fmt::Debug for Search {
     }
 }
 
-impl Workspace {
-    /// Stores the index and large tables in the `cache` folder, and enables semantic search if an embedding model is
-    /// given.
-    #[must_use]
-    pub fn indexed(self, cache: Option<PathBuf>, embedding: Option<Arc<dyn Embedding>>) -> Self {
-        Self { search: Arc::new(Search { cache, embedding, index: Mutex::default() }), ..self }
-    }
+/// The workspace's search index.
+#[derive(Clone, Copy)]
+pub struct SearchIndex<'a> {
+    pub(crate) workspace: &'a Workspace,
+    pub(crate) search: &'a Search,
+}
 
+impl SearchIndex<'_> {
     pub fn searches_by_meaning(&self) -> bool {
         self.search.embedding.is_some()
     }
@@ -71,8 +76,9 @@ impl Workspace {
     /// Updates the keyword index like [`Self::catch_up`], but computes no embeddings. Returns the number of files left.
     pub(crate) fn catch_up_words(&self, scope: &str, time: Duration) -> Result<usize, ToolError> {
         let deadline = Instant::now() + time;
-        let mut walk = self.walk(scope, Budget::search(Default::default()));
-        let files: Vec<_> = if self.dir.is_dir(scope) { walk.by_ref().collect() } else { vec![scope.to_owned()] };
+        let mut walk = Walk::new(&self.workspace, scope, Budget::search(Default::default()));
+        let files: Vec<_> =
+            if self.workspace.dir.is_dir(scope) { walk.by_ref().collect() } else { vec![scope.to_owned()] };
         self.index_files(scope, &files, walk.is_complete(), deadline, isolation::TIME_LIMIT)
     }
 
@@ -83,7 +89,8 @@ impl Workspace {
         let vector = model.and_then(|model| model.embed(vec![format!("{text:.1000}")])?.pop());
         let mut hits = self.with_index(|index| index.search(&Query { text, scope, vector: vector.as_deref() }))?;
         hits.retain(|hit| {
-            self.may_index(&hit.path) && self.stamp(&hit.path).is_some_and(|it| it.version() == hit.version)
+            self.may_index(&hit.path)
+                && self.workspace.file_version(&hit.path).is_some_and(|it| it.version() == hit.version)
         });
         Ok(hits)
     }
@@ -95,7 +102,10 @@ impl Workspace {
 
     /// True if the file may be indexed. Hidden files often hold secrets, so their text is neither stored nor searched.
     pub(crate) fn may_index(&self, path: &str) -> bool {
-        !is_hidden(path) && !is_cache(path) && !self.hides(path) && !self.holds_secrets(path)
+        !is_hidden(path)
+            && !is_cache(path)
+            && !self.workspace.hides(path)
+            && !self.workspace.secrets().holds_secrets(path)
     }
 
     /// Indexes `files` until the deadline, and returns the number of files left. A document that takes longer than
@@ -110,7 +120,7 @@ impl Workspace {
     ) -> Result<usize, ToolError> {
         // Symlinks are skipped, since one would duplicate its target's lines or expose those of a hidden file.
         let listed = |path: &String| {
-            let facts = self.dir.symlink_metadata(path).ok().filter(|facts| facts.is_file())?;
+            let facts = self.workspace.dir.symlink_metadata(path).ok().filter(|facts| facts.is_file())?;
             Some(Listed { path: path.clone(), version: super::FileVersion::of(&facts).version() })
         };
         let mut listed: Vec<_> = files.iter().filter(|path| self.may_index(path)).filter_map(listed).collect();
@@ -149,7 +159,7 @@ impl Workspace {
         let Some(folder) = self.search.cache.as_ref().map(|cache| cache.join("index")) else {
             return Index::in_memory();
         };
-        let own = folder.join(&blake3::hash(self.key().as_bytes()).to_hex()[..32]);
+        let own = folder.join(&blake3::hash(self.workspace.key().as_bytes()).to_hex()[..32]);
         let index = Index::open(&own.join("index.db")).or_else(|_| Index::in_memory());
         // A folder's modification time shows when its database was last opened, because SQLite creates and removes its
         // log file there.
@@ -160,7 +170,7 @@ impl Workspace {
     }
 
     fn indexed_text(&self, path: &str, patience: Duration) -> Result<Text, ContentError> {
-        let bytes = self.stamp(path).map_or(0, |stamp| stamp.bytes);
+        let bytes = self.workspace.file_version(path).map_or(0, |stamp| stamp.bytes);
         let is_prose = matches!(claw_content::extension(path).as_str(), "txt" | "md");
         match Kind::of(path) {
             Kind::Table(claw_content::tables::Format::Workbook) if bytes > MAX_INDEXED_BYTES => {
@@ -168,11 +178,13 @@ impl Workspace {
             }
             Kind::Table(claw_content::tables::Format::Sqlite) => Ok(path.to_owned().into()),
             Kind::Document(_) if bytes > MAX_DOCUMENT_BYTES => Ok(path.to_owned().into()),
-            Kind::Document(_) => self.read_within(path, patience),
-            _ if bytes <= MAX_INDEXED_BYTES * if is_prose { 16 } else { 1 } => self.read_within(path, patience),
+            Kind::Document(_) => self.workspace.reader().read_within(path, patience),
+            _ if bytes <= MAX_INDEXED_BYTES * if is_prose { 16 } else { 1 } => {
+                self.workspace.reader().read_within(path, patience)
+            }
             _ => {
                 let mut start = Vec::new();
-                let file = self.open_file(path).map_err(|_| ContentError::Binary)?;
+                let file = self.workspace.open_file(path).map_err(|_| ContentError::Binary)?;
                 drop(std::io::Read::read_to_end(&mut std::io::Read::take(file, MAX_INDEXED_BYTES), &mut start));
                 Text::plain(&start)
             }

@@ -1,14 +1,12 @@
-//! In-memory snapshots and direct file access, which claw itself uses while it runs a project in a workspace.
+//! In-memory snapshots, which claw compares while it runs a project in a workspace.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::{FileVersion, Found, Workspace};
-use crate::ToolError;
+use super::{FileVersion, Workspace};
 use crate::budget::Budget;
 use crate::changes::{Change, Entry};
-use crate::text::Document;
+use crate::workspace::Walk;
 
 /// For a larger file, or once `MAX_TOTAL_BYTES` are held, a snapshot keeps only the file's version, not its content.
 const MAX_FILE_BYTES: u64 = 256 << 10;
@@ -18,25 +16,17 @@ const WALK_TIME: Duration = Duration::from_secs(20);
 /// The state, at one point in time, of the workspace files that git would not ignore.
 pub struct Snapshot(BTreeMap<String, Result<Entry, Option<FileVersion>>>);
 
-impl Workspace {
-    /// Hides the `hidden` file from the tools, and forbids them to change the `fixed` files.
-    #[must_use]
-    pub fn fenced(self, hidden: &'static str, fixed: BTreeSet<String>) -> Self {
-        Self { hidden: Some(hidden), fixed: Arc::new(fixed), ..self }
-    }
-
-    pub(super) fn hides(&self, path: &str) -> bool {
-        self.hidden.is_some_and(|hidden| hidden.eq_ignore_ascii_case(path))
-    }
-
-    pub fn snapshot(&self) -> Snapshot {
+impl Snapshot {
+    pub fn of(workspace: &Workspace) -> Snapshot {
         let mut room = MAX_TOTAL_BYTES;
-        let files = self.walk(".", Budget::within(WALK_TIME)).filter(|path| !is_cache(path));
+        let files = Walk::new(&workspace, ".", Budget::within(WALK_TIME)).filter(|path| !is_cache(path));
         let entries = files.map(|path| {
-            let stamp = self.stamp(&path);
+            let stamp = workspace.file_version(&path);
             let bytes = stamp.map(|it| it.bytes).filter(|&bytes| bytes <= MAX_FILE_BYTES.min(room));
             room -= bytes.unwrap_or(0);
-            let entry = bytes.filter(|_| !self.holds_secrets(&path)).and_then(|_| self.entry(&path).ok());
+            let entry = bytes
+                .filter(|_| !workspace.secrets().holds_secrets(&path))
+                .and_then(|_| workspace.editor().entry(&path).ok());
             // Only the content and the mode are compared.
             let entry = entry.map(|entry| Entry { attributes: Default::default(), ..entry }).ok_or(stamp);
             (path, entry)
@@ -44,35 +34,6 @@ impl Workspace {
         Snapshot(entries.collect())
     }
 
-    /// Returns a text file's content, decoded but otherwise exactly as on disk, or `None` if the file does not exist.
-    pub fn text(&self, path: &str) -> Result<Option<String>, ToolError> {
-        Ok(self.document(path)?.map(|(_, _, text)| text))
-    }
-
-    /// Changes or creates a text file, keeping its encoding. The change is not recorded in the journal.
-    pub fn rewrite(&self, path: &str, change: impl FnOnce(&str) -> String) -> Result<(), ToolError> {
-        let (Found::File(path) | Found::Folder(path) | Found::SameNameElsewhere(path) | Found::Missing(path)) =
-            self.resolve(path)?;
-        let (old, document, text) = self.document(&path)?.unwrap_or_default();
-        let new = old.with_content(document.encode(&path, change(&text).as_bytes())?);
-        if new.is_like(&old) { Ok(()) } else { self.apply(&[Change { path, old, new }]) }
-    }
-
-    fn document(&self, path: &str) -> Result<Option<(Entry, Document, String)>, ToolError> {
-        let entry = match self.resolve(path)? {
-            Found::File(path) => self.check_released(&path).and_then(|()| self.entry(&path))?,
-            Found::Folder(path) => return Err(ToolError::Folder(path)),
-            _ => return Ok(None),
-        };
-        let document = Document::decode(path, &entry.bytes)?;
-        let text = String::from_utf8(document.body.clone());
-        let text =
-            text.map_err(|_| ToolError::Other(format!("{path} is not UTF-8 or UTF-16 text; save it as UTF-8")))?;
-        Ok(Some((entry, document, text)))
-    }
-}
-
-impl Snapshot {
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         self.0.keys()
     }

@@ -30,21 +30,21 @@ pub struct Walk<'a> {
 #[derive(Clone, Default)]
 struct Rules(Vec<Arc<Gitignore>>);
 
-impl Workspace {
+impl<'a> Walk<'a> {
     /// Walks a folder, given by its resolved path. The folder itself is walked even if git ignores it.
-    pub(crate) fn walk(&self, folder: &str, budget: Budget) -> Walk<'_> {
-        let mut rules = Rules::above(self.root());
+    pub(crate) fn new(workspace: &'a Workspace, folder: &str, budget: Budget) -> Self {
+        let mut rules = Rules::above(workspace.root());
         if folder != "." {
-            rules = rules.entering(self, ".");
+            rules = rules.entering(workspace, ".");
             for (end, _) in folder.match_indices('/') {
-                rules = rules.entering(self, &folder[..end]);
+                rules = rules.entering(workspace, &folder[..end]);
             }
         }
-        if rules.ignore(&self.root.join(folder).components().collect::<PathBuf>(), true) {
+        if rules.ignore(&workspace.root.join(folder).components().collect::<PathBuf>(), true) {
             rules = Rules::default();
         }
         Walk {
-            workspace: self,
+            workspace,
             budget,
             files: Vec::new().into_iter(),
             folders: VecDeque::from([(folder.to_owned(), rules)]),
@@ -55,19 +55,18 @@ impl Workspace {
     }
 
     /// Walks the whole workspace, including files that git would ignore but excluding caches.
-    pub(crate) fn walk_unfiltered(&self, budget: Budget) -> Walk<'_> {
-        Walk { takes_ignored: true, ..self.walk(".", budget) }
+    pub(crate) fn unfiltered(workspace: &'a Workspace, budget: Budget) -> Self {
+        Walk { takes_ignored: true, ..Walk::new(&workspace, ".", budget) }
     }
-}
 
-impl Walk<'_> {
     /// True if the walk has not run out of budget so far.
     pub fn is_complete(&self) -> bool {
         !self.cut
     }
 
     fn enter(&mut self, folder: &str, rules: Rules) {
-        let (Ok(entries), Ok(())) = (self.workspace.dir.read_dir(folder), self.workspace.check_allowed(folder)) else {
+        let (Ok(entries), Ok(())) = (self.workspace.dir.read_dir(folder), self.workspace.paths().check_allowed(folder))
+        else {
             return;
         };
         let rules = rules.entering(self.workspace, folder);
@@ -85,7 +84,7 @@ impl Walk<'_> {
             }
             let path = join(folder, &name);
             let is_closed = (kind.is_dir() || name.starts_with('.') || self.workspace.hides(&path))
-                && self.workspace.check_allowed(&path).is_err();
+                && self.workspace.paths().check_allowed(&path).is_err();
             let is_ignored = || match self.takes_ignored {
                 true => super::snapshot::is_cache(&format!("{name}/")) || name == "site-packages",
                 false => rules.ignore(&self.workspace.root.join(&path), kind.is_dir()),
@@ -180,7 +179,7 @@ mod tests {
     use crate::testing::{Scratch, utf16};
 
     fn files(scratch: &Scratch, folder: &str) -> Vec<String> {
-        scratch.workspace.walk(folder, Budget::short()).collect()
+        Walk::new(&scratch.workspace, folder, Budget::short()).collect()
     }
 
     #[test]
@@ -226,7 +225,7 @@ mod tests {
         let scratch = Scratch::with(&[("a", ""), ("deep/b", "")]);
         let mut budget = Budget::short();
         budget.entries = 2;
-        let mut walk = scratch.workspace.walk(".", budget);
+        let mut walk = Walk::new(&scratch.workspace, ".", budget);
         assert_eq!(walk.by_ref().collect::<Vec<_>>(), ["a"]);
         assert!(!walk.is_complete());
     }

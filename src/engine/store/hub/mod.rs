@@ -59,8 +59,7 @@ impl Hub {
         if token.as_ref().is_some_and(|token| !token.chars().all(|c| c.is_ascii_graphic())) {
             return Err(unusable("HF_TOKEN", "it holds spaces or other characters that no token has"));
         }
-        network::check(&endpoint).map_err(HubError::Offline)?;
-        let http = network::client(&endpoint).map_err(HubError::Offline)?.build();
+        let http = network::download_client(&endpoint).map_err(HubError::Offline)?.build();
         let http = http.map_err(|error| unusable("SSL_CERT_FILE", &error::causes(&error)))?;
         let mut builder = HFClient::builder().endpoint(endpoint.as_str()).client(http.clone()).retry_max_attempts(0);
         if let Some(token) = &token {

@@ -61,7 +61,7 @@ pub fn request(body: &Field, history: &[Message]) -> Result<Request, Error> {
     }
     let instructions = body.get("instructions").optional()?.map(Message::System);
     let (think, reasoning_budget) = fields::effort(&body.object("reasoning")?.get("effort"))?;
-    let wants_odds = body.get("include").texts()?.iter().any(|what| what == "message.output_text.logprobs");
+    let wants_logprobs = body.get("include").texts()?.iter().any(|what| what == "message.output_text.logprobs");
     Ok(Request {
         messages: instructions.into_iter().chain(history.iter().cloned()).collect(),
         schema: fields::format(&body.object("text")?.object("format")?)?,
@@ -69,7 +69,7 @@ pub fn request(body: &Field, history: &[Message]) -> Result<Request, Error> {
         reasoning_budget,
         max_tokens: fields::max_tokens(&body.get("max_output_tokens"))?,
         sampling: fields::sampling(body)?,
-        logprobs: fields::top_logprobs(&body.get("top_logprobs"), wants_odds)?,
+        logprobs: fields::top_logprobs(&body.get("top_logprobs"), wants_logprobs)?,
         ..Request::with_tools(body)?
     })
 }
