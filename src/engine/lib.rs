@@ -8,7 +8,9 @@ mod auto_config;
 mod backend;
 mod batch;
 mod cache_policy;
+#[doc(hidden)]
 pub mod convert;
+#[doc(hidden)]
 pub mod devices;
 mod embedder;
 mod error;
@@ -16,8 +18,10 @@ mod grammar;
 mod job;
 mod kv_cache;
 mod logits;
+#[doc(hidden)]
 pub mod machine;
 mod memory_estimate;
+#[doc(hidden)]
 pub mod own_binary;
 mod prepare;
 mod prompt_cache;
@@ -44,22 +48,29 @@ use futures_util::StreamExt;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 
+#[doc(hidden)]
 pub use auto_config::AutoConfig;
 use backend::loading;
+#[doc(hidden)]
 pub use backend::{backend, features};
+#[doc(hidden)]
 pub use embedder::{Embedder, Embeddings};
 use error::Cause;
 pub use error::LoadError;
 use job::Submission;
 use kv_cache::Cache;
+#[doc(hidden)]
 pub use memory_estimate::whole_weights;
 use prepare::{Prepared, Shared};
+#[doc(hidden)]
 pub use prompt_cache::PromptCacheDir;
 use sampler::Sampler;
 use scheduler::Accelerators;
 pub use settings::Settings;
+#[doc(hidden)]
 pub use settings::{KvType, Tuning};
 use speculative::{Costs, DraftModel};
+#[doc(hidden)]
 pub use token_counter::TokenCounter;
 use vocabulary::Vocabulary;
 use worker::Worker;
