@@ -71,8 +71,10 @@ def test_pruning_keeps_a_scheduled_run_that_a_person_has_continued(desk):
         with contextlib.closing(sqlite3.connect(desk.home / "claw/claw.db", isolation_level=None)) as database:
 
             def run():
+                latest = "SELECT max(id) FROM jobs WHERE state = 'done'"
+                before = database.execute(latest).fetchall()
                 desk.claw("cron", "run", "1")
-                until(lambda: not database.execute("SELECT id FROM jobs WHERE state <> 'done'").fetchall())
+                until(lambda: database.execute(latest).fetchall() != before)
 
             run()
             desk.claw("run", "--resume", "1", "Tell me more")
