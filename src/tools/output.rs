@@ -10,6 +10,8 @@ const DELIVERED_START_BYTES: usize = 200;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Output {
+    /// True if the text that was read does not answer the question.
+    pub lacks_answer: bool,
     pub text: String,
     /// For a command, whether it exited with status 0.
     pub succeeded: Option<bool>,

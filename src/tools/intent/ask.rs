@@ -14,7 +14,6 @@ use claw_content::{Text as FileText, logs};
 use claw_prompts::fenced;
 
 pub(super) const MAX_ANSWER_TOKENS: usize = 400;
-pub(super) const LOOK_FURTHER: &str = "If another file may, ask the folder \".\". Otherwise tell the user.";
 const MAX_SUMMARY_TOKENS: usize = 800;
 /// A text counts as prose if over two thirds of it is in plain text lines longer than this.
 const PROSE_LINE_BYTES: usize = 50;
@@ -53,7 +52,10 @@ impl Tool for FileAsk {
         Box::pin(async move {
             let (given, question) = (arguments::text(arguments, "path")?, arguments::text(arguments, "question")?);
             let mut output = match self.workspace.paths().resolve(given)? {
-                Found::File(path) => self.ask_file(&path, question, &mut context).await?,
+                Found::File(path) => {
+                    let output = self.ask_file(&path, question, &mut context).await?;
+                    self.look_further(output, &path, question, &mut context).await?
+                }
                 Found::Folder(path) => self.ask_folder(&path, question, &mut context).await?,
                 _ => self.ask_each(self.workspace.reader().files_at(given)?, question, &mut context).await?,
             };
@@ -131,7 +133,7 @@ impl FileAsk {
             None => path.to_owned(),
         };
         if context.scope != Scope::Sum && !context.is_answer(&answer).await {
-            return Ok(Output { source, ..Output::from(format!("{answer}\n{path} does not say. {LOOK_FURTHER}")) });
+            return Ok(Output { source, lacks_answer: true, ..Output::from(answer) });
         }
         Ok(Output { source, footnote: Some(format!("({place})")), ..Output::from(answer) })
     }

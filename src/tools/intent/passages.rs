@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use console::truncate_str;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::ask::LOOK_FURTHER;
 use super::excerpt::Ranking;
-use super::{Context, FileAsk, unblocked};
+use super::{Context, FileAsk, Scope, unblocked};
 use crate::search::place;
 use crate::{Output, ToolError};
 use claw_content::index::Hit;
@@ -79,8 +78,34 @@ impl FileAsk {
                 if is_part { "(Only the start and the end were read.)".to_owned() } else { format!("({path})") };
             return Ok(Output { footnote: Some(extent), ..Output::from(answer) });
         }
-        let missing = format!("{path} does not say. {LOOK_FURTHER}");
-        Ok(context.answer_from_hits(&hits, question).await?.unwrap_or_else(|| missing.into()))
+        let missing = Output { lacks_answer: true, ..format!("{path} does not say.").into() };
+        Ok(context.answer_from_hits(&hits, question).await?.unwrap_or(missing))
+    }
+
+    /// Searches the other files for an answer that `path` lacks, unless the user named that file. Left to itself, a
+    /// small model asks one file after another until it runs out of steps.
+    pub(super) async fn look_further(
+        &self,
+        output: Output,
+        path: &str,
+        question: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Output, ToolError> {
+        let is_named = || self.workspace.context().context_for(context.request).named.iter().any(|it| it == path);
+        if !output.lacks_answer || context.scope != Scope::Lines || is_named() {
+            return Ok(output);
+        }
+        let (mut hits, _) = self.find(".", context.search_text(question), context).await?;
+        hits.retain(|hit| hit.path != path);
+        if let Some(table) = hits.first().filter(|hit| self.workspace.reader().is_table(&hit.path)) {
+            return Ok(format!("{path} does not say. Ask the table {}.", table.path).into());
+        }
+        Ok(match context.answer_from_hits(&hits, question).await? {
+            Some(found) => {
+                Output { text: format!("{path} does not say, but another file does:\n{}", found.text), ..found }
+            }
+            None => format!("{path} does not say, and a search finds it in no other file. Tell the user that.").into(),
+        })
     }
 }
 

@@ -306,3 +306,12 @@ async fn code_that_would_no_longer_parse_is_not_offered() {
     let (text, told) = changed_module("double in step_7", blocks(["def step_7(x):\n    return (x * 2"])).await;
     assert!(text == module() && told.contains("would no longer parse"), "{told}");
 }
+
+#[tokio::test]
+async fn a_question_that_one_file_cannot_answer_goes_on_to_the_other_files() {
+    let scratch = Scratch::with(&[("a.md", "Buy milk.\n"), ("b.md", "The herons nest in March.\n")]);
+    let model = Scripted::new([says("It is not here."), says("Nor here.")]).choosing("is_answer", "missing");
+    let output = asked(&scratch, "a.md", &model, Scope::Lines).await;
+    assert!(format!("{:?}", model.requests()[1].messages).contains("The herons nest in March."));
+    assert_eq!(output.text, "a.md does not say, and a search finds it in no other file. Tell the user that.");
+}
