@@ -40,7 +40,7 @@ pub fn here(home: &Home) -> anyhow::Result<Workspace> {
 }
 
 pub fn diff(id: Option<i64>, workspace: &Workspace) -> anyhow::Result<ExitCode> {
-    let journal = Journal::of(&workspace)?;
+    let journal = Journal::of(workspace)?;
     let turn = match journal.choose(id, Direction::Undo) {
         Err(UndoError::NothingToUndo) => {
             eprintln!("There is no diff: no change to this folder is on record.");
@@ -58,7 +58,7 @@ pub fn restore(
     on_conflict: OnConflict,
     workspace: &Workspace,
 ) -> anyhow::Result<ExitCode> {
-    let UndoOutcome { turn, restored, left } = Journal::of(&workspace)?.restore(id, direction, on_conflict)?;
+    let UndoOutcome { turn, restored, left } = Journal::of(workspace)?.restore(id, direction, on_conflict)?;
     let verb = if direction == Direction::Undo { "Took back" } else { "Made again" };
     let part = if left.is_empty() { "" } else { "a part of " };
     let paths = restored.iter().map(|path| format!("  {path}\n"));
@@ -72,7 +72,7 @@ pub fn restore(
 }
 
 fn list(workspace: &Workspace) -> anyhow::Result<ExitCode> {
-    let journal = Journal::of(&workspace)?;
+    let journal = Journal::of(workspace)?;
     let row = |turn: TurnSummary| {
         let time = turn.time.and_then(|time| Timestamp::from_millisecond(time).ok());
         let time = time.map(|time| time.to_zoned_datetime(TimeZone::system()).strftime("%F %R").to_string());

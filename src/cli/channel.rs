@@ -51,7 +51,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
         }
         Command::Unpair { service, user } => {
             let service = claw_channels::settings(&config, &service)?.0;
-            queue.change(|tx| pairing::unpair(tx, service, &user, &home))?;
+            queue.change(|tx| pairing::unpair(tx, service, &user, home))?;
             eprintln!("{user} is no longer served");
         }
         Command::Test { service, to } => {

@@ -139,7 +139,7 @@ impl<'a> Checks<'a> {
 
     /// Commits only `files` and the plan, whatever else the user has changed or staged.
     pub async fn commit(&self, title: &str, files: &[String]) -> anyhow::Result<()> {
-        let paths = shlex::try_join(files.iter().map(String::as_str).chain([plan::path(&self.workspace).as_str()]))?;
+        let paths = shlex::try_join(files.iter().map(String::as_str).chain([plan::path(self.workspace).as_str()]))?;
         let subject = console::truncate_str(title, 72, "…");
         let (list, message) =
             (r#"--pathspec-from-file="$TMPDIR/paths" --pathspec-file-nul"#, shlex::try_quote(&subject)?);

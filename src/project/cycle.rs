@@ -42,8 +42,21 @@ impl Project {
         let evaluator = Evaluator::new(self, &plugins, &checks);
         let external_agent = ExternalAgent::new(self, &driver);
         let worker = Worker::new(self, &driver, &sources, &plugins, &external_agent);
-        let tasks =
-            TaskRunner::new(self, &driver, &sources, &plugins, &plan_file, &checks, &planner, &evaluator, &worker);
+        let tasks = TaskRunner {
+            settings: &self.settings,
+            workspace: &self.workspace,
+            toolbox: &self.toolbox,
+            state: &self.state,
+            control: &self.control,
+            driver: &driver,
+            sources: &sources,
+            plugins: &plugins,
+            plan_file: &plan_file,
+            checks: &checks,
+            planner: &planner,
+            evaluator: &evaluator,
+            worker: &worker,
+        };
         let cycle = Cycle::new(self, &plugins, &plan_file, &checks, &planner, &evaluator, &tasks);
         cycle.run().await
     }
@@ -106,7 +119,7 @@ impl<'a> Cycle<'a> {
     }
 
     async fn work(&self) -> anyhow::Result<Outcome> {
-        let known = Plan::read(&self.workspace)?.unwrap_or_default();
+        let known = Plan::read(self.workspace)?.unwrap_or_default();
         if known.tasks.is_empty() {
             self.planner.plan(self.settings.goal.as_deref().unwrap_or(&known.goal)).await?;
         }
@@ -229,14 +242,14 @@ impl<'a> Cycle<'a> {
 
     fn add(&self, phase: &str, titles: &[String]) -> anyhow::Result<()> {
         self.control.announce(LogLevel::Plain, &format!("Added: {}", titles.join("; ")));
-        Plan::change(&self.workspace, |plan| plan.extended(phase, titles))
+        Plan::change(self.workspace, |plan| plan.extended(phase, titles))
     }
 
     /// Moves the queued prompts into the plan as the next tasks, in their order.
     fn take_prompts(&self) -> anyhow::Result<()> {
         let (prompts, records) = (self.control.status().prompts.clone(), self.state.records()?);
         for prompt in prompts.iter().rev() {
-            Plan::change(&self.workspace, |plan| {
+            Plan::change(self.workspace, |plan| {
                 plan.ahead_of(plan.ready().map(|task| &task.key).find(|key| !records.of(key).awaits_check), prompt)
             })?;
             self.control.announce(LogLevel::Plain, &format!("Added: {prompt}"));

@@ -104,7 +104,7 @@ impl Outcome {
 pub fn tests_in(workspace: &Workspace, check: &str) -> BTreeSet<String> {
     let script =
         regex!(r"(?i)^\s*(?:\./|(?:ba)?sh +)(\S+)").captures(check).map(|it| it[1].trim_start_matches("./").to_owned());
-    Snapshot::of(&workspace)
+    Snapshot::of(workspace)
         .paths()
         .filter(|&path| claw_content::code::is_test(path) || script.as_ref() == Some(path))
         .cloned()

@@ -19,7 +19,7 @@ impl<'a> PlanFile<'a> {
 
     /// Reads the plan from disk, and also publishes it in the status for the view.
     pub fn read_plan(&self) -> anyhow::Result<Plan> {
-        let plan = Plan::read(&self.workspace)?
+        let plan = Plan::read(self.workspace)?
             .with_context(|| format!("{FILE} is gone; bring it back, or give the goal again"))?;
         self.control.update(|status| status.plan = plan.clone());
         Ok(plan)

@@ -84,7 +84,7 @@ impl<'a> Planner<'a> {
         );
         let Outline { brief, phases } = self.driver.form("project-plan.md", &values, schema).await?;
 
-        let own = Plan::read(&self.workspace)?.map(|plan| plan.text);
+        let own = Plan::read(self.workspace)?.map(|plan| plan.text);
         let mut plan = Plan::parse(&own.unwrap_or_else(|| Plan::heading(&brief, goal)));
         for (number, (name, titles)) in self.tidy(phases, &plan).into_iter().enumerate() {
             let name = regex!(r"(?i)^phase \d+\W*").replace(&name, "");
@@ -97,7 +97,7 @@ impl<'a> Planner<'a> {
         }
         let written = text(&self.plugins.tell("post:plan", json!({"plan": plan.text})).await, "plan");
         self.state.forget_progress()?;
-        Plan::change(&self.workspace, |_| written)
+        Plan::change(self.workspace, |_| written)
     }
 
     /// Asks the model to split a failing task into subtasks. Returns true if subtasks were added.
@@ -110,7 +110,7 @@ impl<'a> Planner<'a> {
         if titles.len() < 2 {
             return Ok(false);
         }
-        Plan::change(&self.workspace, |plan| plan.split(&task.key, &titles))?;
+        Plan::change(self.workspace, |plan| plan.split(&task.key, &titles))?;
         let plan = self.plan_file.read_plan()?;
         for part in plan.find(&task.key).into_iter().flat_map(|task| plan.subtasks(task)) {
             self.state.note(&part.key, |record| (record.is_part, record.failure) = (true, Some(failure.to_owned())))?;

@@ -14,7 +14,7 @@ use super::planning::Planner;
 use super::plugins::Plugins;
 use super::sources::Sources;
 use super::state::Record;
-use super::{Control, FILE, LogLevel, Outcome, Plan, Project, ProjectState, Settings, TaskStatus};
+use super::{Control, FILE, LogLevel, Outcome, Plan, ProjectState, Settings, TaskStatus};
 use claw_assistant::Toolbox;
 use claw_tools::repair::output;
 use claw_tools::{Direction, Journal, OnConflict, Snapshot, Workspace};
@@ -27,51 +27,22 @@ const TRIES_OF_A_PART: usize = 2;
 
 /// Takes one task through its attempts.
 pub struct TaskRunner<'a> {
-    settings: &'a Settings,
-    workspace: &'a Workspace,
-    toolbox: &'a Toolbox,
-    state: &'a ProjectState,
-    control: &'a Control,
-    driver: &'a Driver<'a>,
-    sources: &'a Sources<'a>,
-    plugins: &'a Plugins<'a>,
-    plan_file: &'a PlanFile<'a>,
-    checks: &'a Checks<'a>,
-    planner: &'a Planner<'a>,
-    evaluator: &'a Evaluator<'a>,
-    worker: &'a Worker<'a>,
+    pub settings: &'a Settings,
+    pub workspace: &'a Workspace,
+    pub toolbox: &'a Toolbox,
+    pub state: &'a ProjectState,
+    pub control: &'a Control,
+    pub driver: &'a Driver<'a>,
+    pub sources: &'a Sources<'a>,
+    pub plugins: &'a Plugins<'a>,
+    pub plan_file: &'a PlanFile<'a>,
+    pub checks: &'a Checks<'a>,
+    pub planner: &'a Planner<'a>,
+    pub evaluator: &'a Evaluator<'a>,
+    pub worker: &'a Worker<'a>,
 }
 
-impl<'a> TaskRunner<'a> {
-    pub fn new(
-        project: &'a Project,
-        driver: &'a Driver,
-        sources: &'a Sources,
-        plugins: &'a Plugins,
-        plan_file: &'a PlanFile,
-        checks: &'a Checks,
-        planner: &'a Planner,
-        evaluator: &'a Evaluator,
-        worker: &'a Worker,
-    ) -> Self {
-        let Project { settings, workspace, toolbox, state, control, .. } = project;
-        Self {
-            settings,
-            workspace,
-            toolbox,
-            state,
-            control,
-            driver,
-            sources,
-            plugins,
-            plan_file,
-            checks,
-            planner,
-            evaluator,
-            worker,
-        }
-    }
-
+impl TaskRunner<'_> {
     /// Attempts the task until it is done, split or blocked. Returns an outcome only if the whole run must end.
     pub async fn settle(&self, task: &Task) -> anyhow::Result<Option<Outcome>> {
         loop {
@@ -176,7 +147,7 @@ impl<'a> TaskRunner<'a> {
         for task in now.tasks.iter().filter(|task| task.status == TaskStatus::Done).filter(is_new) {
             self.control
                 .log(LogLevel::Plain, &format!("Ticked while a command ran, and so open again: {}", task.key.title));
-            Plan::change(&self.workspace, |plan| plan.ticked(&task.key, false))?;
+            Plan::change(self.workspace, |plan| plan.ticked(&task.key, false))?;
         }
         Ok(())
     }
@@ -199,7 +170,7 @@ impl<'a> TaskRunner<'a> {
     }
 
     async fn tick(&self, task: &Task) -> anyhow::Result<()> {
-        Plan::change(&self.workspace, |plan| plan.ticked(&task.key, true))?;
+        Plan::change(self.workspace, |plan| plan.ticked(&task.key, true))?;
         let files = self.state.records()?.of(&task.key).files;
         self.state.note(&task.key, |record| {
             *record = Record { files: files.clone(), is_part: record.is_part, ..Record::default() }
@@ -218,7 +189,7 @@ impl<'a> TaskRunner<'a> {
 
     pub fn block(&self, task: &Task, reason: &str) -> anyhow::Result<()> {
         self.control.announce(LogLevel::Bad, &format!("Blocked: {}", task.key.title));
-        Plan::change(&self.workspace, |plan| Plan::parse(&plan.ticked(&task.key, false)).blocked(&task.key, reason))
+        Plan::change(self.workspace, |plan| Plan::parse(&plan.ticked(&task.key, false)).blocked(&task.key, reason))
     }
 
     /// Undoes the current attempt, except in files that someone else has changed since. Returns `None` if nothing was

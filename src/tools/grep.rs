@@ -94,7 +94,7 @@ struct Search {
 
 impl Search {
     fn folder(&mut self, workspace: &Workspace, folder: &str) {
-        let mut walk = Walk::new(&workspace, folder, self.budget.clone());
+        let mut walk = Walk::new(workspace, folder, self.budget.clone());
         while self.is_complete
             && let Some(path) = walk.next()
         {

@@ -118,7 +118,7 @@ impl Secrets<'_> {
     /// Looks for secret files, shallow ones first, and returns those that [`Self::check_released`] fails for.
     pub(super) fn find_secrets(&self) -> Vec<String> {
         if locked(self.guard).is_on {
-            let files = Walk::unfiltered(&self.workspace, Budget::within(SEARCH_TIME));
+            let files = Walk::unfiltered(self.workspace, Budget::within(SEARCH_TIME));
             let found = files.filter(|path| self.holds_secrets(path)).chain(self.secrets_in_repository());
             let found = found.take(MAX_FILES).collect();
             locked(self.guard).found = found;
@@ -129,7 +129,7 @@ impl Secrets<'_> {
     /// Returns the secret files that are in the repository's working tree but outside the workspace, since commands can
     /// read them. Their paths begin with `..`.
     fn secrets_in_repository(&self) -> Vec<String> {
-        let top = Repository::of(&self.workspace)
+        let top = Repository::of(self.workspace)
             .filter(|it| it.top != self.workspace.root())
             .and_then(|it| Workspace::open(&it.top).ok());
         let Some(top) = top else { return Vec::new() };

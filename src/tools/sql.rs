@@ -122,7 +122,7 @@ pub(super) fn updating(workspace: &Workspace, path: &str, sql: &str) -> Result<A
     workspace.secrets().check_released(path)?;
     let old = workspace.editor().entry(path)?;
     let edited = tables::edit(path, &old.bytes, sql)?;
-    let action = replacing(&workspace, path, old, edited.bytes, format!("Edited {path}: {}", edited.summary))?;
+    let action = replacing(workspace, path, old, edited.bytes, format!("Edited {path}: {}", edited.summary))?;
     // The model need not read the file first: the SQL ran on its current content, and the model retyped no row.
     Ok(Action { must_know: Vec::new(), ..action })
 }
@@ -140,7 +140,7 @@ pub(super) fn exporting(
     let (bytes, rows) = tables.export(sql, &path)?;
     let notes: String = tables.notes_for(sql).iter().map(|note| format!("\n{note:.200}")).take(3).collect();
     replacing(
-        &workspace,
+        workspace,
         &path,
         workspace.editor().entry(&path)?,
         bytes,

@@ -50,7 +50,7 @@ pub enum StoreError {
     #[error("{name} is already the name of {origin}, which is another model; `claw rm {name}` first")]
     Occupied { name: String, origin: String },
     #[error("{cause}; if the file is damaged, delete {folder} and pull the model again")]
-    Manifest { folder: PathBuf, cause: HomeError },
+    Manifest { folder: PathBuf, cause: Box<HomeError> },
     #[error("another claw is installing {0}; let it finish, or stop it")]
     Busy(String),
     #[error("{0} has no sources; give it some in models.toml")]
@@ -75,7 +75,7 @@ pub enum StoreError {
     #[error("{file} in {place} is not a GGUF file that claw can read; choose another source or --quant")]
     NotGguf { file: String, place: String },
     #[error("cannot import {place}: {cause}")]
-    Import { place: String, cause: ImportError },
+    Import { place: String, cause: Box<ImportError> },
     #[error("cannot use {path}: {cause}")]
     Io { path: PathBuf, cause: io::Error },
     #[error(transparent)]

@@ -113,7 +113,7 @@ impl Fetch<'_> {
     }
 
     async fn import(&self, source: &Source, supply: &OpenSource<'_>, listing: &Listing) -> Result<Fetched, StoreError> {
-        let failed = |cause| StoreError::Import { place: source.to_string(), cause };
+        let failed = |cause| StoreError::Import { place: source.to_string(), cause: Box::new(cause) };
         let asked = self.target.quant().map(makeable).transpose()?;
         self.progress.note(&format!("importing {} from the safetensors in {source}", self.target.name));
         let settings = self.settings(source, supply, listing).await?;

@@ -70,7 +70,7 @@ impl Installed {
     pub(super) fn read(folder: PathBuf) -> Result<Option<Self>, StoreError> {
         match read_toml(&folder.join(FILE)) {
             Ok(manifest) => Ok(manifest.map(|manifest| Self { manifest, folder })),
-            Err(cause) => Err(StoreError::Manifest { folder, cause }),
+            Err(cause) => Err(StoreError::Manifest { folder, cause: Box::new(cause) }),
         }
     }
 

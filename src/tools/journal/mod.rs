@@ -134,9 +134,9 @@ impl Turn {
     pub fn new(workspace: &Workspace, label: &str, id: Option<i64>) -> Turn {
         if matches!(workspace.storage(), Storage::Home(..)) {
             // The error can be ignored here: if recovery fails, the turn's first change fails too.
-            drop(Journal::of(&workspace).and_then(|journal| journal.recover()));
+            drop(Journal::of(workspace).and_then(|journal| journal.recover()));
         }
-        Turn::without_recovery(&workspace, label, id)
+        Turn::without_recovery(workspace, label, id)
     }
 
     fn without_recovery(workspace: &Workspace, label: &str, id: Option<i64>) -> Turn {

@@ -54,7 +54,7 @@ pub fn scan(workspace: &Workspace) -> Result<Vec<Seen>, JournalError> {
     let scan = Scan { workspace, count: AtomicUsize::new(0) };
     let top = |path: PathBuf, prefix| Folder { path, prefix, is_build_folder: false };
     let mut level = vec![top(workspace.root().to_owned(), String::new())];
-    let outer = Repository::of(&workspace).map(|it| it.common_folder).filter(|it| !it.starts_with(workspace.root()));
+    let outer = Repository::of(workspace).map(|it| it.common_folder).filter(|it| !it.starts_with(workspace.root()));
     level.extend(outer.filter(|_| cfg!(unix)).map(|path| top(path.clone(), os::key_of(path.as_os_str()) + "/")));
     let mut all = Vec::new();
     while !level.is_empty() {

@@ -65,7 +65,7 @@ impl Rules {
                 rules.widen(&path, Access::ReadOnly);
             }
         }
-        let repository = Repository::of(&workspace);
+        let repository = Repository::of(workspace);
         if let Some(repository) = &repository {
             // Git would treat the files that it cannot see as deleted.
             rules.widen(&repository.top, Access::ReadOnly);

@@ -76,7 +76,7 @@ pub struct ContextFinder<'a> {
 
 impl ContextFinder<'_> {
     pub fn context_for(&self, goal: &str) -> WorkspaceContext {
-        let mut walk = Walk::new(&self.workspace, ".", Budget::within(WALK_TIME));
+        let mut walk = Walk::new(self.workspace, ".", Budget::within(WALK_TIME));
         let files: Vec<String> = walk.by_ref().collect();
         let (mut named, mut absent) = (Vec::new(), Vec::new());
         // URLs are removed first, because the end of a URL looks like a file name.

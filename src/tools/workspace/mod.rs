@@ -230,7 +230,7 @@ impl Workspace {
     /// Builds the error for a path that does not exist, suggesting the files and folders with the most similar names.
     pub(super) fn missing(&self, path: String) -> ToolError {
         let wanted = base_name(&path).to_lowercase();
-        let files: Vec<String> = Walk::new(&self, ".", Budget::short()).collect();
+        let files: Vec<String> = Walk::new(self, ".", Budget::short()).collect();
         let mut folders: Vec<&str> = files.iter().filter_map(|file| Some(file.rsplit_once('/')?.0)).collect();
         folders.dedup();
         let mut near: Vec<(f64, &str)> = (files.iter().map(String::as_str).chain(folders))
@@ -269,7 +269,7 @@ impl Workspace {
     fn only_namesake(&self, path: &str) -> Option<String> {
         let name = base_name(path);
         let folded = name.to_lowercase();
-        let mut walk = Walk::new(&self, ".", Budget::short());
+        let mut walk = Walk::new(self, ".", Budget::short());
         let mut namesakes: Vec<String> =
             walk.by_ref().filter(|file| base_name(file).to_lowercase() == folded).collect();
         if namesakes.len() > 1 {

@@ -9,7 +9,7 @@ const FOOTER_BYTES: usize = 120;
 
 /// Lists the files under `folder`, which must be a resolved path, in about `max_bytes` at most.
 pub fn listing(workspace: &Workspace, folder: &str, max_bytes: usize) -> String {
-    let mut walk = Walk::new(&workspace, folder, Budget::short());
+    let mut walk = Walk::new(workspace, folder, Budget::short());
     let files: Vec<String> = walk.by_ref().collect();
     listed(folder, &files, walk.is_complete(), max_bytes)
 }

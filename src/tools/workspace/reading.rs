@@ -94,7 +94,7 @@ impl Reader<'_> {
     /// with secrets, so those have to be named by their path.
     pub fn files_at(&self, given: &str) -> Result<Vec<String>, ToolError> {
         let listed = |folder: &str| {
-            let mut walk = Walk::new(&self.workspace, folder, Budget::search(Default::default()));
+            let mut walk = Walk::new(self.workspace, folder, Budget::search(Default::default()));
             let files: Vec<_> = walk
                 .by_ref()
                 .filter(|path| {

@@ -76,7 +76,7 @@ impl SearchIndex<'_> {
     /// Updates the keyword index like [`Self::catch_up`], but computes no embeddings. Returns the number of files left.
     pub(crate) fn catch_up_words(&self, scope: &str, time: Duration) -> Result<usize, ToolError> {
         let deadline = Instant::now() + time;
-        let mut walk = Walk::new(&self.workspace, scope, Budget::search(Default::default()));
+        let mut walk = Walk::new(self.workspace, scope, Budget::search(Default::default()));
         let files: Vec<_> =
             if self.workspace.dir.is_dir(scope) { walk.by_ref().collect() } else { vec![scope.to_owned()] };
         self.index_files(scope, &files, walk.is_complete(), deadline, isolation::TIME_LIMIT)

@@ -19,7 +19,7 @@ pub struct Snapshot(BTreeMap<String, Result<Entry, Option<FileVersion>>>);
 impl Snapshot {
     pub fn of(workspace: &Workspace) -> Snapshot {
         let mut room = MAX_TOTAL_BYTES;
-        let files = Walk::new(&workspace, ".", Budget::within(WALK_TIME)).filter(|path| !is_cache(path));
+        let files = Walk::new(workspace, ".", Budget::within(WALK_TIME)).filter(|path| !is_cache(path));
         let entries = files.map(|path| {
             let stamp = workspace.file_version(&path);
             let bytes = stamp.map(|it| it.bytes).filter(|&bytes| bytes <= MAX_FILE_BYTES.min(room));

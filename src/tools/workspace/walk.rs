@@ -56,7 +56,7 @@ impl<'a> Walk<'a> {
 
     /// Walks the whole workspace, including files that git would ignore but excluding caches.
     pub(crate) fn unfiltered(workspace: &'a Workspace, budget: Budget) -> Self {
-        Walk { takes_ignored: true, ..Walk::new(&workspace, ".", budget) }
+        Walk { takes_ignored: true, ..Walk::new(workspace, ".", budget) }
     }
 
     /// True if the walk has not run out of budget so far.
