@@ -1,7 +1,6 @@
 //! Benchmarks a model on this machine. Requests are timed from the client's side, so another server can be timed in the
 //! same way.
 
-mod bandwidth;
 mod page;
 mod report;
 mod suite;

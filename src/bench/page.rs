@@ -36,7 +36,8 @@ fn title(figure: &Figure) -> &'static str {
         Unit::Microseconds => "Sampling",
         Unit::Gigabytes => "Memory",
         Unit::GigabytesASecond => "Bandwidth",
-        Unit::Percent => "Bandwidth used",
+        Unit::BillionsASecond => "Arithmetic",
+        Unit::Percent => "Share of the limit",
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use claw_engine::{AutoConfig, machine};
+use claw_engine::{AutoConfig, kernels, machine};
 use claw_home::Format;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,6 +38,7 @@ pub enum Unit {
     TokensASecond,
     Gigabytes,
     GigabytesASecond,
+    BillionsASecond,
     Percent,
 }
 
@@ -50,7 +51,7 @@ impl Report {
             date: jiff::ZonedDateTime::now().strftime("%F %R").to_string(),
             model: model.to_owned(),
             machine: format!("{}, {cores} cores, {memory:.1} GB", machine::processor()),
-            back_ends: claw_engine::features(),
+            back_ends: [claw_engine::features(), vec![format!("kernels: {}", kernels::describe(fit.kernels))]].concat(),
             settings: fit.to_string(),
             against: None,
             figures,
@@ -121,6 +122,7 @@ impl Unit {
             Self::TokensASecond => "tokens/s",
             Self::Gigabytes => "GB",
             Self::GigabytesASecond => "GB/s",
+            Self::BillionsASecond => "billion/s",
             Self::Percent => "%",
         };
         format!("{} {symbol}", Self::round(value))

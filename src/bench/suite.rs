@@ -7,10 +7,10 @@ use regex::Regex;
 
 use super::report::{Figure, Unit};
 use super::work::{self, Timing};
-use super::{BenchError, Report, bandwidth};
+use super::{BenchError, Report};
 use claw_chat::{Error, FinishReason, Model, Request};
 use claw_engine::timing::Replay;
-use claw_engine::{Engine, PromptCacheDir, Settings, machine};
+use claw_engine::{Engine, PromptCacheDir, Settings, kernels, limits, machine};
 
 const DEPTHS: [usize; 4] = [0, 1024, 4096, 16_384];
 /// Tokens of the context window that a benchmark needs in addition to its prefix.
@@ -97,9 +97,17 @@ impl Suite<'_> {
         if plan.has("memory") {
             (self.progress)("timing: memory");
             figures.push(Figure::new("peak memory", Unit::Gigabytes, vec![machine::peak_memory() as f64 / 1e9]));
-            let weights = engine.weight_bytes().filter(|_| fit.gpu_layers == 0);
+            let [bytes, products] =
+                [engine.weight_bytes(), engine.prefill_products()].map(|it| it.filter(|_| fit.gpus == 0));
             drop(engine);
-            figures.extend(memory(weights, fit.tuning.threads, &figures));
+            let bandwidth = limit("memory bandwidth", Unit::GigabytesASecond, limits::bandwidth(fit.tuning.threads));
+            let decode = share("writing, of that bandwidth", &bandwidth, bytes, &figures, "write at depth 0");
+            figures.extend([bandwidth].into_iter().chain(decode));
+            if let Some(isa) = kernels::best() {
+                let peak = limit("8-bit products", Unit::BillionsASecond, limits::arithmetic(isa, fit.tuning.threads));
+                let prefill = share("reading, of those products", &peak, products, &figures, "read at depth 0");
+                figures.extend([peak].into_iter().chain(prefill));
+            }
         }
         Ok(Report::new(name, fit, figures))
     }
@@ -242,16 +250,16 @@ impl Suite<'_> {
     }
 }
 
-/// Measures memory bandwidth and the share of it that decoding uses. `weights` is the number of bytes that the CPU
-/// reads for each token; without it, the share is left out.
-fn memory(weights: Option<u64>, threads: usize, figures: &[Figure]) -> Vec<Figure> {
-    let samples = bandwidth::measure(threads).into_iter().map(|bytes| bytes / 1e9).collect();
-    let bandwidth = Figure::new("memory bandwidth", Unit::GigabytesASecond, samples);
-    let share = figures.iter().find(|it| it.name == "write at depth 0").zip(weights).map(|(writing, weights)| {
-        let shares = writing.samples.iter().map(|speed| 100.0 * speed * weights as f64 / 1e9 / bandwidth.median());
-        Figure::new("writing, of that bandwidth", Unit::Percent, shares.collect())
-    });
-    [bandwidth].into_iter().chain(share).collect()
+/// Returns one of the machine's limits, in billions per second.
+fn limit(name: &str, unit: Unit, per_second: Vec<f64>) -> Figure {
+    Figure::new(name, unit, per_second.into_iter().map(|rate| rate / 1e9).collect())
+}
+
+/// Returns the share of `limit` that the figure named `speed` uses, if each of its tokens needs `per_token` of it.
+fn share(name: &str, limit: &Figure, per_token: Option<u64>, figures: &[Figure], speed: &str) -> Option<Figure> {
+    let (speeds, per_token) = (&figures.iter().find(|figure| figure.name == speed)?.samples, per_token? as f64);
+    let shares = speeds.iter().map(|speed| 100.0 * speed * per_token / 1e9 / limit.median());
+    Some(Figure::new(name, Unit::Percent, shares.collect()))
 }
 
 #[cfg(test)]

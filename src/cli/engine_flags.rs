@@ -23,6 +23,9 @@ pub struct EngineFlags {
     /// Turn off speculative decoding, which makes decoding slower
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     no_draft: Option<bool>,
+    /// Use llama.cpp's CPU kernels instead of claw's own, which is slower
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    no_kernels: Option<bool>,
     /// A smaller model of the same family, so that speculative decoding also covers prose
     #[arg(long, value_name = "MODEL", conflicts_with = "no_draft")]
     pub draft_model: Option<String>,
@@ -39,6 +42,7 @@ impl EngineFlags {
             gpu_layers: self.gpu_layers.or(config.gpu_layers),
             kv_type: self.kv_type,
             no_draft: self.no_draft.or(config.no_draft).unwrap_or(false) && self.draft_model.is_none(),
+            no_kernels: self.no_kernels.or(config.no_kernels).unwrap_or(false),
             cache_dir: Some(PromptCacheDir::of(home, config)),
             ..Settings::default()
         })

@@ -293,5 +293,7 @@ fn pattern(source: &str) -> Result<regex::Regex, regex::Error> {
 
 fn version() -> String {
     let features = claw_engine::features().join("\n");
-    format!("claw {}\n{features}\nthreads: {}\n", env!("CARGO_PKG_VERSION"), claw_engine::machine::threads())
+    let (kernels, threads) =
+        (claw_engine::kernels::describe(claw_engine::kernels::best()), claw_engine::machine::threads());
+    format!("claw {}\n{features}\nkernels: {kernels}\nthreads: {threads}\n", env!("CARGO_PKG_VERSION"))
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use llama_cpp_2::model::LlamaModel;
 
 use super::devices::{self, Kind};
+use super::kernels::{self, Compute, Isa};
 use super::memory_estimate::MemoryEstimate;
 use super::{Cause, KvType, LoadError, Settings, Tuning, backend, machine};
 use claw_gguf::{Header, Value};
@@ -16,7 +17,7 @@ const USUAL_WINDOW: usize = 8192;
 const SMALLEST_WINDOW: usize = 2048;
 /// llama.cpp allocates its cache in steps of this many tokens.
 const WINDOW_STEP: usize = 256;
-/// Number of KV cache values per token and layer from which flash attention on a CPU is several times slower in small
+/// Number of KV cache values per token and layer from which llama.cpp's flash attention on a CPU is several times slower in small
 /// batches.
 const WIDE_LAYER: u64 = 2048;
 /// Default batch size on a CPU. Each batch is one pass over the weights, and work can be cancelled, and progress shown,
@@ -49,6 +50,10 @@ pub struct AutoConfig {
     pub fewest_gpu_layers: u32,
     /// Estimated total memory use with these settings.
     pub bytes: u64,
+    /// The instruction set of claw's kernels, or `None` if llama.cpp computes everything.
+    pub kernels: Option<Isa>,
+    /// True if the kernels would use the weights as the file stores them.
+    pub is_read_in_place: bool,
 }
 
 /// The memory and the GPUs that a model may use.
@@ -81,7 +86,8 @@ impl AutoConfig {
             _ if value > limit => Err(Cause::Setting { setting, value, limit }),
             _ => Ok(value),
         };
-        let fastest = fastest(demand, room.gpus != 0, settings);
+        let kernels = kernels::best().filter(|_| room.gpus == 0 && !settings.no_kernels);
+        let fastest = fastest(demand, room.gpus != 0, kernels.is_some(), settings);
         limited("--threads", fastest.threads, MAX_THREADS)?;
         let slots = limited("the number of slots", settings.slots.map_or(1, usize::from), MAX_SLOTS)?;
 
@@ -119,7 +125,19 @@ impl AutoConfig {
             layers: demand.layers as u32 + 1,
             fewest_gpu_layers,
             bytes,
+            kernels,
+            is_read_in_place: demand.is_read_in_place,
         })
+    }
+
+    pub(super) fn compute(&self) -> Compute {
+        self.kernels.map_or(Compute::Llama, |isa| Compute::Kernels { isa, threads: self.tuning.threads })
+    }
+
+    /// True if the model's file is mapped instead of read. llama.cpp repacks the weights that it multiplies on a CPU,
+    /// and if their file were mapped too, they would be resident twice.
+    pub(super) fn maps_weights(&self) -> bool {
+        self.gpu_layers == u32::MAX || self.kernels.is_some() && self.is_read_in_place
     }
 
     /// Returns the indices of the devices to load the model on. A GPU speeds up prefill even if it holds no layers.
@@ -160,9 +178,9 @@ impl MemoryBudget {
 
 /// Returns the tuning to try first. Explicit settings win over the tuning measured on this machine, which wins over the
 /// defaults that are fastest on most machines.
-fn fastest(demand: MemoryEstimate, has_gpu: bool, settings: &Settings) -> Tuning {
+fn fastest(demand: MemoryEstimate, has_gpu: bool, has_kernels: bool, settings: &Settings) -> Tuning {
     let batch = if has_gpu { GPU_BATCH } else { CPU_BATCH };
-    let flash_attention = has_gpu || demand.per_token < WIDE_LAYER * demand.layers;
+    let flash_attention = has_gpu || has_kernels && demand.can_shrink || demand.per_token < WIDE_LAYER * demand.layers;
     let usual = || Tuning { threads: machine::threads(), batch, flash_attention, kv_type: KvType::F16 };
     let tuning = settings.tuning.unwrap_or_else(usual);
     let kv_type = if demand.can_shrink { settings.kv_type.unwrap_or(tuning.kv_type) } else { KvType::F16 };
@@ -207,11 +225,16 @@ mod tests {
         layers: 36,
         trained_window: 40_960,
         can_shrink: true,
+        is_read_in_place: true,
     };
 
     fn fit(asked: usize, memory: u64, gpu_memory: u64) -> Result<String, String> {
-        let settings =
-            Settings { window: NonZeroUsize::new(asked), threads: NonZeroUsize::new(2), ..Settings::default() };
+        let settings = Settings {
+            window: NonZeroUsize::new(asked),
+            threads: NonZeroUsize::new(2),
+            no_kernels: true,
+            ..Settings::default()
+        };
         let fit = AutoConfig::choose(
             Path::new("q.gguf"),
             QWEN3_4B,
@@ -228,6 +251,17 @@ mod tests {
         assert_eq!(fit(0, 7 * GB / 2, 0).unwrap(), "window 8192, batch 256, KV q8_0, flash attention");
         assert_eq!(fit(0, 16 * GB / 5, 0).unwrap(), "window 4864, batch 256, KV q8_0, flash attention");
         assert!(fit(0, 2 * GB, 0).unwrap_err().contains("smaller model"));
+    }
+
+    #[test]
+    fn the_kernels_bring_flash_attention_and_mapped_weights_except_beside_a_gpu() {
+        let choose = |gpus| {
+            let room = MemoryBudget { memory: 6 * GB, gpus, gpu_memory: gpus * 2 * GB };
+            AutoConfig::choose(Path::new("q.gguf"), QWEN3_4B, room, &Settings::default()).unwrap()
+        };
+        let has_kernels = kernels::best().is_some();
+        assert_eq!((choose(0).tuning.flash_attention, choose(0).maps_weights()), (has_kernels, has_kernels));
+        assert_eq!((choose(1).kernels, choose(1).maps_weights()), (None, false));
     }
 
     #[test]

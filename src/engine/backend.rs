@@ -30,7 +30,9 @@ pub fn backend() -> &'static LlamaBackend {
         }
         #[cfg(feature = "portable")]
         load_kernels();
-        LlamaBackend::init().expect("only this function starts llama.cpp")
+        let backend = LlamaBackend::init().expect("only this function starts llama.cpp");
+        super::kernels::install();
+        backend
     });
     &BACKEND
 }

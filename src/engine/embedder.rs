@@ -80,7 +80,8 @@ impl Embedder {
             ready();
             for EmbeddingRequest { texts, vectors } in orders {
                 let batches = batches(&texts).take_while(|_| !vectors.is_closed());
-                let made: Result<Vec<_>, _> = batches.map(|batch| embed(&mut context, batch)).collect();
+                let made: Result<Vec<_>, _> =
+                    batches.map(|batch| fit.compute().during(|| embed(&mut context, batch))).collect();
                 drop(vectors.send(made.map(|made| made.concat())));
             }
             Ok(())

@@ -10,7 +10,7 @@ use super::grammar::{AcceptResult, Constraint};
 use super::logits::{adjusted, logprobs};
 use super::prepare::{Prepared, Shared};
 use super::sampler::Sampler;
-use super::speculative::{Costs, Drafter, Proposer};
+use super::speculative::{CostModel, Drafter, Proposer};
 use super::vocabulary::{Role, Vocabulary};
 use claw_chat::{Error, Event, FinishReason, Logprobs, Message, Request, Usage};
 use claw_chat_format::{ReplyParser, ReplyPlan};
@@ -104,7 +104,7 @@ impl<'a> Job<'a> {
     }
 
     /// Asks the draft model for tokens, if the job's own draft is not worth evaluating.
-    pub fn consult(&mut self, guesser: &mut Proposer, costs: &Costs) {
+    pub fn consult(&mut self, guesser: &mut Proposer, costs: &CostModel) {
         let (written, is_trusted) =
             (self.attempt.written(), self.attempt.drafter.as_ref().is_some_and(Drafter::trusts_model));
         if written > 0 && (is_trusted || written % RETRIAL_TOKENS == 0) && self.draft(costs, 1, 1).is_empty() {
@@ -117,8 +117,8 @@ impl<'a> Job<'a> {
 
     /// Returns the draft tokens that are worth adding to a batch that already has `tokens` tokens and yields one token
     /// for each of `replies` replies.
-    pub fn draft(&self, costs: &Costs, tokens: usize, replies: usize) -> &[LlamaToken] {
-        let costs = costs.at_depth(self.tokens().len(), &self.shared.vocabulary.model);
+    pub fn draft(&self, costs: &CostModel, tokens: usize, replies: usize) -> &[LlamaToken] {
+        let costs = costs.at_depth(self.tokens().len());
         self.attempt.drafter.as_ref().map_or(&[], |drafter| drafter.draft(&costs, tokens, replies))
     }
 

@@ -13,6 +13,7 @@ use llama_cpp_2::{DecodeError, LlamaContextLoadError};
 use llama_cpp_sys_2 as sys;
 
 use super::auto_config::is_recurrent;
+use super::kernels::Compute;
 use super::{AutoConfig, KvType, Tuning, backend};
 
 /// Checkpoints kept per slot: the first two, which end the system prompt and any examples, and the latest two.
@@ -23,6 +24,7 @@ pub struct Cache<'a> {
     context: LlamaContext<'a>,
     batch: LlamaBatch<'a>,
     slots: Vec<Slot>,
+    pub compute: Compute,
     /// True if the model has a single state for all the tokens that it has read. A slot can then roll back only to a
     /// checkpoint, and slots cannot share a prefix.
     pub is_recurrent: bool,
@@ -35,6 +37,15 @@ struct Slot {
     tokens: Vec<LlamaToken>,
     /// Saved states of a recurrent model, each with the number of tokens that it covers.
     checkpoints: Vec<(usize, SeqState)>,
+    /// The state of a recurrent model before its latest draft.
+    before_draft: Option<(usize, SeqState)>,
+}
+
+impl Slot {
+    /// Returns the latest saved state that covers at most `length` tokens.
+    fn state_within(&self, length: usize) -> Option<&(usize, SeqState)> {
+        self.checkpoints.iter().chain(&self.before_draft).filter(|(at, _)| *at <= length).max_by_key(|(at, _)| at)
+    }
 }
 
 /// The tokens that one slot evaluates in the next batch.
@@ -77,6 +88,7 @@ impl<'a> Cache<'a> {
             context: model.new_context(backend(), params)?,
             batch: LlamaBatch::new(batch, 1),
             slots: (0..fit.slots).map(|_| Slot::default()).collect(),
+            compute: fit.compute(),
             is_recurrent: is_recurrent(model),
             sliding_window,
         })
@@ -111,11 +123,11 @@ impl<'a> Cache<'a> {
 
     /// Returns the greatest length, up to `length`, that the slot can roll back to.
     fn nearest_stop(&self, slot: usize, length: usize) -> usize {
-        let Slot { tokens, checkpoints } = &self.slots[slot];
+        let tokens = self.tokens(slot);
         if length >= tokens.len() {
             tokens.len()
         } else if self.is_recurrent {
-            checkpoints.iter().map(|&(at, _)| at).rfind(|&at| at <= length).unwrap_or(0)
+            self.slots[slot].state_within(length).map_or(0, |&(at, _)| at)
         } else {
             let first_needed = length.saturating_sub(self.sliding_window.unwrap_or(length));
             if self.context.kv_cache_seq_pos_min(slot as i32) <= first_needed as i32 { length } else { 0 }
@@ -142,14 +154,15 @@ impl<'a> Cache<'a> {
     /// Truncates the slot to its first `length` tokens, or to fewer if the model cannot roll back to that position.
     pub fn truncate(&mut self, slot: usize, length: usize) {
         let length = self.nearest_stop(slot, length);
-        let Slot { tokens, checkpoints } = &mut self.slots[slot];
+        let Slot { tokens, checkpoints, before_draft } = &mut self.slots[slot];
         if length == tokens.len() {
             return;
         }
         tokens.truncate(length);
         checkpoints.retain(|&(at, _)| at <= length);
-        let is_back =
-            checkpoints.last().is_none_or(|(_, state)| self.context.state_seq_set(state, slot as i32).is_ok());
+        before_draft.take_if(|&mut (at, _)| at > length);
+        let state = self.slots[slot].state_within(length);
+        let is_back = state.is_none_or(|(_, state)| self.context.state_seq_set(state, slot as i32).is_ok());
         if !is_back || self.context.kv_cache_seq_rm(slot as i32, Some(length as u32), None).is_err() {
             self.clear(slot);
         }
@@ -163,7 +176,7 @@ impl<'a> Cache<'a> {
 
     /// Saves a recurrent model's state, so that the slot can roll back to its current position.
     pub fn checkpoint(&mut self, slot: usize) {
-        let Slot { tokens, checkpoints } = &mut self.slots[slot];
+        let Slot { tokens, checkpoints, .. } = &mut self.slots[slot];
         if self.is_recurrent && checkpoints.last().is_none_or(|&(at, _)| at < tokens.len()) {
             if checkpoints.len() == MAX_CHECKPOINTS {
                 checkpoints.remove(2);
@@ -202,6 +215,10 @@ impl<'a> Cache<'a> {
         self.batch.clear();
         let mut rows = Vec::new();
         for &Feed { slot, tokens, predicts, draft } in feeds {
+            if self.is_recurrent && !draft.is_empty() && !self.tokens(slot).is_empty() {
+                let state = self.context.state_seq_get(slot as i32, LlamaStateSeqFlags::PARTIAL_ONLY);
+                self.slots[slot].before_draft = state.ok().map(|state| (self.tokens(slot).len(), state));
+            }
             rows.push(predicts.then(|| self.batch.n_tokens() + tokens.len() as i32 - 1));
             for (index, &token) in tokens.iter().chain(draft).enumerate() {
                 let (position, is_scored) = (self.tokens(slot).len() + index, predicts && index + 1 >= tokens.len());
@@ -209,7 +226,7 @@ impl<'a> Cache<'a> {
                 added.expect("the scheduler keeps to batch_tokens");
             }
         }
-        self.context.decode(&mut self.batch)?;
+        self.compute.during(|| self.context.decode(&mut self.batch))?;
         feeds.iter().for_each(|feed| self.slots[feed.slot].tokens.extend(feed.tokens.iter().chain(feed.draft)));
         Ok(rows)
     }

@@ -16,7 +16,11 @@ mod embedder;
 mod error;
 mod grammar;
 mod job;
+#[doc(hidden)]
+pub mod kernels;
 mod kv_cache;
+#[doc(hidden)]
+pub mod limits;
 mod logits;
 #[doc(hidden)]
 pub mod machine;
@@ -69,7 +73,7 @@ use scheduler::Accelerators;
 pub use settings::Settings;
 #[doc(hidden)]
 pub use settings::{KvType, Tuning};
-use speculative::{Costs, DraftModel};
+use speculative::{CostModel, Costs, DraftModel};
 #[doc(hidden)]
 pub use token_counter::TokenCounter;
 use vocabulary::Vocabulary;
@@ -77,7 +81,7 @@ use worker::Worker;
 
 use claw_chat::{Error, Event, Events, Model, Request};
 use claw_chat_format::ChatFormat;
-use claw_gguf::Header;
+use claw_gguf::{Header, Tensor};
 
 /// Stack size of the threads that tokenise. llama.cpp's tokenizer recurses once for each character of a word. Only the
 /// used part of a stack takes memory.
@@ -88,6 +92,7 @@ pub struct Engine {
     worker: Worker<Submission>,
     shared: Shared,
     fit: AutoConfig,
+    layer_weights: u64,
 }
 
 impl Engine {
@@ -114,8 +119,7 @@ impl Engine {
         let sliding_window = auto_config::sliding_window(header);
 
         let model = load_weights(path, fit)?;
-        // A recurrent model cannot roll back a rejected draft, so it gets no speculative decoding.
-        let (mut fit, drafts) = (fit.for_model(&model), !settings.no_draft && !auto_config::is_recurrent(&model));
+        let (mut fit, drafts) = (fit.for_model(&model), !settings.no_draft);
         let draft_model = |file| DraftModel::load(file, &model, fit, settings.device.clone(), memory);
         let draft_model = settings.draft_model.as_deref().map(draft_model).transpose()?;
         fit.bytes += draft_model.as_ref().map_or(0, |it| it.fit.bytes);
@@ -128,18 +132,17 @@ impl Engine {
             let model = &its_own.vocabulary.model;
             let mut cache = loading(&file, || Cache::new(model, fit, sliding_window))?;
             let guesser = draft_model.as_ref().map(|it| loading(&file, || it.start(model))).transpose()?;
-            let costs =
+            let measured =
                 disk_cache.as_mut().filter(|_| drafts).and_then(|it| it.costs(fit, || Costs::measure(&mut cache)));
+            let costs = CostModel::new(measured, fit, model);
             ready();
-            scheduler::serve(
-                &its_own,
-                cache,
-                Accelerators { disk_cache, costs: costs.unwrap_or(Costs::USUAL), guesser },
-                inbox,
-            );
+            scheduler::serve(&its_own, cache, Accelerators { disk_cache, costs, guesser }, inbox);
             Ok(())
         })?;
-        Ok(Self { worker, shared, fit })
+        let model = &shared.vocabulary.model;
+        let by_token = header.tensors.iter().filter(|tensor| tensor.shape.get(1) == Some(&(model.n_vocab() as u64)));
+        let layer_weights = by_token.map(Tensor::elements).fold(model.n_params(), u64::saturating_sub);
+        Ok(Self { worker, shared, fit, layer_weights })
     }
 
     pub fn fit(&self) -> AutoConfig {
@@ -152,6 +155,12 @@ impl Engine {
         let model = &self.shared.vocabulary.model;
         let experts = model.meta_val_str(&format!("{}.expert_count", model.meta_val_str("general.architecture").ok()?));
         experts.is_err().then(|| model.size())
+    }
+
+    /// Returns the number of multiplications by a weight that prefill does for each token. The embeddings and the output
+    /// layer take no part. Returns `None` for a mixture of experts.
+    pub fn prefill_products(&self) -> Option<u64> {
+        self.weight_bytes().map(|_| self.layer_weights)
     }
 
     #[doc(hidden)]
@@ -223,11 +232,10 @@ impl std::fmt::Debug for Engine {
 
 fn load_weights(path: &Path, fit: AutoConfig) -> Result<LlamaModel, Cause> {
     let load = || {
-        // On a CPU, llama.cpp repacks most weights. If the file were mapped too, they would be resident twice.
-        let params =
-            LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers).with_use_mmap(fit.gpu_layers == u32::MAX);
+        let params = LlamaModelParams::default().with_n_gpu_layers(fit.gpu_layers).with_use_mmap(fit.maps_weights());
         let params = params.with_devices(&fit.devices()).map_err(|error| error.to_string())?;
-        loading(path, || LlamaModel::load_from_file(backend(), path, &params))
+        let backend = backend();
+        loading(path, || fit.compute().during(|| LlamaModel::load_from_file(backend, path, &params)))
     };
     let model = apart(load);
     model.map_err(|reason| Cause::Refused { path: path.to_owned(), reason })

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use llama_cpp_sys_2 as sys;
 
-use super::{Cause, KvType, Tuning};
+use super::{Cause, KvType, Tuning, kernels};
 use claw_gguf::{GgufError, Header, Tensor, Value, parts};
 
 /// Memory for the program, the vocabulary and the buffers of one batch.
@@ -28,8 +28,10 @@ pub struct MemoryEstimate {
     pub heads: u64,
     pub layers: u64,
     pub trained_window: usize,
-    /// True if the KV cache can be stored as `q8_0`.
+    /// True if the KV cache can be stored as `q8_0`. claw's attention kernel needs the same head sizes.
     pub can_shrink: bool,
+    /// True if claw's kernels would use the weights as the file stores them.
+    pub is_read_in_place: bool,
 }
 
 impl MemoryEstimate {
@@ -56,7 +58,15 @@ impl MemoryEstimate {
     /// of the smaller Qwen3 models.
     pub fn typical(weights: u64) -> Self {
         let layers = (weights / 30_000_000).clamp(6, 36);
-        Self { weights, per_token: layers * 2048, heads: 32, layers, trained_window: 32_768, can_shrink: true }
+        Self {
+            weights,
+            per_token: layers * 2048,
+            heads: 32,
+            layers,
+            trained_window: 32_768,
+            can_shrink: true,
+            is_read_in_place: true,
+        }
     }
 
     fn with_weights(weights: u64, header: &Header) -> Self {
@@ -69,7 +79,8 @@ impl MemoryEstimate {
         let most = if header.embeds() { MAX_EMBEDDING_WINDOW } else { i32::MAX as u64 / 2 };
         let (layers, trained_window) =
             (setting("block_count").unwrap_or(0).min(MAX_LAYERS), trained.min(most) as usize);
-        let mut demand = Self { weights, per_token: 0, heads: 0, layers, trained_window, can_shrink: !header.embeds() };
+        let (can_shrink, is_read_in_place) = (!header.embeds(), kernels::reads_in_place(header));
+        let mut demand = Self { weights, per_token: 0, heads: 0, layers, trained_window, can_shrink, is_read_in_place };
         // In a hybrid model the other layers are recurrent, and their state does not grow.
         let interval = setting("full_attention_interval").unwrap_or(1).max(1);
         for layer in (0..layers).filter(|layer| (layer + 1) % interval == 0) {

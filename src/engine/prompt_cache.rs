@@ -13,6 +13,7 @@ use std::time::{Duration, SystemTime};
 use llama_cpp_2::token::LlamaToken;
 use serde::{Deserialize, Serialize};
 
+use super::kernels::Isa;
 use super::speculative::Costs;
 use super::{AutoConfig, Tuning, features};
 use claw_home::{Config, Format, Home, write_atomically};
@@ -67,7 +68,8 @@ impl PromptCacheDir {
         let (model, file) = (model.canonicalize().ok()?, model.metadata().ok()?);
         let Tuning { flash_attention, kv_type, .. } = fit.tuning;
         let weights = (&model, os::fingerprint(&file));
-        let engine = (env!("CARGO_PKG_VERSION"), features(), fit.gpu_layers, flash_attention, kv_type);
+        let kernels = fit.kernels.map(Isa::name);
+        let engine = (env!("CARGO_PKG_VERSION"), features(), kernels, fit.gpu_layers, flash_attention, kv_type);
         Some(self.disk_cache(&model.to_string_lossy(), &format!("{weights:?} {engine:?}")))
     }
 

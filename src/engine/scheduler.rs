@@ -12,14 +12,14 @@ use super::job::{Job, Next, Submission};
 use super::kv_cache::{Cache, Feed, common_start};
 use super::prepare::Shared;
 use super::prompt_cache::DiskCache;
-use super::speculative::{Costs, Proposer};
+use super::speculative::{CostModel, Proposer};
 use super::{broke_down, cache_policy};
 use claw_chat::Error;
 
 /// The means of saving the model work: the disk cache and speculative decoding.
 pub struct Accelerators<'a> {
     pub disk_cache: Option<DiskCache>,
-    pub costs: Costs,
+    pub costs: CostModel,
     pub guesser: Option<Proposer<'a>>,
 }
 
@@ -182,7 +182,7 @@ impl<'a> Scheduler<'a> {
 }
 
 /// Plans the next batch, with draft tokens for each reply where they are worth evaluating.
-fn feeds<'a>(running: &'a [(usize, Job)], cache: &Cache, costs: &Costs) -> Vec<Feed<'a>> {
+fn feeds<'a>(running: &'a [(usize, Job)], cache: &Cache, costs: &CostModel) -> Vec<Feed<'a>> {
     let jobs = running.iter().map(|&(slot, ref job)| Progress {
         slot,
         tokens: job.tokens(),
@@ -194,7 +194,10 @@ fn feeds<'a>(running: &'a [(usize, Job)], cache: &Cache, costs: &Costs) -> Vec<F
     let mut tokens = feeds.iter().map(|feed| feed.tokens.len()).sum();
     let replies = feeds.iter().filter(|feed| feed.predicts).count();
     for (slot, job) in running {
-        if let Some(feed) = feeds.iter_mut().find(|feed| feed.slot == *slot && feed.predicts) {
+        // After a wrong guess, a recurrent model evaluates the whole feed again. So it drafts only after a single token,
+        // and the part that it repeats cannot grow.
+        let can_draft = |feed: &Feed| feed.predicts && (!cache.is_recurrent || feed.tokens.len() == 1);
+        if let Some(feed) = feeds.iter_mut().find(|feed| feed.slot == *slot && can_draft(feed)) {
             let draft = job.draft(costs, tokens, replies);
             feed.draft = &draft[..draft.len().min(cache.batch_tokens() - tokens)];
             tokens += feed.draft.len();

@@ -31,6 +31,8 @@ pub struct Settings {
     pub tuning: Option<Tuning>,
     /// Disables speculative decoding, so that each token takes its own forward pass.
     pub no_draft: bool,
+    /// Leaves all computation on the CPU to llama.cpp, instead of claw's own kernels.
+    pub no_kernels: bool,
     /// A smaller model that proposes tokens for speculative decoding, in addition to the built-in sources of drafts.
     pub draft_model: Option<PathBuf>,
     /// Location of the prompt cache on disk. Without one, no cached prompt outlives the process.

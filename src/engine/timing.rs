@@ -3,12 +3,15 @@
 use std::hint::black_box;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
 use serde_json::json;
 
 use super::grammar::Constraint;
+use super::kernels::Compute;
 use super::kv_cache::{Cache, Feed};
 use super::prompt_cache::DiskCache;
 use super::sampler::Sampler;
@@ -215,4 +218,61 @@ impl Slot {
         });
         self.cache_dir.entries().len()
     }
+}
+
+/// A model with an empty KV cache, on which batches are timed.
+pub struct Batches {
+    model: &'static LlamaModel,
+    cache: Cache<'static>,
+}
+
+impl Batches {
+    /// Loads the model, which is never freed.
+    pub fn new(model: &Path, settings: &Settings) -> anyhow::Result<Self> {
+        let fit = AutoConfig::new(model, &Header::read(model)?, settings)?;
+        let model = Box::leak(Box::new(load_weights(model, fit)?));
+        Ok(Self { model, cache: Cache::new(model, fit, None)? })
+    }
+
+    /// Times `steps` runs of `tokens` tokens, each of which ends with logits, after `depth` tokens in the KV cache.
+    pub fn time(&mut self, depth: usize, tokens: usize, steps: usize) -> Duration {
+        self.cache.clear(0);
+        let compute = std::mem::replace(&mut self.cache.compute, Compute::Skipped);
+        self.evaluate(depth);
+        self.cache.compute = compute;
+        let started = Instant::now();
+        (0..steps).for_each(|_| self.evaluate(tokens));
+        started.elapsed()
+    }
+
+    /// Returns the log probabilities of the whole vocabulary after each of the first `tokens` tokens of `text`.
+    pub fn logprobs(&mut self, text: &str, tokens: usize) -> Vec<Vec<f32>> {
+        let (all, mut rows) = (self.model.vocab().tokenize(text.as_bytes(), true, false), Vec::new());
+        self.cache.clear(0);
+        for batch in all[..tokens.min(all.len())].chunks(self.cache.batch_tokens()) {
+            let feed = Feed { slot: 0, tokens: &batch[..1], predicts: true, draft: &batch[1..] };
+            self.cache.read(&[feed]).expect("the window holds it");
+            rows.extend((0..batch.len() as i32).map(|row| {
+                let logits = self.cache.scores(row).iter().map(|&logit| f64::from(logit));
+                let total = logits.clone().map(f64::exp).sum::<f64>().ln();
+                logits.map(|logit| (logit - total) as f32).collect()
+            }));
+        }
+        rows
+    }
+
+    fn evaluate(&mut self, count: usize) {
+        let all: Vec<_> = (0..count).map(|_| LlamaToken(fastrand::i32(100..10_000))).collect();
+        let mut batches = all.chunks(self.cache.batch_tokens()).peekable();
+        while let Some(tokens) = batches.next() {
+            let feed = Feed { slot: 0, tokens, predicts: batches.peek().is_none(), draft: &[] };
+            self.cache.read(&[feed]).expect("the window holds it");
+        }
+    }
+}
+
+/// Returns the mean Kullback-Leibler divergence of `other` from `reference`, both from [`Batches::logprobs`].
+pub fn divergence(reference: &[Vec<f32>], other: &[Vec<f32>]) -> f64 {
+    let pairs = reference.iter().flatten().zip(other.iter().flatten());
+    pairs.map(|(&reference, &other)| f64::from(reference.exp() * (reference - other))).sum::<f64>() / other.len() as f64
 }

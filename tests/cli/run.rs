@@ -185,5 +185,5 @@ fn quickstart_says_when_the_hub_refuses_a_model_and_takes_the_next() {
 
 #[test]
 fn the_version_names_the_features_in_use() {
-    World::new().claw("--version").ends(0, &[env!("CARGO_PKG_VERSION"), "CPU: ", "threads: "]);
+    World::new().claw("--version").ends(0, &[env!("CARGO_PKG_VERSION"), "CPU: ", "kernels: ", "threads: "]);
 }

@@ -9,18 +9,19 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 use serde::{Deserialize, Serialize};
 
+use crate::AutoConfig;
+use crate::auto_config::is_recurrent;
 use crate::kv_cache::{Cache, Feed};
 
 /// The batch sizes that are measured. Kernels work on four rows at a time, and leftover rows cost more.
 const SIZES: [usize; 8] = [1, 2, 3, 4, 8, 12, 16, 32];
 /// Smallest expected speedup for which a draft is used, since its acceptance probabilities are only estimates.
 const MARGIN: f32 = 1.08;
-/// How many times longer an operation takes in one token's attention than on the weights, as measured on a CPU.
-const ATTENTION_SLOWNESS: f32 = 25.0;
-/// Attention is computed one token at a time for this many tokens of a batch. Each further token adds only
-/// [`TILED_SHARE`] of that cost.
-const UNTILED_TOKENS: usize = 2;
-const TILED_SHARE: f32 = 0.125;
+/// Tokens that kernels multiply at a time.
+const TILE: usize = 4;
+/// Factor on the cost of a recurrent model's draft. Its state is copied first, and if a guess is wrong, the right ones
+/// are evaluated again.
+const ROLLBACK_FACTOR: f32 = 1.5;
 /// After the first two rounds of measuring, further rounds start only until this much time has passed.
 const MEASURING_SECONDS: f32 = 1.0;
 
@@ -28,9 +29,52 @@ const MEASURING_SECONDS: f32 = 1.0;
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Costs([f32; SIZES.len()]);
 
+/// Predicts the costs of batches at any depth, for one model on this machine.
+pub struct CostModel {
+    at_start: Costs,
+    attention: AttentionCosts,
+    /// Multiplications in one token's attention to one position, as a share of those by the weights.
+    attention_share: f32,
+    is_recurrent: bool,
+}
+
+/// The time of attention on a CPU, relative to that of as many multiplications by weights in a large batch.
+struct AttentionCosts {
+    /// The time for each of the first [`Self::slow_tokens`] tokens of a batch.
+    slow: f32,
+    slow_tokens: usize,
+    /// The time for each further token.
+    fast: f32,
+}
+
+impl CostModel {
+    /// Without `measured` costs, it takes those of a CPU with AVX2, on which speculative decoding gains least.
+    pub fn new(measured: Option<Costs>, fit: AutoConfig, model: &LlamaModel) -> Self {
+        let (usual, attention) = match fit.kernels {
+            Some(_) => (Costs::KERNELS, AttentionCosts { slow: 8.0, slow_tokens: 1, fast: 3.0 }),
+            None => (Costs::USUAL, AttentionCosts { slow: 25.0, slow_tokens: 2, fast: 3.0 }),
+        };
+        let attention_share = 2.0 * model.n_embd() as f32 * model.n_layer() as f32 / model.n_params().max(1) as f32;
+        Self { at_start: measured.unwrap_or(usual), attention, attention_share, is_recurrent: is_recurrent(model) }
+    }
+
+    /// Returns the costs with `depth` tokens in the context, all of which each new token has to attend to.
+    pub fn at_depth(&self, depth: usize) -> Costs {
+        let AttentionCosts { slow, slow_tokens, fast } = self.attention;
+        let unit = self.at_start.each() * self.attention_share * depth as f32;
+        Costs(std::array::from_fn(|index| {
+            let size = SIZES[index];
+            let attention = size.min(slow_tokens) as f32 * slow + size.saturating_sub(slow_tokens) as f32 * fast;
+            (self.at_start.0[index] + unit * attention)
+                * if self.is_recurrent && size > 1 { ROLLBACK_FACTOR } else { 1.0 }
+        }))
+    }
+}
+
 impl Costs {
-    /// Default costs. They are those of a CPU with AVX2, on which speculative decoding gains least.
-    pub const USUAL: Self = Self([1.0, 1.4, 1.8, 2.0, 3.3, 4.3, 5.0, 9.0]);
+    /// The costs with llama.cpp's kernels and with claw's, on a CPU with AVX2.
+    const USUAL: Self = Self([1.0, 1.4, 1.8, 2.0, 3.3, 4.3, 5.0, 9.0]);
+    const KERNELS: Self = Self([1.0, 1.1, 1.2, 1.3, 2.0, 2.7, 3.4, 6.4]);
 
     /// Measures the costs on this machine. It uses the first slot, which has to be empty.
     pub fn measure(cache: &mut Cache) -> Option<Self> {
@@ -63,15 +107,6 @@ impl Costs {
         Self(costs)
     }
 
-    /// Returns the costs with `depth` tokens in the context, all of which each new token has to attend to.
-    pub fn at_depth(self, depth: usize, model: &LlamaModel) -> Self {
-        let attention = 2.0 * depth as f32 * model.n_embd() as f32 * model.n_layer() as f32;
-        let each = self.each() * ATTENTION_SLOWNESS * attention / model.n_params().max(1) as f32;
-        let turns =
-            |size: usize| size.min(UNTILED_TOKENS) as f32 + size.saturating_sub(UNTILED_TOKENS) as f32 * TILED_SHARE;
-        Self(std::array::from_fn(|index| self.0[index] + each * turns(SIZES[index])))
-    }
-
     /// Returns the marginal cost of one token in a large batch.
     fn each(&self) -> f32 {
         let ([.., cost, last_cost], [.., size, last_size]) = (self.0, SIZES);
@@ -79,6 +114,7 @@ impl Costs {
     }
 
     fn of(&self, tokens: usize) -> f32 {
+        let tokens = if tokens > TILE { tokens.next_multiple_of(TILE) } else { tokens };
         let index = SIZES.iter().position(|&size| size >= tokens).unwrap_or(usize::MAX).min(SIZES.len() - 2);
         self.0[index] + self.each() * tokens.saturating_sub(SIZES[index]) as f32
     }

@@ -7,16 +7,16 @@ mod prompt_lookup;
 
 use llama_cpp_2::token::LlamaToken;
 
-pub use costs::Costs;
+pub use costs::{CostModel, Costs};
 pub use model::{DraftModel, Proposer};
 pub use prompt_lookup::Sources;
 
 use super::grammar::Constraint;
 use super::vocabulary::Vocabulary;
 
-/// Longest draft. With the token before it, it fills the largest batch that has a measured cost.
-const MAX_GUESSES: usize = 31;
-const MAX_COPY_BYTES: usize = 200;
+/// Longest draft. With the token before it, it fills the smallest batch size.
+const MAX_GUESSES: usize = 63;
+const MAX_COPY_BYTES: usize = 300;
 /// Pairs of a prompt lookup match's length in bytes and the probability that the match continues for one more token.
 const COPY_CHANCES: [(usize, f32); 7] =
     [(0, 0.1), (10, 0.25), (16, 0.45), (24, 0.65), (48, 0.85), (96, 0.95), (192, 0.98)];

@@ -35,7 +35,14 @@ impl DraftModel {
         let gpu_layers = (main_fit.gpu_layers == 0).then_some(0);
         let (header, settings) = (
             Header::read(path).map_err(Cause::from)?,
-            Settings { window, threads, device, gpu_layers, ..Settings::default() },
+            Settings {
+                window,
+                threads,
+                device,
+                gpu_layers,
+                no_kernels: main_fit.kernels.is_none(),
+                ..Settings::default()
+            },
         );
         let fit = AutoConfig::within(memory.saturating_sub(main_fit.bytes), path, &header, &settings)?;
         let model = load_weights(path, fit)?;

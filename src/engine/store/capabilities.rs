@@ -34,5 +34,6 @@ impl ModelFile {
 /// another machine or used by another build.
 fn tuning_topic(settings: &Settings) -> String {
     let machine = (machine::processor(), machine::threads(), crate::features(), settings.gpu_layers);
-    format!("tuning {machine:?}{}", settings.device.as_deref().unwrap_or_default().to_lowercase())
+    let kernels = crate::kernels::best().filter(|_| !settings.no_kernels).map_or("", |isa| isa.name());
+    format!("tuning {machine:?}{kernels}{}", settings.device.as_deref().unwrap_or_default().to_lowercase())
 }

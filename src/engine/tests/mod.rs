@@ -2,6 +2,7 @@
 
 mod devices;
 mod embeddings;
+mod kernels;
 mod prompt_cache;
 mod random;
 mod slots;

@@ -133,3 +133,18 @@ async fn shared_sliding_window_and_recurrent_models_read_nothing_twice() {
         super::prompt_cache::assert_nothing_is_read_twice(&model(name), tempfile::tempdir().unwrap().path()).await;
     }
 }
+
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn shared_a_recurrent_model_takes_wrong_guesses_back() {
+    let verse = "the heron stands in the grey canal and the barges pass with coal and ";
+    let grammar = format!("root ::= (\"{verse}\" (\"grain\" | \"salt\" | \"wood\") \". \"){{6}}");
+    let request = Request { grammar: Some(grammar), ..asking(&format!("{verse}grain. ").repeat(3), 400) };
+    let heard = async |no_draft| {
+        let engine = Engine::load(&model("qwen35"), &Settings { no_draft, ..settings() }).unwrap();
+        hear(engine.chat(request.clone())).await.unwrap()
+    };
+    let (with, without) = (heard(false).await, heard(true).await);
+    assert!(with.usage.drafted_tokens > 0, "{with:?}");
+    assert_eq!(with.reply, without.reply);
+}

@@ -36,6 +36,8 @@ pub struct Config {
     pub gpu_layers: Option<u32>,
     #[serde(alias = "no-draft")]
     pub no_draft: Option<bool>,
+    #[serde(alias = "no-kernels")]
+    pub no_kernels: Option<bool>,
     /// Size limit of the prompt cache, in bytes.
     #[serde(default, alias = "cache-size", deserialize_with = "size")]
     pub cache_size: Option<u64>,
