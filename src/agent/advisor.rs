@@ -6,13 +6,12 @@ use std::sync::Arc;
 use rusqlite::params;
 
 use super::listen::{Showing, listen};
-use super::record::{Advice, Goal, Outcome};
-use super::{Agent, Event, Frontend};
+use super::record::{Advice, Goal};
+use super::run::Run;
+use super::trust::Guarded;
+use super::{Event, Frontend};
 use claw_chat::{Message, Model, Request};
 use claw_home::{AdvisorConfig, Database, HomeError, Planning};
-
-/// After this many failed steps in a row, the advisor is asked.
-const MAX_FAILURES: usize = 3;
 const MAX_TOKENS: usize = 1024;
 /// Advice is truncated to this length, since a small model has to read it.
 const MAX_ADVICE_CHARACTERS: usize = 1500;
@@ -52,84 +51,82 @@ impl Advisor {
     }
 }
 
-impl Agent {
-    pub(super) async fn seek_plan(&mut self, model: &dyn Model, frontend: &mut impl Frontend) {
-        let goal = self.conversation.current();
-        let is_due = match self.advisor.as_ref().map_or(Planning::Never, |advisor| advisor.config.plan) {
-            _ if !goal.steps.is_empty() || !goal.counsel.is_empty() => false,
-            Planning::Never => false,
-            Planning::Complex => self.answers("yes", "needs_plan", &goal.words, model, frontend).await,
-            Planning::Always => true,
+pub async fn seek_plan(run: &mut Run<'_>, advisor: Option<&Advisor>, frontend: &mut impl Frontend) {
+    let Some(advisor) = advisor else { return };
+    let goal = run.session.goal();
+    let is_due = match advisor.config.plan {
+        _ if !goal.steps.is_empty() || !goal.counsel.is_empty() => false,
+        Planning::Never => false,
+        Planning::Complex => run.answers("yes", "needs_plan", &goal.words, frontend).await,
+        Planning::Always => true,
+    };
+    if is_due {
+        consult(run, advisor, false, frontend).await;
+    }
+}
+
+/// Asks the advisor to help a run that is stuck. Returns true if there is new advice to continue with.
+pub async fn seek_rescue(run: &mut Run<'_>, advisor: Option<&Advisor>, frontend: &mut impl Frontend) -> bool {
+    let Some(advisor) = advisor else { return false };
+    advisor.config.rescue && consult(run, advisor, true, frontend).await
+}
+
+/// Asks the advisor, and returns true if it gave advice. After any failure, the run continues without advice.
+async fn consult(run: &mut Run<'_>, advisor: &Advisor, is_rescue: bool, frontend: &mut impl Frontend) -> bool {
+    let number = run.session.goal().counsel.len() + 1;
+    if number > advisor.config.per_goal {
+        return false;
+    }
+    let AdvisorConfig { per_goal, per_day, .. } = advisor.config;
+    let asked = async {
+        let Some(today) = advisor.count(is_rescue)? else {
+            anyhow::bail!("its cooldown or its cap of {per_day} a day holds");
         };
-        if is_due {
-            self.seek(false, frontend).await;
+        let name = advisor.config.model.as_deref().unwrap_or_default();
+        let what = if is_rescue { "a way out" } else { "a plan" };
+        let note =
+            format!("{name} is asked for {what}: {number} of {per_goal} for this goal, {today} of {per_day} today.");
+        frontend.show(Event::Note { text: note.clone() });
+        let request = advice_request(
+            run,
+            run.setup.options.prompts.text(if is_rescue { "advisor-rescue.md" } else { "advisor-plan.md" }),
+        );
+        let reply = listen(
+            Guarded::new(advisor.model.as_ref(), &run.setup.workspace, &run.session.conversation).chat(request),
+            Showing::Never,
+            &mut String::new(),
+            frontend,
+        )
+        .await?;
+        anyhow::ensure!(!reply.answer.trim().is_empty(), "it said nothing");
+        Ok((note, format!("{:.MAX_ADVICE_CHARACTERS$}", reply.answer.trim())))
+    };
+    let (note, text) = match asked.await {
+        Ok(advice) => advice,
+        Err(error) => {
+            frontend.show(Event::Note { text: format!("The advisor gives no advice: {error}.") });
+            return false;
         }
-    }
+    };
+    frontend.show(Event::Reasoning { text: format!("{text}\n") });
+    let goal = run.session.goal_mut();
+    goal.counsel.push(Advice { after: goal.steps.len(), note, text });
+    run.session.save(frontend);
+    true
+}
 
-    /// Asks the advisor to help a run that is stuck. Returns true if there is new advice to continue with.
-    pub(super) async fn seek_rescue(&mut self, frontend: &mut impl Frontend) -> bool {
-        self.advisor.as_ref().is_some_and(|advisor| advisor.config.rescue) && self.seek(true, frontend).await
+/// Builds the advisor's request from the current goal and its latest steps. It includes nothing from the profile,
+/// the memory or earlier goals.
+fn advice_request(run: &Run<'_>, instructions: &str) -> Request {
+    let Goal { words, files, steps, .. } = run.session.goal();
+    let tools: Vec<_> = run.requests().with_tools().tools.into_iter().map(|tool| tool.name).collect();
+    let clip = |text: &str| format!("{text:.MAX_SHOWN_CHARACTERS$}");
+    let files = clip(files.as_deref().unwrap_or_default());
+    let mut case = format!("Its tools: {}\n\nFiles:\n{files}\n\nGoal:\n{}", tools.join(", "), clip(words));
+    for step in &steps[steps.len().saturating_sub(MAX_SHOWN_STEPS)..] {
+        let arguments = clip(&step.call.arguments.to_string());
+        case += &format!("\n\nCall: {} {arguments}\nResult:\n{}", step.call.name, clip(&step.result));
     }
-
-    pub(super) fn keeps_failing(&self) -> bool {
-        let steps = self.conversation.current().steps.iter().rev();
-        steps.take_while(|step| step.outcome == Outcome::Failed).count() >= MAX_FAILURES
-    }
-
-    /// Asks the advisor, and returns true if it gave advice. After any failure, the run continues without advice.
-    async fn seek(&mut self, is_rescue: bool, frontend: &mut impl Frontend) -> bool {
-        let number = self.conversation.current().counsel.len() + 1;
-        let Some(advisor) = self.advisor.clone().filter(|it| number <= it.config.per_goal) else { return false };
-        let AdvisorConfig { per_goal, per_day, .. } = advisor.config;
-        let asked = async {
-            let Some(today) = advisor.count(is_rescue)? else {
-                anyhow::bail!("its cooldown or its cap of {per_day} a day holds");
-            };
-            let (name, what) = (advisor.config.model.as_deref().unwrap_or_default(), ["a plan", "a way out"]);
-            let what = what[usize::from(is_rescue)];
-            let note = format!(
-                "{name} is asked for {what}: {number} of {per_goal} for this goal, {today} of {per_day} today."
-            );
-            frontend.show(Event::Note { text: note.clone() });
-            let request =
-                self.case(self.options.prompts.text(if is_rescue { "advisor-rescue.md" } else { "advisor-plan.md" }));
-            let reply = listen(
-                self.guarded(advisor.model.as_ref()).chat(request),
-                Showing::Never,
-                &mut String::new(),
-                frontend,
-            )
-            .await?;
-            anyhow::ensure!(!reply.answer.trim().is_empty(), "it said nothing");
-            Ok((note, format!("{:.MAX_ADVICE_CHARACTERS$}", reply.answer.trim())))
-        };
-        let (note, text) = match asked.await {
-            Ok(advice) => advice,
-            Err(error) => {
-                frontend.show(Event::Note { text: format!("The advisor gives no advice: {error}.") });
-                return false;
-            }
-        };
-        frontend.show(Event::Reasoning { text: format!("{text}\n") });
-        let goal = self.conversation.current_mut();
-        goal.counsel.push(Advice { after: goal.steps.len(), note, text });
-        self.save(frontend);
-        true
-    }
-
-    /// Builds the advisor's request from the current goal and its latest steps. It includes nothing from the profile,
-    /// the memory or earlier goals.
-    fn case(&self, instructions: &str) -> Request {
-        let Goal { words, files, steps, .. } = self.conversation.current();
-        let tools: Vec<_> = self.request().tools.into_iter().map(|tool| tool.name).collect();
-        let clip = |text: &str| format!("{text:.MAX_SHOWN_CHARACTERS$}");
-        let files = clip(files.as_deref().unwrap_or_default());
-        let mut case = format!("Its tools: {}\n\nFiles:\n{files}\n\nGoal:\n{}", tools.join(", "), clip(words));
-        for step in &steps[steps.len().saturating_sub(MAX_SHOWN_STEPS)..] {
-            let arguments = clip(&step.call.arguments.to_string());
-            case += &format!("\n\nCall: {} {arguments}\nResult:\n{}", step.call.name, clip(&step.result));
-        }
-        let messages = vec![Message::System(instructions.trim().to_owned()), Message::User(case)];
-        Request { messages, max_tokens: Some(MAX_TOKENS), ..Request::default() }
-    }
+    let messages = vec![Message::System(instructions.trim().to_owned()), Message::User(case)];
+    Request { messages, max_tokens: Some(MAX_TOKENS), ..Request::default() }
 }

@@ -8,6 +8,8 @@ use claw_tools::{Effect, FileVersion, ToolError, Workspace};
 
 /// After this many repeats with no progress between them, the run ends.
 const MAX_REPEATS: usize = 3;
+/// After this many failed steps in a row, the advisor is asked.
+const MAX_FAILURES: usize = 3;
 pub const REPEAT_NOTE: &str = "You have made this call before, with the same result. Do something else, or answer.";
 
 /// The files that the model has read, each with the version that it saw.
@@ -51,4 +53,9 @@ pub fn is_stuck(goal: &Goal) -> bool {
     let starts = goal.remarks.iter().map(|remark| remark.after).chain(goal.counsel.iter().map(|it| it.after));
     let steps = &goal.steps[starts.max().unwrap_or(0).min(goal.steps.len())..];
     steps.iter().rev().take_while(|step| step.is_repeat).count() >= MAX_REPEATS
+}
+
+/// True if the last `MAX_FAILURES` steps all failed.
+pub fn keeps_failing(goal: &Goal) -> bool {
+    goal.steps.iter().rev().take_while(|step| step.outcome == Outcome::Failed).count() >= MAX_FAILURES
 }

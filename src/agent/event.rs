@@ -165,3 +165,12 @@ impl From<Preview> for Event {
         }
     }
 }
+
+/// Returns a callback that shows prefill progress and token usage, but none of the reply's content.
+pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&claw_chat::Event) {
+    |event| match *event {
+        claw_chat::Event::PrefillProgress { done, total } => frontend.show(Event::PrefillProgress { done, total }),
+        claw_chat::Event::Finish { usage, .. } => frontend.show(Event::Usage(usage)),
+        _ => {}
+    }
+}

@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Transaction, params};
 use serde_json::json;
 
+use super::forgetting::forget;
+use super::stored::Stored;
 use super::{Conversation, Goal};
 use claw_home::{Database, HomeError, json_column};
 use claw_util::now;
@@ -13,19 +15,6 @@ const DAMAGED: &str = "(this turn is damaged, and cannot be read)";
 /// The stored conversations in a home's database.
 #[derive(Clone)]
 pub struct History(pub Database);
-
-/// A conversation that was read from the database, with its metadata.
-pub struct Stored {
-    pub id: i64,
-    pub folder: String,
-    /// The title that the user gave the conversation, if any.
-    pub title: Option<String>,
-    pub updated: Timestamp,
-    pub conversation: Conversation,
-    /// The goals that an edit or a retry has replaced, oldest first.
-    pub replaced: Vec<Goal>,
-    revision: i64,
-}
 
 /// A handle that saves one conversation to the database as it progresses.
 pub struct Log {
@@ -112,6 +101,28 @@ impl History {
     pub fn delete(&self, ids: &[i64]) -> Result<(), HomeError> {
         self.0.write(|database| {
             ids.iter().try_for_each(|id| database.execute("DELETE FROM conversations WHERE id = ?", [id]).map(drop))
+        })
+    }
+
+    /// Replaces each of `texts` with a placeholder in every goal that quotes it and for which `is_due` returns true.
+    pub fn scrub(&self, texts: &[String], is_due: impl Fn(&Goal, &str) -> bool) -> Result<(), HomeError> {
+        self.0.write(|database| {
+            for (table, text) in
+                ["goals", "replaced_goals"].into_iter().flat_map(|it| texts.iter().map(move |text| (it, text)))
+            {
+                let quoted = json!(text).to_string();
+                let mut query = database.prepare(&format!("SELECT goal, rowid FROM {table} WHERE instr(goal, ?)"))?;
+                let row = |row: &rusqlite::Row| Ok((json_column::<Goal>(row, 0).ok(), row.get::<_, i64>(1)?));
+                let rows: Vec<_> = query.query_map([&quoted[1..quoted.len() - 1]], row)?.collect::<Result<_, _>>()?;
+                for (mut goal, id) in
+                    rows.into_iter().filter_map(|(goal, id)| Some((goal.filter(|it| is_due(it, text))?, id)))
+                {
+                    forget(&mut goal, text);
+                    let update = format!("UPDATE {table} SET goal = ? WHERE rowid = ?");
+                    database.execute(&update, params![json!(goal).to_string(), id])?;
+                }
+            }
+            Ok(())
         })
     }
 }

@@ -1,8 +1,9 @@
 //! Handles input that cannot go into the conversation unchanged: a long text, or a table.
 
 use super::intent::{Intent, Wants};
-use super::{Agent, Event, Frontend, StopReason};
-use claw_chat::{Error, Model};
+use super::run::Run;
+use super::{Event, Frontend, StopReason};
+use claw_chat::Error;
 use claw_content::tables;
 use claw_tools::{Context, Digest, InputJob, Registry};
 
@@ -23,55 +24,50 @@ pub fn ends_of_pasted(message: &str, window: usize) -> Option<String> {
     Some(format!("{}\n…\n{last}", &first[..first.floor_char_boundary(END_BYTES)]))
 }
 
-impl Agent {
-    /// Replaces long or tabular input with a digest. If the answer is as long as the input, as a translation is, this
-    /// produces the answer itself. Returns a stop reason if the run is over.
-    pub(super) async fn digest_input(
-        &mut self,
-        model: &dyn Model,
-        frontend: &mut impl Frontend,
-    ) -> Result<Option<StopReason>, Error> {
-        let goal = self.conversation.current();
-        let is_new = goal.digest.is_none() && goal.intent.is_none() && goal.steps.is_empty();
-        let Some(input) = goal.input.as_deref().filter(|_| is_new) else { return Ok(None) };
-        let is_long = input.len() > self.window * BYTES_A_TOKEN;
-        let is_table = input.len() > TABLE_BYTES && self.options.asks_first() && tables::extension_for(input).is_some();
-        if !(is_long || is_table || input.len() > PARTED_BYTES && self.options.asks_first()) {
-            return Ok(None);
-        }
-        let choice = self.choose("input", &goal.words, model, frontend).await;
-        let job = match choice.as_ref().map_or("", |choice| choice.word.as_str()) {
-            "translate text" | "rewrite text" if self.options.schema.is_none() => InputJob::Transform,
-            "extract data" if self.options.schema.is_none() => InputJob::Extract,
-            "answer question" => InputJob::Question,
-            word if word.ends_with(" text") || word == "extract data" || word.is_empty() => InputJob::Summarize,
-            _ => InputJob::Background,
-        };
-        let intent = choice.map(Intent::of).filter(|intent| intent.wants == Wants::Text);
-        let is_queried = is_table && matches!(job, InputJob::Question | InputJob::Extract);
-        if !(is_long || is_queried || job == InputJob::Transform && input.len() > PARTED_BYTES) {
-            self.goal().intent = intent;
-            return Ok(None);
-        }
-        let (mut context, reports) = Context::new(model, &self.options.prompts, &goal.words);
-        let max_bytes = Registry::result_bytes(self.window).max(self.window * 3 / 4);
-        let work = async move { context.digest(input, job, max_bytes).await };
-        let Ok(digest) = self.supervise(work, reports, frontend).await else { return Ok(Some(StopReason::Refused)) };
-        match digest.map_err(|error| Error::InvalidRequest(error.for_user()))? {
-            Digest::Answer(answer, is_shown) => {
-                if !is_shown {
-                    frontend.show(Event::Answer { text: answer.clone() });
-                }
-                Ok(Some(if answer.trim().is_empty() { StopReason::Silent } else { self.report(answer, frontend) }))
+/// Replaces long or tabular input with a digest. If the answer is as long as the input, as a translation is, this
+/// produces the answer itself. Returns a stop reason if the run is over.
+pub async fn digest_input(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Result<Option<StopReason>, Error> {
+    let goal = run.session.goal();
+    let is_new = goal.digest.is_none() && goal.intent.is_none() && goal.steps.is_empty();
+    let Some(input) = goal.input.as_deref().filter(|_| is_new) else { return Ok(None) };
+    let is_long = input.len() > run.setup.window * BYTES_A_TOKEN;
+    let is_table =
+        input.len() > TABLE_BYTES && run.setup.options.asks_first() && tables::extension_for(input).is_some();
+    if !(is_long || is_table || input.len() > PARTED_BYTES && run.setup.options.asks_first()) {
+        return Ok(None);
+    }
+    let choice = run.choose("input", &goal.words, frontend).await;
+    let job = match choice.as_ref().map_or("", |choice| choice.word.as_str()) {
+        "translate text" | "rewrite text" if run.setup.options.schema.is_none() => InputJob::Transform,
+        "extract data" if run.setup.options.schema.is_none() => InputJob::Extract,
+        "answer question" => InputJob::Question,
+        word if word.ends_with(" text") || word == "extract data" || word.is_empty() => InputJob::Summarize,
+        _ => InputJob::Background,
+    };
+    let intent = choice.map(Intent::of).filter(|intent| intent.wants == Wants::Text);
+    let is_queried = is_table && matches!(job, InputJob::Question | InputJob::Extract);
+    if !(is_long || is_queried || job == InputJob::Transform && input.len() > PARTED_BYTES) {
+        run.session.goal_mut().intent = intent;
+        return Ok(None);
+    }
+    let (mut context, reports) = Context::new(run.model, &run.setup.options.prompts, &goal.words);
+    let max_bytes = Registry::result_bytes(run.setup.window).max(run.setup.window * 3 / 4);
+    let work = async move { claw_tools::digest(&mut context, input, job, max_bytes).await };
+    let Ok(digest) = run.supervise(work, reports, frontend).await else { return Ok(Some(StopReason::Refused)) };
+    match digest.map_err(|error| Error::InvalidRequest(error.for_user()))? {
+        Digest::Answer(answer, is_shown) => {
+            if !is_shown {
+                frontend.show(Event::Answer { text: answer.clone() });
             }
-            Digest::Shorter(text, footnote) => {
-                let goal = self.goal();
-                goal.digest = Some(text);
-                goal.footnotes.extend(footnote);
-                goal.intent = intent;
-                self.save(frontend);
-                Ok(None)
-            }
+            Ok(Some(if answer.trim().is_empty() { StopReason::Silent } else { run.session.report(answer, frontend) }))
+        }
+        Digest::Shorter(text, footnote) => {
+            let goal = run.session.goal_mut();
+            goal.digest = Some(text);
+            goal.footnotes.extend(footnote);
+            goal.intent = intent;
+            run.session.save(frontend);
+            Ok(None)
         }
     }
 }

@@ -1,16 +1,9 @@
-//! Classifies the user's request, by having the model choose one answer from a fixed list.
+//! The kinds of request that the model tells apart, and what follows from each.
 
 use serde::{Deserialize, Serialize};
 
-use super::listen::progress;
-use super::{Agent, Frontend};
-use claw_chat::Model;
-use claw_prompts::{Choice, PlainModel};
+use claw_prompts::Choice;
 use claw_tools::{Group, Scope};
-
-/// A goal above this size, or with at least `PASTED_LINES` lines, probably has a text pasted into it.
-const PASTED_BYTES: usize = 300;
-const PASTED_LINES: usize = 3;
 
 /// The model's classification of a goal: the kind of request, and its language.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -125,7 +118,7 @@ impl Wants {
     }
 
     /// Returns the tool group that is offered with this kind of goal, which saves a small model the call to load it.
-    fn group(self) -> Option<Group> {
+    pub(super) fn group(self) -> Option<Group> {
         match self {
             Self::Sum => Some(Group::CALC),
             Self::Replace => Some(Group::REPLACE),
@@ -136,110 +129,6 @@ impl Wants {
             Self::Form => Some(Group::BROWSER),
             _ => None,
         }
-    }
-}
-
-impl Agent {
-    /// Returns what the current goal asks for. The model is asked once, and again after the user has added something.
-    pub(super) async fn intent(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Wants {
-        if let Some(intent) = &self.conversation.current().intent {
-            return intent.wants;
-        }
-        // A follow-up such as "no, 25" means nothing without the message before it.
-        let request = self.conversation.current().request();
-        let subject = match self.conversation.goals.iter().rev().nth(1) {
-            Some(earlier) => format!("Before: {:.200}\nNow: {request}", earlier.words),
-            None => request.clone(),
-        };
-        let mut intent = self.choose("wants", &subject, model, frontend).await.map(Intent::of).unwrap_or_default();
-        let mut groups = Vec::new();
-        // A small model overlooks a URL when it has so many answers to choose from, so it gets a separate question.
-        if self.options.asks_first() && request.contains("://") {
-            let use_of_url =
-                self.choose("url_use", &request, model, frontend).await.map(Intent::of).unwrap_or_default();
-            groups.extend(use_of_url.wants.group());
-            // "Save what this page says in a.txt" needs the web, and is still a change.
-            let names_file = intent.wants.is_change() && self.workspace.context().context_for(&request).names_a_file();
-            if use_of_url.wants != Wants::Unknown && !intent.wants.is_stored() && !names_file {
-                intent.wants = use_of_url.wants;
-            }
-        }
-        let goal = self.conversation.current();
-        match intent.wants {
-            // A question about the folder's contents can sound like one of general knowledge.
-            Wants::Talk
-                if goal.strong_hit.is_some()
-                    && self.answers("asks fact", "talk_kind", &request, model, frontend).await =>
-            {
-                intent.wants = Wants::Question;
-            }
-            Wants::Translation | Wants::Summary
-                if !goal.absent.is_empty() && self.answers("create", "new_file", &request, model, frontend).await =>
-            {
-                intent.wants = Wants::Create;
-            }
-            _ => {}
-        }
-        let wants = intent.wants;
-        // A table should be summed by a query. A small model that is offered the calculator would try that instead.
-        groups.extend(wants.group().filter(|_| wants != Wants::Sum || goal.matching_table.is_none()));
-        let tools = self.registry.specs_in(if self.options.asks_first() { &groups } else { &[] });
-        self.goal().tools.extend(tools.into_iter().map(|tool| tool.name));
-        self.goal().intent = Some(intent);
-        wants
-    }
-
-    /// True if the goal needs only the text that came with it: piped or pasted input, a skill, or notes.
-    ///
-    /// A small model that is offered tools would look for that text in the workspace.
-    pub(super) async fn needs_no_tools(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
-        let goal = self.conversation.current();
-        if goal.intent.is_some() || !goal.steps.is_empty() || !self.options.asks_first() {
-            return goal.wants() == Wants::Text;
-        }
-        let is_pasted = goal.words.len() > PASTED_BYTES || goal.words.trim().lines().count() >= PASTED_LINES;
-        let choice = match &goal.brief.skill {
-            _ if goal.input.is_some() || is_pasted => self.choose("input", &goal.words, model, frontend).await,
-            Some(skill) => {
-                let subject = format!("Instructions: {skill}\nRequest: {}", goal.words);
-                self.choose("skill_needs", &subject, model, frontend).await
-            }
-            None => None,
-        };
-        let notes = goal.brief.recalled.iter().chain(&goal.brief.notes).cloned().collect::<Vec<_>>().join("\n");
-        let subject =
-            (!notes.is_empty() && goal.hits.is_empty()).then(|| format!("Notes:\n{notes}\nQuestion: {}", goal.words));
-        self.goal().intent = choice.map(Intent::of).filter(|intent| intent.wants == Wants::Text);
-        if let Some(subject) = subject
-            && self.intent(model, frontend).await == Wants::Question
-            && self.answers("answered", "notes_answer", &subject, model, frontend).await
-        {
-            self.goal().intent.iter_mut().for_each(|intent| intent.wants = Wants::Text);
-        }
-        self.conversation.current().wants() == Wants::Text
-    }
-
-    /// True if the model answers `question` about `subject` with `word`.
-    pub(super) async fn answers(
-        &self,
-        word: &str,
-        question: &str,
-        subject: &str,
-        model: &dyn Model,
-        frontend: &mut impl Frontend,
-    ) -> bool {
-        PlainModel::new(model, &self.options.prompts, progress(frontend)).answers(word, question, subject).await
-    }
-
-    /// Asks the model one of the questions in `choices.toml`. Returns `None` if it gives no usable answer.
-    pub(super) async fn choose(
-        &self,
-        question: &str,
-        subject: &str,
-        model: &dyn Model,
-        frontend: &mut impl Frontend,
-    ) -> Option<Choice> {
-        PlainModel::new(model, &self.options.prompts, progress(frontend)).choose(question, subject).await
     }
 }
 

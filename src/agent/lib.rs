@@ -1,46 +1,56 @@
-//! The agent, which holds one conversation in one workspace. The agent loop is in [`turn`].
+//! The agent, which holds one conversation in one workspace. The agent loop is in [`agent_loop`].
 //!
 //! No code here interprets the wording of a goal or an answer. The model classifies what the user means, in
 //! [`intent`], and the checks look only at tool calls, their results and file changes.
 
 mod advisor;
+mod agent_loop;
 mod approval_policy;
 mod checks;
+mod classify;
 mod conversation;
 mod event;
-mod export;
 mod forgetting;
 mod history;
 mod input;
 mod intent;
 mod listen;
 mod options;
+mod orientation;
 mod prompt;
 mod record;
 mod request;
 mod review;
+mod run;
+mod secrets;
+mod session;
+mod setup;
 mod step;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod trust;
-mod turn;
-
-use jiff::civil::DateTime;
 
 pub use advisor::Advisor;
 pub use approval_policy::ApprovalPolicy;
-use checks::KnownFiles;
+use claw_chat::{Error, Model, Request};
+use claw_prompts::{Prompts, Question};
+use claw_tools::{Journal, Registry, Turn, Workspace};
 pub use conversation::Conversation;
-pub use event::{Approval, Event, Frontend, Need, StopReason};
-pub use history::{History, Log, Stored};
+pub use event::{Approval, Event, Frontend, Need, StopReason, progress};
+pub use history::{History, Log};
 pub use intent::Intent;
-pub use listen::progress;
 pub use options::{Aid, Options};
+use orientation::new_goal;
 use record::Step;
 pub use record::{Brief, Call, Goal, Outcome};
-
-use claw_prompts::{Prompts, Question};
-use claw_tools::{Registry, Turn, Workspace};
+use request::RequestBuilder;
+use run::Run;
+use session::Session;
+use setup::Setup;
+use step::Progress;
+pub use stored::Stored;
+use trust::Guarded;
 
 /// Returns the prompts if their demonstrations and questions parse, or else a message that says what is wrong.
 pub fn checked(prompts: Prompts) -> Result<Prompts, String> {
@@ -50,25 +60,15 @@ pub fn checked(prompts: Prompts) -> Result<Prompts, String> {
 
 /// Runs a model with tools on the goals of one conversation. A goal is one message from the user.
 pub struct Agent {
-    options: Options,
-    workspace: Workspace,
-    registry: Registry,
-    /// Contents of the workspace's AGENTS.md, if any.
-    instructions: Option<String>,
-    /// Warning about AGENTS.md, shown to the user at the start of the first run.
-    warning: Option<String>,
-    conversation: Conversation,
-    log: Option<Log>,
+    setup: Setup,
+    session: Session,
     /// The undo journal's turn, under which the current goal's file changes are recorded.
     turn: Turn,
-    known_files: KnownFiles,
     advisor: Option<Advisor>,
+    /// Warning about AGENTS.md, shown to the user at the start of the first run.
+    warning: Option<String>,
     /// The step that was waiting for approval when the last run stopped. The next run starts with it.
     pending: Option<Step>,
-    started: DateTime,
-    window: usize,
-    /// Number of context window tokens that the last reply and its prompt took.
-    used: usize,
 }
 
 impl Agent {
@@ -81,29 +81,22 @@ impl Agent {
             registry.register_loader(listed);
         }
         let (instructions, warning) = workspace.context().instructions().unzip();
+        let started = jiff::ZonedDateTime::now().datetime();
         Self {
-            instructions,
             warning: warning.flatten().filter(|_| options.tools),
-            conversation: Conversation::default(),
-            log: None,
             turn: Turn::new(&workspace, "", None),
-            known_files: KnownFiles::default(),
-            started: jiff::ZonedDateTime::now().datetime(),
+            setup: Setup { options, workspace, registry, instructions, started, window },
+            session: Session::default(),
             advisor: None,
             pending: None,
-            used: 0,
-            workspace,
-            registry,
-            options,
-            window,
         }
     }
 
     /// Continues `conversation`, and stores each step in `log`.
     #[must_use]
     pub fn continuing(mut self, conversation: Conversation, log: Option<Log>) -> Self {
-        self.conversation = conversation;
-        self.log = log;
+        self.session.conversation = conversation;
+        self.session.log = log;
         self
     }
 
@@ -116,56 +109,42 @@ impl Agent {
     /// Leaves the workspace's `AGENTS.md` out of the prompt, for an agent whose instructions already contain it.
     #[must_use]
     pub fn without_folder_notes(mut self) -> Self {
-        self.instructions = None;
+        self.setup.instructions = None;
         self.warning = None;
         self
     }
 
     pub fn conversation(&self) -> &Conversation {
-        &self.conversation
+        &self.session.conversation
     }
 
     pub fn registry(&self) -> &Registry {
-        &self.registry
+        &self.setup.registry
     }
 
     /// Returns the id of the stored conversation, or `None` if it is not stored.
     pub fn id(&self) -> Option<i64> {
-        self.log.as_ref()?.id()
+        self.session.log.as_ref()?.id()
     }
 
     /// Returns the percentage of the context window that is in use, from 0 to 100.
     pub fn fullness(&self) -> usize {
-        (self.used * 100).div_ceil(self.window.max(1)).min(100)
+        (self.session.used_tokens * 100).div_ceil(self.setup.window.max(1)).min(100)
     }
 
     /// Gives the agent its next goal, with any piped or attached `input`.
     pub fn ask(&mut self, words: &str, input: Option<&str>) {
-        let mut goal = Goal { words: words.to_owned(), input: input.map(str::to_owned), ..Goal::default() };
-        if self.options.has(Aid::Orientation) && self.registry.get("file_read").is_some() {
-            let orientation = self.workspace.context().context_for(words);
-            // A goal with input is about that input, and search hits from the workspace would compete with it.
-            let mut leads =
-                if input.is_none() { self.workspace.context().leads(words, &orientation) } else { Vec::new() };
-            // A follow-up such as "Sorry, I meant 8" is about the previous turn, so a weak hit matches it only by
-            // chance.
-            leads.retain(|lead| lead.is_strong || self.conversation.goals.is_empty());
-            goal.strong_hit = leads.iter().find(|lead| lead.is_strong).map(|lead| lead.path.clone());
-            let named_table = orientation.named.into_iter().find(|path| self.workspace.reader().is_table(path));
-            goal.matching_table =
-                leads.first().filter(|lead| lead.is_row).map(|lead| lead.path.clone()).or(named_table);
-            goal.hits = leads.into_iter().map(|lead| lead.text).collect();
-            goal.files = Some(orientation.files);
-            goal.absent = orientation.absent;
-        }
-        self.turn = Turn::new(&self.workspace, words, None);
-        self.conversation.begin(goal, self.window);
+        // The goal lists the files, so what a crashed command left behind is repaired first.
+        Journal::recover(&self.setup.workspace);
+        let goal = new_goal(&self.setup, words, input, !self.session.conversation.goals.is_empty());
+        self.turn = Turn::new(&self.setup.workspace, words, None);
+        self.session.conversation.begin(goal, self.setup.window);
     }
 
     /// Like [`Self::ask`], for a message that a person typed. A message that is too long for the context window becomes
     /// the input, and its start and end become the goal.
     pub fn ask_as_typed(&mut self, message: &str, input: Option<&str>) {
-        match input::ends_of_pasted(message, self.window).filter(|_| input.is_none()) {
+        match input::ends_of_pasted(message, self.setup.window).filter(|_| input.is_none()) {
             Some(ends) => self.ask(&ends, Some(message)),
             None => self.ask(message, input),
         }
@@ -178,15 +157,18 @@ impl Agent {
 
     /// Returns the current goal, so that the caller can add context to it.
     pub fn goal(&mut self) -> &mut Goal {
-        self.conversation.current_mut()
+        self.session.conversation.current_mut()
     }
 
     /// Reopens the last goal so that the next run continues it. Returns false if there is no unanswered last goal.
     pub fn resume(&mut self) -> bool {
-        let Some(goal) = self.conversation.goals.last_mut().filter(|goal| goal.answer.is_none()) else { return false };
+        let Some(goal) = self.session.conversation.goals.last_mut().filter(|goal| goal.answer.is_none()) else {
+            return false;
+        };
         goal.unfinished = None;
         goal.is_left_out = false;
-        self.turn = Turn::new(&self.workspace, &goal.words, goal.turns.last().copied());
+        Journal::recover(&self.setup.workspace);
+        self.turn = Turn::new(&self.setup.workspace, &goal.words, goal.turns.last().copied());
         true
     }
 
@@ -196,36 +178,91 @@ impl Agent {
         self.pending = waiting.map(|step| Step { is_vouched: true, ..step });
     }
 
-    /// Ends the current goal with this answer, and saves the conversation.
-    pub fn report(&mut self, answer: String, frontend: &mut impl Frontend) -> StopReason {
-        self.goal().answer = Some(answer.clone());
-        self.save(frontend);
-        StopReason::Answered { answer }
-    }
-
     /// Pins the last goal and its answer, so that compaction never summarises them. Returns false if there is no goal.
     pub fn pin(&mut self, frontend: &mut impl Frontend) -> bool {
-        let is_pinned = self.conversation.goals.last_mut().map(|goal| goal.is_pinned = true).is_some();
-        self.save(frontend);
+        let is_pinned = self.session.conversation.goals.last_mut().map(|goal| goal.is_pinned = true).is_some();
+        self.session.save(frontend);
         is_pinned
     }
 
-    /// Stores the conversation. After a failure, it tells the user and stops storing, since the work is still worth
-    /// doing.
+    /// Stores the conversation. After a failure, it tells the user and stops storing.
     pub fn save(&mut self, frontend: &mut impl Frontend) {
-        if let Some(Err(error)) = self.log.as_mut().map(|log| log.save(&self.conversation)) {
-            frontend.show(Event::Note { text: format!("This conversation is no longer stored: {error}") });
-            self.log = None;
-        }
+        self.session.save(frontend);
     }
-}
 
-impl Drop for Agent {
-    /// Stores the partial answer. A run is cancelled by dropping it, and at that point the answer so far is unsaved.
-    fn drop(&mut self) {
-        let is_cut_off = self.conversation.unfinished().is_some_and(|goal| goal.fragment().is_some());
-        if let Some(log) = self.log.as_mut().filter(|_| is_cut_off) {
-            drop(log.amend(&self.conversation));
+    /// Ends the current goal with this answer, and saves the conversation.
+    pub fn report(&mut self, answer: String, frontend: &mut impl Frontend) -> StopReason {
+        self.session.report(answer, frontend)
+    }
+
+    /// Records that the user declined the last tool call and gave a reason. The model tries again with that reason.
+    pub fn decline(&mut self, reason: String) {
+        self.session.decline(reason);
+    }
+
+    /// True if the context window has text that anyone could have written.
+    pub fn has_untrusted_text(&self) -> bool {
+        trust::has_untrusted_text(&self.session.conversation, &self.setup.registry, None)
+    }
+
+    /// Works on the goal until there is an answer, or a reason to stop.
+    pub async fn run(&mut self, model: &dyn Model, frontend: &mut impl Frontend) -> Result<StopReason, Error> {
+        let model = self.guard_secrets(model);
+        if self.pending.is_none() {
+            self.session.save(frontend);
         }
+        if let Some(warning) = self.warning.take() {
+            frontend.show(Event::Note { text: format!("warning: {warning}") });
+        }
+        let mut run = Run { setup: &self.setup, session: &mut self.session, turn: &self.turn, model: &model };
+        let outcome = agent_loop::work(&mut run, self.advisor.as_ref(), self.pending.take(), frontend).await;
+        if outcome.is_err() {
+            self.session.save(frontend);
+        }
+        outcome
+    }
+
+    /// Executes a tool call that does not come from the agent loop, as a step of the current goal. Returns false if the
+    /// user refuses it.
+    pub async fn execute_call(&mut self, call: Call, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
+        let model = self.guard_secrets(model);
+        let mut run = Run { setup: &self.setup, session: &mut self.session, turn: &self.turn, model: &model };
+        step::execute(&mut run, Step { is_vouched: true, ..Step::new(call) }, frontend).await != Progress::Refused
+    }
+
+    /// Returns the first request for the current goal.
+    pub fn first_request(&self) -> Request {
+        self.requests().first_request()
+    }
+
+    /// Returns the parts of the current goal's prompt, each with a label.
+    pub fn goal_parts(&self) -> [(&'static str, String); 8] {
+        self.requests().goal_parts()
+    }
+
+    /// Returns requests that warm the prompt cache. They share a prefix with the next goal's requests, and decode only
+    /// one token.
+    pub fn openings(&mut self, model: &dyn Model) -> Vec<Request> {
+        let files =
+            self.setup.options.has(Aid::Orientation).then(|| self.setup.workspace.context().context_for("").files);
+        self.session.conversation.goals.push(Goal { words: ".".into(), files, ..Goal::default() });
+        let question = claw_prompts::Question::named(&self.setup.options.prompts, "wants").ok();
+        let question =
+            question.filter(|_| self.setup.options.asks_first()).map(|it| it.request(".", model.is_steerable()));
+        let requests = question.into_iter().chain([self.first_request()]);
+        let requests = requests.map(|request| Request { max_tokens: Some(1), ..request }).collect();
+        self.session.conversation.goals.pop();
+        requests
+    }
+
+    fn requests(&self) -> RequestBuilder<'_> {
+        RequestBuilder { setup: &self.setup, conversation: &self.session.conversation }
+    }
+
+    /// Sets which secret files the tools may show in this run, and returns `model` with secrets masked in its requests.
+    fn guard_secrets<'a>(&self, model: &'a dyn Model) -> Guarded<'a> {
+        let is_remote = model.is_remote() || self.advisor.as_ref().is_some_and(|advisor| advisor.model.is_remote());
+        trust::guard_secrets(&self.setup.workspace, &self.session.conversation, is_remote);
+        Guarded::new(model, &self.setup.workspace, &self.session.conversation)
     }
 }

@@ -2,10 +2,13 @@
 
 use futures_util::StreamExt;
 
+use super::event::progress;
 use super::prompt::{CHAT, FINISH};
 use super::record::Call;
-use super::{Agent, Event, Frontend};
-use claw_chat::{Error, Events, FinishReason, Model, Request, Usage};
+use super::request::RequestBuilder;
+use super::run::Run;
+use super::{Event, Frontend};
+use claw_chat::{Error, Events, FinishReason, Request, Usage};
 
 /// Text above this length is unlikely to be a bare claim of success or a preamble to a tool call, so it is streamed.
 const LONG_BYTES: usize = 400;
@@ -35,62 +38,43 @@ pub struct ModelReply {
     pub usage: Usage,
 }
 
-impl Agent {
-    /// Requests one reply. If the context window is too full for it, compacts the conversation and asks again.
-    pub(super) async fn request_reply(
-        &mut self,
-        model: &dyn Model,
-        showing: Showing,
-        frontend: &mut impl Frontend,
-        request: impl Fn(&Self) -> Request,
-    ) -> Result<ModelReply, Error> {
-        let uncut = self.conversation.cuts;
-        // A streamed answer that hits the end of the context window cannot be taken back, so compaction comes first.
-        let reserve = self.options.max_tokens.min(self.window / 6);
-        if self.used > self.window - reserve && self.conversation.has_earlier_goals() {
-            self.compact(frontend);
-        }
-        loop {
-            let request = request(self);
-            let fits_schema = request.schema.is_some();
-            let fragments = &mut self.goal().fragments;
-            let reply = listen(model.chat(request), showing, fragments.push_mut(String::new()), frontend).await;
-            fragments.pop_if(|fragment| reply.is_ok() || fragment.is_empty());
-            let reply = reply.map(|reply| ModelReply { fits_schema, ..reply });
-            let is_full = match &reply {
-                Ok(ModelReply { is_cut, is_shown, usage, .. }) => {
-                    self.used = usage.prompt_tokens + usage.reply_tokens;
-                    *is_cut && !is_shown && self.used >= self.window
-                }
-                Err(error) => matches!(error, Error::WindowExceeded { .. }),
-            };
-            if !is_full {
-                return reply;
-            }
-            if !self.compact(frontend) {
-                // The latest message alone is too large. Compaction is undone, since the next goal may need what it
-                // removed.
-                self.conversation.cuts = uncut;
-                self.goal().is_left_out = reply.is_err() && self.goal().steps.is_empty();
-                return reply;
-            }
-        }
+/// Requests one reply. If the context window is too full for it, compacts the conversation and asks again.
+pub async fn request_reply(
+    run: &mut Run<'_>,
+    showing: Showing,
+    frontend: &mut impl Frontend,
+    request: impl Fn(RequestBuilder) -> Request,
+) -> Result<ModelReply, Error> {
+    let uncut = run.session.conversation.cuts;
+    // A streamed answer that hits the end of the context window cannot be taken back, so compaction comes first.
+    let reserve = run.setup.options.max_tokens.min(run.setup.window / 6);
+    if run.session.used_tokens > run.setup.window - reserve && run.session.conversation.has_earlier_goals() {
+        run.session.compact(frontend);
     }
-
-    fn compact(&mut self, frontend: &mut impl Frontend) -> bool {
-        let Some(cut) = self.conversation.compact() else { return false };
-        self.known_files = Default::default();
-        frontend.show(Event::Note { text: format!("The window is full, so {cut}.") });
-        true
-    }
-}
-
-/// Returns a callback that shows prefill progress and token usage, but none of the reply's content.
-pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&claw_chat::Event) {
-    |event| match *event {
-        claw_chat::Event::PrefillProgress { done, total } => frontend.show(Event::PrefillProgress { done, total }),
-        claw_chat::Event::Finish { usage, .. } => frontend.show(Event::Usage(usage)),
-        _ => {}
+    loop {
+        let request = request(run.requests());
+        let fits_schema = request.schema.is_some();
+        let fragments = &mut run.session.goal_mut().fragments;
+        let reply = listen(run.model.chat(request), showing, fragments.push_mut(String::new()), frontend).await;
+        fragments.pop_if(|fragment| reply.is_ok() || fragment.is_empty());
+        let reply = reply.map(|reply| ModelReply { fits_schema, ..reply });
+        let is_full = match &reply {
+            Ok(ModelReply { is_cut, is_shown, usage, .. }) => {
+                run.session.used_tokens = usage.prompt_tokens + usage.reply_tokens;
+                *is_cut && !is_shown && run.session.used_tokens >= run.setup.window
+            }
+            Err(error) => matches!(error, Error::WindowExceeded { .. }),
+        };
+        if !is_full {
+            return reply;
+        }
+        if !run.session.compact(frontend) {
+            // The latest message alone is too large. Compaction is undone, since the next goal may need what it
+            // removed.
+            run.session.conversation.cuts = uncut;
+            run.session.goal_mut().is_left_out = reply.is_err() && run.session.goal_mut().steps.is_empty();
+            return reply;
+        }
     }
 }
 

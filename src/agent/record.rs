@@ -291,6 +291,14 @@ impl Goal {
         let kinds = [("changed", "Changed"), ("created", "Created"), ("deleted", "Deleted")];
         kinds.into_iter().filter_map(sentence).reduce(|all, next| format!("{all} {next}"))
     }
+
+    /// Renders the user's message, the input and the steps as Markdown.
+    pub fn journal(&self) -> String {
+        let steps =
+            self.steps.iter().map(|step| format!("{} {}\n{}", step.call.name, step.call.arguments, step.result));
+        let blocks = self.input.iter().cloned().chain(steps).map(|block| led("    ", &block));
+        [led("> ", &self.request())].into_iter().chain(blocks).collect()
+    }
 }
 
 impl Step {
@@ -332,4 +340,8 @@ impl Call {
     pub fn gist(&self) -> &str {
         self.arguments.as_object().and_then(|it| it.values().find_map(Value::as_str)).unwrap_or(&self.name)
     }
+}
+
+pub(super) fn led(lead: &str, text: &str) -> String {
+    text.lines().map(|line| format!("{lead}{line}\n")).collect::<String>() + "\n"
 }

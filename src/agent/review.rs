@@ -1,11 +1,12 @@
 //! The review at the end of a turn, which checks whether the tool calls and their results show that the work is done.
 
+use super::classify::classify;
 use super::intent::Wants;
-use super::record::{Call, Outcome, Remark, Step};
-use super::turn::Progress;
-use super::{Agent, Aid, Event, Frontend, StopReason};
-use claw_chat::Model;
-use claw_tools::{Effect, Group, description};
+use super::record::{Call, Goal, Outcome, Remark, Step};
+use super::run::Run;
+use super::step::{Progress, execute};
+use super::{Aid, Event, Frontend, StopReason};
+use claw_tools::{Effect, Group, Registry, description};
 
 /// The review looks at this many of the latest commands that failed.
 const MAX_REVIEWED_COMMANDS: usize = 3;
@@ -36,193 +37,182 @@ impl Gap {
     }
 }
 
-impl Agent {
-    /// True if [`Self::review`] could reject an answer at this point.
-    pub(super) fn may_reject_answer(&self) -> bool {
-        let goal = self.conversation.current();
-        let needs_change = goal.intent.is_none() || goal.wants().is_change() || goal.wants().is_stored();
-        let is_open = needs_change && !self.has_acted() || !self.failed_commands().is_empty();
-        self.options.has(Aid::Guards) && (is_open || self.unread_table().is_some())
-    }
+/// True if [`review`] could reject an answer at this point.
+pub fn may_reject_answer(run: &Run<'_>) -> bool {
+    let goal = run.session.goal();
+    let needs_change = goal.intent.is_none() || goal.wants().is_change() || goal.wants().is_stored();
+    let is_open = needs_change && !has_acted(run.session.goal(), &run.setup.registry)
+        || !failed_commands(run.session.goal()).is_empty();
+    run.setup.options.has(Aid::Guards) && (is_open || unread_table(run.session.goal()).is_some())
+}
 
-    fn unread_table(&self) -> Option<&String> {
-        self.conversation.current().matching_table.as_ref().filter(|_| self.is_unread_question())
-    }
+fn unread_table(goal: &Goal) -> Option<&String> {
+    goal.matching_table.as_ref().filter(|_| is_unread_question(goal))
+}
 
-    /// Returns the unread file that matches a question, for when the model is about to answer from its own knowledge.
-    pub(super) fn unread_match(&self) -> Option<Gap> {
-        let path = self.unread_table().or(self.conversation.current().strong_hit.as_ref());
-        path.filter(|_| self.options.has(Aid::Guards) && self.is_unread_question()).cloned().map(Gap::Unread)
-    }
+/// Returns the unread file that matches a question, for when the model is about to answer from its own knowledge.
+pub fn unread_match(run: &Run<'_>) -> Option<Gap> {
+    let path = unread_table(run.session.goal()).or(run.session.goal().strong_hit.as_ref());
+    path.filter(|_| run.setup.options.has(Aid::Guards) && is_unread_question(run.session.goal()))
+        .cloned()
+        .map(Gap::Unread)
+}
 
-    /// True if the goal is a question and nothing has been read for it. The model is told so only once, since it may be
-    /// right to answer anyway.
-    fn is_unread_question(&self) -> bool {
-        let goal = self.conversation.current();
-        matches!(goal.wants(), Wants::Question | Wants::Sum) && goal.steps.is_empty() && goal.remarks.is_empty()
-    }
+/// True if the goal is a question and nothing has been read for it. The model is told so only once, since it may be
+/// right to answer anyway.
+fn is_unread_question(goal: &Goal) -> bool {
+    matches!(goal.wants(), Wants::Question | Wants::Sum) && goal.steps.is_empty() && goal.remarks.is_empty()
+}
 
-    pub(super) async fn review(&mut self, answer: &str, model: &dyn Model, frontend: &mut impl Frontend) -> Verdict {
-        if !self.may_reject_answer() || answer.trim().is_empty() {
-            return Verdict::Agrees;
-        }
-        if let Some(path) = self.unread_table() {
-            return Verdict::Disagrees(Gap::Unread(path.clone()));
-        }
-        for (call, may_pass_now) in self.failed_commands() {
-            match self.review_command(call, may_pass_now, model, frontend).await {
-                Verdict::Agrees => {}
-                verdict => return verdict,
-            }
-        }
-        if self.has_acted() {
-            return Verdict::Agrees;
-        }
-        let gap = match self.intent(model, frontend).await {
-            wants if wants.is_change() => Gap::NoChange,
-            wants if wants.is_stored() => Gap::NothingStored,
-            _ => return Verdict::Agrees,
-        };
-        if self.has_acted() || self.needs_no_change(answer, model, frontend).await {
-            Verdict::Agrees
-        } else {
-            Verdict::Disagrees(gap)
+pub async fn review(run: &mut Run<'_>, answer: &str, frontend: &mut impl Frontend) -> Verdict {
+    if !may_reject_answer(run) || answer.trim().is_empty() {
+        return Verdict::Agrees;
+    }
+    if let Some(path) = unread_table(run.session.goal()) {
+        return Verdict::Disagrees(Gap::Unread(path.clone()));
+    }
+    for (call, may_pass_now) in failed_commands(run.session.goal()) {
+        match review_command(run, call, may_pass_now, frontend).await {
+            Verdict::Agrees => {}
+            verdict => return verdict,
         }
     }
+    if has_acted(run.session.goal(), &run.setup.registry) {
+        return Verdict::Agrees;
+    }
+    let gap = match classify(run, frontend).await {
+        wants if wants.is_change() => Gap::NoChange,
+        wants if wants.is_stored() => Gap::NothingStored,
+        _ => return Verdict::Agrees,
+    };
+    if has_acted(run.session.goal(), &run.setup.registry) || needs_no_change(run, answer, frontend).await {
+        Verdict::Agrees
+    } else {
+        Verdict::Disagrees(gap)
+    }
+}
 
-    /// True if a request for a change is satisfied even though no file has changed.
-    async fn needs_no_change(&self, answer: &str, model: &dyn Model, frontend: &mut impl Frontend) -> bool {
-        let goal = self.conversation.current();
-        // A command can do its work without a visible file change, as `git commit` does.
-        let commands: Vec<_> =
-            goal.steps.iter().filter(|step| step.succeeded == Some(true)).map(|it| it.call.gist()).collect();
-        let subject = format!("Request: {:.300}\nCommands: {}", goal.request(), commands.join("; "));
-        if !commands.is_empty() && self.answers("yes", "commands_did_it", &subject, model, frontend).await {
-            return true;
-        }
-        if goal.wants() == Wants::Repair && !commands.is_empty() {
-            return self.answers("no", "claims_change", answer, model, frontend).await;
-        }
-        // The model may have looked, and found that the condition of "if it fails, fix it" does not hold.
-        !goal.steps.is_empty()
-            && goal.steps.iter().all(|step| step.outcome != Outcome::Failed)
-            && self.answers("condition", "is_conditional", &goal.request(), model, frontend).await
-            && self.answers("no", "claims_change", answer, model, frontend).await
+/// True if a request for a change is satisfied even though no file has changed.
+async fn needs_no_change(run: &Run<'_>, answer: &str, frontend: &mut impl Frontend) -> bool {
+    let goal = run.session.goal();
+    // A command can do its work without a visible file change, as `git commit` does.
+    let commands: Vec<_> =
+        goal.steps.iter().filter(|step| step.succeeded == Some(true)).map(|it| it.call.gist()).collect();
+    let subject = format!("Request: {:.300}\nCommands: {}", goal.request(), commands.join("; "));
+    if !commands.is_empty() && run.answers("yes", "commands_did_it", &subject, frontend).await {
+        return true;
     }
+    if goal.wants() == Wants::Repair && !commands.is_empty() {
+        return run.answers("no", "claims_change", answer, frontend).await;
+    }
+    // The model may have looked, and found that the condition of "if it fails, fix it" does not hold.
+    !goal.steps.is_empty()
+        && goal.steps.iter().all(|step| step.outcome != Outcome::Failed)
+        && run.answers("condition", "is_conditional", &goal.request(), frontend).await
+        && run.answers("no", "claims_change", answer, frontend).await
+}
 
-    /// Reviews a command that failed. If the request needs it to pass and something may have changed since, it is run
-    /// again.
-    async fn review_command(
-        &mut self,
-        call: Call,
-        may_pass_now: bool,
-        model: &dyn Model,
-        frontend: &mut impl Frontend,
-    ) -> Verdict {
-        if !self.has_acted() && !self.intent(model, frontend).await.is_change() {
-            return Verdict::Agrees;
+/// Reviews a command that failed. If the request needs it to pass and something may have changed since, it is run
+/// again.
+async fn review_command(run: &mut Run<'_>, call: Call, may_pass_now: bool, frontend: &mut impl Frontend) -> Verdict {
+    if !has_acted(run.session.goal(), &run.setup.registry) && !classify(run, frontend).await.is_change() {
+        return Verdict::Agrees;
+    }
+    let subject = format!("Request: {:.300}\nCommand: {}", run.session.goal().request(), call.gist());
+    if run.answers("no", "must_pass", &subject, frontend).await {
+        return Verdict::Agrees;
+    }
+    let gap = Gap::Failing(format!("{:.200}", call.gist()));
+    if may_pass_now {
+        frontend.show(Event::Note { text: "Checking that the command passes now.".to_owned() });
+        match execute(run, Step::new(call), frontend).await {
+            Progress::Continue => {}
+            Progress::Redirected => return Verdict::Steered,
+            Progress::Refused => return Verdict::Refused,
         }
-        let subject = format!("Request: {:.300}\nCommand: {}", self.conversation.current().request(), call.gist());
-        if self.answers("no", "must_pass", &subject, model, frontend).await {
-            return Verdict::Agrees;
+    }
+    let passes = may_pass_now && run.session.goal_mut().steps.last().is_some_and(|step| step.succeeded == Some(true));
+    if passes { Verdict::Agrees } else { Verdict::Disagrees(gap) }
+}
+
+/// Returns the commands whose latest run failed, newest first, each with whether anything may have changed since.
+fn failed_commands(goal: &Goal) -> Vec<(Call, bool)> {
+    let steps = &goal.steps;
+    let failures = steps.iter().enumerate().rev().filter(|(_, step)| step.succeeded == Some(false));
+    let failures = failures.map(|(at, step)| (step, &steps[at + 1..]));
+    // A command that could not be started is ignored if another command followed it, since it was only a wrong
+    // first try.
+    let failures =
+        failures.filter(|(step, later)| !step.is_not_started || later.iter().all(|it| it.succeeded.is_none()));
+    let open = failures.filter(|(step, later)| !later.iter().any(|it| it.call == step.call && it.succeeded.is_some()));
+    let acts = |step: &Step| matches!(step.outcome, Outcome::Changed | Outcome::Ran);
+    open.take(MAX_REVIEWED_COMMANDS).map(|(step, later)| (step.call.clone(), later.iter().any(acts))).collect()
+}
+
+/// True if an action of the requested kind has been done. A shell command counts only through the files that it
+/// changed.
+fn has_acted(goal: &Goal, registry: &Registry) -> bool {
+    let has_done = |effect: Effect| {
+        let is_that = |step: &&Step| registry.get(&step.call.name).is_some_and(|tool| tool.effect() == effect);
+        // An MCP tool reports no exit status and may do its work outside the workspace, so it counts without a
+        // change.
+        let counts = |step: &Step| step.succeeded.is_none() && (step.changes.is_empty() || effect == Effect::Run);
+        goal.steps.iter().filter(is_that).any(|it| matches!(it.outcome, Outcome::Changed | Outcome::Ran) && counts(it))
+    };
+    let has_changed = !goal.changes().is_empty() || has_done(Effect::Write) || has_done(Effect::Send);
+    has_done(Effect::Run)
+        || match goal.wants() {
+            Wants::Later => has_done(Effect::Store),
+            Wants::Remember => has_done(Effect::Store) || has_changed,
+            _ => has_changed,
         }
-        let gap = Gap::Failing(format!("{:.200}", call.gist()));
-        if may_pass_now {
-            frontend.show(Event::Note { text: "Checking that the command passes now.".to_owned() });
-            match self.execute(Step::new(call), model, frontend).await {
-                Progress::Continue => {}
-                Progress::Redirected => return Verdict::Steered,
-                Progress::Refused => return Verdict::Refused,
-            }
+}
+
+/// Tells the model what is missing, in reply to its answer.
+pub fn send_back(run: &mut Run<'_>, gap: &Gap, answer: String, frontend: &mut impl Frontend) {
+    let fact = match gap {
+        Gap::NoChange => "No file has been changed.".to_owned(),
+        Gap::NothingStored => "Nothing has been stored or scheduled.".to_owned(),
+        Gap::Failing(command) => format!("`{command}` still fails."),
+        Gap::Unread(path) => format!("{path} has not been read."),
+    };
+    frontend.show(Event::Note { text: format!("{fact} Trying once more.") });
+    let repairs = run.setup.registry.specs_in(&[Group::REPAIR]).pop().filter(|_| matches!(gap, Gap::Failing(_)));
+    let goal = run.session.goal_mut();
+    let offer = repairs.zip(goal.steps.last_mut()).map(|(tool, step)| {
+        step.loaded.push(tool.name.clone());
+        format!("\nYou can now call:\n{}", description(&tool))
+    });
+    let language = goal.language().map(|language| format!(", in {language}")).unwrap_or_default();
+    let advice = match gap {
+        Gap::Unread(_) => format!("If it may have the answer, call file_ask. If not, answer again{language}."),
+        _ => format!("If what was asked can be done, do it now. If it cannot, say why{language}."),
+    };
+    let text = format!("{fact} {advice}{}", offer.unwrap_or_default());
+    goal.remarks.push(Remark {
+        after: goal.steps.len(),
+        answer: Some(answer).filter(|it| !it.is_empty()),
+        text,
+        is_users: false,
+    });
+    run.session.save(frontend);
+}
+
+/// Ends the run as unfinished. The model's answer is not stored as the goal's, since it may be untrue.
+pub fn give_up(run: &mut Run<'_>, gap: &Gap, answer: String, frontend: &mut impl Frontend) -> StopReason {
+    let reason = match gap {
+        Gap::NoChange | Gap::NothingStored if run.setup.options.read_only => {
+            "you asked for a change, but this run is read-only".to_owned()
         }
-        let passes = may_pass_now && self.goal().steps.last().is_some_and(|step| step.succeeded == Some(true));
-        if passes { Verdict::Agrees } else { Verdict::Disagrees(gap) }
+        Gap::NoChange => "you asked for a change, but no file was changed".to_owned(),
+        Gap::NothingStored => "you asked for something to be kept or scheduled, but nothing was".to_owned(),
+        Gap::Failing(command) => format!("`{command}` still fails"),
+        Gap::Unread(path) => format!("{path} was not read"),
+    };
+    if !answer.is_empty() {
+        frontend.show(Event::Note { text: format!("The model says: {answer}") });
     }
-
-    /// Returns the commands whose latest run failed, newest first, each with whether anything may have changed since.
-    fn failed_commands(&self) -> Vec<(Call, bool)> {
-        let steps = &self.conversation.current().steps;
-        let failures = steps.iter().enumerate().rev().filter(|(_, step)| step.succeeded == Some(false));
-        let failures = failures.map(|(at, step)| (step, &steps[at + 1..]));
-        // A command that could not be started is ignored if another command followed it, since it was only a wrong
-        // first try.
-        let failures =
-            failures.filter(|(step, later)| !step.is_not_started || later.iter().all(|it| it.succeeded.is_none()));
-        let open =
-            failures.filter(|(step, later)| !later.iter().any(|it| it.call == step.call && it.succeeded.is_some()));
-        let acts = |step: &Step| matches!(step.outcome, Outcome::Changed | Outcome::Ran);
-        open.take(MAX_REVIEWED_COMMANDS).map(|(step, later)| (step.call.clone(), later.iter().any(acts))).collect()
-    }
-
-    /// True if an action of the requested kind has been done. A shell command counts only through the files that it
-    /// changed.
-    fn has_acted(&self) -> bool {
-        let goal = self.conversation.current();
-        let has_done = |effect: Effect| {
-            let is_that = |step: &&Step| self.registry.get(&step.call.name).is_some_and(|tool| tool.effect() == effect);
-            // An MCP tool reports no exit status and may do its work outside the workspace, so it counts without a
-            // change.
-            let counts = |step: &Step| step.succeeded.is_none() && (step.changes.is_empty() || effect == Effect::Run);
-            goal.steps
-                .iter()
-                .filter(is_that)
-                .any(|it| matches!(it.outcome, Outcome::Changed | Outcome::Ran) && counts(it))
-        };
-        let has_changed = !goal.changes().is_empty() || has_done(Effect::Write) || has_done(Effect::Send);
-        has_done(Effect::Run)
-            || match goal.wants() {
-                Wants::Later => has_done(Effect::Store),
-                Wants::Remember => has_done(Effect::Store) || has_changed,
-                _ => has_changed,
-            }
-    }
-
-    /// Tells the model what is missing, in reply to its answer.
-    pub(super) fn object(&mut self, gap: &Gap, answer: String, frontend: &mut impl Frontend) {
-        let fact = match gap {
-            Gap::NoChange => "No file has been changed.".to_owned(),
-            Gap::NothingStored => "Nothing has been stored or scheduled.".to_owned(),
-            Gap::Failing(command) => format!("`{command}` still fails."),
-            Gap::Unread(path) => format!("{path} has not been read."),
-        };
-        frontend.show(Event::Note { text: format!("{fact} Trying once more.") });
-        let repairs = self.registry.specs_in(&[Group::REPAIR]).pop().filter(|_| matches!(gap, Gap::Failing(_)));
-        let goal = self.goal();
-        let offer = repairs.zip(goal.steps.last_mut()).map(|(tool, step)| {
-            step.loaded.push(tool.name.clone());
-            format!("\nYou can now call:\n{}", description(&tool))
-        });
-        let language = goal.language().map(|language| format!(", in {language}")).unwrap_or_default();
-        let advice = match gap {
-            Gap::Unread(_) => format!("If it may have the answer, call file_ask. If not, answer again{language}."),
-            _ => format!("If what was asked can be done, do it now. If it cannot, say why{language}."),
-        };
-        let text = format!("{fact} {advice}{}", offer.unwrap_or_default());
-        goal.remarks.push(Remark {
-            after: goal.steps.len(),
-            answer: Some(answer).filter(|it| !it.is_empty()),
-            text,
-            is_users: false,
-        });
-        self.save(frontend);
-    }
-
-    /// Ends the run as unfinished. The model's answer is not stored as the goal's, since it may be untrue.
-    pub(super) fn give_up(&mut self, gap: &Gap, answer: String, frontend: &mut impl Frontend) -> StopReason {
-        let reason = match gap {
-            Gap::NoChange | Gap::NothingStored if self.options.read_only => {
-                "you asked for a change, but this run is read-only".to_owned()
-            }
-            Gap::NoChange => "you asked for a change, but no file was changed".to_owned(),
-            Gap::NothingStored => "you asked for something to be kept or scheduled, but nothing was".to_owned(),
-            Gap::Failing(command) => format!("`{command}` still fails"),
-            Gap::Unread(path) => format!("{path} was not read"),
-        };
-        if !answer.is_empty() {
-            frontend.show(Event::Note { text: format!("The model says: {answer}") });
-        }
-        self.goal().unfinished = Some(reason.clone());
-        self.save(frontend);
-        StopReason::Unfinished { reason, answer }
-    }
+    run.session.goal_mut().unfinished = Some(reason.clone());
+    run.session.save(frontend);
+    StopReason::Unfinished { reason, answer }
 }

@@ -1,6 +1,5 @@
 //! Deletes a conversation or forgets a note, along with every copy that claw has made of it.
 
-use std::io;
 use std::path::Path;
 
 use anyhow::Context;
@@ -9,7 +8,7 @@ use rusqlite::params;
 use super::CONTENT_CACHE;
 use super::memory::{Memory, Note};
 use claw_agent::{Goal, History};
-use claw_home::{Database, Home, PROMPT_CACHE, read_text, write_atomically};
+use claw_home::{Database, Home, PROMPT_CACHE, clear_folder, read_text, write_atomically};
 use claw_tools::Purge;
 
 /// Name of the file in the home that holds the chat's input history.
@@ -83,10 +82,7 @@ pub fn clear_caches(home: &Home) -> anyhow::Result<()> {
 }
 
 fn clear(folder: &Path) -> anyhow::Result<()> {
-    match std::fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome.with_context(|| format!("cannot clear {}; check the folder", folder.display())),
-    }
+    clear_folder(folder).with_context(|| format!("cannot clear {}; check the folder", folder.display()))
 }
 
 fn drop_typed_lines(home: &Home, goes: impl Fn(&str) -> bool) -> anyhow::Result<()> {

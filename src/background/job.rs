@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::OutgoingMessage;
 use claw_tools::Preview;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -135,6 +136,12 @@ impl Job {
             _ if self.state == State::Done || self.order.kind == Kind::Message => String::new(),
             kind => format!("Task {} ({kind}: {}):\n", self.id, self.gist()),
         }
+    }
+
+    /// Builds the chat message that asks `question`, with buttons if it is an approval request.
+    pub fn asking(&self, chat: &str, question: &Question) -> OutgoingMessage {
+        let approval = question.preview.is_some().then_some((question.id, question.can_remember));
+        OutgoingMessage { approval, ..OutgoingMessage::new(chat, self.heading() + &question.in_full()) }
     }
 }
 

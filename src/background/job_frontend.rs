@@ -5,8 +5,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Job, Question, Result, State, Worker, tools};
+use super::error::Result;
+use super::host::Host;
+use super::replies::ask_person;
+use super::{Answer, Job, Question, Queue, State, tools};
 use claw_agent::{Approval, ApprovalPolicy, Event, Frontend, Need};
 use claw_tools::Preview;
 use claw_util::locked;
@@ -23,7 +27,9 @@ pub struct RunStatus {
 }
 
 pub struct JobFrontend<'a> {
-    pub worker: &'a Worker,
+    pub queue: &'a Queue,
+    pub host: &'a dyn Host,
+    pub stopping: &'a CancellationToken,
     pub job: &'a Job,
     pub run_status: &'a RunStatus,
     /// The policy of the job's own folder, followed by those of the agents that spawned its agent.
@@ -56,7 +62,7 @@ impl Frontend for JobFrontend<'_> {
             }
             _ => {}
         }
-        self.worker.host.show(self.job, event);
+        self.host.show(self.job, event);
     }
 
     async fn approve(&mut self, preview: &Preview, need: Need) -> Approval {
@@ -86,7 +92,7 @@ impl Frontend for JobFrontend<'_> {
     }
 
     fn may_act(&mut self) -> bool {
-        let job = self.worker.queue.read(|tx| tx.job(self.job.id));
+        let job = self.queue.read(|tx| tx.job(self.job.id));
         let is_running = job.is_ok_and(|job| job.state == State::Running);
         if !is_running {
             self.blocked_reason = Some(BlockedReason::Unanswered);
@@ -103,7 +109,7 @@ impl Frontend for JobFrontend<'_> {
 
 impl JobFrontend<'_> {
     fn edit(&self, change: impl FnOnce(&mut Job)) -> Result<Job> {
-        self.worker.queue.change(|tx| tx.edit(self.job.id, change))
+        self.queue.change(|tx| tx.edit(self.job.id, change))
     }
 
     async fn ask(&mut self, question: Question) -> Result<bool> {
@@ -133,8 +139,8 @@ impl JobFrontend<'_> {
     /// Stores the question and waits for its answer. Returns `None` if another job is ready, `LINGER` has passed, the
     /// job is paused or cancelled, or the worker is stopping.
     async fn wait(&self, question: &Question) -> Result<Option<Answer>> {
-        let (queue, id, started) = (&self.worker.queue, self.job.id, Instant::now());
-        queue.change(|tx| tx.ask(id, question))?;
+        let (queue, id, started) = (self.queue, self.job.id, Instant::now());
+        queue.change(|tx| ask_person(tx, id, question))?;
         loop {
             let news = queue.news();
             let (job, next) = queue.read(|tx| Ok((tx.job(id)?, tx.next()?)))?;
@@ -144,11 +150,11 @@ impl JobFrontend<'_> {
                     self.edit(|job| job.state = if job.state == State::Queued { State::Running } else { job.state })?;
                 return Ok(job.answer.filter(|_| job.state == State::Running));
             }
-            let is_needless = next.is_some() || started.elapsed() > LINGER || self.worker.stopping.is_cancelled();
+            let is_needless = next.is_some() || started.elapsed() > LINGER || self.stopping.is_cancelled();
             if job.state != State::Waiting || is_needless {
                 return Ok(None);
             }
-            self.worker.stopping.run_until_cancelled(news).await;
+            self.stopping.run_until_cancelled(news).await;
         }
     }
 }

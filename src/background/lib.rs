@@ -6,11 +6,14 @@
 #[macro_use]
 extern crate claw_util;
 
+mod error;
+mod host;
 mod job;
 mod job_frontend;
 mod outbox;
 mod queue_tx;
 mod replies;
+mod rows;
 mod schedule;
 mod scheduler;
 #[cfg(test)]
@@ -27,17 +30,20 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-pub use job::{Answer, Job, JobSpec, Kind, Question, State};
-pub use outbox::{DeliveryState, OutgoingMessage, check_chat};
-pub use queue_tx::QueueTx;
-pub use schedule::Schedule;
-pub use scheduler::{ROUTINES, Scheduler};
-pub use timing::{Timing, zone_named};
-pub use worker::{Host, Worker};
-
-use claw_assistant::{AgentError, AgentPermissions};
+use claw_assistant::AgentPermissions;
 use claw_home::{Config, Database, Home, HomeError, WebhookConfig, expanded};
 pub use claw_util::now;
+pub use error::QueueError;
+use error::{Result, refused};
+pub use host::Host;
+pub use job::{Answer, Job, JobSpec, Kind, Question, State};
+pub use outbox::{DeliveryState, Outbox, OutgoingMessage, check_chat};
+pub use queue_tx::QueueTx;
+pub use replies::{answer_question, queue_message, route_message};
+pub use schedule::{Schedule, Schedules};
+pub use scheduler::{ROUTINES, Scheduler};
+pub use timing::{Timing, zone_named};
+pub use worker::Worker;
 
 const LOCK: &str = "queue.lock";
 /// Polling interval, which bounds how soon a change by another process is seen.
@@ -50,22 +56,6 @@ pub struct Queue {
     pub database: Database,
     bell: Arc<watch::Sender<()>>,
 }
-
-#[derive(Debug, thiserror::Error)]
-pub enum QueueError {
-    #[error(transparent)]
-    Home(#[from] HomeError),
-    #[error(transparent)]
-    Database(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Agent(#[from] AgentError),
-    #[error("{0} jobs are unfinished, which is the limit; wait, or cancel some with `claw task cancel`")]
-    Full(usize),
-    #[error("{0}")]
-    Refused(String),
-}
-
-type Result<T, E = QueueError> = std::result::Result<T, E>;
 
 impl Queue {
     pub fn of(home: &Home) -> Result<Self, HomeError> {
@@ -125,7 +115,6 @@ impl Queue {
 
 /// Returns the default folder for an agent that has no workspace of its own. The current directory is not used if it is
 /// or contains the user's home, where a service starts and commands cannot be sandboxed, or if it overlaps claw's home.
-/// be confined.
 pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
     let (own, claws) = (std::env::home_dir().unwrap_or_default(), home.join(""));
     let is_fit = |here: &PathBuf| !(own.starts_with(here) || claws.starts_with(here) || here.starts_with(&claws));
@@ -167,8 +156,4 @@ impl WarnOnce {
         self.0 = fault;
         outcome.ok()
     }
-}
-
-fn refused<T>(reason: impl Into<String>) -> Result<T> {
-    Err(QueueError::Refused(reason.into()))
 }

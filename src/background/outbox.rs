@@ -1,10 +1,11 @@
 //! The outbox: messages that are waiting to be sent to a chat. Like jobs, they are stored in the database.
 
-use rusqlite::params;
+use rusqlite::{Transaction, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{QueueTx, Result, refused};
+use super::error::{Result, refused};
+use super::rows::json_rows;
 
 /// How long an undelivered message is kept. The latest `ALWAYS_KEPT` messages do not expire, even if the clock is
 /// wrong.
@@ -65,18 +66,24 @@ pub fn check_chat(given: &str) -> Result<String> {
     }
 }
 
-impl QueueTx<'_> {
+/// The outbox within one transaction, with the current time in Unix milliseconds.
+pub struct Outbox<'a> {
+    pub(super) sql: &'a Transaction<'a>,
+    pub(super) now: i64,
+}
+
+impl Outbox<'_> {
     /// Adds a message to the outbox, and deletes expired ones.
-    pub fn post(&self, message: OutgoingMessage) -> Result<()> {
+    pub fn add(&self, message: OutgoingMessage) -> Result<()> {
         let old = "DELETE FROM letters WHERE iif(json_valid(letter), letter ->> '$.post.handed' < ?
             OR letter ->> 'created' < ? AND id NOT IN (SELECT id FROM letters ORDER BY id DESC LIMIT ?), 0)";
         self.sql.execute(old, params![self.now - REPORT_MILLISECONDS, self.now - LIFE_MILLISECONDS, ALWAYS_KEPT])?;
         self.sql.execute("INSERT INTO letters VALUES (NULL, '{}')", [])?;
-        self.amend(&OutgoingMessage { id: self.sql.last_insert_rowid(), created: self.now, ..message })
+        self.update(&OutgoingMessage { id: self.sql.last_insert_rowid(), created: self.now, ..message })
     }
 
     /// Returns the messages that have not been handed to their service yet, oldest first.
-    pub fn outbox(&self) -> Result<Vec<OutgoingMessage>> {
+    pub fn pending(&self) -> Result<Vec<OutgoingMessage>> {
         Ok(self
             .all_messages()?
             .into_iter()
@@ -91,15 +98,15 @@ impl QueueTx<'_> {
     }
 
     fn all_messages(&self) -> Result<Vec<OutgoingMessage>> {
-        self.rows("SELECT letter FROM letters ORDER BY id", [])
+        json_rows(self.sql, "SELECT letter FROM letters ORDER BY id", [])
     }
 
-    pub fn amend(&self, message: &OutgoingMessage) -> Result<()> {
+    pub fn update(&self, message: &OutgoingMessage) -> Result<()> {
         let values = params![json!(message).to_string(), message.id];
         Ok(self.sql.execute("UPDATE letters SET letter = ? WHERE id = ?", values).map(drop)?)
     }
 
-    pub fn discard(&self, message: &OutgoingMessage) -> Result<()> {
+    pub fn remove(&self, message: &OutgoingMessage) -> Result<()> {
         Ok(self.sql.execute("DELETE FROM letters WHERE id = ?", [message.id]).map(drop)?)
     }
 }

@@ -1,12 +1,14 @@
 //! Operations on the job queue within one database transaction.
 
 use rusqlite::{OptionalExtension, Params, Transaction, params};
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Job, JobSpec, Kind, OutgoingMessage, QueueError, Result, State, check_chat, refused};
+use super::error::{QueueError, Result, refused};
+use super::outbox::Outbox;
+use super::rows::json_rows;
+use super::schedule::Schedules;
+use super::{Job, JobSpec, Kind, OutgoingMessage, Schedule, State, check_chat};
 use claw_agent::History;
-use claw_home::json_column;
 
 const MAX_OPEN: usize = 1000;
 /// Number of finished runs that are kept for each schedule, and for `BOOT.md`.
@@ -28,15 +30,8 @@ impl<'a> QueueTx<'a> {
         Self { sql, now }
     }
 
-    /// Runs a query and parses its first column as JSON. A damaged row is skipped, and `claw doctor` reports it.
-    pub(super) fn rows<T: DeserializeOwned>(&self, query: &str, parameters: impl Params) -> Result<Vec<T>> {
-        let mut query = self.sql.prepare_cached(query)?;
-        let rows = query.query_map(parameters, |row| Ok(json_column(row, 0).ok()))?;
-        Ok(rows.filter_map(Result::transpose).collect::<Result<_, _>>()?)
-    }
-
     fn jobs(&self, condition: &str, parameters: impl Params) -> Result<Vec<Job>> {
-        self.rows(&format!("SELECT job FROM jobs WHERE {condition}"), parameters)
+        json_rows(self.sql, &format!("SELECT job FROM jobs WHERE {condition}"), parameters)
     }
 
     pub fn job(&self, id: i64) -> Result<Job> {
@@ -151,19 +146,19 @@ impl<'a> QueueTx<'a> {
         let result = Some(outcome.unwrap_or_else(|reason| reason));
         let mut job = Job { state, result, question: None, answer: None, ..job };
         let is_routine = matches!(job.order.kind, Kind::Heartbeat | Kind::Boot);
-        job.result.take_if(|text| is_routine && state == State::Done && super::scheduler::is_all_clear(text));
+        job.result.take_if(|text| is_routine && state == State::Done && is_all_clear(text));
         let before = job.order.schedule.filter(|_| is_routine).map(|id| self.runs_of(id)).transpose()?;
         let is_old_news = before.iter().flatten().find(|it| it.is_over()).is_some_and(|it| it.result == job.result);
         if let (Some(chat), Some(text), false) = (&job.order.chat, &job.result, is_old_news) {
             let lead = if state == State::Failed { "There is no answer: " } else { "" };
             let changes = job.changes.as_ref().map(|changes| format!("\n\n{changes}")).unwrap_or_default();
-            self.post(OutgoingMessage::new(chat, format!("{}{lead}{text}{changes}", job.heading())))?;
+            self.outbox().add(OutgoingMessage::new(chat, format!("{}{lead}{text}{changes}", job.heading())))?;
         }
         // Steering messages that came too late for this run are queued as the next message.
         let words = std::mem::take(&mut job.steering).join("\n");
         if !words.is_empty() {
-            let JobSpec { agents, above, .. } = job.order.clone();
-            self.add(job.conversation, JobSpec { words, agents, above, ..JobSpec::default() })?;
+            let JobSpec { agents, above, chat, is_owners, .. } = job.order.clone();
+            self.add(job.conversation, JobSpec { words, agents, above, chat, is_owners, ..JobSpec::default() })?;
         }
         let job = self.save(job)?;
         if job.order.schedule.is_some() || job.order.kind == Kind::Boot {
@@ -210,4 +205,25 @@ impl<'a> QueueTx<'a> {
         let job = self.job(id)?;
         if job.is_over() { refused(format!("task {id} is {} already", job.state)) } else { Ok(job) }
     }
+
+    pub fn outbox(&self) -> Outbox<'a> {
+        Outbox { sql: self.sql, now: self.now }
+    }
+
+    pub fn schedules(&self) -> Schedules<'a> {
+        Schedules { sql: self.sql, now: self.now }
+    }
+
+    /// Has a schedule run at once, unless its last run is unfinished.
+    pub fn run_schedule(&self, id: i64) -> Result<Schedule> {
+        if let Some(run) = self.runs_of(id)?.iter().find(|run| !run.is_over()) {
+            return refused(format!("its last run, task {}, is still {}; runs never overlap", run.id, run.state));
+        }
+        self.schedules().save(Schedule { is_ordered: true, ..self.schedules().get(id)? })
+    }
+}
+
+/// True if an answer says only "all clear" or "heartbeat_ok".
+fn is_all_clear(answer: &str) -> bool {
+    regex!(r"(?i)^\W*(?:all clear|heartbeat_ok)\W*$").is_match(answer)
 }

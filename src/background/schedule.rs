@@ -2,11 +2,14 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use rusqlite::params;
+use rusqlite::{Transaction, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{JobSpec, Kind, QueueTx, Result, Timing, check_chat, refused, zone_named};
+use super::error::{Result, refused};
+use super::rows::json_rows;
+use super::{JobSpec, Kind, Timing, check_chat, zone_named};
+use claw_home::Interval;
 
 const MAX_SCHEDULES: usize = 200;
 /// Tolerance for clock changes. Setting the clock back by less than this runs nothing twice.
@@ -35,8 +38,24 @@ impl Schedule {
     pub fn new(when: &str, zone: Option<&str>, order: JobSpec, now: i64) -> Result<Self> {
         let zone = zone_named(zone)?;
         let timing = Timing::parse(when, &zone, now)?;
+        Self::with_timing(&timing, when, &zone, order, now)
+    }
+
+    pub fn every(interval: Interval, zone: Option<&str>, order: JobSpec, now: i64) -> Result<Self> {
+        let timing = Timing::Every(interval);
+        Self::with_timing(&timing, &timing, &zone_named(zone)?, order, now)
+    }
+
+    /// Creates a schedule. `when` is the timing as an error message quotes it.
+    fn with_timing(
+        timing: &Timing,
+        when: impl std::fmt::Display,
+        zone: &TimeZone,
+        order: JobSpec,
+        now: i64,
+    ) -> Result<Self> {
         let order = JobSpec { chat: order.chat.as_deref().map(check_chat).transpose()?, ..order };
-        let Some(next) = timing.next(&zone, now, now) else {
+        let Some(next) = timing.next(zone, now, now) else {
             return refused(format!("\"{when}\" is past, or never comes; give a time in the future"));
         };
         let zone = zone.iana_name().map(String::from);
@@ -74,7 +93,11 @@ impl Schedule {
 
     /// Returns how often the schedule runs: its timing, or "once".
     pub fn recurrence(&self) -> &str {
-        if self.when.parse::<Timestamp>().is_ok() { "once" } else { &self.when }
+        if self.runs_once() { "once" } else { &self.when }
+    }
+
+    pub fn runs_once(&self) -> bool {
+        self.when.parse::<Timestamp>().is_ok()
     }
 
     pub fn gist(&self) -> String {
@@ -83,27 +106,33 @@ impl Schedule {
     }
 }
 
-impl QueueTx<'_> {
-    pub fn schedules(&self) -> Result<Vec<Schedule>> {
-        self.rows("SELECT schedule FROM schedules ORDER BY id", [])
+/// The stored schedules within one transaction, with the current time in Unix milliseconds.
+pub struct Schedules<'a> {
+    pub(super) sql: &'a Transaction<'a>,
+    pub(super) now: i64,
+}
+
+impl Schedules<'_> {
+    pub fn all(&self) -> Result<Vec<Schedule>> {
+        json_rows(self.sql, "SELECT schedule FROM schedules ORDER BY id", [])
     }
 
-    pub fn schedule(&self, id: i64) -> Result<Schedule> {
+    pub fn get(&self, id: i64) -> Result<Schedule> {
         let unknown = || refused(format!("there is no schedule {id}; `claw cron list` shows them"));
-        self.rows("SELECT schedule FROM schedules WHERE id = ?", [id])?.pop().map_or_else(unknown, Ok)
+        json_rows(self.sql, "SELECT schedule FROM schedules WHERE id = ?", [id])?.pop().map_or_else(unknown, Ok)
     }
 
-    pub fn add_schedule(&self, schedule: Schedule) -> Result<Schedule> {
+    pub fn add(&self, schedule: Schedule) -> Result<Schedule> {
         if schedule.order.words.trim().is_empty() {
             return refused("the goal is empty; say what to do");
-        } else if self.schedules()?.len() >= MAX_SCHEDULES {
+        } else if self.all()?.len() >= MAX_SCHEDULES {
             return refused(format!("there are {MAX_SCHEDULES} schedules, which is the limit; remove some"));
         }
         self.sql.execute("INSERT INTO schedules VALUES (NULL, '{}')", [])?;
-        self.save_schedule(Schedule { id: self.sql.last_insert_rowid(), ..schedule })
+        self.save(Schedule { id: self.sql.last_insert_rowid(), ..schedule })
     }
 
-    pub(super) fn save_schedule(&self, schedule: Schedule) -> Result<Schedule> {
+    pub(super) fn save(&self, schedule: Schedule) -> Result<Schedule> {
         let values = params![json!(schedule).to_string(), schedule.id];
         self.sql.execute("UPDATE schedules SET schedule = ? WHERE id = ?", values)?;
         Ok(schedule)
@@ -111,30 +140,23 @@ impl QueueTx<'_> {
 
     /// Pauses or resumes a schedule. Runs that came due during the pause are skipped, unless the schedule runs only
     /// once.
-    pub fn pause_schedule(&self, id: i64, is_paused: bool) -> Result<Schedule> {
-        let mut schedule = self.schedule(id)?;
-        if schedule.is_paused && schedule.recurrence() != "once" {
+    pub fn set_paused(&self, id: i64, is_paused: bool) -> Result<Schedule> {
+        let mut schedule = self.get(id)?;
+        if schedule.is_paused && !schedule.runs_once() {
             schedule.advance(self.now);
         }
-        self.save_schedule(Schedule { is_paused, ..schedule })
+        self.save(Schedule { is_paused, ..schedule })
     }
 
-    pub fn run_schedule(&self, id: i64) -> Result<Schedule> {
-        if let Some(run) = self.runs_of(id)?.iter().find(|run| !run.is_over()) {
-            return refused(format!("its last run, task {}, is still {}; runs never overlap", run.id, run.state));
-        }
-        self.save_schedule(Schedule { is_ordered: true, ..self.schedule(id)? })
-    }
-
-    pub fn remove_schedule(&self, id: i64) -> Result<Schedule> {
-        let schedule = self.schedule(id)?;
+    pub fn remove(&self, id: i64) -> Result<Schedule> {
+        let schedule = self.get(id)?;
         match &schedule.source {
             Some(source) => refused(format!("schedule {id} comes from {source}; change that, or pause it")),
-            None => self.drop_schedule(id).map(|()| schedule),
+            None => self.delete(id).map(|()| schedule),
         }
     }
 
-    pub(super) fn drop_schedule(&self, id: i64) -> Result<()> {
+    pub(super) fn delete(&self, id: i64) -> Result<()> {
         Ok(self.sql.execute("DELETE FROM schedules WHERE id = ?", [id]).map(drop)?)
     }
 }

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use jiff::civil::Time;
 
-use super::{JobSpec, Kind, Queue, QueueError, QueueTx, Result, Schedule, Timing, folder_for, refused};
+use super::error::{QueueError, Result, refused};
+use super::timing::next_time_of_day;
+use super::{JobSpec, Kind, Queue, QueueTx, Schedule, folder_for};
 use claw_assistant::{profile, uncommented};
 use claw_home::Config;
 
@@ -22,12 +24,12 @@ impl Scheduler<'_> {
         let config = self.0.home.config()?;
         let mut outcome = self.declare(&config, now);
         let is_due = |it: &Schedule| it.is_ordered || !it.is_paused && it.next.is_some_and(|next| next <= now);
-        let schedules = self.0.read(|it| it.schedules())?;
+        let schedules = self.0.read(|it| it.schedules().all())?;
         for schedule in schedules.iter().filter(|schedule| schedule.is_too_far_ahead(now)) {
             let reset = |tx: &QueueTx| {
-                let mut schedule = tx.schedule(schedule.id)?;
+                let mut schedule = tx.schedules().get(schedule.id)?;
                 schedule.advance(now);
-                tx.save_schedule(schedule).map(drop)
+                tx.schedules().save(schedule).map(drop)
             };
             outcome = self.0.change_at(now, reset).and(outcome);
         }
@@ -40,8 +42,9 @@ impl Scheduler<'_> {
     /// Updates the stored schedules to match those that the settings declare.
     pub fn declare(&self, config: &Config, now: i64) -> Result<()> {
         let heartbeat = self.routine(HEARTBEAT, Kind::Heartbeat, config).transpose().map(|order| {
-            let (when, zone) = (format!("every {}", config.heartbeat.every), config.heartbeat.zone.as_deref());
-            (HEARTBEAT.to_owned(), hours(config).and(order).and_then(|order| Schedule::new(&when, zone, order, now)))
+            let schedule =
+                |order| Schedule::every(config.heartbeat.every, config.heartbeat.zone.as_deref(), order, now);
+            (HEARTBEAT.to_owned(), hours(config).and(order).and_then(schedule))
         });
         let of_agents = config.agents.iter().filter_map(|agent| {
             let (it, agents) = (agent.schedule.as_ref()?, vec![agent.id.clone()]);
@@ -53,26 +56,26 @@ impl Scheduler<'_> {
                 ..JobSpec::default()
             };
             let schedule =
-                Schedule::new(&it.when, it.zone.as_deref(), order, now).and_then(|it| match it.recurrence() {
-                    "once" => refused("it has to repeat; `claw cron add` takes a single time"),
-                    _ => Ok(it),
+                Schedule::new(&it.when, it.zone.as_deref(), order, now).and_then(|it| match it.runs_once() {
+                    true => refused("it has to repeat; `claw cron add` takes a single time"),
+                    false => Ok(it),
                 });
             Some((format!("the agent {}", agent.id), schedule))
         });
         let declared: Vec<_> = heartbeat.into_iter().chain(of_agents).collect();
         let update = |tx: &QueueTx| {
-            let stored = tx.schedules()?;
+            let stored = tx.schedules().all()?;
             let is_gone =
                 |it: &&Schedule| it.source.as_ref().is_some_and(|it| declared.iter().all(|(source, _)| source != it));
-            stored.iter().filter(is_gone).try_for_each(|gone| tx.drop_schedule(gone.id))?;
+            stored.iter().filter(is_gone).try_for_each(|gone| tx.schedules().delete(gone.id))?;
             for (source, new) in declared.iter().filter_map(|(source, it)| Some((source, it.as_ref().ok()?))) {
                 let new = Schedule { source: Some(source.clone()), ..new.clone() };
                 match stored.iter().find(|old| old.source == new.source).cloned() {
-                    None => tx.add_schedule(new),
+                    None => tx.schedules().add(new),
                     Some(old) if (&old.when, &old.zone) != (&new.when, &new.zone) => {
-                        tx.save_schedule(Schedule { id: old.id, is_paused: old.is_paused, ..new })
+                        tx.schedules().save(Schedule { id: old.id, is_paused: old.is_paused, ..new })
                     }
-                    Some(old) if old.order != new.order => tx.save_schedule(Schedule { order: new.order, ..old }),
+                    Some(old) if old.order != new.order => tx.schedules().save(Schedule { order: new.order, ..old }),
                     Some(old) => Ok(old),
                 }?;
             }
@@ -86,9 +89,10 @@ impl Scheduler<'_> {
     }
 
     fn fire(&self, tx: &QueueTx, id: i64, config: &Config) -> Result<()> {
-        let mut schedule = tx.schedule(id)?;
+        let mut schedule = tx.schedules().get(id)?;
         let is_ordered = std::mem::take(&mut schedule.is_ordered);
-        let time = schedule.time_zone().to_datetime(Timestamp::from_millisecond(tx.now).unwrap_or_default()).time();
+        let now = Timestamp::from_millisecond(tx.now).unwrap_or_default();
+        let time = schedule.time_zone().to_datetime(now).time();
         let is_resting = schedule.order.kind == Kind::Heartbeat && !is_ordered && {
             let (start, end) = hours(config)?;
             if start < end { time < start || time >= end } else { time < start && time >= end }
@@ -101,9 +105,9 @@ impl Scheduler<'_> {
         schedule.advance(tx.now);
         if is_resting {
             let (start, zone) = (hours(config)?.0, schedule.time_zone());
-            schedule.next = Timing::parse(&start.strftime("at %R").to_string(), &zone, tx.now)?.next(&zone, 0, tx.now);
+            schedule.next = next_time_of_day(start, &zone, now).map(Timestamp::as_millisecond);
         }
-        if schedule.next.is_some() { tx.save_schedule(schedule).map(drop) } else { tx.drop_schedule(id) }
+        if schedule.next.is_some() { tx.schedules().save(schedule).map(drop) } else { tx.schedules().delete(id) }
     }
 
     /// Queues the job for `BOOT.md`, unless the one from the previous start is still unfinished.
@@ -136,9 +140,4 @@ fn hours(config: &Config) -> Result<(Time, Time)> {
     };
     let hours = config.heartbeat.hours.split_once(['-', '–']).and_then(|(start, end)| time(start).zip(time(end)));
     hours.map_or_else(|| refused("write heartbeat.hours like 08:00-22:00"), Ok)
-}
-
-/// True if an answer says only "all clear" or "heartbeat_ok".
-pub(super) fn is_all_clear(answer: &str) -> bool {
-    regex!(r"(?i)^\W*(?:all clear|heartbeat_ok)\W*$").is_match(answer)
 }

@@ -78,7 +78,7 @@ impl World {
 
     fn say(&self, conversation: i64, words: &str) -> Job {
         self.queue
-            .change(|it| it.say(conversation, &[], JobSpec { words: words.into(), ..JobSpec::default() }))
+            .change(|it| route_message(it, conversation, &[], JobSpec { words: words.into(), ..JobSpec::default() }))
             .unwrap()
     }
 
@@ -106,7 +106,7 @@ impl World {
     }
 
     fn outbox(&self) -> Vec<String> {
-        self.queue.read(|tx| tx.outbox()).unwrap().into_iter().map(|message| message.text).collect()
+        self.queue.read(|tx| tx.outbox().pending()).unwrap().into_iter().map(|message| message.text).collect()
     }
 
     fn last_request(&self) -> String {
@@ -133,7 +133,7 @@ impl World {
 
     fn schedule(&self, when: &str, zone: &str, now: i64) {
         let order = JobSpec { kind: Kind::Schedule, words: "Go".into(), ..JobSpec::default() };
-        self.queue.change(|tx| tx.add_schedule(Schedule::new(when, Some(zone), order, now)?)).unwrap();
+        self.queue.change(|tx| tx.schedules().add(Schedule::new(when, Some(zone), order, now)?)).unwrap();
     }
 }
 
@@ -279,7 +279,7 @@ async fn a_reminder_is_scheduled_by_the_tool_and_sent_without_the_model() {
     Scheduler(&world.queue).tick(now() + HOUR).unwrap();
     world.serving(world.until(2, State::Done)).await;
     assert_eq!(world.outbox(), ["I have set it.", "Reminder: stretch"]);
-    assert_eq!(world.queue.read(|tx| tx.schedules()).unwrap(), []);
+    assert_eq!(world.queue.read(|tx| tx.schedules().all()).unwrap(), []);
 }
 
 #[test]
@@ -308,9 +308,9 @@ fn a_missed_run_happens_once_and_runs_never_overlap() {
     assert!(world.queue.change(|tx| tx.run_schedule(1)).unwrap_err().to_string().contains("never overlap"));
 
     world.runs([start], "");
-    world.queue.change(|tx| tx.pause_schedule(1, true)).unwrap();
+    world.queue.change(|tx| tx.schedules().set_paused(1, true)).unwrap();
     assert!(world.runs(half_hours(start + 60 * HOUR, 4), "").is_empty());
-    world.queue.change_at(start + 65 * HOUR, |tx| tx.pause_schedule(1, false)).unwrap();
+    world.queue.change_at(start + 65 * HOUR, |tx| tx.schedules().set_paused(1, false)).unwrap();
     assert_eq!(world.runs(half_hours(start + 65 * HOUR, 2), ""), ["03 18:00"]);
     world.runs((0..60).map(|number| start + (70 + 2 * number) * HOUR), "");
     assert_eq!(world.jobs().len(), 50);
@@ -348,10 +348,13 @@ async fn a_typed_yes_needs_one_question_that_has_arrived() {
     let world = World::new("", [write("b.txt")]);
     let chat = world.start(Kind::Message, "Create b.txt").conversation;
     world.serving(world.until(1, State::Waiting)).await;
-    let agree =
-        || world.queue.change(|it| it.say(chat, &["telegram:1"], JobSpec { words: "ok".into(), ..JobSpec::default() }));
+    let agree = || {
+        world
+            .queue
+            .change(|it| route_message(it, chat, &["telegram:1"], JobSpec { words: "ok".into(), ..JobSpec::default() }))
+    };
     assert!(agree().unwrap_err().to_string().contains("use the buttons"));
-    world.queue.change(|tx| tx.discard(&tx.outbox()?[0])).unwrap();
+    world.queue.change(|tx| tx.outbox().remove(&tx.outbox().pending()?[0])).unwrap();
     assert_eq!(agree().unwrap().answer, Some(Answer::Once));
 }
 
@@ -389,4 +392,16 @@ fn words_that_come_too_late_for_a_job_are_the_next_message() {
     world.queue.change(|tx| tx.steer(job.id, "Thanks".into())).unwrap();
     world.queue.change(|tx| tx.finish(job.id, Ok("Done".into()))).unwrap();
     assert_eq!(world.jobs()[0].order.words, "Thanks");
+}
+
+#[test]
+fn words_that_come_too_late_for_a_chats_job_are_answered_in_that_chat() {
+    let world = World::new("", []);
+    let spec = JobSpec { words: "Go".into(), chat: Some("telegram:7".into()), is_owners: true, ..JobSpec::default() };
+    let job = world.queue.change(|tx| tx.start("here", spec)).unwrap();
+    world.queue.change(|tx| tx.steer(job.id, "Thanks".into())).unwrap();
+    world.queue.change(|tx| tx.finish(job.id, Ok("Done".into()))).unwrap();
+    let next = world.queue.read(|tx| tx.open()).unwrap().remove(0).order;
+    assert_eq!(next.chat.as_deref(), Some("telegram:7"));
+    assert!(next.is_owners);
 }

@@ -9,7 +9,7 @@ use jiff::civil::{Date, Time};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
-use super::{QueueError, Result, refused};
+use super::error::{QueueError, Result, refused};
 use claw_home::Interval;
 
 const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
@@ -123,10 +123,8 @@ fn in_words(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
         ["weekday" | "weekdays"] if repeats => "mon-fri".to_owned(),
         ["weekend" | "weekends"] if repeats => "sat,sun".to_owned(),
         _ if repeats => are_weekdays.then(|| named.iter().map(|day| &day[..3]).collect::<Vec<_>>().join(","))?,
-        [] => return today.series(1.day()).filter_map(on).find(|&time| time > now).map(Timing::Once),
-        ["tonight"] if time.hour() < 5 => {
-            return today.series(1.day()).filter_map(on).find(|&it| it > now).map(Timing::Once);
-        }
+        [] => return next_time_of_day(time, zone, now).map(Timing::Once),
+        ["tonight"] if time.hour() < 5 => return next_time_of_day(time, zone, now).map(Timing::Once),
         ["today" | "tonight"] => return on(today).map(Timing::Once),
         ["tomorrow"] => return on(today.tomorrow().ok()?).map(Timing::Once),
         [day] if are_weekdays => {
@@ -144,6 +142,12 @@ fn in_words(text: &str, zone: &TimeZone, now: Timestamp) -> Option<Timing> {
         _ => return None,
     };
     cron(&format!("{} {} * * {weekdays}", time.minute(), time.hour())).ok()
+}
+
+/// Returns the first moment after `now` at which the clock shows `time`.
+pub fn next_time_of_day(time: Time, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+    let days = zone.to_datetime(now).date().series(1.day());
+    days.filter_map(|date| zone.to_timestamp(date.to_datetime(time)).ok()).find(|&moment| moment > now)
 }
 
 /// A day of the month as people write it, perhaps with its month and its year.

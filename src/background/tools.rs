@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use super::{JobSpec, Kind, Queue, QueueError, QueueTx, Result, Schedule, now, refused};
+use super::error::{QueueError, Result, refused};
+use super::{JobSpec, Kind, Queue, QueueTx, Schedule, now};
 use claw_assistant::AgentPermissions;
 use claw_chat::ToolSpec;
 use claw_tools::arguments::Parameter::{Count, OptionalText, Text};
@@ -135,7 +136,7 @@ impl Tool for SchedulingTool {
                 let schedule = Schedule::new(text(arguments, "when")?, None, order(Kind::Schedule, role.ids())?, now());
                 let schedule = Schedule { folder: Some(folder), ..schedule.map_err(failed)? };
                 self.action(arguments, move |tx| {
-                    let schedule = tx.add_schedule(schedule)?;
+                    let schedule = tx.schedules().add(schedule)?;
                     Ok(format!("Schedule {} is set. Next: {}.", schedule.id, schedule.next_run()))
                 })
             }
@@ -143,13 +144,13 @@ impl Tool for SchedulingTool {
                 let line = |it: Schedule| {
                     format!("id {}: {} ({}; next: {})", it.id, it.gist(), it.recurrence(), it.next_run())
                 };
-                let lines: Vec<_> = tx.schedules()?.into_iter().filter(is_own).map(line).collect();
+                let lines: Vec<_> = tx.schedules().all()?.into_iter().filter(is_own).map(line).collect();
                 Ok(if lines.is_empty() { "There are none.".to_owned() } else { lines.join("\n") })
             }),
             Verb::Remove => {
                 let id = count(arguments, "id")? as i64;
-                self.action(arguments, move |tx| match tx.schedule(id).is_ok_and(|it| is_own(&it)) {
-                    true => Ok(format!("Removed: {}", tx.remove_schedule(id)?.gist())),
+                self.action(arguments, move |tx| match tx.schedules().get(id).is_ok_and(|it| is_own(&it)) {
+                    true => Ok(format!("Removed: {}", tx.schedules().remove(id)?.gist())),
                     false => refused("There is no such id. Use schedule_list"),
                 })
             }

@@ -9,11 +9,13 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::error::Result;
+use super::host::Host;
 use super::job_frontend::{BlockedReason, JobFrontend, RunStatus};
 use super::tool_cache::ToolCache;
-use super::{Answer, Job, JobSpec, Kind, Queue, QueueTx, Result, State, WarnOnce, tools};
-use claw_agent::{Agent, ApprovalPolicy, Event, Frontend, Goal, History, Intent, Options, StopReason, Stored};
-use claw_assistant::{AgentPermissions, Assistant, Models};
+use super::{Answer, Job, JobSpec, Kind, Queue, QueueTx, State, WarnOnce, tools};
+use claw_agent::{Agent, ApprovalPolicy, Event, Frontend, History, Intent, Options, StopReason, Stored};
+use claw_assistant::{AgentPermissions, Assistant};
 use claw_home::Config;
 use claw_prompts::PlainModel;
 use claw_tools::{Approvals, Effect, escape_control_chars};
@@ -28,14 +30,6 @@ const MAX_STALLS: u8 = 2;
 const MAX_DELAYS: u8 = 6;
 /// Maximum number of background job reports that are added to a goal in the conversation that they belong to.
 const MAX_REPORTS: usize = 3;
-
-/// The program that runs the worker. It provides the models, and may display the work.
-pub trait Host: Models {
-    /// Called when the agent starts or resumes the job's goal, with the size of the model's context window.
-    fn begin(&self, job: &Job, goal: &Goal, window: usize);
-
-    fn show(&self, job: &Job, event: Event);
-}
 
 pub struct Worker {
     pub queue: Queue,
@@ -175,7 +169,9 @@ impl Worker {
             job.question.clone().zip(job.answer.clone()),
         );
         let mut frontend = JobFrontend {
-            worker: self,
+            queue: &self.queue,
+            host: self.host.as_ref(),
+            stopping: &self.stopping,
             job,
             run_status,
             approval_policies,
@@ -208,7 +204,7 @@ impl Worker {
             Err(claw_chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
             ending => ending?,
         };
-        let (is_foreign, changes) = (agent.has_untrusted_text(None), agent.goal().change_summary());
+        let (is_foreign, changes) = (agent.has_untrusted_text(), agent.goal().change_summary());
         let note = |job: &mut Job| {
             job.order.is_foreign |= is_foreign;
             job.changes = changes;

@@ -57,9 +57,9 @@ impl Inbox {
     /// Marks the messages recently sent to a chat as undelivered. They are sent again after that chat's next message.
     pub(super) fn take_back(&self, chat: &str, reason: &str) -> Result<(), Fault> {
         let refuse = |tx: &QueueTx| {
-            let mut outbox = tx.handed_to(&format!("{}:{chat}", self.service))?.into_iter();
+            let mut outbox = tx.outbox().handed_to(&format!("{}:{chat}", self.service))?.into_iter();
             outbox.try_for_each(|message| {
-                tx.amend(&OutgoingMessage { post: DeliveryState::Refused(reason.to_owned()), ..message })
+                tx.outbox().update(&OutgoingMessage { post: DeliveryState::Refused(reason.to_owned()), ..message })
             })
         };
         self.queue.change(refuse).map_err(|error| Fault::Later(error.to_string(), None))
@@ -90,7 +90,7 @@ impl Inbox {
                 user: &user,
                 agents: Vec::from_iter(settings.agent.clone()),
             };
-            tx.handed_to(&chat)?.iter().try_for_each(|message| tx.discard(message))?;
+            tx.outbox().handed_to(&chat)?.iter().try_for_each(|message| tx.outbox().remove(message))?;
             visit.resend(|post| matches!(post, DeliveryState::Refused(_)))?;
             let reply = match &content {
                 _ if has_paired => Ok(Some(format!("You are paired. {HELP}"))),
@@ -99,9 +99,9 @@ impl Inbox {
                 Content::Other => Ok(Some("I can read only text.".into())),
             };
             match reply {
-                Ok(reply) => reply.map_or(Ok(()), |reply| tx.post(OutgoingMessage::new(&chat, reply))),
+                Ok(reply) => reply.map_or(Ok(()), |reply| tx.outbox().add(OutgoingMessage::new(&chat, reply))),
                 Err(error @ QueueError::Database(_)) => Err(error),
-                Err(error) => tx.post(OutgoingMessage::new(&chat, format!("That is not done: {error}."))),
+                Err(error) => tx.outbox().add(OutgoingMessage::new(&chat, format!("That is not done: {error}."))),
             }
         };
         self.queue.change(accept).map_err(|error| Fault::Later(error.to_string(), None))
@@ -149,7 +149,7 @@ impl IncomingMessage<'_> {
             is_owners: self.names.len() > 1,
             ..JobSpec::default()
         };
-        self.tx.say(self.conversation()?, &self.names, order).map(|_| None)
+        claw_background::route_message(self.tx, self.conversation()?, &self.names, order).map(|_| None)
     }
 
     fn button(&self, value: &str) -> Reply {
@@ -159,7 +159,7 @@ impl IncomingMessage<'_> {
             "always" => Answer::Always,
             _ => Answer::No,
         };
-        self.tx.answer(id.parse().unwrap_or_default(), answer).map(|_| None)
+        claw_background::answer_question(self.tx, id.parse().unwrap_or_default(), answer).map(|_| None)
     }
 
     /// Cancels this chat's unfinished messages. Returns true if there were any.
@@ -174,12 +174,12 @@ impl IncomingMessage<'_> {
         let jobs = self.open()?;
         let lines: Vec<_> =
             jobs.iter().map(|job| format!("{} {} is {}: {}", job.order.kind, job.id, job.state, job.gist())).collect();
-        self.tx.post(OutgoingMessage::new(
+        self.tx.outbox().add(OutgoingMessage::new(
             self.names[0],
             if lines.is_empty() { "I am idle.".into() } else { lines.join("\n") },
         ))?;
         let mut asked = jobs.iter().filter_map(|job| Some(job.asking(self.names[0], job.open_question()?)));
-        asked.try_for_each(|message| self.tx.post(message)).map(|()| None)
+        asked.try_for_each(|message| self.tx.outbox().add(message)).map(|()| None)
     }
 
     /// Lists a folder, or sends a file.
@@ -195,7 +195,8 @@ impl IncomingMessage<'_> {
             Ok(Found::Folder(path)) => Ok(Some(listing(&workspace, &path, LISTING_BYTES))),
             Ok(Found::File(path) | Found::SameNameElsewhere(path)) => self
                 .tx
-                .post(OutgoingMessage { file: Some((folder, path)), ..OutgoingMessage::new(self.names[0], "") })
+                .outbox()
+                .add(OutgoingMessage { file: Some((folder, path)), ..OutgoingMessage::new(self.names[0], "") })
                 .map(|()| None),
             _ => Err(refused(&"the workspace has no such file or folder; /files lists them")),
         }
@@ -203,11 +204,11 @@ impl IncomingMessage<'_> {
 
     /// Queues this chat's outbox messages again if their state matches `is_wanted`. Returns true if there were any.
     fn resend(&self, is_wanted: fn(&DeliveryState) -> bool) -> Result<bool, QueueError> {
-        let mut outbox = self.tx.outbox()?;
+        let mut outbox = self.tx.outbox().pending()?;
         outbox.retain(|message| self.names.contains(&message.chat.as_str()) && is_wanted(&message.post));
-        outbox
-            .iter()
-            .try_for_each(|message| self.tx.amend(&OutgoingMessage { post: DeliveryState::Due, ..message.clone() }))?;
+        outbox.iter().try_for_each(|message| {
+            self.tx.outbox().update(&OutgoingMessage { post: DeliveryState::Due, ..message.clone() })
+        })?;
         Ok(!outbox.is_empty())
     }
 

@@ -59,8 +59,12 @@ pub fn unpair(tx: &QueueTx, service: &str, user: &str, home: &Home) -> Result<()
     for job in tx.open()?.iter().filter(|job| chats.contains(&job.order.chat)) {
         tx.cancel(job.id)?;
     }
-    for schedule in tx.schedules()?.iter().filter(|schedule| chats.contains(&schedule.order.chat)) {
-        tx.pause_schedule(schedule.id, true)?;
+    for schedule in tx.schedules().all()?.iter().filter(|schedule| chats.contains(&schedule.order.chat)) {
+        tx.schedules().set_paused(schedule.id, true)?;
     }
-    tx.outbox()?.iter().filter(|it| chats.contains(&Some(it.chat.clone()))).try_for_each(|it| tx.discard(it))
+    tx.outbox()
+        .pending()?
+        .iter()
+        .filter(|it| chats.contains(&Some(it.chat.clone())))
+        .try_for_each(|it| tx.outbox().remove(it))
 }

@@ -27,7 +27,8 @@ impl Sender<'_> {
         let mut resting = HashMap::<String, (Backoff, Instant)>::new();
         loop {
             let news = self.queue.news();
-            let (outbox, started) = (self.queue.read(|tx| tx.outbox()).unwrap_or_default().into_iter(), Instant::now());
+            let (outbox, started) =
+                (self.queue.read(|tx| tx.outbox().pending()).unwrap_or_default().into_iter(), Instant::now());
             for message in outbox.filter(|it| {
                 it.service() == self.service && matches!(it.post, DeliveryState::Due | DeliveryState::Sending)
             }) {
@@ -53,7 +54,7 @@ impl Sender<'_> {
         } else {
             self.deliver(&mut message).await
         };
-        let keep = |post| self.store(|tx| tx.amend(&OutgoingMessage { post, ..message.clone() }));
+        let keep = |post| self.store(|tx| tx.outbox().update(&OutgoingMessage { post, ..message.clone() }));
         match outcome {
             Ok(()) => Ok(()),
             Err(Fault::Refused(reason)) => {
@@ -66,8 +67,8 @@ impl Sender<'_> {
             }
             // The notice about a doubtful delivery is simply retried, since it does no harm if it arrives twice.
             Err(Fault::Doubtful(_)) if message.text != DOUBT => self.store(|tx| {
-                tx.amend(&OutgoingMessage { post: DeliveryState::Doubtful, ..message.clone() })?;
-                tx.post(OutgoingMessage::new(&message.chat, DOUBT))
+                tx.outbox().update(&OutgoingMessage { post: DeliveryState::Doubtful, ..message.clone() })?;
+                tx.outbox().add(OutgoingMessage::new(&message.chat, DOUBT))
             }),
             Err(fault) => keep(DeliveryState::Due).and(Err(fault)),
         }
@@ -88,16 +89,19 @@ impl Sender<'_> {
             }
         };
         for part in self.parts(message).iter().skip(message.sent) {
-            self.store(|tx| tx.amend(&OutgoingMessage { post: DeliveryState::Sending, ..message.clone() }))?;
+            self.store(|tx| tx.outbox().update(&OutgoingMessage { post: DeliveryState::Sending, ..message.clone() }))?;
             self.channel.send(&chat, part).await?;
             message.sent += 1;
         }
         let chat = format!("{}:{chat}", self.service);
         self.store(|tx| match self.channel.reports_failures_later() {
-            true => {
-                tx.amend(&OutgoingMessage { chat, sent: 0, post: DeliveryState::Handed(tx.now), ..message.clone() })
-            }
-            false => tx.discard(message),
+            true => tx.outbox().update(&OutgoingMessage {
+                chat,
+                sent: 0,
+                post: DeliveryState::Handed(tx.now),
+                ..message.clone()
+            }),
+            false => tx.outbox().remove(message),
         })
     }
 

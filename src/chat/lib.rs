@@ -32,6 +32,11 @@ pub trait Model: Send + Sync {
     fn is_remote(&self) -> bool {
         false
     }
+
+    /// True if this is a wrapper that masks secrets in every request, so that its caller need not.
+    fn masks_secrets(&self) -> bool {
+        false
+    }
 }
 
 /// The stream of events for one reply.

@@ -74,7 +74,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
 
 fn list(queue: &Queue, config: &Config) -> anyhow::Result<ExitCode> {
     let (outbox, mut rows) =
-        (queue.read(|it| it.outbox())?, vec![["CHANNEL", "STATE", "UNSENT", "USERS"].map(String::from)]);
+        (queue.read(|it| it.outbox().pending())?, vec![["CHANNEL", "STATE", "UNSENT", "USERS"].map(String::from)]);
     for service in SERVICES {
         let settings = claw_channels::settings(config, service)?.1;
         let users = queue.read(|tx| pairing::admitted(tx, service, settings))?.join(", ");

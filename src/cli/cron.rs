@@ -47,21 +47,21 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     Scheduler(&queue).declare(&home.config()?, now()).unwrap_or_else(|error| eprintln!("warning: {error}"));
     let set = |schedule: Schedule| format!("schedule {} next runs {}", schedule.id, schedule.next_run());
     let done = match command.unwrap_or(Command::List) {
-        Command::List => return list(&queue.read(|tx| tx.schedules())?),
+        Command::List => return list(&queue.read(|tx| tx.schedules().all())?),
         Command::Add { when, assignment, zone } => {
             let (order, folder) = assignment.order(Kind::Schedule, home)?;
             let schedule = Schedule { folder: Some(folder), ..Schedule::new(&when, zone.as_deref(), order, now())? };
-            set(queue.change(|tx| tx.add_schedule(schedule))?)
+            set(queue.change(|tx| tx.schedules().add(schedule))?)
         }
-        Command::Resume { id } => set(queue.change(|tx| tx.pause_schedule(id, false))?),
+        Command::Resume { id } => set(queue.change(|tx| tx.schedules().set_paused(id, false))?),
         Command::Run { id } => {
             queue.change(|it| it.run_schedule(id)).map(|_| "it runs now; `claw task list` shows that".into())?
         }
         Command::Pause { id } => {
-            return Ok(queue.change(|tx| tx.pause_schedule(id, true)).map(|_| told("paused", id))?);
+            return Ok(queue.change(|tx| tx.schedules().set_paused(id, true)).map(|_| told("paused", id))?);
         }
         Command::Remove { id } => {
-            return Ok(queue.change(|tx| tx.remove_schedule(id)).map(|_| told("removed", id))?);
+            return Ok(queue.change(|tx| tx.schedules().remove(id)).map(|_| told("removed", id))?);
         }
     };
     eprintln!("{done}");

@@ -92,7 +92,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
             let job = queue.read(|tx| tx.job(id))?;
             let question =
                 job.open_question().with_context(|| format!("task {id} asks nothing; it is {}", job.state))?;
-            queue.change(|tx| tx.answer(question.id, question.read(&words.join(" "))))?
+            queue.change(|tx| claw_background::answer_question(tx, question.id, question.read(&words.join(" "))))?
         }
         Command::Pause { id } => queue.change(|tx| tx.pause(id))?,
         Command::Resume { id } => queue.change(|tx| tx.resume(id))?,

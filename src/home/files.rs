@@ -88,3 +88,9 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), HomeError> {
     };
     write().map_err(|cause| HomeError::Write { path: path.to_owned(), cause })
 }
+
+/// Deletes a folder with everything in it. A folder that does not exist is not an error.
+pub fn clear_folder(folder: &Path) -> io::Result<()> {
+    std::fs::remove_dir_all(folder)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}

@@ -22,7 +22,9 @@ pub use config::{
     ProviderConfig, ServeConfig, ShellConfig, ToolProfile, WebConfig, WebhookConfig,
 };
 pub use database::{Database, json_column};
-pub use files::{Format, decode_text, expanded, parse_toml, read_text, read_toml, size, write_atomically};
+pub use files::{
+    Format, clear_folder, decode_text, expanded, parse_toml, read_text, read_toml, size, write_atomically,
+};
 pub use server_info::{ServerInfo, random_token};
 
 /// The folder of the prompt cache, relative to the home.

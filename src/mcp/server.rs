@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::McpError;
 use claw_home::keys;
-use claw_tools::{Approvals, Effect, Registry, ToolError, Turn, Workspace};
+use claw_tools::{Approvals, Effect, Journal, Registry, ToolError, Turn, Workspace};
 
 #[derive(Clone)]
 pub struct McpServer {
@@ -40,6 +40,7 @@ impl McpServer {
     }
 
     async fn run(&self, name: &str, tool: &dyn claw_tools::Tool, arguments: &Value) -> Result<String, ToolError> {
+        Journal::recover(&self.workspace);
         let action = tool.plan(arguments)?;
         let remembered =
             self.approvals.as_ref().zip(action.preview.as_ref()).map(|(approvals, preview)| approvals.of(preview));

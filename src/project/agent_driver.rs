@@ -12,7 +12,7 @@ use claw_agent::{Agent, Approval, ApprovalPolicy, Event, Frontend, Need, Options
 use claw_assistant::Toolbox;
 use claw_chat::{Events, Model, Request, Sampling};
 use claw_prompts::PlainModel;
-use claw_tools::{Preview, Registry, Turn};
+use claw_tools::{Journal, Preview, Registry, Turn};
 use claw_util::locked;
 
 /// Number of trailing lines that the log shows of a failed tool result.
@@ -39,6 +39,7 @@ pub struct Driver<'a> {
 impl<'a> Driver<'a> {
     pub fn new(project: &'a Project) -> Self {
         let Project { settings, model, options, approval_policy, toolbox, control, .. } = project;
+        Journal::recover(&toolbox.workspace);
         Self {
             settings,
             model,
@@ -163,6 +164,10 @@ impl Model for PausableModel<'_> {
 
     fn is_remote(&self) -> bool {
         self.0.model.is_remote()
+    }
+
+    fn masks_secrets(&self) -> bool {
+        true
     }
 
     /// Masks secrets for a remote model, because a project's own prompts quote files and output outside any agent.

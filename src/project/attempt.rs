@@ -167,7 +167,7 @@ impl<'a> Worker<'a> {
         agent.ask(words, Some(check));
         agent.join(self.driver.turn());
         let call = Call { name: REPAIR.to_owned(), arguments: json!({ "command": check }) };
-        let is_refused = !agent.make(call, &self.driver.pausable(), &mut Watcher(self.driver)).await;
+        let is_refused = !agent.execute_call(call, &self.driver.pausable(), &mut Watcher(self.driver)).await;
         let answer = agent.goal().steps.last().map(|step| step.result.clone()).unwrap_or_default();
         if !is_refused {
             agent.report(answer.clone(), &mut Watcher(self.driver));

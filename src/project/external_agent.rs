@@ -47,7 +47,8 @@ impl<'a> ExternalAgent<'a> {
         for _ in 0..MAX_WAITS {
             self.control.unpaused().await;
             self.driver.doing("the executor works");
-            let (ended, notices) = self.driver.turn().watch(Program::Trusted, self.call(command, prompt)).await?;
+            let (ended, notices) =
+                claw_tools::watch_program(&self.driver.turn(), Program::Trusted, self.call(command, prompt)).await?;
             notices.iter().for_each(|notice| self.control.log(LogLevel::Bad, notice));
             let (code, output) = ended.context("cannot run the executor")?;
             anyhow::ensure!(

@@ -55,7 +55,7 @@ impl Rewrite {
             _ => return Ok(None),
         };
         let call = Call { name: "file_write".into(), arguments: json!({"path": path, "content": content}) };
-        Ok(Some(match agent.make(call, &model, &mut watcher).await {
+        Ok(Some(match agent.execute_call(call, &model, &mut watcher).await {
             false => StopReason::Refused,
             true if agent.goal().changes().is_empty() => StopReason::Stuck,
             true => agent.report(format!("I changed {path}."), &mut watcher),

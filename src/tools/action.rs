@@ -3,7 +3,8 @@
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Output, Program, ToolError, Turn};
+use super::approvals::Approvals;
+use super::{Output, Program, ToolError, Turn, watch_program};
 
 /// What a person sees before approving an action.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -44,6 +45,23 @@ pub enum Outgoing {
 impl Preview {
     pub fn call(name: impl Into<String>, arguments: impl ToString) -> Self {
         Self::Call { name: name.into(), arguments: arguments.to_string(), program: None }
+    }
+
+    /// Returns the key under which an approval is remembered: the exact command, the tool's name, web access, or the
+    /// secret file. Returns `None` for a diff, whose approval is never remembered.
+    ///
+    /// Allowing an MCP tool holds only for the program that serves it. Forbidding it holds for any program.
+    pub fn subject(&self, is_allowed: bool) -> Option<String> {
+        match self {
+            Self::Diff { .. } => None,
+            Self::Command(command) => Some(format!("$ {}", command.trim())),
+            Self::Call { name, program: Some(program), .. } if is_allowed => {
+                Some(format!("{name} (program {program})"))
+            }
+            Self::Call { name, .. } => Some(name.clone()),
+            Self::Web { .. } => Some(Approvals::WEB.to_owned()),
+            Self::Secret(path) => Some(format!("sending {path} to a model on another machine")),
+        }
     }
 }
 
@@ -137,7 +155,7 @@ impl Action {
             let work = (self.start)(turn.clone());
             let Some(turn) = turn else { return work };
             Box::pin(async move {
-                let (outcome, notices) = turn.watch(program, work).await?;
+                let (outcome, notices) = watch_program(&turn, program, work).await?;
                 Ok(outcome?.with_notices(&notices))
             })
         };

@@ -12,25 +12,6 @@ pub struct Approvals {
     folder: String,
 }
 
-impl Preview {
-    /// Returns the key under which an approval is remembered: the exact command, the tool's name, web access, or the
-    /// secret file. Returns `None` for a diff, whose approval is never remembered.
-    ///
-    /// Allowing an MCP tool holds only for the program that serves it. Forbidding it holds for any program.
-    pub fn subject(&self, is_allowed: bool) -> Option<String> {
-        match self {
-            Self::Diff { .. } => None,
-            Self::Command(command) => Some(format!("$ {}", command.trim())),
-            Self::Call { name, program: Some(program), .. } if is_allowed => {
-                Some(format!("{name} (program {program})"))
-            }
-            Self::Call { name, .. } => Some(name.clone()),
-            Self::Web { .. } => Some(Approvals::WEB.to_owned()),
-            Self::Secret(path) => Some(format!("sending {path} to a model on another machine")),
-        }
-    }
-}
-
 impl Approvals {
     pub const WEB: &str = "sending queries and URLs to the web";
 

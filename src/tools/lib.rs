@@ -50,8 +50,10 @@ pub use action::{Action, Outgoing, Preview};
 pub use approvals::Approvals;
 pub use error::ToolError;
 pub use group::{Group, description};
-pub use intent::{Context, Digest, InputJob, Report, Scope, exact_tools_behind};
-pub use journal::{Direction, Journal, OnConflict, Program, Purge, Turn, TurnSummary, UndoError, UndoOutcome, purge};
+pub use intent::{Context, Digest, InputJob, Report, Scope, answer_for_file, digest, exact_tools_behind};
+pub use journal::{
+    Direction, Journal, OnConflict, Program, Purge, Turn, TurnSummary, UndoError, UndoOutcome, purge, watch_program,
+};
 pub use output::{Output, PathChange, Withheld};
 pub use registry::Registry;
 pub use sandbox::{Confinement, Sandbox, launch, variables};
@@ -66,7 +68,11 @@ pub trait Tool: Send + Sync {
 
     /// Validates a call and returns the action that would carry it out, without changing anything. It makes every check
     /// that it can, so that the user is not asked to approve a call that would fail.
-    fn plan(&self, arguments: &Value) -> Result<Action, ToolError>;
+    ///
+    /// A tool that needs the model implements only [`Self::plan_with`], and so fails outside claw's agent.
+    fn plan(&self, _arguments: &Value) -> Result<Action, ToolError> {
+        Err(ToolError::Other("This tool works only inside claw's own agent. Use file_read and file_edit.".to_owned()))
+    }
 
     /// Like [`Self::plan`], but called inside an agent, where the tool may send its own prompts to the model.
     fn plan_with<'a>(&'a self, arguments: &'a Value, _: Context<'a>) -> LocalBoxFuture<'a, Result<Action, ToolError>> {

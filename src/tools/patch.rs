@@ -94,15 +94,17 @@ impl FilePatch {
             ));
         }
         let mut document = target.document.clone();
-        for (place, content) in places.into_iter().rev() {
+        for (index, (place, content)) in places.into_iter().enumerate().rev() {
             if !document.can_hold(&content) {
                 return Err(ToolError::NotUtf8(target.path));
             }
-            document.body = document.with_lines(place, &content).map_err(|_| misfit(1))?;
+            document.body = document.with_lines(place, &content).map_err(|_| misfit(index + 1))?;
         }
         match to {
             NO_FILE if document.body.is_empty() => Ok(target.deletion()),
-            NO_FILE => Err(misfit(1)),
+            NO_FILE => Err(ToolError::Other(format!(
+                "{path} was not deleted, because it has lines that the patch lacks. Read it, and use file_delete."
+            ))),
             _ => target.with_body(&document.body),
         }
     }
@@ -170,6 +172,14 @@ mod tests {
         assert_eq!(scratch.call("file_patch", json!({"patch": "fix.patch"})), "Patched f, d/n, g.");
         assert_eq!((scratch.bytes("f"), scratch.bytes("d/n")), (b"one\r\n2\r\n".to_vec(), b"new\n".to_vec()));
         assert!(!scratch.path("g").exists());
+    }
+
+    #[test]
+    fn a_deletion_that_leaves_lines_blames_no_hunk() {
+        let scratch = Scratch::with(&[("g", "gone\nnew\n")]);
+        let told = scratch.call("file_patch", json!({"patch": "--- a/g\n+++ /dev/null\n@@\n-gone\n"}));
+        assert!(told.starts_with("g was not deleted, because it has lines that the patch lacks."), "{told}");
+        assert_eq!(scratch.bytes("g"), b"gone\nnew\n");
     }
 
     proptest! {

@@ -40,10 +40,14 @@ impl Tool for FileReplace {
                 passed_over.push(format!("{path} is too large, and was not searched"));
                 continue;
             }
-            // A binary file has no text to replace, and a symlink's target is changed under its own name.
-            let Some(target) = Target::existing(&self.workspace, &path).ok().filter(|target| target.path == path)
-            else {
-                continue;
+            let target = match Target::existing(&self.workspace, &path) {
+                Ok(target) if target.path == path => target,
+                // A binary file has no text to replace, and a symlink's target is changed under its own name.
+                Ok(_) | Err(ToolError::Binary(_)) => continue,
+                Err(_) => {
+                    passed_over.push(format!("{path} could not be read, and was not searched"));
+                    continue;
+                }
             };
             let old = &target.document.body;
             let count @ 1.. = matcher.find_iter(old).count() else { continue };
@@ -64,7 +68,10 @@ impl Tool for FileReplace {
             }
         }
         if changes.is_empty() {
-            return Err(ToolError::Other("find is in no file. Copy it exactly, or tell the user.".to_owned()));
+            let gaps = fitting(passed_over.into_iter(), self.max_bytes / 4)
+                .map(|gaps| format!("\n{gaps}"))
+                .unwrap_or_default();
+            return Err(ToolError::Other(format!("find is in no file. Copy it exactly, or tell the user.{gaps}")));
         }
         let total: usize = counts.iter().map(|(_, count)| count).sum();
         let lines = passed_over.into_iter().chain(counts.iter().map(|(path, count)| format!("{path}: {count}")));
@@ -105,6 +112,16 @@ mod tests {
         assert_eq!(told, "Replaced it 3 times:\na.py: 2\ndocs/b.md: 1");
         assert_eq!(scratch.bytes("a.py"), b"total = counter(total)\r\n");
         assert_eq!(scratch.bytes("docs/b.md"), utf16("The total.\n", u16::to_le_bytes));
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_read_is_named() {
+        let scratch = Scratch::with(&[("a.md", "count")]);
+        // This is UTF-16 that ends in half of a surrogate pair.
+        scratch.put("b.md", [utf16("count", u16::to_le_bytes), vec![0x00, 0xd8]].concat());
+        let replace = || scratch.call("file_replace", json!({"find": "count", "replace": "total"}));
+        assert_eq!(replace(), "Replaced it 1 times:\nb.md could not be read, and was not searched\na.md: 1");
+        assert!(replace().ends_with("tell the user.\nb.md could not be read, and was not searched"));
     }
 
     #[test]

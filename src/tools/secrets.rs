@@ -3,10 +3,11 @@
 //! No search or listing ever shows the text of a secret file. A remote model gets such a file only after the user has
 //! agreed to release it. The values in unreleased files are masked in everything that is sent to that model.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
@@ -33,9 +34,33 @@ pub struct Guard {
     tainted: BTreeSet<String>,
     /// The secret files found by the most recent scan.
     found: Vec<String>,
+    /// The found files that lie outside the workspace, by their path relative to it, each with its absolute path.
+    outside: BTreeMap<String, PathBuf>,
+    /// The masks that were built last, and what they were built from.
+    cached: Option<(MaskSources, Arc<Masks>)>,
+}
+
+/// Everything that [`Masks`] depend on.
+#[derive(Debug, PartialEq)]
+struct MaskSources {
+    typed: String,
+    attached: String,
+    released: Vec<SecretFile>,
+    withheld: Vec<SecretFile>,
+}
+
+#[derive(Debug, PartialEq)]
+struct SecretFile {
+    /// The path relative to the workspace.
+    path: String,
+    /// The absolute path, if the file is outside the workspace and so cannot be opened through it.
+    outside: Option<PathBuf>,
+    /// The size and the time of the last change, or `None` if there is no such file.
+    version: Option<(u64, SystemTime)>,
 }
 
 /// The secret values to mask in text that is sent to a model.
+#[derive(Debug)]
 pub struct Masks {
     known: Option<AhoCorasick>,
     /// Names of the variables that secret files assign. Git's history may hold earlier values for them.
@@ -119,16 +144,21 @@ impl Secrets<'_> {
     pub(super) fn find_secrets(&self) -> Vec<String> {
         if locked(self.guard).is_on {
             let files = Walk::unfiltered(self.workspace, Budget::within(SEARCH_TIME));
-            let found = files.filter(|path| self.holds_secrets(path)).chain(self.secrets_in_repository());
+            let outside = self.secrets_in_repository();
+            let found =
+                files.filter(|path| self.holds_secrets(path)).chain(outside.iter().map(|(path, _)| path.clone()));
             let found = found.take(MAX_FILES).collect();
-            locked(self.guard).found = found;
+            let mut guard = locked(self.guard);
+            guard.found = found;
+            guard.outside = outside.into_iter().collect();
+            guard.cached = None;
         }
         self.withheld_files()
     }
 
     /// Returns the secret files that are in the repository's working tree but outside the workspace, since commands can
-    /// read them. Their paths begin with `..`.
-    fn secrets_in_repository(&self) -> Vec<String> {
+    /// read them. Each has its path relative to the workspace, and its absolute path.
+    fn secrets_in_repository(&self) -> Vec<(String, PathBuf)> {
         let top = Repository::of(self.workspace)
             .filter(|it| it.top != self.workspace.root())
             .and_then(|it| Workspace::open(&it.top).ok());
@@ -137,7 +167,7 @@ impl Secrets<'_> {
         let files = Walk::unfiltered(&top, Budget::within(SEARCH_TIME)).filter(|path| is_secret_name(path));
         files
             .filter(|path| !top.root().join(path).starts_with(self.workspace.root()))
-            .map(|path| up.clone() + &path)
+            .map(|path| (up.clone() + &path, top.root().join(path)))
             .collect()
     }
 
@@ -148,28 +178,55 @@ impl Secrets<'_> {
 
     /// Builds the masks for the secret files that have not been released. `typed` is what the user wrote, which is
     /// never masked. `attached` is the text that they attached.
-    pub fn masks(&self, typed: &str, attached: &str) -> Masks {
-        let text = |path: &String| {
-            let mut bytes = Vec::new();
-            let outer = Some(self.workspace.root().join(path)).filter(|it| path.starts_with("../") && it.is_file());
-            let file = outer.map_or_else(
-                || Some(self.workspace.open_unseen(path).ok()?.into_std()),
-                |path| std::fs::File::open(path).ok(),
-            );
-            file?.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-            decode_text(&bytes).ok()
-        };
+    ///
+    /// The masks are kept until one of those files or texts changes, since every remote request needs them.
+    pub fn masks(&self, typed: &str, attached: &str) -> Arc<Masks> {
         let released = locked(self.guard).released.clone();
-        let open: String = released.iter().filter_map(text).chain([typed.to_owned()]).collect();
-        let texts: Vec<_> = self.withheld_files().iter().filter_map(text).collect();
-        let values = texts.iter().flat_map(|text| values_in(text)).filter(|value| !open.contains(value));
-        let known = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok();
-        let variables = texts.iter().flat_map(|text| assignment().captures_iter(text)).map(|found| found[1].to_owned());
-        Masks { known, variables: variables.collect(), given: open + attached }
+        let sources = MaskSources {
+            typed: typed.to_owned(),
+            attached: attached.to_owned(),
+            released: released.into_iter().map(|path| self.locate(path)).collect(),
+            withheld: self.withheld_files().into_iter().map(|path| self.locate(path)).collect(),
+        };
+        if let Some((_, masks)) = locked(self.guard).cached.as_ref().filter(|(known, _)| *known == sources) {
+            return masks.clone();
+        }
+        let masks = Arc::new(Masks::new(&sources, self.workspace));
+        locked(self.guard).cached = Some((sources, masks.clone()));
+        masks
+    }
+
+    fn locate(&self, path: String) -> SecretFile {
+        let metadata = self.workspace.root().join(&path).metadata().ok().filter(|metadata| metadata.is_file());
+        let version = metadata.map(|metadata| (metadata.len(), claw_util::os::changed(&metadata)));
+        SecretFile { outside: locked(self.guard).outside.get(&path).cloned(), path, version }
+    }
+}
+
+impl SecretFile {
+    fn text(&self, workspace: &Workspace) -> Option<String> {
+        self.version?;
+        let file = match &self.outside {
+            Some(path) => std::fs::File::open(path).ok()?,
+            None => workspace.open_unseen(&self.path).ok()?.into_std(),
+        };
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+        decode_text(&bytes).ok()
     }
 }
 
 impl Masks {
+    fn new(MaskSources { typed, attached, released, withheld }: &MaskSources, workspace: &Workspace) -> Self {
+        let text = |file: &SecretFile| file.text(workspace);
+        let open: String = released.iter().filter_map(text).chain([typed.clone()]).collect();
+        let texts: Vec<_> = withheld.iter().filter_map(text).collect();
+        let values = texts.iter().flat_map(|text| values_in(text)).filter(|value| !open.contains(value));
+        let known = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(values).ok();
+        let variables = texts.iter().flat_map(|text| assignment().captures_iter(text)).map(|found| found[1].to_owned());
+        Self { known, variables: variables.collect(), given: open + attached }
+    }
+
     pub fn request(&self, mut request: Request) -> Request {
         for message in &mut request.messages {
             let texts = match message {
@@ -278,5 +335,15 @@ mod tests {
         assert_eq!(masks.apply("-MODE=earlier\n+OTHER=1").replace(MASK, "_"), "-MODE=_\n+OTHER=1");
         scratch.workspace.secrets().release_secret(".env");
         assert_eq!(scratch.workspace.secrets().masks("", "").apply(env), env);
+    }
+
+    #[test]
+    fn masks_are_reused_until_a_secret_file_changes() {
+        let scratch = Scratch::with(&[(".env", "API_TOKEN=zebra-77\n")]);
+        let secrets = scratch.workspace.secrets();
+        secrets.guard_secrets(true, []);
+        assert!(Arc::ptr_eq(&secrets.masks("", ""), &secrets.masks("", "")));
+        scratch.put(".env", "API_TOKEN=giraffe-88\n");
+        assert_eq!(secrets.masks("", "").apply("giraffe-88"), MASK);
     }
 }

@@ -159,7 +159,7 @@ proptest! {
         changes.retain(|change| !made.contains(change) && { made.push(change.clone()); true });
         let (direct, looped) = (folder_with(FILES), folder_with(FILES));
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let registry = agent_in(&direct, Options::default()).registry.clone();
+            let registry = agent_in(&direct, Options::default()).setup.registry.clone();
             let mut script = Vec::new();
             for (name, arguments) in &changes {
                 let Ok(action) = registry.get(name).unwrap().plan(arguments) else { continue };

@@ -164,15 +164,15 @@ impl claw_tools::Tool for Fixed {
 #[tokio::test]
 async fn after_the_web_no_standing_approval_covers_a_command_or_a_memory() {
     let mut bench = Bench::new(|options| options.without.push(Aid::Guards));
-    bench.agent.registry.register(Fixed("web_read", Effect::Fetch));
-    bench.agent.registry.register(Fixed("memory_write", Effect::Store));
+    bench.agent.setup.registry.register(Fixed("web_read", Effect::Fetch));
+    bench.agent.setup.registry.register(Fixed("memory_write", Effect::Store));
     let both = || [calls("memory_write", json!({})), calls("shell_run", json!({"command": "true"})), answers("Yes.")];
     bench.run("Go", [calls("web_read", json!({}))].into_iter().chain(both())).await.unwrap();
     bench.run("Go on", both()).await.unwrap();
     assert_eq!(bench.watcher.needs, [Need::AfterUntrustedText; 4], "for as long as the page is in the window");
 
     let (home, command) = (TempDir::new().unwrap(), Preview::Command("true".into()));
-    let approvals = claw_tools::Approvals::new(Home::at(home.path()).database().unwrap(), &bench.agent.workspace);
+    let approvals = claw_tools::Approvals::new(Home::at(home.path()).database().unwrap(), &bench.agent.setup.workspace);
     let approval_policy = ApprovalPolicy { approved: Effect::Run, has_web: false, approvals: Some(approvals) };
     assert_eq!(approval_policy.given(&command, Need::AfterUntrustedText), None);
     approval_policy.remember(&command, true).unwrap();
@@ -213,8 +213,10 @@ fn every_tool_is_offered_or_can_be_loaded_by_its_group() {
         bench.agent.ask("好", None);
         let offered = bench.agent.first_request().tools;
         let loader = &offered.iter().find(|tool| tool.name == "tools_load").unwrap().description;
-        for tool in bench.agent.registry.specs().iter().filter(|tool| offered.iter().all(|it| it.name != tool.name)) {
-            let group = bench.agent.registry.group_of(&tool.name).unwrap();
+        for tool in
+            bench.agent.setup.registry.specs().iter().filter(|tool| offered.iter().all(|it| it.name != tool.name))
+        {
+            let group = bench.agent.setup.registry.group_of(&tool.name).unwrap();
             assert!(loader.contains(&format!("\n{}: ", group.name)), "{}", tool.name);
         }
     }

@@ -85,7 +85,7 @@ pub async fn run(
             let mut outcome = answers.known.get(&key).cloned().ok_or(ToolError::Other(String::new()));
             if outcome.is_err() {
                 context.note_progress("File", done, total, started);
-                outcome = context.answer_for_file(workspace, path, &goal, schema).await;
+                outcome = claw_tools::answer_for_file(&mut context, workspace, path, &goal, schema).await;
                 outcome.iter().for_each(|answer| answers.keep(&key, answer));
                 done += 1;
             }

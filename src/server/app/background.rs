@@ -63,7 +63,7 @@ pub async fn schedules(State(app): State<App>) -> Reply {
                 "is_paused": it.is_paused, "is_declared": it.source.is_some(),
             })
         };
-        Ok(json!({"schedules": Value::from_iter(queue.read(|tx| tx.schedules())?.iter().map(row)), "fault": fault}))
+        Ok(json!({"schedules": Value::from_iter(queue.read(|tx| tx.schedules().all())?.iter().map(row)), "fault": fault}))
     })
     .await
 }
@@ -81,12 +81,12 @@ pub async fn change_schedules(State(app): State<App>, Json(order): Json<Schedule
                     ..JobSpec::default()
                 };
                 let folder = Some(folder_for(home, &home.config()?, &order.agents)?);
-                tx.add_schedule(Schedule { folder, ..Schedule::new(&when, zone.as_deref(), order, tx.now)? })
+                tx.schedules().add(Schedule { folder, ..Schedule::new(&when, zone.as_deref(), order, tx.now)? })
             }
-            ScheduleRequest::Pause { id } => tx.pause_schedule(id, true),
-            ScheduleRequest::Resume { id } => tx.pause_schedule(id, false),
+            ScheduleRequest::Pause { id } => tx.schedules().set_paused(id, true),
+            ScheduleRequest::Resume { id } => tx.schedules().set_paused(id, false),
             ScheduleRequest::Run { id } => tx.run_schedule(id),
-            ScheduleRequest::Remove { id } => tx.remove_schedule(id),
+            ScheduleRequest::Remove { id } => tx.schedules().remove(id),
         })?;
         Ok(json!({"next": schedule.next_run()}))
     })

@@ -61,7 +61,13 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
         let is_delegated = replaced.is_some_and(|goal| goal.is_delegated && goal.words == text);
         let order = JobSpec { words: text, input, from, is_foreign, is_delegated, ..JobSpec::default() };
         // An edited message is never treated as the answer to a pending question.
-        let job = queue.change(|tx| if from.is_some() { tx.go_on(id, order) } else { tx.say(id, &[], order) })?;
+        let job = queue.change(|tx| {
+            if from.is_some() {
+                claw_background::queue_message(tx, id, order)
+            } else {
+                claw_background::route_message(tx, id, &[], order)
+            }
+        })?;
         Ok(json!({"task": (job.conversation != id).then_some(job.id)}))
     })
     .await
@@ -103,7 +109,9 @@ pub async fn stop(State(app): State<App>, Path(id): Path<i64>) -> Reply {
 
 pub async fn approve(State(app): State<App>, Json(Approval { id, answer }): Json<Approval>) -> Reply {
     reply(app, move |app| {
-        app.state.progress.restart_clock(&app.state.queue()?.change(|tx| tx.answer(id, answer))?);
+        app.state
+            .progress
+            .restart_clock(&app.state.queue()?.change(|tx| claw_background::answer_question(tx, id, answer))?);
         Ok(json!({}))
     })
     .await

@@ -177,11 +177,15 @@ async fn telegram_pairs_answers_approves_and_sends_files() {
     }
     mock.write(2, "Create new.txt");
     eventually(|| queue.read(|it| it.open()).unwrap().pop().filter(|job| job.state == State::Waiting)).await.unwrap();
-    eventually(|| queue.read(|it| it.outbox()).unwrap().is_empty().then_some(())).await.unwrap();
+    eventually(|| queue.read(|it| it.outbox().pending()).unwrap().is_empty().then_some(())).await.unwrap();
     locked(&mock.0).troubles = vec![(403, json!({"description": "blocked"}))].into();
     mock.write(2, "/stop");
     eventually(|| {
-        queue.read(|it| it.outbox()).unwrap().into_iter().find(|it| format!("{:?}", it.post).contains("blocked"))
+        queue
+            .read(|it| it.outbox().pending())
+            .unwrap()
+            .into_iter()
+            .find(|it| format!("{:?}", it.post).contains("blocked"))
     })
     .await
     .unwrap();

@@ -6,7 +6,8 @@ use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::{Change, Disk, Entry, Failure, Kind, folders_above};
+use super::change::Change;
+use super::{Disk, Entry, Failure, Kind, folders_above};
 use crate::text::Document;
 use crate::{Action, Found, Output, Preview, ToolError, Workspace, secrets};
 use claw_util::os;
@@ -80,7 +81,7 @@ impl Editor<'_> {
         let must_know = rewritten.map(|change| change.path.clone()).collect();
         let loses_text = changes.iter().any(Change::loses_text);
         let action = Action::blocking_in_turn(Some(preview), move |turn, token| {
-            let writer = turn.as_ref().map(|turn| turn.writer()).transpose()?;
+            let writer = turn.as_ref().map(|turn| crate::journal::Writer::of(turn.workspace())).transpose()?;
             if token.is_cancelled() {
                 return Err(ToolError::Other("Cancelled.".to_owned()));
             }

@@ -41,7 +41,7 @@ pub struct Attributes {
     /// Creation time. It is never restored.
     #[serde(skip_serializing_if = "is_default")]
     pub created: Option<SystemTime>,
-    /// Inode number. Two entries with the same inode are one file that was moved.
+    /// Inode number.
     pub inode: Option<u64>,
     /// User id and group id.
     pub owner: Option<(u32, u32)>,
@@ -67,6 +67,14 @@ pub struct Object {
     pub bytes: u64,
     /// True if the content was not copied. The store holds such a file only while it is missing from the workspace.
     pub is_large: bool,
+}
+
+/// What stays the same when a file or folder is moved. The inode alone is not enough, since a new file may reuse that
+/// of a deleted one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Identity {
+    inode: u64,
+    created: Option<SystemTime>,
 }
 
 impl Entry {
@@ -133,6 +141,11 @@ impl Entry {
             () if self.attributes.object.is_none() && other.attributes.object.is_none() => self.bytes == other.bytes,
             () => self.hash() == other.hash(),
         }
+    }
+
+    /// Returns `None` if the entry is absent, or if the file system has no inodes.
+    pub fn identity(&self) -> Option<Identity> {
+        Some(Identity { inode: self.attributes.inode?, created: self.attributes.created })
     }
 
     pub fn size(&self) -> u64 {

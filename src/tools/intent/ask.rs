@@ -1,22 +1,27 @@
-//! The `file_ask` tool, and how it answers a question about a single text.
+//! The `file_ask` tool, which picks a method by what its path is: a text, a table, a folder or many files.
 
 use futures_util::future::LocalBoxFuture;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::answer::{answer_from, is_answer};
 use super::code::CodeFile;
+use super::each::{ALL_ROWS, MAX_FILES, tabulate};
 use super::excerpt::Ranking;
-use super::{Context, Scope, unblocked, without_model};
+use super::folder::describe_folder;
+use super::long::{condense, transform};
+use super::passages::{answer_from_hits, ask_passages, find_passages, look_further};
+use super::table::{ask_tables, related_tables};
+use super::{Context, Scope, unblocked};
 use crate::arguments::{self, Parameter::Text};
-use crate::calc::calculate;
+use crate::search::{fitting, symbol_report};
 use crate::{Action, Effect, Found, Output, Tool, ToolError, Workspace};
-use claw_chat::{Message, Reply, ToolSpec};
-use claw_content::{Text as FileText, logs};
+use claw_chat::ToolSpec;
+use claw_content::{Kind, Text as FileText, code, logs};
 use claw_prompts::fenced;
-
-pub(super) const MAX_ANSWER_TOKENS: usize = 400;
-const MAX_SUMMARY_TOKENS: usize = 800;
 /// A text counts as prose if over two thirds of it is in plain text lines longer than this.
 const PROSE_LINE_BYTES: usize = 50;
+const SHOWN_BYTES: usize = 20_000;
+const MAX_NAMED_FAULTS: usize = 3;
 
 #[derive(Clone)]
 pub struct FileAsk {
@@ -40,10 +45,6 @@ impl Tool for FileAsk {
         Effect::Read
     }
 
-    fn plan(&self, _: &Value) -> Result<Action, ToolError> {
-        Err(without_model())
-    }
-
     fn plan_with<'a>(
         &'a self,
         arguments: &'a Value,
@@ -54,7 +55,7 @@ impl Tool for FileAsk {
             let mut output = match self.workspace.paths().resolve(given)? {
                 Found::File(path) => {
                     let output = self.ask_file(&path, question, &mut context).await?;
-                    self.look_further(output, &path, question, &mut context).await?
+                    look_further(&self.workspace, output, &path, question, &mut context).await?
                 }
                 Found::Folder(path) => self.ask_folder(&path, question, &mut context).await?,
                 _ => self.ask_each(self.workspace.reader().files_at(given)?, question, &mut context).await?,
@@ -69,15 +70,10 @@ impl Tool for FileAsk {
 }
 
 impl FileAsk {
-    pub(super) async fn ask_file(
-        &self,
-        path: &str,
-        question: &str,
-        context: &mut Context<'_>,
-    ) -> Result<Output, ToolError> {
+    async fn ask_file(&self, path: &str, question: &str, context: &mut Context<'_>) -> Result<Output, ToolError> {
         if self.workspace.reader().is_table(path) && context.scope != Scope::Translation {
-            let tables = self.related_tables(path, context.search_text(question)).await?;
-            return context.ask_tables(tables, question, self.max_bytes).await;
+            let tables = related_tables(&self.workspace, path, context.search_text(question)).await?;
+            return ask_tables(context, tables, question, self.max_bytes).await;
         }
         let (workspace, file) = (self.workspace.clone(), path.to_owned());
         let text = unblocked(move || workspace.reader().read_text(&file)).await?;
@@ -100,11 +96,11 @@ impl FileAsk {
         let is_short = body.len() <= self.max_bytes / 5;
         let code = if is_short { None } else { CodeFile::new(path, body) };
         let shown = match (context.scope, &code) {
-            (Scope::Translation, _) => return Ok(Output::delivering(context.transform(path, body, question).await?)),
+            (Scope::Translation, _) => return Ok(Output::delivering(transform(context, path, body, question).await?)),
             (Scope::Lines | Scope::Creation, Some(code)) => code.excerpt(&request, self.max_bytes / 3),
             (Scope::Lines | Scope::Creation, None) if is_short => body.to_owned(),
             (Scope::Lines | Scope::Creation, None) if is_prose(text) && self.workspace.index().may_index(path) => {
-                return self.ask_passages(path, question, context).await;
+                return ask_passages(&self.workspace, self.max_bytes, path, question, context).await;
             }
             (Scope::Lines | Scope::Creation, None) => {
                 let collapsed =
@@ -115,12 +111,15 @@ impl FileAsk {
             (Scope::Whole | Scope::Summary, Some(code)) if body.len() > self.max_bytes => {
                 code.excerpt(&request, self.max_bytes)
             }
-            _ => context.condense(path, body, question, self.max_bytes).await?,
+            _ => condense(context, path, body, question, self.max_bytes).await?,
         };
-        let answer = context.answer_from(path, &shown, shown.trim_end() != body.trim_end(), question).await?;
+        let answer = answer_from(context, path, &shown, shown.trim_end() != body.trim_end(), question).await?;
         let source = Some(format!("{path}:\n{}", fenced(&shown)));
         if context.scope == Scope::Summary {
             return Ok(Output { source, ..Output::delivering(answer) });
+        }
+        if context.scope != Scope::Sum && !is_answer(context, &answer).await {
+            return Ok(Output { source, lacks_answer: true, ..Output::from(answer) });
         }
         let best_line = match context.scope {
             Scope::Sum => None,
@@ -132,42 +131,82 @@ impl FileAsk {
                 .map_or_else(|| format!("{path}, line {}", line + 1), |page| format!("{path}, page {page}")),
             None => path.to_owned(),
         };
-        if context.scope != Scope::Sum && !context.is_answer(&answer).await {
-            return Ok(Output { source, lacks_answer: true, ..Output::from(answer) });
-        }
         Ok(Output { source, footnote: Some(format!("({place})")), ..Output::from(answer) })
     }
-}
 
-impl Context<'_> {
-    /// Asks the model to answer a question from one text. Models calculate unreliably, so for a sum the model only
-    /// writes the expression, and the calculator evaluates it.
-    pub(super) async fn answer_from(
-        &mut self,
-        title: &str,
-        text: &str,
-        is_part: bool,
-        question: &str,
-    ) -> Result<String, ToolError> {
-        let values =
-            json!({"path": title, "text": fenced(text), "is_part": is_part, "question": question, "scope": self.scope});
-        let mut messages = vec![self.prompt("file-ask.md", question, values)?];
-        let max_tokens = if self.scope == Scope::Summary { MAX_SUMMARY_TOKENS } else { MAX_ANSWER_TOKENS };
-        let answer = self.model.answer(messages.clone(), max_tokens).await?;
-        if self.scope != Scope::Sum {
-            return Ok(answer);
+    async fn ask_folder(&self, folder: &str, question: &str, context: &mut Context<'_>) -> Result<Output, ToolError> {
+        let request = context.search_text(question);
+        let reach = context.model.choose("folder_reach", context.request).await.map(|choice| choice.word);
+        if reach.as_deref() == Some("describe folder") {
+            return describe_folder(&self.workspace, self.max_bytes, folder, question, context).await;
         }
-        messages.push(Message::Assistant(Reply { text: answer.clone(), ..Reply::default() }));
-        messages.push(self.prompt("file-sum.md", question, json!({}))?);
-        let line = self.model.line(messages, MAX_ANSWER_TOKENS).await?.unwrap_or_default();
-        let sum = line.split('=').find_map(|side| Some((side.trim(), calculate(side).ok()?)));
-        Ok(sum.map_or(answer, |(expression, value)| format!("Calculated: {expression} = {value}")))
+        let (hits, unsearched) = find_passages(&self.workspace, folder, request.clone(), context).await?;
+        if reach.as_deref() == Some("read every file") {
+            // For a question about the whole workspace, the files to read are those in the best match's folder.
+            let beside = hits.first().filter(|_| folder == ".").and_then(|hit| Some(hit.path.rsplit_once('/')?.0));
+            return self.ask_each(self.workspace.reader().files_at(beside.unwrap_or(folder))?, question, context).await;
+        }
+        let named = self
+            .workspace
+            .context()
+            .named_definitions(&request, folder)
+            .into_iter()
+            .find(|place| code::is_marked(&place.name, &request));
+        if let Some(place) = named {
+            let report = symbol_report(&self.workspace, &place.name, self.max_bytes / 2)?;
+            let answer = answer_from(context, "the code", &report, true, question).await?;
+            return Ok(Output {
+                footnote: Some(format!("({}, line {})", place.path, place.line + 1)),
+                ..Output::from(answer)
+            });
+        }
+        let only_file = || self.workspace.reader().files_at(folder).ok().filter(|files| files.len() == 1)?.pop();
+        let needs_file = |path: &String| {
+            self.workspace.reader().is_table(path) || Kind::of(path) == Kind::Code || context.scope != Scope::Lines
+        };
+        if let Some(path) = hits.first().map(|hit| hit.path.clone()).filter(needs_file).or_else(only_file) {
+            return self.ask_file(&path, question, context).await;
+        }
+        if let Some(output) = answer_from_hits(context, &hits, question).await? {
+            return Ok(output);
+        }
+        let faults = self.workspace.index().unreadable(folder)?;
+        let faults = faults.iter().take(MAX_NAMED_FAULTS).map(|(path, fault)| format!("{path} {fault}."));
+        let gaps = faults.chain((unsearched > 0).then(|| format!("{unsearched} files were not searched.")));
+        let footnote = fitting(gaps, self.max_bytes);
+        Ok(Output { footnote, ..Output::from("The folder does not have the answer. Tell the user that.".to_owned()) })
     }
 
-    /// Asks the model whether a reply answers the question. Returns false if the reply says that the text has no
-    /// answer.
-    pub(super) async fn is_answer(&mut self, reply: &str) -> bool {
-        !self.model.answers("missing", "is_answer", &format!("{reply:.240}")).await
+    async fn ask_each(
+        &self,
+        files: Vec<String>,
+        question: &str,
+        context: &mut Context<'_>,
+    ) -> Result<Output, ToolError> {
+        if let [only] = &files[..] {
+            return self.ask_file(only, question, context).await;
+        }
+        if files.iter().all(|path| self.workspace.reader().is_table(path)) {
+            let workspace = self.workspace.clone();
+            return ask_tables(
+                context,
+                unblocked(move || workspace.reader().tables(&files)).await?,
+                question,
+                self.max_bytes,
+            )
+            .await;
+        }
+        let (mut tables, failures) = tabulate(context, &self.workspace, &files, question).await?;
+        let output = match context.scope {
+            Scope::Sum => ask_tables(context, tables, question, self.max_bytes).await?,
+            Scope::Creation => tables.query(ALL_ROWS, MAX_FILES)?.text(self.max_bytes).into(),
+            _ => {
+                let rows = tables.query(ALL_ROWS, MAX_FILES)?;
+                Output { text: rows.text(self.max_bytes / 10), ..Output::delivering(rows.markdown(SHOWN_BYTES)) }
+            }
+        };
+        let footnote = output.footnote.into_iter().chain(failures).reduce(|all, next| format!("{all}\n{next}"));
+        Ok(Output { footnote, ..output })
     }
 }
 

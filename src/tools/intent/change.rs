@@ -3,10 +3,12 @@
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
+use super::create::FileCreator;
 use super::excerpt::Ranking;
 use super::rewrite::{PIECE_BYTES, breaks};
 use super::rewriter::Rewriter;
-use super::{Context, Scope, without_model};
+use super::table::change_table;
+use super::{Context, Scope};
 use crate::arguments::{self, Parameter::Text};
 use crate::edit::report;
 use crate::target::Target;
@@ -34,10 +36,6 @@ impl Tool for FileChange {
         Effect::Write
     }
 
-    fn plan(&self, _: &Value) -> Result<Action, ToolError> {
-        Err(without_model())
-    }
-
     fn plan_with<'a>(
         &'a self,
         arguments: &'a Value,
@@ -49,7 +47,9 @@ impl Tool for FileChange {
                 Found::Folder(path) => Err(ToolError::Folder(path)),
                 Found::File(path) => self.change(&path, instruction, &mut context).await,
                 Found::SameNameElsewhere(path) | Found::Missing(path) => {
-                    self.create(&path, instruction, &mut context).await
+                    FileCreator { workspace: &self.workspace, max_bytes: self.max_bytes }
+                        .create(&path, instruction, &mut context)
+                        .await
                 }
             }
         })
@@ -68,7 +68,7 @@ impl FileChange {
             )));
         }
         if self.workspace.reader().is_table(path) && context.scope != Scope::Translation {
-            return context.change_table(&self.workspace, path, instruction, self.max_bytes).await;
+            return change_table(context, &self.workspace, path, instruction, self.max_bytes).await;
         }
         if Kind::of(path).is_binary() {
             return Err(ToolError::Other(format!(

@@ -130,11 +130,6 @@ pub async fn unblocked<T: Send + 'static>(
     outcome.unwrap_or_else(|cause| Err(ToolError::Other(format!("The tool broke down: {cause}."))))
 }
 
-/// Returns the error for a tool that needs the model but was called outside claw's agent.
-pub fn without_model() -> ToolError {
-    ToolError::Other("This tool works only inside claw's own agent. Use file_read and file_edit.".to_owned())
-}
-
 impl From<claw_chat::Error> for ToolError {
     fn from(error: claw_chat::Error) -> Self {
         Self::Other(format!("The file could not be worked on: {error}. Tell the user."))

@@ -3,19 +3,29 @@
 
 use serde_json::json;
 
-use super::each::ALL_ROWS;
+use super::each::{ALL_ROWS, tabulate};
+use super::long::{condense, extract, transform};
+use super::passages::find_passages;
 use super::rewrite::{fence_in, without_stray_fence};
-use super::{Context, FileAsk, FileChange, Scope, unblocked};
+use super::table::{query, related_tables};
+use super::{Context, Scope, unblocked};
 use crate::sql::{exporting, table_files};
 use crate::target::Target;
 use crate::text::count_lines;
-use crate::{Action, ToolError};
+use crate::{Action, ToolError, Workspace};
 use claw_content::Kind;
 use claw_content::tables::Tables;
 
 const MAX_NEW_TOKENS: usize = 1000;
 
-impl FileChange {
+/// Creates a file for `file_change`.
+pub struct FileCreator<'a> {
+    pub workspace: &'a Workspace,
+    /// Maximum number of bytes of a file that the model is shown.
+    pub max_bytes: usize,
+}
+
+impl FileCreator<'_> {
     /// Returns the action that creates the file. Fails with a missing-file error unless the user asked for a new file.
     pub(super) async fn create(
         &self,
@@ -34,7 +44,7 @@ impl FileChange {
             let (workspace, path, mut tables) = (self.workspace.clone(), path.to_owned(), tables);
             return unblocked(move || exporting(&workspace, &mut tables, &sql, &path)).await;
         }
-        let target = Target::open(&self.workspace, path)?;
+        let target = Target::open(self.workspace, path)?;
         target.check_is_text()?;
         let content = match &sources[..] {
             [source] => self.text_from(source, path, instruction, context).await?,
@@ -59,9 +69,9 @@ impl FileChange {
     ) -> Result<Option<(Tables, String)>, ToolError> {
         let mut sources = sources.to_vec();
         if sources.is_empty() && context.model.answers("from files", "row_source", context.request).await {
-            let (hits, _) = self.reader().find(".", context.search_text(instruction), context).await?;
+            let (hits, _) = find_passages(self.workspace, ".", context.search_text(instruction), context).await?;
             let best = hits.first().map(|hit| hit.path.clone());
-            let tables = table_files(&self.workspace, ".").ok().filter(|files| files.len() == 1);
+            let tables = table_files(self.workspace, ".").ok().filter(|files| files.len() == 1);
             sources = match best {
                 Some(path) if self.workspace.reader().is_table(&path) => vec![path],
                 Some(path) if tables.is_none() => {
@@ -72,7 +82,7 @@ impl FileChange {
         }
         let tables = match &sources[..] {
             [only] if self.workspace.reader().is_table(only) => {
-                self.reader().related_tables(only, context.search_text(instruction)).await?
+                related_tables(self.workspace, only, context.search_text(instruction)).await?
             }
             [] | [_] => return Ok(None),
             _ if sources.iter().all(|path| self.workspace.reader().is_table(path)) => {
@@ -80,12 +90,12 @@ impl FileChange {
             }
             _ => {
                 return Ok(Some((
-                    context.tabulate(&self.workspace, &sources, instruction).await?.0,
+                    tabulate(context, self.workspace, &sources, instruction).await?.0,
                     ALL_ROWS.to_owned(),
                 )));
             }
         };
-        let (tables, sql, rows) = context.query(tables, instruction, self.max_bytes).await?;
+        let (tables, sql, rows) = query(context, tables, instruction, self.max_bytes).await?;
         if rows.is_empty() {
             return Err(ToolError::Other(format!(
                 "No row matches, so nothing was saved. {} Tell the user.",
@@ -104,8 +114,8 @@ impl FileChange {
         context: &mut Context<'_>,
     ) -> Result<Option<String>, ToolError> {
         if self.workspace.reader().is_table(source) && context.scope != Scope::Translation {
-            let tables = self.reader().related_tables(source, context.search_text(instruction)).await?;
-            let (_, sql, rows) = context.query(tables, instruction, self.max_bytes).await?;
+            let tables = related_tables(self.workspace, source, context.search_text(instruction)).await?;
+            let (_, sql, rows) = query(context, tables, instruction, self.max_bytes).await?;
             let text = rows.markdown(usize::MAX);
             if text.len() > self.max_bytes || rows.rows.len() < rows.count {
                 return Err(ToolError::Other(format!(
@@ -121,11 +131,11 @@ impl FileChange {
         let job = context.model.choose("text_job", context.request).await.map(|choice| choice.word).unwrap_or_default();
         Ok(Some(match job.as_str() {
             "convert" => text,
-            "translate" | "rewrite" => context.transform(source, &text, instruction).await?,
-            "extract" if text.len() > self.max_bytes => context.extract(source, &text, instruction).await?,
+            "translate" | "rewrite" => transform(context, source, &text, instruction).await?,
+            "extract" if text.len() > self.max_bytes => extract(context, source, &text, instruction).await?,
             _ => {
                 context.scope = Scope::Summary;
-                let text = context.condense(source, &text, instruction, self.max_bytes).await?;
+                let text = condense(context, source, &text, instruction, self.max_bytes).await?;
                 self.write(path, Some((source, &text)), instruction, context).await?
             }
         }))
@@ -147,9 +157,5 @@ impl FileChange {
         let content = context.model.block(vec![prompt], &fence_in(path, ""), MAX_NEW_TOKENS).await?;
         let content = content.map(without_stray_fence).filter(|content| !content.trim().is_empty());
         content.ok_or_else(|| ToolError::Other("No text came of that. Use file_write.".into()))
-    }
-
-    fn reader(&self) -> FileAsk {
-        FileAsk { workspace: self.workspace.clone(), max_bytes: self.max_bytes }
     }
 }

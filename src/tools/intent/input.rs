@@ -1,6 +1,8 @@
 //! Handles piped or attached text that is too long for the conversation, or that is a table.
 
 use super::excerpt::Ranking;
+use super::long::{condense, extract, transform_showing};
+use super::table::ask_tables;
 use super::{Context, Report, Scope};
 use crate::ToolError;
 use claw_content::index::{Index, Listed, Query};
@@ -30,46 +32,49 @@ pub enum Digest {
     Answer(String, bool),
 }
 
-impl Context<'_> {
-    /// Reduces the input to about `max_bytes` for the conversation, or answers the request from it directly.
-    pub async fn digest(&mut self, input: &str, job: InputJob, max_bytes: usize) -> Result<Digest, ToolError> {
-        let request = self.request;
-        let table = tables::extension_for(input).filter(|_| matches!(job, InputJob::Question | InputJob::Extract));
-        if let Some(extension) = table {
-            let mut tables = Tables::new().map_err(|error| ToolError::content(TITLE, error.into()))?;
-            tables
-                .add_bytes(&format!("input.{extension}"), input.as_bytes())
-                .map_err(|cause| ToolError::content(TITLE, cause))?;
-            let output = self.ask_tables(tables, request, max_bytes).await?;
-            return Ok(match output.deliverable {
-                Some(rows) => Digest::Answer(format!("{rows}\n\n{}", output.footnote.unwrap_or_default()), false),
-                None => Digest::Shorter(output.source.unwrap_or(output.text), output.footnote),
-            });
-        }
-        let log = logs::collapsed(input).filter(|_| job != InputJob::Transform && job != InputJob::Extract);
-        let text = log.as_deref().unwrap_or(input);
-        let shorter = match job {
-            InputJob::Transform => {
-                let reports = self.reports.clone();
-                let show = |part: &str| drop(reports.send(Report::Answer(part.to_owned())));
-                return Ok(Digest::Answer(self.transform_showing(TITLE, text, request, show).await?, true));
-            }
-            _ if text.len() <= max_bytes => text.to_owned(),
-            InputJob::Extract => return Ok(Digest::Answer(self.extract(TITLE, text, request).await?, false)),
-            InputJob::Background => {
-                Ranking::new(text, request).excerpt(max_bytes, max_bytes).text + "\n(These are only parts of it.)"
-            }
-            InputJob::Question => match passages(text, request).map_err(|cause| ToolError::content(TITLE, cause))? {
-                Some(passages) => passages,
-                None => self.condense(TITLE, text, request, max_bytes).await?,
-            },
-            InputJob::Summarize => {
-                self.scope = Scope::Summary;
-                self.condense(TITLE, text, request, max_bytes).await?
-            }
-        };
-        Ok(Digest::Shorter(shorter, None))
+/// Reduces the input to about `max_bytes` for the conversation, or answers the request from it directly.
+pub async fn digest(
+    context: &mut Context<'_>,
+    input: &str,
+    job: InputJob,
+    max_bytes: usize,
+) -> Result<Digest, ToolError> {
+    let request = context.request;
+    let table = tables::extension_for(input).filter(|_| matches!(job, InputJob::Question | InputJob::Extract));
+    if let Some(extension) = table {
+        let mut tables = Tables::new().map_err(|error| ToolError::content(TITLE, error.into()))?;
+        tables
+            .add_bytes(&format!("input.{extension}"), input.as_bytes())
+            .map_err(|cause| ToolError::content(TITLE, cause))?;
+        let output = ask_tables(context, tables, request, max_bytes).await?;
+        return Ok(match output.deliverable {
+            Some(rows) => Digest::Answer(format!("{rows}\n\n{}", output.footnote.unwrap_or_default()), false),
+            None => Digest::Shorter(output.source.unwrap_or(output.text), output.footnote),
+        });
     }
+    let log = logs::collapsed(input).filter(|_| job != InputJob::Transform && job != InputJob::Extract);
+    let text = log.as_deref().unwrap_or(input);
+    let shorter = match job {
+        InputJob::Transform => {
+            let reports = context.reports.clone();
+            let show = |part: &str| drop(reports.send(Report::Answer(part.to_owned())));
+            return Ok(Digest::Answer(transform_showing(context, TITLE, text, request, show).await?, true));
+        }
+        _ if text.len() <= max_bytes => text.to_owned(),
+        InputJob::Extract => return Ok(Digest::Answer(extract(context, TITLE, text, request).await?, false)),
+        InputJob::Background => {
+            Ranking::new(text, request).excerpt(max_bytes, max_bytes).text + "\n(These are only parts of it.)"
+        }
+        InputJob::Question => match passages(text, request).map_err(|cause| ToolError::content(TITLE, cause))? {
+            Some(passages) => passages,
+            None => condense(context, TITLE, text, request, max_bytes).await?,
+        },
+        InputJob::Summarize => {
+            context.scope = Scope::Summary;
+            condense(context, TITLE, text, request, max_bytes).await?
+        }
+    };
+    Ok(Digest::Shorter(shorter, None))
 }
 
 /// Returns the passages that best match a question, in text order, or `None` if no passage matches well.

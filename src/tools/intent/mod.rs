@@ -3,6 +3,7 @@
 //! The model names the file and what it wants, and the file's kind determines the method. The tool selects the relevant
 //! text, sends plain prompts to the same model, and checks the replies.
 
+mod answer;
 mod ask;
 mod change;
 pub(super) mod code;
@@ -22,9 +23,10 @@ pub(super) mod tests;
 
 pub use ask::FileAsk;
 pub use change::FileChange;
+pub(super) use context::unblocked;
 pub use context::{Context, Report, Scope};
-pub(super) use context::{unblocked, without_model};
-pub use input::{Digest, InputJob};
+pub use each::answer_for_file;
+pub use input::{Digest, InputJob, digest};
 
 /// Returns the basic tools whose work `tool` does. An agent needs permission for all of them to use `tool`.
 pub fn exact_tools_behind(tool: &str) -> &'static [&'static str] {

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use console::truncate_str;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::answer::{answer_from, is_answer};
 use super::excerpt::Ranking;
-use super::{Context, FileAsk, Scope, unblocked};
+use super::{Context, Scope, unblocked};
 use crate::search::place;
-use crate::{Output, ToolError};
+use crate::{Output, ToolError, Workspace};
 use claw_content::index::Hit;
 use claw_prompts::fenced;
 
@@ -27,124 +28,113 @@ const BATCHES: usize = 2;
 const MIN_SHARE: f32 = 0.6;
 const MAX_QUOTED_COLUMNS: usize = 400;
 
-impl FileAsk {
-    /// Updates the index and searches a file or folder. Returns the best passages, and the number of files that were
-    /// not searched.
-    pub(super) async fn find(
-        &self,
-        scope: &str,
-        text: String,
-        context: &Context<'_>,
-    ) -> Result<(Vec<Hit>, usize), ToolError> {
-        let started = Instant::now();
-        let mut before = None;
-        let backlog = loop {
-            let (workspace, scope) = (self.workspace.clone(), scope.to_owned());
-            let backlog = unblocked(move || workspace.index().catch_up(&scope, INDEXING_STEP)).await?;
-            match (backlog.files, backlog.passages) {
-                _ if before.replace(backlog) == Some(backlog) => break backlog,
-                (files @ 1.., _) if started.elapsed() < MAX_INDEXING => {
-                    context.note(format!("Indexing; {files} files are left."))
-                }
-                (0, passages @ 1..) if started.elapsed() < MAX_EMBEDDING => {
-                    context.note(format!("Embedding; {passages} passages are left."))
-                }
-                (0, 0) => break backlog,
-                _ => {
-                    context.note("The index is not complete yet; `claw index` completes it.");
-                    break backlog;
-                }
+/// Updates the index and searches a file or folder. Returns the best passages, and the number of files that were
+/// not searched.
+pub(super) async fn find_passages(
+    workspace: &Workspace,
+    scope: &str,
+    text: String,
+    context: &Context<'_>,
+) -> Result<(Vec<Hit>, usize), ToolError> {
+    let started = Instant::now();
+    let mut before = None;
+    let backlog = loop {
+        let (workspace, scope) = (workspace.clone(), scope.to_owned());
+        let backlog = unblocked(move || workspace.index().catch_up(&scope, INDEXING_STEP)).await?;
+        match (backlog.files, backlog.passages) {
+            _ if before.replace(backlog) == Some(backlog) => break backlog,
+            (files @ 1.., _) if started.elapsed() < MAX_INDEXING => {
+                context.note(format!("Indexing; {files} files are left."))
             }
-        };
-        let (workspace, scope) = (self.workspace.clone(), scope.to_owned());
-        Ok((unblocked(move || workspace.index().search(&text, &scope, true)).await?, backlog.files))
-    }
-
-    pub(super) async fn ask_passages(
-        &self,
-        path: &str,
-        question: &str,
-        context: &mut Context<'_>,
-    ) -> Result<Output, ToolError> {
-        let (hits, _) = self.find(path, context.search_text(question), context).await?;
-        if hits.is_empty() {
-            // No passage shares a word with the question, as when it is in another language or asks about the text's
-            // start or end.
-            let text = self.workspace.reader().read_text(path)?.body;
-            let excerpt = Ranking::new(&text, "").excerpt(self.max_bytes, self.max_bytes);
-            let is_part = excerpt.shown_lines.is_some();
-            let answer = context.answer_from(path, &excerpt.text, is_part, question).await?;
-            let extent =
-                if is_part { "(Only the start and the end were read.)".to_owned() } else { format!("({path})") };
-            return Ok(Output { footnote: Some(extent), ..Output::from(answer) });
-        }
-        let missing = Output { lacks_answer: true, ..format!("{path} does not say.").into() };
-        Ok(context.answer_from_hits(&hits, question).await?.unwrap_or(missing))
-    }
-
-    /// Searches the other files for an answer that `path` lacks, unless the user named that file. Left to itself, a
-    /// small model asks one file after another until it runs out of steps.
-    pub(super) async fn look_further(
-        &self,
-        output: Output,
-        path: &str,
-        question: &str,
-        context: &mut Context<'_>,
-    ) -> Result<Output, ToolError> {
-        let is_named = || self.workspace.context().context_for(context.request).named.iter().any(|it| it == path);
-        if !output.lacks_answer || context.scope != Scope::Lines || is_named() {
-            return Ok(output);
-        }
-        let (mut hits, _) = self.find(".", context.search_text(question), context).await?;
-        hits.retain(|hit| hit.path != path);
-        if let Some(table) = hits.first().filter(|hit| self.workspace.reader().is_table(&hit.path)) {
-            return Ok(format!("{path} does not say. Ask the table {}.", table.path).into());
-        }
-        Ok(match context.answer_from_hits(&hits, question).await? {
-            Some(found) => {
-                Output { text: format!("{path} does not say, but another file does:\n{}", found.text), ..found }
+            (0, passages @ 1..) if started.elapsed() < MAX_EMBEDDING => {
+                context.note(format!("Embedding; {passages} passages are left."))
             }
-            None => format!("{path} does not say, and a search finds it in no other file. Tell the user that.").into(),
-        })
-    }
+            (0, 0) => break backlog,
+            _ => {
+                context.note("The index is not complete yet; `claw index` completes it.");
+                break backlog;
+            }
+        }
+    };
+    let (workspace, scope) = (workspace.clone(), scope.to_owned());
+    Ok((unblocked(move || workspace.index().search(&text, &scope, true)).await?, backlog.files))
 }
 
-impl Context<'_> {
-    /// Answers a question from search hits, a batch at a time. Returns `None` if the passages lack the answer.
-    pub(super) async fn answer_from_hits(
-        &mut self,
-        mut hits: &[Hit],
-        question: &str,
-    ) -> Result<Option<Output>, ToolError> {
-        for _ in 0..BATCHES {
-            let Some(best) = hits.first().map(|hit| hit.score) else { break };
-            let count = hits.iter().take(BATCH).take_while(|hit| hit.score >= best * MIN_SHARE).count();
-            let mut batch: Vec<_> = hits[..count.max(1)].iter().collect();
-            hits = &hits[batch.len()..];
-            let first = &batch[0].path;
-            let title =
-                if batch.iter().all(|hit| hit.path == *first) { first.clone() } else { "the folder".to_owned() };
-            batch.sort_by_key(|hit| (&hit.path, hit.line, hit.place));
-            let passage = |hit: &&Hit| {
-                if hit.path == title {
-                    hit.text.trim().to_owned()
-                } else {
-                    format!("{}:\n{}", hit.path, hit.text.trim())
-                }
-            };
-            let text = batch.iter().map(passage).collect::<Vec<_>>().join("\n\n");
-            let answer = self.answer_from(&title, &text, true, question).await?;
-            if self.is_answer(&answer).await {
-                let footnote = Some(source_of(&batch, &answer, question));
-                return Ok(Some(Output {
-                    footnote,
-                    source: Some(format!("{title}:\n{}", fenced(&text))),
-                    ..Output::from(answer)
-                }));
-            }
-        }
-        Ok(None)
+pub(super) async fn ask_passages(
+    workspace: &Workspace,
+    max_bytes: usize,
+    path: &str,
+    question: &str,
+    context: &mut Context<'_>,
+) -> Result<Output, ToolError> {
+    let (hits, _) = find_passages(workspace, path, context.search_text(question), context).await?;
+    if hits.is_empty() {
+        // No passage shares a word with the question, as when it is in another language or asks about the text's
+        // start or end.
+        let text = workspace.reader().read_text(path)?.body;
+        let excerpt = Ranking::new(&text, "").excerpt(max_bytes, max_bytes);
+        let is_part = excerpt.shown_lines.is_some();
+        let answer = answer_from(context, path, &excerpt.text, is_part, question).await?;
+        let extent = if is_part { "(Only the start and the end were read.)".to_owned() } else { format!("({path})") };
+        return Ok(Output { footnote: Some(extent), ..Output::from(answer) });
     }
+    let missing = Output { lacks_answer: true, ..format!("{path} does not say.").into() };
+    Ok(answer_from_hits(context, &hits, question).await?.unwrap_or(missing))
+}
+
+/// Searches the other files for an answer that `path` lacks, unless the user named that file. Left to itself, a
+/// small model asks one file after another until it runs out of steps.
+pub(super) async fn look_further(
+    workspace: &Workspace,
+    output: Output,
+    path: &str,
+    question: &str,
+    context: &mut Context<'_>,
+) -> Result<Output, ToolError> {
+    let is_named = || workspace.context().is_named(path, context.request);
+    if !output.lacks_answer || context.scope != Scope::Lines || is_named() {
+        return Ok(output);
+    }
+    let (mut hits, _) = find_passages(workspace, ".", context.search_text(question), context).await?;
+    hits.retain(|hit| hit.path != path);
+    if let Some(table) = hits.first().filter(|hit| workspace.reader().is_table(&hit.path)) {
+        return Ok(format!("{path} does not say. Ask the table {}.", table.path).into());
+    }
+    Ok(match answer_from_hits(context, &hits, question).await? {
+        Some(found) => Output { text: format!("{path} does not say, but another file does:\n{}", found.text), ..found },
+        None => format!("{path} does not say, and a search finds it in no other file. Tell the user that.").into(),
+    })
+}
+
+/// Answers a question from search hits, a batch at a time. Returns `None` if the passages lack the answer.
+pub(super) async fn answer_from_hits(
+    context: &mut Context<'_>,
+    mut hits: &[Hit],
+    question: &str,
+) -> Result<Option<Output>, ToolError> {
+    for _ in 0..BATCHES {
+        let Some(best) = hits.first().map(|hit| hit.score) else { break };
+        let count = hits.iter().take(BATCH).take_while(|hit| hit.score >= best * MIN_SHARE).count();
+        let mut batch: Vec<_> = hits[..count.max(1)].iter().collect();
+        hits = &hits[batch.len()..];
+        let first = &batch[0].path;
+        let title = if batch.iter().all(|hit| hit.path == *first) { first.clone() } else { "the folder".to_owned() };
+        batch.sort_by_key(|hit| (&hit.path, hit.line, hit.place));
+        let passage = |hit: &&Hit| {
+            if hit.path == title { hit.text.trim().to_owned() } else { format!("{}:\n{}", hit.path, hit.text.trim()) }
+        };
+        let text = batch.iter().map(passage).collect::<Vec<_>>().join("\n\n");
+        let answer = answer_from(context, &title, &text, true, question).await?;
+        if is_answer(context, &answer).await {
+            let footnote = Some(source_of(&batch, &answer, question));
+            return Ok(Some(Output {
+                footnote,
+                source: Some(format!("{title}:\n{}", fenced(&text))),
+                ..Output::from(answer)
+            }));
+        }
+    }
+    Ok(None)
 }
 
 /// Returns a citation for an answer. If one sentence supports the answer, it is quoted, so that the reader can check it

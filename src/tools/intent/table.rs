@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use rusqlite::types::Value;
 
-use super::{Context, FileAsk, Scope, unblocked};
+use super::answer::answer_from;
+use super::{Context, Scope, unblocked};
 use crate::{Action, Output, ToolError, Workspace};
 use claw_chat::{Message, Reply};
 use claw_content::tables::{Rows, Tables, quoted};
@@ -29,155 +30,150 @@ struct Exchange {
     messages: Vec<Message>,
 }
 
-impl FileAsk {
-    /// Loads the tables of this file, of the files that the request names, and of files in the same folder that the
-    /// request needs and that can be joined.
-    pub(super) async fn related_tables(&self, path: &str, request: String) -> Result<Tables, ToolError> {
-        let (workspace, path) = (self.workspace.clone(), path.to_owned());
-        unblocked(move || {
-            let mut paths = vec![path.clone()];
-            paths.extend(
-                workspace
-                    .context()
-                    .context_for(&request)
-                    .named
-                    .into_iter()
-                    .filter(|it| *it != path && workspace.reader().is_table(it)),
-            );
-            paths.sort();
-            paths.dedup();
-            let own = workspace.reader().tables(&paths)?;
-            let count = paths.len();
-            paths.extend(joinable_neighbours(&workspace, &own, &request));
-            if paths.len() > count { workspace.reader().tables(&paths) } else { Ok(own) }
-        })
-        .await
-    }
+/// Loads the tables of this file, of the files that the request names, and of files in the same folder that the
+/// request needs and that can be joined.
+pub(super) async fn related_tables(workspace: &Workspace, path: &str, request: String) -> Result<Tables, ToolError> {
+    let (workspace, path) = (workspace.clone(), path.to_owned());
+    unblocked(move || {
+        let mut paths = vec![path.clone()];
+        paths.extend(
+            workspace
+                .context()
+                .context_for(&request)
+                .named
+                .into_iter()
+                .filter(|it| *it != path && workspace.reader().is_table(it)),
+        );
+        paths.sort();
+        paths.dedup();
+        let own = workspace.reader().tables(&paths)?;
+        let count = paths.len();
+        paths.extend(joinable_neighbours(&workspace, &own, &request));
+        if paths.len() > count { workspace.reader().tables(&paths) } else { Ok(own) }
+    })
+    .await
 }
 
-impl Context<'_> {
-    pub(super) async fn ask_tables(
-        &mut self,
-        mut tables: Tables,
-        question: &str,
-        max_bytes: usize,
-    ) -> Result<Output, ToolError> {
-        if self.scope == Scope::Summary {
-            let text = format!("{}\n\n{}", tables.describe("", max_bytes / 2), tables.ranges(max_bytes / 4));
-            return Ok(Output::delivering(self.answer_from("The tables", &text, false, question).await?));
-        }
-        let (mut tables, mut sql, mut rows) = self.query(tables, question, max_bytes).await?;
-        // A small model tends to list the numbers that it was asked to add up.
-        if let Some(total) = adding_up(&sql, &rows).filter(|_| self.scope == Scope::Sum) {
-            (tables, sql, rows) = unblocked(move || match tables.query(&total, 1) {
-                Ok(figures) => Ok((tables, total, figures)),
-                Err(_) => Ok((tables, sql, rows)),
-            })
-            .await?;
-        }
-        let mut paths: Vec<_> = tables.named_in(&sql).map(|table| table.path.as_str()).collect();
-        paths.dedup();
-        let paths = paths.join(", ");
-        // If the query found no rows and the table is small, the model reads the whole table instead.
-        if let Some(all) =
-            (rows.is_empty() && self.scope == Scope::Lines).then(|| small_table(&mut tables, &sql)).flatten()
-        {
-            let answer = self.answer_from(&paths, &all, false, question).await?;
-            return Ok(Output { footnote: Some(format!("({paths}: all rows)")), ..answer.into() });
-        }
-        let notes: String =
-            [tables.missing_values(&sql), tables.notes_for(&sql)].concat().iter().map(|it| format!("\n{it}")).collect();
-        let footnote = Some(format!("({paths}: {}){notes}", sql.split_whitespace().collect::<Vec<_>>().join(" ")));
-        let source = Some(format!("The result of {sql}:\n{}", fenced(&rows.text(max_bytes))));
-        let output = match self.scope {
-            _ if rows.count == 1 => (rows.record(max_bytes / 4) + &tables.units_for(&sql)).into(),
-            _ if rows.count <= RETOLD_ROWS => (rows.text(max_bytes / 4) + &tables.units_for(&sql)).into(),
-            Scope::Creation => {
-                format!("There are {} rows. To save them, call file_change with the new file's path.", rows.count)
-                    .into()
-            }
-            _ => Output { text: rows.text(max_bytes / 20), ..Output::delivering(rows.markdown(SHOWN_BYTES)) },
-        };
-        Ok(Output { footnote, source, ..output })
+pub(super) async fn ask_tables(
+    context: &mut Context<'_>,
+    mut tables: Tables,
+    question: &str,
+    max_bytes: usize,
+) -> Result<Output, ToolError> {
+    if context.scope == Scope::Summary {
+        let text = format!("{}\n\n{}", tables.describe("", max_bytes / 2), tables.ranges(max_bytes / 4));
+        return Ok(Output::delivering(answer_from(context, "The tables", &text, false, question).await?));
     }
-
-    /// Has the model write a SELECT for the question, and returns the tables, the SQL and its rows. An SQL error, an
-    /// empty result, or a value that its column lacks is sent back to the model for another try.
-    pub(super) async fn query(
-        &mut self,
-        tables: Tables,
-        question: &str,
-        max_bytes: usize,
-    ) -> Result<(Tables, String, Rows), ToolError> {
-        let (mut tables, mut exchange) = self.exchange("query", tables, question, max_bytes).await?;
-        let mut doubted = None;
-        let mut fault = String::new();
-        for _ in 0..TRIES {
-            let sql = exchange.next(self).await?;
-            let query = sql.clone();
-            let (outcome, missing);
-            (tables, outcome, missing) = unblocked(move || {
-                let (outcome, missing) = (tables.query(&query, SHOWN_ROWS), tables.missing_values(&query));
-                Ok((tables, outcome, missing))
-            })
-            .await?;
-            match outcome {
-                // An empty or doubtful result is sent back only once, since it may well be the right answer.
-                Ok(rows) if missing.is_empty() && !rows.is_empty() => return Ok((tables, sql, rows)),
-                Ok(rows) if doubted.is_none() => {
-                    fault = if missing.is_empty() { "That finds nothing.".to_owned() } else { missing.join(" ") };
-                    doubted = Some((sql, rows));
-                }
-                Ok(_) => break,
-                Err(error) => fault = error.0,
-            }
-            exchange.object(&fault);
-        }
-        let (sql, rows) =
-            doubted.ok_or_else(|| ToolError::Other(format!("No query worked: {fault:.300} Tell the user.")))?;
-        Ok((tables, sql, rows))
-    }
-
-    pub(super) async fn change_table(
-        &mut self,
-        workspace: &Workspace,
-        path: &str,
-        instruction: &str,
-        max_bytes: usize,
-    ) -> Result<Action, ToolError> {
-        let (own, file) = (workspace.clone(), path.to_owned());
-        let tables = unblocked(move || own.reader().tables(&[file])).await?;
-        let (_, mut exchange) = self.exchange("change", tables, instruction, max_bytes).await?;
-        let mut fault = String::new();
-        for _ in 0..TRIES {
-            let sql = exchange.next(self).await?;
-            let (own, file) = (workspace.clone(), path.to_owned());
-            match unblocked(move || crate::sql::updating(&own, &file, &sql)).await {
-                Err(ToolError::Other(message)) => fault = message,
-                outcome => return outcome,
-            }
-            exchange.object(&fault);
-        }
-        Err(ToolError::Other(format!("{fault} Tell the user.")))
-    }
-
-    async fn exchange(
-        &self,
-        name: &'static str,
-        tables: Tables,
-        said: &str,
-        max_bytes: usize,
-    ) -> Result<(Tables, Exchange), ToolError> {
-        let request = self.search_text(said);
-        let (tables, description) = unblocked(move || {
-            let description = tables.describe(&request, max_bytes / 2);
-            Ok((tables, description))
+    let (mut tables, mut sql, mut rows) = query(context, tables, question, max_bytes).await?;
+    // A small model tends to list the numbers that it was asked to add up.
+    if let Some(total) = adding_up(&sql, &rows).filter(|_| context.scope == Scope::Sum) {
+        (tables, sql, rows) = unblocked(move || match tables.query(&total, 1) {
+            Ok(figures) => Ok((tables, total, figures)),
+            Err(_) => Ok((tables, sql, rows)),
         })
         .await?;
-        let own_words = Some(self.words_beside(said)).filter(|words| !words.is_empty());
-        let own_words = own_words.map(|words| format!("The user wrote: {words}\n")).unwrap_or_default();
-        Ok((tables, Exchange { name, messages: vec![Message::User(format!("{description}\n\n{own_words}{said}"))] }))
     }
+    let mut paths: Vec<_> = tables.named_in(&sql).map(|table| table.path.as_str()).collect();
+    paths.dedup();
+    let paths = paths.join(", ");
+    // If the query found no rows and the table is small, the model reads the whole table instead.
+    if let Some(all) =
+        (rows.is_empty() && context.scope == Scope::Lines).then(|| small_table(&mut tables, &sql)).flatten()
+    {
+        let answer = answer_from(context, &paths, &all, false, question).await?;
+        return Ok(Output { footnote: Some(format!("({paths}: all rows)")), ..answer.into() });
+    }
+    let notes: String =
+        [tables.missing_values(&sql), tables.notes_for(&sql)].concat().iter().map(|it| format!("\n{it}")).collect();
+    let footnote = Some(format!("({paths}: {}){notes}", sql.split_whitespace().collect::<Vec<_>>().join(" ")));
+    let source = Some(format!("The result of {sql}:\n{}", fenced(&rows.text(max_bytes))));
+    let output = match context.scope {
+        _ if rows.count == 1 => (rows.record(max_bytes / 4) + &tables.units_for(&sql)).into(),
+        _ if rows.count <= RETOLD_ROWS => (rows.text(max_bytes / 4) + &tables.units_for(&sql)).into(),
+        Scope::Creation => {
+            format!("There are {} rows. To save them, call file_change with the new file's path.", rows.count).into()
+        }
+        _ => Output { text: rows.text(max_bytes / 20), ..Output::delivering(rows.markdown(SHOWN_BYTES)) },
+    };
+    Ok(Output { footnote, source, ..output })
+}
+
+/// Has the model write a SELECT for the question, and returns the tables, the SQL and its rows. An SQL error, an
+/// empty result, or a value that its column lacks is sent back to the model for another try.
+pub(super) async fn query(
+    context: &mut Context<'_>,
+    tables: Tables,
+    question: &str,
+    max_bytes: usize,
+) -> Result<(Tables, String, Rows), ToolError> {
+    let (mut tables, mut exchange) = start_exchange(context, "query", tables, question, max_bytes).await?;
+    let mut doubted = None;
+    let mut fault = String::new();
+    for _ in 0..TRIES {
+        let sql = exchange.next(context).await?;
+        let statement = sql.clone();
+        let (outcome, missing);
+        (tables, outcome, missing) = unblocked(move || {
+            let (outcome, missing) = (tables.query(&statement, SHOWN_ROWS), tables.missing_values(&statement));
+            Ok((tables, outcome, missing))
+        })
+        .await?;
+        match outcome {
+            // An empty or doubtful result is sent back only once, since it may well be the right answer.
+            Ok(rows) if missing.is_empty() && !rows.is_empty() => return Ok((tables, sql, rows)),
+            Ok(rows) if doubted.is_none() => {
+                fault = if missing.is_empty() { "That finds nothing.".to_owned() } else { missing.join(" ") };
+                doubted = Some((sql, rows));
+            }
+            Ok(_) => break,
+            Err(error) => fault = error.0,
+        }
+        exchange.object(&fault);
+    }
+    let (sql, rows) =
+        doubted.ok_or_else(|| ToolError::Other(format!("No query worked: {fault:.300} Tell the user.")))?;
+    Ok((tables, sql, rows))
+}
+
+pub(super) async fn change_table(
+    context: &mut Context<'_>,
+    workspace: &Workspace,
+    path: &str,
+    instruction: &str,
+    max_bytes: usize,
+) -> Result<Action, ToolError> {
+    let (own, file) = (workspace.clone(), path.to_owned());
+    let tables = unblocked(move || own.reader().tables(&[file])).await?;
+    let (_, mut exchange) = start_exchange(context, "change", tables, instruction, max_bytes).await?;
+    let mut fault = String::new();
+    for _ in 0..TRIES {
+        let sql = exchange.next(context).await?;
+        let (own, file) = (workspace.clone(), path.to_owned());
+        match unblocked(move || crate::sql::updating(&own, &file, &sql)).await {
+            Err(ToolError::Other(message)) => fault = message,
+            outcome => return outcome,
+        }
+        exchange.object(&fault);
+    }
+    Err(ToolError::Other(format!("{fault} Tell the user.")))
+}
+
+async fn start_exchange(
+    context: &Context<'_>,
+    name: &'static str,
+    tables: Tables,
+    said: &str,
+    max_bytes: usize,
+) -> Result<(Tables, Exchange), ToolError> {
+    let request = context.search_text(said);
+    let (tables, description) = unblocked(move || {
+        let description = tables.describe(&request, max_bytes / 2);
+        Ok((tables, description))
+    })
+    .await?;
+    let own_words = Some(context.words_beside(said)).filter(|words| !words.is_empty());
+    let own_words = own_words.map(|words| format!("The user wrote: {words}\n")).unwrap_or_default();
+    Ok((tables, Exchange { name, messages: vec![Message::User(format!("{description}\n\n{own_words}{said}"))] }))
 }
 
 impl Exchange {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
-use crate::changes::{Change, Entry, Kind, folders_above};
+use crate::changes::{Change, Entry, Identity, Kind, folders_above};
 use crate::workspace::is_cache_name;
 use claw_util::os;
 
@@ -21,49 +21,55 @@ pub fn is_build_folder(name: &str, folder: &Path) -> bool {
 ///
 /// `inside` holds the paths that are direct children of a build folder.
 pub fn without_builds(mut changes: Vec<Change>, inside: &HashSet<&str>) -> Vec<Change> {
-    let is_replaced = |it: &&Change| it.old.kind != Kind::Absent && identity(&it.old) != identity(&it.new);
-    let inodes = |wanted: fn(&Entry) -> bool| -> HashSet<_> {
-        changes.iter().filter(is_replaced).filter(|it| wanted(&it.old)).map(|it| identity(&it.old)).collect()
-    };
-    let (left, left_build_output) = (inodes(|_| true), inodes(|entry| entry.attributes.is_build_output));
-    let came_from = |inodes: &HashSet<_>, new: &Entry| inodes.contains(&identity(new));
-
-    // A build folder that was moved is moved back as a whole, whatever its new name is.
-    let (mut moved_inodes, mut whole) = (HashSet::new(), HashSet::new());
-    for change in changes.iter_mut().filter(|it| it.old.kind == Kind::Absent && came_from(&left_build_output, &it.new))
-    {
-        change.new.attributes.is_build_output = true;
-        moved_inodes.insert(change.new.attributes.inode);
-        whole.insert(change.path.clone());
-    }
-    let paths = |wanted: &dyn Fn(&Change) -> bool| -> HashSet<_> {
-        changes.iter().filter(|change| wanted(change)).map(|change| change.path.clone()).collect()
-    };
-    let deleted = paths(&|it| it.new.kind == Kind::Absent && it.old.attributes.is_build_output);
-    let created = paths(&|it| it.old.kind == Kind::Absent);
-    whole.extend(paths(&|it| deleted.contains(&it.path) && moved_inodes.contains(&it.old.attributes.inode)));
-
+    let departed = departures(&changes, |_| true);
+    let was_moved = |new: &Entry| new.identity().is_some_and(|identity| departed.contains(&identity));
+    let moved_whole = mark_moved_build_folders(&mut changes);
+    let deleted = paths_of(&changes, |it| it.new.kind == Kind::Absent && it.old.attributes.is_build_output);
+    let created = paths_of(&changes, |it| it.old.kind == Kind::Absent);
     changes.retain(|Change { path, old, new }| {
         let parent = folders_above(path).last().unwrap_or_default();
         match () {
-            () if folders_above(path).any(|folder| whole.contains(folder)) => false,
+            () if folders_above(path).any(|folder| moved_whole.contains(folder)) => false,
             () if new.kind == Kind::Absent => !(old.attributes.is_build_output && deleted.contains(parent)),
-            () if identity(old) != identity(new) && came_from(&left, new) => true,
+            () if old.identity() != new.identity() && was_moved(new) => true,
             () if inside.contains(path.as_str()) => false,
             () if new.attributes.is_build_output && old.kind == Kind::Absent => created.contains(parent),
             () => true,
         }
     });
     for Change { old, new, .. } in &mut changes {
-        new.attributes.predates_turn &= old.kind == Kind::Absent && !came_from(&left, new);
+        new.attributes.predates_turn &= old.kind == Kind::Absent && !was_moved(new);
     }
     changes
 }
 
-/// Returns the inode and creation time, which survive a move. The inode alone is not enough, since a new file may reuse
-/// that of a deleted one.
-fn identity(entry: &Entry) -> (Option<u64>, Option<SystemTime>) {
-    (entry.attributes.inode, entry.attributes.created)
+/// Marks the folders that a build folder was moved to as build output, whatever their names are, so that they are moved
+/// back as a whole. Returns the old and the new path of each.
+fn mark_moved_build_folders(changes: &mut [Change]) -> HashSet<String> {
+    let departed = departures(changes, |old| old.attributes.is_build_output);
+    let mut arrived = HashSet::new();
+    let mut paths = HashSet::new();
+    for change in changes.iter_mut().filter(|it| it.old.kind == Kind::Absent) {
+        if let Some(identity) = change.new.identity().filter(|identity| departed.contains(identity)) {
+            change.new.attributes.is_build_output = true;
+            arrived.insert(identity);
+            paths.insert(change.path.clone());
+        }
+    }
+    let has_arrived =
+        |old: &Entry| old.attributes.is_build_output && old.identity().is_some_and(|it| arrived.contains(&it));
+    paths.extend(paths_of(changes, |it| it.new.kind == Kind::Absent && has_arrived(&it.old)));
+    paths
+}
+
+/// Returns the identities of the `wanted` entries that are no longer at their old paths.
+fn departures(changes: &[Change], wanted: impl Fn(&Entry) -> bool) -> HashSet<Identity> {
+    let replaced = changes.iter().filter(|it| it.old.identity() != it.new.identity() && wanted(&it.old));
+    replaced.filter_map(|it| it.old.identity()).collect()
+}
+
+fn paths_of(changes: &[Change], wanted: impl Fn(&Change) -> bool) -> HashSet<String> {
+    changes.iter().filter(|change| wanted(change)).map(|change| change.path.clone()).collect()
 }
 
 /// True if anything in the folder was written after `time`. Anything unreadable counts as changed.

@@ -6,8 +6,8 @@ use std::fs::File;
 use std::io::Read;
 
 use super::git_index::stage_the_same;
-use super::undo::Step;
-use super::{Program, Writer};
+use super::marker::Program;
+use super::step::Step;
 use crate::Workspace;
 use crate::changes::{Change, Disk, Entry, Kind, Objects, folders_above, shown};
 use crate::workspace::Repository;
@@ -78,8 +78,7 @@ pub fn repairs(
     for change in changes.iter().filter(|it| matches!(it.new.kind, Kind::File | Kind::Link) && runs_later(&it.path)) {
         // The command could not write to read-only paths, so a change there was made by the user.
         let is_persons = read_only.iter().any(|path| workspace.root().join(&change.path).starts_with(path));
-        let is_moved =
-            removed.iter().any(|old| old.attributes.inode == change.new.attributes.inode && old.is_like(&change.new));
+        let is_moved = removed.iter().any(|old| old.identity() == change.new.identity() && old.is_like(&change.new));
         if let Some(safe) =
             made_safe(change, objects).filter(|_| !is_persons && !is_moved && !repaired.contains(&change.path))
         {
@@ -95,9 +94,13 @@ pub fn repairs(
 
 /// Filters undo steps so that each repository is restored completely or not at all. Returns the steps to take, and the
 /// repositories that are left as they are.
-pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<String>) {
-    let disk = &writer.disk();
-    let own_folder = Repository::of(&writer.journal.workspace).map(|it| it.own_folder);
+pub fn steps_to_take(
+    steps: Vec<Step>,
+    workspace: &Workspace,
+    disk: &Disk,
+    objects: &Objects,
+) -> (Vec<Step>, Vec<String>) {
+    let own_folder = Repository::of(workspace).map(|it| it.own_folder);
     let (mut kept, mut repositories, mut moved_on) = (Vec::new(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
     for step in steps {
         match repository_of(&step.change().path) {
@@ -110,7 +113,7 @@ pub fn steps_to_take(steps: Vec<Step>, writer: &Writer) -> (Vec<Step>, Vec<Strin
             steps.iter().any(|step| step.change().path == repository && step.change().new.kind == Kind::Absent);
         let conflicts = |step: &Step| match step {
             Step::Conflict(Change { path, old, .. }) if is_index(path) => {
-                let files = open(old, &writer.objects).zip(disk.open(path).ok());
+                let files = open(old, objects).zip(disk.open(path).ok());
                 !files.is_some_and(|(recorded, current)| stage_the_same(recorded, current))
             }
             Step::Conflict(change) => is_removed || is_ref(&change.path),

@@ -5,11 +5,9 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::{JournalError, store_of};
+use super::error::{JournalError, LOCK_TIMEOUT};
+use super::store::store_of;
 use claw_home::Home;
-
-/// How long a writer waits for another. Only a folder's first snapshot holds the lock for more than a moment.
-pub const PATIENCE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(5);
 const COMMAND_POLL: Duration = Duration::from_millis(25);
 
@@ -18,10 +16,10 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// Takes the writer lock, waiting up to [`PATIENCE`] for it.
+    /// Takes the writer lock, waiting up to [`LOCK_TIMEOUT`] for it.
     pub fn wait(home: &Home, workspace: &Path) -> Result<Self, JournalError> {
         let started = Instant::now();
-        while started.elapsed() < PATIENCE {
+        while started.elapsed() < LOCK_TIMEOUT {
             if let Some(lock) = Self::try_take(home, workspace)? {
                 return Ok(lock);
             }

@@ -4,189 +4,43 @@
 //! before it starts and another after it ends. An operation that cannot be recorded is refused.
 
 mod build_output;
+mod error;
 mod git;
 mod git_index;
+mod large_files;
 mod lock;
 mod losses;
+mod marker;
 mod retention;
 mod scan;
 mod snapshot;
+mod step;
+mod store;
 #[cfg(test)]
 mod tests;
+mod turn;
 mod turns;
 mod undo;
 mod watch;
+mod writer;
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::collections::BTreeSet;
+use std::io::Read;
 
+use super::changes::{Change, Entry, shown};
+use super::{ToolError, Workspace};
+use crate::workspace::Storage;
+use claw_home::HomeError;
+pub use error::JournalError;
+use marker::Marker;
+pub use marker::Program;
 pub use retention::{Purge, purge};
+use store::Store;
+pub use turn::Turn;
 pub use turns::{RecordedTurn, TurnSummary};
 pub use undo::{Direction, OnConflict, Outcome as UndoOutcome, UndoError};
-pub use watch::Program;
-
-use super::changes::{Change, Disk, Failure, Objects};
-use super::{PathChange, ToolError, Workspace};
-use claw_home::{Database, Home, HomeError};
-use claw_util::locked;
-use lock::Lock;
-
-/// The folder in `CLAW_HOME` that has a subfolder for each workspace.
-const FOLDER: &str = "undo";
-const MAX_LABEL_CHARACTERS: usize = 200;
-
-/// Where a workspace's journal is kept.
-#[derive(Debug)]
-pub enum Storage {
-    Home(Home, Database),
-    /// A temporary folder, for work that must leave no trace in `CLAW_HOME`. It is created on first use.
-    Temporary(OnceLock<Result<(Home, Database, tempfile::TempDir), String>>),
-    /// Nothing can be recorded, for the given reason.
-    Unusable(String),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum JournalError {
-    #[error(transparent)]
-    Home(#[from] HomeError),
-    #[error("{0}")]
-    Unusable(String),
-    #[error("the copies for undo cannot be kept: {0}; check the disk that has CLAW_HOME")]
-    Io(#[from] io::Error),
-    #[error("another claw has been writing in this folder for {} s; try again when it is done", lock::PATIENCE.as_secs())]
-    Busy,
-    #[error(
-        "this folder has over {} files, too many to keep for undo; start claw in a folder inside it",
-        scan::MAX_ENTRIES
-    )]
-    TooManyFiles,
-}
-
-#[derive(Debug, Clone)]
-pub struct Journal {
-    workspace: Workspace,
-    home: Home,
-    database: Database,
-}
-
-/// A group of changes that are undone together: those of one goal, one attempt in a project, or one call over MCP.
-#[derive(Debug, Clone)]
-pub struct Turn {
-    workspace: Workspace,
-    label: String,
-    state: Arc<Mutex<TurnState>>,
-}
-
-#[derive(Debug, Default)]
-struct TurnState {
-    /// The turn's database id. It is `None` until something is about to change.
-    id: Option<i64>,
-    /// Changes made by programs since the last call to [`Turn::take_program_changes`].
-    unreported: Vec<PathChange>,
-}
-
-/// Exclusive permission to change a workspace. While it exists, no other process with the same `CLAW_HOME` can get one.
-pub struct Writer {
-    journal: Journal,
-    objects: Objects,
-    _lock: Lock,
-}
-
-impl Journal {
-    pub fn of(workspace: &Workspace) -> Result<Journal, JournalError> {
-        let temporary = || -> anyhow::Result<_> {
-            let folder = tempfile::Builder::new().prefix("claw-journal-").tempdir()?;
-            let home = Home::at(folder.path());
-            Ok((home.clone(), home.database()?, folder))
-        };
-        let (home, database) = match workspace.storage() {
-            Storage::Home(home, database) => (home, database),
-            Storage::Temporary(made) => match made.get_or_init(|| temporary().map_err(|error| error.to_string())) {
-                Ok((home, database, _)) => (home, database),
-                Err(reason) => return Err(JournalError::Unusable(reason.clone())),
-            },
-            Storage::Unusable(reason) => return Err(JournalError::Unusable(reason.clone())),
-        };
-        Ok(Journal { workspace: workspace.clone(), home: home.clone(), database: database.clone() })
-    }
-
-    /// Takes the writer lock, then records the changes of programs that are running or that a crash interrupted.
-    fn writer(&self) -> Result<Writer, JournalError> {
-        let writer = self.lock()?;
-        writer.catch_up()?;
-        Ok(writer)
-    }
-
-    fn lock(&self) -> Result<Writer, JournalError> {
-        let lock = Lock::wait(&self.home, self.workspace.root())?;
-        let objects = Objects::open(store_of(&self.home, self.workspace.root()).join("objects"))?;
-        Ok(Writer { journal: self.clone(), objects, _lock: lock })
-    }
-
-    fn folder(&self) -> String {
-        self.workspace.key()
-    }
-}
-
-impl Turn {
-    /// Returns a turn that continues the one with this `id`, or a new turn if there is no id.
-    pub fn new(workspace: &Workspace, label: &str, id: Option<i64>) -> Turn {
-        if matches!(workspace.storage(), Storage::Home(..)) {
-            // The error can be ignored here: if recovery fails, the turn's first change fails too.
-            drop(Journal::of(workspace).and_then(|journal| journal.recover()));
-        }
-        Turn::without_recovery(workspace, label, id)
-    }
-
-    fn without_recovery(workspace: &Workspace, label: &str, id: Option<i64>) -> Turn {
-        let state = Arc::new(Mutex::new(TurnState { id, unreported: Vec::new() }));
-        Turn { workspace: workspace.clone(), label: format!("{label:.MAX_LABEL_CHARACTERS$}"), state }
-    }
-
-    pub fn id(&self) -> Option<i64> {
-        locked(&self.state).id
-    }
-
-    /// Returns the id under which the turn's next changes are recorded. If the turn has been undone in the meantime,
-    /// this is a new id.
-    pub fn open(&self) -> Result<i64, JournalError> {
-        let journal = Journal::of(&self.workspace)?;
-        let mut state = locked(&self.state);
-        let id = journal.open_turn(state.id, &self.label)?;
-        Ok(*state.id.insert(id))
-    }
-
-    /// Returns the changes that programs have made in this turn since the last call.
-    pub fn take_program_changes(&self) -> Vec<PathChange> {
-        std::mem::take(&mut locked(&self.state).unreported)
-    }
-
-    pub(super) fn writer(&self) -> Result<Writer, JournalError> {
-        Journal::of(&self.workspace)?.writer()
-    }
-}
-
-impl Writer {
-    /// Records changes and then applies them. The inner error is a disk failure, after which both the changes and their
-    /// record are rolled back.
-    pub(super) fn make(&self, turn: &Turn, changes: &[Change]) -> Result<Result<(), Failure>, JournalError> {
-        let id = turn.open()?;
-        let rows = self.journal.database.write(|database| turns::record(database, id, changes))?;
-        let outcome = self.disk().apply_all(changes);
-        // From here on, a journal failure must not be reported as a failure of the change.
-        if outcome.is_err() {
-            drop(self.journal.database.write(|database| turns::withdraw(database, rows)));
-        }
-        drop(self.snapshot_own_changes());
-        drop(self.tidy());
-        Ok(outcome)
-    }
-
-    fn disk(&self) -> Disk<'_> {
-        Disk::new(self.journal.workspace.dir(), Some(&self.objects))
-    }
-}
+pub use watch::watch_program;
+pub use writer::Writer;
 
 impl From<JournalError> for ToolError {
     fn from(error: JournalError) -> Self {
@@ -194,7 +48,98 @@ impl From<JournalError> for ToolError {
     }
 }
 
-/// Returns the folder for a workspace's objects and locks.
-fn store_of(home: &Home, workspace: &Path) -> PathBuf {
-    home.join(FOLDER).join(&blake3::hash(workspace.to_string_lossy().as_bytes()).to_hex()[..32])
+/// If a program changed a file larger than this, the diff has only a one-line description of it.
+const MAX_DIFFED_BYTES: u64 = 4 << 20;
+
+/// The recorded turns of one workspace.
+#[derive(Debug, Clone)]
+pub struct Journal {
+    store: Store,
+}
+
+impl Journal {
+    pub fn of(workspace: &Workspace) -> Result<Self, JournalError> {
+        Ok(Self { store: Store::of(workspace)? })
+    }
+
+    /// Records and repairs the changes of any program that a crash interrupted. Call it where a run starts.
+    ///
+    /// An error is ignored, since the run's first change then fails with the same one.
+    pub fn recover(workspace: &Workspace) {
+        let has_crashed = |store: Store| Marker::all_in(&store).iter().any(|marker| !marker.is_live);
+        if matches!(workspace.storage(), Storage::Home(..)) && Store::of(workspace).is_ok_and(has_crashed) {
+            drop(Writer::of(workspace));
+        }
+    }
+
+    /// Returns this workspace's turns that changed something, latest first.
+    pub fn turns(&self) -> Result<Vec<TurnSummary>, JournalError> {
+        if !Marker::all_in(&self.store).is_empty() {
+            Writer::of(&self.store.workspace)?;
+        }
+        Ok(self.stored_turns()?)
+    }
+
+    /// Returns the turns like [`Self::turns`], but does not wait for the writer lock, and so misses the changes of a
+    /// program that has not ended.
+    pub fn stored_turns(&self) -> Result<Vec<TurnSummary>, HomeError> {
+        turns::list(&self.store)
+    }
+
+    pub fn load(&self, summary: TurnSummary) -> Result<RecordedTurn, HomeError> {
+        turns::load(&self.store, summary)
+    }
+
+    /// Returns the paths that a turn changed. A git folder counts as one path.
+    pub fn paths(&self, turn: &RecordedTurn) -> Vec<String> {
+        let changes = Change::net(&turn.changes);
+        let paths = changes.iter().map(|change| git::repository_of(&change.path).unwrap_or(&change.path));
+        paths.collect::<BTreeSet<_>>().into_iter().map(shown).collect()
+    }
+
+    pub fn diff(&self, turn: &RecordedTurn) -> String {
+        let objects = self.store.objects().ok();
+        let load = |entry: &mut Entry| {
+            let object = entry.copied_object().filter(|object| object.bytes <= MAX_DIFFED_BYTES);
+            let file = object.zip(objects.as_ref()).and_then(|(object, objects)| objects.read(object).ok());
+            if file.is_some_and(|mut file| file.read_to_end(&mut entry.bytes).is_ok()) {
+                entry.attributes.object = None;
+            }
+        };
+        let (mut diff, mut repositories) = (String::new(), BTreeSet::new());
+        for mut change in Change::net(&turn.changes) {
+            if let Some(repository) = git::repository_of(&change.path) {
+                repositories.insert(format!("changed git's own files in {}\n", shown(repository)));
+                continue;
+            }
+            load(&mut change.old);
+            load(&mut change.new);
+            diff += &change.diff();
+        }
+        diff + &String::from_iter(repositories)
+    }
+
+    /// Returns the turn with this id or, without an id, the next turn to undo or redo.
+    pub fn choose(&self, id: Option<i64>, direction: Direction) -> Result<TurnSummary, UndoError> {
+        undo::choose(self.turns()?, id, direction)
+    }
+
+    /// Undoes or redoes the turn that [`Self::choose`] selects.
+    pub fn restore(
+        &self,
+        id: Option<i64>,
+        direction: Direction,
+        on_conflict: OnConflict,
+    ) -> Result<UndoOutcome, UndoError> {
+        let writer = Writer::of(&self.store.workspace)?;
+        let turn = undo::choose(self.stored_turns().map_err(JournalError::from)?, id, direction)?;
+        match (direction, turn.undone) {
+            (Direction::Undo, Some(_)) => Err(UndoError::Undone(turn.id)),
+            (Direction::Redo, None) => Err(UndoError::Standing(turn.id)),
+            _ if Marker::all_in(&self.store).iter().any(|marker| marker.turn == turn.id) => {
+                Err(UndoError::AtWork(turn.id))
+            }
+            _ => undo::restore(&writer, self.load(turn).map_err(JournalError::from)?, direction, on_conflict),
+        }
+    }
 }

@@ -6,10 +6,11 @@ use std::path::Path;
 use rusqlite::{Transaction, params};
 use serde_json::json;
 
+use super::error::JournalError;
 use super::lock::Lock;
-use super::watch::marker_folder;
-use super::{JournalError, Writer, snapshot, store_of};
-use crate::changes::{Attributes, Objects};
+use super::snapshot;
+use super::store::{Store, marker_folder, objects_of};
+use crate::changes::Attributes;
 use claw_home::{Database, Home, json_column};
 use claw_util::now;
 
@@ -56,34 +57,33 @@ pub fn purge(home: &Home, database: &Database, purge: &Purge) -> Result<(), Jour
     Ok(())
 }
 
-impl Writer {
-    /// Deletes the turns, snapshots and objects that exceed the limits. The objects of a workspace that another writer
-    /// has locked are left for later.
-    pub(super) fn tidy(&self) -> Result<(), JournalError> {
-        let (home, database, own) = (&self.journal.home, &self.journal.database, self.journal.folder());
-        let (untidy, unused) = database.write(|database| {
-            prune_turns(database)?;
-            let untidy = texts(database, "SELECT folder FROM object_stores WHERE garbage > ?", [MAX_GARBAGE_BYTES])?;
-            let unused = "SELECT folder FROM (
-                SELECT folder, count(*) OVER latest AS count, sum(bytes) OVER latest AS total
-                FROM object_stores JOIN (SELECT folder, sum(copied_bytes) AS bytes FROM snapshot_parts GROUP BY folder) USING (folder)
-                WINDOW latest AS (ORDER BY used DESC)
-            ) WHERE count > ? OR total > ?";
-            Ok((untidy, texts(database, unused, [MAX_SNAPSHOTS, MAX_SNAPSHOT_BYTES])?))
-        })?;
-        for folder in untidy.iter().chain(&unused) {
-            if *folder == own {
-                self.sweep()?;
-            } else if let Some(_lock) = Lock::try_take(home, Path::new(folder))? {
-                sweep(home, database, folder, unused.contains(folder))?;
-            }
+/// Deletes the turns, snapshots and objects that exceed the limits. The objects of a workspace that another writer
+/// has locked are left for later.
+pub fn tidy(store: &Store) -> Result<(), JournalError> {
+    let (home, database, own) = (&store.home, &store.database, store.folder());
+    let (untidy, unused) = database.write(|database| {
+        prune_turns(database)?;
+        let untidy = texts(database, "SELECT folder FROM object_stores WHERE garbage > ?", [MAX_GARBAGE_BYTES])?;
+        let unused = "SELECT folder FROM (
+            SELECT folder, count(*) OVER latest AS count, sum(bytes) OVER latest AS total
+            FROM object_stores JOIN (SELECT folder, sum(copied_bytes) AS bytes FROM snapshot_parts GROUP BY folder) USING (folder)
+            WINDOW latest AS (ORDER BY used DESC)
+        ) WHERE count > ? OR total > ?";
+        Ok((untidy, texts(database, unused, [MAX_SNAPSHOTS, MAX_SNAPSHOT_BYTES])?))
+    })?;
+    for folder in untidy.iter().chain(&unused) {
+        if *folder == own {
+            sweep_own(store)?;
+        } else if let Some(_lock) = Lock::try_take(home, Path::new(folder))? {
+            sweep(home, database, folder, unused.contains(folder))?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    pub(super) fn sweep(&self) -> Result<(), JournalError> {
-        sweep(&self.journal.home, &self.journal.database, &self.journal.folder(), false)
-    }
+/// Deletes the unreferenced objects of the workspace whose lock the caller holds.
+pub fn sweep_own(store: &Store) -> Result<(), JournalError> {
+    sweep(&store.home, &store.database, &store.folder(), false)
 }
 
 fn prune_turns(database: &Transaction) -> rusqlite::Result<()> {
@@ -126,7 +126,7 @@ fn sweep(home: &Home, database: &Database, folder: &str, drops_snapshot: bool) -
         }
         Ok(names)
     })?;
-    Ok(Objects::open(store_of(home, Path::new(folder)).join("objects"))?.retain(&names)?)
+    Ok(objects_of(home, Path::new(folder))?.retain(&names)?)
 }
 
 fn texts(database: &Transaction, query: &str, parameters: impl rusqlite::Params) -> rusqlite::Result<Vec<String>> {

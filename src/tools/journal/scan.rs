@@ -8,13 +8,11 @@ use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
-use super::JournalError;
 use super::build_output::is_build_folder;
+use super::error::{JournalError, MAX_ENTRIES};
 use crate::Workspace;
 use crate::workspace::{Access, Repository, is_cache_name};
 use claw_util::os;
-
-pub const MAX_ENTRIES: usize = 500_000;
 /// A snapshot is stored in this many parts.
 pub const PARTS: usize = 1024;
 /// File timestamps have limited resolution, so a second write within one step leaves them unchanged.

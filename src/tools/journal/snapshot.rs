@@ -9,9 +9,11 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::build_output::without_builds;
+use super::error::JournalError;
 use super::scan::{PARTS, Seen, scan};
-use super::{JournalError, Writer, git, turns};
-use crate::changes::{Change, Disk, Entry, Kind, hashed};
+use super::store::Store;
+use super::{git, turns};
+use crate::changes::{Change, Disk, Entry, Kind, Objects, hashed};
 use claw_home::{HomeError, json_column};
 use claw_util::now;
 
@@ -48,11 +50,17 @@ struct Update {
     garbage: u64,
 }
 
-impl Writer {
+/// A workspace's stored snapshot. Only the holder of the writer lock may use it.
+pub struct Snapshot<'a> {
+    pub store: &'a Store,
+    pub objects: &'a Objects,
+}
+
+impl Snapshot<'_> {
     /// Brings the snapshot up to date. Without an `author`, the differences count as the user's and are not recorded.
-    pub(super) fn snapshot(&self, author: Option<Author>) -> Result<(), JournalError> {
+    pub fn update(&self, author: Option<Author>) -> Result<(), JournalError> {
         let started = SystemTime::now();
-        let seen = scan(&self.journal.workspace)?;
+        let seen = scan(&self.store.workspace)?;
         let mut digests = vec![0_u64; PARTS];
         seen.iter().for_each(|it| digests[it.part] = digests[it.part].wrapping_add(it.version));
         let (known_digests, copied_bytes) = self.part_digests()?;
@@ -61,7 +69,7 @@ impl Writer {
 
         let seen: Vec<_> = seen.iter().filter(|it| update.parts.contains_key(&it.part)).collect();
         let in_build_folders = seen.iter().filter(|it| it.is_in_build_folder).map(|it| it.path.as_str()).collect();
-        let disk = self.disk();
+        let disk = Disk::new(self.store.workspace.dir(), Some(self.objects));
         update.remove_missing(&seen, &disk);
         let is_new = |it: &&Seen| update.parts[&it.part].get(&it.path).is_none_or(|known| known.version != it.version);
         let planned = update.within_budget(seen.into_iter().filter(is_new).collect(), copied_bytes);
@@ -87,13 +95,13 @@ impl Writer {
         if author.is_some() {
             let changes = without_builds(std::mem::take(&mut update.changes), &in_build_folders);
             update.changes =
-                self.journal.without_those_of_nested_folders(git::without_noise(changes, &self.objects))?;
+                turns::without_those_of_nested_folders(self.store, git::without_noise(changes, self.objects))?;
         }
-        Ok(self.store(update, author)?)
+        Ok(self.save(update, author)?)
     }
 
     /// Returns the files of which the snapshot has no copy.
-    pub(super) fn large_files(&self) -> Result<Vec<(String, Entry)>, HomeError> {
+    pub fn large_files(&self) -> Result<Vec<(String, Entry)>, HomeError> {
         let parts = self.parts_where("has_large_files")?.into_iter().flatten();
         Ok(parts.map(|(path, known)| (path, known.entry)).filter(|(_, it)| it.large_object().is_some()).collect())
     }
@@ -115,11 +123,11 @@ impl Writer {
 
     /// Returns the stored digest of each part, and the total size of the copies in all parts.
     fn part_digests(&self) -> Result<(Vec<u64>, u64), HomeError> {
-        self.journal.database.read(|database| {
+        self.store.database.read(|database| {
             let (mut digests, mut copied_bytes) = (vec![0; PARTS], 0);
             let mut query =
                 database.prepare("SELECT number, digest, copied_bytes FROM snapshot_parts WHERE folder = ?")?;
-            for row in query.query_map([self.journal.folder()], |row| <(u16, i64, i64)>::try_from(row))? {
+            for row in query.query_map([self.store.folder()], |row| <(u16, i64, i64)>::try_from(row))? {
                 let (number, digest, bytes) = row?;
                 digests[usize::from(number) % PARTS] = digest.cast_unsigned();
                 copied_bytes += bytes.cast_unsigned();
@@ -130,10 +138,10 @@ impl Writer {
 
     /// Loads the given parts. A damaged part counts as empty, so its files are read from the disk again.
     fn load_parts(&self, numbers: impl Iterator<Item = usize>) -> Result<HashMap<usize, Part>, HomeError> {
-        self.journal.database.read(|database| {
+        self.store.database.read(|database| {
             let mut query = database.prepare("SELECT entries FROM snapshot_parts WHERE folder = ? AND number = ?")?;
             let mut load = |number: usize| {
-                let mut rows = query.query(params![self.journal.folder(), number as i64])?;
+                let mut rows = query.query(params![self.store.folder(), number as i64])?;
                 Ok((number, rows.next()?.and_then(|row| json_column(row, 0).ok()).unwrap_or_default()))
             };
             numbers.map(&mut load).collect()
@@ -143,12 +151,12 @@ impl Writer {
     fn parts_where(&self, condition: &str) -> Result<Vec<Part>, HomeError> {
         let query = format!("SELECT entries FROM snapshot_parts WHERE folder = ? AND {condition}");
         let part = |row: &rusqlite::Row| Ok(json_column(row, 0).unwrap_or_default());
-        self.journal.database.read(|it| it.prepare(&query)?.query_map([self.journal.folder()], part)?.collect())
+        self.store.database.read(|it| it.prepare(&query)?.query_map([self.store.folder()], part)?.collect())
     }
 
     /// Stores the parts and the changes in one transaction, so that a crash can neither duplicate nor lose a change.
-    fn store(&self, Update { parts, changes, garbage }: Update, author: Option<Author>) -> Result<(), HomeError> {
-        let folder = self.journal.folder();
+    fn save(&self, Update { parts, changes, garbage }: Update, author: Option<Author>) -> Result<(), HomeError> {
+        let folder = self.store.folder();
         let row = |(&number, part): (&usize, &Part)| {
             let digest = part.values().fold(0_u64, |sum, known| sum.wrapping_add(known.version));
             let copied: u64 = part.values().map(|known| copied_bytes(&known.entry)).sum();
@@ -157,7 +165,7 @@ impl Writer {
             (number as i64, digest.cast_signed(), copied.cast_signed(), has_large_files, entries)
         };
         let rows: Vec<_> = parts.par_iter().map(row).collect();
-        self.journal.database.write(|database| {
+        self.store.database.write(|database| {
             let mut replace = database.prepare("REPLACE INTO snapshot_parts VALUES (?, ?, ?, ?, ?, ?)")?;
             for (number, digest, copied, has_large_files, entries) in rows {
                 replace.execute(params![folder, number, digest, copied, has_large_files, entries])?;

@@ -8,9 +8,11 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use super::turn::Turn;
 use super::*;
-use crate::journal::{Journal, Turn};
+use crate::journal::Journal;
 use crate::testing::{Scratch, block_on};
+use claw_home::Home;
 
 const GIT: &str = "git -c user.name=Ann -c user.email=ann@example.org -c commit.gpgsign=false";
 

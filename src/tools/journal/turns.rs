@@ -1,19 +1,15 @@
 //! Stores turns and their changes in the database.
 
-use std::collections::{BTreeSet, HashMap};
-use std::io::Read;
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 use serde_json::json;
 
-use super::{Journal, JournalError, git, store_of};
-use crate::changes::{Change, Entry, Objects, shown};
+use super::store::Store;
+use crate::changes::{Change, Entry};
 use claw_home::{HomeError, json_column};
 use claw_util::now;
-
-/// If a program changed a file larger than this, the diff has only a one-line description of it.
-const MAX_DIFFED_BYTES: u64 = 4 << 20;
 const COLUMNS: &str =
     "path, old_kind, old_mode, old_bytes, old_attributes, new_kind, new_mode, new_bytes, new_attributes";
 const WITH_CHANGES: &str = "SELECT id, label, time, undone FROM turns
@@ -37,114 +33,66 @@ pub struct RecordedTurn {
     pub(super) damaged: Vec<String>,
 }
 
-impl Journal {
-    /// Returns this workspace's turns that changed something, latest first.
-    pub fn turns(&self) -> Result<Vec<TurnSummary>, JournalError> {
-        if self.has_watches() {
-            self.writer()?;
+/// Returns the workspace's turns that changed something, latest first.
+pub fn list(store: &Store) -> Result<Vec<TurnSummary>, HomeError> {
+    let summary =
+        |row: &Row| Ok(TurnSummary { id: row.get(0)?, label: row.get(1)?, time: row.get(2)?, undone: row.get(3)? });
+    let query = format!("{WITH_CHANGES} ORDER BY id DESC");
+    store.database.read(|database| database.prepare(&query)?.query_map([store.folder()], summary)?.collect())
+}
+
+pub fn open(store: &Store, id: Option<i64>, label: &str) -> Result<i64, HomeError> {
+    store.database.write(|database| {
+        let standing = "SELECT id FROM turns WHERE id = ? AND folder = ? AND undone IS NULL";
+        match database.query_row(standing, params![id, store.folder()], |row| row.get(0)).optional()? {
+            Some(id) => Ok(id),
+            None => database.prepare("INSERT INTO turns (folder, label, time) VALUES (?, ?, ?)")?.insert(params![
+                store.folder(),
+                label,
+                now()
+            ]),
         }
-        Ok(self.stored_turns()?)
-    }
+    })
+}
 
-    /// Returns the turns like [`Self::turns`], but does not wait for the writer lock, and so misses the changes of a
-    /// program that has not ended.
-    pub fn stored_turns(&self) -> Result<Vec<TurnSummary>, HomeError> {
-        let summary =
-            |row: &Row| Ok(TurnSummary { id: row.get(0)?, label: row.get(1)?, time: row.get(2)?, undone: row.get(3)? });
-        let query = format!("{WITH_CHANGES} ORDER BY id DESC");
-        self.database.read(|database| database.prepare(&query)?.query_map([self.folder()], summary)?.collect())
-    }
+/// Returns a turn's changes whose row id is greater than `row`.
+pub fn changes_after(store: &Store, turn: i64, row: i64) -> Result<Vec<Change>, HomeError> {
+    Ok(rows_after(store, turn, row)?.into_iter().flatten().collect())
+}
 
-    pub fn load(&self, summary: TurnSummary) -> Result<RecordedTurn, HomeError> {
-        let rows = self.rows_after(summary.id, 0)?;
-        let damaged: Vec<_> = rows.iter().filter_map(|row| row.as_ref().err().cloned()).collect();
-        let changes = rows.into_iter().flatten().filter(|change| !damaged.contains(&change.path)).collect();
-        Ok(RecordedTurn { changes, damaged, summary })
-    }
+/// Reads a turn's rows whose id is greater than `row`. A damaged row yields an `Err` with its path.
+fn rows_after(store: &Store, turn: i64, row: i64) -> Result<Vec<Result<Change, String>>, HomeError> {
+    let query = format!("SELECT {COLUMNS} FROM changes WHERE turn = ? AND id > ? ORDER BY id");
+    let read = |row: &Row| Ok(change(row).map_err(|_| row.get(0).unwrap_or_default()));
+    store.database.read(|database| database.prepare(&query)?.query_map([turn, row], read)?.collect())
+}
 
-    /// Returns the paths that a turn changed. A git folder counts as one path.
-    pub fn paths(&self, turn: &RecordedTurn) -> Vec<String> {
-        let changes = Change::net(&turn.changes);
-        let paths = changes.iter().map(|change| git::repository_of(&change.path).unwrap_or(&change.path));
-        paths.collect::<BTreeSet<_>>().into_iter().map(shown).collect()
-    }
+/// Drops the changes that are already recorded for a workspace above or below this one.
+pub fn without_those_of_nested_folders(store: &Store, mut changes: Vec<Change>) -> Result<Vec<Change>, HomeError> {
+    let latest = "SELECT folder || '/' || path, max(changes.id) FROM turns CROSS JOIN changes ON turn = turns.id
+        WHERE undone IS NULL AND (instr(folder, ?1 || '/') = 1 OR instr(?1, folder || '/') = 1) GROUP BY 1";
+    let folder = store.folder();
+    store.database.read(|database| {
+        let rows: HashMap<String, i64> =
+            database.prepare(latest)?.query_map([&folder], |row| row.try_into())?.collect::<Result<_, _>>()?;
+        let mut query = database.prepare(&format!("SELECT {COLUMNS} FROM changes WHERE id = ?"))?;
+        changes.retain(|own| {
+            let other = rows.get(&format!("{folder}/{}", own.path)).and_then(|id| query.query_row([id], change).ok());
+            other.is_none_or(|other| !other.new.is_like(&own.new))
+        });
+        Ok(changes)
+    })
+}
 
-    pub fn diff(&self, turn: &RecordedTurn) -> String {
-        let objects = Objects::open(store_of(&self.home, self.workspace.root()).join("objects")).ok();
-        let load = |entry: &mut Entry| {
-            let object = entry.copied_object().filter(|object| object.bytes <= MAX_DIFFED_BYTES);
-            let file = object.zip(objects.as_ref()).and_then(|(object, objects)| objects.read(object).ok());
-            if file.is_some_and(|mut file| file.read_to_end(&mut entry.bytes).is_ok()) {
-                entry.attributes.object = None;
-            }
-        };
-        let (mut diff, mut repositories) = (String::new(), BTreeSet::new());
-        for mut change in Change::net(&turn.changes) {
-            if let Some(repository) = git::repository_of(&change.path) {
-                repositories.insert(format!("changed git's own files in {}\n", shown(repository)));
-                continue;
-            }
-            load(&mut change.old);
-            load(&mut change.new);
-            diff += &change.diff();
-        }
-        diff + &String::from_iter(repositories)
-    }
+pub fn last_row(store: &Store, turn: i64) -> Result<i64, HomeError> {
+    let query = "SELECT coalesce(max(id), 0) FROM changes WHERE turn = ?";
+    store.database.read(|database| database.query_row(query, [turn], |row| row.get(0)))
+}
 
-    pub(super) fn open_turn(&self, id: Option<i64>, label: &str) -> Result<i64, HomeError> {
-        self.database.write(|database| {
-            let standing = "SELECT id FROM turns WHERE id = ? AND folder = ? AND undone IS NULL";
-            match database.query_row(standing, params![id, self.folder()], |row| row.get(0)).optional()? {
-                Some(id) => Ok(id),
-                None => database.prepare("INSERT INTO turns (folder, label, time) VALUES (?, ?, ?)")?.insert(params![
-                    self.folder(),
-                    label,
-                    now()
-                ]),
-            }
-        })
-    }
-
-    /// Returns a turn's changes whose row id is greater than `row`.
-    pub(super) fn changes_after(&self, turn: i64, row: i64) -> Result<Vec<Change>, HomeError> {
-        Ok(self.rows_after(turn, row)?.into_iter().flatten().collect())
-    }
-
-    /// Reads a turn's rows whose id is greater than `row`. A damaged row yields an `Err` with its path.
-    fn rows_after(&self, turn: i64, row: i64) -> Result<Vec<Result<Change, String>>, HomeError> {
-        let query = format!("SELECT {COLUMNS} FROM changes WHERE turn = ? AND id > ? ORDER BY id");
-        let read = |row: &Row| Ok(change(row).map_err(|_| row.get(0).unwrap_or_default()));
-        self.database.read(|database| database.prepare(&query)?.query_map([turn, row], read)?.collect())
-    }
-
-    /// Drops the changes that are already recorded for a workspace above or below this one.
-    pub(super) fn without_those_of_nested_folders(&self, mut changes: Vec<Change>) -> Result<Vec<Change>, HomeError> {
-        let latest = "SELECT folder || '/' || path, max(changes.id) FROM turns CROSS JOIN changes ON turn = turns.id
-            WHERE undone IS NULL AND (instr(folder, ?1 || '/') = 1 OR instr(?1, folder || '/') = 1) GROUP BY 1";
-        let folder = self.folder();
-        self.database.read(|database| {
-            let rows: HashMap<String, i64> =
-                database.prepare(latest)?.query_map([&folder], |row| row.try_into())?.collect::<Result<_, _>>()?;
-            let mut query = database.prepare(&format!("SELECT {COLUMNS} FROM changes WHERE id = ?"))?;
-            changes.retain(|own| {
-                let other =
-                    rows.get(&format!("{folder}/{}", own.path)).and_then(|id| query.query_row([id], change).ok());
-                other.is_none_or(|other| !other.new.is_like(&own.new))
-            });
-            Ok(changes)
-        })
-    }
-
-    pub(super) fn last_row(&self, turn: i64) -> Result<i64, HomeError> {
-        let query = "SELECT coalesce(max(id), 0) FROM changes WHERE turn = ?";
-        self.database.read(|database| database.query_row(query, [turn], |row| row.get(0)))
-    }
-
-    pub(super) fn mark(&self, turn: i64, is_undone: bool) -> Result<(), HomeError> {
-        let update =
-            "UPDATE turns SET undone = iif(?, (SELECT coalesce(max(undone), 0) + 1 FROM turns), NULL) WHERE id = ?";
-        self.database.write(|database| database.execute(update, params![is_undone, turn]).map(drop))
-    }
+pub fn set_undone(store: &Store, turn: i64, is_undone: bool) -> Result<(), HomeError> {
+    let update =
+        "UPDATE turns SET undone = iif(?, (SELECT coalesce(max(undone), 0) + 1 FROM turns), NULL) WHERE id = ?";
+    store.database.write(|database| database.execute(update, params![is_undone, turn]).map(drop))
 }
 
 /// Inserts a turn's changes, and returns the ids of the new rows.
@@ -196,4 +144,11 @@ fn entry(row: &Row, column: usize) -> rusqlite::Result<Entry> {
         bytes: row.get(column + 2)?,
         attributes: json_column(row, column + 3)?,
     })
+}
+
+pub fn load(store: &Store, summary: TurnSummary) -> Result<RecordedTurn, HomeError> {
+    let rows = rows_after(store, summary.id, 0)?;
+    let damaged: Vec<_> = rows.iter().filter_map(|row| row.as_ref().err().cloned()).collect();
+    let changes = rows.into_iter().flatten().filter(|change| !damaged.contains(&change.path)).collect();
+    Ok(RecordedTurn { changes, damaged, summary })
 }

@@ -2,7 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Journal, JournalError, RecordedTurn, TurnSummary, Writer, git};
+use super::error::JournalError;
+use super::losses::settle_losses;
+use super::step::Step;
+use super::writer::Writer;
+use super::{RecordedTurn, TurnSummary, git, turns};
 use crate::changes::{Change, Disk, Entry, Kind, shown};
 
 /// Maximum number of paths that an error message names.
@@ -53,79 +57,54 @@ pub enum UndoError {
     Journal(#[from] JournalError),
 }
 
-/// What an undo or redo has to do at one path.
-pub(super) enum Step {
-    Change(Change),
-    /// The path has changed since the turn. Holds the change that would otherwise have been applied.
-    Conflict(Change),
-}
+/// Undoes or redoes a turn.
+pub fn restore(
+    writer: &Writer,
+    turn: RecordedTurn,
+    direction: Direction,
+    on_conflict: OnConflict,
+) -> Result<Outcome, UndoError> {
+    let (disk, id) = (writer.disk(), turn.summary.id);
+    let mut by_path: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
+    turn.changes.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change));
+    by_path.keys().for_each(|path| disk.remove_draft(path));
+    let steps = by_path.values().filter_map(|history| step(history, direction, &disk)).collect();
+    let (steps, moved_on) =
+        git::steps_to_take(with_blocked_paths(steps, &disk), &writer.store.workspace, &disk, &writer.objects);
 
-impl Journal {
-    /// Returns the turn with this id or, without an id, the next turn to undo or redo.
-    pub fn choose(&self, id: Option<i64>, direction: Direction) -> Result<TurnSummary, UndoError> {
-        choose(self.turns()?, id, direction)
-    }
-
-    /// Undoes or redoes the turn that [`Self::choose`] selects.
-    pub fn restore(
-        &self,
-        id: Option<i64>,
-        direction: Direction,
-        on_conflict: OnConflict,
-    ) -> Result<Outcome, UndoError> {
-        let writer = self.writer()?;
-        let turn = choose(self.stored_turns().map_err(JournalError::from)?, id, direction)?;
-        match (direction, turn.undone) {
-            (Direction::Undo, Some(_)) => Err(UndoError::Undone(turn.id)),
-            (Direction::Redo, None) => Err(UndoError::Standing(turn.id)),
-            _ if self.is_running_program(turn.id) => Err(UndoError::AtWork(turn.id)),
-            _ => writer.restore(self.load(turn).map_err(JournalError::from)?, direction, on_conflict),
+    let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
+    for step in steps {
+        match step {
+            Step::Change(change) => changes.push(change),
+            Step::Conflict(change) => conflicts.push(shown(&change.path)),
         }
     }
-}
-
-impl Writer {
-    fn restore(&self, turn: RecordedTurn, direction: Direction, on_conflict: OnConflict) -> Result<Outcome, UndoError> {
-        let (disk, id) = (self.disk(), turn.summary.id);
-        let mut by_path: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
-        turn.changes.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change));
-        by_path.keys().for_each(|path| disk.remove_draft(path));
-        let steps = by_path.values().filter_map(|history| step(history, direction, &disk)).collect();
-        let (steps, moved_on) = git::steps_to_take(with_blocked_paths(steps, &disk), self);
-
-        let (mut changes, mut conflicts) = (Vec::new(), Vec::new());
-        for step in steps {
-            match step {
-                Step::Change(change) => changes.push(change),
-                Step::Conflict(change) => conflicts.push(shown(&change.path)),
-            }
-        }
-        if on_conflict == OnConflict::Refuse && !conflicts.is_empty() {
-            return Err(UndoError::Conflict { turn: id, paths: subject(&conflicts) });
-        }
-        let mut left: Vec<_> = conflicts.into_iter().map(|path| (path, "it has changed since".to_owned())).collect();
-        left.extend(moved_on.iter().map(|path| (shown(path), "its history has gone on since, and stays".to_owned())));
-        left.extend(turn.damaged.iter().map(|path| (shown(path), "its record is damaged".to_owned())));
-        left.extend(self.settle_losses(&mut changes));
-
-        let failures = disk.apply(&changes);
-        drop(self.snapshot_own_changes());
-        if failures.is_empty() {
-            self.journal.mark(id, direction == Direction::Undo).map_err(JournalError::from)?;
-        }
-        let is_made = |change: &&Change| {
-            let current = || disk.current(&change.path, [&change.new].into_iter());
-            failures.is_empty() || current().is_ok_and(|current| current.is_same(&change.new))
-        };
-        let made = changes.iter().filter(is_made).map(|it| shown(git::repository_of(&it.path).unwrap_or(&it.path)));
-        let mut restored: Vec<_> = made.collect();
-        restored.dedup();
-        left.extend(failures.iter().map(|it| (shown(&it.path), format!("{}; mend that and run this again", it.cause))));
-        Ok(Outcome { turn: turn.summary, restored, left })
+    if on_conflict == OnConflict::Refuse && !conflicts.is_empty() {
+        return Err(UndoError::Conflict { turn: id, paths: subject(&conflicts) });
     }
+    let mut left: Vec<_> = conflicts.into_iter().map(|path| (path, "it has changed since".to_owned())).collect();
+    left.extend(moved_on.iter().map(|path| (shown(path), "its history has gone on since, and stays".to_owned())));
+    left.extend(turn.damaged.iter().map(|path| (shown(path), "its record is damaged".to_owned())));
+    left.extend(settle_losses(&mut changes, writer.store.workspace.root(), &writer.objects));
+
+    let failures = disk.apply(&changes);
+    drop(writer.snapshot_own_changes());
+    if failures.is_empty() {
+        turns::set_undone(&writer.store, id, direction == Direction::Undo).map_err(JournalError::from)?;
+    }
+    let is_made = |change: &&Change| {
+        let current = || disk.current(&change.path, [&change.new].into_iter());
+        failures.is_empty() || current().is_ok_and(|current| current.is_same(&change.new))
+    };
+    let made = changes.iter().filter(is_made).map(|it| shown(git::repository_of(&it.path).unwrap_or(&it.path)));
+    let mut restored: Vec<_> = made.collect();
+    restored.dedup();
+    left.extend(failures.iter().map(|it| (shown(&it.path), format!("{}; fix that and run this again", it.cause))));
+    Ok(Outcome { turn: turn.summary, restored, left })
 }
 
-fn choose(turns: Vec<TurnSummary>, id: Option<i64>, direction: Direction) -> Result<TurnSummary, UndoError> {
+/// Returns the turn with this id or, without an id, the next turn to undo or redo.
+pub fn choose(turns: Vec<TurnSummary>, id: Option<i64>, direction: Direction) -> Result<TurnSummary, UndoError> {
     let mut turns = turns.into_iter();
     match (id, direction) {
         (Some(id), _) => turns.find(|turn| turn.id == id).ok_or(UndoError::Unknown(id)),
@@ -193,12 +172,5 @@ fn subject(paths: &[String]) -> String {
         1 => format!("{named} has"),
         2..=MAX_NAMED => format!("{named} have"),
         count => format!("{named} and {} more have", count - MAX_NAMED),
-    }
-}
-
-impl Step {
-    pub(super) fn change(&self) -> &Change {
-        let (Self::Change(change) | Self::Conflict(change)) = self;
-        change
     }
 }

@@ -20,7 +20,7 @@ use self::suspects::{Analysis, Suspect};
 use super::arguments::{self, Parameter::Text};
 use super::intent::code::{CodeFile, edited};
 use super::intent::rewrite::{breaks, differences};
-use super::intent::{unblocked, without_model};
+use super::intent::unblocked;
 use super::shell::ShellRun;
 use super::target::Target;
 use super::{Action, Context, Effect, Output, Sandbox, Tool, ToolError, Workspace, changes};
@@ -77,10 +77,6 @@ impl Tool for FileRepair {
 
     fn effect(&self) -> Effect {
         Effect::Run
-    }
-
-    fn plan(&self, _: &Value) -> Result<Action, ToolError> {
-        Err(without_model())
     }
 
     fn plan_with<'a>(

@@ -79,8 +79,7 @@ impl ContextFinder<'_> {
         let mut walk = Walk::new(self.workspace, ".", Budget::within(WALK_TIME));
         let files: Vec<String> = walk.by_ref().collect();
         let (mut named, mut absent) = (Vec::new(), Vec::new());
-        // URLs are removed first, because the end of a URL looks like a file name.
-        let local = regex!(r"(?i)\b(?:https?://|www\.)\S+").replace_all(goal, "");
+        let local = without_urls(goal);
         for mention in mentions(&local).take(MAX_MENTIONS) {
             let namesakes: Vec<_> =
                 files.iter().filter(|it| base_name(it).eq_ignore_ascii_case(base_name(mention))).collect();
@@ -114,6 +113,16 @@ impl ContextFinder<'_> {
         }
         let is_complete = walk.is_complete();
         WorkspaceContext { files: listed(".", &files, is_complete, MAP_BYTES), named, absent, all: files, is_complete }
+    }
+
+    /// True if `goal` names the file at `path`. The tree is walked only if the goal could name it.
+    pub fn is_named(&self, path: &str, goal: &str) -> bool {
+        let has_name = normalized(goal).to_lowercase().contains(&normalized(base_name(path)).to_lowercase());
+        let is_path =
+            |mention: &str| self.workspace.paths().resolve(mention).is_ok_and(|it| it == Found::File(path.to_owned()));
+        let local = without_urls(goal);
+        mentions(&local).take(MAX_MENTIONS).any(is_path)
+            || has_name && self.context_for(goal).named.iter().any(|it| it == path)
     }
 
     /// Returns the lines that best match a goal: first the definitions of names in the goal, then hits from the index.
@@ -246,6 +255,11 @@ impl ContextFinder<'_> {
 fn mentions(goal: &str) -> impl Iterator<Item = &str> {
     let words = goal.split_whitespace().filter(|word| !word.contains('@') && !word.contains("://"));
     words.filter_map(|word| FILE_NAME.find(word)).map(|found| found.as_str()).filter(|name| !name.ends_with('('))
+}
+
+/// Removes the URLs from a goal, because the end of a URL looks like a file name.
+fn without_urls(goal: &str) -> std::borrow::Cow<'_, str> {
+    regex!(r"(?i)\b(?:https?://|www\.)\S+").replace_all(goal, "")
 }
 
 #[cfg(test)]

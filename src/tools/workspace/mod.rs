@@ -2,12 +2,14 @@
 
 mod boundary;
 mod context;
+mod file_version;
 mod overview;
 mod paths;
 mod reading;
 mod repository;
 mod search;
 mod snapshot;
+mod storage;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -16,11 +18,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cap_std::fs::{Dir, File};
-use cap_std::time::SystemTime;
 
 use super::ToolError;
+use super::budget::Budget;
 use super::changes::Editor;
-use super::journal::Storage;
 use super::secrets::{Guard, Secrets};
 pub use boundary::Access;
 use boundary::Boundary;
@@ -28,15 +29,15 @@ use claw_content::index::Embedding;
 use claw_home::{Database, Home, HomeError};
 use claw_util::os;
 use context::ContextFinder;
+pub use file_version::FileVersion;
 pub use overview::listing;
 use paths::Paths;
 use reading::Reader;
 pub use repository::Repository;
 use search::SearchIndex;
 pub use snapshot::{Snapshot, is_cache_name};
+pub use storage::Storage;
 pub use walk::Walk;
-
-use super::budget::Budget;
 
 /// Minimum similarity, from 0 to 1, for an existing name to be suggested in place of a missing one.
 const MIN_LIKENESS: f64 = 0.6;
@@ -56,15 +57,6 @@ pub struct Workspace {
     fixed: Arc<BTreeSet<String>>,
 }
 
-/// File metadata that changes whenever the file does.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct FileVersion {
-    pub bytes: u64,
-    mode: u32,
-    inode: u64,
-    modified: Option<SystemTime>,
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("cannot work in {path}: {cause}; start claw in a folder that you can read")]
 pub struct WorkspaceError {
@@ -81,18 +73,6 @@ pub enum Found {
     /// The requested path does not exist, and this is the only file with the same base name.
     SameNameElsewhere(String),
     Missing(String),
-}
-
-impl FileVersion {
-    fn of(facts: &cap_std::fs::Metadata) -> Self {
-        Self { bytes: facts.len(), mode: os::mode(facts), inode: os::inode(facts), modified: facts.modified().ok() }
-    }
-
-    /// Returns the size, inode and modification time as a string, for use as a cache key.
-    pub fn version(&self) -> String {
-        let age = self.modified.and_then(|time| time.into_std().duration_since(std::time::UNIX_EPOCH).ok());
-        format!("{} {} {}", self.bytes, self.inode, age.unwrap_or_default().as_nanos())
-    }
 }
 
 impl Workspace {

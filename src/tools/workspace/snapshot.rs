@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{FileVersion, Workspace};
+use super::Workspace;
+use super::file_version::FileVersion;
 use crate::budget::Budget;
 use crate::changes::{Change, Entry};
 use crate::workspace::Walk;

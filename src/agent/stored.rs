@@ -1,8 +1,23 @@
-//! Renders a stored conversation as text, for listing, searching and export.
+//! A stored conversation, and its text for listing, searching and export.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Goal, Stored};
+use super::record::led;
+use super::{Conversation, Goal};
+
+/// A conversation that was read from the database, with its metadata.
+pub struct Stored {
+    pub id: i64,
+    pub folder: String,
+    /// The title that the user gave the conversation, if any.
+    pub title: Option<String>,
+    pub updated: Timestamp,
+    pub conversation: Conversation,
+    /// The goals that an edit or a retry has replaced, oldest first.
+    pub replaced: Vec<Goal>,
+    pub(super) revision: i64,
+}
 
 impl Stored {
     /// Returns the title that the user gave, or else the first line of the first goal.
@@ -40,18 +55,4 @@ impl Stored {
         let heading = (!self.replaced.is_empty()).then(|| "## Replaced by an edit or a retry\n\n".to_owned());
         self.conversation.goals.iter().map(turn).chain(heading).chain(self.replaced.iter().map(turn)).collect()
     }
-}
-
-impl Goal {
-    /// Renders the user's message, the input and the steps as Markdown.
-    pub fn journal(&self) -> String {
-        let steps =
-            self.steps.iter().map(|step| format!("{} {}\n{}", step.call.name, step.call.arguments, step.result));
-        let blocks = self.input.iter().cloned().chain(steps).map(|block| led("    ", &block));
-        [led("> ", &self.request())].into_iter().chain(blocks).collect()
-    }
-}
-
-fn led(lead: &str, text: &str) -> String {
-    text.lines().map(|line| format!("{lead}{line}\n")).collect::<String>() + "\n"
 }
