@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use rusqlite::params;
 
-use super::listen::{Showing, listen};
+use super::listen::{Streaming, listen};
 use super::record::{Advice, Goal};
 use super::run::Run;
-use super::trust::Guarded;
+use super::trust::MaskedModel;
 use super::{Event, Frontend};
 use claw_chat::{Message, Model, Request};
 use claw_home::{AdvisorConfig, Database, HomeError, Planning};
@@ -55,7 +55,7 @@ pub async fn seek_plan(run: &mut Run<'_>, advisor: Option<&Advisor>, frontend: &
     let Some(advisor) = advisor else { return };
     let goal = run.session.goal();
     let is_due = match advisor.config.plan {
-        _ if !goal.steps.is_empty() || !goal.counsel.is_empty() => false,
+        _ if !goal.steps.is_empty() || !goal.advisor_replies.is_empty() => false,
         Planning::Never => false,
         Planning::Complex => run.answers("yes", "needs_plan", &goal.words, frontend).await,
         Planning::Always => true,
@@ -73,14 +73,14 @@ pub async fn seek_rescue(run: &mut Run<'_>, advisor: Option<&Advisor>, frontend:
 
 /// Asks the advisor, and returns true if it gave advice. After any failure, the run continues without advice.
 async fn consult(run: &mut Run<'_>, advisor: &Advisor, is_rescue: bool, frontend: &mut impl Frontend) -> bool {
-    let number = run.session.goal().counsel.len() + 1;
+    let number = run.session.goal().advisor_replies.len() + 1;
     if number > advisor.config.per_goal {
         return false;
     }
     let AdvisorConfig { per_goal, per_day, .. } = advisor.config;
     let asked = async {
         let Some(today) = advisor.count(is_rescue)? else {
-            anyhow::bail!("its cooldown or its cap of {per_day} a day holds");
+            anyhow::bail!("it is in its cooldown, or has reached its cap of {per_day} a day");
         };
         let name = advisor.config.model.as_deref().unwrap_or_default();
         let what = if is_rescue { "a way out" } else { "a plan" };
@@ -92,8 +92,8 @@ async fn consult(run: &mut Run<'_>, advisor: &Advisor, is_rescue: bool, frontend
             run.setup.options.prompts.text(if is_rescue { "advisor-rescue.md" } else { "advisor-plan.md" }),
         );
         let reply = listen(
-            Guarded::new(advisor.model.as_ref(), &run.setup.workspace, &run.session.conversation).chat(request),
-            Showing::Never,
+            MaskedModel::new(advisor.model.as_ref(), &run.setup.workspace, &run.session.conversation).chat(request),
+            Streaming::Never,
             &mut String::new(),
             frontend,
         )
@@ -110,7 +110,7 @@ async fn consult(run: &mut Run<'_>, advisor: &Advisor, is_rescue: bool, frontend
     };
     frontend.show(Event::Reasoning { text: format!("{text}\n") });
     let goal = run.session.goal_mut();
-    goal.counsel.push(Advice { after: goal.steps.len(), note, text });
+    goal.advisor_replies.push(Advice { after: goal.steps.len(), note, text });
     run.session.save(frontend);
     true
 }

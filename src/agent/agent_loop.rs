@@ -3,7 +3,7 @@
 use super::advisor::{Advisor, seek_plan, seek_rescue};
 use super::classify::{classify, needs_no_tools};
 use super::input::digest_input;
-use super::listen::{ModelReply, Showing, request_reply};
+use super::listen::{ModelReply, Streaming, request_reply};
 use super::record::{Outcome, Step};
 use super::review::{Gap, Verdict, give_up, may_reject_answer, review, send_back, unread_match};
 use super::run::Run;
@@ -18,11 +18,11 @@ pub async fn work(
     pending: Option<Step>,
     frontend: &mut impl Frontend,
 ) -> Result<StopReason, Error> {
-    if let Some(ending) = digest_input(run, frontend).await? {
-        return Ok(ending);
+    if let Some(stop_reason) = digest_input(run, frontend).await? {
+        return Ok(stop_reason);
     }
     if !run.setup.options.tools || needs_no_tools(run, frontend).await {
-        let reply = request_reply(run, Showing::AtOnce, frontend, |it| it.without_tools()).await?;
+        let reply = request_reply(run, Streaming::AtOnce, frontend, |it| it.without_tools()).await?;
         return conclude(run, reply, frontend).await;
     }
     seek_plan(run, advisor, frontend).await;
@@ -91,22 +91,22 @@ async fn next_reply(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Result<M
     if run.setup.options.asks_first() {
         classify(run, frontend).await;
     }
-    let showing = match run.setup.options.schema {
-        Some(_) => Showing::Never,
-        None if run.session.goal().deliverables().is_some() => Showing::Never,
-        None if may_reject_answer(run) || !run.setup.options.forces_calls() => Showing::IfLong,
-        None => Showing::AtOnce,
+    let streaming = match run.setup.options.schema {
+        Some(_) => Streaming::Never,
+        None if run.session.goal().deliverables().is_some() => Streaming::Never,
+        None if may_reject_answer(run) || !run.setup.options.forces_calls() => Streaming::IfLong,
+        None => Streaming::AtOnce,
     };
-    let mut reply = request_reply(run, showing, frontend, |it| it.with_tools()).await?;
-    if let Some(gap) = unread_match(run).filter(|_| reply.wants_talk) {
+    let mut reply = request_reply(run, streaming, frontend, |it| it.with_tools()).await?;
+    if let Some(gap) = unread_match(run).filter(|_| reply.wants_chat) {
         send_back(run, &gap, String::new(), frontend);
-        reply = request_reply(run, showing, frontend, |it| it.with_tools()).await?;
+        reply = request_reply(run, streaming, frontend, |it| it.with_tools()).await?;
     }
-    if !reply.wants_talk {
+    if !reply.wants_chat {
         return Ok(reply);
     }
     let with_tools = run.session.used_tokens;
-    let reply = request_reply(run, showing, frontend, |it| it.without_tools()).await?;
+    let reply = request_reply(run, streaming, frontend, |it| it.without_tools()).await?;
     run.session.used_tokens = run.session.used_tokens.max(with_tools + reply.usage.reply_tokens);
     Ok(reply)
 }
@@ -115,7 +115,7 @@ async fn next_reply(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Result<M
 async fn conclude(run: &mut Run<'_>, mut reply: ModelReply, frontend: &mut impl Frontend) -> Result<StopReason, Error> {
     if run.setup.options.schema.is_some() && !reply.fits_schema && !reply.is_cut {
         let prose = reply.answer;
-        reply = request_reply(run, Showing::AtOnce, frontend, |it| it.restatement(&prose)).await?;
+        reply = request_reply(run, Streaming::AtOnce, frontend, |it| it.restatement(&prose)).await?;
     }
     let goal = run.session.goal();
     if let Some(text) = goal.deliverables().filter(|_| run.setup.options.schema.is_none()) {

@@ -26,7 +26,7 @@ impl KnownFiles {
         for path in paths {
             let fault = match self.0.get(path) {
                 None => "you have not read it",
-                Some(&stamp) if workspace.file_version(path) != Some(stamp) => "it has changed since you read it",
+                Some(&version) if workspace.file_version(path) != Some(version) => "it has changed since you read it",
                 Some(_) => continue,
             };
             return Err(ToolError::Other(format!("{path} was not changed, because {fault}. {advice}")));
@@ -50,7 +50,7 @@ pub fn doubles_change(effect: Effect, earlier: Option<&Step>) -> bool {
 
 /// True if the last `MAX_REPEATS` steps were all repeats. A remark or advice resets the count.
 pub fn is_stuck(goal: &Goal) -> bool {
-    let starts = goal.remarks.iter().map(|remark| remark.after).chain(goal.counsel.iter().map(|it| it.after));
+    let starts = goal.remarks.iter().map(|remark| remark.after).chain(goal.advisor_replies.iter().map(|it| it.after));
     let steps = &goal.steps[starts.max().unwrap_or(0).min(goal.steps.len())..];
     steps.iter().rev().take_while(|step| step.is_repeat).count() >= MAX_REPEATS
 }

@@ -37,9 +37,9 @@ pub struct PromptContext<'a> {
 
 /// The file list, notes, skill and task reports that the model was last shown, so that unchanged ones are not repeated.
 #[derive(Default)]
-struct Told<'a>([Option<&'a str>; 4]);
+struct ShownContext<'a>([Option<&'a str>; 4]);
 
-impl<'a> Told<'a> {
+impl<'a> ShownContext<'a> {
     fn news(&mut self, goal: &'a Goal) -> GoalContext<'a> {
         let texts = [&goal.files, &goal.brief.notes, &goal.brief.skill, &goal.brief.tasks];
         let [files, notes, skill, tasks] =
@@ -116,21 +116,22 @@ impl Conversation {
         goals.filter(|(number, goal)| *number >= self.cuts.summarised || goal.is_pinned)
     }
 
-    pub(super) fn with_tools(&self, stage: &PromptContext) -> Vec<Message> {
-        let mut messages = if self.cuts.examples { Vec::new() } else { stage.examples.clone() };
-        let summary = self.summary(stage.summary_bytes);
+    pub(super) fn with_tools(&self, context: &PromptContext) -> Vec<Message> {
+        let mut messages = if self.cuts.examples { Vec::new() } else { context.examples.clone() };
+        let summary = self.summary(context.summary_bytes);
         let (mut opening, mut told, mut described) =
-            ([stage.instructions, summary.as_deref()], Told::default(), Vec::new());
+            ([context.instructions, summary.as_deref()], ShownContext::default(), Vec::new());
         for (number, goal) in self.shown() {
             let [instructions, summary] = std::mem::take(&mut opening);
             let is_new = |tool: &&ToolSpec| goal.tools.contains(&tool.name) && !described.contains(tool);
-            let tools: Vec<_> = stage.loaded_tools.iter().filter(is_new).collect();
-            let has_heading = stage.has_headings;
+            let tools: Vec<_> = context.loaded_tools.iter().filter(is_new).collect();
+            let has_heading = context.has_headings;
             let surroundings = GoalContext { instructions, summary, tools: &tools, has_heading, ..told.news(goal) };
             messages.push(prompt::goal(goal, &surroundings));
             described.extend(tools);
-            self.add_steps(number, stage.finishes, &mut messages);
-            messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, stage.finishes)));
+            self.add_steps(number, context.finishes, &mut messages);
+            messages
+                .extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, context.finishes)));
         }
         messages
     }
@@ -144,8 +145,8 @@ impl Conversation {
             if !reply.is_empty() && !step.is_some_and(|step| step.is_parallel) {
                 messages.extend(prompt::exchange(&std::mem::take(&mut reply)));
             }
-            for counsel in goal.counsel.iter().filter(|counsel| counsel.after == done) {
-                prompt::advise(messages.last_mut(), &counsel.text);
+            for advice in goal.advisor_replies.iter().filter(|advice| advice.after == done) {
+                prompt::advise(messages.last_mut(), &advice.text);
             }
             for remark in goal.remarks.iter().filter(|remark| remark.after == done) {
                 messages.extend(remark.answer.iter().flat_map(|answer| prompt::answer(answer, finishes)));
@@ -157,12 +158,12 @@ impl Conversation {
     }
 
     /// Renders the conversation as plain chat without tool calls. The current goal's tool results are included as text.
-    pub(super) fn as_talk(&self, summary_bytes: usize) -> Vec<Message> {
-        let (mut summary, mut told, mut messages) = (self.summary(summary_bytes), Told::default(), Vec::new());
+    pub(super) fn without_tools(&self, summary_bytes: usize) -> Vec<Message> {
+        let (mut summary, mut told, mut messages) = (self.summary(summary_bytes), ShownContext::default(), Vec::new());
         for (number, goal) in self.shown() {
             let steps = if number + 1 == self.goals.len() { self.visible_steps() } else { &[] };
             let finding =
-                |step: &Step| step.source.clone().unwrap_or(format!("{}:\n{}", step.call.gist(), step.result));
+                |step: &Step| step.source.clone().unwrap_or(format!("{}:\n{}", step.call.summary_line(), step.result));
             let findings: String =
                 steps.iter().filter(|step| !step.is_repeat).map(|step| finding(step) + "\n\n").collect();
             let words = findings + &goal.request();
@@ -188,7 +189,7 @@ impl Conversation {
     fn summary(&self, mut bytes: usize) -> Option<String> {
         let goals = self.goals.iter().take(self.cuts.summarised).rev().filter(|goal| !goal.is_pinned);
         let fits = |line: &String| bytes.checked_sub(line.len() + 1).map(|left| bytes = left).is_some();
-        let mut lines: Vec<_> = goals.map(gist).take_while(fits).collect();
+        let mut lines: Vec<_> = goals.map(summary_line).take_while(fits).collect();
         lines.reverse();
         (!lines.is_empty()).then(|| lines.join("\n"))
     }
@@ -248,7 +249,7 @@ fn shrunk(step: &Step) -> Step {
     Step { reasoning: String::new(), call, result: short(&step.result), ..step.clone() }
 }
 
-fn gist(goal: &Goal) -> String {
+fn summary_line(goal: &Goal) -> String {
     let clip = |text: &str| {
         let line = text.split_whitespace().take(SHORT_BYTES).collect::<Vec<_>>().join(" ");
         console::truncate_str(&line, SHORT_BYTES, "…").into_owned()
@@ -281,7 +282,7 @@ mod tests {
         let mut goals: Vec<_> = (0..4).map(|number| goal(number, Some("Done."))).chain([goal(4, None)]).collect();
         goals[0].is_pinned = true;
         let mut conversation = Conversation { goals, cuts: Compaction::default() };
-        let stage = PromptContext {
+        let context = PromptContext {
             instructions: Some("Use tabs."),
             examples: prompt::examples(&Default::default(), &Registry::default(), true),
             finishes: true,
@@ -291,7 +292,7 @@ mod tests {
         };
         let (mut parts, mut size) = (Vec::new(), usize::MAX);
         while let Some(part) = conversation.compact() {
-            let messages = conversation.with_tools(&stage);
+            let messages = conversation.with_tools(&context);
             for pair in messages.windows(2) {
                 let is_call = matches!(&pair[0], Message::Assistant(reply) if !reply.calls.is_empty());
                 assert_eq!(is_call, matches!(pair[1], Message::Tool { .. }), "{part}");

@@ -139,7 +139,7 @@ pub enum StopReason {
 
 impl StopReason {
     /// Returns a message that says what went wrong and what to do about it, or `None` if the goal was answered.
-    pub fn trouble(&self) -> Option<&str> {
+    pub fn error_message(&self) -> Option<&str> {
         Some(match self {
             Self::Answered { .. } => return None,
             Self::Silent => "the model gave no answer; put the goal another way, or use a larger model",

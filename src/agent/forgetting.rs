@@ -21,7 +21,7 @@ fn texts(goal: &mut Goal) -> Vec<&mut String> {
     texts.extend(goal.brief.recalled.iter_mut().chain(&mut goal.fragments).chain(&mut goal.hits));
     texts.extend(goal.remarks.iter_mut().flat_map(|remark| remark.answer.iter_mut().chain([&mut remark.text])));
     texts.extend(goal.footnotes.iter_mut().chain(&mut goal.unfinished));
-    texts.extend(goal.counsel.iter_mut().map(|counsel| &mut counsel.text));
+    texts.extend(goal.advisor_replies.iter_mut().map(|advice| &mut advice.text));
     texts.extend(goal.advice.iter_mut().map(|(_, advice)| advice));
     for step in &mut goal.steps {
         texts.extend([&mut step.reasoning, &mut step.result]);

@@ -50,7 +50,7 @@ use session::Session;
 use setup::Setup;
 use step::Progress;
 pub use stored::Stored;
-use trust::Guarded;
+use trust::MaskedModel;
 
 /// Returns the prompts if their demonstrations and questions parse, or else a message that says what is wrong.
 pub fn checked(prompts: Prompts) -> Result<Prompts, String> {
@@ -242,7 +242,7 @@ impl Agent {
 
     /// Returns requests that warm the prompt cache. They share a prefix with the next goal's requests, and decode only
     /// one token.
-    pub fn openings(&mut self, model: &dyn Model) -> Vec<Request> {
+    pub fn warm_up_requests(&mut self, model: &dyn Model) -> Vec<Request> {
         let files =
             self.setup.options.has(Aid::Orientation).then(|| self.setup.workspace.context().context_for("").files);
         self.session.conversation.goals.push(Goal { words: ".".into(), files, ..Goal::default() });
@@ -260,9 +260,9 @@ impl Agent {
     }
 
     /// Sets which secret files the tools may show in this run, and returns `model` with secrets masked in its requests.
-    fn guard_secrets<'a>(&self, model: &'a dyn Model) -> Guarded<'a> {
+    fn guard_secrets<'a>(&self, model: &'a dyn Model) -> MaskedModel<'a> {
         let is_remote = model.is_remote() || self.advisor.as_ref().is_some_and(|advisor| advisor.model.is_remote());
         trust::guard_secrets(&self.setup.workspace, &self.session.conversation, is_remote);
-        Guarded::new(model, &self.setup.workspace, &self.session.conversation)
+        MaskedModel::new(model, &self.setup.workspace, &self.session.conversation)
     }
 }

@@ -15,7 +15,7 @@ const LONG_BYTES: usize = 400;
 
 /// When to stream an answer to the frontend.
 #[derive(Clone, Copy)]
-pub enum Showing {
+pub enum Streaming {
     AtOnce,
     IfLong,
     Never,
@@ -30,7 +30,7 @@ pub struct ModelReply {
     /// The complete tool calls, other than `finish` and `chat`.
     pub calls: Vec<Call>,
     /// True if the model called `chat`, to answer without tools.
-    pub wants_talk: bool,
+    pub wants_chat: bool,
     /// True if the request constrained the reply to the answer's JSON Schema.
     pub fits_schema: bool,
     pub is_cut: bool,
@@ -41,7 +41,7 @@ pub struct ModelReply {
 /// Requests one reply. If the context window is too full for it, compacts the conversation and asks again.
 pub async fn request_reply(
     run: &mut Run<'_>,
-    showing: Showing,
+    streaming: Streaming,
     frontend: &mut impl Frontend,
     request: impl Fn(RequestBuilder) -> Request,
 ) -> Result<ModelReply, Error> {
@@ -55,7 +55,7 @@ pub async fn request_reply(
         let request = request(run.requests());
         let fits_schema = request.schema.is_some();
         let fragments = &mut run.session.goal_mut().fragments;
-        let reply = listen(run.model.chat(request), showing, fragments.push_mut(String::new()), frontend).await;
+        let reply = listen(run.model.chat(request), streaming, fragments.push_mut(String::new()), frontend).await;
         fragments.pop_if(|fragment| reply.is_ok() || fragment.is_empty());
         let reply = reply.map(|reply| ModelReply { fits_schema, ..reply });
         let is_full = match &reply {
@@ -82,7 +82,7 @@ pub async fn request_reply(
 /// or a cancellation.
 pub async fn listen(
     mut events: Events,
-    showing: Showing,
+    streaming: Streaming,
     fragment: &mut String,
     frontend: &mut impl Frontend,
 ) -> Result<ModelReply, Error> {
@@ -108,7 +108,7 @@ pub async fn listen(
             }
             claw_chat::Event::CallArguments(json) if name == FINISH => answer = first_string.push(&json),
             claw_chat::Event::CallArguments(json) => arguments.push_str(&json),
-            claw_chat::Event::CallEnd if name == FINISH || name == CHAT => reply.wants_talk = name == CHAT,
+            claw_chat::Event::CallEnd if name == FINISH || name == CHAT => reply.wants_chat = name == CHAT,
             claw_chat::Event::CallEnd => {
                 reply
                     .calls
@@ -122,10 +122,10 @@ pub async fn listen(
         }
         reply.answer.push_str(&answer);
         fragment.push_str(&answer);
-        let is_due = match showing {
-            Showing::AtOnce => true,
-            Showing::IfLong => reply.answer.len() > LONG_BYTES,
-            Showing::Never => false,
+        let is_due = match streaming {
+            Streaming::AtOnce => true,
+            Streaming::IfLong => reply.answer.len() > LONG_BYTES,
+            Streaming::Never => false,
         };
         if is_due && !answer.is_empty() {
             let is_first = !std::mem::replace(&mut reply.is_shown, true);

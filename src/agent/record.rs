@@ -47,8 +47,8 @@ pub struct Goal {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub advice: Vec<(usize, String)>,
     /// The advisor's replies for this goal.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub counsel: Vec<Advice>,
+    #[serde(skip_serializing_if = "Vec::is_empty", rename = "counsel")]
+    pub advisor_replies: Vec<Advice>,
     /// True if anyone could have written the input, which is then as untrusted as text from the web.
     #[serde(skip_serializing_if = "is_default")]
     pub is_foreign: bool,
@@ -337,7 +337,7 @@ impl Step {
 
 impl Call {
     /// Returns the first string argument, usually a command or a path, or else the tool's name.
-    pub fn gist(&self) -> &str {
+    pub fn summary_line(&self) -> &str {
         self.arguments.as_object().and_then(|it| it.values().find_map(Value::as_str)).unwrap_or(&self.name)
     }
 }

@@ -79,7 +79,7 @@ impl RequestBuilder<'_> {
     /// Builds a plain chat request without tools, since the tool examples would make the model's answer curt.
     pub fn without_tools(&self) -> Request {
         let goal = self.conversation.current();
-        let mut request = self.base_request(None, self.conversation.as_talk(self.summary_bytes()));
+        let mut request = self.base_request(None, self.conversation.without_tools(self.summary_bytes()));
         if goal.wants() == Wants::Text {
             if let (Some(Message::User(words)), None) = (request.messages.last_mut(), &self.setup.options.schema) {
                 let rule = self.setup.options.prompts.fill("input.md", &json!({"language": goal.language()}));

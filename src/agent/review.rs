@@ -97,7 +97,7 @@ async fn needs_no_change(run: &Run<'_>, answer: &str, frontend: &mut impl Fronte
     let goal = run.session.goal();
     // A command can do its work without a visible file change, as `git commit` does.
     let commands: Vec<_> =
-        goal.steps.iter().filter(|step| step.succeeded == Some(true)).map(|it| it.call.gist()).collect();
+        goal.steps.iter().filter(|step| step.succeeded == Some(true)).map(|it| it.call.summary_line()).collect();
     let subject = format!("Request: {:.300}\nCommands: {}", goal.request(), commands.join("; "));
     if !commands.is_empty() && run.answers("yes", "commands_did_it", &subject, frontend).await {
         return true;
@@ -118,11 +118,11 @@ async fn review_command(run: &mut Run<'_>, call: Call, may_pass_now: bool, front
     if !has_acted(run.session.goal(), &run.setup.registry) && !classify(run, frontend).await.is_change() {
         return Verdict::Agrees;
     }
-    let subject = format!("Request: {:.300}\nCommand: {}", run.session.goal().request(), call.gist());
+    let subject = format!("Request: {:.300}\nCommand: {}", run.session.goal().request(), call.summary_line());
     if run.answers("no", "must_pass", &subject, frontend).await {
         return Verdict::Agrees;
     }
-    let gap = Gap::Failing(format!("{:.200}", call.gist()));
+    let gap = Gap::Failing(format!("{:.200}", call.summary_line()));
     if may_pass_now {
         frontend.show(Event::Note { text: "Checking that the command passes now.".to_owned() });
         match execute(run, Step::new(call), frontend).await {

@@ -11,6 +11,7 @@ use claw_chat::Model;
 use claw_prompts::{Choice, PlainModel};
 use claw_tools::{Report, Turn};
 
+/// What every stage of the agent loop works with.
 pub struct Run<'a> {
     pub setup: &'a Setup,
     pub session: &'a mut Session,

@@ -6,6 +6,7 @@ use super::event::{Event, Frontend, StopReason};
 use super::history::Log;
 use super::record::{Goal, Outcome, Step};
 
+/// The state that changes while the agent works: the conversation, and what the model has seen of the workspace.
 #[derive(Default)]
 pub struct Session {
     pub conversation: Conversation,

@@ -5,6 +5,7 @@ use jiff::civil::DateTime;
 use super::options::Options;
 use claw_tools::{Registry, Workspace};
 
+/// An agent's settings, workspace and tools.
 pub struct Setup {
     pub options: Options,
     pub workspace: Workspace,

@@ -7,14 +7,14 @@ use claw_chat::{Events, Model, Request};
 use claw_tools::{Outgoing, Registry, Workspace};
 
 /// A model wrapper that masks secrets in requests to a remote model, unless the user has released them.
-pub struct Guarded<'a> {
+pub struct MaskedModel<'a> {
     model: &'a dyn Model,
     workspace: Workspace,
     typed: String,
     attached: String,
 }
 
-impl<'a> Guarded<'a> {
+impl<'a> MaskedModel<'a> {
     pub fn new(model: &'a dyn Model, workspace: &Workspace, conversation: &Conversation) -> Self {
         let attached = conversation.goals.iter().filter_map(|goal| goal.input.as_deref());
         let attached = attached.filter(|_| model.is_remote()).collect();
@@ -22,7 +22,7 @@ impl<'a> Guarded<'a> {
     }
 }
 
-impl Model for Guarded<'_> {
+impl Model for MaskedModel<'_> {
     fn chat(&self, request: Request) -> Events {
         match self.is_remote() && !self.model.masks_secrets() {
             true => self.model.chat(self.workspace.secrets().masks(&self.typed, &self.attached).request(request)),

@@ -12,6 +12,7 @@ pub mod purge;
 pub mod skills;
 #[cfg(test)]
 mod tests;
+mod text;
 mod toolbox;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use toolbox::{CONTENT_CACHE, ToolSet, Toolbox};
 use claw_agent::{Agent, Brief, Event, Frontend};
 use claw_home::{Database, Home, HomeError, WebConfig};
 use claw_tools::{Registry, Workspace};
+pub use text::uncommented;
 
 /// Adds a home's memory, skills, web tools and hooks to an agent.
 #[derive(Clone)]
@@ -36,7 +38,7 @@ pub struct Assistant {
     /// The memory, or `None` if there is no database.
     memory: Option<Arc<Memory>>,
     web: WebConfig,
-    role: AgentPermissions,
+    permissions: AgentPermissions,
     /// The hooks, which are set only for work that is done for a user.
     hooks: Option<Hooks>,
 }
@@ -44,15 +46,21 @@ pub struct Assistant {
 impl Assistant {
     pub fn open(home: &Home, database: Option<Database>) -> Result<Self, HomeError> {
         let memory = database.map(|database| Arc::new(Memory::new(home, database)));
-        Ok(Self { home: home.clone(), memory, web: home.config()?.web, role: AgentPermissions::default(), hooks: None })
+        Ok(Self {
+            home: home.clone(),
+            memory,
+            web: home.config()?.web,
+            permissions: AgentPermissions::default(),
+            hooks: None,
+        })
     }
 
-    /// Removes the tools that `role` does not permit from `registry`, and reports calls of the others to the hooks.
-    pub fn act_as(&mut self, role: &AgentPermissions, workspace: &Workspace, registry: &mut Registry) {
-        let hooks = Hooks::of(&self.home, json!({"agent": role.agent().id, "folder": workspace.key()}));
-        role.confine(registry);
+    /// Removes the tools that `permissions` does not permit from `registry`, and reports calls of the others to the hooks.
+    pub fn act_as(&mut self, permissions: &AgentPermissions, workspace: &Workspace, registry: &mut Registry) {
+        let hooks = Hooks::of(&self.home, json!({"agent": permissions.agent().id, "folder": workspace.key()}));
+        permissions.confine(registry);
         hooks.watch(registry);
-        (self.role, self.hooks) = (role.clone(), Some(hooks));
+        (self.permissions, self.hooks) = (permissions.clone(), Some(hooks));
     }
 
     /// Turns the hooks off, for a goal that is only inspected and not run.
@@ -72,15 +80,15 @@ impl Assistant {
     pub async fn brief(&self, agent: &mut Agent, frontend: &mut impl Frontend) {
         let Some(words) = agent.conversation().goals.last().map(|goal| goal.words.clone()) else { return };
         agent.goal().agents =
-            Some(self.role.ids()).filter(|ids| *ids != AgentPermissions::default().ids()).unwrap_or_default();
+            Some(self.permissions.ids()).filter(|ids| *ids != AgentPermissions::default().ids()).unwrap_or_default();
         if let (Some(hooks), [_]) = (&self.hooks, &agent.conversation().goals[..]) {
             hooks.tell("new_conversation", json!({"message": words})).await;
         }
-        if self.role.agent().minimal_prompt {
+        if self.permissions.agent().minimal_prompt {
             return;
         }
         let (mut brief, mut faults) = (Brief::default(), Vec::new());
-        if let Some(memory) = self.memory.as_ref().filter(|_| self.role.admits("memory_search")) {
+        if let Some(memory) = self.memory.as_ref().filter(|_| self.permissions.admits("memory_search")) {
             match memory.recall(&words).await {
                 Ok(found) => {
                     brief.recalled = found.notes.iter().map(|note| format!("- {note}")).collect();
@@ -106,21 +114,5 @@ impl Assistant {
         }
         faults.iter().for_each(|fault| frontend.show(Event::Note { text: format!("warning: {fault}") }));
         agent.goal().brief = brief;
-    }
-}
-
-/// Returns Markdown without its HTML comments, which are meant for the person who edits the file.
-pub fn uncommented(text: &str) -> String {
-    regex!(r"(?s)<!--.*?-->\n?").replace_all(&text.replace("\r\n", "\n"), "").into_owned()
-}
-
-/// Returns at most the first `bytes` bytes of a text. It cuts at the end of a line, unless that would lose half or
-/// more.
-fn start_of(text: &str, bytes: usize) -> &str {
-    let start = &text[..text.floor_char_boundary(bytes)];
-    if start.len() == text.len() {
-        text
-    } else {
-        &start[..start.rfind('\n').filter(|&end| end > bytes / 2).unwrap_or(start.len())]
     }
 }

@@ -19,7 +19,7 @@ pub struct AgentPermissions(Vec<AgentConfig>);
 pub enum AgentError {
     #[error("there is no agent \"{0:.60}\"; `claw agents` lists them")]
     Unknown(String),
-    #[error("two agents have the id {0}; mend config.toml")]
+    #[error("two agents have the id {0}; fix config.toml")]
     Twice(String),
     #[error("the agent {parent} may not start {child}; add that to its `spawn` in config.toml")]
     Barred { parent: String, child: String },
@@ -35,7 +35,7 @@ impl AgentPermissions {
     /// Looks up a lineage by its agent ids, root first. An empty list means the main agent.
     pub fn of(config: &Config, ids: &[String]) -> Result<Self, AgentError> {
         let first = Self(vec![entry(config, ids.first().map_or(MAIN, String::as_str))?]);
-        ids.iter().skip(1).try_fold(first, |role, id| role.child(config, id))
+        ids.iter().skip(1).try_fold(first, |permissions, id| permissions.child(config, id))
     }
 
     /// Returns all configured agents, with the main agent first.
@@ -134,7 +134,7 @@ impl AgentPermissions {
     pub fn folder(&self, started_in: &Path) -> Result<String, AgentError> {
         let own: Option<PathBuf> = self.agent().workspace.as_deref().map(expanded);
         if own.as_ref().is_some_and(|own| own.is_relative()) {
-            return Err(AgentError::Folder(format!("give the whole path of the workspace of {}", self.agent().id)));
+            return Err(AgentError::Folder(format!("give an absolute path for the workspace of {}", self.agent().id)));
         }
         let open = |folder| Workspace::open(folder).map_err(|error| AgentError::Folder(error.to_string()));
         let workspace = open(own.as_deref().unwrap_or(started_in))?;
@@ -198,15 +198,15 @@ mod tests {
             folder.path().display()
         );
         let config: Config = toml::from_str(&config).unwrap();
-        let role =
+        let permissions =
             |ids: &[&str]| AgentPermissions::of(&config, &ids.iter().map(ToString::to_string).collect::<Vec<_>>());
-        let (alone, spawned) = (role(&["ALL"]).unwrap(), role(&["lead", "all"]).unwrap());
+        let (alone, spawned) = (permissions(&["ALL"]).unwrap(), permissions(&["lead", "all"]).unwrap());
         let tools = ["shell_run", "web_read", "file_delete_lines"];
         assert_eq!([&alone, &spawned].map(|it| tools.map(|tool| it.admits(tool))), [[true; 3], [true, false, false]]);
         assert_eq!((alone.approved(), spawned.approved(), spawned.max_steps()), (Effect::Run, Effect::Write, Some(5)));
         let inner = folder.path().join("inner");
         assert!(alone.folder(&inner).is_ok() && matches!(spawned.folder(&inner), Err(AgentError::Outside(_))));
-        assert!(matches!(role(&["all", "lead"]), Err(AgentError::Barred { .. })));
-        assert!(role(&["all"; 3]).is_ok() && matches!(role(&["all"; 4]), Err(AgentError::Deep)));
+        assert!(matches!(permissions(&["all", "lead"]), Err(AgentError::Barred { .. })));
+        assert!(permissions(&["all"; 3]).is_ok() && matches!(permissions(&["all"; 4]), Err(AgentError::Deep)));
     }
 }

@@ -18,7 +18,7 @@ pub struct Job {
     pub created: i64,
     pub updated: i64,
     #[serde(flatten)]
-    pub order: JobSpec,
+    pub spec: JobSpec,
     /// Index of the job's goal in the conversation, once the agent has been given it.
     pub goal: Option<usize>,
     pub question: Option<Question>,
@@ -31,9 +31,10 @@ pub struct Job {
     /// A one-line summary of the files that the job changed, if any, written by claw and not by the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,
-    /// Number of times that the job has stalled since its last step. `falls` counts server crashes in the same way.
+    /// Number of times that the job has stalled since its last step. `crashes` counts server crashes in the same way.
     pub stalls: u8,
-    pub falls: u8,
+    #[serde(rename = "falls")]
+    pub crashes: u8,
     /// Number of times that the job was postponed because its model was unavailable. `not_before` is the time of the
     /// next try.
     pub delays: u8,
@@ -125,16 +126,16 @@ impl Job {
     }
 
     /// Returns the goal, shortened for one line of a list.
-    pub fn gist(&self) -> String {
-        gist(&self.order.words)
+    pub fn summary_line(&self) -> String {
+        summary_line(&self.spec.words)
     }
 
     /// Returns the heading of a chat message about this job. A reply to a person's own message has none.
     pub(super) fn heading(&self) -> String {
-        match self.order.kind {
-            Kind::Task | Kind::Webhook => format!("Task {} ({}):\n", self.id, self.gist()),
-            _ if self.state == State::Done || self.order.kind == Kind::Message => String::new(),
-            kind => format!("Task {} ({kind}: {}):\n", self.id, self.gist()),
+        match self.spec.kind {
+            Kind::Task | Kind::Webhook => format!("Task {} ({}):\n", self.id, self.summary_line()),
+            _ if self.state == State::Done || self.spec.kind == Kind::Message => String::new(),
+            kind => format!("Task {} ({kind}: {}):\n", self.id, self.summary_line()),
         }
     }
 
@@ -145,7 +146,7 @@ impl Job {
     }
 }
 
-pub fn gist(text: &str) -> String {
+pub fn summary_line(text: &str) -> String {
     let line = text.split_whitespace().take(30).collect::<Vec<_>>().join(" ");
     console::truncate_str(&format!("{line:.200}"), 60, "…").into_owned()
 }

@@ -58,7 +58,7 @@ impl Frontend for JobFrontend<'_> {
                 self.run_status.is_acting.set(false);
                 self.answered = None;
                 // A failed write is ignored, since at worst a question is asked again.
-                drop(self.edit(|job| (job.stalls, job.falls, job.question, job.answer) = (0, 0, None, None)));
+                drop(self.edit(|job| (job.stalls, job.crashes, job.question, job.answer) = (0, 0, None, None)));
             }
             _ => {}
         }

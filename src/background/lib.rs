@@ -54,7 +54,7 @@ const POLL: Duration = Duration::from_millis(500);
 pub struct Queue {
     pub home: Home,
     pub database: Database,
-    bell: Arc<watch::Sender<()>>,
+    changed: Arc<watch::Sender<()>>,
 }
 
 impl Queue {
@@ -63,7 +63,7 @@ impl Queue {
     }
 
     pub fn over(home: &Home, database: Database) -> Self {
-        Self { home: home.clone(), database, bell: Arc::default() }
+        Self { home: home.clone(), database, changed: Arc::default() }
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
@@ -84,7 +84,7 @@ impl Queue {
                 Err(QueueError::Database(cause)) => return Err(cause),
                 Err(_) => transaction.execute_batch("ROLLBACK TO work")?,
                 // A woken task has to wait for the database connection, so it sees the change after the commit.
-                Ok(_) if transaction.total_changes() > before => self.bell.send_replace(()),
+                Ok(_) if transaction.total_changes() > before => self.changed.send_replace(()),
                 Ok(_) => {}
             }
             Ok(outcome)
@@ -108,8 +108,8 @@ impl Queue {
 
     /// Returns a future that completes once the queue may have changed since this call.
     pub fn news(&self) -> impl Future<Output = ()> + use<> {
-        let mut bell = self.bell.subscribe();
-        async move { drop(tokio::time::timeout(POLL, bell.changed()).await) }
+        let mut receiver = self.changed.subscribe();
+        async move { drop(tokio::time::timeout(POLL, receiver.changed()).await) }
     }
 }
 
@@ -124,12 +124,12 @@ pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
 
 /// Returns the folder for a new conversation of this agent. The default folder is created if it is needed.
 pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<String> {
-    let (role, usual) = (AgentPermissions::of(config, agents)?, usual_folder(home, config));
-    if role.agent().workspace.is_none() {
+    let (permissions, usual) = (AgentPermissions::of(config, agents)?, usual_folder(home, config));
+    if permissions.agent().workspace.is_none() {
         // An error is ignored here, since opening the folder below reports it.
         drop(std::fs::create_dir_all(&usual));
     }
-    Ok(role.folder(&usual)?)
+    Ok(permissions.folder(&usual)?)
 }
 
 /// Adds a webhook to the config, after checking for mistakes that would otherwise fail its first request.
@@ -137,7 +137,7 @@ pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
     let (writer, config) = (home.settings_writer()?, home.config()?);
     AgentPermissions::of(&config, hook.agent.as_slice())?;
     if hook.goal.trim().is_empty() || config.webhooks.iter().any(|other| other.id.eq_ignore_ascii_case(&hook.id)) {
-        return refused("a webhook needs a goal, and an id of its own");
+        return refused("a webhook needs a goal and a unique id");
     }
     let hook = WebhookConfig { to: hook.to.as_deref().map(check_chat).transpose()?, ..hook.clone() };
     Ok(writer.set_entry("webhooks", &hook.id, Some(&hook)).map(drop)?)

@@ -14,7 +14,7 @@ const MAX_OPEN: usize = 1000;
 /// Number of finished runs that are kept for each schedule, and for `BOOT.md`.
 const KEPT_RUNS: u32 = 50;
 /// A job fails after this many server crashes during it, since it is probably their cause.
-const MAX_FALLS: u8 = 8;
+const MAX_CRASHES: u8 = 8;
 const OPEN: &str = "state IN ('queued', 'running', 'waiting', 'paused')";
 /// SQL for a job's JSON. It gives null for damaged JSON, which would otherwise fail the whole query.
 const JOB: &str = "iif(json_valid(job), job, NULL)";
@@ -83,21 +83,21 @@ impl<'a> QueueTx<'a> {
     }
 
     /// Queues a job in a new conversation.
-    pub fn start(&self, folder: &str, order: JobSpec) -> Result<Job> {
-        self.add(History::create(self.sql, folder, true)?, order)
+    pub fn start(&self, folder: &str, spec: JobSpec) -> Result<Job> {
+        self.add(History::create(self.sql, folder, true)?, spec)
     }
 
-    pub fn add(&self, conversation: i64, order: JobSpec) -> Result<Job> {
+    pub fn add(&self, conversation: i64, spec: JobSpec) -> Result<Job> {
         let open: u32 = self.sql.query_row(&format!("SELECT count(*) FROM jobs WHERE {OPEN}"), [], |row| row.get(0))?;
-        if order.words.trim().is_empty() {
+        if spec.words.trim().is_empty() {
             return refused("the goal is empty; say what to do");
-        } else if open as usize >= MAX_OPEN && order.kind != Kind::Message || open as usize >= 2 * MAX_OPEN {
+        } else if open as usize >= MAX_OPEN && spec.kind != Kind::Message || open as usize >= 2 * MAX_OPEN {
             return Err(QueueError::Full(open as usize));
         }
-        let order = JobSpec { chat: order.chat.as_deref().map(check_chat).transpose()?, ..order };
+        let spec = JobSpec { chat: spec.chat.as_deref().map(check_chat).transpose()?, ..spec };
         self.sql
-            .execute("INSERT INTO jobs VALUES (NULL, ?, ?, '', '')", params![conversation, order.kind.to_string()])?;
-        self.save(Job { id: self.sql.last_insert_rowid(), conversation, created: self.now, order, ..Job::default() })
+            .execute("INSERT INTO jobs VALUES (NULL, ?, ?, '', '')", params![conversation, spec.kind.to_string()])?;
+        self.save(Job { id: self.sql.last_insert_rowid(), conversation, created: self.now, spec, ..Job::default() })
     }
 
     pub(super) fn save(&self, job: Job) -> Result<Job> {
@@ -118,20 +118,21 @@ impl<'a> QueueTx<'a> {
         let is_first = format!(
             "NOT EXISTS (SELECT 1 FROM jobs AS it WHERE it.conversation = jobs.conversation AND it.id < jobs.id AND it.{OPEN})"
         );
-        let order = format!("kind = 'message' DESC, {JOB} ->> 'answer' IS NULL, id");
+        let priority = format!("kind = 'message' DESC, {JOB} ->> 'answer' IS NULL, id");
         // No retry delay is as long as a day, so a time that far ahead was set while the clock was wrong and is
         // ignored.
         let is_due = format!("{JOB} ->> 'not_before' NOT BETWEEN ?1 + 1 AND ?1 + 24 * 3600 * 1000");
-        let condition = format!("state = 'queued' AND {is_due} AND {is_first} ORDER BY {order} LIMIT 10");
+        let condition = format!("state = 'queued' AND {is_due} AND {is_first} ORDER BY {priority} LIMIT 10");
         Ok(self.jobs(&condition, [self.now])?.into_iter().next())
     }
 
-    /// Queues the jobs again that were running when the last server died. A job fails once it reaches `MAX_FALLS`.
+    /// Queues the jobs again that were running when the last server died. A job fails once it reaches `MAX_CRASHES`.
     pub(super) fn recover(&self) -> Result<()> {
         for job in self.jobs("state = 'running'", [])? {
-            let job = self.save(Job { state: State::Queued, falls: job.falls + 1, ..job })?;
-            if job.falls >= MAX_FALLS {
-                let reason = format!("claw died {MAX_FALLS} times during this; `claw doctor` checks the memory");
+            let job = self.save(Job { state: State::Queued, crashes: job.crashes + 1, ..job })?;
+            if job.crashes >= MAX_CRASHES {
+                let reason =
+                    format!("claw crashed {MAX_CRASHES} times during this task; `claw doctor` checks the memory");
                 self.finish(job.id, Err(reason))?;
             }
         }
@@ -145,11 +146,11 @@ impl<'a> QueueTx<'a> {
         let state = if outcome.is_ok() { State::Done } else { State::Failed };
         let result = Some(outcome.unwrap_or_else(|reason| reason));
         let mut job = Job { state, result, question: None, answer: None, ..job };
-        let is_routine = matches!(job.order.kind, Kind::Heartbeat | Kind::Boot);
+        let is_routine = matches!(job.spec.kind, Kind::Heartbeat | Kind::Boot);
         job.result.take_if(|text| is_routine && state == State::Done && is_all_clear(text));
-        let before = job.order.schedule.filter(|_| is_routine).map(|id| self.runs_of(id)).transpose()?;
+        let before = job.spec.schedule.filter(|_| is_routine).map(|id| self.runs_of(id)).transpose()?;
         let is_old_news = before.iter().flatten().find(|it| it.is_over()).is_some_and(|it| it.result == job.result);
-        if let (Some(chat), Some(text), false) = (&job.order.chat, &job.result, is_old_news) {
+        if let (Some(chat), Some(text), false) = (&job.spec.chat, &job.result, is_old_news) {
             let lead = if state == State::Failed { "There is no answer: " } else { "" };
             let changes = job.changes.as_ref().map(|changes| format!("\n\n{changes}")).unwrap_or_default();
             self.outbox().add(OutgoingMessage::new(chat, format!("{}{lead}{text}{changes}", job.heading())))?;
@@ -157,11 +158,11 @@ impl<'a> QueueTx<'a> {
         // Steering messages that came too late for this run are queued as the next message.
         let words = std::mem::take(&mut job.steering).join("\n");
         if !words.is_empty() {
-            let JobSpec { agents, above, chat, is_owners, .. } = job.order.clone();
+            let JobSpec { agents, above, chat, is_owners, .. } = job.spec.clone();
             self.add(job.conversation, JobSpec { words, agents, above, chat, is_owners, ..JobSpec::default() })?;
         }
         let job = self.save(job)?;
-        if job.order.schedule.is_some() || job.order.kind == Kind::Boot {
+        if job.spec.schedule.is_some() || job.spec.kind == Kind::Boot {
             let old = format!(
                 "SELECT conversation FROM jobs WHERE kind = ? AND {JOB} ->> 'schedule' IS ? AND NOT {OPEN} ORDER BY id DESC LIMIT -1 OFFSET ?"
             );
@@ -170,7 +171,7 @@ impl<'a> QueueTx<'a> {
                 AND NOT EXISTS (SELECT 1 FROM jobs WHERE conversation = conversations.id AND kind = 'message')
                 AND NOT EXISTS (SELECT 1 FROM goals WHERE conversation = conversations.id
                     AND (number > 0 OR instr(goal, '\"is_pinned\":true') OR instr(goal, '\"is_users\":true')))";
-            let values = params![job.order.kind.to_string(), job.order.schedule, KEPT_RUNS];
+            let values = params![job.spec.kind.to_string(), job.spec.schedule, KEPT_RUNS];
             self.sql.execute(&format!("DELETE FROM conversations WHERE id IN ({old}) AND {untouched}"), values)?;
         }
         Ok(())
@@ -219,7 +220,7 @@ impl<'a> QueueTx<'a> {
         if let Some(run) = self.runs_of(id)?.iter().find(|run| !run.is_over()) {
             return refused(format!("its last run, task {}, is still {}; runs never overlap", run.id, run.state));
         }
-        self.schedules().save(Schedule { is_ordered: true, ..self.schedules().get(id)? })
+        self.schedules().save(Schedule { is_run_requested: true, ..self.schedules().get(id)? })
     }
 }
 

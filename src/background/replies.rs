@@ -9,7 +9,7 @@ pub(super) fn ask_person(tx: &QueueTx, id: i64, question: &Question) -> Result<(
         (job.question, job.answer) = (Some(question.clone()), None);
         job.state = if matches!(job.state, State::Running | State::Queued) { State::Waiting } else { job.state };
     })?;
-    let chat = job.order.chat.as_ref().filter(|_| !job.is_over());
+    let chat = job.spec.chat.as_ref().filter(|_| !job.is_over());
     chat.map_or(Ok(()), |chat| tx.outbox().add(job.asking(chat, question)))
 }
 
@@ -23,21 +23,21 @@ pub fn answer_question(tx: &QueueTx, question: u32, answer: Answer) -> Result<Jo
 
 /// Handles a person's message in a conversation, whose chat names are `chats`. The message answers the job that is
 /// waiting there, or else becomes a new job. Returns the job that received it.
-pub fn route_message(tx: &QueueTx, conversation: i64, chats: &[&str], order: JobSpec) -> Result<Job> {
+pub fn route_message(tx: &QueueTx, conversation: i64, chats: &[&str], spec: JobSpec) -> Result<Job> {
     let current = tx.current_in(conversation)?;
     let is_here = |job: &Job| {
-        job.order.origin == Some(conversation) || job.order.chat.as_deref().is_some_and(|it| chats.contains(&it))
+        job.spec.origin == Some(conversation) || job.spec.chat.as_deref().is_some_and(|it| chats.contains(&it))
     };
     let is_waiting = |job: &Job| job.state == State::Waiting && (job.conversation == conversation || is_here(job));
     let all: Vec<_> = tx.open()?.into_iter().filter(is_waiting).collect();
     let waiting = all.iter().max_by_key(|job| (job.updated, job.id));
     if let Some((job, question)) = waiting.and_then(|job| job.open_question().map(|it| (job, it))) {
-        let (is_own, answer) = (job.conversation == conversation, question.read(&order.words));
+        let (is_own, answer) = (job.conversation == conversation, question.read(&spec.words));
         // If there has been another message since the question, a "yes" refers to that message.
         let is_latest =
             is_own || current.as_ref().is_none_or(|it| it.updated <= job.updated || it.created <= job.created);
         let is_meant = match answer {
-            Answer::Words(_) if question.preview.is_some() => is_own && order.input.is_none(),
+            Answer::Words(_) if question.preview.is_some() => is_own && spec.input.is_none(),
             Answer::Words(_) => true,
             _ => is_latest,
         };
@@ -50,14 +50,14 @@ pub fn route_message(tx: &QueueTx, conversation: i64, chats: &[&str], order: Job
         }
     }
     // A message that does not answer the question, such as one with a new attachment, declines it.
-    if let Some(job) = current.as_ref().filter(|it| it.state == State::Waiting && it.order.kind == Kind::Message) {
+    if let Some(job) = current.as_ref().filter(|it| it.state == State::Waiting && it.spec.kind == Kind::Message) {
         tx.cancel(job.id)?;
     }
-    if order.chat.is_none() { queue_message(tx, conversation, order) } else { tx.add(conversation, order) }
+    if spec.chat.is_none() { queue_message(tx, conversation, spec) } else { tx.add(conversation, spec) }
 }
 
 /// Queues a person's message or edit, with no more permissions than the conversation already had.
-pub fn queue_message(tx: &QueueTx, conversation: i64, order: JobSpec) -> Result<Job> {
-    let JobSpec { agents, above, .. } = tx.current_in(conversation)?.map(|job| job.order).unwrap_or_default();
-    tx.add(conversation, JobSpec { agents, above, ..order })
+pub fn queue_message(tx: &QueueTx, conversation: i64, spec: JobSpec) -> Result<Job> {
+    let JobSpec { agents, above, .. } = tx.current_in(conversation)?.map(|job| job.spec).unwrap_or_default();
+    tx.add(conversation, JobSpec { agents, above, ..spec })
 }

@@ -23,7 +23,8 @@ pub struct Schedule {
     pub when: String,
     /// IANA name of the time zone. It is `None` only on a machine whose own zone has no name.
     pub zone: Option<String>,
-    pub order: JobSpec,
+    #[serde(rename = "order")]
+    pub spec: JobSpec,
     /// The folder that the jobs run in. `None` means the agent's workspace, or else the server's.
     pub folder: Option<String>,
     /// The part of the settings that declares this schedule. `None` if a user's command or a tool call created it.
@@ -31,19 +32,20 @@ pub struct Schedule {
     pub next: Option<i64>,
     pub is_paused: bool,
     /// True if a person has asked for an immediate run.
-    pub is_ordered: bool,
+    #[serde(rename = "is_ordered")]
+    pub is_run_requested: bool,
 }
 
 impl Schedule {
-    pub fn new(when: &str, zone: Option<&str>, order: JobSpec, now: i64) -> Result<Self> {
+    pub fn new(when: &str, zone: Option<&str>, spec: JobSpec, now: i64) -> Result<Self> {
         let zone = zone_named(zone)?;
         let timing = Timing::parse(when, &zone, now)?;
-        Self::with_timing(&timing, when, &zone, order, now)
+        Self::with_timing(&timing, when, &zone, spec, now)
     }
 
-    pub fn every(interval: Interval, zone: Option<&str>, order: JobSpec, now: i64) -> Result<Self> {
+    pub fn every(interval: Interval, zone: Option<&str>, spec: JobSpec, now: i64) -> Result<Self> {
         let timing = Timing::Every(interval);
-        Self::with_timing(&timing, &timing, &zone_named(zone)?, order, now)
+        Self::with_timing(&timing, &timing, &zone_named(zone)?, spec, now)
     }
 
     /// Creates a schedule. `when` is the timing as an error message quotes it.
@@ -51,15 +53,15 @@ impl Schedule {
         timing: &Timing,
         when: impl std::fmt::Display,
         zone: &TimeZone,
-        order: JobSpec,
+        spec: JobSpec,
         now: i64,
     ) -> Result<Self> {
-        let order = JobSpec { chat: order.chat.as_deref().map(check_chat).transpose()?, ..order };
+        let spec = JobSpec { chat: spec.chat.as_deref().map(check_chat).transpose()?, ..spec };
         let Some(next) = timing.next(zone, now, now) else {
             return refused(format!("\"{when}\" is past, or never comes; give a time in the future"));
         };
         let zone = zone.iana_name().map(String::from);
-        Ok(Self { when: timing.to_string(), zone, order, next: Some(next), ..Self::default() })
+        Ok(Self { when: timing.to_string(), zone, spec, next: Some(next), ..Self::default() })
     }
 
     pub fn time_zone(&self) -> TimeZone {
@@ -75,7 +77,7 @@ impl Schedule {
     /// True if the next time was computed while the clock was ahead. A heartbeat gets an extra day, since it may wait
     /// that long for its active hours.
     pub(super) fn is_too_far_ahead(&self, now: i64) -> bool {
-        let rest = if self.order.kind == Kind::Heartbeat { 25 * 3600 * 1000 } else { 0 };
+        let rest = if self.spec.kind == Kind::Heartbeat { 25 * 3600 * 1000 } else { 0 };
         let latest = || Timing::parse(&self.when, &self.time_zone(), now).ok()?.next(&self.time_zone(), now, now);
         self.next.is_some_and(|next| {
             next > now + MAX_SKEW_MILLISECONDS && latest().is_some_and(|it| next > it + rest + MAX_SKEW_MILLISECONDS)
@@ -100,9 +102,9 @@ impl Schedule {
         self.when.parse::<Timestamp>().is_ok()
     }
 
-    pub fn gist(&self) -> String {
+    pub fn summary_line(&self) -> String {
         self.source.iter().map(|source| format!("({source}) ")).collect::<String>()
-            + &super::job::gist(&self.order.words)
+            + &super::job::summary_line(&self.spec.words)
     }
 }
 
@@ -123,7 +125,7 @@ impl Schedules<'_> {
     }
 
     pub fn add(&self, schedule: Schedule) -> Result<Schedule> {
-        if schedule.order.words.trim().is_empty() {
+        if schedule.spec.words.trim().is_empty() {
             return refused("the goal is empty; say what to do");
         } else if self.all()?.len() >= MAX_SCHEDULES {
             return refused(format!("there are {MAX_SCHEDULES} schedules, which is the limit; remove some"));

@@ -23,7 +23,7 @@ impl Scheduler<'_> {
     pub fn tick(&self, now: i64) -> Result<()> {
         let config = self.0.home.config()?;
         let mut outcome = self.declare(&config, now);
-        let is_due = |it: &Schedule| it.is_ordered || !it.is_paused && it.next.is_some_and(|next| next <= now);
+        let is_due = |it: &Schedule| it.is_run_requested || !it.is_paused && it.next.is_some_and(|next| next <= now);
         let schedules = self.0.read(|it| it.schedules().all())?;
         for schedule in schedules.iter().filter(|schedule| schedule.is_too_far_ahead(now)) {
             let reset = |tx: &QueueTx| {
@@ -41,25 +41,23 @@ impl Scheduler<'_> {
 
     /// Updates the stored schedules to match those that the settings declare.
     pub fn declare(&self, config: &Config, now: i64) -> Result<()> {
-        let heartbeat = self.routine(HEARTBEAT, Kind::Heartbeat, config).transpose().map(|order| {
-            let schedule =
-                |order| Schedule::every(config.heartbeat.every, config.heartbeat.zone.as_deref(), order, now);
-            (HEARTBEAT.to_owned(), hours(config).and(order).and_then(schedule))
+        let heartbeat = self.routine(HEARTBEAT, Kind::Heartbeat, config).transpose().map(|spec| {
+            let schedule = |spec| Schedule::every(config.heartbeat.every, config.heartbeat.zone.as_deref(), spec, now);
+            (HEARTBEAT.to_owned(), hours(config).and(spec).and_then(schedule))
         });
         let of_agents = config.agents.iter().filter_map(|agent| {
             let (it, agents) = (agent.schedule.as_ref()?, vec![agent.id.clone()]);
-            let order = JobSpec {
+            let spec = JobSpec {
                 kind: Kind::Schedule,
                 words: it.goal.clone(),
                 agents,
                 chat: it.to.clone(),
                 ..JobSpec::default()
             };
-            let schedule =
-                Schedule::new(&it.when, it.zone.as_deref(), order, now).and_then(|it| match it.runs_once() {
-                    true => refused("it has to repeat; `claw cron add` takes a single time"),
-                    false => Ok(it),
-                });
+            let schedule = Schedule::new(&it.when, it.zone.as_deref(), spec, now).and_then(|it| match it.runs_once() {
+                true => refused("it has to repeat; `claw cron add` takes a single time"),
+                false => Ok(it),
+            });
             Some((format!("the agent {}", agent.id), schedule))
         });
         let declared: Vec<_> = heartbeat.into_iter().chain(of_agents).collect();
@@ -75,7 +73,7 @@ impl Scheduler<'_> {
                     Some(old) if (&old.when, &old.zone) != (&new.when, &new.zone) => {
                         tx.schedules().save(Schedule { id: old.id, is_paused: old.is_paused, ..new })
                     }
-                    Some(old) if old.order != new.order => tx.schedules().save(Schedule { order: new.order, ..old }),
+                    Some(old) if old.spec != new.spec => tx.schedules().save(Schedule { spec: new.spec, ..old }),
                     Some(old) => Ok(old),
                 }?;
             }
@@ -90,17 +88,17 @@ impl Scheduler<'_> {
 
     fn fire(&self, tx: &QueueTx, id: i64, config: &Config) -> Result<()> {
         let mut schedule = tx.schedules().get(id)?;
-        let is_ordered = std::mem::take(&mut schedule.is_ordered);
+        let is_run_requested = std::mem::take(&mut schedule.is_run_requested);
         let now = Timestamp::from_millisecond(tx.now).unwrap_or_default();
         let time = schedule.time_zone().to_datetime(now).time();
-        let is_resting = schedule.order.kind == Kind::Heartbeat && !is_ordered && {
+        let is_resting = schedule.spec.kind == Kind::Heartbeat && !is_run_requested && {
             let (start, end) = hours(config)?;
             if start < end { time < start || time >= end } else { time < start && time >= end }
         };
         if !is_resting && tx.runs_of(id)?.iter().all(|run| run.is_over()) {
-            let order = JobSpec { schedule: Some(id), ..schedule.order.clone() };
-            let folder = schedule.folder.clone().map_or_else(|| folder_for(&self.0.home, config, &order.agents), Ok);
-            tx.start(&folder.map_err(|it| QueueError::Refused(format!("schedule {id}: {it}")))?, order)?;
+            let spec = JobSpec { schedule: Some(id), ..schedule.spec.clone() };
+            let folder = schedule.folder.clone().map_or_else(|| folder_for(&self.0.home, config, &spec.agents), Ok);
+            tx.start(&folder.map_err(|it| QueueError::Refused(format!("schedule {id}: {it}")))?, spec)?;
         }
         schedule.advance(tx.now);
         if is_resting {
@@ -113,10 +111,10 @@ impl Scheduler<'_> {
     /// Queues the job for `BOOT.md`, unless the one from the previous start is still unfinished.
     pub fn boot(&self) -> Result<()> {
         let config = self.0.home.config()?;
-        let Some(order) = self.routine(BOOT, Kind::Boot, &config)? else { return Ok(()) };
-        self.0.change(|tx| match tx.open()?.iter().any(|job| job.order.kind == Kind::Boot) {
+        let Some(spec) = self.routine(BOOT, Kind::Boot, &config)? else { return Ok(()) };
+        self.0.change(|tx| match tx.open()?.iter().any(|job| job.spec.kind == Kind::Boot) {
             true => Ok(()),
-            false => tx.start(&folder_for(&self.0.home, &config, &order.agents)?, order).map(drop),
+            false => tx.start(&folder_for(&self.0.home, &config, &spec.agents)?, spec).map(drop),
         })
     }
 

@@ -72,8 +72,8 @@ impl World {
     }
 
     fn start(&self, kind: Kind, words: &str) -> Job {
-        let order = JobSpec { kind, words: words.into(), chat: Some("telegram:1".into()), ..JobSpec::default() };
-        self.queue.change(|tx| tx.start(self.folder.path().to_str().unwrap(), order)).unwrap()
+        let spec = JobSpec { kind, words: words.into(), chat: Some("telegram:1".into()), ..JobSpec::default() };
+        self.queue.change(|tx| tx.start(self.folder.path().to_str().unwrap(), spec)).unwrap()
     }
 
     fn say(&self, conversation: i64, words: &str) -> Job {
@@ -132,8 +132,8 @@ impl World {
     }
 
     fn schedule(&self, when: &str, zone: &str, now: i64) {
-        let order = JobSpec { kind: Kind::Schedule, words: "Go".into(), ..JobSpec::default() };
-        self.queue.change(|tx| tx.schedules().add(Schedule::new(when, Some(zone), order, now)?)).unwrap();
+        let spec = JobSpec { kind: Kind::Schedule, words: "Go".into(), ..JobSpec::default() };
+        self.queue.change(|tx| tx.schedules().add(Schedule::new(when, Some(zone), spec, now)?)).unwrap();
     }
 }
 
@@ -221,7 +221,7 @@ async fn a_spawned_agent_waits_where_its_parent_would_have_to() {
     let start = calls("start_task", json!({"goal": "Create b.txt", "agent": "bold"}));
     let world = World::new(config, [start, answer("Started"), write("b.txt")]);
     world.start(Kind::Task, "Ask bold to create b.txt");
-    assert_eq!(world.serving(world.until(2, State::Waiting)).await.order.agents, ["main", "bold"]);
+    assert_eq!(world.serving(world.until(2, State::Waiting)).await.spec.agents, ["main", "bold"]);
 }
 
 #[tokio::test]
@@ -262,7 +262,7 @@ async fn the_advisor_plans_and_rescues_within_its_caps() {
         "{notes}"
     );
     let stored = History(world.queue.database.clone()).get(task.conversation).unwrap().unwrap();
-    assert_eq!(stored.conversation.goals[0].counsel.len(), 2);
+    assert_eq!(stored.conversation.goals[0].advisor_replies.len(), 2);
 }
 
 #[tokio::test]
@@ -329,7 +329,7 @@ fn the_heartbeat_keeps_to_its_hours_and_is_silent_without_news() {
     assert_eq!(world.outbox(), ["It is full"]);
     write("BOOT.md", "Say hello");
     (0..2).for_each(|_| Scheduler(&world.queue).boot().unwrap());
-    assert_eq!(world.jobs().iter().filter(|job| job.order.kind == Kind::Boot).count(), 1);
+    assert_eq!(world.jobs().iter().filter(|job| job.spec.kind == Kind::Boot).count(), 1);
 }
 
 #[test]
@@ -391,7 +391,7 @@ fn words_that_come_too_late_for_a_job_are_the_next_message() {
     let job = world.start(Kind::Message, "Go");
     world.queue.change(|tx| tx.steer(job.id, "Thanks".into())).unwrap();
     world.queue.change(|tx| tx.finish(job.id, Ok("Done".into()))).unwrap();
-    assert_eq!(world.jobs()[0].order.words, "Thanks");
+    assert_eq!(world.jobs()[0].spec.words, "Thanks");
 }
 
 #[test]
@@ -401,7 +401,7 @@ fn words_that_come_too_late_for_a_chats_job_are_answered_in_that_chat() {
     let job = world.queue.change(|tx| tx.start("here", spec)).unwrap();
     world.queue.change(|tx| tx.steer(job.id, "Thanks".into())).unwrap();
     world.queue.change(|tx| tx.finish(job.id, Ok("Done".into()))).unwrap();
-    let next = world.queue.read(|tx| tx.open()).unwrap().remove(0).order;
+    let next = world.queue.read(|tx| tx.open()).unwrap().remove(0).spec;
     assert_eq!(next.chat.as_deref(), Some("telegram:7"));
     assert!(next.is_owners);
 }

@@ -19,7 +19,7 @@ pub const ASK: &str = "ask_user";
 #[derive(Clone)]
 pub struct Caller {
     pub queue: Queue,
-    pub role: AgentPermissions,
+    pub permissions: AgentPermissions,
     pub folder: String,
     /// Folders of the agents that spawned the caller.
     pub above: Vec<String>,
@@ -49,7 +49,7 @@ struct Ask(Arc<Mutex<String>>);
 pub fn register(caller: Caller, kind: Kind, words: &Arc<Mutex<String>>, registry: &mut Registry) {
     let verbs: &[Verb] = match kind {
         Kind::Message => &[Verb::Start, Verb::Add, Verb::List, Verb::Remove],
-        _ if caller.role.agent().spawn.is_empty() => &[],
+        _ if caller.permissions.agent().spawn.is_empty() => &[],
         _ => &[Verb::Start],
     };
     for &verb in verbs {
@@ -73,7 +73,7 @@ pub(super) fn question_in(preview: &Preview) -> Option<String> {
 
 impl Tool for SchedulingTool {
     fn spec(&self) -> ToolSpec {
-        match (self.verb, &self.caller.role.agent().spawn[..]) {
+        match (self.verb, &self.caller.permissions.agent().spawn[..]) {
             (Verb::Start, []) => spec(
                 "start_task",
                 "Have a long job done in the background.",
@@ -103,8 +103,8 @@ impl Tool for SchedulingTool {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let Caller { role, folder, above, origin, chat, .. } = self.caller.clone();
-        let order = |kind, agents| {
+        let Caller { permissions, folder, above, origin, chat, .. } = self.caller.clone();
+        let job_spec = |kind, agents| {
             let words = text(arguments, "goal")?.trim().to_owned();
             Ok::<_, ToolError>(JobSpec {
                 kind,
@@ -118,22 +118,24 @@ impl Tool for SchedulingTool {
             })
         };
         // An agent sees only its own schedules, and a chat sees only those that report to it.
-        let (ids, service) = (role.ids(), chat.as_ref().and_then(|chat| chat.split(':').next().map(String::from)));
+        let (ids, service) =
+            (permissions.ids(), chat.as_ref().and_then(|chat| chat.split(':').next().map(String::from)));
         let own_chat = chat.clone();
         let is_own = move |it: &Schedule| {
             let is_agents =
-                it.order.agents == ids || it.order.agents.is_empty() && ids == AgentPermissions::default().ids();
-            is_agents && (own_chat.is_none() || [&own_chat, &service].contains(&&it.order.chat))
+                it.spec.agents == ids || it.spec.agents.is_empty() && ids == AgentPermissions::default().ids();
+            is_agents && (own_chat.is_none() || [&own_chat, &service].contains(&&it.spec.chat))
         };
         Ok(match self.verb {
             Verb::Start => {
-                let (role, own) = self.delegate(optional_text(arguments, "agent")?).map_err(failed)?;
-                let mut order = order(Kind::Task, role.ids())?;
-                order.above.extend((own != folder).then_some(folder));
-                self.action(arguments, move |it| Ok(format!("Task {} is started.", it.start(&own, order)?.id)))
+                let (permissions, own) = self.delegate(optional_text(arguments, "agent")?).map_err(failed)?;
+                let mut spec = job_spec(Kind::Task, permissions.ids())?;
+                spec.above.extend((own != folder).then_some(folder));
+                self.action(arguments, move |it| Ok(format!("Task {} is started.", it.start(&own, spec)?.id)))
             }
             Verb::Add => {
-                let schedule = Schedule::new(text(arguments, "when")?, None, order(Kind::Schedule, role.ids())?, now());
+                let schedule =
+                    Schedule::new(text(arguments, "when")?, None, job_spec(Kind::Schedule, permissions.ids())?, now());
                 let schedule = Schedule { folder: Some(folder), ..schedule.map_err(failed)? };
                 self.action(arguments, move |tx| {
                     let schedule = tx.schedules().add(schedule)?;
@@ -142,7 +144,7 @@ impl Tool for SchedulingTool {
             }
             Verb::List => self.action(arguments, move |tx| {
                 let line = |it: Schedule| {
-                    format!("id {}: {} ({}; next: {})", it.id, it.gist(), it.recurrence(), it.next_run())
+                    format!("id {}: {} ({}; next: {})", it.id, it.summary_line(), it.recurrence(), it.next_run())
                 };
                 let lines: Vec<_> = tx.schedules().all()?.into_iter().filter(is_own).map(line).collect();
                 Ok(if lines.is_empty() { "There are none.".to_owned() } else { lines.join("\n") })
@@ -150,7 +152,7 @@ impl Tool for SchedulingTool {
             Verb::Remove => {
                 let id = count(arguments, "id")? as i64;
                 self.action(arguments, move |tx| match tx.schedules().get(id).is_ok_and(|it| is_own(&it)) {
-                    true => Ok(format!("Removed: {}", tx.schedules().remove(id)?.gist())),
+                    true => Ok(format!("Removed: {}", tx.schedules().remove(id)?.summary_line())),
                     false => refused("There is no such id. Use schedule_list"),
                 })
             }
@@ -161,13 +163,13 @@ impl Tool for SchedulingTool {
 impl SchedulingTool {
     /// Returns the agent that is to run a task, and the folder that it runs in.
     fn delegate(&self, agent: Option<&str>) -> Result<(AgentPermissions, String)> {
-        let Caller { queue, role, folder, .. } = &self.caller;
-        match agent.map(str::trim).filter(|id| !id.is_empty() && !role.agent().spawn.is_empty()) {
+        let Caller { queue, permissions, folder, .. } = &self.caller;
+        match agent.map(str::trim).filter(|id| !id.is_empty() && !permissions.agent().spawn.is_empty()) {
             Some(id) => {
-                let child = role.child(&queue.home.config()?, id)?;
+                let child = permissions.child(&queue.home.config()?, id)?;
                 Ok((child.clone(), child.folder(folder.as_ref())?))
             }
-            None if self.may_start_own => Ok((role.clone(), folder.clone())),
+            None if self.may_start_own => Ok((permissions.clone(), folder.clone())),
             None => refused("Call again with an agent"),
         }
     }

@@ -91,7 +91,7 @@ impl Worker {
             let Ok((state, next)) = self.queue.read(|it| Ok((it.job(job.id)?.state, it.next()?))) else {
                 return Outcome::SetAside;
             };
-            let is_overtaken = job.order.kind != Kind::Message && next.is_some_and(|it| it.order.kind == Kind::Message);
+            let is_overtaken = job.spec.kind != Kind::Message && next.is_some_and(|it| it.spec.kind == Kind::Message);
             let gives_way = state != State::Running || is_overtaken || self.stopping.is_cancelled();
             if state == State::Cancelled || gives_way && !run_status.is_acting.get() {
                 return Outcome::SetAside;
@@ -113,7 +113,7 @@ impl Worker {
         tool_cache: &mut Option<ToolCache>,
         run_status: &RunStatus,
     ) -> anyhow::Result<Outcome> {
-        let (Queue { home, database, .. }, JobSpec { kind, words, .. }) = (&self.queue, &job.order);
+        let (Queue { home, database, .. }, JobSpec { kind, words, .. }) = (&self.queue, &job.spec);
         let Stored { folder, conversation, .. } = self.stored(job)?;
         let begun = job
             .goal
@@ -124,17 +124,17 @@ impl Worker {
         if let Some(answer) = reminder.or(begun.and_then(|it| it.answer.clone())) {
             return Ok(Outcome::Ended(Ok(answer)));
         } else if begun.is_some() && job.goal != conversation.goals.len().checked_sub(1) {
-            bail!("its conversation has gone on elsewhere; ask again");
+            bail!("its conversation was continued elsewhere; ask again");
         }
         // A conversation that began in a terminal has no earlier job that names its agent, so its goals are consulted.
-        let agents = if job.order.agents.is_empty() { conversation.agents() } else { job.order.agents.clone() };
-        let role = AgentPermissions::of(config, &agents)?;
-        let folder = role.confined(folder)?;
-        let (model, capabilities) = match self.host.open(role.model()).await {
+        let agents = if job.spec.agents.is_empty() { conversation.agents() } else { job.spec.agents.clone() };
+        let permissions = AgentPermissions::of(config, &agents)?;
+        let folder = permissions.confined(folder)?;
+        let (model, capabilities) = match self.host.open(permissions.model()).await {
             Ok(opened) => opened,
             Err(error) => return Ok(Outcome::Unserved(format!("{error:#}"))),
         };
-        let options = role.options(home, config)?.suited_to(capabilities);
+        let options = permissions.options(home, config)?.suited_to(capabilities);
         if *kind == Kind::Schedule && begun.is_none() {
             let mut plain =
                 PlainModel::new(model.as_ref(), &options.prompts, |_| run_status.last_sign.set(Instant::now()));
@@ -142,7 +142,7 @@ impl Worker {
                 return Ok(Outcome::Ended(Ok(format!("Reminder: {words}"))));
             }
         }
-        let own_limit = role
+        let own_limit = permissions
             .max_steps()
             .or(config.tasks.max_steps.map(usize::from))
             .unwrap_or(Options { max_steps: None, ..options.clone() }.step_limit().max(TASK_STEPS));
@@ -157,15 +157,15 @@ impl Worker {
         let renewed = ToolCache::renewed(tool_cache.take(), home, config, &folder, model.window()).await?;
         let ToolCache { toolbox, tool_set, .. } = tool_cache.insert(renewed.handed_to(job.conversation).await);
         // The `yes` setting applies only to a user who is watching in the web UI.
-        let is_watched = *kind == Kind::Message && job.order.chat.is_none() && role.ids().len() == 1;
-        let approved = if is_watched && config.yes == Some(true) { Effect::Run } else { role.approved() };
+        let is_watched = *kind == Kind::Message && job.spec.chat.is_none() && permissions.ids().len() == 1;
+        let approved = if is_watched && config.yes == Some(true) { Effect::Run } else { permissions.approved() };
         let approval_policy = |folder: &String| ApprovalPolicy {
             approved,
-            has_web: role.has_web(),
+            has_web: permissions.has_web(),
             approvals: Some(Approvals::in_folder(database.clone(), folder.clone())),
         };
         let (approval_policies, answered) = (
-            [&folder].into_iter().chain(&job.order.above).map(approval_policy).collect(),
+            [&folder].into_iter().chain(&job.spec.above).map(approval_policy).collect(),
             job.question.clone().zip(job.answer.clone()),
         );
         let mut frontend = JobFrontend {
@@ -181,18 +181,18 @@ impl Worker {
         };
 
         let (mut registry, mut assistant) = (tool_set.registry.clone(), tool_set.assistant.clone());
-        let origin = job.order.origin.or(Some(job.conversation));
+        let origin = job.spec.origin.or(Some(job.conversation));
         let caller = tools::Caller {
             queue: self.queue.clone(),
-            role: role.clone(),
+            permissions: permissions.clone(),
             folder,
-            above: job.order.above.clone(),
+            above: job.spec.above.clone(),
             origin,
-            chat: job.order.chat.clone(),
+            chat: job.spec.chat.clone(),
         };
         tools::register(caller, *kind, &frontend.words, &mut registry);
-        assistant.act_as(&role, &toolbox.workspace, &mut registry);
-        if let Some(from) = job.order.from.filter(|_| begun.is_none()) {
+        assistant.act_as(&permissions, &toolbox.workspace, &mut registry);
+        if let Some(from) = job.spec.from.filter(|_| begun.is_none()) {
             History(database.clone()).rewind(job.conversation, from)?;
         }
         let advisor = claw_assistant::advisor(config, self.host.clone(), Some(database.clone()));
@@ -200,20 +200,20 @@ impl Worker {
         self.hand_over(&mut agent, begun.is_some(), &assistant, model.window(), &mut frontend).await?;
         tool_set.warnings.iter().for_each(|warning| frontend.show(Event::Note { text: format!("warning: {warning}") }));
 
-        let ending = match agent.run(model.as_ref(), &mut frontend).await {
+        let stop_reason = match agent.run(model.as_ref(), &mut frontend).await {
             Err(claw_chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
-            ending => ending?,
+            stop_reason => stop_reason?,
         };
         let (is_foreign, changes) = (agent.has_untrusted_text(), agent.goal().change_summary());
         let note = |job: &mut Job| {
-            job.order.is_foreign |= is_foreign;
+            job.spec.is_foreign |= is_foreign;
             job.changes = changes;
         };
         self.queue.change(|tx| tx.edit(job.id, note))?;
-        if let (StopReason::OutOfTokens, Some(answer)) = (&ending, &agent.goal().answer) {
+        if let (StopReason::OutOfTokens, Some(answer)) = (&stop_reason, &agent.goal().answer) {
             return Ok(Outcome::Ended(Ok(format!("{answer}\n\n(This is cut off at the limit of tokens.)"))));
         }
-        Ok(Outcome::Ended(match (ending, frontend.blocked_reason) {
+        Ok(Outcome::Ended(match (stop_reason, frontend.blocked_reason) {
             (StopReason::Refused, Some(BlockedReason::Unanswered)) => return Ok(Outcome::SetAside),
             (StopReason::Refused, Some(BlockedReason::Never)) => Err(ApprovalPolicy::NEVER.into()),
             (StopReason::Refused, Some(BlockedReason::Fault(fault))) => Err(fault),
@@ -222,7 +222,7 @@ impl Worker {
             }
             (StopReason::Answered { answer }, _) => Ok(answer),
             (StopReason::Unfinished { reason, .. }, _) => Err(format!("unfinished: {reason}")),
-            (ending, _) => Err(ending.trouble().unwrap_or_default().into()),
+            (stop_reason, _) => Err(stop_reason.error_message().unwrap_or_default().into()),
         }))
     }
 
@@ -235,7 +235,7 @@ impl Worker {
         window: usize,
         frontend: &mut JobFrontend<'_>,
     ) -> Result<()> {
-        let job @ Job { order, .. } = frontend.job;
+        let job @ Job { spec, .. } = frontend.job;
         if has_begun {
             agent.resume();
             match &frontend.answered {
@@ -248,24 +248,24 @@ impl Worker {
             self.host.begin(job, agent.goal(), window);
             return Ok(());
         }
-        agent.ask_as_typed(&order.words, order.input.as_deref());
+        agent.ask_as_typed(&spec.words, spec.input.as_deref());
         let number = agent.conversation().goals.len() - 1;
         self.queue.change(|tx| tx.edit(job.id, |job| job.goal = Some(number)))?;
         self.host.begin(job, agent.goal(), window);
         assistant.brief(agent, frontend).await;
-        let chat = order.chat.as_deref();
-        let mut reports = self.queue.read(|tx| tx.reporting_to(job.conversation, chat, order.is_owners))?;
-        reports.retain(|it| order.kind == Kind::Message && (it.result.is_some() || !it.is_over()));
+        let chat = spec.chat.as_deref();
+        let mut reports = self.queue.read(|tx| tx.reporting_to(job.conversation, chat, spec.is_owners))?;
+        reports.retain(|it| spec.kind == Kind::Message && (it.result.is_some() || !it.is_over()));
         reports.truncate(MAX_REPORTS);
         let tasks = reports.iter().map(report).reduce(|newer, older| format!("{older}\n{newer}"));
         let is_news = agent.conversation().goals.iter().all(|goal| goal.brief.tasks != tasks);
         let goal = agent.goal();
-        goal.is_foreign = order.is_foreign || is_news && reports.iter().any(|it| it.order.is_foreign);
-        goal.is_delegated = order.is_delegated;
-        goal.tools.extend((order.kind == Kind::Task).then(|| tools::ASK.to_owned()));
+        goal.is_foreign = spec.is_foreign || is_news && reports.iter().any(|it| it.spec.is_foreign);
+        goal.is_delegated = spec.is_delegated;
+        goal.tools.extend((spec.kind == Kind::Task).then(|| tools::ASK.to_owned()));
         goal.brief.tasks = tasks;
         // Classification is skipped, since a checklist is not a text to reply about and may well require no change.
-        if matches!(order.kind, Kind::Heartbeat | Kind::Boot) {
+        if matches!(spec.kind, Kind::Heartbeat | Kind::Boot) {
             goal.intent = Some(Intent::default());
         }
         Ok(())
@@ -278,7 +278,7 @@ impl Worker {
 
 fn report(job: &Job) -> String {
     let result = job.result.as_deref().unwrap_or_default().replace('\n', " ");
-    format!("- Task {} ({}) is {}. {result:.400}", job.id, job.gist(), job.state)
+    format!("- Task {} ({}) is {}. {result:.400}", job.id, job.summary_line(), job.state)
 }
 
 fn settle(tx: &QueueTx, id: i64, outcome: Outcome) -> Result<()> {
@@ -289,7 +289,7 @@ fn settle(tx: &QueueTx, id: i64, outcome: Outcome) -> Result<()> {
         Outcome::Stuck if job.stalls + 1 >= MAX_STALLS => {
             tx.finish(id, Err("it showed no sign of life, twice; raise tasks.watchdog if it is only slow".into()))
         }
-        Outcome::Unserved(reason) if job.order.kind == Kind::Message || job.delays >= MAX_DELAYS => {
+        Outcome::Unserved(reason) if job.spec.kind == Kind::Message || job.delays >= MAX_DELAYS => {
             tx.finish(id, Err(reason))
         }
         _ if job.state != State::Running => Ok(()),

@@ -16,10 +16,12 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
+use super::Inbox;
+use super::channel::{Channel, Part};
+use super::fault::Fault;
 use super::http::{self, id};
 use super::inbox::{Content, Incoming};
 use super::markup::{Markup, Style};
-use super::{Channel, Fault, Inbox, Part};
 use claw_home::ChannelConfig;
 
 const URL: &str = "https://discord.com/api/v10";

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reqwest::{Client, RequestBuilder, Url, redirect};
 use serde_json::Value;
 
-use super::Fault;
+use super::fault::Fault;
 use claw_home::network;
 
 const CONNECT_TIME: Duration = Duration::from_secs(15);
@@ -16,7 +16,7 @@ const LONGEST_WAIT_SECONDS: f64 = 3600.0;
 const RATE_CODES: [u64; 4] = [4, 80007, 130429, 131056];
 
 pub fn client(address: &str) -> Result<Client, Fault> {
-    let url = Url::parse(address).map_err(|_| Fault::Refused("its url is no URL; mend config.toml".into()))?;
+    let url = Url::parse(address).map_err(|_| Fault::Refused("its url is not a valid URL; fix config.toml".into()))?;
     let mut client = network::client(&url).map_err(|offline| Fault::Refused(offline.to_string()))?;
     if network::is_here(&url) {
         client = client.no_proxy();
@@ -53,7 +53,9 @@ pub async fn json(request: RequestBuilder) -> Result<Value, Fault> {
 pub fn unreached(error: reqwest::Error) -> Fault {
     let reason = format!("it cannot be reached: {}", network::cause(&error));
     match error {
-        _ if error.is_builder() => Fault::Refused("its token or url has characters that no request can hold".into()),
+        _ if error.is_builder() => {
+            Fault::Refused("its token or url has characters that are not allowed in an HTTP request".into())
+        }
         _ if error.is_connect() => Fault::Later(reason, None),
         _ => Fault::Doubtful(reason),
     }

@@ -3,7 +3,8 @@
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Fault, pairing};
+use super::fault::Fault;
+use super::{pairing, services};
 use claw_agent::History;
 use claw_background::{
     Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for,
@@ -70,7 +71,7 @@ impl Inbox {
         let (service, chat) = (self.service, format!("{}:{chat}", self.service));
         let accept = |tx: &QueueTx| {
             let config = self.queue.home.config()?;
-            let settings = super::settings(&config, service).map_err(|it| QueueError::Refused(it.to_string()))?.1;
+            let settings = services::settings(&config, service).map_err(|it| QueueError::Refused(it.to_string()))?.1;
             let admitted = pairing::admitted(tx, service, settings)?;
             let has_paired = matches!(&content, Content::Text(text) if pairing::redeem(tx, service, &user, text)?);
             if !has_paired && !admitted.contains(&user)
@@ -82,7 +83,7 @@ impl Inbox {
                 .into_iter()
                 .chain((is_private && admitted.first() == Some(&user)).then_some(service))
                 .collect();
-            let visit = IncomingMessage {
+            let incoming = IncomingMessage {
                 inbox: self,
                 tx,
                 config: &config,
@@ -91,11 +92,11 @@ impl Inbox {
                 agents: Vec::from_iter(settings.agent.clone()),
             };
             tx.outbox().handed_to(&chat)?.iter().try_for_each(|message| tx.outbox().remove(message))?;
-            visit.resend(|post| matches!(post, DeliveryState::Refused(_)))?;
+            incoming.resend(|post| matches!(post, DeliveryState::Refused(_)))?;
             let reply = match &content {
                 _ if has_paired => Ok(Some(format!("You are paired. {HELP}"))),
-                Content::Text(text) => visit.text(text.trim()),
-                Content::Button(value) => visit.button(value),
+                Content::Text(text) => incoming.text(text.trim()),
+                Content::Button(value) => incoming.button(value),
                 Content::Other => Ok(Some("I can read only text.".into())),
             };
             match reply {
@@ -140,16 +141,16 @@ impl IncomingMessage<'_> {
 
     fn say(&self, text: &str) -> Reply {
         if self.messages()?.len() >= MAX_WAITING {
-            return Err(QueueError::Refused(format!("{MAX_WAITING} messages wait already; /status shows them")));
+            return Err(QueueError::Refused(format!("{MAX_WAITING} messages are already waiting; /status shows them")));
         }
-        let order = JobSpec {
+        let spec = JobSpec {
             words: text.into(),
             agents: self.agents.clone(),
             chat: Some(self.names[0].into()),
             is_owners: self.names.len() > 1,
             ..JobSpec::default()
         };
-        claw_background::route_message(self.tx, self.conversation()?, &self.names, order).map(|_| None)
+        claw_background::route_message(self.tx, self.conversation()?, &self.names, spec).map(|_| None)
     }
 
     fn button(&self, value: &str) -> Reply {
@@ -172,8 +173,10 @@ impl IncomingMessage<'_> {
     /// Reports this chat's unfinished jobs. Open questions are asked again, since they may have scrolled out of view.
     fn status(&self) -> Reply {
         let jobs = self.open()?;
-        let lines: Vec<_> =
-            jobs.iter().map(|job| format!("{} {} is {}: {}", job.order.kind, job.id, job.state, job.gist())).collect();
+        let lines: Vec<_> = jobs
+            .iter()
+            .map(|job| format!("{} {} is {}: {}", job.spec.kind, job.id, job.state, job.summary_line()))
+            .collect();
         self.tx.outbox().add(OutgoingMessage::new(
             self.names[0],
             if lines.is_empty() { "I am idle.".into() } else { lines.join("\n") },
@@ -213,11 +216,11 @@ impl IncomingMessage<'_> {
     }
 
     fn messages(&self) -> Result<Vec<Job>, QueueError> {
-        Ok(self.open()?.into_iter().filter(|job| job.order.kind == Kind::Message).collect())
+        Ok(self.open()?.into_iter().filter(|job| job.spec.kind == Kind::Message).collect())
     }
 
     fn open(&self) -> Result<Vec<Job>, QueueError> {
-        let is_here = |job: &Job| job.order.chat.as_deref().is_some_and(|chat| self.names.contains(&chat));
+        let is_here = |job: &Job| job.spec.chat.as_deref().is_some_and(|chat| self.names.contains(&chat));
         Ok(self.tx.open()?.into_iter().filter(is_here).collect())
     }
 

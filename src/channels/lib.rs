@@ -3,117 +3,27 @@
 #[macro_use]
 extern crate claw_util;
 
+mod channel;
 mod discord;
+mod fault;
 mod http;
 mod inbox;
 mod markup;
 pub mod pairing;
 mod sender;
+mod services;
 mod telegram;
 pub mod whatsapp;
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures_util::future::BoxFuture;
-
+use channel::{Channel, Part, required};
+use claw_background::Queue;
+use claw_home::ChannelConfig;
+use fault::{Backoff, FIRST_PAUSE, MAX_BACKOFF};
+pub use fault::{Fault, Faults};
 pub use inbox::Inbox;
-use markup::Markup;
-
-use claw_background::{Queue, WarnOnce};
-use claw_home::{ChannelConfig, Config};
-use claw_util::locked;
-
-pub const SERVICES: [&str; 3] = ["telegram", "discord", "whatsapp"];
-const FIRST_PAUSE: Duration = Duration::from_secs(1);
-/// Maximum backoff delay. Discord revokes the token of a bot that connects a thousand times in a day.
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-
-trait Channel: Send + Sync {
-    fn markup(&self) -> &'static Markup;
-
-    /// True if the service accepts a message at once, and reports a failed delivery only later.
-    fn reports_failures_later(&self) -> bool {
-        false
-    }
-
-    /// Checks the credentials, and returns the bot account's name.
-    fn identify(&self) -> BoxFuture<'_, Result<String, Fault>>;
-
-    /// Passes incoming messages to the inbox until the connection fails.
-    fn listen<'a>(&'a self, inbox: &'a Inbox) -> BoxFuture<'a, Fault>;
-
-    fn send<'a>(&'a self, chat: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>>;
-
-    /// Returns the ID of the private chat with `user`.
-    fn chat_with<'a>(&'a self, user: &'a str) -> BoxFuture<'a, Result<String, Fault>> {
-        Box::pin(async { Ok(user.to_owned()) })
-    }
-}
-
-/// One message as the service sees it. An outgoing message may be sent as several parts.
-enum Part {
-    /// Text in the service's markup, within its length limit.
-    Text(String),
-    /// A short plain-text prompt, and each button's label and value.
-    Buttons(&'static str, Vec<(&'static str, String)>),
-    File(String, Vec<u8>),
-}
-
-/// A failed request to a chat service, classified by whether it can be retried.
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    /// A temporary failure. The duration is the retry delay, if one is known.
-    #[error("{0}")]
-    Later(String, Option<Duration>),
-    /// The request was sent but no response came, so it may or may not have taken effect.
-    #[error("{0}")]
-    Doubtful(String),
-    #[error("{0}")]
-    Refused(String),
-}
-
-/// The current error of each service, if any.
-#[derive(Default)]
-pub struct Faults(Mutex<BTreeMap<(&'static str, &'static str), WarnOnce>>);
-
-impl Faults {
-    pub fn of(&self, service: &str) -> Option<String> {
-        let all = locked(&self.0);
-        all.iter().filter(|((its, _), _)| *its == service).find_map(|(_, warn_once)| warn_once.0.clone())
-    }
-
-    fn note<T>(
-        &self,
-        service: &'static str,
-        work: &'static str,
-        outcome: Result<T, impl std::fmt::Display>,
-    ) -> Option<T> {
-        locked(&self.0).entry((service, work)).or_default().about(service, outcome)
-    }
-}
-
-/// Exponential backoff. It holds the number of consecutive failures.
-#[derive(Default)]
-struct Backoff(u32);
-
-impl Backoff {
-    fn after(&mut self, fault: &Fault) -> Duration {
-        self.0 += 1;
-        match fault {
-            Fault::Later(_, Some(asked)) => *asked,
-            _ => FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.0 - 1)).min(LONGEST_PAUSE),
-        }
-    }
-}
-
-/// Looks up a service by name, ignoring case. Returns its canonical name and its settings.
-pub fn settings<'a>(config: &'a Config, service: &str) -> anyhow::Result<(&'static str, &'a ChannelConfig)> {
-    let all = [&config.channels.telegram, &config.channels.discord, &config.channels.whatsapp];
-    let found = SERVICES.into_iter().zip(all).find(|(name, _)| name.eq_ignore_ascii_case(service));
-    found.ok_or_else(|| anyhow::anyhow!("there is no channel \"{service:.40}\"; there are {}", SERVICES.join(", ")))
-}
+pub use services::{SERVICES, settings};
 
 fn open(service: &str, config: &ChannelConfig) -> Result<Box<dyn Channel>, Fault> {
     let token = required(service, "token", &config.token)?;
@@ -122,12 +32,6 @@ fn open(service: &str, config: &ChannelConfig) -> Result<Box<dyn Channel>, Fault
         "discord" => Box::new(discord::Discord::new(config, token)?),
         _ => Box::new(whatsapp::WhatsApp::new(config, token)?),
     })
-}
-
-fn required<'a>(service: &str, key: &str, value: &'a Option<String>) -> Result<&'a str, Fault> {
-    let advice =
-        || Fault::Refused(format!("it has no {key}; `claw config set channels.{service}.{key} VALUE` sets it"));
-    value.as_deref().map(str::trim).filter(|value| !value.is_empty()).ok_or_else(advice)
 }
 
 /// Runs each channel that has a token, and restarts it when its settings change. Never returns.
@@ -165,7 +69,7 @@ async fn run(service: &'static str, config: &ChannelConfig, queue: &Queue, fault
                 Ok(fault) => fault,
                 Err(_) => (faults.note(service, "listening", Ok::<_, Fault>(())), listening.await).1,
             };
-            if started.elapsed() > LONGEST_PAUSE {
+            if started.elapsed() > MAX_BACKOFF {
                 backoff = Backoff::default();
             }
             faults.note(service, "listening", Err::<(), _>(&fault));

@@ -25,8 +25,8 @@ impl Markup {
         for (style, mut rest) in spans(text) {
             let (open, close) = self.marks.get(style as usize).copied().unwrap_or_default();
             while !rest.is_empty() {
-                let room = self.limit.saturating_sub(used + units(open) + units(close));
-                let mut end = self.fitting(rest, style, room);
+                let max_units = self.limit.saturating_sub(used + units(open) + units(close));
+                let mut end = self.fitting(rest, style, max_units);
                 if end < rest.len() {
                     let gap = |sign| rest[..end].rfind(sign).map(|at| at + 1).filter(|&at| at > end / 2);
                     end = if style != Style::Plain && used > 0 { 0 } else { gap('\n').or(gap(' ')).unwrap_or(end) };
@@ -50,14 +50,14 @@ impl Markup {
         messages
     }
 
-    /// Returns how many bytes of `text` fit in `room` UTF-16 code units after escaping.
-    fn fitting(&self, text: &str, style: Style, room: usize) -> usize {
+    /// Returns how many bytes of `text` fit in `max_units` UTF-16 code units after escaping.
+    fn fitting(&self, text: &str, style: Style, max_units: usize) -> usize {
         let (mut escaped, mut taken) = (String::new(), 0);
         let overflows = |&(_, character): &(usize, char)| {
             escaped.clear();
             (self.escape)(character, style, &mut escaped);
             taken += units(&escaped);
-            taken > room
+            taken > max_units
         };
         text.char_indices().find(overflows).map_or(text.len(), |(at, _)| at)
     }

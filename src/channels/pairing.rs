@@ -3,6 +3,7 @@
 
 use rusqlite::params;
 
+use super::services;
 use claw_background::{QueueError, QueueTx};
 use claw_home::{ChannelConfig, Home, WebhookConfig, random_token};
 
@@ -40,10 +41,10 @@ pub fn admitted(tx: &QueueTx, service: &str, config: &ChannelConfig) -> Result<V
 /// chats.
 pub fn unpair(tx: &QueueTx, service: &str, user: &str, home: &Home) -> Result<(), QueueError> {
     let config = &home.config()?;
-    let settings = super::settings(config, service).map_err(|fault| QueueError::Refused(fault.to_string()))?.1;
+    let settings = services::settings(config, service).map_err(|fault| QueueError::Refused(fault.to_string()))?.1;
     let was_first = admitted(tx, service, settings)?.first().is_some_and(|first| first == user);
     if tx.sql.execute("DELETE FROM paired_users WHERE service = ? AND user = ?", [service, user])? == 0 {
-        let advice = format!("{user:.40} is not paired; one who is listed is removed in channels.{service}.allow");
+        let advice = format!("{user:.40} is not paired; to remove a listed user, edit channels.{service}.allow");
         return Err(QueueError::Refused(advice));
     }
     let mut chats = tx.sql.prepare("DELETE FROM chats WHERE chat LIKE ? || ':%' AND user = ? RETURNING chat")?;
@@ -56,10 +57,10 @@ pub fn unpair(tx: &QueueTx, service: &str, user: &str, home: &Home) -> Result<()
         let unaddressed = WebhookConfig { to: None, ..webhook.clone() };
         home.set_entry("webhooks", &webhook.id, Some(&unaddressed))?;
     }
-    for job in tx.open()?.iter().filter(|job| chats.contains(&job.order.chat)) {
+    for job in tx.open()?.iter().filter(|job| chats.contains(&job.spec.chat)) {
         tx.cancel(job.id)?;
     }
-    for schedule in tx.schedules().all()?.iter().filter(|schedule| chats.contains(&schedule.order.chat)) {
+    for schedule in tx.schedules().all()?.iter().filter(|schedule| chats.contains(&schedule.spec.chat)) {
         tx.schedules().set_paused(schedule.id, true)?;
     }
     tx.outbox()

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use std::io::Read;
 use std::time::Instant;
 
-use super::{Backoff, Channel, Fault, Faults, Part, pairing};
+use super::channel::{Channel, Part};
+use super::fault::{Backoff, Fault, Faults};
+use super::pairing;
 use claw_background::{DeliveryState, OutgoingMessage, Queue, QueueError, QueueTx};
 use claw_home::ChannelConfig;
 use claw_tools::{Workspace, base_name, escape_control_chars};

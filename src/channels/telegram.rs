@@ -5,10 +5,12 @@ use reqwest::multipart::{self, Form};
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
+use super::Inbox;
+use super::channel::{Channel, Part};
+use super::fault::Fault;
 use super::http::{self, id};
 use super::inbox::{Content, Incoming};
 use super::markup::Markup;
-use super::{Channel, Fault, Inbox, Part};
 use claw_home::ChannelConfig;
 
 const URL: &str = "https://api.telegram.org";

@@ -5,10 +5,12 @@ use reqwest::Client;
 use reqwest::multipart::{self, Form};
 use serde_json::{Value, json};
 
+use super::Inbox;
+use super::channel::{Channel, Part, required};
+use super::fault::Fault;
 use super::http::{self, id};
 use super::inbox::{Content, Incoming};
 use super::markup::{Markup, Style};
-use super::{Channel, Fault, Inbox, Part, required};
 use claw_home::ChannelConfig;
 
 pub const SERVICE: &str = "whatsapp";

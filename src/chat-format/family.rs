@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
 
+use super::thinking::Thinking;
 use super::wire::Format;
 use claw_gguf::Header;
 
@@ -39,17 +39,6 @@ enum Sign {
     Name(String),
 }
 
-/// The tags around a family's reasoning block, and the template variables that switch reasoning on and off.
-#[derive(Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Thinking {
-    pub open: String,
-    pub close: String,
-    /// Template variables that switch reasoning on.
-    pub on: Map<String, Value>,
-    pub off: Map<String, Value>,
-}
-
 /// A workaround for input that a family's own template cannot render.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -64,13 +53,6 @@ pub enum Quirk {
     AnswerAfterResults,
     /// Every parameter is rendered with a single plain `type`, and the rest of its schema goes in its description.
     PlainTypes,
-}
-
-impl Default for Thinking {
-    fn default() -> Self {
-        let switch = |on: bool| Map::from_iter([("enable_thinking".to_owned(), on.into())]);
-        Self { open: "<think>".to_owned(), close: "</think>".to_owned(), on: switch(true), off: switch(false) }
-    }
 }
 
 fn chatml() -> String {

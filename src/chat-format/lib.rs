@@ -15,6 +15,7 @@ mod schema;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod thinking;
 mod wire;
 
 use std::path::{Path, PathBuf};
@@ -27,7 +28,7 @@ pub use prompt::Prompt;
 use prompt::{Layout, Markers, Origin};
 pub use schema::close_if_safe;
 use schema::{Notation, Schema, SchemaError};
-use shape::{Draft, Reasoning, is_verbatim};
+use shape::{Reasoning, ShapeBuilder, is_verbatim};
 
 use claw_chat::{Error, Request, ToolCall, ToolSpec};
 use claw_gguf::Header;
@@ -119,7 +120,7 @@ impl ChatFormat {
             return Err(Error::InvalidRequest(format!("there are over {MAX_MESSAGES} messages; send fewer")));
         }
         // Compile the schemas first, which rejects those that are too deep or too large to render.
-        let draft = Draft::new(self.layout.format.wire(), &request)?;
+        let builder = ShapeBuilder::new(self.layout.format.wire(), &request)?;
         let mut prompt = if request.raw.is_some() { Prompt::default() } else { self.render(&request)? };
         let mut reasoning = self.family.thinking.as_ref().and_then(|it| Reasoning::after(prompt.tail(), it, &request));
         if is_verbatim(&request) {
@@ -128,7 +129,7 @@ impl ChatFormat {
             let header = self.layout.format.wire().answer_header().unwrap_or_default();
             prompt.extend(&(close.unwrap_or_default() + header), &request.prefill, &self.markers);
         }
-        let shape = Arc::new(draft.finish(reasoning));
+        let shape = Arc::new(builder.finish(reasoning));
         Ok(ReplyPlan { request, prompt, shape })
     }
 

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use super::custom;
-use super::family::Thinking;
 use super::gbnf::{Expr, JSON, Rules};
 use super::schema::{Notation, Schema};
+use super::thinking::Thinking;
 use super::wire::WireFormat;
 use claw_chat::{Error, Request, ToolChoice, ToolSpec};
 
@@ -132,7 +132,7 @@ fn compile(
 }
 
 /// Builds one grammar for the whole reply from a format's frame, the tools' schemas and the request's options.
-pub struct Draft<'a> {
+pub struct ShapeBuilder<'a> {
     rules: Rules,
     wire: &'static dyn WireFormat,
     request: &'a Request,
@@ -142,7 +142,7 @@ pub struct Draft<'a> {
     answer: Option<(Checked, Expr)>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ShapeBuilder<'a> {
     /// Compiles the request's schemas.
     pub fn new(wire: &'static dyn WireFormat, request: &'a Request) -> Result<Self, Error> {
         check_rules(request)?;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Error;
+use super::error::Error;
 
 /// A JSON value with its path, such as `messages[2].role`. A null value is treated as absent.
 #[derive(Clone)]

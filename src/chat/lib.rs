@@ -1,14 +1,15 @@
 //! The types that make up a conversation, and the [`Model`] trait that replies to one.
 
+mod error;
 mod event;
 mod field;
-mod json;
 mod message;
 mod request;
 mod transcript;
 
 use futures_util::stream::BoxStream;
 
+pub use error::Error;
 pub use event::{Candidate, Event, FinishReason, Logprobs, Usage};
 pub use field::Field;
 pub use message::{Message, Reply, ToolCall};
@@ -41,29 +42,3 @@ pub trait Model: Send + Sync {
 
 /// The stream of events for one reply.
 pub type Events = BoxStream<'static, Result<Event, Error>>;
-
-/// Why a request failed.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum Error {
-    /// The request cannot be honoured as it stands.
-    #[error("{0}")]
-    InvalidRequest(String),
-    /// One field of the request is at fault.
-    #[error("{field} {reason}")]
-    InvalidField { field: String, reason: String },
-    /// The prompt leaves no room for a reply.
-    #[error("the prompt takes {prompt} tokens, but the window holds {window}; shorten it or raise --ctx")]
-    WindowExceeded { prompt: usize, window: usize },
-    /// The model repeatedly produced output that violates its schema.
-    #[error("{0}")]
-    InvalidReply(String),
-    /// The model or its engine failed.
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl Error {
-    pub fn field(field: &str, reason: impl Into<String>) -> Self {
-        Self::InvalidField { field: field.to_owned(), reason: reason.into() }
-    }
-}

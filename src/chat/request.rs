@@ -4,7 +4,8 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Message;
+use super::error::Error;
+use super::{Field, Message};
 
 /// A conversation, and the rules for its next turn.
 #[derive(Debug, Clone, Default)]
@@ -50,6 +51,31 @@ impl Request {
     pub fn callable_tools(&self) -> impl Iterator<Item = &ToolSpec> {
         let barred: std::collections::HashSet<_> = self.barred_tools.iter().collect();
         self.tools.iter().filter(move |tool| !barred.contains(&tool.name))
+    }
+
+    /// Reads `messages` and the tools, and ignores other keys.
+    pub fn from_json(body: &Field) -> Result<Self, Error> {
+        let request = Self { messages: body.get("messages").each(Message::from_json)?, ..Self::with_tools(body)? };
+        if request.messages.is_empty() {
+            return Err(body.get("messages").fault("must list at least one message"));
+        }
+        Ok(request)
+    }
+
+    /// Reads `tools`, `tool_choice` and `parallel_tool_calls`, in the form of either Chat Completions or the Responses
+    /// API.
+    pub fn with_tools(body: &Field) -> Result<Self, Error> {
+        let mut tools = body.get("tools").each(tool)?;
+        let mut choice = body.get("tool_choice");
+        if choice.value["type"] == "allowed_tools" {
+            let allowed = choice.get("allowed_tools").or(choice);
+            let names = allowed.get("tools").each(|tool| function(tool).get("name").text())?;
+            let names: std::collections::HashSet<_> = names.into_iter().collect();
+            tools.retain(|tool| names.contains(&tool.name));
+            choice = allowed.get("mode");
+        }
+        let single_call = body.get("parallel_tool_calls").optional()? == Some(false);
+        Ok(Self { tools, tool_choice: tool_choice(&choice)?, single_call, ..Self::default() })
     }
 }
 
@@ -116,5 +142,59 @@ impl Sampling {
             repeat_penalty: self.repeat_penalty.or(defaults.repeat_penalty),
             seed: self.seed.or(defaults.seed),
         }
+    }
+}
+
+/// Returns a tool's function definition. Chat Completions nests it under `function`, and the Responses API does not.
+fn function(tool: Field) -> Field {
+    tool.get("function").or(tool)
+}
+
+fn tool(tool: Field) -> Result<ToolSpec, Error> {
+    if let Some(kind) = tool.get("type").optional::<&str>()?.filter(|&kind| kind != "function") {
+        return Err(tool.get("type").fault(format!("is {kind:?}, but claw has only functions; leave this tool out")));
+    }
+    let function = function(tool);
+    let (name, description) = (function.get("name").required()?, function.get("description").text()?);
+    Ok(ToolSpec { name, description, parameters: function.get("parameters").value.clone() })
+}
+
+fn tool_choice(choice: &Field) -> Result<ToolChoice, Error> {
+    match (choice.value.as_str(), function(choice.clone()).get("name").optional()?) {
+        _ if !choice.is_given() => Ok(ToolChoice::Auto),
+        (Some("auto"), _) => Ok(ToolChoice::Auto),
+        (Some("required"), _) => Ok(ToolChoice::Required),
+        (Some("none"), _) => Ok(ToolChoice::None),
+        (_, Some(name)) => Ok(ToolChoice::Named(name)),
+        _ => Err(choice.fault("must be auto, required, none or a function with its name")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn messages(message: Value) -> Result<Vec<Message>, String> {
+        let request = Request::from_json(&Field::root(&json!({"messages": [message]})));
+        request.map(|request| request.messages).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn content_is_the_same_in_every_form() {
+        let plain = messages(json!({"role": "assistant", "content": ""})).unwrap();
+        assert_eq!(messages(json!({"role": "assistant"})).unwrap(), plain);
+        for content in [json!(null), json!([]), json!([{"type": "text", "text": ""}])] {
+            assert_eq!(messages(json!({"role": "assistant", "content": content})).unwrap(), plain);
+        }
+        let parts = json!([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]);
+        assert_eq!(messages(json!({"role": "developer", "content": parts})).unwrap(), [Message::System("a\nb".into())]);
+    }
+
+    #[test]
+    fn an_image_is_refused_with_its_place() {
+        let error = messages(json!({"role": "user", "content": [{"type": "image_url"}]})).unwrap_err();
+        assert!(error.starts_with("messages[0].content[0].type is \"image_url\""), "{error}");
     }
 }

@@ -10,9 +10,10 @@ use regex::Regex;
 
 use super::engine_flags::EngineFlags;
 use super::list::table;
+use super::pattern::pattern;
 use super::run::{Flags, read_json};
 use super::signals::unless_interrupted;
-use super::{escape_control_chars, pattern, print};
+use super::{escape_control_chars, print};
 use crate::bench::{self, Figure, Plan, Report, Suite, Unit};
 use claw_chat::Model;
 use claw_engine::Settings;

@@ -40,7 +40,7 @@ pub fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
                 return print(&format!("{}\n", if is_named { value } else { keys::masked(&value) }.trim_end()));
             }
             None => {
-                eprintln!("{} is not set, so its default holds", key.unwrap_or_default());
+                eprintln!("{} is not set, so its default applies", key.unwrap_or_default());
                 return Ok(ExitCode::FAILURE);
             }
         },

@@ -34,10 +34,10 @@ pub struct Args {
 /// Builds the agent that `claw run` would use in this folder, and gives it `goal`. MCP servers are left out, because
 /// they would have to be started.
 pub async fn asked(goal: &str, plan: Plan, home: &Home) -> anyhow::Result<Agent> {
-    let toolbox = Toolbox::ephemeral(home, &plan.role.place(), plan.shell)?;
+    let toolbox = Toolbox::ephemeral(home, &plan.permissions.place(), plan.shell)?;
     let (mut assistant, mut registry) = (Assistant::open(home, home.database().ok())?, toolbox.registry(None));
     assistant.equip(&mut registry, &toolbox.workspace, Registry::result_bytes(ANY_WINDOW));
-    assistant.act_as(&plan.role, &toolbox.workspace, &mut registry);
+    assistant.act_as(&plan.permissions, &toolbox.workspace, &mut registry);
     let mut agent = toolbox.agent(registry, plan.options, ANY_WINDOW, None);
     agent.ask(goal, None);
     assistant.without_hooks().brief(&mut agent, &mut Terminal::new(false, ApprovalPolicy::NONE)).await;

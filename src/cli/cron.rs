@@ -49,8 +49,8 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let done = match command.unwrap_or(Command::List) {
         Command::List => return list(&queue.read(|tx| tx.schedules().all())?),
         Command::Add { when, assignment, zone } => {
-            let (order, folder) = assignment.order(Kind::Schedule, home)?;
-            let schedule = Schedule { folder: Some(folder), ..Schedule::new(&when, zone.as_deref(), order, now())? };
+            let (spec, folder) = assignment.spec(Kind::Schedule, home)?;
+            let schedule = Schedule { folder: Some(folder), ..Schedule::new(&when, zone.as_deref(), spec, now())? };
             set(queue.change(|tx| tx.schedules().add(schedule))?)
         }
         Command::Resume { id } => set(queue.change(|tx| tx.schedules().set_paused(id, false))?),
@@ -84,8 +84,8 @@ fn list(schedules: &[Schedule]) -> anyhow::Result<ExitCode> {
             it.id.to_string(),
             it.recurrence().into(),
             it.next_run(),
-            it.order.chat.clone().unwrap_or_default(),
-            escape_control_chars(&it.gist()),
+            it.spec.chat.clone().unwrap_or_default(),
+            escape_control_chars(&it.summary_line()),
         ]
     };
     let head = ["ID", "WHEN", "NEXT", "TO", "GOAL"].map(String::from);

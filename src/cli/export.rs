@@ -36,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     let is_shown = args.output.as_os_str() == "-" && std::io::stdout().is_terminal();
-    ensure!(!is_shown, "a bundle is not for the terminal; name a file with -o, or pipe it on");
+    ensure!(!is_shown, "cannot write a bundle to the terminal; name a file with -o, or pipe it to a command");
     let program = if args.with_binary { Program::current()?.files()? } else { Vec::new() };
     let options = ExportOptions { part_bytes: args.split, program };
     let exported = Store::new(home).export(&args.models, &args.output, &options, &Meter::new())?;

@@ -77,7 +77,7 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
             let (ids, open) = (or_all(ids)?, Queue::over(home, history.0.clone()).read(|tx| tx.open())?);
             if let Some(job) = open.iter().find(|job| ids.contains(&job.conversation)) {
                 anyhow::bail!(
-                    "conversation {} is at work; wait, or run `claw task cancel {}`",
+                    "conversation {} is still running; wait, or run `claw task cancel {}`",
                     job.conversation,
                     job.id
                 );

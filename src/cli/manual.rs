@@ -4,20 +4,19 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, print};
+use super::print;
 
-pub fn completions(shell: Shell) -> anyhow::Result<ExitCode> {
+pub fn completions(shell: Shell, mut cli: clap::Command) -> anyhow::Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "claw", &mut script);
+    clap_complete::generate(shell, &mut cli, "claw", &mut script);
     print(&String::from_utf8(script)?)
 }
 
-pub fn man(folder: Option<&Path>) -> anyhow::Result<ExitCode> {
-    let (mut page, command) =
-        (Vec::new(), Cli::command().version(env!("CARGO_PKG_VERSION")).disable_version_flag(true));
+pub fn man(folder: Option<&Path>, cli: clap::Command) -> anyhow::Result<ExitCode> {
+    let command = cli.version(env!("CARGO_PKG_VERSION")).disable_version_flag(true);
+    let mut page = Vec::new();
     match folder {
         Some(folder) => std::fs::create_dir_all(folder)
             .and_then(|()| clap_mangen::generate_to(command, folder))

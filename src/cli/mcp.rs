@@ -66,13 +66,13 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
     match command {
         Command::Add(addition) => {
             let added = addition.entries()?;
-            Servers::add(home, &added)?;
+            claw_mcp::add_servers(home, &added)?;
             added.iter().for_each(|(name, entry)| {
                 eprintln!("{}", escape_control_chars(&format!("added {name}: {}", entry.describe())))
             });
         }
         Command::Remove { name } => {
-            Servers::remove(home, &name)?;
+            claw_mcp::remove_server(home, &name)?;
             eprintln!("removed {name}");
         }
         Command::List | Command::Test { name: None } if servers.entries.is_empty() => {

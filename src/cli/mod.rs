@@ -27,6 +27,7 @@ mod meter;
 mod onboard;
 mod open;
 mod output;
+mod pattern;
 mod project;
 mod ps;
 mod pull;
@@ -278,17 +279,12 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Devices(args) => devices::run(&args, home),
         Command::Doctor(args) => doctor::run(&args, home).await,
         Command::Config(args) => config::run(args, home),
-        Command::Service(args) => service::run(args, home),
+        Command::Service(args) => service::run(args, home, Cli::command()),
         Command::Update(args) => update::run(args).await,
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man { folder } => manual::man(folder.as_deref()),
+        Command::Completions { shell } => manual::completions(shell, Cli::command()),
+        Command::Man { folder } => manual::man(folder.as_deref(), Cli::command()),
         Command::Probe(args) => eval::probe::run(args, home).await,
     }
-}
-
-/// Parses the value of an `--only` flag as a case-insensitive regex.
-fn pattern(source: &str) -> Result<regex::Regex, regex::Error> {
-    regex::RegexBuilder::new(source).case_insensitive(true).build()
 }
 
 fn version() -> String {

@@ -7,6 +7,7 @@ use anyhow::Context;
 
 use super::print;
 use claw_home::Home;
+use claw_home::ServerInfo;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,8 +17,9 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
-    let server = home.servers().into_iter().next().context("no server is running; `claw serve` starts one")?;
-    let link = claw_server::login_link(&server.url, &home.app_token()?);
+    let server =
+        ServerInfo::running(home).into_iter().next().context("no server is running; `claw serve` starts one")?;
+    let link = claw_server::login_link(&server.url, &claw_home::app_token(home)?);
     if !args.print && claw_web::show(&link).await.is_err() {
         eprintln!("No browser has opened, so use this link:");
     }

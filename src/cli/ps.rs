@@ -21,7 +21,7 @@ pub struct Loaded {
 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let mut rows = Vec::new();
-    for server in home.servers() {
+    for server in ServerInfo::running(home) {
         let row = |[model, memory, window, until]: [String; 4]| {
             [model, memory, window, until, format!("{}/v1", server.url), server.pid.to_string()]
         };

@@ -49,9 +49,9 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let toolbox = Toolbox::ephemeral(home, folder.path(), plan.shell.clone())?;
     let mut session = Session::open(plan, toolbox, None, None).await?;
     session.agent.ask(GOAL, None);
-    let ending = session.work(termination()?).await;
-    if !matches!(ending, Some(StopReason::Answered { .. })) {
-        return Ok(exit_code(ending.as_ref()));
+    let stop_reason = session.work(termination()?).await;
+    if !matches!(stop_reason, Some(StopReason::Answered { .. })) {
+        return Ok(exit_code(stop_reason.as_ref()));
     }
     if std::fs::read_to_string(&file).unwrap_or_default() != BEFORE.replace("17:00", "18:00") {
         bail!("claw is set up, but {model} did not make that change properly; try again, or pull a larger model");

@@ -58,8 +58,9 @@ pub struct Args {
 pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let server = Server::bind(home, options(args, home)?).await?;
     let loaded = server.preload().await?;
-    let _lit = home
-        .light(server.server_info())
+    let _lit = server
+        .server_info()
+        .publish(home)
         .inspect_err(|error| eprintln!("warning: `claw ps` will not see this server: {error}"));
     let (stopping, first) = (server.stopping(), termination()?);
     eprintln!("claw serves {}/v1; Ctrl-C or `claw stop` ends it", server.server_info().url);

@@ -4,11 +4,10 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 use anyhow::{Context, ensure};
-use clap::Parser;
 
-use super::{Cli, escape_control_chars, print};
+use super::{escape_control_chars, print};
 use crate::install::service::Manager;
-use claw_home::{Home, network};
+use claw_home::{Home, ServerInfo, network};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -33,14 +32,14 @@ enum Command {
     Uninstall,
 }
 
-pub fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args, home: &Home, cli: clap::Command) -> anyhow::Result<ExitCode> {
     let manager = Manager::HERE;
     match args.command {
         Command::Install { print: Some(asked), flags } => {
-            return print(&asked.unwrap_or(manager).definition(&command(flags, home)?, home)?);
+            return print(&asked.unwrap_or(manager).definition(&command(flags, home, cli)?, home)?);
         }
         Command::Install { print: None, flags } => {
-            let file = manager.install(&command(flags, home)?, home)?;
+            let file = manager.install(&command(flags, home, cli)?, home)?;
             eprintln!("The server starts now and at each login, as {} says.", file.display());
         }
         Command::Status => return status(home),
@@ -51,7 +50,7 @@ pub fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 }
 
 /// Builds and validates the service's command line, so that a mistake is reported at once instead of in a log.
-fn command(flags: Vec<String>, home: &Home) -> anyhow::Result<Vec<String>> {
+fn command(flags: Vec<String>, home: &Home, cli: clap::Command) -> anyhow::Result<Vec<String>> {
     let offers_tools = home.config()?.serve.mcp || flags.iter().any(|flag| flag == "--mcp");
     ensure!(!offers_tools, "/mcp serves the current folder, and a service has none; go without --mcp and serve.mcp");
     let [program, home] = [std::env::current_exe()?, home.join("").components().collect()]
@@ -59,7 +58,7 @@ fn command(flags: Vec<String>, home: &Home) -> anyhow::Result<Vec<String>> {
     let mut command = vec![program?, "--home".into(), home?];
     command.extend(network::is_forbidden().then(|| "--offline".into()));
     command.extend(["serve".into()].into_iter().chain(flags));
-    Cli::try_parse_from(&command).unwrap_or_else(|error| error.exit());
+    cli.try_get_matches_from(&command).unwrap_or_else(|error| error.exit());
     Ok(command)
 }
 
@@ -68,7 +67,7 @@ fn status(home: &Home) -> anyhow::Result<ExitCode> {
         print("not installed; `claw service install` does that\n")?;
         return Ok(ExitCode::FAILURE);
     }
-    let server = home.servers().into_iter().next();
+    let server = ServerInfo::running(home).into_iter().next();
     let state = server.as_ref().map_or("no server runs".into(), |server| format!("a server runs at {}/v1", server.url));
     print(&format!("installed, and {state}\n{}", escape_control_chars(&Manager::HERE.report()?.replace('\r', ""))))?;
     Ok(if server.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { model, port }: Args, home: &Home) -> anyhow::Result<ExitCode> {
-    let mut servers = home.servers();
+    let mut servers = ServerInfo::running(home);
     servers.retain(|server| port.is_none_or(|port| server.url.ends_with(&format!(":{port}"))));
     if let Some(model) = model {
         return unload(&model, &servers, home).await;
@@ -34,7 +34,7 @@ pub async fn run(Args { model, port }: Args, home: &Home) -> anyhow::Result<Exit
         if let Err(error) = endpoint(&server)?.post("/stop", &json!({})).await {
             eprintln!("waiting for process {} to end; {error}", server.pid);
         }
-        while home.servers().contains(&server) {
+        while ServerInfo::running(home).contains(&server) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         eprintln!("stopped {}", server.url);

@@ -67,11 +67,17 @@ enum Command {
 
 impl Assignment {
     /// Returns the job's specification and the folder that it runs in.
-    pub fn order(self, kind: Kind, home: &Home) -> anyhow::Result<(JobSpec, String)> {
-        let role = AgentPermissions::of(&home.config()?, self.agent.as_slice())?;
+    pub fn spec(self, kind: Kind, home: &Home) -> anyhow::Result<(JobSpec, String)> {
+        let permissions = AgentPermissions::of(&home.config()?, self.agent.as_slice())?;
         Ok((
-            JobSpec { kind, words: self.goal.join(" "), agents: role.ids(), chat: self.to, ..JobSpec::default() },
-            role.folder(".".as_ref())?,
+            JobSpec {
+                kind,
+                words: self.goal.join(" "),
+                agents: permissions.ids(),
+                chat: self.to,
+                ..JobSpec::default()
+            },
+            permissions.folder(".".as_ref())?,
         ))
     }
 }
@@ -83,15 +89,16 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
         Command::Show { id } => return show(&queue.read(|tx| tx.job(id))?, &queue),
         Command::Wait { id } => return unless_interrupted(wait(id, &queue)).await?,
         Command::Start(assignment) => {
-            let (order, folder) = assignment.order(Kind::Task, home)?;
-            let job = queue.change(|tx| tx.start(&folder, order))?;
+            let (spec, folder) = assignment.spec(Kind::Task, home)?;
+            let job = queue.change(|tx| tx.start(&folder, spec))?;
             print(&format!("{}\n", job.id))?;
             job
         }
         Command::Reply { id, words } => {
             let job = queue.read(|tx| tx.job(id))?;
-            let question =
-                job.open_question().with_context(|| format!("task {id} asks nothing; it is {}", job.state))?;
+            let question = job
+                .open_question()
+                .with_context(|| format!("task {id} is not waiting for an answer; it is {}", job.state))?;
             queue.change(|tx| claw_background::answer_question(tx, question.id, question.read(&words.join(" "))))?
         }
         Command::Pause { id } => queue.change(|tx| tx.pause(id))?,
@@ -125,10 +132,10 @@ fn list(jobs: &[Job], json: bool) -> anyhow::Result<ExitCode> {
             .to_zoned_datetime(jiff::tz::TimeZone::system());
         [
             job.id.to_string(),
-            job.order.kind.to_string(),
+            job.spec.kind.to_string(),
             job.state.to_string(),
             time.strftime("%F %R").to_string(),
-            escape_control_chars(&job.gist()),
+            escape_control_chars(&job.summary_line()),
         ]
     };
     let head = ["ID", "KIND", "STATE", "SINCE", "GOAL"].map(String::from);
@@ -138,7 +145,7 @@ fn list(jobs: &[Job], json: bool) -> anyhow::Result<ExitCode> {
 fn show(job: &Job, queue: &Queue) -> anyhow::Result<ExitCode> {
     let stored = History(queue.database.clone()).get(job.conversation)?.context("its conversation has been deleted")?;
     let goal = job.goal.and_then(|number| stored.conversation.goals.get(number));
-    let journal = goal.map_or_else(|| format!("> {}\n\n", job.order.words), claw_agent::Goal::journal);
+    let journal = goal.map_or_else(|| format!("> {}\n\n", job.spec.words), claw_agent::Goal::journal);
     print_text(&format!("Task {} is {}, in {}\n\n{journal}{}", job.id, job.state, stored.folder, outcome(job)), |_| {
         Style::new()
     })

@@ -18,12 +18,13 @@ pub const LEGEND: &str = "\nArguments in [brackets] are optional. A tool with a 
 pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let toolbox = Toolbox::ephemeral(home, Path::new("."), home.config()?.shell)?;
     let ToolSet { mut registry, warnings, .. } = toolbox.tool_set(home, None).await?;
-    let (role, folder) = (AgentPermissions::of(&home.config()?, &[])?, toolbox.workspace.key());
+    let (permissions, folder) = (AgentPermissions::of(&home.config()?, &[])?, toolbox.workspace.key());
     if let Ok(queue) = Queue::of(home) {
-        let caller = Caller { queue, role: role.clone(), folder, above: Vec::new(), origin: None, chat: None };
+        let caller =
+            Caller { queue, permissions: permissions.clone(), folder, above: Vec::new(), origin: None, chat: None };
         claw_background::tools::register(caller, Kind::Message, &Default::default(), &mut registry);
     }
-    role.confine(&mut registry);
+    permissions.confine(&mut registry);
     warnings
         .iter()
         .chain(&toolbox.warning())

@@ -3,7 +3,7 @@
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::ContentError;
+use super::error::ContentError;
 
 /// Number of bytes that the encoding detector sees on each side of the first byte that is not valid UTF-8.
 const SAMPLE_BYTES: usize = 16 << 10;

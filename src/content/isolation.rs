@@ -12,8 +12,10 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::error::ContentError;
+use super::kind::Kind;
 use super::tables::{Sheet, read_workbook};
-use super::{ContentError, Kind, Text};
+use super::text::Text;
 
 pub const TIME_LIMIT: Duration = Duration::from_secs(120);
 /// Name of the hidden subcommand that runs [`serve`].

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use regex::{Regex, RegexBuilder};
 use serde::Serialize;
 
-use super::suite::Entry;
+use super::entry::Entry;
 
 pub type Files = BTreeMap<String, Vec<u8>>;
 
@@ -30,7 +30,7 @@ enum Expected {
 pub enum Fault {
     #[error("it ended as {0}")]
     Ending(String),
-    #[error("the answer is wrong by /{0}/")]
+    #[error("the answer is wrong, according to the pattern /{0}/")]
     Answer(String),
     #[error("{0} is not as it should be")]
     File(String),

@@ -3,6 +3,7 @@
 mod audit;
 pub mod bfcl;
 mod check;
+mod entry;
 mod score;
 mod site;
 mod suite;

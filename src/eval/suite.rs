@@ -1,13 +1,14 @@
 //! Parses the TOML files that define eval tasks.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::EvalError;
 use super::check::{Checks, Files};
+use super::entry::{Content, Entry};
 use claw_home::{Format, HomeError, parse_toml, read_text};
 
 const BUILT_IN: [(&str, &str); 4] = [
@@ -16,7 +17,6 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("assistant.toml", include_str!("../../evals/assistant.toml")),
     ("held-out.toml", include_str!("../../evals/held-out.toml")),
 ];
-const MAX_GENERATED_BYTES: usize = 16 << 20;
 
 #[derive(Clone)]
 pub struct Task {
@@ -49,52 +49,6 @@ struct Suite {
     #[serde(default)]
     workspace: BTreeMap<String, BTreeMap<String, Content>>,
     task: Vec<Entry>,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "a file's text, a table with `from`, or one with `lines` and `text`")]
-enum Content {
-    Text(String),
-    /// Contents copied from a file, whose path is relative to the TOML file's folder.
-    Copied {
-        from: PathBuf,
-    },
-    Lines {
-        lines: usize,
-        text: String,
-        #[serde(default)]
-        except: BTreeMap<String, String>,
-    },
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Entry {
-    name: String,
-    workspace: Option<String>,
-    home: Option<String>,
-    site: Option<String>,
-    restarts: bool,
-    kind: String,
-    language: Option<String>,
-    goal: String,
-    input: Option<Content>,
-    impossible: bool,
-    after: Vec<String>,
-    pub answer: Vec<String>,
-    pub not_answer: Vec<String>,
-    pub edits: BTreeMap<String, (String, String)>,
-    pub contains: BTreeMap<String, Vec<String>>,
-    pub gone: Vec<String>,
-    /// A correct outcome, which proves that the checks can be passed.
-    pub example: Option<Example>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct Example {
-    pub answer: String,
-    pub files: BTreeMap<String, String>,
 }
 
 impl Task {
@@ -161,28 +115,6 @@ fn parse(file: &Path, text: &str) -> Result<Vec<Task>, EvalError> {
         })
     });
     tasks.collect()
-}
-
-impl Content {
-    fn written(self, path: &str, folder: &Path) -> Result<String, String> {
-        let is_plain = |part| matches!(part, Component::Normal(_));
-        match self {
-            _ if path.is_empty() || !Path::new(path).components().all(is_plain) => {
-                Err(format!("{path:?} must be a path inside it"))
-            }
-            Self::Text(text) => Ok(text),
-            Self::Copied { from } => read_text(&folder.join(from)).map_err(|error| error.to_string()),
-            Self::Lines { lines, text, .. } if lines.saturating_mul(text.len() + 1) > MAX_GENERATED_BYTES => {
-                Err(format!("{path} is over the limit of {} MiB", MAX_GENERATED_BYTES >> 20))
-            }
-            Self::Lines { lines, text, except } => {
-                let line = |number: String| {
-                    except.get(&number).cloned().unwrap_or_else(|| text.replace("{n}", &number)) + "\n"
-                };
-                Ok((1..=lines).map(|number| line(number.to_string())).collect())
-            }
-        }
-    }
 }
 
 #[cfg(test)]

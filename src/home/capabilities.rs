@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Home, HomeError, ModelProfile};
+use super::error::HomeError;
+use super::{Home, ModelProfile};
 
 const TOPIC: &str = "habits";
 /// Number of parameters, in billions, from which a model counts as capable if it has no catalog entry or measurement.

@@ -5,14 +5,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rusqlite::types::Type;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, Transaction, TransactionBehavior, ffi};
-use serde::Serialize;
+use rusqlite::{Connection, ErrorCode, Row, Transaction, TransactionBehavior, ffi};
 use serde::de::DeserializeOwned;
 
-use super::{Home, HomeError};
+use super::error::HomeError;
 use claw_util::locked;
 
-const FILE: &str = "claw.db";
+pub const FILE: &str = "claw.db";
 /// The schema migrations. A file's `user_version` is the number that have been applied. A released migration must never
 /// change.
 const MIGRATIONS: [&str; 4] = [
@@ -21,7 +20,7 @@ const MIGRATIONS: [&str; 4] = [
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
 ];
-const PATIENCE: Duration = Duration::from_secs(10);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct Database {
@@ -29,18 +28,18 @@ pub struct Database {
     connection: Arc<Mutex<Connection>>,
 }
 
-impl Home {
-    pub fn database(&self) -> Result<Database, HomeError> {
-        let path = self.join(FILE);
+impl Database {
+    pub(super) fn open(folder: &Path) -> Result<Self, HomeError> {
+        let path = folder.join(FILE);
         // The file is private because it holds prompts and file contents, and SQLite gives its other files the same
         // mode. An existing file is not opened here, since closing it would drop the locks that another connection in
         // this process holds.
-        match std::fs::create_dir_all(self.join("")).and_then(|()| claw_util::os::create_private_file(&path)) {
+        match std::fs::create_dir_all(folder).and_then(|()| claw_util::os::create_private_file(&path)) {
             Err(cause) if !path.is_file() => return Err(HomeError::Write { path, cause }),
             _ => {}
         }
         let connection = open(&path).map_err(|cause| HomeError::database(&path, cause))?;
-        let database = Database { path, connection: Arc::new(Mutex::new(connection)) };
+        let database = Self { path, connection: Arc::new(Mutex::new(connection)) };
         // A reader must not wait for the write lock, so the lock is taken only if there is something to migrate.
         let version = database.read(version)?;
         match if version < MIGRATIONS.len() { database.write(migrate)? } else { version } {
@@ -49,33 +48,14 @@ impl Home {
         }
     }
 
-    /// Checks the whole database for corruption. Returns true if it is intact and false if it does not exist. Damage is
-    /// an error.
-    pub fn check_database(&self) -> Result<bool, HomeError> {
-        let Some(database) = self.join(FILE).exists().then(|| self.database()).transpose()? else { return Ok(false) };
-        database.read(|it| match it.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))? {
-            verdict if verdict == "ok" => Ok(true),
+    /// Checks the whole database for corruption. Damage is an error.
+    pub(super) fn check(&self) -> Result<(), HomeError> {
+        self.read(|it| match it.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))? {
+            verdict if verdict == "ok" => Ok(()),
             fault => Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_CORRUPT), Some(fault))),
         })
     }
 
-    /// Returns a stored measurement of a model. Returns `None` if there is none, or the database is missing or damaged.
-    /// This never creates the database.
-    pub fn finding<T: DeserializeOwned>(&self, model: &str, topic: &str) -> Option<T> {
-        let database = self.join(FILE).exists().then(|| self.database().ok())??;
-        let query = "SELECT finding FROM findings WHERE model = ? AND topic = ?";
-        let json = database.read(|it| it.query_row(query, [model, topic], |row| row.get::<_, String>(0)).optional());
-        serde_json::from_str(&json.ok()??).ok()
-    }
-
-    pub fn keep_finding(&self, model: &str, topic: &str, finding: &impl Serialize) -> Result<(), HomeError> {
-        let json = serde_json::json!(finding).to_string();
-        self.database()?
-            .write(|it| it.execute("REPLACE INTO findings VALUES (?, ?, ?)", [model, topic, &json]).map(drop))
-    }
-}
-
-impl Database {
     pub fn read<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T, HomeError> {
         self.transact(TransactionBehavior::Deferred, work)
     }
@@ -105,20 +85,6 @@ impl Database {
     }
 }
 
-impl HomeError {
-    fn database(path: &Path, cause: rusqlite::Error) -> Self {
-        let advice = match cause.sqlite_error_code() {
-            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
-                "another program is writing to it, so try again"
-            }
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => "the file is damaged, so move it aside",
-            Some(_) => "check the disk and its free space",
-            None => "`claw doctor` names what is damaged",
-        };
-        Self::Database { path: path.to_owned(), cause, advice }
-    }
-}
-
 pub fn json_column<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {
     serde_json::from_str(&row.get::<_, String>(column)?)
         .map_err(|error| rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into()))
@@ -126,13 +92,13 @@ pub fn json_column<T: DeserializeOwned>(row: &Row, column: usize) -> rusqlite::R
 
 fn open(path: &Path) -> rusqlite::Result<Connection> {
     let (connection, started) = (Connection::open(path)?, Instant::now());
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     // SQLite's busy timeout does not apply while another process is switching a new file to WAL, so this retries.
     loop {
         match connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON")
         {
             Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE =>
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < BUSY_TIMEOUT =>
             {
                 std::thread::sleep(Duration::from_millis(10));
             }
@@ -160,6 +126,7 @@ mod tests {
     use std::os::unix::fs::MetadataExt;
 
     use super::*;
+    use crate::Home;
 
     #[test]
     fn the_file_is_private_and_many_can_open_it_at_once() {

@@ -1,70 +1,35 @@
 //! Reads and changes single settings, and leaves the rest of `config.toml` as the user wrote it.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Config, Home, HomeError, comments, parse_toml, read_text, write_atomically};
+use super::error::HomeError;
+use super::{Config, comments, parse_toml, read_text, write_atomically};
 
 const LOCK: &str = "settings.lock";
 
 /// The only way to write `config.toml` and `mcp.json`. It holds a lock that keeps other claw processes from writing
 /// them.
-pub struct SettingsWriter<'a> {
-    home: &'a Home,
+pub struct SettingsWriter {
+    config_file: PathBuf,
     _lock: File,
 }
 
-impl Home {
-    pub fn settings_writer(&self) -> Result<SettingsWriter<'_>, HomeError> {
-        let path = self.join(LOCK);
-        let lock = std::fs::create_dir_all(self.join("")).and_then(|()| File::create(&path));
+impl SettingsWriter {
+    pub(super) fn lock(home: &Path, config_file: PathBuf) -> Result<Self, HomeError> {
+        let path = home.join(LOCK);
+        let lock = std::fs::create_dir_all(home).and_then(|()| File::create(&path));
         let lock = lock.and_then(|file| file.lock().map(|()| file));
-        Ok(SettingsWriter { home: self, _lock: lock.map_err(|cause| HomeError::Write { path, cause })? })
+        Ok(Self { config_file, _lock: lock.map_err(|cause| HomeError::Write { path, cause })? })
     }
 
-    pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
-        self.settings_writer()?.set(key, value)
-    }
-
-    pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
-        self.settings_writer()?.set_entry(array, id, entry)
-    }
-
-    /// Returns a setting's value as a user would type it, or `None` if it is unset. `key` is a dotted path such as
-    /// `serve.port`. Without a key, returns the whole file.
-    pub fn setting(&self, key: Option<&str>) -> Result<Option<String>, HomeError> {
-        let mut document = self.document()?;
-        let Some(key) = key else { return Ok(Some(document.to_string())) };
-        check_key(key)?;
-        let item = entry(&mut document, key).and_then(|(table, name)| table.remove(&name));
-        Ok(item.map(|item| item.as_str().map_or_else(|| plain(&item), str::to_owned)))
-    }
-
-    pub fn set_default_model(&self, name: Option<&str>) -> Result<(), HomeError> {
-        self.config()?;
-        self.set("model", name.map(|name| Value::from(name).to_string()).as_deref())
-    }
-
-    fn document(&self) -> Result<DocumentMut, HomeError> {
-        let path = self.config_file();
-        let text = if path.exists() { read_text(&path)? } else { "version = 1\n".to_owned() };
-        parse_toml::<toml::Table>(&path, &text)?;
-        text.parse().map_err(|error: toml_edit::TomlError| HomeError::Toml {
-            path,
-            line: 1,
-            fault: error.message().into(),
-        })
-    }
-}
-
-impl SettingsWriter<'_> {
     /// Changes a setting, or removes it if `value` is `None`. The value is parsed as TOML if the setting accepts the
     /// result, and is otherwise taken as a string.
     pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
-        let mut document = self.home.document()?;
+        let mut document = read_document(&self.config_file)?;
         let value = value.map(|text| typed(key, text)).transpose()?;
         let (table, name) = entry(&mut document, key).ok_or_else(|| refusal(key, "its table is a value"))?;
         match (table.get(&name), value) {
@@ -79,14 +44,14 @@ impl SettingsWriter<'_> {
     /// Adds a table to an array such as `[[agents]]`, replacing any with the same id, or removes it if `entry` is
     /// `None`. Returns false if there was nothing to remove.
     pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
-        let (mut document, refused) = (self.home.document()?, |fault: &str| refusal(array, fault));
+        let (mut document, refused) = (read_document(&self.config_file)?, |fault: &str| refusal(array, fault));
         if entry.is_some() && !regex!(r"(?i)^[a-z0-9][a-z0-9_-]{0,63}$").is_match(id) {
             return Err(refused("an id has only letters, digits, - and _"));
         }
         let text = entry.map(toml::to_string).transpose().map_err(|error| refused(&error.to_string()))?;
         let new = text.map(|text| text.parse::<DocumentMut>()).transpose().map_err(|error| refused(error.message()))?;
         let tables = document.entry(array).or_insert(toml_edit::array()).as_array_of_tables_mut();
-        let tables = tables.ok_or_else(|| refused("write each of them under a heading in double brackets"))?;
+        let tables = tables.ok_or_else(|| refused("write each entry under its own heading in double brackets"))?;
         let has_id =
             |table: &Table| table.get("id").and_then(Item::as_str).is_some_and(|it| it.eq_ignore_ascii_case(id));
         let place = tables.iter().position(has_id);
@@ -108,10 +73,29 @@ impl SettingsWriter<'_> {
     }
 
     fn save(&self, document: &DocumentMut) -> Result<(), HomeError> {
-        let file = self.home.config_file();
+        let file = self.config_file.clone();
         let old = if file.exists() { read_text(&file)? } else { String::new() };
         self.write(&file, &comments::carried_over(&old, &document.to_string()))
     }
+}
+
+/// Reads one setting, or the whole file if there is no key.
+pub fn setting(file: &Path, key: Option<&str>) -> Result<Option<String>, HomeError> {
+    let mut document = read_document(file)?;
+    let Some(key) = key else { return Ok(Some(document.to_string())) };
+    check_key(key)?;
+    let item = entry(&mut document, key).and_then(|(table, name)| table.remove(&name));
+    Ok(item.map(|item| item.as_str().map_or_else(|| plain(&item), str::to_owned)))
+}
+
+fn read_document(path: &Path) -> Result<DocumentMut, HomeError> {
+    let text = if path.exists() { read_text(path)? } else { "version = 1\n".to_owned() };
+    parse_toml::<toml::Table>(path, &text)?;
+    text.parse().map_err(|error: toml_edit::TomlError| HomeError::Toml {
+        path: path.to_owned(),
+        line: 1,
+        fault: error.message().into(),
+    })
 }
 
 /// Sets a value in a table. An existing value keeps its spacing, and a list keeps the lines of its remaining items.
@@ -190,6 +174,7 @@ fn refusal(key: &str, fault: &str) -> HomeError {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Home;
 
     fn home_with(config: &str) -> (tempfile::TempDir, Home) {
         let folder = tempfile::tempdir().unwrap();

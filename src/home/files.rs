@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::HomeError;
+use super::error::HomeError;
 use claw_content::encoding;
 
 /// Size limit for a text file. It is far above any settings file, template or schema, and far below a model file that
@@ -81,10 +81,10 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), HomeError> {
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let folder = target.parent().unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(bytes)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&target).map(drop).map_err(io::Error::from)
+        let mut temporary = tempfile::NamedTempFile::new_in(folder)?;
+        temporary.write_all(bytes)?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(&target).map(drop).map_err(io::Error::from)
     };
     write().map_err(|cause| HomeError::Write { path: path.to_owned(), cause })
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::{Format, Home, HomeError, read_text, read_toml, write_atomically};
+use super::error::HomeError;
+use super::{Format, Home, read_text, read_toml, write_atomically};
 
 const FOLDER: &str = "servers";
 const TOKEN_FILE: &str = "app-token";
@@ -32,39 +33,22 @@ impl ServerInfo {
         let model = model.and_then(|(name, path)| Some((name.to_owned(), path.canonicalize().ok()?)));
         Ok(Self { version: Format, pid: std::process::id(), url, token: random_token()?, model })
     }
-}
-
-pub fn random_token() -> Result<String, HomeError> {
-    let half = || getrandom::u64().map_err(HomeError::Random);
-    Ok(format!("{:016x}{:016x}", half()?, half()?))
-}
-
-impl Home {
-    /// Returns the token that logs a browser in to the web app. It survives server restarts, and a new one is generated
-    /// if its file is deleted.
-    pub fn app_token(&self) -> Result<String, HomeError> {
-        let (file, new) = (self.join(TOKEN_FILE), random_token()?);
-        match read_text(&file) {
-            Ok(kept) if kept.len() == new.len() && kept.bytes().all(|byte| byte.is_ascii_hexdigit()) => Ok(kept),
-            _ => write_atomically(&file, new.as_bytes()).map(|()| new),
-        }
-    }
 
     /// Advertises a running server by writing its file in `servers/`. Only the owner can read the file.
-    pub fn light(&self, server_info: &ServerInfo) -> Result<ServerInfoFile, HomeError> {
-        let folder = self.join(FOLDER);
+    pub fn publish(&self, home: &Home) -> Result<ServerInfoFile, HomeError> {
+        let folder = home.join(FOLDER);
         let write = || {
             std::fs::create_dir_all(&folder)?;
             let mut file = tempfile::Builder::new().prefix("").suffix(".toml").tempfile_in(&folder)?;
             claw_util::os::hold(file.as_file())?;
-            file.write_all(toml::to_string(server_info).map_err(io::Error::other)?.as_bytes())?;
+            file.write_all(toml::to_string(self).map_err(io::Error::other)?.as_bytes())?;
             Ok(ServerInfoFile { _file: file })
         };
         write().map_err(|cause| HomeError::Write { path: folder.clone(), cause })
     }
 
     /// Returns the servers that are running for this home, and deletes the files that killed servers left behind.
-    pub fn servers(&self) -> Vec<ServerInfo> {
+    pub fn running(home: &Home) -> Vec<Self> {
         let alive = |path: PathBuf| {
             // A file that is still empty is left alone, since its server may be about to lock it.
             let server_info: ServerInfo = read_toml(&path).ok()??;
@@ -74,10 +58,25 @@ impl Home {
             drop(std::fs::remove_file(path));
             None
         };
-        let files = self.join(FOLDER).read_dir().into_iter().flatten().flatten();
+        let files = home.join(FOLDER).read_dir().into_iter().flatten().flatten();
         let mut servers: Vec<_> = files.filter_map(|file| alive(file.path())).collect();
         servers.sort_by_key(|server| server.pid);
         servers
+    }
+}
+
+pub fn random_token() -> Result<String, HomeError> {
+    let half = || getrandom::u64().map_err(HomeError::Random);
+    Ok(format!("{:016x}{:016x}", half()?, half()?))
+}
+
+/// Returns the token that logs a browser in to the web app. It survives server restarts, and a new one is generated
+/// if its file is deleted.
+pub fn app_token(home: &Home) -> Result<String, HomeError> {
+    let (file, new) = (home.join(TOKEN_FILE), random_token()?);
+    match read_text(&file) {
+        Ok(kept) if kept.len() == new.len() && kept.bytes().all(|byte| byte.is_ascii_hexdigit()) => Ok(kept),
+        _ => write_atomically(&file, new.as_bytes()).map(|()| new),
     }
 }
 
@@ -89,12 +88,12 @@ mod tests {
     fn only_a_running_server_is_found() {
         let folder = tempfile::tempdir().unwrap();
         let (home, server_info) = (Home::at(folder.path()), ServerInfo::new("http://here".into(), None).unwrap());
-        let lit = home.light(&server_info).unwrap();
+        let file = server_info.publish(&home).unwrap();
         let left_behind = home.join("servers/killed.toml");
         std::fs::write(&left_behind, toml::to_string(&server_info).unwrap()).unwrap();
-        assert_eq!(home.servers(), [server_info]);
+        assert_eq!(ServerInfo::running(&home), [server_info]);
         assert!(!left_behind.exists());
-        drop(lit);
-        assert_eq!(home.servers(), []);
+        drop(file);
+        assert_eq!(ServerInfo::running(&home), []);
     }
 }

@@ -77,15 +77,15 @@ impl Manager {
         match self {
             Self::Systemd => [&["daemon-reload"][..], &["enable", "claw"], &["restart", "claw"]]
                 .into_iter()
-                .try_for_each(|words| self.order(words)),
+                .try_for_each(|words| self.run_command(words)),
             Self::Launchd => {
                 self.stop();
-                self.order(&["bootstrap", &domain(), file])
+                self.run_command(&["bootstrap", &domain(), file])
             }
             Self::TaskScheduler => {
                 self.stop();
-                self.order(&["/Create", "/F", "/TN", LABEL, "/XML", file])?;
-                self.order(&["/Run", "/TN", LABEL])
+                self.run_command(&["/Create", "/F", "/TN", LABEL, "/XML", file])?;
+                self.run_command(&["/Run", "/TN", LABEL])
             }
         }
     }
@@ -93,9 +93,9 @@ impl Manager {
     /// Stops the service. Errors are ignored, because the command fails if the service is not running.
     fn stop(self) {
         drop(match self {
-            Self::Systemd => self.order(&["stop", "claw"]),
-            Self::Launchd => self.order(&["bootout", &format!("{}/{LABEL}", domain())]),
-            Self::TaskScheduler => self.order(&["/End", "/TN", LABEL]),
+            Self::Systemd => self.run_command(&["stop", "claw"]),
+            Self::Launchd => self.run_command(&["bootout", &format!("{}/{LABEL}", domain())]),
+            Self::TaskScheduler => self.run_command(&["/End", "/TN", LABEL]),
         });
     }
 
@@ -107,9 +107,9 @@ impl Manager {
         }
         self.stop();
         match self {
-            Self::Systemd => self.order(&["disable", "claw"])?,
+            Self::Systemd => self.run_command(&["disable", "claw"])?,
             Self::Launchd => {}
-            Self::TaskScheduler => self.order(&["/Delete", "/F", "/TN", LABEL])?,
+            Self::TaskScheduler => self.run_command(&["/Delete", "/F", "/TN", LABEL])?,
         }
         std::fs::remove_file(&file).with_context(|| format!("cannot delete {}", file.display())).map(|()| true)
     }
@@ -124,7 +124,7 @@ impl Manager {
         Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     }
 
-    fn order(self, words: &[&str]) -> anyhow::Result<()> {
+    fn run_command(self, words: &[&str]) -> anyhow::Result<()> {
         let Output { status, stderr, .. } = self.ask(words)?;
         let command = [self.program(), words].concat().join(" ");
         ensure!(status.success(), "`{command}` failed: {}", String::from_utf8_lossy(&stderr).trim());

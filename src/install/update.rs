@@ -46,14 +46,14 @@ impl Release {
         let expected = match sum {
             Some(sum) => sum.to_owned(),
             None => (obtain(".sha256").await.and_then(|file| Ok(read_text(&file)?)))
-                .context("the archive's sum is not beside it, and --sha256 does not give it")?,
+                .context("there is no .sha256 file beside the archive; give its checksum with --sha256")?,
         };
         ensure!(
             expected.split_whitespace().next().is_some_and(|sum| sum.eq_ignore_ascii_case(&found)),
             "the archive fails its SHA-256 checksum, so nothing was changed; fetch it again"
         );
         let unpacked = scratch.path().join("new");
-        unpack(&archive, &unpacked).context("this is not a release archive of claw's, which ends in .tar.gz")?;
+        unpack(&archive, &unpacked).context("this is not a claw release archive, whose name ends in .tar.gz")?;
         Ok(Self { version: version_in(&unpacked)?, scratch })
     }
 

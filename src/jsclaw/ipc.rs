@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::folder;
+use super::folders::folder;
 use claw_background::{Timing, now, zone_named};
 use claw_chat::ToolSpec;
 use claw_home::read_text;
@@ -83,9 +83,9 @@ impl Ipc {
             (file["sourceGroup"], file["timestamp"]) = (group.into(), format!("{:.3}", Timestamp::now()).into());
             let name = format!("{}-{:08x}.json", now(), fastrand::u32(..));
             // Unlike claw's own files, this one is not private, because the host may run as another user.
-            let draft = folder.join(format!(".{name}.tmp"));
-            let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&draft, file.to_string()));
-            let written = written.and_then(|()| fs::rename(draft, folder.join(name)));
+            let temporary = folder.join(format!(".{name}.tmp"));
+            let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&temporary, file.to_string()));
+            let written = written.and_then(|()| fs::rename(temporary, folder.join(name)));
             written
                 .map(|()| done.to_owned())
                 .map_err(|error| ToolError::Other(format!("That is not done: {error}. Tell the user.")))

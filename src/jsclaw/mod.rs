@@ -1,26 +1,24 @@
 //! `claw runner`: the agent inside a jsclaw container. The container is the sandbox, so nothing asks for approval.
 
+mod folders;
 mod input;
 mod ipc;
 mod prompt;
 
 use std::io::Write;
-use std::path::PathBuf;
 
 use anstream::eprintln;
 use anyhow::Context;
 use serde_json::{Value, json};
 
-pub use input::Input;
-use ipc::Ipc;
-
 use claw_agent::{Agent, Approval, Event, Frontend, History, Intent, Need, Options, StopReason};
 use claw_assistant::Toolbox;
 use claw_chat::{Model, Usage};
-use claw_home::Home;
-use claw_home::ModelCapabilities;
+use claw_home::{Home, ModelCapabilities};
 use claw_tools::{Preview, Registry, escape_control_chars, exact_tools_behind};
 use claw_util::variable;
+pub use input::Input;
+use ipc::Ipc;
 
 const MAX_STEPS: usize = 25;
 const SESSION: &str = "claw-";
@@ -63,7 +61,7 @@ pub async fn run(
             Ok(StopReason::OutOfTokens) if agent.goal().answer.is_some() => {
                 json!({"status": "success", "result": agent.goal().answer})
             }
-            Ok(ending) => failure(ending.trouble().unwrap_or_default()),
+            Ok(ending) => failure(ending.error_message().unwrap_or_default()),
             Err(error) => failure(&error.to_string()),
         };
         let Usage { prompt_tokens, cached_tokens, reply_tokens, .. } = log.0;
@@ -134,10 +132,6 @@ pub fn report(output: &Value) -> std::io::Result<()> {
     let line = output.to_string().replace("JSCLAW_OUTPUT_", r"JSCLAW\u005fOUTPUT_");
     let mut stdout = std::io::stdout().lock();
     writeln!(stdout, "---JSCLAW_OUTPUT_START---\n{line}\n---JSCLAW_OUTPUT_END---").and_then(|()| stdout.flush())
-}
-
-fn folder(name: &str, usual: &str) -> PathBuf {
-    variable(name).unwrap_or_else(|| usual.to_owned()).into()
 }
 
 impl Frontend for Log {

@@ -17,10 +17,11 @@ pub fn system(workspace: &Path, skills: Option<&str>) -> Option<String> {
     let mut notes: Vec<_> =
         paths.filter(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))).collect();
     notes.sort();
-    let room = variable("JSCLAW_MEMORY_MAX_CHARS").and_then(|it| it.parse().ok()).unwrap_or(MEMORY_CHARACTERS);
+    let max_characters =
+        variable("JSCLAW_MEMORY_MAX_CHARS").and_then(|it| it.parse().ok()).unwrap_or(MEMORY_CHARACTERS);
     let notes =
         notes.iter().filter_map(|path| read(path)).flat_map(|text| format!("{text}\n").chars().collect::<Vec<_>>());
-    let memory = notes.take(room).collect::<String>();
+    let memory = notes.take(max_characters).collect::<String>();
 
     let identity = FILES.iter().filter_map(|name| read(&Home::at(workspace).find(name)));
     let parts = identity.chain([memory]).chain(variable("JSCLAW_SYSTEM_PROMPT")).chain(skills.map(String::from));

@@ -120,7 +120,7 @@ impl Connection {
 
     /// Registers the server's tools, and returns a warning for each that is left out. Every call needs approval,
     /// because a server's claims about its own tools' risk cannot be trusted.
-    pub fn register(&self, registry: &mut Registry, is_always_offered: bool, room: usize) -> Vec<String> {
+    pub fn register(&self, registry: &mut Registry, is_always_offered: bool, max_bytes: usize) -> Vec<String> {
         let names: Vec<_> = self.tools.iter().map(|tool| tool.name.as_ref()).collect();
         let summary = console::truncate_str(&names.join(", "), MAX_SUMMARY_COLUMNS, "…").into_owned();
         let own_group = Group { name: self.name.clone().into(), summary: summary.into() };
@@ -128,7 +128,7 @@ impl Connection {
         let mut warnings = Vec::new();
         for tool in self.tools.iter() {
             let name = format!("{}_{}", self.name, tool.name);
-            let mut mcp_tool = self.mcp_tool(tool, &name, room);
+            let mut mcp_tool = self.mcp_tool(tool, &name, max_bytes);
             // Names are shortened and reduced to ASCII, so two can collide. A hash, which is the same in every run,
             // tells them apart.
             if !tool.name.is_ascii() || mcp_tool.spec.name != name && registry.get(&mcp_tool.spec.name).is_some() {
@@ -157,7 +157,7 @@ impl Connection {
         }
     }
 
-    fn mcp_tool(&self, tool: &model::Tool, name: &str, room: usize) -> McpTool {
+    fn mcp_tool(&self, tool: &model::Tool, name: &str, max_bytes: usize) -> McpTool {
         let plain = |sign: char| if sign.is_ascii_alphanumeric() || sign == '-' { sign } else { '_' };
         let description = tool.description.as_deref().unwrap_or_default().trim();
         let spec = ToolSpec {
@@ -171,7 +171,7 @@ impl Connection {
             spec,
             effect: Effect::Run,
             is_claws: false,
-            room,
+            max_bytes,
         }
     }
 }
@@ -206,7 +206,7 @@ struct McpTool {
     effect: Effect,
     /// True if `claw mcp` serves the tool, so that its results are trusted like those of a built-in tool.
     is_claws: bool,
-    room: usize,
+    max_bytes: usize,
 }
 
 impl Tool for McpTool {
@@ -223,11 +223,11 @@ impl Tool for McpTool {
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         let program = Some(self.connection.program.clone());
         let preview = Preview::Call { name: self.spec.name.clone(), arguments: arguments.to_string(), program };
-        let (Connection { name, service, seconds, .. }, room) = (self.connection.clone(), self.room);
+        let (Connection { name, service, seconds, .. }, max_bytes) = (self.connection.clone(), self.max_bytes);
         let mut action = Action::new((self.effect != Effect::Read).then_some(preview), async move {
             let fault = match timeout(Duration::from_secs(seconds.into()), service.call_tool(request)).await {
-                Ok(Ok(result)) if result.is_error == Some(true) => text_of(&result, room),
-                Ok(Ok(result)) => return Ok(text_of(&result, room)),
+                Ok(Ok(result)) if result.is_error == Some(true) => text_of(&result, max_bytes),
+                Ok(Ok(result)) => return Ok(text_of(&result, max_bytes)),
                 Ok(Err(error)) => {
                     format!("The server {name} failed: {:.300}. Tell the user.", keys::masked(&error.to_string()))
                 }
@@ -240,7 +240,7 @@ impl Tool for McpTool {
     }
 }
 
-fn text_of(result: &CallToolResult, room: usize) -> String {
+fn text_of(result: &CallToolResult, max_bytes: usize) -> String {
     let part = |block: &ContentBlock| {
         let block = json!(block);
         let text = [&block["text"], &block["resource"]["text"], &block["uri"]].into_iter().find_map(Value::as_str);
@@ -248,11 +248,11 @@ fn text_of(result: &CallToolResult, room: usize) -> String {
     };
     let text = result.content.iter().map(part).collect::<Vec<_>>().join("\n");
     match &result.structured_content {
-        _ if text.len() > room => {
-            format!("{}\n(the start of {} bytes)", &text[..text.floor_char_boundary(room)], text.len())
+        _ if text.len() > max_bytes => {
+            format!("{}\n(the start of {} bytes)", &text[..text.floor_char_boundary(max_bytes)], text.len())
         }
         Some(json) if text.is_empty() => {
-            text_of(&CallToolResult::success(vec![ContentBlock::text(json.to_string())]), room)
+            text_of(&CallToolResult::success(vec![ContentBlock::text(json.to_string())]), max_bytes)
         }
         None if text.is_empty() => "(no output)".to_owned(),
         _ => text,

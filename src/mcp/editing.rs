@@ -9,24 +9,22 @@ use claw_home::{Home, read_text};
 
 const EMPTY: &str = "{\n  \"version\": 1\n}\n";
 
-impl Servers {
-    /// Adds all of them, or none if another server has one of their names.
-    pub fn add(home: &Home, added: &[(String, ServerEntry)]) -> Result<(), McpError> {
-        edit(home, |servers, list| {
-            for (name, entry) in added {
-                match servers.entries.get(name) {
-                    Some(known) if known != entry => return Err(McpError::Taken(name.clone())),
-                    Some(_) => {}
-                    None => drop(list.append(name, input(json!(entry)))),
-                }
+/// Adds all of them, or none if another server has one of their names.
+pub fn add_servers(home: &Home, added: &[(String, ServerEntry)]) -> Result<(), McpError> {
+    edit(home, |servers, list| {
+        for (name, entry) in added {
+            match servers.entries.get(name) {
+                Some(known) if known != entry => return Err(McpError::Taken(name.clone())),
+                Some(_) => {}
+                None => drop(list.append(name, input(json!(entry)))),
             }
-            Ok(())
-        })
-    }
+        }
+        Ok(())
+    })
+}
 
-    pub fn remove(home: &Home, name: &str) -> Result<(), McpError> {
-        edit(home, |_, list| list.get(name).map(|entry| entry.remove()).ok_or(McpError::Unknown(name.to_owned())))
-    }
+pub fn remove_server(home: &Home, name: &str) -> Result<(), McpError> {
+    edit(home, |_, list| list.get(name).map(|entry| entry.remove()).ok_or(McpError::Unknown(name.to_owned())))
 }
 
 fn edit(home: &Home, change: impl FnOnce(&Servers, &CstObject) -> Result<(), McpError>) -> Result<(), McpError> {
@@ -70,10 +68,10 @@ mod tests {
         let (home, entry) =
             (Home::at(folder.path()), ServerEntry { command: Some("y\\\n".into()), ..Default::default() });
         let before = read_text(&home.join(FILE)).unwrap();
-        Servers::add(&home, &[("b".into(), entry.clone())]).unwrap();
+        add_servers(&home, &[("b".into(), entry.clone())]).unwrap();
         assert_eq!(Servers::of(&home).unwrap().entries["b"], entry);
-        assert!(Servers::add(&home, &[("a".into(), entry)]).is_err());
-        Servers::remove(&home, "b").unwrap();
+        assert!(add_servers(&home, &[("a".into(), entry)]).is_err());
+        remove_server(&home, "b").unwrap();
         assert_eq!(read_text(&home.join(FILE)).unwrap(), before);
     }
 }

@@ -13,6 +13,7 @@ mod tests;
 
 pub use client::{Connection, connect, connect_all};
 pub use config::{ServerEntry, Servers};
+pub use editing::{add_servers, remove_server};
 pub use server::McpServer;
 
 #[derive(Debug, thiserror::Error)]

@@ -91,7 +91,7 @@ impl<'a> Driver<'a> {
         agent.ask(question, None);
         match agent.run(model, &mut Watcher(self)).await? {
             StopReason::Answered { answer } => Ok(answer),
-            ending => bail!("{}", ending.trouble().unwrap_or_default()),
+            stop_reason => bail!("{}", stop_reason.error_message().unwrap_or_default()),
         }
     }
 

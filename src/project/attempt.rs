@@ -26,7 +26,7 @@ const EARLIER_TASKS: usize = 8;
 /// repeat the same failure.
 const TEMPERATURES: [f32; 2] = [0.2, 0.7];
 /// Maximum size of a file that is rewritten whole, which takes about three minutes on a slow CPU.
-const DRAFTED_BYTES: usize = 4000;
+const MAX_REWRITTEN_BYTES: usize = 4000;
 const REPAIR: &str = "file_repair_command";
 
 /// The result of one attempt at a task.
@@ -98,8 +98,9 @@ impl<'a> Worker<'a> {
         let path = path.filter(|path| !self.tests.contains(path))?;
         // A file that contains code fences cannot be told apart from the code block around it.
         let old = self.toolbox.workspace.editor().text(&path).ok()?.unwrap_or_default();
-        let is_fit =
-            old.len() <= DRAFTED_BYTES && !old.contains("```") && !regex!(r"(?i)\.(?:md|markdown)$").is_match(&path);
+        let is_fit = old.len() <= MAX_REWRITTEN_BYTES
+            && !old.contains("```")
+            && !regex!(r"(?i)\.(?:md|markdown)$").is_match(&path);
         let can_write = is_fit && self.tool_set.registry.get("file_write").is_some();
         (can_write && self.driver.agrees("writes_file", &format!("File: {path}\nTask: {words}")).await).then_some(path)
     }
@@ -206,7 +207,7 @@ impl<'a> Worker<'a> {
         match work.await {
             Ok(StopReason::Answered { answer }) => attempt.answer = answer,
             Ok(StopReason::Refused) => attempt.is_refused = true,
-            Ok(ending) => attempt.trouble = ending.trouble().map(String::from),
+            Ok(ending) => attempt.trouble = ending.error_message().map(String::from),
             // End the whole run, because every other task would fail in the same way.
             Err(error @ Error::Failed(_)) => return Err(error.into()),
             Err(error) => attempt.trouble = Some(error.to_string()),

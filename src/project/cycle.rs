@@ -30,36 +30,34 @@ struct Tally {
     phase_start: Option<claw_tools::Snapshot>,
 }
 
-impl Project {
-    /// Runs the project until it is complete, cannot go on, or is stopped.
-    pub async fn run(&self) -> anyhow::Result<Outcome> {
-        let driver = Driver::new(self);
-        let sources = Sources::new(self);
-        let plugins = Plugins::new(self, &driver);
-        let plan_file = PlanFile::new(self);
-        let checks = Checks::new(self, &driver, &sources);
-        let planner = Planner::new(self, &driver, &sources, &plugins, &plan_file);
-        let evaluator = Evaluator::new(self, &plugins, &checks);
-        let external_agent = ExternalAgent::new(self, &driver);
-        let worker = Worker::new(self, &driver, &sources, &plugins, &external_agent);
-        let tasks = TaskRunner {
-            settings: &self.settings,
-            workspace: &self.workspace,
-            toolbox: &self.toolbox,
-            state: &self.state,
-            control: &self.control,
-            driver: &driver,
-            sources: &sources,
-            plugins: &plugins,
-            plan_file: &plan_file,
-            checks: &checks,
-            planner: &planner,
-            evaluator: &evaluator,
-            worker: &worker,
-        };
-        let cycle = Cycle::new(self, &plugins, &plan_file, &checks, &planner, &evaluator, &tasks);
-        cycle.run().await
-    }
+/// Runs the project until it is complete, cannot go on, or is stopped.
+pub async fn run(project: &Project) -> anyhow::Result<Outcome> {
+    let driver = Driver::new(project);
+    let sources = Sources::new(project);
+    let plugins = Plugins::new(project, &driver);
+    let plan_file = PlanFile::new(project);
+    let checks = Checks::new(project, &driver, &sources);
+    let planner = Planner::new(project, &driver, &sources, &plugins, &plan_file);
+    let evaluator = Evaluator::new(project, &plugins, &checks);
+    let external_agent = ExternalAgent::new(project, &driver);
+    let worker = Worker::new(project, &driver, &sources, &plugins, &external_agent);
+    let tasks = TaskRunner {
+        settings: &project.settings,
+        workspace: &project.workspace,
+        toolbox: &project.toolbox,
+        state: &project.state,
+        control: &project.control,
+        driver: &driver,
+        sources: &sources,
+        plugins: &plugins,
+        plan_file: &plan_file,
+        checks: &checks,
+        planner: &planner,
+        evaluator: &evaluator,
+        worker: &worker,
+    };
+    let cycle = Cycle::new(project, &plugins, &plan_file, &checks, &planner, &evaluator, &tasks);
+    cycle.run().await
 }
 
 /// Works through the plan.
@@ -131,7 +129,7 @@ impl<'a> Cycle<'a> {
         if plan.near_misses > 0 {
             self.control.log(
                 LogLevel::Bad,
-                &format!("{} items are no tasks, since a box is written [ ] or [x].", plan.near_misses),
+                &format!("{} items are not tasks, because a checkbox has to be [ ] or [x].", plan.near_misses),
             );
         }
         if self.settings.is_plan_only {

@@ -120,7 +120,7 @@ fn limit_in(output: &str, has_succeeded: bool, now: i64) -> Option<Option<Durati
     if if has_succeeded { !is_reached || lines.len() > 1 } else { !is_limited } {
         return None;
     }
-    let stamp =
+    let timestamp =
         regex!(r"\|(\d{10})\b").captures(&end).and_then(|it| it[1].parse::<i64>().ok()).map(|seconds| seconds * 1000);
     let told = || {
         let parts =
@@ -129,7 +129,7 @@ fn limit_in(output: &str, has_succeeded: bool, now: i64) -> Option<Option<Durati
         let zone = zone_named(parts.get(2).map(|it| it.as_str())).ok()?;
         Timing::parse(&parts[1].replace("after ", "in "), &zone, now).ok()?.next(&zone, now, now)
     };
-    let milliseconds = stamp.or_else(told).and_then(|time| u64::try_from(time - now).ok());
+    let milliseconds = timestamp.or_else(told).and_then(|time| u64::try_from(time - now).ok());
     Some(milliseconds.map(|it| Duration::from_millis(it) + MARGIN))
 }
 

@@ -44,6 +44,7 @@ use claw_agent::{Advisor, ApprovalPolicy, Options};
 use claw_assistant::{ToolSet, Toolbox};
 use claw_chat::Model;
 use claw_tools::Workspace;
+pub use cycle::run;
 
 #[derive(Clone, Default)]
 pub struct Settings {

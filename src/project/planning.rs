@@ -132,7 +132,7 @@ impl<'a> Planner<'a> {
         let titles = if is_reached { Vec::new() } else { self.titles(missing, plan) };
         let is_lost = !is_reached && titles.is_empty() && self.settings.check.is_none();
         Ok(if is_lost {
-            Err("the model finds the goal not reached, and knows no further task".into())
+            Err("the model says that the goal is not reached, but suggests no further task".into())
         } else {
             Ok(titles)
         })
@@ -173,15 +173,15 @@ impl<'a> Planner<'a> {
 
     /// Converts steps to task titles that name their file, and drops those that the plan already has.
     fn titles(&self, steps: Vec<Step>, plan: &Plan) -> Vec<String> {
-        let gist = |title: &str| claw_content::words::keywords(title).into_iter().collect::<BTreeSet<_>>();
-        let mut known: BTreeSet<_> = plan.tasks.iter().map(|task| gist(&task.key.title)).collect();
+        let summary_line = |title: &str| claw_content::words::keywords(title).into_iter().collect::<BTreeSet<_>>();
+        let mut known: BTreeSet<_> = plan.tasks.iter().map(|task| summary_line(&task.key.title)).collect();
         let titles = steps.into_iter().filter(|step| !self.is_idle(step)).map(|Step { file, task, .. }| {
             let file = file.trim().trim_matches('`');
             let is_file = regex!(r"^[\w./-]+$").is_match(file) && file.contains('.')
                 || self.workspace.file_version(file).is_some();
             one_line(&if is_file && !task.contains(file) { format!("In {file}: {task}") } else { task })
         });
-        titles.filter(|title| known.insert(gist(title))).collect()
+        titles.filter(|title| known.insert(summary_line(title))).collect()
     }
 }
 

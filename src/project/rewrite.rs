@@ -31,7 +31,7 @@ impl Rewrite {
         agent: &mut Agent,
     ) -> Result<Option<StopReason>, Error> {
         let Rewrite { path, old, .. } = self;
-        let (model, mut watcher, stamp) =
+        let (model, mut watcher, version) =
             (driver.pausable(), Watcher(driver), driver.toolbox.workspace.file_version(path));
         driver.doing(format!("preparing {path}"));
         let request = self.request(agent.goal(), options)?;
@@ -47,7 +47,7 @@ impl Rewrite {
         let old = old.as_deref().unwrap_or_default();
         let content = match code {
             // The file changed on disk while the model was generating.
-            _ if driver.toolbox.workspace.file_version(path) != stamp => return Ok(None),
+            _ if driver.toolbox.workspace.file_version(path) != version => return Ok(None),
             Some(code) if code == old => {
                 return Ok(Some(agent.report(format!("{path} is as it should be."), &mut watcher)));
             }

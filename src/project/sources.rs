@@ -50,7 +50,7 @@ impl<'a> Sources<'a> {
         let wanted = keywords(text);
         let mut tests: Vec<_> = self.tests.iter().filter(|_| with_tests).collect();
         tests.sort_by_key(|path| !keywords(path).iter().any(|word| word != "test" && wanted.contains(word)));
-        let (mut room, mut paths) = (self.model.window().min(12_000), Vec::new());
+        let (mut bytes_left, mut paths) = (self.model.window().min(12_000), Vec::new());
         for path in found
             .named
             .iter()
@@ -58,13 +58,14 @@ impl<'a> Sources<'a> {
             .chain(others)
             .filter(|path| Some(path.as_str()) != dropped)
         {
-            let is_short = self.workspace.file_version(path).is_some_and(|stamp| stamp.bytes as usize <= room);
+            let is_short =
+                self.workspace.file_version(path).is_some_and(|version| version.bytes as usize <= bytes_left);
             if let Some(text) = is_short
                 .then(|| self.toolbox.workspace.editor().text(path).ok()?)
                 .flatten()
                 .filter(|_| paths.iter().all(|(it, _)| *it != path))
             {
-                room = room.saturating_sub(text.len());
+                bytes_left = bytes_left.saturating_sub(text.len());
                 paths.push((path, text));
             }
         }

@@ -65,7 +65,7 @@ impl Site {
             state,
         };
         prepare(&mut project);
-        let outcome = project.run().await.unwrap();
+        let outcome = crate::run(&project).await.unwrap();
         self.requests = model.requests().iter().map(|request| format!("{:?}", request.messages.last())).collect();
         self.log = format!("{warnings:?} {:?}", project.control.status().log);
         outcome

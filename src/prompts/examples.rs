@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
+use super::Prompts;
 use super::choices::DATE;
-use super::{Prompts, fenced};
+use super::fences::fenced;
 use claw_chat::{Message, Reply, Request};
 
 const FILE: &str = "examples.toml";

@@ -2,6 +2,7 @@
 
 mod choices;
 mod examples;
+mod fences;
 mod plain;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,8 @@ use std::sync::Arc;
 use minijinja::Environment;
 
 pub use choices::{Choice, Question};
-pub use plain::{PlainModel, fence_for, fenced, first_block};
+pub use fences::{fence_for, fenced, first_block};
+pub use plain::PlainModel;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!($name))),*] };

@@ -5,6 +5,7 @@ use futures_util::StreamExt;
 use super::Prompts;
 use super::choices::{Choice, Question};
 use super::examples::Examples;
+use super::fences::first_block;
 use claw_chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, Transcript};
 
 /// A model wrapper for standalone prompts.
@@ -109,29 +110,10 @@ impl<'a> PlainModel<'a> {
     }
 }
 
-/// Returns a code fence that nothing in `text` can close.
-pub fn fence_for(text: &str) -> String {
-    let longest = text.split(|sign| sign != '`').map(str::len).max().unwrap_or(0);
-    "`".repeat(longest.max(2) + 1)
-}
-
-/// Wraps `text` in a fenced code block.
-pub fn fenced(text: &str) -> String {
-    let fence = fence_for(text);
-    format!("{fence}\n{}\n{fence}", text.trim_end_matches('\n'))
-}
-
-/// Returns the content of the first code block, which need not be closed.
-pub fn first_block(reply: &str) -> Option<String> {
-    let mut lines = reply.lines().skip_while(|line| !line.trim_start().starts_with("```"));
-    let opening = lines.next()?.trim_start();
-    let fence = &opening[..opening.len() - opening.trim_start_matches('`').len()];
-    Some(lines.take_while(|line| !line.starts_with(fence)).collect::<Vec<_>>().join("\n"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fences::fenced;
 
     #[test]
     fn the_first_block_is_taken_even_if_it_is_not_closed() {

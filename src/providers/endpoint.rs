@@ -55,7 +55,8 @@ impl Endpoint {
             Api::Anthropic => (HeaderName::from_static("x-api-key"), ""),
         };
         let key = key.map(|key| HeaderValue::try_from(format!("{scheme}{key}"))).transpose();
-        let mut key = key.map_err(|_| Error::field("the API key", "has characters that no header can hold"))?;
+        let mut key =
+            key.map_err(|_| Error::field("the API key", "has characters that are not allowed in an HTTP header"))?;
         key.iter_mut().for_each(|key| key.set_sensitive(true));
         let mut headers = HeaderMap::from_iter(key.map(|key| (name, key)));
         if api == Api::Anthropic {

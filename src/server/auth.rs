@@ -3,16 +3,12 @@
 
 use std::net::IpAddr;
 
-use axum::extract::{Request, State};
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::Next;
-use axum::response::Response;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use super::{ApiError, App};
 use claw_home::ServeConfig;
 
 const ANY: &str = "*";
@@ -22,7 +18,7 @@ pub struct Auth {
     hosts: Vec<String>,
     origins: Vec<String>,
     is_public: bool,
-    key: Option<Secret>,
+    pub(super) key: Option<Secret>,
     /// The token from `ServerInfo`, known only to those who can read claw's home directory.
     token: Secret,
 }
@@ -70,13 +66,13 @@ impl Auth {
 
     /// True if the Host header is a listed name or an acceptable IP address. An attacker can point a DNS name at this
     /// machine (DNS rebinding), but cannot do that with an IP address.
-    fn admits_host(&self, host: &str) -> bool {
+    pub(super) fn admits_host(&self, host: &str) -> bool {
         name_of(host).is_some_and(|name| {
             lists(&self.hosts, &name) || name.parse::<IpAddr>().is_ok_and(|ip| self.is_public || ip.is_loopback())
         })
     }
 
-    fn admits_origin(&self, origin: &str, host: &str) -> bool {
+    pub(super) fn admits_origin(&self, origin: &str, host: &str) -> bool {
         lists(&self.origins, origin)
             || origin.split_once("://").is_some_and(|(_, site)| site.eq_ignore_ascii_case(host))
     }
@@ -90,28 +86,4 @@ fn lists(allowed: &[String], name: &str) -> bool {
 fn name_of(host: &str) -> Option<String> {
     let authority: Authority = host.parse().ok().filter(|_| !host.contains('@'))?;
     Some(authority.host().trim_matches(['[', ']']).to_owned())
-}
-
-/// Middleware that rejects a request whose Host or Origin is not allowed.
-pub async fn check_site(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
-    let [host, origin] =
-        [HOST, ORIGIN].map(|name| request.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes())));
-    let refusal = match (host.unwrap_or_default(), origin) {
-        (host, _) if !app.auth.admits_host(&host) => format!("the Host {host:.100} is foreign; --allow-host admits it"),
-        (host, Some(origin)) if !app.auth.admits_origin(&origin, &host) => {
-            format!("the Origin {origin:.100} is foreign; --allow-origin admits it")
-        }
-        _ => return Ok(next.run(request).await),
-    };
-    Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", refusal))
-}
-
-/// Middleware that requires the API key, if one is set, or the owner's token. `/health` needs neither.
-pub async fn check_key(State(app): State<App>, request: Request, next: Next) -> Result<Response, ApiError> {
-    let has_key = app.auth.key.as_ref().is_none_or(|key| key.is_in(request.headers()));
-    if has_key || app.auth.is_owner(request.headers()) || request.uri().path() == "/health" {
-        return Ok(next.run(request).await);
-    }
-    let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`";
-    Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message))
 }

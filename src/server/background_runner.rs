@@ -10,8 +10,9 @@ use serde_json::json;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use super::ApiError;
 use super::pool::{Lease, Purpose};
-use super::{ApiError, App};
+use super::state::App;
 use claw_agent::{Event, Goal};
 use claw_assistant::{Hooks, Models};
 use claw_background::{Host, Job, Queue, Scheduler, WarnOnce, Worker, now};
@@ -40,7 +41,7 @@ pub async fn run(app: App, cut: CancellationToken) {
             return;
         }
     };
-    app.state.is_on_duty.store(true, Ordering::Relaxed);
+    app.state.runs_queue.store(true, Ordering::Relaxed);
     let worker =
         Worker { queue: queue.clone(), host: Arc::new(PoolModelProvider(app.clone())), stopping: app.stopping.clone() };
     // Both tasks block on disk I/O, so each gets its own thread.
@@ -75,7 +76,7 @@ impl Models for PoolModelProvider {
             if let Some((provider, model)) = Provider::of(&home.config()?, &name)? {
                 return Ok((Box::new(provider.connect(&model).await?) as _, ModelCapabilities::of_remote(home, &name)));
             }
-            let file = app.names.target(&name).map_err(plain)?;
+            let file = app.model_resolver.target(&name).map_err(plain)?;
             let (capabilities, lease) =
                 (file.capabilities(home), app.pool.lease(file, Some(Purpose::Chat)).await.map_err(plain)?);
             let window = lease.model().map_err(plain)?.window();

@@ -10,7 +10,9 @@ use futures_util::StreamExt;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{ApiError, App, blocking};
+use super::ApiError;
+use super::blocking::blocking;
+use super::state::App;
 use claw_chat::Field;
 use claw_home::decode_text;
 
@@ -39,7 +41,7 @@ impl FromRequest<App> for Body {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let place = Arc::clone(&app.places).try_acquire_owned().map_err(|_| {
+        let place = Arc::clone(&app.request_permits).try_acquire_owned().map_err(|_| {
             let message = "the queue is full; try again shortly, or raise `queue` under [serve] in config.toml";
             ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message)
         })?;

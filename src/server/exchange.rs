@@ -11,9 +11,10 @@ use futures_util::stream::{BoxStream, SelectAll};
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::pool::{Lease, Purpose};
-use super::{ApiError, App, Shared};
-use claw_chat::{Error, Event, Field, Request, Transcript};
+use super::ApiError;
+use super::pool::Lease;
+use super::state::App;
+use claw_chat::{Error, Event, Request, Transcript};
 
 /// Longest silence before a keep-alive is sent. Proxies and clients give up on a silent stream, and prefill on a CPU
 /// can take minutes.
@@ -46,13 +47,6 @@ pub struct Exchange {
     app: App,
     lease: Lease,
     _place: OwnedSemaphorePermit,
-}
-
-impl Shared {
-    /// Leases the model that the request body names, and loads it if necessary.
-    pub async fn lease(&self, body: &Field<'_>, purpose: Purpose) -> Result<Lease, ApiError> {
-        self.pool.lease(self.names.resolve(&body.get("model").text()?)?, Some(purpose)).await
-    }
 }
 
 impl Exchange {

@@ -8,13 +8,18 @@ mod api;
 mod app;
 mod auth;
 mod background_runner;
+mod blocking;
 mod body;
 mod connections;
 mod error;
 mod exchange;
 mod metrics;
+mod metrics_routes;
+mod middleware;
 mod model_resolver;
 mod pool;
+mod rate_limit;
+mod state;
 #[cfg(test)]
 mod tests;
 mod webhooks;
@@ -35,16 +40,17 @@ use tower_http::cors::CorsLayer;
 use app::AppState;
 pub use app::login_link;
 use auth::Auth;
-use error::ApiError;
-use metrics::Metrics;
-use model_resolver::ModelResolver;
-use pool::Pool;
-
 use claw_engine::Settings;
 use claw_engine::store::ModelFile;
 use claw_home::{Home, HomeError, ServeConfig, ServerInfo};
 use claw_mcp::McpServer;
 use claw_util::locked;
+use error::ApiError;
+use metrics::Metrics;
+use model_resolver::ModelResolver;
+use pool::Pool;
+use rate_limit::Rates;
+use state::{App, Shared};
 
 const HOST: &str = "127.0.0.1";
 const PORT: u16 = 18789;
@@ -85,24 +91,6 @@ pub fn address(config: &ServeConfig) -> (&str, u16) {
     (config.host.as_deref().unwrap_or(HOST).trim_matches(['[', ']']), config.port.unwrap_or(PORT))
 }
 
-/// State shared by all requests.
-struct Shared {
-    auth: Auth,
-    state: AppState,
-    names: ModelResolver,
-    pool: Arc<Pool>,
-    /// One permit for each request that may be running or waiting.
-    places: Arc<Semaphore>,
-    metrics: Metrics,
-    responses: api::ResponseStore,
-    tools: Option<McpServer>,
-    rates: webhooks::Rates,
-    is_assistant: bool,
-    stopping: CancellationToken,
-}
-
-type App = Arc<Shared>;
-
 /// A server that has bound its port but does not answer requests yet.
 pub struct Server {
     listener: TcpListener,
@@ -132,20 +120,21 @@ impl Server {
         let server_info =
             ServerInfo::new(url, model.as_ref().map(|model| (model.name.as_str(), model.path.as_path())))?;
         settings.slots = config.slots.or(SLOTS.try_into().ok());
-        let places = settings.slots.map_or(1, usize::from).saturating_add(config.queue.map_or(QUEUE, usize::from));
+        let request_permits =
+            settings.slots.map_or(1, usize::from).saturating_add(config.queue.map_or(QUEUE, usize::from));
         let mut pool = Pool::new(home.clone(), settings, config.idle.map_or(IDLE, |it| Duration::from_secs(it.into())));
         pool.drafted = model.as_ref().map(|model| model.path.clone());
         let app = Shared {
             auth: Auth::new(&config, &host, is_public, key.as_deref(), &server_info.token),
             // If the home directory is not writable, a login is valid only until the server stops.
-            state: AppState::new(home, home.app_token().unwrap_or_else(|_| server_info.token.clone())),
+            state: AppState::new(home, claw_home::app_token(home).unwrap_or_else(|_| server_info.token.clone())),
             pool: Arc::new(pool),
-            names: ModelResolver::new(home, model, config.aliases),
-            places: Arc::new(Semaphore::new(places.min(Semaphore::MAX_PERMITS))),
+            model_resolver: ModelResolver::new(home, model, config.aliases),
+            request_permits: Arc::new(Semaphore::new(request_permits.min(Semaphore::MAX_PERMITS))),
             metrics: Metrics::default(),
             responses: api::ResponseStore::default(),
             tools,
-            rates: webhooks::Rates::default(),
+            rates: Rates::default(),
             is_assistant,
             stopping: CancellationToken::new(),
         };
@@ -155,7 +144,7 @@ impl Server {
     /// Loads the model from [`Options`], if any, so that a load error shows at startup rather than in a client. Returns
     /// a line that describes the settings it runs with.
     pub async fn preload(&self) -> Result<Option<String>, ServeError> {
-        let Some(model) = self.app.names.given() else { return Ok(None) };
+        let Some(model) = self.app.model_resolver.given() else { return Ok(None) };
         self.app.pool.lease(model.clone(), None).await.map_err(|failure| ServeError::Model(failure.message))?;
         Ok(self.app.pool.loaded().first().map(|(file, fit, _)| format!("{}: {fit}", file.name)))
     }
@@ -177,20 +166,20 @@ impl Server {
 
     /// Serves requests until the server is stopped. When `cut` completes, requests in progress are aborted.
     pub async fn run(self, cut: impl Future) {
-        let (mut open, mut duty, is_cut) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
-        let cut_duty = is_cut.clone().drop_guard();
+        let (mut open, mut background, is_cut) = (JoinSet::new(), JoinSet::new(), CancellationToken::new());
+        let abort_background = is_cut.clone().drop_guard();
         if self.app.is_assistant {
-            duty.spawn(background_runner::run(self.app.clone(), is_cut));
+            background.spawn(background_runner::run(self.app.clone(), is_cut));
         }
         let serving = connections::serve(self.listener, router(&self.app), &self.app.stopping, &mut open);
         tokio::select! {
-            _ = async { tokio::join!(serving, duty.join_next()) } => {}
+            _ = async { tokio::join!(serving, background.join_next()) } => {}
             () = self.app.pool.unload_idle() => {}
             _ = cut => {}
         }
         self.app.stopping.cancel();
-        drop(cut_duty);
-        drop(tokio::join!(open.shutdown(), duty.join_next()));
+        drop(abort_background);
+        drop(tokio::join!(open.shutdown(), background.join_next()));
         self.app.pool.close().await;
     }
 }
@@ -202,13 +191,13 @@ fn router(app: &App) -> Router {
     let tools = app.tools.clone().map(|tools| Router::new().route_service("/mcp", tools.http_service()));
     api::routes()
         .merge(tools.unwrap_or_default())
-        .layer(from_fn_with_state(app.clone(), auth::check_key))
+        .layer(from_fn_with_state(app.clone(), middleware::check_key))
         .layer(CorsLayer::very_permissive().allow_credentials(false))
         .merge(app::routes(app))
-        .layer(from_fn_with_state(app.clone(), auth::check_site))
+        .layer(from_fn_with_state(app.clone(), middleware::check_site))
         .merge(webhooks::routes())
         .layer(axum::middleware::from_fn(error::render))
-        .layer(from_fn_with_state(app.clone(), metrics::count))
+        .layer(from_fn_with_state(app.clone(), metrics_routes::count))
         .with_state(app.clone())
 }
 
@@ -227,13 +216,4 @@ fn advice(cause: &io::Error) -> &'static str {
         io::ErrorKind::AddrInUse => "`claw ps` shows whether claw has it, and --port chooses another",
         _ => "check --host and --port",
     }
-}
-
-/// Runs slow work on a blocking thread, so that it does not stall the threads that serve connections.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, ApiError> + Send + 'static,
-) -> Result<T, ApiError> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|_| Err(ApiError::internal("the server broke off; try again")))
 }

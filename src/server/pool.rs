@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 
-use super::{ApiError, blocking, locked};
+use super::blocking::blocking;
+use super::{ApiError, locked};
 use claw_chat::Model;
 use claw_engine::store::ModelFile;
 use claw_engine::{AutoConfig, Embedder, Engine, LoadError, Settings, machine};
@@ -132,7 +133,7 @@ impl Pool {
         if let Some(wanted) = purpose.filter(|&wanted| wanted != has) {
             return Err(unfit(&file, wanted));
         }
-        self.make_room(&file, &header)?;
+        self.evict_for(&file, &header)?;
         let settings = self.settings_for(&file, &header);
         drop(header);
         let loaded = match has {
@@ -151,7 +152,7 @@ impl Pool {
     }
 
     /// Unloads the least recently used models until this one fits in memory with the rest, or no other is left.
-    fn make_room(&self, file: &ModelFile, header: &Header) -> Result<(), ApiError> {
+    fn evict_for(&self, file: &ModelFile, header: &Header) -> Result<(), ApiError> {
         let started = Instant::now();
         loop {
             let (available, others) = (machine::memory().available, self.loaded());

@@ -1,9 +1,7 @@
 //! The webhook routes `/hooks/ID` and `/channels/whatsapp`. Other machines call them, often through a tunnel, so each
 //! has its own key.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::collections::HashMap;
 
 use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
@@ -11,33 +9,19 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+use super::ApiError;
 use super::auth::Secret;
+use super::blocking::blocking;
 use super::body::READ_TIME;
-use super::{ApiError, App, blocking, locked};
+use super::state::App;
 use claw_background::{JobSpec, Kind, folder_for};
 use claw_channels::{Inbox, is_signed, whatsapp};
-use claw_home::{Config, WebhookConfig, decode_text};
+use claw_home::{Config, decode_text};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
-const PER_MINUTE: usize = 30;
 const SIGNATURE: &str = "x-hub-signature-256";
 const DELIVERY_IDS: [&str; 4] = ["idempotency-key", "x-github-delivery", "x-gitlab-event-uuid", "webhook-id"];
 const WEEK_MILLISECONDS: i64 = 7 * 24 * 3600 * 1000;
-
-/// The times of each webhook's calls in the last minute, for rate limiting.
-#[derive(Default)]
-pub struct Rates(Mutex<HashMap<String, VecDeque<Instant>>>);
-
-impl Rates {
-    fn admits(&self, hook: &WebhookConfig) -> bool {
-        let mut all = locked(&self.0);
-        let times = all.entry(hook.id.clone()).or_default();
-        times.retain(|time| time.elapsed() < Duration::from_secs(60));
-        let has_room = times.len() < hook.per_minute.map_or(PER_MINUTE, |limit| limit.get() as usize);
-        times.extend(has_room.then(Instant::now));
-        has_room
-    }
-}
 
 pub fn routes() -> Router<App> {
     Router::new().route("/hooks/{id}", post(call)).route("/channels/whatsapp", get(verify).post(deliver))
@@ -69,7 +53,7 @@ async fn call(
         }
         let input = Some(text).filter(|text| !text.trim().is_empty());
         let (agents, is_foreign) = (Vec::from_iter(hook.agent), input.is_some() && !hook.trusted);
-        let order = JobSpec {
+        let spec = JobSpec {
             kind: Kind::Webhook,
             words: hook.goal,
             input,
@@ -79,7 +63,7 @@ async fn call(
             ..JobSpec::default()
         };
         let job = app.state.queue()?.change(|tx| {
-            let start = || tx.start(&folder_for(&app.state.home, &config, &order.agents)?, order);
+            let start = || tx.start(&folder_for(&app.state.home, &config, &spec.agents)?, spec);
             key.map_or(Ok(true), |key| tx.is_new(&key, WEEK_MILLISECONDS))?.then(start).transpose()
         })?;
         let status = if job.is_some() { StatusCode::ACCEPTED } else { StatusCode::OK };
@@ -112,7 +96,10 @@ async fn deliver(State(app): State<App>, headers: HeaderMap, body: axum::body::B
 
 /// Loads the configuration. The caller may be anyone, so the error does not say what is wrong with the file.
 fn config(app: &App) -> Result<Config, ApiError> {
-    app.state.home.config().map_err(|_| ApiError::internal("the server's settings are faulty; `claw doctor` tells how"))
+    app.state
+        .home
+        .config()
+        .map_err(|_| ApiError::internal("the server's settings are invalid; `claw doctor` shows the error"))
 }
 
 async fn read(body: axum::body::Body) -> Result<axum::body::Bytes, ApiError> {

@@ -3,7 +3,8 @@
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Preview, Workspace};
+use super::Workspace;
+use super::preview::Preview;
 use claw_home::{Database, HomeError};
 
 #[derive(Clone)]

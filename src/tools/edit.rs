@@ -30,7 +30,7 @@ static LINE_NUMBER: LazyLock<Regex> =
 
 pub struct FileEdit {
     pub workspace: Workspace,
-    pub room: usize,
+    pub max_bytes: usize,
 }
 
 impl Tool for FileEdit {
@@ -54,7 +54,7 @@ impl Tool for FileEdit {
         let (range, replace) = locate(&target, find, replace)?;
         let mut body = document.spliced(range, &replace);
         document.keep_final_newline(&mut body);
-        let report = report(&target.path, &document.body, &body, self.room);
+        let report = report(&target.path, &document.body, &body, self.max_bytes);
         target.change(&body, report)
     }
 }
@@ -181,8 +181,8 @@ fn closest_line(body: &[u8], find: &str) -> Option<String> {
     (likeness >= MIN_LIKENESS).then(|| numbered(number, &excerpt(line, 0)))
 }
 
-/// Describes an edit to the model by showing the new text of the changed lines, in about `room` bytes at most.
-pub fn report(path: &str, old: &[u8], new: &[u8], room: usize) -> String {
+/// Describes an edit to the model by showing the new text of the changed lines, in about `max_bytes` bytes at most.
+pub fn report(path: &str, old: &[u8], new: &[u8], max_bytes: usize) -> String {
     let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));
     let (old, new): (Vec<_>, Vec<_>) = (old.lines().collect(), new.lines().collect());
     let before = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
@@ -200,7 +200,7 @@ pub fn report(path: &str, old: &[u8], new: &[u8], room: usize) -> String {
         let was = removed.get(index).unwrap_or(&"");
         let focus = was.bytes().zip(line.bytes()).take_while(|(old, new)| old == new).count();
         let line = numbered((first + index) as u64, &excerpt(line, focus));
-        if index == MAX_REPORTED_LINES || report.len() + line.len() >= room {
+        if index == MAX_REPORTED_LINES || report.len() + line.len() >= max_bytes {
             return format!("{report}\n(lines {first}-{} are new)", before + added.len());
         }
         report.extend(["\n", &line]);

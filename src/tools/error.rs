@@ -62,12 +62,20 @@ pub enum ToolError {
 
     #[error("{output}Timed out after {seconds} s. Use a quicker command or a larger timeout (at most {limit}).")]
     TimedOut { output: String, seconds: u64, limit: u64 },
+    /// A problem that the model cannot solve. The user is shown `problem` without the `advice` to the model.
+    #[error("{problem} {advice}")]
+    Unsolvable { problem: String, advice: &'static str },
     /// An error that is specific to one tool, with that tool's own message.
     #[error("{0}")]
     Other(String),
 }
 
 impl ToolError {
+    /// Returns the error that has the model pass `problem`, a whole sentence, on to the user.
+    pub(super) fn tell_user(problem: String) -> Self {
+        Self::Unsolvable { problem, advice: "Tell the user." }
+    }
+
     pub(super) fn content(path: &str, cause: ContentError) -> Self {
         match cause {
             ContentError::Binary => Self::Binary(path.to_owned()),
@@ -80,10 +88,12 @@ impl ToolError {
         match self {
             Self::Content { path, cause } => format!("{path} {cause}"),
             Self::Binary(path) => format!("{path} {}", ContentError::Binary),
-            other => {
-                let message = other.to_string();
-                message.split(". Tell the user").next().unwrap_or_default().trim_end_matches('.').to_owned()
-            }
+            Self::Unsolvable { problem, .. } => problem.trim_end_matches([' ', '.']).to_owned(),
+            Self::Missing { path, near } if near.is_empty() => format!("{path} does not exist"),
+            Self::ReadOnly(path) => format!("{path} is read-only"),
+            Self::Private(path) => format!("{path} is private, or holds other programs' settings"),
+            Self::DamagedUtf16(path) => format!("{path} is damaged UTF-16 and cannot be changed safely"),
+            other => other.to_string().trim_end_matches('.').to_owned(),
         }
     }
 

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 use super::arguments::{self, Parameter::Text};
 use super::changes::{Attributes, Change, Entry, Kind, MAX_MIB};
-use super::{Action, Effect, Found, Preview, Tool, ToolError, Workspace};
+use super::preview::Preview;
+use super::{Action, Effect, Found, Tool, ToolError, Workspace};
 use claw_chat::ToolSpec;
 
 const MAX_ENTRIES: usize = 2000;

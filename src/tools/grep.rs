@@ -23,7 +23,7 @@ const FAR_COLUMN: u64 = 1000;
 
 pub struct FileGrep {
     pub workspace: Workspace,
-    pub room: usize,
+    pub max_bytes: usize,
 }
 
 impl Tool for FileGrep {
@@ -37,7 +37,7 @@ impl Tool for FileGrep {
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let readings = readings(arguments::text(arguments, "pattern")?)?;
-        let (workspace, room) = (self.workspace.clone(), self.room);
+        let (workspace, max_bytes) = (self.workspace.clone(), self.max_bytes);
         let (path, file) =
             match workspace.paths().resolve(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
                 Found::File(path) => (path.clone(), Some(workspace.reader().lines(&path)?)),
@@ -45,7 +45,7 @@ impl Tool for FileGrep {
                 Found::SameNameElsewhere(path) | Found::Missing(path) => return Err(workspace.missing(path)),
             };
         Ok(Action::blocking(None, move |token| {
-            let mut search = Search { readings, room, budget: Budget::search(token), is_complete: true };
+            let mut search = Search { readings, max_bytes, budget: Budget::search(token), is_complete: true };
             match file {
                 Some(lines) => search.file(&path, lines)?,
                 None => search.folder(&workspace, &path),
@@ -87,7 +87,7 @@ struct Search {
     /// The pattern's interpretations, in order of preference. All are tried in one pass, and once the first has matched
     /// the others are dropped.
     readings: Vec<Reading>,
-    room: usize,
+    max_bytes: usize,
     budget: Budget,
     is_complete: bool,
 }
@@ -152,7 +152,7 @@ impl Search {
         let mut bytes = 0;
         let fits = |hit: &&String| {
             bytes += hit.len() + 1;
-            bytes <= self.room
+            bytes <= self.max_bytes
         };
         let mut lines: Vec<String> = reading.shown.iter().take_while(fits).cloned().collect();
         if !self.is_complete {
@@ -233,8 +233,12 @@ mod tests {
     fn a_search_that_was_stopped_does_not_claim_that_nothing_matches() {
         let token = CancellationToken::new();
         token.cancel();
-        let mut search =
-            Search { readings: readings("y").unwrap(), room: 100, budget: Budget::search(token), is_complete: true };
+        let mut search = Search {
+            readings: readings("y").unwrap(),
+            max_bytes: 100,
+            budget: Budget::search(token),
+            is_complete: true,
+        };
         search.file("a", Lines::new("a", std::io::repeat(b'x')).unwrap()).unwrap();
         assert!(search.report().contains("stopped early"));
     }

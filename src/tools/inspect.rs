@@ -44,7 +44,7 @@ impl Tool for FileStat {
 
 pub struct FileGlob {
     pub workspace: Workspace,
-    pub room: usize,
+    pub max_bytes: usize,
 }
 
 impl Tool for FileGlob {
@@ -64,7 +64,7 @@ impl Tool for FileGlob {
         let glob =
             is_modest.then(|| GlobBuilder::new(&pattern).case_insensitive(true).literal_separator(true).build().ok());
         let glob = glob.flatten().ok_or(ToolError::Argument { name: "pattern", expected: "a glob such as *.md" })?;
-        let (workspace, mut room, matcher) = (self.workspace.clone(), self.room, glob.compile_matcher());
+        let (workspace, mut max_bytes, matcher) = (self.workspace.clone(), self.max_bytes, glob.compile_matcher());
         // Web frameworks name folders like `[shop]`, so brackets also match literally.
         let literal = regex!(r"[\[\]]").replace_all(&pattern, "[$0]");
         let literal = GlobBuilder::new(&literal)
@@ -82,7 +82,7 @@ impl Tool for FileGlob {
                 .collect();
             let line =
                 |path: &String| format!("{path} ({} bytes)\n", workspace.dir().metadata(path).map_or(0, |it| it.len()));
-            let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
+            let fits = |line: &String| max_bytes.checked_sub(line.len()).map(|left| max_bytes = left).is_some();
             let lines: Vec<_> = paths.iter().map(line).take_while(fits).collect();
             let over = if walk.is_complete() { "" } else { "over " };
             Ok(format!("{}({} of {over}{} matching files)", lines.concat(), lines.len(), paths.len()))

@@ -25,6 +25,7 @@ mod line_edit;
 mod list;
 mod output;
 mod patch;
+mod preview;
 mod read;
 mod registry;
 pub mod repair;
@@ -44,10 +45,9 @@ mod write;
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
-use claw_chat::ToolSpec;
-
-pub use action::{Action, Outgoing, Preview};
+pub use action::{Action, Outgoing};
 pub use approvals::Approvals;
+use claw_chat::ToolSpec;
 pub use error::ToolError;
 pub use group::{Group, description};
 pub use intent::{Context, Digest, InputJob, Report, Scope, answer_for_file, digest, exact_tools_behind};
@@ -55,6 +55,7 @@ pub use journal::{
     Direction, Journal, OnConflict, Program, Purge, Turn, TurnSummary, UndoError, UndoOutcome, purge, watch_program,
 };
 pub use output::{Output, PathChange, Withheld};
+pub use preview::Preview;
 pub use registry::Registry;
 pub use sandbox::{Confinement, Sandbox, launch, variables};
 pub use text::escape_control_chars;

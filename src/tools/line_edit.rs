@@ -17,7 +17,7 @@ pub enum LineOp {
 
 pub struct LineEdit {
     pub workspace: Workspace,
-    pub room: usize,
+    pub max_bytes: usize,
     pub way: LineOp,
 }
 
@@ -73,7 +73,7 @@ impl Tool for LineEdit {
         }
         let past_end = |count| ToolError::Other(format!("{path} ends at line {count}. Use a lower line number."));
         let body = document.with_lines(lines, &content).map_err(past_end)?;
-        let report = report(&path, &document.body, &body, self.room);
+        let report = report(&path, &document.body, &body, self.max_bytes);
         target.change(&body, report)
     }
 }

@@ -9,7 +9,7 @@ use claw_chat::ToolSpec;
 
 pub struct FileList {
     pub workspace: Workspace,
-    pub room: usize,
+    pub max_bytes: usize,
 }
 
 impl Tool for FileList {
@@ -23,12 +23,12 @@ impl Tool for FileList {
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let path = arguments::optional_text(arguments, "path")?.unwrap_or(".");
-        let (workspace, room) = (self.workspace.clone(), self.room);
+        let (workspace, max_bytes) = (self.workspace.clone(), self.max_bytes);
         match workspace.paths().resolve(path)? {
             Found::Folder(folder) => {
                 // A walk skips what it cannot read, which would make an unreadable folder look empty.
                 workspace.dir().read_dir(&folder).map_err(|cause| ToolError::io(&folder, &cause))?;
-                Ok(Action::blocking(None, move |_| Ok(listing(&workspace, &folder, room))))
+                Ok(Action::blocking(None, move |_| Ok(listing(&workspace, &folder, max_bytes))))
             }
             Found::File(path) => Err(ToolError::Other(format!("{path} is a file. Use file_read."))),
             Found::SameNameElsewhere(path) | Found::Missing(path) => Err(workspace.missing(path)),

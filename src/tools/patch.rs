@@ -178,7 +178,7 @@ mod tests {
     fn a_deletion_that_leaves_lines_blames_no_hunk() {
         let scratch = Scratch::with(&[("g", "gone\nnew\n")]);
         let told = scratch.call("file_patch", json!({"patch": "--- a/g\n+++ /dev/null\n@@\n-gone\n"}));
-        assert!(told.starts_with("g was not deleted, because it has lines that the patch lacks."), "{told}");
+        assert!(told.starts_with("error: g was not deleted, because it has lines that the patch lacks."), "{told}");
         assert_eq!(scratch.bytes("g"), b"gone\nnew\n");
     }
 

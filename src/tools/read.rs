@@ -15,7 +15,7 @@ const MAX_COUNTED_BYTES: usize = 64 << 20;
 
 pub struct FileRead {
     pub workspace: Workspace,
-    pub room: usize,
+    pub max_bytes: usize,
 }
 
 impl Tool for FileRead {
@@ -35,11 +35,11 @@ impl Tool for FileRead {
             first_line: arguments::optional_count(arguments, "start_line")?.unwrap_or(1),
             skipped_columns: arguments::optional_count(arguments, "start_column")?.map_or(0, |column| column - 1),
             limit: arguments::optional_count(arguments, "limit")?.unwrap_or(DEFAULT_LIMIT),
-            room: self.room,
+            max_bytes: self.max_bytes,
             ..Page::default()
         };
         let lines = self.workspace.reader().lines(&path)?;
-        let known = self.workspace.file_version(&path).map(|stamp| (path.clone(), stamp)).into_iter().collect();
+        let known = self.workspace.file_version(&path).map(|version| (path.clone(), version)).into_iter().collect();
         Ok(Action::blocking(None, move |token| Ok(Output { known, ..page.read(path, lines, &token)?.into() })))
     }
 }
@@ -51,7 +51,7 @@ struct Page {
     first_line: u64,
     skipped_columns: u64,
     limit: u64,
-    room: usize,
+    max_bytes: usize,
     /// The part of the first line that is shown.
     first: String,
     /// Number of characters of the first line that have been read.
@@ -96,7 +96,7 @@ impl Page {
         } else if !self.is_full {
             let skip = self.skipped_columns.saturating_sub(piece.column) as usize;
             let wanted = piece.text.char_indices().nth(skip).map_or("", |(start, _)| &piece.text[start..]);
-            let fits = wanted.floor_char_boundary(self.room - self.first.len());
+            let fits = wanted.floor_char_boundary(self.max_bytes - self.first.len());
             self.first.push_str(&wanted[..fits]);
             self.is_full = fits < wanted.len() || piece.ends_line && self.skipped_columns > 0;
             self.is_lossy |= piece.is_lossy();
@@ -106,7 +106,7 @@ impl Page {
 
     fn add_line(&mut self, piece: &Piece) {
         let line = numbered(piece.line, &piece.text);
-        let fits = piece.ends_line && self.first.len() + self.rest.len() + line.len() < self.room;
+        let fits = piece.ends_line && self.first.len() + self.rest.len() + line.len() < self.max_bytes;
         if fits && self.rest_lines + 1 < self.limit {
             self.rest.extend(["\n", &line]);
             self.rest_lines += 1;
@@ -183,7 +183,7 @@ mod tests {
     #[test]
     fn a_page_of_an_endless_file_does_not_read_all_of_it() {
         let lines = Lines::new("a", b"one\n".chain(repeat(b'x'))).unwrap();
-        let page = Page { first_line: 1, limit: 10, room: 100, ..Page::default() };
+        let page = Page { first_line: 1, limit: 10, max_bytes: 100, ..Page::default() };
         let text = page.read("a".into(), lines, &CancellationToken::new()).unwrap();
         assert_eq!(text, "1| one\n(lines 1-1 of at least 2)");
     }

@@ -50,22 +50,22 @@ impl Registry {
 
     /// Creates a registry of claw's built-in tools, whose results take at most `max_result_bytes` (1,024 or more).
     pub fn standard(workspace: &Workspace, sandbox: Sandbox, max_result_bytes: usize) -> Self {
-        let room = max_result_bytes.max(MIN_RESULT_BYTES) - FOOTER_BYTES;
+        let max_bytes = max_result_bytes.max(MIN_RESULT_BYTES) - FOOTER_BYTES;
         let mut registry = Self::default();
         let workspace = || workspace.clone();
         let sandbox = Arc::new(sandbox);
-        registry.register_in(Group::INTENT, FileAsk { workspace: workspace(), max_bytes: room });
-        registry.register_in(Group::INTENT, FileChange { workspace: workspace(), max_bytes: room });
-        registry.register_in(Group::SEARCH, FileList { workspace: workspace(), room });
-        registry.register_in(Group::LINES, FileRead { workspace: workspace(), room });
+        registry.register_in(Group::INTENT, FileAsk { workspace: workspace(), max_bytes });
+        registry.register_in(Group::INTENT, FileChange { workspace: workspace(), max_bytes });
+        registry.register_in(Group::SEARCH, FileList { workspace: workspace(), max_bytes });
+        registry.register_in(Group::LINES, FileRead { workspace: workspace(), max_bytes });
         registry.register(FileWrite { workspace: workspace() });
-        registry.register_in(Group::LINES, FileEdit { workspace: workspace(), room });
+        registry.register_in(Group::LINES, FileEdit { workspace: workspace(), max_bytes });
         registry.register_in(Group::LINES, FileAppend { workspace: workspace() });
-        registry.register_in(Group::SEARCH, FileGrep { workspace: workspace(), room });
+        registry.register_in(Group::SEARCH, FileGrep { workspace: workspace(), max_bytes });
         registry.register_in(Group::CALC, Calc);
-        registry.register(ShellRun { workspace: workspace(), sandbox: sandbox.clone(), room });
+        registry.register(ShellRun { workspace: workspace(), sandbox: sandbox.clone(), max_bytes });
         for way in [LineOp::Replace, LineOp::Insert, LineOp::Delete] {
-            registry.register_in(Group::LINES, LineEdit { workspace: workspace(), room, way });
+            registry.register_in(Group::LINES, LineEdit { workspace: workspace(), max_bytes, way });
         }
         for verb in [Verb::Move, Verb::Copy, Verb::Delete] {
             registry.register(FileOps { workspace: workspace(), verb });
@@ -73,15 +73,15 @@ impl Registry {
         registry.register_in(Group::FOLDERS, FileOps { workspace: workspace(), verb: Verb::Mkdir });
         registry.register_in(Group::LINES, FilePatch { workspace: workspace() });
         registry.register_in(Group::FOLDERS, FileStat { workspace: workspace() });
-        registry.register_in(Group::FOLDERS, FileGlob { workspace: workspace(), room });
+        registry.register_in(Group::FOLDERS, FileGlob { workspace: workspace(), max_bytes });
         registry.register_in(Group::CLOCK, TimeNow);
-        registry.register_in(Group::SEARCH, FileSearch { workspace: workspace(), max_bytes: room });
-        registry.register_in(Group::TABLES, FileQuery { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::SEARCH, FileSearch { workspace: workspace(), max_bytes });
+        registry.register_in(Group::TABLES, FileQuery { workspace: workspace(), max_bytes });
         registry.register_in(Group::TABLES, FileUpdate { workspace: workspace() });
         registry.register_in(Group::TABLES, FileExport { workspace: workspace() });
-        registry.register_in(Group::CODE, FileOutline { workspace: workspace(), max_bytes: room });
-        registry.register_in(Group::CODE, FileSymbol { workspace: workspace(), max_bytes: room });
-        registry.register_in(Group::REPLACE, FileReplace { workspace: workspace(), max_bytes: room });
+        registry.register_in(Group::CODE, FileOutline { workspace: workspace(), max_bytes });
+        registry.register_in(Group::CODE, FileSymbol { workspace: workspace(), max_bytes });
+        registry.register_in(Group::REPLACE, FileReplace { workspace: workspace(), max_bytes });
         for takes_command in [false, true] {
             registry.register_in(
                 Group::REPAIR,

@@ -36,7 +36,7 @@ impl Tool for FileReplace {
         let mut counts = Vec::new();
         let mut passed_over = Vec::new();
         for path in self.workspace.reader().files_at(arguments::optional_text(arguments, "path")?.unwrap_or("."))? {
-            if self.workspace.file_version(&path).is_some_and(|stamp| stamp.bytes > MAX_FILE_BYTES) {
+            if self.workspace.file_version(&path).is_some_and(|version| version.bytes > MAX_FILE_BYTES) {
                 passed_over.push(format!("{path} is too large, and was not searched"));
                 continue;
             }

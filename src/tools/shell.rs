@@ -12,8 +12,9 @@ use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
 use super::arguments::{self, Parameter::*};
+use super::preview::Preview;
 use super::sandbox::{self, ReadWatch};
-use super::{Action, Effect, Found, Output, Preview, Sandbox, Tool, ToolError, Withheld, Workspace, base_name};
+use super::{Action, Effect, Found, Output, Sandbox, Tool, ToolError, Withheld, Workspace, base_name};
 use claw_chat::ToolSpec;
 use claw_util::os;
 
@@ -33,7 +34,7 @@ const INTERPRETERS: [(&str, &str); 4] = [(".sh", "bash"), (".py", "python3"), ("
 pub struct ShellRun {
     pub workspace: Workspace,
     pub sandbox: Arc<Sandbox>,
-    pub room: usize,
+    pub max_bytes: usize,
 }
 
 impl Tool for ShellRun {
@@ -57,7 +58,7 @@ impl Tool for ShellRun {
         }
         let seconds = arguments::optional_count(arguments, "timeout")?.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
         let is_unconfined = !self.sandbox.can_auto_approve(&command);
-        let (sandbox, workspace, output) = (self.sandbox.clone(), self.workspace.clone(), Capture::new(self.room));
+        let (sandbox, workspace, output) = (self.sandbox.clone(), self.workspace.clone(), Capture::new(self.max_bytes));
         let action = Action::reporting(Some(Preview::Command(command.clone())), async move {
             let (secrets, reserved) = (workspace.secrets().find_secrets(), workspace.boundary().reserved());
             let reads = (!secrets.is_empty()).then(|| ReadWatch::start(workspace.root(), &secrets)).flatten();
@@ -96,7 +97,7 @@ async fn run(
             Ok(Output { succeeded: Some(status.success() && !is_half_done), is_not_started, ..text.into() })
         }
         Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),
-        Err(cause) => Err(ToolError::Other(format!("Cannot start a shell: {cause}. Tell the user."))),
+        Err(cause) => Err(ToolError::tell_user(format!("Cannot start a shell: {cause}."))),
     }
 }
 
@@ -171,8 +172,8 @@ struct Capture {
 }
 
 impl Capture {
-    fn new(room: usize) -> Self {
-        Self { half: room / 2, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
+    fn new(max_bytes: usize) -> Self {
+        Self { half: max_bytes / 2, head: Vec::new(), tail: VecDeque::new(), omitted: 0 }
     }
 
     async fn read_from(&mut self, pipe: &mut ChildStdout) {

@@ -86,7 +86,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
 }
 
-/// Encodes `text` as UTF-16 with a byte order mark. `order` is `u16::to_le_bytes` or `u16::to_be_bytes`.
-pub fn utf16(text: &str, order: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(order).collect()
+/// Encodes `text` as UTF-16 with a byte order mark. `to_bytes` is `u16::to_le_bytes` or `u16::to_be_bytes`.
+pub fn utf16(text: &str, to_bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(to_bytes).collect()
 }

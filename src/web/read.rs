@@ -9,7 +9,8 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 
 use super::fetch::{self, Fetched};
-use super::{AddressPolicy, address, flat, page};
+use super::text::{flat, page};
+use super::{AddressPolicy, address};
 use claw_chat::ToolSpec;
 use claw_tools::arguments::{Parameter, optional_count, spec, text};
 use claw_tools::{Action, Effect, Outgoing, Tool, ToolError};
@@ -20,14 +21,14 @@ const MAX_DEPTH: usize = 512;
 #[derive(Clone)]
 pub struct WebRead {
     rule: Arc<AddressPolicy>,
-    room: usize,
+    max_bytes: usize,
     /// The URL and text that were read last, kept so that later pages of the text need no new fetch.
     kept: Arc<Mutex<Option<(Url, String)>>>,
 }
 
 impl WebRead {
-    pub fn new(rule: Arc<AddressPolicy>, room: usize) -> Self {
-        Self { rule, room, kept: Arc::default() }
+    pub fn new(rule: Arc<AddressPolicy>, max_bytes: usize) -> Self {
+        Self { rule, max_bytes, kept: Arc::default() }
     }
 
     async fn read(self, url: Url, number: Option<u64>) -> Result<String, ToolError> {
@@ -41,7 +42,7 @@ impl WebRead {
                 })?
             }
         };
-        page(&kept.insert((url, text)).1, number, self.room)
+        page(&kept.insert((url, text)).1, number, self.max_bytes)
     }
 }
 

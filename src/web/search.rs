@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::flat;
 use super::providers::{Hit, RESULTS, Service};
+use super::text::flat;
 use claw_chat::ToolSpec;
 use claw_tools::arguments::{Parameter, spec, text};
 use claw_tools::{Action, Effect, Outgoing, Tool, ToolError};
@@ -16,7 +16,7 @@ const MAX_QUERY_CHARACTERS: usize = 400;
 
 pub struct WebSearch {
     pub providers: Arc<[Service]>,
-    pub room: usize,
+    pub max_bytes: usize,
 }
 
 impl Tool for WebSearch {
@@ -35,12 +35,12 @@ impl Tool for WebSearch {
         {
             return Err(ToolError::Argument { name: "query", expected: "a few words" });
         }
-        let (providers, room) = (Arc::clone(&self.providers), self.room);
+        let (providers, max_bytes) = (Arc::clone(&self.providers), self.max_bytes);
         let action = Action::new(None, async move {
             let mut faults = Vec::new();
             for service in providers.iter() {
                 match service.search(&query).await {
-                    Ok(hits) => return Ok(listing(&hits, room)),
+                    Ok(hits) => return Ok(listing(&hits, max_bytes)),
                     Err(fault) => faults.push(format!("{:?}: {fault}", service.provider)),
                 }
             }
@@ -50,9 +50,9 @@ impl Tool for WebSearch {
     }
 }
 
-fn listing(hits: &[Hit], mut room: usize) -> String {
+fn listing(hits: &[Hit], mut max_bytes: usize) -> String {
     let entry = |hit: &Hit| format!("{}\n{}\n{}", flat(&hit.title, 100), flat(&hit.url, 300), flat(&hit.snippet, 240));
-    let fits = |entry: &String| room.checked_sub(entry.len() + 2).map(|left| room = left).is_some();
+    let fits = |entry: &String| max_bytes.checked_sub(entry.len() + 2).map(|left| max_bytes = left).is_some();
     let entries: Vec<_> = hits.iter().filter(|hit| !hit.url.is_empty()).map(entry).filter(fits).take(RESULTS).collect();
     if entries.is_empty() { "Nothing was found.".to_owned() } else { entries.join("\n\n") }
 }

@@ -137,7 +137,7 @@ async fn each_provider_gives_results_none_or_its_fault() {
 
 #[tokio::test]
 async fn a_search_starts_with_the_preferred_provider_and_moves_on() {
-    let tool = search::WebSearch { providers: mocked("wrong", Some(Provider::Brave)).await.into(), room: 999 };
+    let tool = search::WebSearch { providers: mocked("wrong", Some(Provider::Brave)).await.into(), max_bytes: 999 };
     let search = async |query: &str| tool.plan(&json!({"query": query})).unwrap().run().await;
     assert_eq!(search("a&b=ж").await.unwrap().text, "T & U\nhttps://a.example/?x=1\nS");
     let error = search("limit").await.unwrap_err().to_string();

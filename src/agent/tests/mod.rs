@@ -86,9 +86,9 @@ impl Bench {
     async fn go_on(&mut self, replies: impl IntoIterator<Item = Script>) -> Result<StopReason, Error> {
         let model =
             self.choices.iter().fold(Scripted::new(replies), |model, (question, word)| model.choosing(question, word));
-        let ending = self.agent.run(&model, &mut self.watcher).await;
+        let stop_reason = self.agent.run(&model, &mut self.watcher).await;
         self.requests.extend(model.requests());
-        ending
+        stop_reason
     }
 
     fn file(&self, path: &str) -> String {

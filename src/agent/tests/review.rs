@@ -24,16 +24,16 @@ async fn a_claim_without_a_change_is_not_shown_and_the_model_hears_that() {
 #[tokio::test]
 async fn a_second_answer_without_a_change_is_unfinished() {
     let mut bench = wanting_change();
-    let ending = bench.run("Go", [says("Done."), says("Done!")]).await;
-    assert_eq!(ending, unfinished("you asked for a change, but no file was changed", "Done!"));
+    let stop_reason = bench.run("Go", [says("Done."), says("Done!")]).await;
+    assert_eq!(stop_reason, unfinished("you asked for a change, but no file was changed", "Done!"));
     assert!(bench.answer_pieces().is_empty());
     assert_eq!(bench.agent.goal().answer, None);
 }
 
 #[tokio::test]
 async fn the_answer_to_a_question_may_sound_like_a_claim() {
-    let ending = Bench::capable().run("Describe the last release", [says("Added dark mode.")]).await;
-    assert_eq!(ending, answered("Added dark mode."));
+    let stop_reason = Bench::capable().run("Describe the last release", [says("Added dark mode.")]).await;
+    assert_eq!(stop_reason, answered("Added dark mode."));
 }
 
 #[tokio::test]
@@ -46,8 +46,8 @@ async fn a_reverted_change_does_not_count_as_a_change() {
 #[tokio::test]
 async fn a_read_only_command_does_not_count_as_a_change() {
     let mut bench = wanting_change().choosing("commands_did_it", "no");
-    let ending = bench.run("Go", [runs("cat notes.txt"), says("Done."), says("Done.")]).await;
-    assert!(matches!(ending, Ok(StopReason::Unfinished { .. })));
+    let stop_reason = bench.run("Go", [runs("cat notes.txt"), says("Done."), says("Done.")]).await;
+    assert!(matches!(stop_reason, Ok(StopReason::Unfinished { .. })));
 }
 
 #[tokio::test]
@@ -84,8 +84,8 @@ async fn a_failing_command_can_be_the_answer_to_a_question() {
 #[tokio::test]
 async fn an_order_in_a_read_only_run_is_unfinished() {
     let mut bench = Bench::new(|options| options.read_only = true).choosing("wants", "edit text");
-    let ending = bench.run("Go", [answers("Done.")]).await;
-    assert_eq!(ending, unfinished("you asked for a change, but this run is read-only", "Done."));
+    let stop_reason = bench.run("Go", [answers("Done.")]).await;
+    assert_eq!(stop_reason, unfinished("you asked for a change, but this run is read-only", "Done."));
 }
 
 #[tokio::test]
@@ -109,16 +109,16 @@ async fn a_later_command_does_not_hide_one_that_failed() {
 async fn writing_a_file_does_not_satisfy_a_request_for_a_reminder() {
     let writes = calls("file_write", json!({"path": "reminder.txt", "content": "7"}));
     let mut bench = Bench::new(|_| {}).choosing("wants", "set reminder");
-    let ending = bench.run("Go", [writes, answers("Set."), answers("Set.")]).await;
-    assert!(matches!(ending, Ok(StopReason::Unfinished { .. })));
+    let stop_reason = bench.run("Go", [writes, answers("Set."), answers("Set.")]).await;
+    assert!(matches!(stop_reason, Ok(StopReason::Unfinished { .. })));
 }
 
 #[tokio::test]
 async fn an_answer_that_skips_the_matching_table_is_questioned_once() {
     let mut bench = Bench::new(|options| options.read_only = true).choosing("wants", "find answer");
     std::fs::write(bench.folder.path().join("towns.csv"), "town,lakes\nAlder,2\nMulberry,7\n").unwrap();
-    let ending = bench.run("How many lakes has Mulberry?", [says("It is a fruit."), says("Seven.")]).await;
-    assert_eq!(ending, answered("Seven."));
+    let stop_reason = bench.run("How many lakes has Mulberry?", [says("It is a fruit."), says("Seven.")]).await;
+    assert_eq!(stop_reason, answered("Seven."));
     assert!(bench.last_told(1).starts_with("towns.csv has not been read."));
     assert_eq!(bench.answer_pieces(), ["Seven."]);
 }

@@ -81,6 +81,6 @@ impl Embedding for Embeddings {
         // The model runs on its own threads, so this thread can block. Without `unconstrained`, tokio would ask it to
         // yield inside a task, which it cannot do.
         let vectors = futures_executor::block_on(tokio::task::unconstrained(self.vectors(texts)));
-        vectors.inspect_err(|error| tracing::warn!("the search goes by words alone: {error:#}")).ok()
+        vectors.inspect_err(|error| tracing::warn!("the search uses only keywords: {error:#}")).ok()
     }
 }

@@ -7,12 +7,12 @@ use std::path::Path;
 use jiff::ToSpan;
 use jiff::civil::Date;
 
-use super::Note;
-use crate::{profile, start_of, uncommented};
+use super::note::Note;
+use crate::profile;
+use crate::profile::FACTS;
+use crate::text::{start_of, uncommented};
 use claw_content::words::normalized;
 use claw_home::{Home, HomeError, write_atomically};
-
-pub const FACTS: &str = "MEMORY.md";
 const FOLDER: &str = "memory";
 /// File of the facts that have been replaced, oldest first. It is not Markdown, so it is neither searched nor shown.
 const REPLACED: &str = "memory/replaced.txt";
@@ -24,7 +24,7 @@ pub struct Files(pub Home);
 
 impl Files {
     /// Returns each memory file's path relative to the home, with a fingerprint that changes when the file does.
-    pub fn stamps(&self) -> BTreeMap<String, String> {
+    pub fn versions(&self) -> BTreeMap<String, String> {
         let names = self.0.join(FOLDER).read_dir().into_iter().flatten().flatten();
         let names = names.filter_map(|entry| entry.file_name().into_string().ok());
         let names = names.filter(|name| name.to_lowercase().ends_with(".md") && !name.starts_with('.'));
@@ -42,11 +42,12 @@ impl Files {
     /// Returns the newest facts and today's notes as a list. An unreadable file is skipped, since the search reports
     /// it.
     pub fn latest(&self) -> Option<String> {
-        let last = |path: &str, mut room: usize| {
+        let last = |path: &str, mut bytes_left: usize| {
             let notes = self.notes(path).unwrap_or_default();
             let lines = notes.iter().rev().map(|note| format!("- {}", start_of(note, DAY_BYTES / 2)));
-            let mut lines: Vec<_> =
-                lines.take_while(|line| room.checked_sub(line.len() + 1).map(|left| room = left).is_some()).collect();
+            let mut lines: Vec<_> = lines
+                .take_while(|line| bytes_left.checked_sub(line.len() + 1).map(|left| bytes_left = left).is_some())
+                .collect();
             lines.reverse();
             lines
         };
@@ -101,7 +102,7 @@ impl Files {
     pub fn compact(&self, days: u16) -> Result<usize, HomeError> {
         let (_turn, limit) = (self.lock()?, today().saturating_sub(i32::from(days).days()));
         let day_of = |path: &String| Path::new(path).file_stem()?.to_str()?.parse::<Date>().ok();
-        let old: Vec<_> = self.stamps().into_keys().filter_map(|path| Some((day_of(&path)?, path))).collect();
+        let old: Vec<_> = self.versions().into_keys().filter_map(|path| Some((day_of(&path)?, path))).collect();
         let old: Vec<_> = old.into_iter().filter(|&(day, _)| day < limit).collect();
         for (day, path) in &old {
             let text = profile::read(&self.0, path)?;

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use rusqlite::{Row, Transaction, params};
 
-use super::{Files, Note, embeddings};
+use super::note::Note;
+use super::{Files, embeddings};
 use claw_content::index::likeness;
 use claw_content::words::{query_terms, terms};
 use claw_home::{Database, HomeError};
 
 const MAX_TERMS: usize = 32;
-/// Prefix of every file stamp. It holds the version of the term splitting, so a new version reindexes the notes.
+/// Prefix of every stored file version. It holds the version of the term splitting, so a new version reindexes the notes.
 const TERMS: &str = "terms 2: ";
 
 pub struct Index(pub Database);
@@ -21,14 +22,15 @@ impl Index {
         let known: BTreeMap<String, String> = self.0.read(|it| {
             it.prepare("SELECT path, stamp FROM note_files")?.query_map([], |row| row.try_into())?.collect()
         })?;
-        let stamps: BTreeMap<_, _> =
-            files.stamps().into_iter().map(|(path, stamp)| (path, format!("{TERMS}{stamp}"))).collect();
-        let (mut faults, mut gone) = (Vec::new(), Vec::from_iter(known.keys().filter(|it| !stamps.contains_key(*it))));
+        let versions: BTreeMap<_, _> =
+            files.versions().into_iter().map(|(path, version)| (path, format!("{TERMS}{version}"))).collect();
+        let (mut faults, mut gone) =
+            (Vec::new(), Vec::from_iter(known.keys().filter(|it| !versions.contains_key(*it))));
         // Each file gets its own transaction, so that other writers are not blocked for long.
         let mut write = || {
-            for (path, stamp) in stamps.iter().filter(|&(path, stamp)| known.get(path) != Some(stamp)) {
+            for (path, version) in versions.iter().filter(|&(path, version)| known.get(path) != Some(version)) {
                 match files.notes(path) {
-                    Ok(notes) => self.0.write(|it| update(it, path, stamp, notes, &gone))?,
+                    Ok(notes) => self.0.write(|it| update(it, path, version, notes, &gone))?,
                     Err(error) => {
                         faults.push(error.to_string());
                         gone.push(path);
@@ -107,13 +109,13 @@ impl Index {
 fn update(
     database: &Transaction,
     path: &str,
-    stamp: &str,
+    version: &str,
     notes: Vec<String>,
     gone: &[&String],
 ) -> rusqlite::Result<()> {
     let has_other_terms =
         !database.prepare("SELECT * FROM note_files WHERE path = ? AND stamp LIKE ? || '%'")?.exists([path, TERMS])?;
-    database.execute("INSERT INTO note_files VALUES (?1, ?2) ON CONFLICT DO UPDATE SET stamp = ?2", [path, stamp])?;
+    database.execute("INSERT INTO note_files VALUES (?1, ?2) ON CONFLICT DO UPDATE SET stamp = ?2", [path, version])?;
     let mut query = database.prepare_cached("SELECT id, text FROM notes WHERE path = ?")?;
     let old: Vec<(i64, String)> = query.query_map([path], |row| row.try_into())?.collect::<Result<_, _>>()?;
     old.iter().filter(|_| has_other_terms).try_for_each(|(id, text)| store_words(database, *id, text))?;

@@ -3,22 +3,20 @@
 mod embeddings;
 mod files;
 mod index;
+mod note;
 mod ranking;
 mod tools;
 
-use std::fmt;
 use std::sync::Arc;
 
-pub use embeddings::{EmbeddingModel, Embeddings, MULTILINGUAL, find_embedding_models_with};
-pub use files::FACTS;
-use files::Files;
-use index::Index;
-pub use tools::register;
-
+pub use super::profile::FACTS;
 use claw_content::words::{keywords, words};
 use claw_home::{Database, Home, HomeError};
-
-pub const MAX_NOTE_BYTES: usize = 1000;
+pub use embeddings::{EmbeddingModel, Embeddings, MULTILINGUAL, find_embedding_models_with};
+use files::Files;
+use index::Index;
+pub use note::{MAX_NOTE_BYTES, Note};
+pub use tools::register;
 /// Number of notes that are recalled for a goal.
 const RECALLED: usize = 3;
 /// Number of candidates from each of the keyword search and the semantic search.
@@ -31,16 +29,6 @@ pub struct Memory {
     files: Files,
     index: Index,
     embeddings: Arc<Embeddings>,
-}
-
-/// A note, which is one line of a memory file.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Note {
-    /// The note's id in the index. A note that was indexed later has a higher id.
-    pub id: i64,
-    /// Path of the note's file, relative to the home.
-    pub path: String,
-    pub text: String,
 }
 
 #[derive(Default)]
@@ -110,8 +98,8 @@ impl Memory {
     }
 
     /// Returns the notes that are relevant to a goal. A goal without keywords recalls nothing.
-    pub async fn recall(&self, goal: &str) -> Result<Found, HomeError> {
-        self.search(if keywords(goal).is_empty() { "" } else { goal }, RECALLED).await
+    pub async fn recall(&self, request: &str) -> Result<Found, HomeError> {
+        self.search(if keywords(request).is_empty() { "" } else { request }, RECALLED).await
     }
 
     /// Returns the newest facts and today's notes, formatted for the prompt.
@@ -160,16 +148,5 @@ impl Memory {
         self.embed_some(&model).await?;
         let wanted = self.embeddings.vectors(vec![query.to_owned()]).await?.concat();
         Ok(self.index.nearest(&model, &wanted, CANDIDATES)?)
-    }
-}
-
-/// Formats a note with its day or month, so that a model can tell which of two notes is newer.
-impl fmt::Display for Note {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = super::start_of(&self.text, MAX_NOTE_BYTES);
-        match regex!(r"\b\d{4}-\d\d(?:-\d\d)?\b").find(&self.path) {
-            Some(date) => write!(formatter, "{text} ({})", date.as_str()),
-            None => formatter.write_str(text),
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Note;
+use super::note::Note;
 use claw_content::words::keywords;
 
 /// The constant of reciprocal rank fusion. The lists are short, so it is below the usual 60, which spreads the top

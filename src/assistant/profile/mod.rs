@@ -1,12 +1,13 @@
 //! The profile: files that describe the assistant and its user. They seldom change, so they are part of the prompt's
 //! cached prefix.
 
-use super::{memory, start_of, uncommented};
+use super::text::{start_of, uncommented};
 use claw_home::{Home, HomeError, read_text, write_atomically};
 
 /// Maximum size of each file in the prompt. Prefill runs at about 30 tokens a second, and a small model follows
 /// instructions less well the more it gets.
 pub const MAX_BYTES: usize = 1200;
+pub const FACTS: &str = "MEMORY.md";
 
 /// The profile files, each with its template. Those that change least come first.
 const FILES: [(&str, &str); 5] = [
@@ -40,7 +41,7 @@ pub fn parts(home: &Home) -> Result<Vec<Part>, HomeError> {
 
 /// Returns the names of the files that the user is meant to edit, each with its template.
 pub fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
-    FILES.into_iter().chain([(memory::FACTS, include_str!("MEMORY.md"))])
+    FILES.into_iter().chain([(FACTS, include_str!("MEMORY.md"))])
 }
 
 /// Reads a file in the home. A missing file reads as empty.

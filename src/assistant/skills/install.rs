@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use super::{FILE, FOLDER, Skill, SkillError, entries, is_markdown, list_as, main_file, name_of};
+use super::skill::{FILE, FOLDER, Skill, SkillError, entries, is_markdown, list_as, main_file, name_of};
 use claw_home::{Home, HomeError, network};
 use claw_tools::launch;
 
@@ -33,7 +33,7 @@ pub async fn install(home: &Home, source: &str) -> Result<Installation, SkillErr
         Err(_) if regex!(r"(?i)^(?:https?|ssh|git|file)://|^\w+@[\w.-]+:").is_match(source) => {
             clone(source, &scratch.path().join("clone")).await.map_err(|error| unable(error.to_string()))?
         }
-        Err(_) => return Err(unable("it is no folder, Markdown file or git URL".into())),
+        Err(_) => return Err(unable("it is not a folder, a Markdown file or a git URL".into())),
     };
     let mut done = Installation::default();
     for path in found(&root, MAX_DEPTH) {
@@ -79,11 +79,11 @@ fn add(home: &Home, path: &Path, scratch: &Path) -> Result<String, SkillError> {
     if installed(home, &name).is_some() {
         return Err(SkillError::Taken(name));
     }
-    let draft = tempfile::tempdir_in(scratch).map_err(unable)?;
-    copy(path, draft.path()).map_err(unable)?;
-    Skill::read(draft.path())
+    let temporary = tempfile::tempdir_in(scratch).map_err(unable)?;
+    copy(path, temporary.path()).map_err(unable)?;
+    Skill::read(temporary.path())
         .map_err(|_| SkillError::Broken { path: path.to_owned(), fault: "its SKILL.md is a link" })?;
-    std::fs::rename(draft.path(), home.join(FOLDER).join(&name)).map_err(unable)?;
+    std::fs::rename(temporary.path(), home.join(FOLDER).join(&name)).map_err(unable)?;
     Ok(name)
 }
 

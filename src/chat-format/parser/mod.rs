@@ -1,5 +1,6 @@
 //! Parses a model's output into events, and emits only the tool calls and answers that satisfy their schemas.
 
+mod fault;
 mod loose;
 mod sections;
 mod stream;
@@ -16,6 +17,7 @@ use super::shape::Shape;
 pub use loose::without_fence;
 
 use claw_chat::{Event, FinishReason, ToolCall};
+pub use fault::Fault;
 
 /// Streaming parser for one reply: its reasoning, text and tool calls.
 pub struct ReplyParser {
@@ -28,21 +30,6 @@ pub struct ReplyParser {
     good_calls: usize,
     fault: Option<Fault>,
     has_reasoned: bool,
-}
-
-/// Why a reply cannot be returned as it is.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Fault {
-    /// These tool calls were invalid and were not emitted. Each is paired with the reason.
-    Calls(Vec<(ToolCall, String)>),
-    /// The text was not emitted, because it does not satisfy the request's schema.
-    Answer { text: String, reason: String },
-    /// The model said that no tool fits, and nothing else.
-    Declined,
-    /// The model produced reasoning but no answer.
-    Silent,
-    /// The reply cannot be retried, because output that was already emitted turned out to be invalid.
-    Beyond(String),
 }
 
 impl ReplyParser {

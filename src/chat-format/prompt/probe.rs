@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Layout, Markers, Template};
 use crate::family::Family;
 use crate::parser::calls_in;
-use crate::shape::Draft;
+use crate::shape::ShapeBuilder;
 use crate::wire::Format;
 use claw_chat::{Event, Message, Reply, Request, ToolCall, ToolSpec};
 
@@ -103,8 +103,9 @@ impl Probe<'_> {
         ];
         let prompt = self.shows(&layout, &request, &parts)?;
 
-        let shape =
-            Arc::new(Draft::new(layout.format.wire(), &request).map_err(|error| error.to_string())?.finish(None));
+        let shape = Arc::new(
+            ShapeBuilder::new(layout.format.wire(), &request).map_err(|error| error.to_string())?.finish(None),
+        );
         if !calls_in(&shape, &prompt).any(|(_, events, _)| events.contains(&Event::CallEnd)) {
             return Err(format!("does not write calls in the {} format", layout.format.name()));
         }

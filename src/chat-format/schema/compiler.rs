@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::dfa::Class;
 use super::literals::one_word_of;
-use super::notation::Notation;
+use super::notation::{Notation, choice};
+use super::objects;
 use super::shape::{Form, Shape, Union};
-use super::{Compiled, Schema, SchemaError};
+use super::{SchemaError, arrays, literals, numbers, strings};
 use crate::gbnf::{self, Expr, MAX_REPEATS, Rules};
 
 /// Approximate number of rules that one schema may generate. The rest of it is enforced only by validation afterwards.
@@ -20,9 +21,17 @@ const BUDGET: usize = 30_000;
 /// 128 levels that serde_json parses.
 const MAX_DEPTH: usize = 60;
 
+#[derive(Debug, Clone)]
+pub struct Compiled {
+    pub expr: Expr,
+    /// Whether every text that `expr` admits passes [`Schema::check`].
+    pub exact: bool,
+}
+
 pub struct Compiler<'a> {
     pub rules: &'a mut Rules,
-    pub schema: &'a Schema,
+    /// The order in which each of the schema's objects declares its keys.
+    pub key_orders: &'a [Vec<String>],
     /// The notation of every value but the outermost.
     pub notation: Notation,
     /// The tag that ends a tagged value, if it could also appear inside a JSON string.
@@ -48,7 +57,12 @@ enum Progress {
     },
 }
 
-pub fn compile(schema: &Schema, rules: &mut Rules, notation: Notation) -> Result<Compiled, SchemaError> {
+pub fn compile(
+    root: &Union,
+    key_orders: &[Vec<String>],
+    rules: &mut Rules,
+    notation: Notation,
+) -> Result<Compiled, SchemaError> {
     rules.include(gbnf::JSON);
     let marker = match notation {
         Notation::Tagged { after_value, .. } if !after_value.contains('\n') => Some(after_value),
@@ -56,10 +70,10 @@ pub fn compile(schema: &Schema, rules: &mut Rules, notation: Notation) -> Result
     };
     let mut compiler = Compiler {
         rules,
-        schema,
+        key_orders,
         notation: notation.inner(),
         marker,
-        exact: schema.root.exact,
+        exact: root.exact,
         fault: None,
         impossible_key: None,
         json_classes: HashMap::new(),
@@ -71,10 +85,10 @@ pub fn compile(schema: &Schema, rules: &mut Rules, notation: Notation) -> Result
     let expr = match notation {
         Notation::Tagged { .. } => {
             // An argument is read before the branch that it belongs to is known.
-            compiler.exact &= schema.root.shapes.len() == 1;
-            compiler.objects("arguments", &schema.root.shapes, notation)
+            compiler.exact &= root.shapes.len() == 1;
+            objects::objects(&mut compiler, "arguments", &root.shapes, notation)
         }
-        _ => compiler.shapes("value", &schema.root.shapes),
+        _ => compiler.shapes("value", &root.shapes),
     };
     let exact = compiler.exact && compiler.deepest < MAX_DEPTH;
     match (compiler.fault, expr) {
@@ -88,12 +102,6 @@ pub fn compile(schema: &Schema, rules: &mut Rules, notation: Notation) -> Result
             })
         }
     }
-}
-
-/// Matches any one of `choices`. Returns `None` if there are none.
-pub fn choice(choices: impl IntoIterator<Item = Expr>) -> Option<Expr> {
-    let mut choices = choices.into_iter().peekable();
-    choices.peek().is_some().then(|| Expr::one_of(choices))
 }
 
 impl Compiler<'_> {
@@ -148,16 +156,18 @@ impl Compiler<'_> {
 
     pub fn shapes(&mut self, hint: &str, shapes: &[Shape]) -> Option<Expr> {
         let mut words = Vec::new();
-        let mut choices = Vec::from_iter(self.objects(hint, shapes, self.notation));
+        let mut choices = Vec::from_iter(objects::objects(self, hint, shapes, self.notation));
         for shape in shapes {
             match shape {
                 Shape::Object(_) | Shape::Literal(Value::Object(_)) => {}
-                Shape::Literal(Value::Array(items)) => choices.extend(self.literal_array(hint, items)),
-                Shape::Literal(value) => words.extend(self.spellings(value)),
-                Shape::String(view) => choices.extend(self.string(hint, view.as_ref(), self.notation.quotes())),
-                Shape::Integer(view) => choices.extend(self.integer(hint, view.as_ref())),
-                Shape::Number(view) => choices.extend(self.number(hint, view.as_ref())),
-                Shape::Array(view) => choices.extend(self.array(hint, view.as_ref())),
+                Shape::Literal(Value::Array(items)) => choices.extend(literals::literal_array(self, hint, items)),
+                Shape::Literal(value) => words.extend(literals::spellings(self, value)),
+                Shape::String(view) => {
+                    choices.extend(strings::string(self, hint, view.as_ref(), self.notation.quotes()))
+                }
+                Shape::Integer(view) => choices.extend(numbers::integer(self, hint, view.as_ref())),
+                Shape::Number(view) => choices.extend(numbers::number(self, hint, view.as_ref())),
+                Shape::Array(view) => choices.extend(arrays::array(self, hint, view.as_ref())),
             }
         }
         choice(choices.into_iter().chain(one_word_of(words)))

@@ -6,11 +6,8 @@ use serde_json::Value;
 
 use super::SchemaError;
 use super::check::shorten;
+use super::error::{MAX_NESTING, MAX_VALUES};
 use super::walk::{edited, members, subschemas};
-
-/// Maximum nesting of JSON objects and arrays in a schema, which is about twice the nesting of the values it describes.
-pub const MAX_NESTING: usize = 100;
-pub const MAX_VALUES: usize = 200_000;
 
 /// A valid schema, with its draft and its validator.
 pub struct Document {

@@ -1,6 +1,9 @@
 //! Errors that make a schema unusable. Each `at` is a JSON pointer into the schema.
 
-use super::document::{MAX_NESTING, MAX_VALUES};
+/// Maximum nesting of JSON objects and arrays in a schema, which is about twice the nesting of the values it describes.
+pub const MAX_NESTING: usize = 100;
+
+pub const MAX_VALUES: usize = 200_000;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum SchemaError {

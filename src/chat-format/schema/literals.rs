@@ -2,11 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::SchemaError;
-use super::compiler::{Compiler, choice};
+use super::compiler::Compiler;
 use super::members::Members;
-use super::notation::{GEMMA_QUOTE, Notation, Quotes};
+use super::notation::{GEMMA_QUOTE, Notation, Quotes, choice};
 use super::shape::Shape;
+use super::{SchemaError, tagged};
 use crate::gbnf::Expr;
 
 /// Maximum number of alternatives that are listed flat instead of as a prefix tree. llama.cpp keeps a stack for each
@@ -14,60 +14,58 @@ use crate::gbnf::Expr;
 const MAX_FLAT_CHOICES: usize = 24;
 const MAX_FORKS: usize = 16;
 
-impl Compiler<'_> {
-    /// Returns every way to write `value`, which must be neither an array nor an object.
-    pub fn spellings(&mut self, value: &Value) -> Vec<String> {
-        match value {
-            Value::String(text) => vec![self.quote(text, self.notation.quotes())],
-            // Gemma's template prints null as `None`, like Python.
-            Value::Null if self.notation == Notation::Gemma => vec!["null".to_owned(), "None".to_owned()],
-            _ => vec![value.to_string()],
+/// Returns every way to write `value`, which must be neither an array nor an object.
+pub fn spellings(compiler: &mut Compiler, value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![quote(compiler, text, compiler.notation.quotes())],
+        // Gemma's template prints null as `None`, like Python.
+        Value::Null if compiler.notation == Notation::Gemma => vec!["null".to_owned(), "None".to_owned()],
+        _ => vec![value.to_string()],
+    }
+}
+
+pub fn literal_array(compiler: &mut Compiler, hint: &str, items: &[Value]) -> Option<Expr> {
+    let brackets = compiler.notation.brackets("[", "]");
+    let parts = items.iter().map(|item| compiler.shapes(hint, &[Shape::Literal(item.clone())]));
+    let parts = parts.collect::<Option<Vec<_>>>()?;
+    let content = parts.into_iter().reduce(|list, part| Expr::seq([list, brackets.separator.clone(), part]));
+    brackets.around(content, items.is_empty())
+}
+
+pub fn literal_members(compiler: &mut Compiler, object: &Map<String, Value>, notation: Notation) -> Option<Members> {
+    let member = |(key, value): (&String, &Value)| {
+        let shapes = [Shape::Literal(value.clone())];
+        let value = match notation {
+            Notation::Tagged { after_value, .. } => tagged::tagged_value(compiler, key, &shapes, after_value),
+            _ => compiler.shapes(key, &shapes),
+        };
+        Some(member(compiler, key, value?, notation))
+    };
+    Some(Members { required: object.iter().map(member).collect::<Option<_>>()?, ..Members::default() })
+}
+
+/// Returns a reference to the rule for a named key followed by its value.
+pub fn member(compiler: &mut Compiler, key: &str, value: Expr, notation: Notation) -> Expr {
+    let cannot_stand_bare = key.is_empty() || key.contains(':') || key.starts_with(['}', '<']) || key.trim() != key;
+    let (quotes, gap) = match notation {
+        Notation::Gemma if cannot_stand_bare => {
+            (Quotes::Raw { open: GEMMA_QUOTE, close: GEMMA_QUOTE }, Expr::text(":"))
         }
-    }
+        _ => notation.key_quotes(),
+    };
+    let quoted = Expr::text(&quote(compiler, key, quotes));
+    compiler.rules.add(key, Expr::seq([quoted, gap, value]))
+}
 
-    pub fn literal_array(&mut self, hint: &str, items: &[Value]) -> Option<Expr> {
-        let brackets = self.notation.brackets("[", "]");
-        let parts = items.iter().map(|item| self.shapes(hint, &[Shape::Literal(item.clone())]));
-        let parts = parts.collect::<Option<Vec<_>>>()?;
-        let content = parts.into_iter().reduce(|list, part| Expr::seq([list, brackets.separator.clone(), part]));
-        brackets.around(content, items.is_empty())
+pub fn quote(compiler: &mut Compiler, text: &str, quotes: Quotes) -> String {
+    let Quotes::Raw { open, close } = quotes else {
+        compiler.exact &= compiler.marker.is_none_or(|marker| !text.contains(marker));
+        return Value::from(text).to_string();
+    };
+    if format!("{text}{close}").find(close) != Some(text.len()) || text.contains('\0') {
+        compiler.fault = Some(SchemaError::Uncarried { text: super::check::shorten(text), marker: close });
     }
-
-    pub fn literal_members(&mut self, object: &Map<String, Value>, notation: Notation) -> Option<Members> {
-        let member = |(key, value): (&String, &Value)| {
-            let shapes = [Shape::Literal(value.clone())];
-            let value = match notation {
-                Notation::Tagged { after_value, .. } => self.tagged_value(key, &shapes, after_value),
-                _ => self.shapes(key, &shapes),
-            };
-            Some(self.member(key, value?, notation))
-        };
-        Some(Members { required: object.iter().map(member).collect::<Option<_>>()?, ..Members::default() })
-    }
-
-    /// Returns a reference to the rule for a named key followed by its value.
-    pub fn member(&mut self, key: &str, value: Expr, notation: Notation) -> Expr {
-        let cannot_stand_bare = key.is_empty() || key.contains(':') || key.starts_with(['}', '<']) || key.trim() != key;
-        let (quotes, gap) = match notation {
-            Notation::Gemma if cannot_stand_bare => {
-                (Quotes::Raw { open: GEMMA_QUOTE, close: GEMMA_QUOTE }, Expr::text(":"))
-            }
-            _ => notation.key_quotes(),
-        };
-        let quoted = Expr::text(&self.quote(key, quotes));
-        self.rules.add(key, Expr::seq([quoted, gap, value]))
-    }
-
-    pub fn quote(&mut self, text: &str, quotes: Quotes) -> String {
-        let Quotes::Raw { open, close } = quotes else {
-            self.exact &= self.marker.is_none_or(|marker| !text.contains(marker));
-            return Value::from(text).to_string();
-        };
-        if format!("{text}{close}").find(close) != Some(text.len()) || text.contains('\0') {
-            self.fault = Some(SchemaError::Uncarried { text: super::check::shorten(text), marker: close });
-        }
-        format!("{open}{text}{close}")
-    }
+    format!("{open}{text}{close}")
 }
 
 pub fn one_word_of(mut words: Vec<String>) -> Option<Expr> {

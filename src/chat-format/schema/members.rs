@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::compiler::{Compiler, choice};
-use super::notation::Brackets;
+use super::compiler::Compiler;
+use super::notation::{Brackets, choice};
 use crate::gbnf::{Expr, Step};
 
 /// Maximum number of members that are tracked in any order. Tracking n members costs 2^n rules.
@@ -31,54 +31,52 @@ pub struct Members {
     pub max: Option<usize>,
 }
 
-impl Compiler<'_> {
-    /// Matches the members of any one of `branches`, enclosed in `brackets`.
-    pub fn any_order(&mut self, hint: &str, branches: Vec<Members>, brackets: &Brackets) -> Option<Expr> {
-        let lists = branches.into_iter().map(|members| self.plan(members));
-        let lists: Vec<List> = lists.filter(|list| list.can_finish(Written::default())).collect();
-        let may_be_empty = lists.iter().any(|list| list.is_complete(Written::default()));
-        let content =
-            choice(lists.chunks(MAX_BRANCHES).flat_map(|lists| self.follow(hint, lists, &brackets.separator)));
-        brackets.around(content, may_be_empty)
+/// Matches the members of any one of `branches`, enclosed in `brackets`.
+pub fn any_order(compiler: &mut Compiler, hint: &str, branches: Vec<Members>, brackets: &Brackets) -> Option<Expr> {
+    let lists = branches.into_iter().map(|members| plan(compiler, members));
+    let lists: Vec<List> = lists.filter(|list| list.can_finish(Written::default())).collect();
+    let may_be_empty = lists.iter().any(|list| list.is_complete(Written::default()));
+    let content =
+        choice(lists.chunks(MAX_BRANCHES).flat_map(|lists| follow(compiler, hint, lists, &brackets.separator)));
+    brackets.around(content, may_be_empty)
+}
+
+/// Decides which of the constraints on `members` the grammar can afford to enforce.
+fn plan(compiler: &mut Compiler, members: Members) -> List {
+    let Members { mut required, mut optional, mut others, min, max } = members;
+    let limit = match compiler.rules.count() < LARGE_GRAMMAR {
+        _ if !compiler.afford(1) => 0,
+        true => MAX_FREE,
+        false => MAX_FREE_WHEN_LARGE,
+    };
+    let min = if min > required.len() { min } else { 0 };
+    let max = max.filter(|&max| !others.is_empty() || max < required.len() + optional.len());
+    if required.len() + optional.len() > limit {
+        others.append(&mut optional);
     }
+    others.extend(required.drain(required.len().min(limit + MAX_ORDERED)..));
+    let ordered = required.split_off(required.len().min(limit));
+    // The grammar cannot prevent a member of `others` from repeating, so validation has to catch that.
+    compiler.exact &= others.is_empty();
 
-    /// Decides which of the constraints on `members` the grammar can afford to enforce.
-    fn plan(&mut self, members: Members) -> List {
-        let Members { mut required, mut optional, mut others, min, max } = members;
-        let limit = match self.rules.count() < LARGE_GRAMMAR {
-            _ if !self.afford(1) => 0,
-            true => MAX_FREE,
-            false => MAX_FREE_WHEN_LARGE,
-        };
-        let min = if min > required.len() { min } else { 0 };
-        let max = max.filter(|&max| !others.is_empty() || max < required.len() + optional.len());
-        if required.len() + optional.len() > limit {
-            others.append(&mut optional);
-        }
-        others.extend(required.drain(required.len().min(limit + MAX_ORDERED)..));
-        let ordered = required.split_off(required.len().min(limit));
-        // The grammar cannot prevent a member of `others` from repeating, so validation has to catch that.
-        self.exact &= others.is_empty();
+    let sets: usize = (1 << (required.len() + optional.len())) + ordered.len();
+    let counts = if others.is_empty() { 1 } else { max.unwrap_or(min).saturating_add(1) };
+    let can_count = sets.saturating_mul(counts) <= MAX_STATES / 2;
+    let (min, max) = if can_count { (min, max) } else { (min.min(1), None) };
+    compiler.spend(if can_count { sets * counts } else { sets });
+    let must_come = (1 << required.len()) - 1;
+    required.append(&mut optional);
+    List { free: required, must_come, ordered, others, min, max }
+}
 
-        let sets: usize = (1 << (required.len() + optional.len())) + ordered.len();
-        let counts = if others.is_empty() { 1 } else { max.unwrap_or(min).saturating_add(1) };
-        let can_count = sets.saturating_mul(counts) <= MAX_STATES / 2;
-        let (min, max) = if can_count { (min, max) } else { (min.min(1), None) };
-        self.spend(if can_count { sets * counts } else { sets });
-        let must_come = (1 << required.len()) - 1;
-        required.append(&mut optional);
-        List { free: required, must_come, ordered, others, min, max }
-    }
-
-    /// Builds one automaton for all of `lists`, or one per list if that would be too large. Each matches at least one
-    /// member.
-    fn follow(&mut self, hint: &str, lists: &[List], separator: &Expr) -> Vec<Expr> {
-        let kinds = kinds(lists).into_iter().map(|(roles, alike)| (roles, self.rules.add(hint, Expr::one_of(alike))));
-        match states(lists, &kinds.collect::<Vec<_>>(), separator) {
-            Some(states) if states[0].is_empty() => Vec::new(),
-            Some(states) => vec![self.rules.automaton(hint, states)],
-            None => lists.chunks(1).flat_map(|list| self.follow(hint, list, separator)).collect(),
-        }
+/// Builds one automaton for all of `lists`, or one per list if that would be too large. Each matches at least one
+/// member.
+fn follow(compiler: &mut Compiler, hint: &str, lists: &[List], separator: &Expr) -> Vec<Expr> {
+    let kinds = kinds(lists).into_iter().map(|(roles, alike)| (roles, compiler.rules.add(hint, Expr::one_of(alike))));
+    match states(lists, &kinds.collect::<Vec<_>>(), separator) {
+        Some(states) if states[0].is_empty() => Vec::new(),
+        Some(states) => vec![compiler.rules.automaton(hint, states)],
+        None => lists.chunks(1).flat_map(|list| follow(compiler, hint, list, separator)).collect(),
     }
 }
 

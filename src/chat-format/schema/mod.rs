@@ -27,7 +27,7 @@ pub(super) mod tests;
 mod walk;
 
 use jsonschema::Validator;
-use jsonschema::canonical::Containment;
+use jsonschema::canonical::{CanonicalSchema, Containment};
 use serde_json::{Value, json};
 
 pub use self::closing::close_if_safe;
@@ -35,7 +35,10 @@ use self::document::Document;
 pub use self::error::SchemaError;
 pub use self::notation::Notation;
 use self::shape::{Form, Shape, Union};
-use super::gbnf::{Expr, Rules};
+use super::gbnf::Rules;
+pub use compiler::Compiled;
+use objects::Keys;
+use tagged::PYTHON;
 
 /// A JSON Schema that can be compiled to grammar rules and can validate a value.
 #[derive(Debug)]
@@ -46,19 +49,12 @@ pub struct Schema {
     must_be_object: bool,
 }
 
-#[derive(Debug, Clone)]
-pub struct Compiled {
-    pub expr: Expr,
-    /// Whether every text that `expr` admits passes [`Schema::check`].
-    pub exact: bool,
-}
-
 impl Schema {
     /// Loads a schema with its standard JSON Schema meaning.
     pub fn new(schema: &Value) -> Result<Self, SchemaError> {
         document::refuse_oversize(schema)?;
         let document = Document::read(schema)?;
-        let form = document.normal_form()?;
+        let form = normal::normal_form(&document)?;
         Ok(Self::assemble(document, &form))
     }
 
@@ -69,12 +65,13 @@ impl Schema {
         let no_keys = json!({"properties": {}});
         let parameters = if parameters.is_null() || *parameters == json!({}) { &no_keys } else { parameters };
         let closed = Document::read(&closing::close(parameters))?;
-        let closed_form = closed.normal_form()?;
+        let closed_form = normal::normal_form(&closed)?;
         // A value that fits one closed branch of a `oneOf` may fit two of them as they were written.
         let written = closed.has_negation().then(|| Document::read(parameters)).transpose()?;
         let mut schema = Self::assemble(closed, &closed_form);
         if let Some(written) = written {
-            let cover = written.normal_form()?.zip(closed_form).map(|(written, closed)| written.covers(&closed));
+            let cover =
+                normal::normal_form(&written)?.zip(closed_form).map(|(written, closed)| written.covers(&closed));
             schema.root.exact &= matches!(cover, Some(Ok(Containment::Yes)));
             schema.validators.push(written.validator);
         }
@@ -89,7 +86,7 @@ impl Schema {
 
     /// Adds the grammar rules for this schema's values. `rules` remains valid after an error.
     pub fn compile(&self, rules: &mut Rules, notation: &Notation) -> Result<Compiled, SchemaError> {
-        compiler::compile(self, rules, *notation)
+        compiler::compile(&self.root, &self.key_orders, rules, *notation)
     }
 
     /// Validates `json_text` against this schema. The error is a short reason that a model can act on.
@@ -104,9 +101,56 @@ impl Schema {
     fn assemble(document: Document, form: &Form) -> Self {
         let root = match form {
             Some(_) => Union::of(form),
-            None => Union { exact: false, ..Union::of(&document.looser_form()) },
+            None => Union { exact: false, ..Union::of(&normal::looser_form(&document)) },
         };
         let key_orders = document.key_orders();
         Self { validators: vec![document.validator], root, key_orders, must_be_object: false }
     }
+
+    /// Whether the argument `key` is always a string.
+    pub fn is_text(&self, key: &str) -> bool {
+        let shapes: Vec<Shape> = self.argument(key).into_iter().flat_map(|(shapes, _)| shapes).collect();
+        !shapes.is_empty() && shapes.iter().all(Shape::is_string)
+    }
+
+    /// Parses the raw text of a tagged argument. If it is valid both as a string and as another type, the other type
+    /// wins.
+    pub fn read_argument(&self, key: &str, raw: &str) -> Value {
+        let python = PYTHON.into_iter().find(|(word, _)| *word == raw.trim()).map(|(_, value)| value);
+        let Some(value) = python.or_else(|| check::parse(raw).ok()) else { return raw.into() };
+        let branches = self.argument(key);
+        let may_be_text = branches.iter().flat_map(|(shapes, _)| shapes).any(Shape::is_string);
+        let fits = |(shapes, form): &(Vec<Shape>, Option<CanonicalSchema>)| match form {
+            _ if shapes.iter().all(Shape::is_string) => false,
+            Some(form) => {
+                let options = jsonschema::options().offline().should_validate_formats(true);
+                options.build(&form.to_json_schema()).is_ok_and(|validator| validator.is_valid(&value))
+            }
+            None => true,
+        };
+        let is_text = may_be_text && (value.is_string() || raw.trim() != raw || !branches.iter().any(fits));
+        if is_text { raw.into() } else { value }
+    }
+
+    /// Returns the shapes and the schema that each branch of this schema allows for `key`.
+    fn argument(&self, key: &str) -> Vec<(Vec<Shape>, Option<CanonicalSchema>)> {
+        let branch = |shape: &Shape| {
+            let form = match shape {
+                Shape::Literal(object) => return Some((vec![Shape::Literal(object.get(key)?.clone())], None)),
+                Shape::Object(Some(view)) if !may_have(&Union::of(&view.property_names), key) => return None,
+                Shape::Object(Some(view)) => Keys::of(view).value_of(key).0,
+                Shape::Object(None) => None,
+                _ => return None,
+            };
+            Some((Union::of(&form).shapes, form))
+        };
+        self.root.shapes.iter().filter_map(branch).collect()
+    }
+}
+
+fn may_have(names: &Union, key: &str) -> bool {
+    names
+        .shapes
+        .iter()
+        .any(|name| matches!(name, Shape::String(_)) || matches!(name, Shape::Literal(name) if name == key))
 }

@@ -19,48 +19,47 @@ const DETAILS: &[&str] = &["multipleOf", "pattern", "format", "uniqueItems", "co
 const LOOSENINGS: [&[&[&str]]; 3] =
     [&[CONDITIONS, RARITIES], &[UPPER_BOUNDS, LOWER_BOUNDS, DETAILS], &[&["allOf", "anyOf", "oneOf"]]];
 
-impl Document {
-    /// Returns the normal form, or `None` if the jsonschema crate cannot model the schema. Fails if no value satisfies
-    /// it.
-    pub fn normal_form(&self) -> Result<Option<CanonicalSchema>, SchemaError> {
-        let clamped = || (!self.has_negation()).then(|| self.normalise(&edited(&self.root, clamp_bounds))).flatten();
-        match self.normalise(&self.root).or_else(clamped) {
-            Some(form) if form.kind() == CanonicalKind::False => Err(self.contradiction()),
-            form => Ok(form),
+/// Returns the normal form, or `None` if the jsonschema crate cannot model the schema. Fails if no value satisfies
+/// it.
+pub fn normal_form(document: &Document) -> Result<Option<CanonicalSchema>, SchemaError> {
+    let clamped =
+        || (!document.has_negation()).then(|| normalise(document, &edited(&document.root, clamp_bounds))).flatten();
+    match normalise(document, &document.root).or_else(clamped) {
+        Some(form) if form.kind() == CanonicalKind::False => Err(contradiction(document)),
+        form => Ok(form),
+    }
+}
+
+/// Drops keywords until the schema has a normal form, and returns that form, which admits more than the schema
+/// does.
+pub fn looser_form(document: &Document) -> Option<CanonicalSchema> {
+    let mut root = edited(&document.root, |keywords| {
+        clamp_bounds(keywords);
+        if let Some(choices) = keywords.remove("oneOf") {
+            keywords.entry("anyOf").or_insert(choices);
         }
-    }
+    });
+    LOOSENINGS.into_iter().find_map(|dropped| {
+        let dropped = dropped.concat();
+        root = edited(&root, |keywords| keywords.retain(|keyword, _| !dropped.contains(&keyword.as_str())));
+        normalise(document, &root)
+    })
+}
 
-    /// Drops keywords until the schema has a normal form, and returns that form, which admits more than the schema
-    /// does.
-    pub fn looser_form(&self) -> Option<CanonicalSchema> {
-        let mut root = edited(&self.root, |keywords| {
-            clamp_bounds(keywords);
-            if let Some(choices) = keywords.remove("oneOf") {
-                keywords.entry("anyOf").or_insert(choices);
-            }
-        });
-        LOOSENINGS.into_iter().find_map(|dropped| {
-            let dropped = dropped.concat();
-            root = edited(&root, |keywords| keywords.retain(|keyword, _| !dropped.contains(&keyword.as_str())));
-            self.normalise(&root)
-        })
-    }
+fn options(document: &Document) -> CanonicalizeOptions<'static> {
+    canonical::options().offline().with_draft(document.draft).should_validate_formats(true)
+}
 
-    fn options(&self) -> CanonicalizeOptions<'static> {
-        canonical::options().offline().with_draft(self.draft).should_validate_formats(true)
-    }
+fn normalise(document: &Document, root: &Value) -> Option<CanonicalSchema> {
+    options(document).canonicalize(root).ok().filter(|form| form.kind() != CanonicalKind::Raw)
+}
 
-    fn normalise(&self, root: &Value) -> Option<CanonicalSchema> {
-        self.options().canonicalize(root).ok().filter(|form| form.kind() != CanonicalKind::Raw)
-    }
-
-    /// Builds the error for an unsatisfiable schema, pointing at the innermost part that admits no value.
-    fn contradiction(&self) -> SchemaError {
-        let faults = self.options().prepare(&self.root).and_then(|document| document.unsatisfiable());
-        let places = faults.into_iter().flatten().filter(|(_, reason)| *reason != UnsatisfiableReason::Literal);
-        let at = places.map(|(at, _)| at).max_by_key(String::len).unwrap_or_default();
-        SchemaError::Unsatisfiable { at, cause: "its keywords rule each other out".to_owned() }
-    }
+/// Builds the error for an unsatisfiable schema, pointing at the innermost part that admits no value.
+fn contradiction(document: &Document) -> SchemaError {
+    let faults = options(document).prepare(&document.root).and_then(|document| document.unsatisfiable());
+    let places = faults.into_iter().flatten().filter(|(_, reason)| *reason != UnsatisfiableReason::Literal);
+    let at = places.map(|(at, _)| at).max_by_key(String::len).unwrap_or_default();
+    SchemaError::Unsatisfiable { at, cause: "its keywords rule each other out".to_owned() }
 }
 
 /// Clamps bounds to the range of `i64`, which the normal form uses. Generated schemas often give the limits of `u64`,

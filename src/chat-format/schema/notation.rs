@@ -89,7 +89,13 @@ impl Brackets {
     /// possible.
     pub fn around(&self, content: Option<Expr>, may_be_empty: bool) -> Option<Expr> {
         let content = content.map(|content| Expr::seq([content, self.space.clone()]));
-        let inside = super::compiler::choice(content.into_iter().chain(may_be_empty.then(|| Expr::text(""))))?;
+        let inside = choice(content.into_iter().chain(may_be_empty.then(|| Expr::text(""))))?;
         Some(Expr::seq([self.open.clone(), self.space.clone(), inside, self.close.clone()]))
     }
+}
+
+/// Matches any one of `choices`. Returns `None` if there are none.
+pub fn choice(choices: impl IntoIterator<Item = Expr>) -> Option<Expr> {
+    let mut choices = choices.into_iter().peekable();
+    choices.peek().is_some().then(|| Expr::one_of(choices))
 }

@@ -7,8 +7,10 @@ use bigdecimal::{BigDecimal, RoundingMode, Signed, ToPrimitive, Zero};
 use jsonschema::canonical::{IntegerView, NumberView};
 use serde_json::Number;
 
-use super::compiler::{Compiler, choice};
+use super::compiler::Compiler;
 use super::dfa::Dfa;
+use super::notation::choice;
+use super::strings;
 use crate::gbnf::Expr;
 
 /// These three limits match the `integer` and `fraction` rules in json.gbnf.
@@ -26,45 +28,43 @@ struct Range {
     decimals: usize,
 }
 
-impl Compiler<'_> {
-    pub fn integer(&mut self, hint: &str, view: Option<&IntegerView>) -> Option<Expr> {
-        let Some(view) = view else { return Some(Expr::rule("integer")) };
-        self.exact &= view.not_multiple_of.is_empty();
-        let range = Range::new(view.minimum.as_ref().and_then(decimal), view.maximum.as_ref().and_then(decimal), 0);
-        self.exact &=
-            [&view.minimum, &view.maximum].into_iter().flatten().all(|bound| !bound.is_f64() || is_safe(bound));
-        self.digits(hint, &range, &view.multiple_of)
-    }
+pub fn integer(compiler: &mut Compiler, hint: &str, view: Option<&IntegerView>) -> Option<Expr> {
+    let Some(view) = view else { return Some(Expr::rule("integer")) };
+    compiler.exact &= view.not_multiple_of.is_empty();
+    let range = Range::new(view.minimum.as_ref().and_then(decimal), view.maximum.as_ref().and_then(decimal), 0);
+    compiler.exact &=
+        [&view.minimum, &view.maximum].into_iter().flatten().all(|bound| !bound.is_f64() || is_safe(bound));
+    digits(compiler, hint, &range, &view.multiple_of)
+}
 
-    pub fn number(&mut self, hint: &str, view: Option<&NumberView>) -> Option<Expr> {
-        let Some(view) = view else { return Some(Expr::rule("number")) };
-        self.exact &= view.not_multiple_of.is_empty() && !view.excludes_integers && view.multiple_of.is_empty();
-        self.exact &= [&view.minimum, &view.maximum].into_iter().flatten().all(is_safe);
-        // A number just inside an exclusive bound would round onto it, so move the bound inward to the next float.
-        let bound = |bound: &Option<Number>, is_open: bool, inward: fn(f64) -> f64| match bound.as_ref()? {
-            bound if is_open => decimal(&Number::from_f64(inward(bound.as_f64()?))?),
-            bound => decimal(bound),
-        };
-        let low = bound(&view.minimum, view.exclusive_minimum, f64::next_up);
-        let high = bound(&view.maximum, view.exclusive_maximum, f64::next_down);
-        let scientific = scientific(low.as_ref(), high.as_ref()).filter(|_| view.multiple_of.is_empty());
-        let plain = self.digits(hint, &Range::new(low, high, DECIMALS), &view.multiple_of);
-        choice(plain.into_iter().chain(scientific))
-    }
+pub fn number(compiler: &mut Compiler, hint: &str, view: Option<&NumberView>) -> Option<Expr> {
+    let Some(view) = view else { return Some(Expr::rule("number")) };
+    compiler.exact &= view.not_multiple_of.is_empty() && !view.excludes_integers && view.multiple_of.is_empty();
+    compiler.exact &= [&view.minimum, &view.maximum].into_iter().flatten().all(is_safe);
+    // A number just inside an exclusive bound would round onto it, so move the bound inward to the next float.
+    let bound = |bound: &Option<Number>, is_open: bool, inward: fn(f64) -> f64| match bound.as_ref()? {
+        bound if is_open => decimal(&Number::from_f64(inward(bound.as_f64()?))?),
+        bound => decimal(bound),
+    };
+    let low = bound(&view.minimum, view.exclusive_minimum, f64::next_up);
+    let high = bound(&view.maximum, view.exclusive_maximum, f64::next_down);
+    let scientific = scientific(low.as_ref(), high.as_ref()).filter(|_| view.multiple_of.is_empty());
+    let plain = digits(compiler, hint, &Range::new(low, high, DECIMALS), &view.multiple_of);
+    choice(plain.into_iter().chain(scientific))
+}
 
-    fn digits(&mut self, hint: &str, range: &Range, divisors: &[Number]) -> Option<Expr> {
-        let mut language = range.language().unwrap_or_default();
-        for divisor in divisors {
-            self.exact &= divisor.is_u64();
-            language = self.narrow(language, multiples(divisor));
-        }
-        if language.is_empty() || !self.afford(language.size()) {
-            // The normal form has no empty ranges, so this one lies beyond the digits that the automaton tracks.
-            self.exact = false;
-            return Some(Expr::rule(if range.decimals == 0 && !language.is_empty() { "integer" } else { "number" }));
-        }
-        Some(self.rules.automaton(hint, language.steps(|class| Expr::chars(&class), &Expr::text(""))))
+fn digits(compiler: &mut Compiler, hint: &str, range: &Range, divisors: &[Number]) -> Option<Expr> {
+    let mut language = range.language().unwrap_or_default();
+    for divisor in divisors {
+        compiler.exact &= divisor.is_u64();
+        language = strings::narrow(compiler, language, multiples(divisor));
     }
+    if language.is_empty() || !compiler.afford(language.size()) {
+        // The normal form has no empty ranges, so this one lies beyond the digits that the automaton tracks.
+        compiler.exact = false;
+        return Some(Expr::rule(if range.decimals == 0 && !language.is_empty() { "integer" } else { "number" }));
+    }
+    Some(compiler.rules.automaton(hint, language.steps(|class| Expr::chars(&class), &Expr::text(""))))
 }
 
 fn decimal(number: &Number) -> Option<BigDecimal> {

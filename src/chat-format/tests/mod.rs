@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::parser::{Fault, ReplyParser};
 use super::schema::tests::texts;
-use super::shape::{Draft, Reasoning, Shape};
+use super::shape::{Reasoning, Shape, ShapeBuilder};
 use super::wire::Format;
 use crate::matcher::Matcher;
 use claw_chat::{Event, FinishReason, Message, Request, ToolSpec};
@@ -37,7 +37,7 @@ fn request() -> Request {
 fn shape(format: Format, request: &Request) -> Arc<Shape> {
     let reasoning =
         request.think.then(|| Reasoning { open: "<think>".into(), close: "</think>".into(), is_open: false });
-    Arc::new(Draft::new(format.wire(), request).unwrap().finish(reasoning))
+    Arc::new(ShapeBuilder::new(format.wire(), request).unwrap().finish(reasoning))
 }
 
 fn matcher(shape: &Shape) -> Matcher {

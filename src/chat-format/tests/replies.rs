@@ -199,7 +199,7 @@ fn a_request_that_cannot_be_honoured_is_refused_by_name() {
         (Request { tool_choice: ToolChoice::Named("write".into()), ..request() }, "\"write\", which is not declared"),
         (Request { tool_choice: ToolChoice::Required, ..Request::default() }, "no tool is declared"),
     ] {
-        let error = Draft::new(Format::Hermes.wire(), &request).err().unwrap().to_string();
+        let error = ShapeBuilder::new(Format::Hermes.wire(), &request).err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }

@@ -1,7 +1,8 @@
 //! SmolLM2's tool call format: a JSON array of calls between one pair of tags.
 
+use super::Stream;
+use super::interface::{Reading, WireFormat};
 use super::parts::json_call;
-use super::{Reading, Stream, WireFormat};
 
 pub struct Array;
 

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
+use super::interface::{Reading, WireFormat};
 use super::parts::raw_string;
-use super::{Notation, Reading, Stream, WireFormat};
+use super::{Notation, Stream};
 
 const QUOTE: &str = "<|\"|>";
 

@@ -1,8 +1,9 @@
 //! The generic tool call format: a JSON call under the key `tool_call`. It is for models that were not trained on any
 //! format that claw knows.
 
+use super::Stream;
+use super::interface::{Reading, WireFormat};
 use super::parts::json_call;
-use super::{Reading, Stream, WireFormat};
 
 const OPENING: &str = "{\"tool_call\":";
 

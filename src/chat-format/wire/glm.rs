@@ -1,7 +1,8 @@
 //! GLM's tool call format: a bare tool name, then a tag for each key and each value.
 
+use super::interface::{Reading, WireFormat};
 use super::parts::{Tags, tagged_arguments};
-use super::{Notation, Reading, Stream, WireFormat};
+use super::{Notation, Stream};
 
 const ARGUMENT: Tags =
     Tags { before_key: "<arg_key>", before_value: "</arg_key><arg_value>", after_value: "</arg_value>" };

@@ -1,7 +1,8 @@
 //! Harmony, the format of gpt-oss: messages go to channels, and a tool call is a message addressed to a function.
 
+use super::interface::{Reading, WireFormat};
 use super::parts::json_arguments;
-use super::{Expr, Reading, Stream, WireFormat};
+use super::{Expr, Stream};
 
 const CHANNEL: &str = "<|channel|>commentary";
 const RECIPIENT: &str = "to=functions.";

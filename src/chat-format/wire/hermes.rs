@@ -1,7 +1,8 @@
 //! The Hermes tool call format, used by Qwen 2.5 and 3, SmolLM3 and Granite: a JSON call between tags.
 
+use super::Stream;
+use super::interface::{Reading, WireFormat};
 use super::parts::json_call;
-use super::{Reading, Stream, WireFormat};
 
 pub struct Hermes;
 

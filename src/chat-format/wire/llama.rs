@@ -1,7 +1,8 @@
 //! Llama 3's tool call format: a bare JSON call.
 
+use super::interface::{Reading, WireFormat};
 use super::parts::json_call;
-use super::{Expr, Reading, Stream, WireFormat};
+use super::{Expr, Stream};
 
 const TAG: &str = "<|python_tag|>";
 

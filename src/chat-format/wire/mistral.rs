@@ -1,7 +1,8 @@
 //! Mistral's tool call format: a special token before each of the name, the id and the JSON arguments.
 
+use super::Stream;
+use super::interface::{Reading, WireFormat};
 use super::parts::json_arguments;
-use super::{Reading, Stream, WireFormat};
 
 pub struct Mistral;
 

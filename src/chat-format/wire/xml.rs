@@ -1,8 +1,9 @@
 //! The XML tool call format, used by Qwen 3.5, Qwen3-Coder and Nemotron: one tag for the function and one for each
 //! parameter.
 
+use super::interface::{Reading, WireFormat};
 use super::parts::{Tags, tagged_arguments};
-use super::{Expr, Notation, Reading, Stream, WireFormat};
+use super::{Expr, Notation, Stream};
 
 const ARGUMENT: Tags = Tags { before_key: "<parameter=", before_value: ">\n", after_value: "\n</parameter>\n" };
 

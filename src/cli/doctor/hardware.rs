@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Finding;
+use super::finding::Finding;
 use claw_engine::devices::{Kind, devices, in_use};
 use claw_engine::{features, machine};
 use claw_home::Config;

@@ -1,58 +1,24 @@
 //! `claw doctor`: checks this machine and claw's home folder, and suggests a fix for each problem.
 
+mod finding;
 mod hardware;
 mod setup;
 
 use std::process::ExitCode;
 
 use console::Style;
-use serde::Serialize;
 use serde_json::json;
 
 use super::list::table;
 use super::{print, print_text};
 use claw_home::Home;
+use finding::{Finding, Status};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Debug, Serialize)]
-struct Finding {
-    check: &'static str,
-    status: Status,
-    detail: String,
-    fix: Option<String>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    /// claw works, but not as well as it could.
-    Warning,
-    Error,
-}
-
-impl Finding {
-    fn ok(check: &'static str, detail: impl ToString) -> Self {
-        Self { check, status: Status::Ok, detail: detail.to_string(), fix: None }
-    }
-
-    fn warning(check: &'static str, detail: impl ToString, fix: impl ToString) -> Self {
-        Self { status: Status::Warning, fix: Some(fix.to_string()), ..Self::ok(check, detail) }
-    }
-
-    /// Builds an error finding. claw's error messages end with a suggested fix after "; ", which is split off. `fix` is
-    /// used if the message has none.
-    fn error(check: &'static str, error: impl ToString, fix: &str) -> Self {
-        let error = error.to_string();
-        let (detail, fix) = error.split_once("; ").unwrap_or((&error, fix));
-        Self { status: Status::Error, ..Self::warning(check, detail, fix) }
-    }
 }
 
 pub async fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {

@@ -6,7 +6,7 @@ use rusqlite::{Row, Transaction};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Finding;
+use super::finding::Finding;
 use crate::cli::output::size;
 use crate::cli::run::Flags;
 use claw_agent::Goal;
@@ -15,7 +15,7 @@ use claw_background::{Job, OutgoingMessage, Schedule};
 use claw_engine::store::{Catalog, Installed, Store};
 use claw_engine::{AutoConfig, machine};
 use claw_gguf::Header;
-use claw_home::{Config, Home, HomeError, json_column};
+use claw_home::{Config, Home, HomeError, ServerInfo, json_column};
 use claw_server::address;
 use claw_tools::Confinement;
 
@@ -25,7 +25,7 @@ const LEAST_DISK: u64 = 3_000_000_000;
 pub fn memory(home: &Home) -> Finding {
     let memory = machine::memory();
     let state = format!("{} of {} is available", size(memory.available), size(memory.total));
-    if !home.servers().is_empty() {
+    if !ServerInfo::running(home).is_empty() {
         return Finding::ok("memory", format!("{state}, beside a running server"));
     }
     let default = Flags::local(None).local_plan(home).ok();
@@ -42,7 +42,7 @@ pub fn memory(home: &Home) -> Finding {
 }
 
 pub fn disk(home: &Home) -> Finding {
-    let (root, elsewhere) = (home.join(""), "make room, or set CLAW_HOME to another folder");
+    let (root, elsewhere) = (home.join(""), "free some disk space, or set CLAW_HOME to another folder");
     let folder = root.ancestors().find(|folder| folder.exists()).unwrap_or(&root);
     let state = |free| format!("{} is free in {}", size(free), root.display());
     match tempfile::tempfile_in(folder).and_then(|_| fs4::available_space(folder)) {
@@ -62,7 +62,7 @@ pub fn config(home: &Home) -> Finding {
     match check() {
         Ok(()) if home.config_file().exists() => Finding::ok("config", home.config_file().display()),
         Ok(()) => Finding::ok("config", "the defaults hold"),
-        Err(error) => Finding::error("config", error, "mend that line; `claw config unset KEY` removes a setting"),
+        Err(error) => Finding::error("config", error, "fix that line; `claw config unset KEY` removes a setting"),
     }
 }
 
@@ -119,13 +119,13 @@ pub async fn port(home: &Home, config: &Config) -> Finding {
     let (host, port) = address(&config.serve);
     match tokio::net::TcpListener::bind((host, port)).await {
         Ok(_) => Finding::ok("port", format!("{port} is free")),
-        Err(_) if home.servers().iter().any(|server| server.url.ends_with(&format!(":{port}"))) => {
+        Err(_) if ServerInfo::running(home).iter().any(|server| server.url.ends_with(&format!(":{port}"))) => {
             Finding::ok("port", format!("claw serves on {port}"))
         }
         Err(cause) => Finding::warning(
             "port",
             format!("`claw serve` cannot listen on {host}, port {port}: {cause}"),
-            "end what holds it, or `claw config set serve.port NUMBER`",
+            "stop the program that uses it, or `claw config set serve.port NUMBER`",
         ),
     }
 }

@@ -6,7 +6,8 @@ use anstream::eprintln;
 use anyhow::bail;
 use serde_json::json;
 
-use super::{Choice, TOPIC, measure, prepare, report};
+use super::measure::{Choice, TOPIC, measure, prepare};
+use super::report;
 use crate::cli::print;
 use crate::eval::Score;
 use claw_engine::store::Store;

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 
-use super::{Choice, measure, prepare, report};
+use super::measure::{Choice, measure, prepare};
+use super::report;
 use crate::cli::print;
 use crate::cli::run::Source;
 use crate::eval::Score;

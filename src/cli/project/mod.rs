@@ -86,7 +86,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         plan.options.schema.is_none() && !plan.json,
         "a project has no --schema and no --json; its MCP server gives JSON"
     );
-    let workspace = Workspace::open(&plan.role.place())?.excluding_home(home);
+    let workspace = Workspace::open(&plan.permissions.place())?.excluding_home(home);
     claw_project::check_start(&workspace, &settings)?;
     let state = ProjectState::of(home, &workspace);
     let (_occupied, (log_path, log)) = (state.occupy()?, state.open_log()?);
@@ -111,9 +111,9 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 
     let (view, stop) = (has_view.then(|| view::View::open(control.clone())).transpose()?, termination()?);
     let work = async {
-        let Some(server) = server else { return project.run().await };
+        let Some(server) = server else { return claw_project::run(&project).await };
         let serving = server.open(&project).await?;
-        tokio::select! { outcome = project.run() => outcome, _ = serving => unreachable!("it serves for ever") }
+        tokio::select! { outcome = claw_project::run(&project) => outcome, _ = serving => unreachable!("it serves for ever") }
     };
     let interrupt = async {
         interruption(stop).await;
@@ -136,7 +136,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 }
 
 async fn assemble(
-    Plan { source, settings: engine, options, approved, has_web, shell, role, .. }: Plan,
+    Plan { source, settings: engine, options, approved, has_web, shell, permissions, .. }: Plan,
     settings: Settings,
     workspace: Workspace,
     tests: std::collections::BTreeSet<String>,
@@ -149,7 +149,7 @@ async fn assemble(
     toolbox.workspace = toolbox.workspace.with_protected_paths(claw_project::FILE, tests.clone());
     toolbox.workspace.secrets().guard_secrets(Model::is_remote(&*model), []);
     let mut tool_set = toolbox.tool_set(home, Some(window)).await?;
-    tool_set.assistant.act_as(&role, &toolbox.workspace, &mut tool_set.registry);
+    tool_set.assistant.act_as(&permissions, &toolbox.workspace, &mut tool_set.registry);
     let mut warnings = Vec::from_iter(toolbox.warning().into_iter().chain(tool_set.warnings.clone()));
     let plugins = claw_project::overrides::plugins(&workspace, &state, &mut warnings)?;
     warnings.iter().for_each(|warning| control.log(LogLevel::Bad, &format!("warning: {warning}")));

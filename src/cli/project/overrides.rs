@@ -61,7 +61,7 @@ fn here(home: &Home) -> anyhow::Result<(Workspace, ProjectState)> {
     let workspace = Workspace::open(".".as_ref())?.excluding_home(home);
     ensure!(
         workspace.find(PROMPTS).is_ok(),
-        "here .claw is claw's own home, or leads outside; go to a project's folder"
+        "this folder's .claw is claw's own home, or a link to outside the folder; go to a project's folder"
     );
     Ok((workspace.clone(), ProjectState::of(home, &workspace)))
 }
@@ -120,7 +120,7 @@ pub fn plugins(PluginsArgs { command }: PluginsArgs, home: &Home) -> anyhow::Res
         PluginsCommand::Create { name }
             if !regex!(r"^\w[\w.-]*$").is_match(&name) || files.iter().any(|it| it.name() == name) =>
         {
-            bail!("a plugin needs a name of its own, in letters, digits, ., - and _")
+            bail!("a plugin needs a unique name, made of letters, digits, ., - and _")
         }
         PluginsCommand::Create { name } => {
             let path = format!("{PLUGINS}/{name}");

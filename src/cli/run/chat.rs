@@ -7,6 +7,7 @@ use rustyline::error::ReadlineError;
 use rustyline::{Behavior, Config, DefaultEditor};
 
 use super::Session;
+use super::terminal::is_command;
 use crate::cli::{changes, escape_control_chars, print, tools};
 use claw_assistant::purge;
 use claw_home::Home;
@@ -100,10 +101,6 @@ pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> 
             }
         }
     }
-}
-
-pub fn is_command(line: &str) -> bool {
-    line.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic))
 }
 
 fn read_message(editor: &mut DefaultEditor, fullness: usize) -> Result<String, ReadlineError> {

@@ -11,7 +11,8 @@ use anstream::eprintln;
 use anyhow::{Context as _, bail};
 use serde_json::{Map, Value, json};
 
-use super::{Plan, Terminal, exit_code};
+use super::exit_code::exit_code;
+use super::{Plan, Terminal};
 use crate::cli::signals::termination;
 use claw_agent::{ApprovalPolicy, Event, Frontend, StopReason, progress};
 use claw_assistant::CONTENT_CACHE;
@@ -118,12 +119,12 @@ pub async fn run(
             Ok(ExitCode::SUCCESS)
         }
         Some(count) => {
-            let reason = format!("{count} of {} files failed; the same command tries only those again", files.len());
+            let reason = format!("{count} of {} files failed; run the same command to retry only those", files.len());
             eprintln!("unfinished: {reason}");
             Ok(exit_code(Some(&StopReason::Unfinished { reason, answer: String::new() })))
         }
         None => {
-            eprintln!("stopped: interrupted; the same command goes on from here");
+            eprintln!("stopped: interrupted; run the same command to continue");
             Ok(exit_code(Some(&StopReason::Interrupted)))
         }
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::Source;
+use super::source::SLOTS;
 use crate::cli::engine_flags::EngineFlags;
 use claw_agent::Options;
 use claw_assistant::{AgentError, AgentPermissions};
@@ -16,10 +17,6 @@ use claw_home::{Config, Home, ModelCapabilities, ModelProfile, ShellConfig, read
 use claw_project::{ProjectState, overrides};
 use claw_providers::Endpoint;
 use claw_tools::{Effect, Workspace, escape_control_chars};
-
-/// Number of KV cache slots: one for the conversation, one for claw's side questions to the model, and one for a tool's
-/// own prompt, so that none evicts another.
-pub(super) const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(3);
 
 /// Flags that affect the prompt. `claw show` and `claw context` take them too.
 #[derive(Debug, Default, clap::Args)]
@@ -110,7 +107,7 @@ pub struct Plan {
     pub approved: Effect,
     pub has_web: bool,
     pub shell: ShellConfig,
-    pub role: AgentPermissions,
+    pub permissions: AgentPermissions,
 }
 
 impl Flags {
@@ -129,14 +126,14 @@ impl Flags {
     }
 
     /// Returns the permissions of the agent named by `--agent`, or else of the resumed conversation's agent.
-    pub fn role(&self, config: &Config) -> Result<AgentPermissions, AgentError> {
+    pub fn permissions(&self, config: &Config) -> Result<AgentPermissions, AgentError> {
         let inherited = self.inherited_agents.as_deref().filter(|_| self.prompt.agent.is_none());
         AgentPermissions::of(config, inherited.unwrap_or(self.prompt.agent.as_slice()))
     }
 
     pub fn plan(self, home: &Home) -> anyhow::Result<Plan> {
         let mut config = home.config()?;
-        let (role, prompt) = (self.role(&config)?, self.prompt);
+        let (permissions, prompt) = (self.permissions(&config)?, self.prompt);
         config.system = prompt.system.or(config.system);
         config.no_tools = prompt.no_tools.or(config.no_tools);
         config.profile = prompt.profile.or(config.profile);
@@ -147,13 +144,14 @@ impl Flags {
         config.seed = self.seed.or(config.seed);
         if let Some(temperature) = config.temperature.filter(|temperature| !Config::TEMPERATURES.contains(temperature))
         {
-            bail!("the temperature is {temperature}, but must be from 0 to 2; set --temperature, or mend config.toml");
+            bail!("the temperature is {temperature}, but must be from 0 to 2; set --temperature, or fix config.toml");
         }
         let (schema, engine) =
             (prompt.schema.as_deref().map(read_schema).transpose()?, self.engine.settings(prompt.ctx, &config, home)?);
-        let (options, model) = (role.options(home, &config)?, prompt.model.or(role.model().map(String::from)));
+        let (options, model) =
+            (permissions.options(home, &config)?, prompt.model.or(permissions.model().map(String::from)));
         let options = Options { schema, max_steps: self.max_steps.map(usize::from).or(options.max_steps), ..options };
-        let (workspace, mut warnings) = (Workspace::open(&role.place())?.excluding_home(home), Vec::new());
+        let (workspace, mut warnings) = (Workspace::open(&permissions.place())?.excluding_home(home), Vec::new());
         let options = Options {
             prompts: overrides::prompts(&workspace, &ProjectState::of(home, &workspace), &mut warnings)?,
             ..options
@@ -182,12 +180,12 @@ impl Flags {
         let approved = if self.yes.or(config.yes).unwrap_or(false) {
             Effect::Run
         } else if self.yes.is_none() {
-            role.approved()
+            permissions.approved()
         } else {
             Effect::Read
         };
-        let (json, has_web) = (self.json.or(config.json).unwrap_or(false), self.web || role.has_web());
-        Ok(Plan { source, settings, options, json, approved, has_web, shell, role })
+        let (json, has_web) = (self.json.or(config.json).unwrap_or(false), self.web || permissions.has_web());
+        Ok(Plan { source, settings, options, json, approved, has_web, shell, permissions })
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anstream::eprintln;
 use anyhow::Context;
 
-use claw_content::{ContentError, Kind, MAX_FILE_BYTES, Text, tables};
+use claw_content::{ContentError, Kind, MAX_FILE_BYTES, tables};
 use claw_home::decode_text;
 use claw_tools::Workspace;
 
@@ -43,7 +43,7 @@ pub fn attached(files: &[PathBuf], workspace: &Workspace, has_tools: bool) -> an
     let mut attached = Attached::default();
     for file in files {
         let real = file.canonicalize().with_context(|| format!("cannot attach {}", file.display()))?;
-        anyhow::ensure!(real.is_file(), "cannot attach {}: it is no file; --each takes a folder", file.display());
+        anyhow::ensure!(real.is_file(), "cannot attach {}: it is not a file; --each takes a folder", file.display());
         let inside =
             real.strip_prefix(workspace.root()).ok().and_then(Path::to_str).map(|path| path.replace('\\', "/"));
         match inside.filter(|path| has_tools && workspace.open_as_named(path).is_ok()) {
@@ -67,7 +67,7 @@ fn text_of(file: &Path, needs_title: bool) -> Result<String, ContentError> {
     let bytes = std::fs::read(file).map_err(unreadable)?;
     let text = match tables::as_csv(&name, &bytes)? {
         Some(csv) => csv.into(),
-        None => Text::read(&name, &bytes)?,
+        None => claw_content::read_file(&name, &bytes)?,
     };
     text.caveat().inspect(|caveat| eprintln!("warning: {}: {caveat}", claw_tools::escape_control_chars(&name)));
     let is_bare = !needs_title && matches!(Kind::of(&name), Kind::Table(_));

@@ -3,6 +3,7 @@
 pub mod approval;
 mod chat;
 mod each;
+mod exit_code;
 mod flags;
 mod input;
 mod screen;
@@ -28,6 +29,7 @@ use claw_agent::StopReason;
 use claw_assistant::Toolbox;
 use claw_engine::store::Store;
 use claw_home::Home;
+pub use exit_code::exit_code;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -60,11 +62,11 @@ pub async fn run(
     if flags.prompt.model.is_none() && words.first().is_some_and(|word| names_a_model(word, home)) {
         flags.prompt.model = Some(words.remove(0));
     }
-    let place = flags.role(&home.config()?)?.place();
+    let place = flags.permissions(&home.config()?)?.place();
     let earlier = (continues || resume.is_some()).then(|| session::earlier(resume, home, &place)).transpose()?;
     flags.inherited_agents = earlier.iter().map(|stored| session::agents_of(stored, home)).next().transpose()?;
     let plan = flags.plan(home)?;
-    let toolbox = Toolbox::persistent(home, &plan.role.place(), plan.shell.clone())?;
+    let toolbox = Toolbox::persistent(home, &plan.permissions.place(), plan.shell.clone())?;
     earlier.iter().try_for_each(|stored| session::check_folder(stored, &toolbox.workspace))?;
     if let Some(pattern) = each {
         return each::run(&pattern, &words, format.unwrap_or_default(), plan, &toolbox.workspace, home).await;
@@ -104,18 +106,4 @@ fn names_a_model(word: &str, home: &Home) -> bool {
     static NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?i)^(?:[a-z][\w.-]*:[\w.-]+|\S+\.gguf)$").expect("it is valid"));
     NAME.is_match(word) || Store::new(home).knows(word) || (word.ends_with(".gguf") && Path::new(word).is_file())
-}
-
-/// Maps the reason that a run stopped to the process's exit code. `None` means that the run failed with an error.
-pub fn exit_code(ending: Option<&StopReason>) -> ExitCode {
-    ExitCode::from(match ending {
-        Some(StopReason::Answered { .. }) => 0,
-        None | Some(StopReason::Silent) => 1,
-        Some(StopReason::OutOfSteps) => 3,
-        Some(StopReason::OutOfTokens) => 4,
-        Some(StopReason::Refused) => 5,
-        Some(StopReason::Stuck) => 6,
-        Some(StopReason::Unfinished { .. }) => 7,
-        Some(StopReason::Interrupted) => 130,
-    })
 }

@@ -41,7 +41,7 @@ pub fn earlier(id: Option<i64>, home: &Home, folder: &Path) -> anyhow::Result<St
 /// Returns the IDs of the conversation's agent and its ancestors. An empty list means the main agent.
 pub fn agents_of(stored: &Stored, home: &Home) -> anyhow::Result<Vec<String>> {
     let job = Queue::of(home)?.read(|tx| tx.current_in(stored.id))?;
-    Ok(job.map(|job| job.order.agents).filter(|it| !it.is_empty()).unwrap_or_else(|| stored.conversation.agents()))
+    Ok(job.map(|job| job.spec.agents).filter(|it| !it.is_empty()).unwrap_or_else(|| stored.conversation.agents()))
 }
 
 /// Fails if the conversation belongs to another folder, because its paths would refer to different files here. If that
@@ -61,7 +61,7 @@ impl Session {
         home: Option<&Home>,
         earlier: Option<Stored>,
     ) -> anyhow::Result<Self> {
-        let Plan { source, settings, options, json, approved, has_web, role, .. } = plan;
+        let Plan { source, settings, options, json, approved, has_web, permissions, .. } = plan;
         let mut terminal = Terminal::new(json, ApprovalPolicy { approved, has_web, approvals: toolbox.approvals() });
         let is_local = matches!(source, Source::File(_));
         let model = source.open(&settings, Some(&mut terminal)).await?;
@@ -80,10 +80,11 @@ impl Session {
         warnings.iter().for_each(|warning| terminal.show(Event::Note { text: format!("warning: {warning}") }));
         if let Some((home, database)) = home.zip(toolbox.database.clone()) {
             let (queue, folder) = (Queue::over(home, database), toolbox.workspace.key());
-            let caller = Caller { queue, role: role.clone(), folder, above: Vec::new(), origin: None, chat: None };
+            let caller =
+                Caller { queue, permissions: permissions.clone(), folder, above: Vec::new(), origin: None, chat: None };
             claw_background::tools::register(caller, Kind::Message, &Arc::default(), &mut registry);
         }
-        assistant.iter_mut().for_each(|assistant| assistant.act_as(&role, &toolbox.workspace, &mut registry));
+        assistant.iter_mut().for_each(|assistant| assistant.act_as(&permissions, &toolbox.workspace, &mut registry));
         let advisor = match home {
             Some(home) => {
                 claw_assistant::advisor(&home.config()?, Arc::new(Nearest(home.clone())), toolbox.database.clone())
@@ -120,7 +121,7 @@ impl Session {
 
     /// Prefills the prefix of the next goal's prompt, so that it is in the prompt cache.
     pub async fn read_ahead(&mut self, shows_progress: bool) -> Result<(), claw_chat::Error> {
-        for request in self.agent.openings(self.model.as_ref()) {
+        for request in self.agent.warm_up_requests(self.model.as_ref()) {
             let mut events = self.model.chat(request);
             while let Some(event) = events.next().await.transpose()? {
                 if let (claw_chat::Event::PrefillProgress { done, total }, true) = (event, shows_progress) {

@@ -1,5 +1,7 @@
 //! Where a run's model comes from: a file, a server that has it loaded, or a provider.
 
+use std::num::NonZeroUsize;
+
 use anyhow::bail;
 use futures_util::future::BoxFuture;
 
@@ -9,8 +11,12 @@ use claw_assistant::Models;
 use claw_chat::Model;
 use claw_engine::store::{ModelFile, Store};
 use claw_engine::{Engine, Settings};
-use claw_home::{Config, Home, ModelCapabilities};
+use claw_home::{Config, Home, ModelCapabilities, ServerInfo};
 use claw_providers::{Endpoint, Provider, RemoteModel};
+
+/// Number of KV cache slots: one for the conversation, one for claw's side questions to the model, and one for a tool's
+/// own prompt, so that none evicts another.
+pub(super) const SLOTS: Option<NonZeroUsize> = NonZeroUsize::new(3);
 
 pub enum Source {
     File(ModelFile),
@@ -41,7 +47,7 @@ impl Source {
             Ok(_) => return own,
             Err(_) => None,
         };
-        let (servers, path) = (home.servers(), file.and_then(|file| file.path.canonicalize().ok()));
+        let (servers, path) = (ServerInfo::running(home), file.and_then(|file| file.path.canonicalize().ok()));
         let is_meant = |name: &str| asked.as_ref().is_none_or(|asked| asked.eq_ignore_ascii_case(name));
         let given = servers.iter().find_map(|server| {
             let (name, its_path) = server.model.as_ref()?;
@@ -100,8 +106,7 @@ impl Source {
 
     /// Opens the model using only the settings in `config.toml`, and prints nothing.
     pub async fn open_quietly(&self, home: &Home) -> anyhow::Result<(Box<dyn Model>, ModelCapabilities)> {
-        let mut settings =
-            Settings { slots: super::flags::SLOTS, ..EngineFlags::default().settings(None, &home.config()?, home)? };
+        let mut settings = Settings { slots: SLOTS, ..EngineFlags::default().settings(None, &home.config()?, home)? };
         if let Self::File(file) = self {
             settings = file.settings(home, settings);
         }

@@ -73,9 +73,9 @@ impl Terminal {
             let changes: Vec<_> = changes.iter().map(|it| json!({"path": it.path, "change": it.verb()})).collect();
             let turn = goal.and_then(|goal| goal.turns.last()).filter(|_| !changes.is_empty());
             let mut event = json!({"type": "end", "conversation": conversation, "turn": turn, "changes": changes});
-            let ending =
+            let stop_reason =
                 outcome.as_ref().map_or_else(|it| json!({"ending": "error", "error": it.to_string()}), |it| json!(it));
-            ending.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
+            stop_reason.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
             self.emit(&event);
         }
         let reason = match outcome {
@@ -84,7 +84,7 @@ impl Terminal {
                 return self.screen.line(&format!("unfinished: {reason}"), &PLAIN);
             }
             Ok(StopReason::Refused) => Some(self.refusal),
-            Ok(ending) => ending.trouble(),
+            Ok(stop_reason) => stop_reason.error_message(),
         };
         reason.inspect(|reason| self.screen.line(&format!("stopped: {reason}"), &PLAIN));
     }
@@ -104,7 +104,7 @@ impl Terminal {
             Event::Usage(usage) => tracing::info!("{usage:?}"),
             Event::Note { text } => self.screen.line(&text, &DIM),
             Event::Call { name, arguments } => {
-                self.screen.line(&clip(&format!("> {name} {}", gist(&arguments))), &BOLD)
+                self.screen.line(&clip(&format!("> {name} {}", summary_line(&arguments))), &BOLD)
             }
             Event::Diff { diff, .. } => self.diff(&diff),
             Event::Command { command } => self.screen.line(&format!("$ {command}"), &PLAIN),
@@ -182,8 +182,7 @@ impl Frontend for Terminal {
 
     fn steering(&mut self) -> Option<String> {
         let typed = std::mem::take(&mut self.typed) + &claw_util::os::typed_ahead();
-        let (commands, words): (Vec<_>, Vec<_>) =
-            typed.lines().map(str::trim).partition(|line| super::chat::is_command(line));
+        let (commands, words): (Vec<_>, Vec<_>) = typed.lines().map(str::trim).partition(|line| is_command(line));
         for command in commands {
             self.screen.line(&format!("{command} works only between turns."), &DIM);
         }
@@ -192,7 +191,7 @@ impl Frontend for Terminal {
 }
 
 /// Formats a tool call's arguments, leaving out those that its diff or command already shows.
-fn gist(arguments: &Value) -> String {
+fn summary_line(arguments: &Value) -> String {
     let previewed = ["content", "find", "replace", "command", "patch"];
     let shown = arguments.as_object().into_iter().flatten().filter(|(key, _)| !previewed.contains(&key.as_str()));
     let words = shown.map(|(key, value)| value.as_str().map_or_else(|| format!("{key}={value}"), str::to_owned));
@@ -211,4 +210,8 @@ fn summary(result: &str) -> String {
 
 fn clip(line: &str) -> String {
     truncate_str(line.trim_end(), LINE_COLUMNS, "…").into_owned()
+}
+
+pub fn is_command(line: &str) -> bool {
+    line.strip_prefix('/').is_some_and(|name| name.chars().all(char::is_alphabetic))
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, QueryCursor, StreamingIterator, Tree};
 
 use languages::Language;
-pub use mutants::Mutant;
+pub use mutants::{Mutant, mutants};
 
 /// A file larger than this is assumed to be generated, and is treated as plain text.
 const MAX_SOURCE_BYTES: usize = 1 << 20;

@@ -69,83 +69,77 @@ impl Mutant {
     }
 }
 
-impl Source<'_> {
-    pub fn mutants(&self, lines: &Range<usize>) -> Vec<Mutant> {
-        let mut mutants = Vec::new();
-        let variables = self.variables(lines);
-        for node in self.nodes().filter(|node| lines.contains(&node.start_position().row)) {
-            let mutant = |(replacement, cost)| Mutant {
-                line: node.start_position().row,
-                bytes: node.byte_range(),
-                replacement,
-                cost,
-            };
-            mutants.extend(self.replacements(node).into_iter().map(mutant));
-            let is_read = node.kind() == "identifier" && !is_binding(node) && variables.contains(self.text_of(node));
-            let others = variables.iter().filter(|&&other| is_read && other != self.text_of(node));
-            mutants.extend(others.take(MAX_OTHER_NAMES).map(|&other| mutant((other.to_owned(), 3))));
-        }
-        mutants
-    }
-
-    /// Returns the names of the parameters and local variables in these lines.
-    fn variables(&self, lines: &Range<usize>) -> BTreeSet<&str> {
-        let bound = self.nodes().filter(|node| {
-            lines.contains(&node.start_position().row) && node.kind() == "identifier" && is_binding(*node)
-        });
-        bound.map(|node| self.text_of(node)).filter(|name| !matches!(*name, "self" | "cls" | "_")).collect()
-    }
-
-    fn replacements(&self, node: Node) -> Vec<(String, u8)> {
-        let text = self.text_of(node);
-        let partners = |pairs: &[(&str, &str)]| {
-            let both_ways = pairs.iter().flat_map(|&(one, other)| [(one, other), (other, one)]);
-            both_ways.filter(|&(from, _)| from == text).map(|(_, to)| (to.to_owned(), 0)).collect::<Vec<_>>()
+pub fn mutants(source: &Source, lines: &Range<usize>) -> Vec<Mutant> {
+    let mut mutants = Vec::new();
+    let variables = variables(source, lines);
+    for node in source.nodes().filter(|node| lines.contains(&node.start_position().row)) {
+        let mutant = |(replacement, cost)| Mutant {
+            line: node.start_position().row,
+            bytes: node.byte_range(),
+            replacement,
+            cost,
         };
-        let parent = node.parent().map_or("", |parent| parent.kind());
-        let is_operator = !node.is_named()
-            && ["binary", "comparison", "boolean", "augmented", "compound", "update"]
-                .iter()
-                .any(|it| parent.contains(it));
-        let operands: Vec<_> = node.named_children(&mut node.walk()).take(3).collect();
-        match (node.kind(), &operands[..]) {
-            _ if is_operator => partners(&OPERATORS),
-            (_, []) if parent.contains("string") || node.is_extra() => Vec::new(),
-            (_, []) => match text.parse::<u32>() {
-                Ok(number) => [number.checked_sub(1), number.checked_add(1)]
-                    .iter()
-                    .flatten()
-                    .map(|it| (it.to_string(), 2))
-                    .collect(),
-                Err(_) => partners(&OPPOSITES),
-            },
-            ("not_operator" | "unary_expression" | "unary_operator", [operand]) => {
-                vec![(self.text_of(*operand).to_owned(), 1)]
-            }
-            ("binary_operator" | "binary_expression", [left, right]) if self.text_of(*right) == "1" => {
-                vec![(self.text_of(*left).to_owned(), 1)]
-            }
-            ("argument_list" | "arguments", [first, second]) if !second.kind().contains("keyword") => {
-                vec![(format!("({}, {})", self.text_of(*second), self.text_of(*first)), 1)]
-            }
-            ("if_statement" | "elif_clause", [condition, ..]) => self.negated(node, *condition).into_iter().collect(),
-            _ => Vec::new(),
-        }
+        mutants.extend(replacements(source, node).into_iter().map(mutant));
+        let is_read = node.kind() == "identifier" && !is_binding(node) && variables.contains(source.text_of(node));
+        let others = variables.iter().filter(|&&other| is_read && other != source.text_of(node));
+        mutants.extend(others.take(MAX_OTHER_NAMES).map(|&other| mutant((other.to_owned(), 3))));
     }
+    mutants
+}
 
-    /// Returns the statement with its condition negated. Returns `None` for a comparison or a negation, which the
-    /// operator mutants already invert.
-    fn negated(&self, statement: Node, condition: Node) -> Option<(String, u8)> {
-        let is_python = statement.language().name() == Some("python");
-        let is_wrapped = condition.kind() == "parenthesized_expression" && !is_python;
-        let inner = if is_wrapped { condition.named_child(0)? } else { condition };
-        if ["operator", "binary", "unary"].iter().any(|kind| inner.kind().contains(kind)) {
-            return None;
+/// Returns the names of the parameters and local variables in these lines.
+fn variables<'a>(source: &Source<'a>, lines: &Range<usize>) -> BTreeSet<&'a str> {
+    let bound = source
+        .nodes()
+        .filter(|node| lines.contains(&node.start_position().row) && node.kind() == "identifier" && is_binding(*node));
+    bound.map(|node| source.text_of(node)).filter(|name| !matches!(*name, "self" | "cls" | "_")).collect()
+}
+
+fn replacements(source: &Source, node: Node) -> Vec<(String, u8)> {
+    let text = source.text_of(node);
+    let partners = |pairs: &[(&str, &str)]| {
+        let both_ways = pairs.iter().flat_map(|&(one, other)| [(one, other), (other, one)]);
+        both_ways.filter(|&(from, _)| from == text).map(|(_, to)| (to.to_owned(), 0)).collect::<Vec<_>>()
+    };
+    let parent = node.parent().map_or("", |parent| parent.kind());
+    let is_operator = !node.is_named()
+        && ["binary", "comparison", "boolean", "augmented", "compound", "update"].iter().any(|it| parent.contains(it));
+    let operands: Vec<_> = node.named_children(&mut node.walk()).take(3).collect();
+    match (node.kind(), &operands[..]) {
+        _ if is_operator => partners(&OPERATORS),
+        (_, []) if parent.contains("string") || node.is_extra() => Vec::new(),
+        (_, []) => match text.parse::<u32>() {
+            Ok(number) => {
+                [number.checked_sub(1), number.checked_add(1)].iter().flatten().map(|it| (it.to_string(), 2)).collect()
+            }
+            Err(_) => partners(&OPPOSITES),
+        },
+        ("not_operator" | "unary_expression" | "unary_operator", [operand]) => {
+            vec![(source.text_of(*operand).to_owned(), 1)]
         }
-        let mut text = self.text_of(statement).to_owned();
-        text.insert_str(inner.start_byte() - statement.start_byte(), if is_python { "not " } else { "!" });
-        Some((text, 1))
+        ("binary_operator" | "binary_expression", [left, right]) if source.text_of(*right) == "1" => {
+            vec![(source.text_of(*left).to_owned(), 1)]
+        }
+        ("argument_list" | "arguments", [first, second]) if !second.kind().contains("keyword") => {
+            vec![(format!("({}, {})", source.text_of(*second), source.text_of(*first)), 1)]
+        }
+        ("if_statement" | "elif_clause", [condition, ..]) => negated(source, node, *condition).into_iter().collect(),
+        _ => Vec::new(),
     }
+}
+
+/// Returns the statement with its condition negated. Returns `None` for a comparison or a negation, which the
+/// operator mutants already invert.
+fn negated(source: &Source, statement: Node, condition: Node) -> Option<(String, u8)> {
+    let is_python = statement.language().name() == Some("python");
+    let is_wrapped = condition.kind() == "parenthesized_expression" && !is_python;
+    let inner = if is_wrapped { condition.named_child(0)? } else { condition };
+    if ["operator", "binary", "unary"].iter().any(|kind| inner.kind().contains(kind)) {
+        return None;
+    }
+    let mut text = source.text_of(statement).to_owned();
+    text.insert_str(inner.start_byte() - statement.start_byte(), if is_python { "not " } else { "!" });
+    Some((text, 1))
 }
 
 /// True if the name is assigned or declared here rather than read.
@@ -162,7 +156,7 @@ mod tests {
     use super::*;
 
     fn variants(path: &str, text: &str) -> Vec<String> {
-        Source::parse(path, text).unwrap().mutants(&(0..9)).iter().map(|it| it.applied_to(text)).collect()
+        mutants(&Source::parse(path, text).unwrap(), &(0..9)).iter().map(|it| it.applied_to(text)).collect()
     }
 
     #[test]

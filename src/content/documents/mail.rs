@@ -3,7 +3,9 @@
 use mail_parser::mailbox::mbox::MessageIterator;
 use mail_parser::{Address, MessageParser, MimeHeaders};
 
-use crate::{ContentError, Text};
+use super::pages::tidied;
+use crate::error::ContentError;
+use crate::text::Text;
 
 pub fn read_message(bytes: &[u8]) -> Result<String, ContentError> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
@@ -24,7 +26,7 @@ pub fn read_message(bytes: &[u8]) -> Result<String, ContentError> {
     let headers: String =
         headers.into_iter().filter_map(|(name, value)| Some(format!("{name}: {}\n", value?))).collect();
     let body: String = (0..message.text_body_count()).filter_map(|part| message.body_text(part)).collect();
-    Ok(super::tidied(&format!("{headers}\n{body}")))
+    Ok(tidied(&format!("{headers}\n{body}")))
 }
 
 pub fn read_mailbox(bytes: &[u8]) -> Result<Text, ContentError> {

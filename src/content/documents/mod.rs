@@ -3,6 +3,7 @@
 mod mail;
 mod office;
 mod open_document;
+mod pages;
 mod pdf;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,8 @@ mod web;
 
 use office_oxide::DocumentFormat;
 
-use super::{ContentError, Text};
+use super::error::ContentError;
+use super::text::Text;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Format {
@@ -55,24 +57,4 @@ impl Format {
             Self::Mailbox => mail::read_mailbox(bytes),
         }
     }
-}
-
-/// Joins pages into one text and records where each starts.
-fn paged(pages: impl IntoIterator<Item = String>) -> Text {
-    let mut text = Text::default();
-    let mut lines = 0;
-    for page in pages {
-        let page = tidied(&page) + "\n";
-        text.page_starts.push(lines);
-        lines += page.lines().count();
-        text.body += &page;
-    }
-    text
-}
-
-/// Trims each line, ends it with a newline, and collapses runs of empty lines into one.
-fn tidied(text: &str) -> String {
-    let mut lines: Vec<_> = text.trim().lines().map(str::trim).collect();
-    lines.dedup_by(|line, before| line.is_empty() && before.is_empty());
-    lines.into_iter().flat_map(|line| [line, "\n"]).collect::<String>().replace('\0', "")
 }

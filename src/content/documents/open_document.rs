@@ -5,7 +5,10 @@ use std::io::{Cursor, Read};
 use quick_xml::events::Event;
 use zip::ZipArchive;
 
-use crate::{ContentError, MAX_FILE_BYTES, Text};
+use super::pages::{paged, tidied};
+use crate::error::ContentError;
+use crate::file::MAX_FILE_BYTES;
+use crate::text::Text;
 
 /// Elements to skip. Deleted text and comments are stored among the paragraphs.
 const LEFT_OUT: [&str; 3] = ["tracked-changes", "annotation", "binary-data"];
@@ -46,8 +49,8 @@ pub fn read(bytes: &[u8]) -> Result<Text, ContentError> {
             Event::GeneralRef(name) => {
                 text += &quick_xml::escape::unescape(&format!("&{};", name.xml10_content())).unwrap_or_default();
             }
-            Event::Eof if pages.is_empty() => return Ok(super::tidied(&text).into()),
-            Event::Eof => return Ok(super::paged(pages)),
+            Event::Eof if pages.is_empty() => return Ok(tidied(&text).into()),
+            Event::Eof => return Ok(paged(pages)),
             _ => {}
         }
     }

@@ -5,7 +5,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use pdf_extract::{Document, PlainTextOutput, output_doc_page};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{ContentError, Text};
+use super::pages::paged;
+use crate::error::ContentError;
+use crate::text::Text;
 
 pub fn read(bytes: &[u8]) -> Result<Text, ContentError> {
     let mut document = Document::load_mem(bytes).map_err(ContentError::damaged)?;
@@ -29,7 +31,7 @@ pub fn read(bytes: &[u8]) -> Result<Text, ContentError> {
     if unread_pages.len() == pages.len() {
         return Err(ContentError::Scan);
     }
-    Ok(Text { unread_pages, ..super::paged(pages) })
+    Ok(Text { unread_pages, ..paged(pages) })
 }
 
 /// Returns a page's text, or `None` on failure. The library panics on some fonts, which should lose only that page.

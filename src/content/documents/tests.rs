@@ -4,7 +4,8 @@ use std::io::{Cursor, Write};
 
 use pdf_extract::{Document, EncryptionState, EncryptionVersion, Object, Permissions, Stream, dictionary};
 
-use crate::{ContentError, Text};
+use crate::error::ContentError;
+use crate::read_file;
 
 fn zipped(parts: &[(&str, &str)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
@@ -47,7 +48,7 @@ fn pdf(pages: &[&str], password: Option<&str>) -> Vec<u8> {
 
 #[test]
 fn a_line_of_a_pdf_knows_its_page_and_a_page_without_text_is_named() {
-    let text = Text::read("a.PDF", &pdf(&["Lease", "", "Rent is 900"], None)).unwrap();
+    let text = read_file("a.PDF", &pdf(&["Lease", "", "Rent is 900"], None)).unwrap();
     let line = text.body.lines().position(|line| line == "Rent is 900").unwrap();
     assert_eq!(text.page_of(line), Some(3));
     assert_eq!(text.caveat().unwrap(), "No text could be read on page 2.");
@@ -55,21 +56,21 @@ fn a_line_of_a_pdf_knows_its_page_and_a_page_without_text_is_named() {
 
 #[test]
 fn a_scan_and_a_password_are_named_as_the_cause() {
-    assert_eq!(Text::read("a.pdf", &pdf(&["", ""], None)), Err(ContentError::Scan));
-    assert_eq!(Text::read("a.pdf", &pdf(&["Lease"], Some("secret"))), Err(ContentError::Password));
+    assert_eq!(read_file("a.pdf", &pdf(&["", ""], None)), Err(ContentError::Scan));
+    assert_eq!(read_file("a.pdf", &pdf(&["Lease"], Some("secret"))), Err(ContentError::Password));
     let locked = zipped(&[("META-INF/manifest.xml", "<manifest:encryption-data/>")]);
-    assert_eq!(Text::read("a.odt", &locked), Err(ContentError::Password));
+    assert_eq!(read_file("a.odt", &locked), Err(ContentError::Password));
 }
 
 #[test]
 fn a_pdf_that_only_restricts_copying_is_read() {
-    assert_eq!(Text::read("a.pdf", &pdf(&["Lease"], Some(""))).unwrap().body.trim(), "Lease");
+    assert_eq!(read_file("a.pdf", &pdf(&["Lease"], Some(""))).unwrap().body.trim(), "Lease");
 }
 
 #[test]
 fn a_file_that_is_not_what_its_name_says_is_an_error() {
     for name in ["a.pdf", "a.docx", "a.pptx", "a.doc", "a.odt", "a.epub", "a.xlsx", "a.xls", "a.ods"] {
-        assert!(matches!(Text::read(name, b"PK\x03\x04 no"), Err(ContentError::Damaged(_))), "{name}");
+        assert!(matches!(read_file(name, b"PK\x03\x04 no"), Err(ContentError::Damaged(_))), "{name}");
     }
 }
 
@@ -79,7 +80,7 @@ fn word_and_powerpoint_files_give_their_text() {
     for (name, format) in [("a.docx", Docx), ("a.pptx", Pptx)] {
         let mut file = Cursor::new(Vec::new());
         office_oxide::create::create_from_markdown_to_writer("# Lease\n\nRent is 900 €", format, &mut file).unwrap();
-        assert!(Text::read(name, file.get_ref()).unwrap().body.contains("Rent is 900 €"), "{name}");
+        assert!(read_file(name, file.get_ref()).unwrap().body.contains("Rent is 900 €"), "{name}");
     }
 }
 
@@ -87,7 +88,7 @@ fn word_and_powerpoint_files_give_their_text() {
 fn an_open_document_has_its_paragraphs_and_rows_but_not_its_deleted_text() {
     let content = "<o:d><t:tracked-changes><t:p>Old</t:p></t:tracked-changes><t:h>R&amp;D</t:h><t:p>a<t:s/>b</t:p>\
         <b:table-row><b:table-cell><t:p>1</t:p></b:table-cell><b:table-cell><t:p>2</t:p></b:table-cell></b:table-row></o:d>";
-    assert_eq!(Text::read("a.odt", &zipped(&[("content.xml", content)])).unwrap().body, "R&D\na b\n1 \t2\n");
+    assert_eq!(read_file("a.odt", &zipped(&[("content.xml", content)])).unwrap().body, "R&D\na b\n1 \t2\n");
 }
 
 #[test]
@@ -101,14 +102,14 @@ fn a_books_chapters_come_in_the_order_of_its_spine() {
         ("a.xhtml", "<html><head><title/></head><body><p>Second</p></body></html>"),
         ("b.xhtml", "<p>First</p>"),
     ]);
-    assert_eq!(Text::read("a.epub", &book).unwrap().body, "First\n\nSecond\n\n");
+    assert_eq!(read_file("a.epub", &book).unwrap().body, "First\n\nSecond\n\n");
 }
 
 #[test]
 fn a_page_of_prose_loses_its_markup_and_a_small_source_file_keeps_it() {
     let prose = format!("<script>x()</script>{}", "<p>Some <b>words</b> to read.</p>".repeat(100));
-    assert!(Text::read("a.html", prose.as_bytes()).unwrap().body.starts_with("Some words to read.\n"));
-    assert_eq!(Text::read("a.html", b"<meta charset=utf-8>").unwrap().body, "<meta charset=utf-8>");
+    assert!(read_file("a.html", prose.as_bytes()).unwrap().body.starts_with("Some words to read.\n"));
+    assert_eq!(read_file("a.html", b"<meta charset=utf-8>").unwrap().body, "<meta charset=utf-8>");
 }
 
 #[test]
@@ -116,7 +117,7 @@ fn mail_is_decoded_with_its_headers() {
     let mail = "From: Ann <ann@example.org>\r\nSubject: =?utf-8?q?K=C3=B6ln?=\r\nContent-Type: text/plain; charset=iso-8859-1\r\n\
         Content-Transfer-Encoding: quoted-printable\r\n\r\nGr=FC=DFe\r\n";
     let expected = "From: Ann <ann@example.org>\nSubject: Köln\n\nGrüße\n";
-    assert_eq!(Text::read("a.eml", mail.as_bytes()).unwrap().body, expected);
+    assert_eq!(read_file("a.eml", mail.as_bytes()).unwrap().body, expected);
     let mailbox = format!("From ann Mon Jan  1 10:00:00 2024\n{mail}\n").repeat(2);
-    assert_eq!(Text::read("a.mbox", mailbox.as_bytes()).unwrap().body.matches(expected).count(), 2);
+    assert_eq!(read_file("a.mbox", mailbox.as_bytes()).unwrap().body.matches(expected).count(), 2);
 }

@@ -2,7 +2,9 @@
 
 use std::io::Cursor;
 
-use crate::{ContentError, Text};
+use super::pages::tidied;
+use crate::error::ContentError;
+use crate::text::Text;
 
 /// A small page with less text than this is treated as a site's source and keeps its markup, since questions about it
 /// concern the markup.
@@ -35,5 +37,5 @@ pub fn visible_text(html: &str) -> String {
     let page = dom_query::Document::from(html);
     page.select("script, style, noscript, template, svg").remove();
     let text = format!("{}\n{}", page.select("head > title").text(), page.select("body").formatted_text());
-    super::tidied(&text)
+    tidied(&text)
 }

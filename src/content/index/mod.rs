@@ -2,6 +2,7 @@
 //!
 //! The index is a cache, and is rebuilt if it is damaged or has another format.
 
+mod files;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -13,13 +14,15 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Transaction, params};
 
+use super::code::{Source, is_test};
+use super::error::ContentError;
+use super::kind::Kind;
+use super::passages::{PASSAGE_BYTES, split};
+use super::text::Text;
+use super::words::terms;
+use files::{Role, is_within};
 pub use search::{Hit, Query};
 pub use vectors::{Embedding, likeness, packed};
-
-use super::code::{Source, is_test};
-use super::passages::{PASSAGE_BYTES, split};
-use super::words::terms;
-use super::{ContentError, Kind, Text};
 
 const FORMAT: u32 = 1;
 const SCHEMA: &str = "
@@ -44,15 +47,6 @@ const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Index {
     connection: Connection,
-}
-
-/// The purpose of a file, which affects its ranking and the order of embedding.
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Role {
-    Prose = 0,
-    Source = 1,
-    Test = 2,
-    Data = 3,
 }
 
 /// A file that currently exists in the folder.
@@ -190,11 +184,16 @@ impl Index {
     fn versions(&self) -> rusqlite::Result<HashMap<String, String>> {
         self.connection.prepare("SELECT path, version FROM files")?.query_map([], |row| row.try_into())?.collect()
     }
-}
 
-/// True if `path` is in `scope`, which is a file, a folder, or `.` for everything.
-fn is_within(path: &str, scope: &str) -> bool {
-    scope == "." || path.strip_prefix(scope).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    /// Returns the passages that best match a query, best first.
+    pub fn search(&self, query: &Query) -> rusqlite::Result<Vec<Hit>> {
+        search::search(&self.connection, query)
+    }
+
+    /// Embeds the passages in `scope` that have no vector, until the deadline. Returns how many are left.
+    pub fn embed(&mut self, model: &dyn Embedding, scope: &str, deadline: Instant) -> rusqlite::Result<usize> {
+        vectors::embed(&mut self.connection, model, scope, deadline)
+    }
 }
 
 fn remove(index: &Transaction, path: &str) -> rusqlite::Result<()> {

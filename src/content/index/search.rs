@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use rusqlite::Connection;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{Index, Role, likeness};
+use super::files::Role;
+use super::likeness;
 use crate::words::{query_terms, terms};
 
 /// Number of candidate passages from each of the two search methods.
@@ -68,139 +70,131 @@ impl Hit {
     }
 }
 
-impl Index {
-    /// Returns the passages that match a query, best first.
-    pub fn search(&self, query: &Query) -> rusqlite::Result<Vec<Hit>> {
-        let wanted = self.weighted(query.text)?;
-        let by_words = self.by_words(&wanted, query.scope)?;
-        let by_meaning =
-            query.vector.map(|vector| self.by_meaning(vector, query.scope)).transpose()?.unwrap_or_default();
-        let mut nearest: Vec<_> = by_meaning.iter().filter(|(_, likeness)| **likeness > RELATED / 2.0).collect();
-        nearest.sort_by(|one, other| other.1.total_cmp(one.1).then(one.0.cmp(other.0)));
-        let mut ids: Vec<_> =
-            by_words.keys().chain(nearest.iter().take(CANDIDATES).map(|(id, _)| *id)).copied().collect();
-        ids.sort_unstable();
-        ids.dedup();
+/// Returns the passages that match a query, best first.
+pub fn search(connection: &Connection, query: &Query) -> rusqlite::Result<Vec<Hit>> {
+    let wanted = weighted(connection, query.text)?;
+    let by_words = scores_by_words(connection, &wanted, query.scope)?;
+    let by_meaning =
+        query.vector.map(|vector| scores_by_meaning(connection, vector, query.scope)).transpose()?.unwrap_or_default();
+    let mut nearest: Vec<_> = by_meaning.iter().filter(|(_, likeness)| **likeness > RELATED / 2.0).collect();
+    nearest.sort_by(|one, other| other.1.total_cmp(one.1).then(one.0.cmp(other.0)));
+    let mut ids: Vec<_> = by_words.keys().chain(nearest.iter().take(CANDIDATES).map(|(id, _)| *id)).copied().collect();
+    ids.sort_unstable();
+    ids.dedup();
 
-        let total_weight = wanted.iter().map(|term| term.weight).sum::<f32>().max(f32::EPSILON);
-        let best_rank = by_words.values().copied().fold(f32::EPSILON, f32::max);
-        let mut hits = Vec::new();
-        for id in &ids {
-            let (mut hit, line_weight, passage_weight) = self.hit(*id, &wanted)?;
-            // A passage that has no embedding yet is assumed to have a medium similarity.
-            let likeness =
-                by_meaning.get(id).copied().unwrap_or(if by_meaning.is_empty() { 0.0 } else { RELATED * 0.8 });
-            let rank = by_words.get(id).map_or(0.0, |rank| rank / best_rank);
-            // The share of the query that matches distinguishes a real match from the best of several poor ones.
-            let words = (line_weight + passage_weight) / total_weight * 0.4 + rank * 0.2;
-            hit.score = words + EMBEDDING_WEIGHT * likeness.max(0.0);
-            hit.is_telling |= likeness >= RELATED;
-            hit.is_strong |= likeness >= CLOSE;
-            hits.push(hit);
-        }
-        let best_of = |role: Option<Role>| {
-            let others = hits.iter().filter(|hit| role.is_none_or(|role| hit.role == role as u8));
-            others.map(|hit| hit.score).fold(0.0, f32::max)
-        };
-        if best_of(Some(Role::Source)) >= best_of(None) * BESIDE_SOURCE {
-            let is_aside = |hit: &&mut Hit| {
-                hit.role == Role::Test as u8 || hit.role == Role::Prose as u8 && is_documentation(&hit.path)
-            };
-            hits.iter_mut().filter(is_aside).for_each(|hit| hit.score *= BESIDE_SOURCE);
-        }
-        hits.sort_by(|one, other| other.score.total_cmp(&one.score));
-        Ok(hits)
+    let total_weight = wanted.iter().map(|term| term.weight).sum::<f32>().max(f32::EPSILON);
+    let best_rank = by_words.values().copied().fold(f32::EPSILON, f32::max);
+    let mut hits = Vec::new();
+    for id in &ids {
+        let (mut hit, line_weight, passage_weight) = load_hit(connection, *id, &wanted)?;
+        // A passage that has no embedding yet is assumed to have a medium similarity.
+        let likeness = by_meaning.get(id).copied().unwrap_or(if by_meaning.is_empty() { 0.0 } else { RELATED * 0.8 });
+        let rank = by_words.get(id).map_or(0.0, |rank| rank / best_rank);
+        // The share of the query that matches distinguishes a real match from the best of several poor ones.
+        let words = (line_weight + passage_weight) / total_weight * 0.4 + rank * 0.2;
+        hit.score = words + EMBEDDING_WEIGHT * likeness.max(0.0);
+        hit.is_telling |= likeness >= RELATED;
+        hit.is_strong |= likeness >= CLOSE;
+        hits.push(hit);
     }
-
-    /// Returns the query's terms, weighted by inverse document frequency. A term that occurs in no passage still has a
-    /// weight, which lowers the score of every match.
-    fn weighted(&self, text: &str) -> rusqlite::Result<Vec<Term>> {
-        let total: u32 = self.connection.query_one("SELECT count(*) FROM passages", [], |row| row.get(0))?;
-        let mut frequency =
-            self.connection.prepare("SELECT coalesce((SELECT doc FROM frequencies WHERE term = ?), 0)")?;
-        let term = |text: String| {
-            let passages: u32 = frequency.query_one([&text], |row| row.get(0))?;
-            let weight = (1.0 + total as f32 / passages.max(1) as f32).ln();
-            Ok(Term { text, passages, weight: if passages == 0 { weight / 2.0 } else { weight } })
+    let best_of = |role: Option<Role>| {
+        let others = hits.iter().filter(|hit| role.is_none_or(|role| hit.role == role as u8));
+        others.map(|hit| hit.score).fold(0.0, f32::max)
+    };
+    if best_of(Some(Role::Source)) >= best_of(None) * BESIDE_SOURCE {
+        let is_aside = |hit: &&mut Hit| {
+            hit.role == Role::Test as u8 || hit.role == Role::Prose as u8 && is_documentation(&hit.path)
         };
-        query_terms(text).into_iter().map(term).collect()
+        hits.iter_mut().filter(is_aside).for_each(|hit| hit.score *= BESIDE_SOURCE);
     }
+    hits.sort_by(|one, other| other.score.total_cmp(&one.score));
+    Ok(hits)
+}
 
-    /// Returns BM25 scores by passage id. The FTS query consists only of quoted terms, so no user text is read as
-    /// syntax.
-    fn by_words(&self, wanted: &[Term], scope: &str) -> rusqlite::Result<HashMap<i64, f32>> {
-        let present = wanted.iter().filter(|term| term.passages > 0);
-        let Some(rarest) = present.clone().map(|term| term.passages).min() else { return Ok(HashMap::new()) };
-        let used = present.filter(|term| term.passages <= COMMON_PASSAGES.max(rarest));
-        let expression = used.map(|term| format!("\"{}\"", term.text)).collect::<Vec<_>>().join(" OR ");
-        let sql = format!(
-            "SELECT words.rowid, -bm25(words, 1, 0.5) AS score FROM words CROSS JOIN passages ON passages.id = words.rowid
-            CROSS JOIN files ON files.id = file WHERE words MATCH ?2 AND {IN_SCOPE} ORDER BY score DESC LIMIT {CANDIDATES}"
-        );
-        self.connection.prepare(&sql)?.query_map([scope, &expression], |row| row.try_into())?.collect()
-    }
+/// Returns the query's terms, weighted by inverse document frequency. A term that occurs in no passage still has a
+/// weight, which lowers the score of every match.
+fn weighted(connection: &Connection, text: &str) -> rusqlite::Result<Vec<Term>> {
+    let total: u32 = connection.query_one("SELECT count(*) FROM passages", [], |row| row.get(0))?;
+    let mut frequency = connection.prepare("SELECT coalesce((SELECT doc FROM frequencies WHERE term = ?), 0)")?;
+    let term = |text: String| {
+        let passages: u32 = frequency.query_one([&text], |row| row.get(0))?;
+        let weight = (1.0 + total as f32 / passages.max(1) as f32).ln();
+        Ok(Term { text, passages, weight: if passages == 0 { weight / 2.0 } else { weight } })
+    };
+    query_terms(text).into_iter().map(term).collect()
+}
 
-    fn by_meaning(&self, vector: &[u8], scope: &str) -> rusqlite::Result<HashMap<i64, f32>> {
-        let scoped = format!("SELECT passages.id FROM files JOIN passages ON file = files.id WHERE {IN_SCOPE}");
-        let sql = format!("SELECT passage, vector FROM vectors WHERE ?1 = '.' OR passage IN ({scoped})");
-        let scored = |row: &rusqlite::Row| Ok((row.get(0)?, likeness(row.get_ref(1)?.as_blob()?, vector)));
-        self.connection.prepare(&sql)?.query_map([scope], scored)?.collect()
-    }
+/// Returns BM25 scores by passage id. The FTS query consists only of quoted terms, so no user text is read as
+/// syntax.
+fn scores_by_words(connection: &Connection, wanted: &[Term], scope: &str) -> rusqlite::Result<HashMap<i64, f32>> {
+    let present = wanted.iter().filter(|term| term.passages > 0);
+    let Some(rarest) = present.clone().map(|term| term.passages).min() else { return Ok(HashMap::new()) };
+    let used = present.filter(|term| term.passages <= COMMON_PASSAGES.max(rarest));
+    let expression = used.map(|term| format!("\"{}\"", term.text)).collect::<Vec<_>>().join(" OR ");
+    let sql = format!(
+        "SELECT words.rowid, -bm25(words, 1, 0.5) AS score FROM words CROSS JOIN passages ON passages.id = words.rowid
+        CROSS JOIN files ON files.id = file WHERE words MATCH ?2 AND {IN_SCOPE} ORDER BY score DESC LIMIT {CANDIDATES}"
+    );
+    connection.prepare(&sql)?.query_map([scope, &expression], |row| row.try_into())?.collect()
+}
 
-    /// Loads a passage as a hit. Also returns the total weight of the query terms in its best line, and of those
-    /// anywhere in the passage.
-    fn hit(&self, id: i64, wanted: &[Term]) -> rusqlite::Result<(Hit, f32, f32)> {
-        let sql = "SELECT path, version, text, line, page, place, role FROM passages JOIN files ON files.id = file WHERE passages.id = ?";
-        let row = |row: &rusqlite::Row| <(String, String, String, u32, Option<u32>, u32, u8)>::try_from(row);
-        let (path, version, text, line, page, place, role) =
-            self.connection.prepare_cached(sql)?.query_one([id], row)?;
-        let found_in = |text: &str| {
-            let present = terms(text);
-            wanted.iter().map(|term| present.contains(&term.text)).collect::<Vec<_>>()
-        };
-        let in_path = found_in(&path);
-        // A term in the path applies to every line of the file equally, so it counts for less than one in the line.
-        let weight = |found: &[bool]| {
-            let share = |(index, term): (usize, &Term)| {
-                term.weight * f32::from(found[index]).max(f32::from(in_path[index]) * 0.7)
-            };
-            wanted.iter().enumerate().map(share).sum::<f32>()
-        };
-        let units = text.split_sentence_bound_indices().filter(|(_, unit)| !unit.trim().is_empty());
-        let units: Vec<_> = units.map(|(start, unit)| (start, found_in(unit))).collect();
-        let best = units.iter().rev().max_by(|one, other| weight(&one.1).total_cmp(&weight(&other.1)));
-        let (focus, in_line) = best.cloned().unwrap_or((0, in_path.clone()));
-        let in_passage: Vec<_> = (0..wanted.len()).map(|index| units.iter().any(|(_, found)| found[index])).collect();
+fn scores_by_meaning(connection: &Connection, vector: &[u8], scope: &str) -> rusqlite::Result<HashMap<i64, f32>> {
+    let scoped = format!("SELECT passages.id FROM files JOIN passages ON file = files.id WHERE {IN_SCOPE}");
+    let sql = format!("SELECT passage, vector FROM vectors WHERE ?1 = '.' OR passage IN ({scoped})");
+    let scored = |row: &rusqlite::Row| Ok((row.get(0)?, likeness(row.get_ref(1)?.as_blob()?, vector)));
+    connection.prepare(&sql)?.query_map([scope], scored)?.collect()
+}
 
-        // In any language, prose contains a query's short words by chance, so those are ignored.
-        let shared =
-            wanted.iter().enumerate().filter(|&(index, _)| in_line[index] || in_path[index]).map(|(_, term)| term);
-        let is_short = |term: &Term| term.text.len() <= 3 && !term.text.contains(|sign: char| sign.is_ascii_digit());
-        let is_prose = text.len() > 100 * text.lines().count();
-        let shared: Vec<_> = shared.filter(|term| !(is_prose && is_short(term))).collect();
-        let is_lead = |term: &&Term| {
-            term.passages <= RARE_PASSAGES && (term.text.len() > 3 || term.text.starts_with(char::is_alphabetic))
-        };
-        let is_telling = shared.len() > 1
-            || shared.iter().any(is_lead)
-            || wanted.iter().zip(&in_path).any(|(term, &is)| is && !is_short(term));
-        let (line, page) = (line as usize, page.map(|page| page as usize));
-        let hit = Hit {
-            path,
-            version,
-            text,
-            line,
-            page,
-            place,
-            focus,
-            is_strong: shared.len() > 1,
-            has_word: !shared.is_empty(),
-            is_telling,
-            score: 0.0,
-            role,
-        };
-        Ok((hit, weight(&in_line), weight(&in_passage)))
-    }
+/// Loads a passage as a hit. Also returns the total weight of the query terms in its best line, and of those
+/// anywhere in the passage.
+fn load_hit(connection: &Connection, id: i64, wanted: &[Term]) -> rusqlite::Result<(Hit, f32, f32)> {
+    let sql = "SELECT path, version, text, line, page, place, role FROM passages JOIN files ON files.id = file WHERE passages.id = ?";
+    let row = |row: &rusqlite::Row| <(String, String, String, u32, Option<u32>, u32, u8)>::try_from(row);
+    let (path, version, text, line, page, place, role) = connection.prepare_cached(sql)?.query_one([id], row)?;
+    let found_in = |text: &str| {
+        let present = terms(text);
+        wanted.iter().map(|term| present.contains(&term.text)).collect::<Vec<_>>()
+    };
+    let in_path = found_in(&path);
+    // A term in the path applies to every line of the file equally, so it counts for less than one in the line.
+    let weight = |found: &[bool]| {
+        let share =
+            |(index, term): (usize, &Term)| term.weight * f32::from(found[index]).max(f32::from(in_path[index]) * 0.7);
+        wanted.iter().enumerate().map(share).sum::<f32>()
+    };
+    let units = text.split_sentence_bound_indices().filter(|(_, unit)| !unit.trim().is_empty());
+    let units: Vec<_> = units.map(|(start, unit)| (start, found_in(unit))).collect();
+    let best = units.iter().rev().max_by(|one, other| weight(&one.1).total_cmp(&weight(&other.1)));
+    let (focus, in_line) = best.cloned().unwrap_or((0, in_path.clone()));
+    let in_passage: Vec<_> = (0..wanted.len()).map(|index| units.iter().any(|(_, found)| found[index])).collect();
+
+    // In any language, prose contains a query's short words by chance, so those are ignored.
+    let shared = wanted.iter().enumerate().filter(|&(index, _)| in_line[index] || in_path[index]).map(|(_, term)| term);
+    let is_short = |term: &Term| term.text.len() <= 3 && !term.text.contains(|sign: char| sign.is_ascii_digit());
+    let is_prose = text.len() > 100 * text.lines().count();
+    let shared: Vec<_> = shared.filter(|term| !(is_prose && is_short(term))).collect();
+    let is_lead = |term: &&Term| {
+        term.passages <= RARE_PASSAGES && (term.text.len() > 3 || term.text.starts_with(char::is_alphabetic))
+    };
+    let is_telling = shared.len() > 1
+        || shared.iter().any(is_lead)
+        || wanted.iter().zip(&in_path).any(|(term, &is)| is && !is_short(term));
+    let (line, page) = (line as usize, page.map(|page| page as usize));
+    let hit = Hit {
+        path,
+        version,
+        text,
+        line,
+        page,
+        place,
+        focus,
+        is_strong: shared.len() > 1,
+        has_word: !shared.is_empty(),
+        is_telling,
+        score: 0.0,
+        role,
+    };
+    Ok((hit, weight(&in_line), weight(&in_passage)))
 }
 
 /// True if a prose file is documentation rather than configuration, judged by its extension.

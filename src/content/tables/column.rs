@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Value;
+use super::cell::Cell;
 use super::dates::{self, Order, Written};
 use super::numbers::{self, Mark, Number, Style};
-use super::{Cell, Value};
 
 /// Texts that mean "no value" in a column of numbers or dates.
 const PLACEHOLDERS: [&str; 12] = ["-", "--", "–", "—", "?", "n/a", "n.a.", "na", "#n/a", "null", "nan", "none"];

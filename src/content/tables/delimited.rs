@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::Cell;
+use super::cell::Cell;
 use super::numbers::{Number, with_ascii_digits};
-use crate::ContentError;
 use crate::encoding::{self, Form};
+use crate::error::ContentError;
 
 /// Candidate separators. On a tie the first wins, so the comma comes late: it is the most likely to occur inside
 /// values.

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use super::Column;
 use super::delimited::{Delimited, field, inert};
-use super::edit::{Revision, Row, encoded, respliced};
-use super::{Column, Table};
-use crate::ContentError;
+use super::revision::{Revision, Row, encoded, respliced};
+use super::table::Table;
+use crate::error::ContentError;
 
 pub fn rewrite(file: &Delimited, table: &Table, revision: &Revision) -> Result<Vec<u8>, ContentError> {
     let mut spans = Vec::new();

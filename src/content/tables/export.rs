@@ -1,50 +1,37 @@
 //! Exports a query's result as a new file.
 
 use jiff::civil::DateTime;
+use rusqlite::types::Value;
 use rust_xlsxwriter::{ExcelDateTime, Format, Workbook, XlsxError};
 
 use super::column::{Type, show};
 use super::delimited::{field, inert};
-use super::{Column, QueryError, Rows, Tables, Value};
-use crate::extension;
+use super::table::Table;
+use super::{Column, QueryError, Rows};
+use crate::file::extension;
 
-impl Tables {
-    /// Runs a query and returns the result as a CSV, TSV, XLSX, JSON or JSON Lines file, along with its number of rows.
-    ///
-    /// A column that comes from a table keeps its original header and format.
-    pub fn export(&mut self, sql: &str, path: &str) -> Result<(Vec<u8>, usize), QueryError> {
-        let rows = self.query(sql, usize::MAX)?;
-        let sources: Vec<_> = self.named_in(sql).collect();
-        let known: Vec<_> = sources.iter().flat_map(|table| &table.columns).collect();
-        let is_own_spelling =
-            sources.first().is_some_and(|table| table.separator.is_some()) && extension(path) == "csv";
-        let column = |name: &String| match known.iter().find(|column| column.name == *name) {
-            Some(&column) => column.clone(),
-            None => known.first().filter(|_| is_own_spelling).map_or(&Column::default(), |it| *it).sibling(name),
-        };
-        let (columns, rows) = without_companions(rows.columns.iter().map(column).collect(), rows);
-        let bytes = match extension(path).as_str() {
-            "xlsx" => workbook(&columns, &rows).map_err(|error| QueryError(format!("{error} Save it as CSV.")))?,
-            "json" => format!("{:#}\n", serde_json::Value::from_iter(objects(&columns, &rows))).into_bytes(),
-            "jsonl" | "ndjson" => objects(&columns, &rows).map(|it| format!("{it}\n")).collect::<String>().into_bytes(),
-            kind @ ("csv" | "tsv") => {
-                let own = sources.first().and_then(|table| table.separator).filter(|it| b",;".contains(it));
-                let separator = if kind == "tsv" { b'\t' } else { own.unwrap_or(b',') };
-                let mark = if sources.iter().any(|table| table.needs_mark) { "\u{feff}" } else { "" };
-                (mark.to_owned() + &delimited(&columns, &rows, separator)).into_bytes()
-            }
-            _ => return Err(QueryError("Rows can be saved as .csv, .tsv, .xlsx, .json or .jsonl.".to_owned())),
-        };
-        Ok((bytes, rows.count))
-    }
-}
-
-impl Rows {
-    /// Formats one CSV record with its line ending. Texts are escaped so that none is taken for a formula.
-    pub fn csv_line(values: &[Value]) -> String {
-        let fields: Vec<_> = values.iter().map(|value| field(&inert(show(value)), b',', false)).collect();
-        fields.join(",") + "\n"
-    }
+/// Returns the rows as a file in the format that `path` names, and their number. `sources` are the queried tables.
+pub fn to_file(rows: Rows, sources: &[&Table], path: &str) -> Result<(Vec<u8>, usize), QueryError> {
+    let known: Vec<_> = sources.iter().flat_map(|table| &table.columns).collect();
+    let is_own_spelling = sources.first().is_some_and(|table| table.separator.is_some()) && extension(path) == "csv";
+    let column = |name: &String| match known.iter().find(|column| column.name == *name) {
+        Some(&column) => column.clone(),
+        None => known.first().filter(|_| is_own_spelling).map_or(&Column::default(), |it| *it).sibling(name),
+    };
+    let (columns, rows) = without_companions(rows.columns.iter().map(column).collect(), rows);
+    let bytes = match extension(path).as_str() {
+        "xlsx" => workbook(&columns, &rows).map_err(|error| QueryError(format!("{error} Save it as CSV.")))?,
+        "json" => format!("{:#}\n", serde_json::Value::from_iter(objects(&columns, &rows))).into_bytes(),
+        "jsonl" | "ndjson" => objects(&columns, &rows).map(|it| format!("{it}\n")).collect::<String>().into_bytes(),
+        kind @ ("csv" | "tsv") => {
+            let own = sources.first().and_then(|table| table.separator).filter(|it| b",;".contains(it));
+            let separator = if kind == "tsv" { b'\t' } else { own.unwrap_or(b',') };
+            let mark = if sources.iter().any(|table| table.needs_mark) { "\u{feff}" } else { "" };
+            (mark.to_owned() + &delimited(&columns, &rows, separator)).into_bytes()
+        }
+        _ => return Err(QueryError("Rows can be saved as .csv, .tsv, .xlsx, .json or .jsonl.".to_owned())),
+    };
+    Ok((bytes, rows.count))
 }
 
 /// Merges each companion column into its original, since `SELECT *` returns both and the file should have one. A cell

@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::{Cell, Sheet};
-use crate::ContentError;
+use super::cell::{Cell, Sheet};
+use crate::error::ContentError;
 
 const MAX_COLUMNS: usize = 500;
 /// A float represents every integer below this exactly.

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use serde_json::Value as Json;
 
 use super::column::Type;
-use super::edit::{Revision, Row, encoded, respliced};
-use super::{Column, Table, Value, export, json};
-use crate::{ContentError, encoding};
+use super::revision::{Revision, Row, encoded, respliced};
+use super::table::Table;
+use super::{Column, Value, export, json};
+use crate::encoding;
+use crate::error::ContentError;
 
 /// Number of objects searched for a member's type, which is taken from the first object that has the member.
 const SAMPLED_ROWS: usize = 200;

@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::cell::Cell;
 use super::column::{Profile, Type, is_blank};
+use super::grid::Grid;
 use super::numbers::Number;
-use super::{Cell, Column, Grid, Value};
+use super::{Column, Value};
 
 /// Number of records that are searched for the header.
 const SAMPLE_RECORDS: usize = 100;

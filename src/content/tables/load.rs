@@ -5,11 +5,17 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, params_from_iter};
 
+use super::cell::Cell;
 use super::column::{Profile, Type};
+use super::format::Format;
+use super::grid::Grid;
 use super::layout::{Layout, Role, Sums};
-use super::query::{self, Tables};
-use super::{Cell, Column, Format, Grid, Table, Value, quoted};
-use crate::{ContentError, extension};
+use super::query::{self};
+use super::quoting::quoted;
+use super::table::Table;
+use super::{Column, Value};
+use crate::error::ContentError;
+use crate::file::extension;
 
 /// A file smaller than this is parsed each time, and leaves no copy in the cache.
 const MIN_CACHED_BYTES: u64 = 1 << 20;
@@ -34,150 +40,134 @@ pub struct Source<'a> {
     pub read: &'a dyn Fn() -> Result<Vec<u8>, ContentError>,
 }
 
-impl Tables {
-    pub fn add(&mut self, source: &Source, cache: Option<&Path>) -> Result<(), ContentError> {
-        let stem = self.free_name(source.path);
-        let tables = match cache {
-            _ if Format::of(&extension(source.path)) == Some(Format::Sqlite) => self.attach_database(source)?,
-            Some(cache) if source.bytes >= MIN_CACHED_BYTES && self.tables.len() < CACHED_FILES => {
-                self.attach_cached(source, &stem, cache)?
-            }
-            _ => load(&self.connection, source.path, &stem, &Grid::all_in(source.path, &(source.read)()?)?)?,
-        };
-        self.tables.extend(tables);
-        Ok(())
-    }
-
-    /// If several files have the same columns, adds the view `all_files`, which has all their rows and a `file` column.
-    pub fn unite(&mut self) -> Result<(), ContentError> {
-        let names = |table: &Table| {
-            table.columns.iter().filter(|it| !it.is_companion).map(|it| quoted(&it.name, '"')).collect::<Vec<_>>()
-        };
-        let [first, second, ..] = &self.tables[..] else { return Ok(()) };
-        if first.path == second.path
-            || self.tables.iter().any(|table| names(table) != names(first) || table.name == UNION)
-        {
-            return Ok(());
+/// Loads a file, and returns its tables. `known` are the tables that the connection already has.
+pub fn load_source(
+    connection: &Connection,
+    known: &[Table],
+    source: &Source,
+    cache: Option<&Path>,
+) -> Result<Vec<Table>, ContentError> {
+    let stem = free_name(connection, known, source.path);
+    let tables = match cache {
+        _ if Format::of(&extension(source.path)) == Some(Format::Sqlite) => attach_database(connection, known, source)?,
+        Some(cache) if source.bytes >= MIN_CACHED_BYTES && known.len() < CACHED_FILES => {
+            attach_cached(connection, known, source, &stem, cache)?
         }
-        let select = |table: &Table| {
-            format!(
-                "SELECT {}, {} AS file FROM {}",
-                names(first).join(", "),
-                quoted(&table.path, '\''),
-                quoted(&table.name, '"')
-            )
-        };
-        let selects: Vec<_> = self.tables.iter().map(select).collect();
-        self.connection.execute_batch(&format!("CREATE TEMP VIEW {UNION} AS {}", selects.join(" UNION ALL ")))?;
-        let columns = first.columns.iter().filter(|column| !column.is_companion).cloned();
-        let notes =
-            self.tables.iter().flat_map(|table| table.notes.iter().map(|note| format!("{}: {note}", table.path)));
-        let union = Table {
-            name: UNION.to_owned(),
-            path: format!("{} files", self.tables.len()),
-            rows: self.tables.iter().map(|table| table.rows).sum(),
-            columns: columns.chain([first.columns[0].sibling("file")]).collect(),
-            notes: notes.collect(),
-            ..first.clone()
-        };
-        self.tables.insert(0, union);
-        Ok(())
-    }
-
-    pub fn add_bytes(&mut self, path: &str, bytes: &[u8]) -> Result<(), ContentError> {
-        self.add_grids(path, &Grid::all_in(path, bytes)?)
-    }
-
-    pub(super) fn add_grids(&mut self, path: &str, grids: &[Grid]) -> Result<(), ContentError> {
-        self.tables.extend(load(&self.connection, path, &self.free_name(path), grids)?);
-        Ok(())
-    }
-
-    /// Returns the file's stem as a table name, with a number appended if a table already has that name or prefix.
-    fn free_name(&self, path: &str) -> String {
-        let stem = Path::new(path).file_stem().unwrap_or_default().to_string_lossy();
-        let starts = self.tables.iter().flat_map(|table| {
-            let ends = table.name.match_indices('_').map(|(end, _)| end).chain([table.name.len()]);
-            ends.map(|end| table.name[..end].to_owned())
-        });
-        unique(sql_name(&self.connection, &stem, "data"), &mut starts.collect())
-    }
-
-    fn attach_cached(&mut self, source: &Source, stem: &str, cache: &Path) -> Result<Vec<Table>, ContentError> {
-        let identity =
-            format!("{CACHE_FORMAT} {} {} {stem} {}", source.location.display(), source.path, source.version);
-        let file = cache.join(format!("{}.db", &blake3::hash(identity.as_bytes()).to_hex()[..32]));
-        let described = |file: &Path| -> Option<Vec<Table>> {
-            let connection = Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
-            serde_json::from_str(
-                &connection.query_row("SELECT * FROM \"claw tables\"", [], |row| row.get::<_, String>(0)).ok()?,
-            )
-            .ok()
-        };
-        if let Some(tables) = described(&file) {
-            return self.attach(&file, "immutable=1").map(|_| tables);
-        }
-        let grids = Grid::all_in(source.path, &(source.read)()?)?;
-        let draft = claw_util::os::create_private_folder(cache).and_then(|()| tempfile::NamedTempFile::new_in(cache));
-        let Ok(draft) = draft else { return load(&self.connection, source.path, stem, &grids) };
-        let connection = query::connect(Some(draft.path()))?;
-        connection.execute_batch("PRAGMA journal_mode = OFF")?;
-        let tables = load(&connection, source.path, stem, &grids)?;
-        connection
-            .execute("CREATE TABLE \"claw tables\" AS SELECT ? AS json", [serde_json::json!(tables).to_string()])?;
-        drop(connection);
-        prune(cache);
-        draft.persist(&file).map_err(|error| ContentError::Other(format!("cannot be kept in the cache: {error}")))?;
-        self.attach(&file, "immutable=1").map(|_| tables)
-    }
-
-    fn attach_database(&mut self, source: &Source) -> Result<Vec<Table>, ContentError> {
-        // Unless it is opened as immutable, a database in WAL mode gets two more files next to it.
-        let has_log =
-            ["-wal", "-journal"].iter().any(|end| Path::new(&format!("{}{end}", source.location.display())).exists());
-        let schema = self.attach(source.location, if has_log { "mode=ro" } else { "immutable=1" })?;
-        let names = format!(
-            "SELECT name FROM {schema}.sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!' AND sql NOT LIKE 'CREATE VIRTUAL%'"
-        );
-        let names: Vec<String> =
-            self.connection.prepare(&names)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
-        let mut tables = Vec::new();
-        for name in names {
-            let column = |row: &rusqlite::Row| {
-                let declared = row.get::<_, String>(1)?.to_uppercase();
-                let is_number = ["INT", "REAL", "FLOA", "DOUB", "NUM", "DEC"].iter().any(|it| declared.contains(it));
-                let kind = if is_number { Type::Number } else { Type::Text };
-                Ok(Column { kind, ..Column::default().sibling(&row.get::<_, String>(0)?) })
-            };
-            let mut columns = self.connection.prepare("SELECT name, type FROM pragma_table_info(?, ?)")?;
-            let columns = columns.query_map([&name, &schema], column)?.collect::<Result<_, _>>()?;
-            let qualified = format!("{schema}.{}", quoted(&name, '"'));
-            let rows: i64 =
-                self.connection.query_row(&format!("SELECT count(*) FROM {qualified}"), [], |row| row.get(0))?;
-            let mut taken = self.tables.iter().map(|table| table.name.to_lowercase()).collect::<HashSet<_>>();
-            let name =
-                if taken.contains(&name.to_lowercase()) { unique(name.to_lowercase(), &mut taken) } else { name };
-            self.connection
-                .execute_batch(&format!("CREATE TEMP VIEW {} AS SELECT * FROM {qualified}", quoted(&name, '"')))?;
-            tables.push(Table { name, path: source.path.to_owned(), rows: rows as usize, columns, ..Table::default() });
-        }
-        if tables.is_empty() { Err(ContentError::NoTable) } else { Ok(tables) }
-    }
-
-    /// Attaches a database file and returns its schema name.
-    fn attach(&mut self, file: &Path, mode: &str) -> Result<String, ContentError> {
-        let schema = format!("file{}", self.tables.len());
-        let address = reqwest::Url::from_file_path(std::path::absolute(file).map_err(ContentError::damaged)?);
-        let address = address.map_err(|()| ContentError::damaged("its path is no address"))?;
-        self.connection.execute(&format!("ATTACH ? AS {schema}"), [format!("{address}?{mode}")])?;
-        Ok(schema)
-    }
+        _ => load(connection, source.path, &stem, &Grid::all_in(source.path, &(source.read)()?)?)?,
+    };
+    Ok(tables)
 }
 
-impl From<rusqlite::Error> for ContentError {
-    fn from(error: rusqlite::Error) -> Self {
-        Self::Other(format!("cannot be read into SQLite: {error}"))
+/// If several files have the same columns, adds the view `all_files`, which has all their rows and a `file` column.
+pub fn union_of(connection: &Connection, known: &[Table]) -> Result<Option<Table>, ContentError> {
+    let names = |table: &Table| {
+        table.columns.iter().filter(|it| !it.is_companion).map(|it| quoted(&it.name, '"')).collect::<Vec<_>>()
+    };
+    let [first, second, ..] = known else { return Ok(None) };
+    if first.path == second.path || known.iter().any(|table| names(table) != names(first) || table.name == UNION) {
+        return Ok(None);
     }
+    let select = |table: &Table| {
+        format!(
+            "SELECT {}, {} AS file FROM {}",
+            names(first).join(", "),
+            quoted(&table.path, '\''),
+            quoted(&table.name, '"')
+        )
+    };
+    let selects: Vec<_> = known.iter().map(select).collect();
+    connection.execute_batch(&format!("CREATE TEMP VIEW {UNION} AS {}", selects.join(" UNION ALL ")))?;
+    let columns = first.columns.iter().filter(|column| !column.is_companion).cloned();
+    let notes = known.iter().flat_map(|table| table.notes.iter().map(|note| format!("{}: {note}", table.path)));
+    let union = Table {
+        name: UNION.to_owned(),
+        path: format!("{} files", known.len()),
+        rows: known.iter().map(|table| table.rows).sum(),
+        columns: columns.chain([first.columns[0].sibling("file")]).collect(),
+        notes: notes.collect(),
+        ..first.clone()
+    };
+    Ok(Some(union))
+}
+
+/// Returns the file's stem as a table name, with a number appended if a table already has that name or prefix.
+pub(super) fn free_name(connection: &Connection, known: &[Table], path: &str) -> String {
+    let stem = Path::new(path).file_stem().unwrap_or_default().to_string_lossy();
+    let starts = known.iter().flat_map(|table| {
+        let ends = table.name.match_indices('_').map(|(end, _)| end).chain([table.name.len()]);
+        ends.map(|end| table.name[..end].to_owned())
+    });
+    unique(sql_name(connection, &stem, "data"), &mut starts.collect())
+}
+
+fn attach_cached(
+    connection: &Connection,
+    known: &[Table],
+    source: &Source,
+    stem: &str,
+    cache: &Path,
+) -> Result<Vec<Table>, ContentError> {
+    let identity = format!("{CACHE_FORMAT} {} {} {stem} {}", source.location.display(), source.path, source.version);
+    let file = cache.join(format!("{}.db", &blake3::hash(identity.as_bytes()).to_hex()[..32]));
+    let described = |file: &Path| -> Option<Vec<Table>> {
+        let connection = Connection::open_with_flags(file, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY).ok()?;
+        serde_json::from_str(
+            &connection.query_row("SELECT * FROM \"claw tables\"", [], |row| row.get::<_, String>(0)).ok()?,
+        )
+        .ok()
+    };
+    if let Some(tables) = described(&file) {
+        return attach(connection, known, &file, "immutable=1").map(|_| tables);
+    }
+    let grids = Grid::all_in(source.path, &(source.read)()?)?;
+    let temporary = claw_util::os::create_private_folder(cache).and_then(|()| tempfile::NamedTempFile::new_in(cache));
+    let Ok(temporary) = temporary else { return load(connection, source.path, stem, &grids) };
+    let cached = query::connect(Some(temporary.path()))?;
+    cached.execute_batch("PRAGMA journal_mode = OFF")?;
+    let tables = load(&cached, source.path, stem, &grids)?;
+    cached.execute("CREATE TABLE \"claw tables\" AS SELECT ? AS json", [serde_json::json!(tables).to_string()])?;
+    drop(cached);
+    prune(cache);
+    temporary.persist(&file).map_err(|error| ContentError::Other(format!("cannot be kept in the cache: {error}")))?;
+    attach(connection, known, &file, "immutable=1").map(|_| tables)
+}
+
+fn attach_database(connection: &Connection, known: &[Table], source: &Source) -> Result<Vec<Table>, ContentError> {
+    // Unless it is opened as immutable, a database in WAL mode gets two more files next to it.
+    let has_log =
+        ["-wal", "-journal"].iter().any(|end| Path::new(&format!("{}{end}", source.location.display())).exists());
+    let schema = attach(connection, known, source.location, if has_log { "mode=ro" } else { "immutable=1" })?;
+    let names = format!(
+        "SELECT name FROM {schema}.sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!' AND sql NOT LIKE 'CREATE VIRTUAL%'"
+    );
+    let names: Vec<String> = connection.prepare(&names)?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    let mut tables = Vec::new();
+    for name in names {
+        let column = |row: &rusqlite::Row| {
+            let declared = row.get::<_, String>(1)?.to_uppercase();
+            let is_number = ["INT", "REAL", "FLOA", "DOUB", "NUM", "DEC"].iter().any(|it| declared.contains(it));
+            let kind = if is_number { Type::Number } else { Type::Text };
+            Ok(Column { kind, ..Column::default().sibling(&row.get::<_, String>(0)?) })
+        };
+        let mut columns = connection.prepare("SELECT name, type FROM pragma_table_info(?, ?)")?;
+        let columns = columns.query_map([&name, &schema], column)?.collect::<Result<_, _>>()?;
+        let qualified = format!("{schema}.{}", quoted(&name, '"'));
+        let rows: i64 = connection.query_row(&format!("SELECT count(*) FROM {qualified}"), [], |row| row.get(0))?;
+        let mut taken = known.iter().map(|table| table.name.to_lowercase()).collect::<HashSet<_>>();
+        let name = if taken.contains(&name.to_lowercase()) { unique(name.to_lowercase(), &mut taken) } else { name };
+        connection.execute_batch(&format!("CREATE TEMP VIEW {} AS SELECT * FROM {qualified}", quoted(&name, '"')))?;
+        tables.push(Table { name, path: source.path.to_owned(), rows: rows as usize, columns, ..Table::default() });
+    }
+    if tables.is_empty() { Err(ContentError::NoTable) } else { Ok(tables) }
+}
+
+/// Attaches a database file and returns its schema name.
+fn attach(connection: &Connection, known: &[Table], file: &Path, mode: &str) -> Result<String, ContentError> {
+    let schema = format!("file{}", known.len());
+    let address = reqwest::Url::from_file_path(std::path::absolute(file).map_err(ContentError::damaged)?);
+    let address = address.map_err(|()| ContentError::damaged("its path is no address"))?;
+    connection.execute(&format!("ATTACH ? AS {schema}"), [format!("{address}?{mode}")])?;
+    Ok(schema)
 }
 
 /// Deletes the oldest cached files to make room for one more.
@@ -188,7 +178,12 @@ fn prune(cache: &Path) {
     files.iter().skip(CACHED_FILES).for_each(|file| drop(std::fs::remove_file(file)));
 }
 
-fn load(connection: &Connection, path: &str, stem: &str, grids: &[Grid]) -> Result<Vec<Table>, ContentError> {
+pub(super) fn load(
+    connection: &Connection,
+    path: &str,
+    stem: &str,
+    grids: &[Grid],
+) -> Result<Vec<Table>, ContentError> {
     let laid_out: Vec<_> =
         grids.iter().enumerate().filter_map(|(at, grid)| Some((at, grid, Layout::of(grid)?))).collect();
     let mut tables = Vec::new();

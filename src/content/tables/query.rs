@@ -1,29 +1,20 @@
-//! Runs queries on loaded tables. A query can only read those tables, and has a time limit.
+//! The connection that queries run on, and their results.
 
 use std::cmp::Ordering;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use rusqlite::functions::FunctionFlags;
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
+use rusqlite::types::Value;
 
-use super::column::{Type, show};
-use super::{Column, Table, Value};
-
-const TIME_LIMIT: Duration = Duration::from_secs(20);
+use super::column::show;
+use super::delimited::field;
+use super::delimited::inert;
 const MAX_VALUE_BYTES: i32 = 16 << 20;
 const MAX_RESULT_BYTES: usize = 400 << 20;
 const MAX_SHOWN_CHARACTERS: usize = 200;
-
-/// A SQLite connection and the tables that have been loaded into it from files.
-pub struct Tables {
-    pub(super) connection: Connection,
-    pub tables: Vec<Table>,
-    pub time_limit: Duration,
-}
 
 #[derive(Debug, Default)]
 pub struct Rows {
@@ -37,99 +28,6 @@ pub struct Rows {
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct QueryError(pub String);
-
-impl Tables {
-    pub fn new() -> rusqlite::Result<Self> {
-        Ok(Self { connection: connect(None)?, tables: Vec::new(), time_limit: TIME_LIMIT })
-    }
-
-    /// Runs one SELECT, and keeps at most `limit` rows.
-    pub fn query(&mut self, sql: &str, limit: usize) -> Result<Rows, QueryError> {
-        self.guarded(false, |connection| collect(&mut connection.prepare(sql)?, limit))
-    }
-
-    /// Returns the assumptions that were made in reading the tables and columns that a query names.
-    pub fn notes_for(&self, sql: &str) -> Vec<String> {
-        let mut notes = Vec::new();
-        for table in self.named_in(sql) {
-            notes.extend(table.notes.iter().map(|note| format!("{}: {note}", table.path)));
-            let is_used = |column: &&Column| {
-                mentions(sql, &column.name) || regex!(r"(?i)select\s+(?:distinct\s+)?\*").is_match(sql)
-            };
-            let used = table.columns.iter().filter(is_used);
-            notes.extend(used.filter_map(|column| Some(format!("{}: {}", column.name, column.note.as_ref()?))));
-        }
-        notes
-    }
-
-    pub fn named_in(&self, sql: &str) -> impl Iterator<Item = &Table> {
-        self.tables.iter().filter(move |table| mentions(sql, &table.name))
-    }
-
-    /// Returns a line with the unit of each selected column whose values had a sign such as € or % in the file.
-    pub fn units_for(&self, sql: &str) -> String {
-        let selected = regex!(r"(?i)\bfrom\b").split(sql).next().unwrap_or(sql);
-        let columns = self.named_in(sql).flat_map(|table| &table.columns);
-        let columns =
-            columns.filter(|it| it.kind == Type::Number && !it.unit.is_empty() && mentions(selected, &it.name));
-        columns.map(|column| format!("\n({} is in {})", column.name, column.unit)).collect()
-    }
-
-    /// Runs untrusted SQL under the time limit and an authorizer, which allows changes only if `may_write` is set.
-    pub(super) fn guarded<T>(
-        &mut self,
-        may_write: bool,
-        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
-    ) -> Result<T, QueryError> {
-        let deadline = Instant::now() + self.time_limit;
-        let authorize = move |context: AuthContext| match context.action {
-            AuthAction::Select | AuthAction::Read { .. } | AuthAction::Function { .. } | AuthAction::Recursive => {
-                Authorization::Allow
-            }
-            AuthAction::Insert { .. }
-            | AuthAction::Update { .. }
-            | AuthAction::Delete { .. }
-            | AuthAction::AlterTable { .. }
-                if may_write =>
-            {
-                Authorization::Allow
-            }
-            _ => Authorization::Deny,
-        };
-        let connection = &mut self.connection;
-        let outcome = (connection.authorizer(Some(authorize)))
-            .and_then(|()| connection.progress_handler(10_000, Some(move || Instant::now() > deadline)))
-            .and_then(|()| work(connection));
-        drop(connection.authorizer(None::<fn(AuthContext) -> Authorization>));
-        drop(connection.progress_handler(0, None::<fn() -> bool>));
-        outcome.map_err(|error| QueryError(self.explained(&error, may_write)))
-    }
-
-    fn explained(&self, error: &rusqlite::Error, may_write: bool) -> String {
-        let message = match error {
-            rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
-            other => other.to_string(),
-        };
-        let columns = self.tables.iter().flat_map(|table| &table.columns).map(|column| column.name.as_str());
-        let tables = self.tables.iter().map(|table| table.name.as_str());
-        match message.split_once(": ") {
-            Some(("no such column", name)) => {
-                format!("{message}. The nearest are {}.", nearest(name, columns).join(", "))
-            }
-            Some(("no such table", name)) => {
-                format!("{message}. The nearest are {}.", nearest(name, tables).join(", "))
-            }
-            _ if message == "interrupted" => {
-                format!("The query took over {} s. Write a simpler one.", self.time_limit.as_secs())
-            }
-            _ if message.contains("not authorized") && may_write => {
-                "Only UPDATE, INSERT, DELETE, ALTER TABLE and SELECT work here.".to_owned()
-            }
-            _ if message.contains("not authorized") => "The tables are read-only. Write one SELECT.".to_owned(),
-            _ => format!("{message}."),
-        }
-    }
-}
 
 impl Rows {
     /// True if the result has no value other than NULL, as when a condition matches no row.
@@ -185,6 +83,12 @@ impl Rows {
         } else {
             text.trim_end().to_owned()
         }
+    }
+
+    /// Formats one CSV record with its line ending. Texts are escaped so that none is taken for a formula.
+    pub fn csv_line(values: &[Value]) -> String {
+        let fields: Vec<_> = values.iter().map(|value| field(&inert(show(value)), b',', false)).collect();
+        fields.join(",") + "\n"
     }
 }
 
@@ -246,7 +150,7 @@ fn compare_folded(one: &str, other: &str) -> Ordering {
     one.chars().flat_map(char::to_lowercase).cmp(other.chars().flat_map(char::to_lowercase))
 }
 
-fn mentions(sql: &str, name: &str) -> bool {
+pub(super) fn mentions(sql: &str, name: &str) -> bool {
     let (sql, name) = (sql.to_lowercase(), name.to_lowercase());
     let is_part = |sign: char| sign.is_alphanumeric() || sign == '_';
     sql.match_indices(&name)

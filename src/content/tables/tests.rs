@@ -5,7 +5,7 @@ use std::time::Duration;
 use rust_xlsxwriter::{ExcelDateTime, Format as CellFormat, Formula, Workbook};
 
 use super::*;
-use crate::Text;
+use crate::read_file;
 
 const SALES: &str = "Date,Shop,Amount\n2024-01-15,Köln,1234.5\n2024-02-03,Bonn,20\n2024-03-20,Köln,0.25\n";
 
@@ -267,7 +267,7 @@ fn in_a_workbook_values_move_and_formulas_stay() {
 fn a_new_row_of_a_workbook_takes_the_styles_above_it_and_overwrites_nothing() {
     let insert = "INSERT INTO t (item, since, count) VALUES ('<Nut>', '2025-02-01', 9)";
     let longer = edit("t.xlsx", &workbook(), insert).unwrap().bytes;
-    assert!(Text::read("t.xlsx", &longer).unwrap().body.contains("<Nut>\t2025-02-01\t9\nTotal\n"));
+    assert!(read_file("t.xlsx", &longer).unwrap().body.contains("<Nut>\t2025-02-01\t9\nTotal\n"));
     assert!(edit("t.xlsx", &longer, insert).err().unwrap().0.contains("no empty row"));
     assert!(edit("t.xlsx", &workbook(), "UPDATE t SET double = 0").err().unwrap().0.contains("a formula in D4"));
 }
@@ -323,7 +323,7 @@ fn sheet_after(rows: &str, sql: &str) -> String {
         .captures_iter(&xml)
         .map(|it| format!("{}={}", &it[1], &it[2]))
         .collect();
-    Text::read("t.xlsx", &bytes).unwrap().body.replace('\n', "/").replace('\t', ",").replace("# Sheet1/", "")
+    read_file("t.xlsx", &bytes).unwrap().body.replace('\n', "/").replace('\t', ",").replace("# Sheet1/", "")
         + &formulas.join(" ")
 }
 

@@ -5,9 +5,10 @@ use std::io::Cursor;
 use calamine::{Data, Ods, Reader, Sheets, Xls, Xlsx, open_workbook_auto_from_rs};
 use jiff::SignedDuration;
 
+use super::cell::{Cell, Sheet};
 use super::numbers::with_ascii_digits;
-use super::{Cell, Sheet};
-use crate::{ContentError, extension};
+use crate::error::ContentError;
+use crate::file::extension;
 
 const SECONDS_A_DAY: f64 = 86_400.0;
 

@@ -12,10 +12,13 @@ use rust_xlsxwriter::utility::{column_name_to_number, row_col_to_cell};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
+use super::Value;
+use super::cell::Sheet;
 use super::column::show;
-use super::edit::{Revision, Row};
-use super::{Sheet, Table, Value};
-use crate::{ContentError, MAX_FILE_BYTES};
+use super::revision::{Revision, Row};
+use super::table::Table;
+use crate::error::ContentError;
+use crate::file::MAX_FILE_BYTES;
 
 const WORKBOOK: &str = "xl/workbook.xml";
 const RELATIONS: &str = "xl/_rels/workbook.xml.rels";

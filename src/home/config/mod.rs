@@ -4,23 +4,23 @@ mod agents;
 mod background;
 mod interval;
 mod models;
+mod names;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
+use super::{Format, size};
 pub use agents::{AgentConfig, AutoApprove, ToolProfile};
 pub use background::{ChannelConfig, WebhookConfig};
 use background::{ChannelsConfig, HeartbeatConfig, TasksConfig};
 pub use interval::Interval;
 pub use models::{AdvisorConfig, Api, ModelProfile, Planning, ProviderConfig};
+use names::any_case;
 
-use super::{Format, Home, HomeError, read_toml, size};
-
-const FILE: &str = "config.toml";
+pub const FILE: &str = "config.toml";
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -153,7 +153,7 @@ pub struct ServeConfig {
 impl Config {
     pub const TEMPERATURES: std::ops::RangeInclusive<f32> = 0.0..=2.0;
 
-    fn keys(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn keys(&self) -> impl Iterator<Item = &str> {
         let (web, ChannelsConfig { telegram, discord, whatsapp }) = (&self.web, &self.channels);
         let channels =
             [telegram, discord, whatsapp].into_iter().flat_map(|it| [&it.token, &it.app_secret, &it.verify_token]);
@@ -169,27 +169,10 @@ impl Config {
     }
 }
 
-impl Home {
-    pub fn config(&self) -> Result<Config, HomeError> {
-        let config: Config = read_toml(&self.config_file())?.unwrap_or_default();
-        config.keys().for_each(super::keys::register);
-        Ok(config)
-    }
-
-    pub fn config_file(&self) -> PathBuf {
-        self.join(FILE)
-    }
-}
-
-/// Deserializes an enum from its name, ignoring letter case.
-fn any_case<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<T, D::Error> {
-    T::deserialize(serde_json::Value::from(String::deserialize(input)?.to_lowercase()))
-        .map_err(serde::de::Error::custom)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Home;
 
     fn home_with(config: impl AsRef<[u8]>) -> (tempfile::TempDir, Home) {
         let folder = tempfile::tempdir().unwrap();

@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::fields::{self, with};
 use super::openai::{self, Envelope};
+use crate::ApiError;
 use crate::body::Body;
 use crate::exchange::{Exchange, Writer, data};
 use crate::pool::Purpose;
-use crate::{ApiError, App};
+use crate::state::App;
 use claw_chat::{Error, Event, Field, Logprobs, Request, ToolCall, Transcript};
 
 const CHUNK: &str = "chat.completion.chunk";

@@ -6,10 +6,11 @@ use serde_json::{Map, Value, json};
 
 use super::fields;
 use super::openai::{self, Envelope};
+use crate::ApiError;
 use crate::body::Body;
 use crate::exchange::{Exchange, Writer, data};
 use crate::pool::{Lease, Purpose};
-use crate::{ApiError, App};
+use crate::state::App;
 use claw_chat::{Candidate, Error, Event, Field, FinishReason, Logprobs, RawPrompt, Request, Transcript};
 
 const OBJECT: &str = "text_completion";

@@ -9,9 +9,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::ollama::keep_alive;
+use crate::ApiError;
 use crate::body::Body;
 use crate::pool::Purpose;
-use crate::{ApiError, App};
+use crate::state::App;
 use claw_chat::{Error, Field};
 use claw_engine::Embeddings;
 

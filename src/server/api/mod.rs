@@ -6,11 +6,13 @@ mod chat;
 mod completions;
 mod embeddings;
 mod fields;
+mod ids;
 mod models;
 mod ollama;
 mod openai;
 mod response_store;
 mod responses;
+mod stored_responses;
 mod tokens;
 
 use axum::extract::State;
@@ -19,16 +21,16 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
 
+use super::state::App;
+use super::{ApiError, metrics_routes};
 pub use response_store::ResponseStore;
-
-use super::{ApiError, App, metrics};
 
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/v1/chat/completions", post(chat::create))
         .route("/v1/completions", post(completions::create))
         .route("/v1/responses", post(responses::create))
-        .route("/v1/responses/{id}", get(response_store::retrieve).delete(response_store::delete))
+        .route("/v1/responses/{id}", get(stored_responses::retrieve).delete(stored_responses::delete))
         .route("/v1/embeddings", post(embeddings::for_openai))
         .route("/v1/models", get(models::list))
         .route("/v1/models/{*id}", get(models::retrieve))
@@ -44,7 +46,7 @@ pub fn routes() -> Router<App> {
         .route("/api/version", get(ollama::version))
         .route("/tokenize", post(tokens::tokenize))
         .route("/detokenize", post(tokens::detokenize))
-        .route("/metrics", get(metrics::report))
+        .route("/metrics", get(metrics_routes::report))
         .route("/health", get(async || Json(json!({"status": "ok"}))))
         .route("/stop", post(stop))
         .fallback(no_route)
@@ -62,21 +64,11 @@ async fn stop(State(app): State<App>, headers: HeaderMap) -> Result<StatusCode, 
 
 async fn no_route(method: Method, uri: Uri) -> ApiError {
     let message =
-        format!("claw has no route {method} {:.100}; OpenAI's clients need /v1 in their URL, others not", uri.path());
+        format!("claw has no route {method} {:.100}; only OpenAI's clients need /v1 in their URL", uri.path());
     ApiError::new(StatusCode::NOT_FOUND, "unknown_url", message)
 }
 
 async fn wrong_method(method: Method) -> ApiError {
     let message = format!("this route does not take {method}; the Allow header says what it takes");
     ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
-}
-
-/// Returns a random id that starts with `prefix` and that other clients cannot guess.
-fn new_id(prefix: &str) -> String {
-    let half = || getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
-    format!("{prefix}{:016x}{:016x}", half(), half())
-}
-
-fn unix_time() -> i64 {
-    jiff::Timestamp::now().as_second()
 }

@@ -11,9 +11,11 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::fields::with;
+use crate::ApiError;
+use crate::blocking::blocking;
 use crate::body::Body;
 use crate::error::Api;
-use crate::{ApiError, App, blocking};
+use crate::state::App;
 use claw_chat_format::ChatFormat;
 use claw_engine::convert::Quant;
 use claw_engine::store::ModelFile;
@@ -82,7 +84,8 @@ fn modified(path: &Path) -> Option<Timestamp> {
 /// Describes every model. One that cannot be read is skipped, so that the others are still listed.
 async fn each(app: App, describe: impl Fn(&Facts) -> Value + Send + 'static) -> Result<Vec<Value>, ApiError> {
     blocking(move || {
-        let models = app.names.all()?.into_iter().filter_map(|(name, file)| Facts::read(&app, name, &file).ok());
+        let models =
+            app.model_resolver.all()?.into_iter().filter_map(|(name, file)| Facts::read(&app, name, &file).ok());
         Ok(models.map(|facts| describe(&facts)).collect())
     })
     .await
@@ -90,7 +93,7 @@ async fn each(app: App, describe: impl Fn(&Facts) -> Value + Send + 'static) -> 
 
 async fn one(app: App, name: String, describe: impl Fn(&Facts) -> Value + Send + 'static) -> Outcome {
     blocking(move || {
-        let file = app.names.resolve(&name)?;
+        let file = app.model_resolver.resolve(&name)?;
         Ok(Json(describe(&Facts::read(&app, if name.is_empty() { file.name.clone() } else { name }, &file)?)))
     })
     .await

@@ -9,11 +9,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::fields::{self, with};
+use crate::ApiError;
 use crate::body::Body;
 use crate::error::Api;
 use crate::exchange::{Exchange, Writer};
 use crate::pool::Purpose;
-use crate::{ApiError, App};
+use crate::state::App;
 use claw_chat::{Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
 
 /// The ollama version whose API claw implements. Clients use this number to decide which features are available.
@@ -54,7 +55,7 @@ async fn answer(app: App, body: Body, request: Option<Request>, route: Route) ->
     let (root, started) = (body.root(), Instant::now());
     let (stay, streams) = (keep_alive(&root)?, root.get("stream").optional()?.unwrap_or(true));
     let request = request.map(|request| tuned(request, &root)).transpose()?;
-    let file = app.names.resolve(&root.get("model").text()?)?;
+    let file = app.model_resolver.resolve(&root.get("model").text()?)?;
     let model = root.get("model").optional()?.unwrap_or_else(|| file.name.clone());
     let mut lines = Lines { route, model, started, loading: Duration::ZERO, logprobs_sent: 0 };
     let done = |lines: &Lines, reason: &str| {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::fields::{self, with};
-use super::{new_id, unix_time};
+use super::ids::{new_id, unix_time};
 use crate::ApiError;
 use crate::error::Api;
 use crate::exchange::data;
@@ -30,7 +30,7 @@ fn logit_bias(field: &Field) -> Result<Vec<(u32, f32)>, Error> {
     let biases: HashMap<&str, f32> = field.optional()?.unwrap_or_default();
     let entry = |(token, bias): (&str, f32)| Some((token.parse().ok()?, bias)).filter(|_| bias.abs() <= 100.0);
     let entries: Option<_> = biases.into_iter().map(entry).collect();
-    entries.ok_or_else(|| field.fault("must map the numbers of tokens to numbers from -100 to 100"))
+    entries.ok_or_else(|| field.fault("must map token ids to numbers from -100 to 100"))
 }
 
 /// Returns `count` copies of a request. Each gets its own seed, since the same seed would give them the same reply.

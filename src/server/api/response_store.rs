@@ -3,13 +3,11 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use axum::Json;
-use axum::extract::State;
-use axum::http::{StatusCode, Uri};
-use serde_json::{Value, json};
+use axum::http::StatusCode;
+use serde_json::Value;
 
-use crate::{ApiError, App, locked};
-use claw_chat::{Error, Message};
+use crate::{ApiError, locked};
+use claw_chat::Message;
 
 const MAX_RESPONSES: usize = 1000;
 const MAX_BYTES: usize = 32 << 20;
@@ -37,7 +35,7 @@ impl ResponseStore {
 
     pub fn response(&self, id: &str) -> Result<Arc<Kept>, ApiError> {
         locked(&self.0).iter().find(|kept| kept.response["id"] == id).cloned().ok_or_else(|| {
-            let message = format!("there is no response \"{id:.100}\", or no longer; send the whole conversation");
+            let message = format!("there is no response \"{id:.100}\", or it has expired; send the whole conversation");
             ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
         })
     }
@@ -52,21 +50,10 @@ impl ResponseStore {
             .find(|it| it["id"] == id)
             .cloned()
     }
-}
 
-pub async fn retrieve(State(app): State<App>, uri: Uri) -> Result<Json<Value>, ApiError> {
-    if uri.query().unwrap_or_default().split('&').any(|pair| pair == "stream=true") {
-        return Err(Error::field("stream", "cannot replay a response in claw; leave it out").into());
+    pub fn remove(&self, id: &str) -> Result<(), ApiError> {
+        let removed = self.response(id)?;
+        locked(&self.0).retain(|kept| !Arc::ptr_eq(kept, &removed));
+        Ok(())
     }
-    Ok(Json(app.responses.response(id_in(&uri))?.response.clone()))
-}
-
-pub async fn delete(State(app): State<App>, uri: Uri) -> Result<Json<Value>, ApiError> {
-    let doomed = app.responses.response(id_in(&uri))?;
-    locked(&app.responses.0).retain(|kept| !Arc::ptr_eq(kept, &doomed));
-    Ok(Json(json!({"id": id_in(&uri), "object": "response", "deleted": true})))
-}
-
-fn id_in(uri: &Uri) -> &str {
-    uri.path().rsplit('/').next().unwrap_or_default()
 }

@@ -4,9 +4,11 @@ use axum::Json;
 use axum::extract::State;
 use serde_json::{Value, json};
 
+use crate::ApiError;
+use crate::blocking::blocking;
 use crate::body::Body;
 use crate::pool::Purpose;
-use crate::{ApiError, App, blocking};
+use crate::state::App;
 
 /// Maximum number of tokens for `with_pieces`. Each piece takes about 300 bytes while the response is built.
 const MAX_PIECES: usize = 1 << 18;

@@ -5,8 +5,9 @@ use axum::extract::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, refused, reply, view};
-use crate::App;
+use super::reply::{Reply, refused, reply};
+use super::view;
+use crate::state::App;
 use claw_background::{JobSpec, Kind, Schedule, Scheduler, folder_for, now};
 
 const FINISHED: u32 = 50;
@@ -34,14 +35,14 @@ pub async fn tasks(State(app): State<App>) -> Reply {
     reply(app, |app| Ok(app.state.queue()?.read(|tx| tx.recent(FINISHED))?.iter().map(view::task).collect())).await
 }
 
-pub async fn change_tasks(State(app): State<App>, Json(order): Json<TaskRequest>) -> Reply {
+pub async fn change_tasks(State(app): State<App>, Json(request): Json<TaskRequest>) -> Reply {
     reply(app, |app| {
         let home = &app.state.home;
-        let job = app.state.queue()?.change(|tx| match order {
+        let job = app.state.queue()?.change(|tx| match request {
             TaskRequest::Start { goal, agent } => {
-                let order =
+                let spec =
                     JobSpec { kind: Kind::Task, words: goal, agents: Vec::from_iter(agent), ..JobSpec::default() };
-                tx.start(&folder_for(home, &home.config()?, &order.agents)?, order)
+                tx.start(&folder_for(home, &home.config()?, &spec.agents)?, spec)
             }
             TaskRequest::Pause { id } => tx.pause(id),
             TaskRequest::Resume { id } => tx.resume(id),
@@ -59,7 +60,7 @@ pub async fn schedules(State(app): State<App>) -> Reply {
             Scheduler(&queue).declare(&app.state.home.config().map_err(refused)?, now()).err().map(|it| it.to_string());
         let row = |it: &Schedule| {
             json!({
-                "id": it.id, "goal": it.gist(), "when": it.recurrence(), "next": it.next_run(), "to": it.order.chat,
+                "id": it.id, "goal": it.summary_line(), "when": it.recurrence(), "next": it.next_run(), "to": it.spec.chat,
                 "is_paused": it.is_paused, "is_declared": it.source.is_some(),
             })
         };
@@ -68,20 +69,20 @@ pub async fn schedules(State(app): State<App>) -> Reply {
     .await
 }
 
-pub async fn change_schedules(State(app): State<App>, Json(order): Json<ScheduleRequest>) -> Reply {
+pub async fn change_schedules(State(app): State<App>, Json(request): Json<ScheduleRequest>) -> Reply {
     reply(app, |app| {
         let home = &app.state.home;
-        let schedule = app.state.queue()?.change(|tx| match order {
+        let schedule = app.state.queue()?.change(|tx| match request {
             ScheduleRequest::Add { when, goal, zone, agent, to } => {
-                let order = JobSpec {
+                let spec = JobSpec {
                     kind: Kind::Schedule,
                     words: goal,
                     agents: Vec::from_iter(agent),
                     chat: to,
                     ..JobSpec::default()
                 };
-                let folder = Some(folder_for(home, &home.config()?, &order.agents)?);
-                tx.schedules().add(Schedule { folder, ..Schedule::new(&when, zone.as_deref(), order, tx.now)? })
+                let folder = Some(folder_for(home, &home.config()?, &spec.agents)?);
+                tx.schedules().add(Schedule { folder, ..Schedule::new(&when, zone.as_deref(), spec, tx.now)? })
             }
             ScheduleRequest::Pause { id } => tx.schedules().set_paused(id, true),
             ScheduleRequest::Resume { id } => tx.schedules().set_paused(id, false),

@@ -5,8 +5,8 @@ use axum::extract::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, refused, reply, reply_later};
-use crate::App;
+use super::reply::{Reply, refused, reply, reply_later};
+use crate::state::App;
 use claw_assistant::{AgentPermissions, Hooks};
 use claw_channels::{SERVICES, pairing};
 use claw_home::{AgentConfig, WebhookConfig, random_token};
@@ -48,10 +48,10 @@ pub async fn channels(State(app): State<App>) -> Reply {
     .await
 }
 
-pub async fn change_channels(State(app): State<App>, Json(order): Json<ChannelRequest>) -> Reply {
+pub async fn change_channels(State(app): State<App>, Json(request): Json<ChannelRequest>) -> Reply {
     reply_later(app, async |app| {
         let queue = app.state.queue()?;
-        Ok(json!(match order {
+        Ok(json!(match request {
             ChannelRequest::Pair => queue.change(pairing::new_code)?,
             ChannelRequest::Unpair { service, user } =>
                 queue.change(|it| pairing::unpair(it, &service, &user, &queue.home)).map(|()| user)?,
@@ -65,9 +65,9 @@ pub async fn agents(State(app): State<App>) -> Reply {
     reply(app, |app| Ok(json!(AgentPermissions::all(&app.state.home.config().map_err(refused)?)))).await
 }
 
-pub async fn change_agents(State(app): State<App>, Json(order): Json<EntryRequest<AgentConfig>>) -> Reply {
+pub async fn change_agents(State(app): State<App>, Json(request): Json<EntryRequest<AgentConfig>>) -> Reply {
     reply(app, |app| {
-        let outcome = match order {
+        let outcome = match request {
             EntryRequest::Save { entry } => app.state.home.set_entry("agents", &entry.id, Some(&entry)),
             EntryRequest::Remove { id } => app.state.home.set_entry("agents", &id, None::<&()>),
         };
@@ -87,8 +87,8 @@ pub async fn webhooks(State(app): State<App>) -> Reply {
 }
 
 /// Saves or removes a webhook. Saving returns the new key, which is never shown again.
-pub async fn change_webhooks(State(app): State<App>, Json(order): Json<EntryRequest<WebhookConfig>>) -> Reply {
-    reply(app, |app| match order {
+pub async fn change_webhooks(State(app): State<App>, Json(request): Json<EntryRequest<WebhookConfig>>) -> Reply {
+    reply(app, |app| match request {
         EntryRequest::Save { entry } => {
             let key = Some(random_token().map_err(refused)?);
             let entry = WebhookConfig { token: key.clone(), secret: key.clone(), ..entry };
@@ -105,15 +105,15 @@ pub async fn providers(State(app): State<App>) -> Reply {
     reply(app, |app| Ok(app.state.home.config().map_err(refused)?.providers.into_keys().collect())).await
 }
 
-pub async fn change_providers(State(app): State<App>, Json(order): Json<ProviderRequest>) -> Reply {
+pub async fn change_providers(State(app): State<App>, Json(request): Json<ProviderRequest>) -> Reply {
     reply_later(app, async move |app| {
         let (ProviderRequest::Add { name, .. } | ProviderRequest::Models { name } | ProviderRequest::Remove { name }) =
-            &order;
+            &request;
         if !regex!(r"(?i)^[a-z][a-z0-9_-]{0,40}$").is_match(name) {
             return Err(refused("a provider's name has only letters, digits, - and _"));
         }
         let (home, table) = (&app.state.home, format!("providers.{}", name.to_lowercase()));
-        match &order {
+        match &request {
             ProviderRequest::Models { .. } => {
                 let provider = Provider::named(&home.config().map_err(refused)?, name);
                 return Ok(json!(

@@ -9,14 +9,14 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::run::current;
+use super::reply::{Reply, refused, reply};
 use super::view::{self, TurnView};
-use super::{Reply, refused, reply};
-use crate::{ApiError, App, blocking};
+use crate::ApiError;
+use crate::blocking::blocking;
+use crate::state::App;
 use claw_agent::{Goal, History, Stored};
 use claw_assistant::purge;
 use claw_background::{Job, folder_for};
-use claw_content::Text;
 use claw_tools::{Direction, Journal, OnConflict, Workspace};
 
 const LISTED: usize = 200;
@@ -161,7 +161,7 @@ pub async fn export(
 
 /// Returns the text of an uploaded file. The file's name selects the parser, as it does for a file in the workspace.
 pub async fn attach(Query(Attachment { name }): Query<Attachment>, bytes: Bytes) -> Reply {
-    let read = move || Text::read(&name, &bytes).map_err(|cause| refused(format!("it {cause}")));
+    let read = move || claw_content::read_file(&name, &bytes).map_err(|cause| refused(format!("it {cause}")));
     let text = blocking(read).await?;
     Ok(Json(json!({"text": text.caveat().map(|caveat| caveat + "\n").unwrap_or_default() + &text.body})))
 }
@@ -174,7 +174,7 @@ pub fn stored(app: &App, id: i64) -> Result<Stored, ApiError> {
 }
 
 pub fn busy() -> ApiError {
-    ApiError::new(StatusCode::CONFLICT, "busy", "this conversation is at work; wait for it, or stop it")
+    ApiError::new(StatusCode::CONFLICT, "busy", "this conversation is still running; wait for it, or stop it")
 }
 
 fn idle(app: &App, id: i64) -> Result<Stored, ApiError> {
@@ -184,7 +184,7 @@ fn idle(app: &App, id: i64) -> Result<Stored, ApiError> {
 /// Returns a conversation's title. It falls back to the job's message, because the first goal is stored only after the
 /// model has loaded.
 fn title(stored: &Stored, job: Option<Job>) -> String {
-    let sent = || job.map(|job| job.order.words);
+    let sent = || job.map(|job| job.spec.words);
     let title = Some(stored.name().to_owned()).filter(|name| !name.is_empty()).or_else(sent);
     format!("{:.MAX_TITLE_CHARACTERS$}", title.as_deref().unwrap_or("New conversation"))
 }
@@ -204,4 +204,9 @@ fn journal_with(app: &App, stored: &Stored, turn: i64) -> Result<Journal, ApiErr
 
 fn done(outcome: Result<(), impl ToString>) -> Result<Value, ApiError> {
     outcome.map(|()| json!({})).map_err(refused)
+}
+
+/// Returns the conversation's running job, or else its most recent one.
+pub fn current(app: &App, id: i64) -> Result<Option<Job>, ApiError> {
+    Ok(app.state.queue()?.read(|tx| tx.current_in(id))?)
 }

@@ -8,8 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conversations::Search;
-use super::{Reply, refused, reply, reply_later};
-use crate::{ApiError, App};
+use super::reply::{Reply, refused, reply, reply_later};
+use crate::ApiError;
+use crate::state::App;
 use claw_assistant::{Memory, Skills, purge, skills};
 use claw_mcp::{Connection, ServerEntry, Servers};
 
@@ -58,9 +59,9 @@ pub async fn notes(State(app): State<App>, Query(Search { q }): Query<Search>) -
     .await
 }
 
-pub async fn change_memory(State(app): State<App>, Json(order): Json<MemoryRequest>) -> Reply {
+pub async fn change_memory(State(app): State<App>, Json(request): Json<MemoryRequest>) -> Reply {
     reply(app, |app| {
-        match order {
+        match request {
             MemoryRequest::Add { text } => drop(memory(app)?.write(None, &text).map_err(refused)?),
             MemoryRequest::Forget { id } => {
                 purge::forget_notes(&app.state.home, &app.state.history()?.0, &[id]).map_err(refused)?;
@@ -81,10 +82,10 @@ pub async fn skills(State(app): State<App>) -> Reply {
     .await
 }
 
-pub async fn change_skills(State(app): State<App>, Json(order): Json<SkillRequest>) -> Reply {
+pub async fn change_skills(State(app): State<App>, Json(request): Json<SkillRequest>) -> Reply {
     reply_later(app, async |app| {
         let (home, mut skipped) = (&app.state.home, Vec::new());
-        match order {
+        match request {
             SkillRequest::Install { source } => {
                 let source = claw_home::expanded(source.trim().as_ref()).display().to_string();
                 skipped = skills::install(home, &source).await.map_err(refused)?.skipped;
@@ -110,18 +111,18 @@ pub async fn servers(State(app): State<App>) -> Reply {
     .await
 }
 
-pub async fn change_servers(State(app): State<App>, Json(order): Json<ServerRequest>) -> Reply {
+pub async fn change_servers(State(app): State<App>, Json(request): Json<ServerRequest>) -> Reply {
     reply_later(app, async |app| {
         let (home, unknown) = (&app.state.home, || refused("there is no such server; reload the page"));
         let servers = Servers::of(home).map_err(refused)?;
-        let outcome = match order {
+        let outcome = match request {
             ServerRequest::Add { name, .. } if name.trim().is_empty() || servers.entries.contains_key(name.trim()) => {
                 return Err(refused("the server needs a name of its own"));
             }
             ServerRequest::Add { name, target, secrets } => {
-                Servers::add(home, &[(name.trim().into(), entry(target.trim(), &secrets)?)])
+                claw_mcp::add_servers(home, &[(name.trim().into(), entry(target.trim(), &secrets)?)])
             }
-            ServerRequest::Remove { name } => Servers::remove(home, &name),
+            ServerRequest::Remove { name } => claw_mcp::remove_server(home, &name),
             ServerRequest::Test { name } => {
                 let connection = Connection::open(&name, servers.entries.get(&name).ok_or_else(unknown)?, home).await;
                 return Ok(connection.map_err(refused)?.tools.iter().map(|tool| json!(tool.name)).collect());

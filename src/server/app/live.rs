@@ -91,7 +91,7 @@ impl Progress {
         let seen = locked(&self.0).iter().find(|(id, ..)| *id == job.id).map(|(.., live)| live.clone());
         let live = seen.unwrap_or_else(|| {
             let asked =
-                TurnView { words: job.order.words.clone(), input: job.order.input.clone(), ..TurnView::default() };
+                TurnView { words: job.spec.words.clone(), input: job.spec.input.clone(), ..TurnView::default() };
             let answer = job.result.clone().filter(|_| job.state == State::Done).unwrap_or_default();
             let turn =
                 job.goal.and_then(|number| goals.get(number)).map_or(TurnView { answer, ..asked }, TurnView::from);
@@ -103,7 +103,7 @@ impl Progress {
             _ => live.status.clone(),
         };
         Live {
-            number: job.goal.unwrap_or(job.order.from.map_or(goals.len(), |from| goals.len().min(from as usize))),
+            number: job.goal.unwrap_or(job.spec.from.map_or(goals.len(), |from| goals.len().min(from as usize))),
             question: job.open_question().map(view::question),
             trouble: job.result.clone().filter(|_| job.state != State::Done),
             has_begun: job.goal.is_some(),

@@ -7,8 +7,9 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::Response;
 
+use crate::ApiError;
 use crate::auth::Secret;
-use crate::{ApiError, App};
+use crate::state::App;
 
 /// Returns a link that logs the browser in. The token is in the URL fragment, which browsers do not send, so it appears
 /// in no log.

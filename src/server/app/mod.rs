@@ -9,63 +9,24 @@ mod live;
 mod login;
 mod markdown;
 mod models;
+mod pull;
+mod reply;
 mod run;
 mod settings;
+mod state;
 mod view;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
-
+use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
-use serde_json::Value;
 
+use super::state::App;
 pub use login::login_link;
 pub use models::chosen_model;
-
-use super::{ApiError, App, blocking, locked};
-use claw_agent::History;
-use claw_background::Queue;
-use claw_channels::Faults;
-use claw_home::Home;
+pub use state::AppState;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
-
-/// State that the web app keeps between requests.
-pub struct AppState {
-    pub home: Home,
-    pub token: String,
-    /// The model chosen on the page. It takes precedence over the one that the server was started with.
-    chosen: Mutex<Option<String>>,
-    /// The job queue, which is opened on first use.
-    queue: Mutex<Option<Queue>>,
-    /// True if this server is the one that processes the queue for its home directory.
-    pub is_on_duty: AtomicBool,
-    pub progress: live::Progress,
-    pub faults: Faults,
-    pull: Mutex<Option<Arc<models::Pull>>>,
-}
-
-type Reply = Result<Json<Value>, ApiError>;
-
-impl AppState {
-    pub fn new(home: &Home, token: String) -> Self {
-        let (chosen, queue, is_on_duty, progress, faults, pull) = Default::default();
-        Self { home: home.clone(), token, chosen, queue, is_on_duty, progress, faults, pull }
-    }
-
-    pub fn queue(&self) -> Result<Queue, ApiError> {
-        let mut kept = locked(&self.queue);
-        let queue = kept.take().map_or_else(|| Queue::of(&self.home), Ok).map_err(ApiError::internal)?;
-        Ok(kept.insert(queue).clone())
-    }
-
-    fn history(&self) -> Result<History, ApiError> {
-        Ok(History(self.queue()?.database))
-    }
-}
 
 pub fn routes(app: &App) -> Router<App> {
     let api = Router::new()
@@ -98,18 +59,4 @@ pub fn routes(app: &App) -> Router<App> {
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
     let page = Router::new().route("/", get(assets::page)).route("/assets/{name}", get(assets::file));
     page.nest("/app", api).layer(map_response(assets::guarded))
-}
-
-/// Computes a JSON reply on a thread that may block on disk I/O.
-async fn reply(app: App, work: impl FnOnce(&App) -> Result<Value, ApiError> + Send + 'static) -> Reply {
-    blocking(move || work(&app)).await.map(Json)
-}
-
-/// Like [`reply`], but for async work.
-async fn reply_later(app: App, work: impl AsyncFnOnce(&App) -> Result<Value, ApiError> + Send + 'static) -> Reply {
-    reply(app, |app| tokio::runtime::Handle::current().block_on(work(app))).await
-}
-
-fn refused(error: impl ToString) -> ApiError {
-    ApiError::invalid(error.to_string())
 }

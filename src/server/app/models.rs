@@ -1,36 +1,21 @@
 //! The web app's routes for models: listing them, checking whether they fit in memory, pulling one and switching to it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use tokio_util::sync::CancellationToken;
 
-use super::{Reply, refused, reply};
-use crate::{ApiError, App, locked};
-use claw_engine::store::{Catalog, Entry, Progress, PullOptions, Store};
+use super::pull::{Pull, PullState};
+use super::reply::{Reply, refused, reply};
+use crate::state::App;
+use crate::{ApiError, locked};
+use claw_engine::store::{Catalog, Entry, PullOptions, Store};
 use claw_engine::{AutoConfig, LoadError, Settings, machine};
 use claw_gguf::Header;
 use claw_providers::Provider;
-
-/// A model download that was started from the page.
-pub struct Pull {
-    state: Mutex<PullState>,
-    stop: CancellationToken,
-}
-
-#[derive(Clone, Default, Serialize)]
-struct PullState {
-    name: String,
-    step: String,
-    done: u64,
-    total: u64,
-    error: Option<String>,
-    is_over: bool,
-}
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
@@ -42,7 +27,7 @@ pub enum ModelRequest {
 
 /// Returns the name of the model to use for an agent that has none of its own.
 pub fn chosen_model(app: &App) -> Result<String, ApiError> {
-    match app.names.given() {
+    match app.model_resolver.given() {
         Some(given) => Ok(locked(&app.state.chosen).clone().unwrap_or_else(|| given.name.clone())),
         None => app
             .state
@@ -58,7 +43,7 @@ pub fn chosen_model(app: &App) -> Result<String, ApiError> {
 fn current(app: &App) -> Option<String> {
     let name = chosen_model(app).ok()?;
     let is_provided = Provider::of(&app.state.home.config().ok()?, &name).ok()?.is_some();
-    if is_provided { Some(name) } else { app.names.target(&name).ok().map(|file| file.name) }
+    if is_provided { Some(name) } else { app.model_resolver.target(&name).ok().map(|file| file.name) }
 }
 
 pub async fn list(State(app): State<App>) -> Reply {
@@ -100,9 +85,9 @@ pub async fn list(State(app): State<App>) -> Reply {
     .await
 }
 
-pub async fn change(State(app): State<App>, Json(order): Json<ModelRequest>) -> Reply {
+pub async fn change(State(app): State<App>, Json(request): Json<ModelRequest>) -> Reply {
     reply(app, |app| {
-        match order {
+        match request {
             ModelRequest::Use { name } => {
                 let home = &app.state.home;
                 let is_provided = Provider::of(&home.config().map_err(refused)?, &name).map_err(refused)?.is_some();
@@ -137,19 +122,4 @@ fn pull(app: &App, name: String) -> Result<(), ApiError> {
         (state.error, state.is_over) = (outcome.and_then(Result::err).map(|error| error.to_string()), true);
     });
     Ok(())
-}
-
-impl Progress for Pull {
-    fn begin(&self, step: &str, done: u64, total: u64) {
-        let mut state = locked(&self.state);
-        (state.step, state.done, state.total) = (step.to_owned(), done, total);
-    }
-
-    fn advance(&self, done: u64) {
-        locked(&self.state).done = done;
-    }
-
-    fn note(&self, text: &str) {
-        locked(&self.state).step = text.to_owned();
-    }
 }

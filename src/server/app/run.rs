@@ -11,10 +11,12 @@ use axum::response::sse::{self, KeepAlive, Sse};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::conversations::{busy, stored};
-use super::{Reply, refused, reply};
-use crate::{ApiError, App, blocking};
-use claw_background::{Answer, Job, JobSpec, State as JobState};
+use super::conversations::{busy, current, stored};
+use super::reply::{Reply, refused, reply};
+use crate::ApiError;
+use crate::blocking::blocking;
+use crate::state::App;
+use claw_background::{Answer, JobSpec, State as JobState};
 
 /// Minimum interval between updates to the page. Each update carries the whole state.
 const FRAME: Duration = Duration::from_millis(60);
@@ -39,9 +41,9 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
     reply(app, move |app| {
         let (queue, Message { text, input, from, seen }) = (app.state.queue()?, message);
         if from.is_some() && seen < Some(stored(app, id)?.conversation.goals.len()) {
-            return Err(refused("this conversation has gone on elsewhere; reload the page"));
-        } else if !app.state.is_on_duty.load(Ordering::Relaxed)
-            && app.state.home.servers().len() > 1
+            return Err(refused("this conversation was continued elsewhere; reload the page"));
+        } else if !app.state.runs_queue.load(Ordering::Relaxed)
+            && claw_home::ServerInfo::running(&app.state.home).len() > 1
             && queue.is_served()
         {
             return Err(refused("another server of yours runs the assistant; `claw ps` shows it"));
@@ -59,13 +61,13 @@ pub async fn send(State(app): State<App>, Path(id): Path<i64>, Json(message): Js
         let replaced = from.and_then(|from| goals.get(from as usize));
         let is_foreign = replaced.is_some_and(|goal| goal.is_foreign);
         let is_delegated = replaced.is_some_and(|goal| goal.is_delegated && goal.words == text);
-        let order = JobSpec { words: text, input, from, is_foreign, is_delegated, ..JobSpec::default() };
+        let spec = JobSpec { words: text, input, from, is_foreign, is_delegated, ..JobSpec::default() };
         // An edited message is never treated as the answer to a pending question.
         let job = queue.change(|tx| {
             if from.is_some() {
-                claw_background::queue_message(tx, id, order)
+                claw_background::queue_message(tx, id, spec)
             } else {
-                claw_background::route_message(tx, id, &[], order)
+                claw_background::route_message(tx, id, &[], spec)
             }
         })?;
         Ok(json!({"task": (job.conversation != id).then_some(job.id)}))
@@ -115,11 +117,6 @@ pub async fn approve(State(app): State<App>, Json(Approval { id, answer }): Json
         Ok(json!({}))
     })
     .await
-}
-
-/// Returns the conversation's running job, or else its most recent one.
-pub fn current(app: &App, id: i64) -> Result<Option<Job>, ApiError> {
-    Ok(app.state.queue()?.read(|tx| tx.current_in(id))?)
 }
 
 fn idle() -> ApiError {

@@ -7,8 +7,8 @@ use axum::extract::State;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Reply, refused, reply};
-use crate::App;
+use super::reply::{Reply, refused, reply};
+use crate::state::App;
 use claw_assistant::profile;
 use claw_background::{ROUTINES, usual_folder};
 use claw_home::{Config, expanded, write_atomically};
@@ -95,7 +95,7 @@ pub async fn profile(State(app): State<App>) -> Reply {
 pub async fn save_profile(State(app): State<App>, Json(File { name, text, was }): Json<File>) -> Reply {
     reply(app, move |app| {
         if !files().any(|(known, _)| known == name) {
-            return Err(refused(format!("{name:.100} is no file of the profile")));
+            return Err(refused(format!("{name:.100} is not one of the profile's files")));
         } else if profile::read(&app.state.home, &name).map_err(refused)? != was {
             return Err(refused(format!("{name} has changed meanwhile; copy your text, and open this tab again")));
         }

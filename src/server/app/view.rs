@@ -36,7 +36,9 @@ pub struct Entry {
 }
 
 impl From<&Goal> for TurnView {
-    fn from(goal @ Goal { words, input, steps, advice, counsel, reasoning, answer, is_pinned, .. }: &Goal) -> Self {
+    fn from(
+        goal @ Goal { words, input, steps, advice, advisor_replies, reasoning, answer, is_pinned, .. }: &Goal,
+    ) -> Self {
         let thoughts =
             steps.iter().map(|step| &step.reasoning).chain(advice.iter().map(|(_, advice)| advice)).chain([reasoning]);
         let log = steps.iter().map(|step| Entry {
@@ -47,7 +49,7 @@ impl From<&Goal> for TurnView {
             millis: step.millis,
         });
         let mut log: Vec<_> = log.collect();
-        for it in counsel.iter().rev() {
+        for it in advisor_replies.iter().rev() {
             let (arguments, result) = (json!({"asked": it.note}), Some(it.text.clone()));
             log.insert(
                 it.after.min(steps.len()),
@@ -70,7 +72,7 @@ impl From<&Goal> for TurnView {
 
 pub fn task(job: &Job) -> Value {
     json!({
-        "id": job.id, "conversation": job.conversation, "kind": job.order.kind, "state": job.state, "goal": job.gist(),
+        "id": job.id, "conversation": job.conversation, "kind": job.spec.kind, "state": job.state, "goal": job.summary_line(),
         "result": job.result, "question": job.open_question().map(question), "is_over": job.is_over(),
     })
 }

@@ -2,16 +2,6 @@
 
 use super::*;
 
-impl Running {
-    async fn app(&self, route: &str, body: Option<Value>) -> (u16, Value) {
-        let route = format!("/app/{route}");
-        answer(
-            body.map_or_else(|| self.get(&route), |body| self.post(&route, &body)).bearer_auth(&self.app.state.token),
-        )
-        .await
-    }
-}
-
 #[tokio::test]
 async fn the_api_requires_the_token_on_loopback_too_and_no_other_origin_can_read_it() {
     let server =

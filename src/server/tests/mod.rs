@@ -90,6 +90,14 @@ impl Running {
         let lines = lines.map(|line| line.trim_start_matches("data: "));
         lines.map(|line| serde_json::from_str(line).unwrap_or(line.into())).collect()
     }
+
+    async fn app(&self, route: &str, body: Option<Value>) -> (u16, Value) {
+        let route = format!("/app/{route}");
+        answer(
+            body.map_or_else(|| self.get(&route), |body| self.post(&route, &body)).bearer_auth(&self.app.state.token),
+        )
+        .await
+    }
 }
 
 async fn answer(request: RequestBuilder) -> (u16, Value) {

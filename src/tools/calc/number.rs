@@ -5,7 +5,7 @@ use std::fmt;
 
 use bigdecimal::{BigDecimal, FromPrimitive, One, RoundingMode, Signed, ToPrimitive, Zero};
 
-use super::CalcError;
+use super::error::CalcError;
 
 /// Largest decimal exponent allowed. A nonzero number lies between `10^-MAX_MAGNITUDE` and `10^MAX_MAGNITUDE`.
 const MAX_MAGNITUDE: i64 = 900;

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::CalcError;
+use super::error::CalcError;
 use super::number::Number;
 
 const MAX_BYTES: usize = 20_000;

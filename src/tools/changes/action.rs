@@ -8,8 +8,9 @@ use std::time::SystemTime;
 
 use super::change::Change;
 use super::{Disk, Entry, Failure, Kind, folders_above};
+use crate::preview::Preview;
 use crate::text::Document;
-use crate::{Action, Found, Output, Preview, ToolError, Workspace, secrets};
+use crate::{Action, Found, Output, ToolError, Workspace, secrets};
 use claw_util::os;
 
 /// Size limit, in MiB, for a file that a file tool changes, since the file is held in memory.

@@ -6,8 +6,9 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::entry::{Entry, Kind};
+use crate::PathChange;
+use crate::preview::Preview;
 use crate::text::Document;
-use crate::{PathChange, Preview};
 use claw_content::tables::Format;
 
 /// Time limit for computing a diff. After it, the diff is still correct but may not be minimal.
@@ -82,7 +83,7 @@ impl Change {
     fn text_diff(&self, path: &str) -> Option<String> {
         let text = |entry: &Entry| {
             if claw_content::Kind::of(path) == claw_content::Kind::Table(Format::Workbook) && !entry.bytes.is_empty() {
-                return claw_content::Text::read(path, &entry.bytes).ok().map(|text| text.body);
+                return claw_content::read_file(path, &entry.bytes).ok().map(|text| text.body);
             }
             Some(String::from_utf8_lossy(&Document::decode(path, &entry.bytes).ok()?.body).into_owned())
         };

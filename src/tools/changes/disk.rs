@@ -131,14 +131,14 @@ impl<'a> Disk<'a> {
     pub fn put_back(&self, path: &str, entry: &Entry, mut deleted: &File) -> io::Result<()> {
         let (dir, path) = self.locate(path)?;
         path.parent().map_or(Ok(()), |folder| dir.create_dir_all(folder))?;
-        let mut file = os::create_draft(dir, &path, true)?.into_std();
+        let mut file = os::create_new_file(dir, &path, true)?.into_std();
         deleted.rewind()?;
         io::copy(&mut deleted, &mut file)?;
         set_file_attributes(&file, entry)
     }
 
     /// Removes the temporary file that a crash may have left next to `path`.
-    pub fn remove_draft(&self, path: &str) {
+    pub fn remove_temporary(&self, path: &str) {
         drop(self.locate(path).and_then(|(dir, path)| dir.remove_file(temp_path_for(&path))));
     }
 
@@ -192,24 +192,26 @@ impl<'a> Disk<'a> {
     /// Writes a temporary file next to `path` and renames it, so that a crash or a full disk leaves the old file
     /// intact.
     fn replace(&self, new: &Entry, dir: &Dir, path: &Path) -> io::Result<()> {
-        let draft = temp_path_for(path);
-        drop(dir.remove_file(&draft));
+        let temporary = temp_path_for(path);
+        drop(dir.remove_file(&temporary));
         let write = || {
             let large = self.objects.zip(new.large_object());
             if new.kind == Kind::Link {
-                os::create_link(dir, &new.bytes, &draft)?;
-            } else if large.is_none_or(|(objects, object)| objects.dir.hard_link(&object.name, dir, &draft).is_err()) {
+                os::create_link(dir, &new.bytes, &temporary)?;
+            } else if large
+                .is_none_or(|(objects, object)| objects.dir.hard_link(&object.name, dir, &temporary).is_err())
+            {
                 // The temporary copy of a private file must not be readable by others even for a moment.
-                let file = os::create_draft(dir, &draft, new.mode.is_some())?.into_std();
+                let file = os::create_new_file(dir, &temporary, new.mode.is_some())?.into_std();
                 self.write_content(new, &file)?;
                 set_file_attributes(&file, new)?;
                 file.sync_all()?;
-                return dir.rename(&draft, dir, path);
+                return dir.rename(&temporary, dir, path);
             }
-            set_attributes(dir, &draft, new)?;
-            dir.rename(&draft, dir, path)
+            set_attributes(dir, &temporary, new)?;
+            dir.rename(&temporary, dir, path)
         };
-        write().inspect_err(|_| drop(dir.remove_file(&draft)))
+        write().inspect_err(|_| drop(dir.remove_file(&temporary)))
     }
 
     fn overwrite(&self, Change { old, new, .. }: &Change, dir: &Dir, path: &Path) -> io::Result<()> {

@@ -28,9 +28,9 @@ impl Objects {
     /// Stores a copy of a file, as a reflink if the file system supports that. The hash is taken from the copy, since
     /// the original may be changing.
     pub fn add(&self, file: &File) -> io::Result<Object> {
-        let draft = self.draft(file)?;
-        let object = hashed(&File::open(&draft)?)?;
-        draft.persist(self.folder.join(&object.name))?;
+        let temporary = self.temporary(file)?;
+        let object = hashed(&File::open(&temporary)?)?;
+        temporary.persist(self.folder.join(&object.name))?;
         Ok(object)
     }
 
@@ -47,7 +47,7 @@ impl Objects {
 
     /// Copies a large file that cannot be linked, such as one on another disk.
     pub fn copy(&self, entry: &Entry, file: &File) -> io::Result<()> {
-        self.draft(file)?.persist(self.folder.join(name_of(entry)?))?;
+        self.temporary(file)?.persist(self.folder.join(name_of(entry)?))?;
         self.set_date(entry)
     }
 
@@ -97,16 +97,16 @@ impl Objects {
         Ok(())
     }
 
-    fn draft(&self, mut file: &File) -> io::Result<tempfile::TempPath> {
-        let draft = tempfile::Builder::new().make_in(&self.folder, |path| match os::reflink(file, path) {
+    fn temporary(&self, mut file: &File) -> io::Result<tempfile::TempPath> {
+        let temporary = tempfile::Builder::new().make_in(&self.folder, |path| match os::reflink(file, path) {
             Ok(()) => Ok(None),
             Err(_) => os::create_private_file(path).map(Some),
         })?;
-        if let Some(mut copy) = draft.as_file().as_ref() {
+        if let Some(mut copy) = temporary.as_file().as_ref() {
             file.rewind()?;
             io::copy(&mut file, &mut copy)?;
         }
-        Ok(draft.into_temp_path())
+        Ok(temporary.into_temp_path())
     }
 
     fn set_date(&self, entry: &Entry) -> io::Result<()> {

@@ -5,7 +5,8 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Action, Preview, ToolError};
+use crate::preview::Preview;
+use crate::{Action, ToolError};
 use claw_chat::{Message, Model};
 use claw_prompts::{PlainModel, Prompts};
 
@@ -132,6 +133,6 @@ pub async fn unblocked<T: Send + 'static>(
 
 impl From<claw_chat::Error> for ToolError {
     fn from(error: claw_chat::Error) -> Self {
-        Self::Other(format!("The file could not be worked on: {error}. Tell the user."))
+        Self::tell_user(format!("The file could not be worked on: {error}."))
     }
 }

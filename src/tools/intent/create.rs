@@ -97,8 +97,8 @@ impl FileCreator<'_> {
         };
         let (tables, sql, rows) = query(context, tables, instruction, self.max_bytes).await?;
         if rows.is_empty() {
-            return Err(ToolError::Other(format!(
-                "No row matches, so nothing was saved. {} Tell the user.",
+            return Err(ToolError::tell_user(format!(
+                "No row matches, so nothing was saved. {}",
                 tables.missing_values(&sql).join(" ")
             )));
         }

@@ -66,9 +66,10 @@ pub(super) async fn tabulate(
     request: &str,
 ) -> Result<(Tables, Option<String>), ToolError> {
     if files.len() > MAX_FILES {
-        return Err(ToolError::Other(format!(
-            "That is over {MAX_FILES} files. Tell the user to use `claw run --each`."
-        )));
+        return Err(ToolError::Unsolvable {
+            problem: format!("That is over {MAX_FILES} files."),
+            advice: "Tell the user to use `claw run --each`.",
+        });
     }
     let line = context
         .model
@@ -102,8 +103,8 @@ pub(super) async fn tabulate(
         rows.push(Value::Object(row));
     }
     if failures.len() == files.len() {
-        return Err(ToolError::Other(format!(
-            "No file could be read: {:.300} Tell the user.",
+        return Err(ToolError::tell_user(format!(
+            "No file could be read: {:.300}",
             rows.first().unwrap_or(&Value::Null)["error"]
         )));
     }

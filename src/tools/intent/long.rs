@@ -37,7 +37,7 @@ pub(super) async fn condense(
         let notes = each_part(context, title, &parts, question, "file-notes.md", |_| max_tokens, |_| {}).await?;
         let notes = notes.iter().map(|(note, _)| note.as_str()).collect::<Vec<_>>().join("\n\n");
         if notes.len() >= text.len() {
-            return Err(ToolError::Other(format!("The notes on {title} are no shorter than its text. Tell the user.")));
+            return Err(ToolError::tell_user(format!("The notes on {title} are no shorter than its text.")));
         }
         text = notes;
     }
@@ -67,10 +67,7 @@ pub(super) async fn transform_showing(
         each_part(context, title, &parts, instruction, "file-transform.md", |part| part.len() + MAX_NOTE_TOKENS, show)
             .await?;
     if let Some(number) = done.iter().position(|(text, is_cut)| *is_cut || text.is_empty()) {
-        return Err(ToolError::Other(format!(
-            "Part {} of {title} came out empty or endless. Tell the user.",
-            number + 1
-        )));
+        return Err(ToolError::tell_user(format!("Part {} of {title} came out empty or endless.", number + 1)));
     }
     Ok(done.iter().zip(&parts).map(|((new, _), old)| format!("{new}{}", ending(old))).collect())
 }
@@ -99,9 +96,10 @@ fn part_bytes(context: &Context<'_>) -> usize {
 
 fn parts<'t>(title: &str, text: &'t str, max_bytes: usize) -> Result<Vec<&'t str>, ToolError> {
     if text.len() / max_bytes > MAX_PARTS {
-        return Err(ToolError::Other(format!(
-            "{title} is over {MAX_PARTS} parts long. Tell the user to split it, or to ask for one thing in it."
-        )));
+        return Err(ToolError::Unsolvable {
+            problem: format!("{title} is over {MAX_PARTS} parts long."),
+            advice: "Tell the user to split it, or to ask for one thing in it.",
+        });
     }
     Ok(split(text, max_bytes, &[]).into_iter().map(|part| part.text).filter(|text| !text.trim().is_empty()).collect())
 }

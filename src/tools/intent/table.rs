@@ -130,8 +130,7 @@ pub(super) async fn query(
         }
         exchange.object(&fault);
     }
-    let (sql, rows) =
-        doubted.ok_or_else(|| ToolError::Other(format!("No query worked: {fault:.300} Tell the user.")))?;
+    let (sql, rows) = doubted.ok_or_else(|| ToolError::tell_user(format!("No query worked: {fault:.300}")))?;
     Ok((tables, sql, rows))
 }
 
@@ -155,7 +154,7 @@ pub(super) async fn change_table(
         }
         exchange.object(&fault);
     }
-    Err(ToolError::Other(format!("{fault} Tell the user.")))
+    Err(ToolError::tell_user(fault))
 }
 
 async fn start_exchange(
@@ -239,7 +238,7 @@ fn joinable_neighbours(workspace: &Workspace, own: &Tables, request: &str) -> Ve
     }
     let own_columns = columns_of(own);
     let is_needed = |path: &String| {
-        let is_small = workspace.file_version(path).is_some_and(|stamp| stamp.bytes <= MAX_NEIGHBOUR_BYTES);
+        let is_small = workspace.file_version(path).is_some_and(|version| version.bytes <= MAX_NEIGHBOUR_BYTES);
         let tables = (is_small && workspace.reader().is_table(path))
             .then(|| workspace.reader().tables(std::slice::from_ref(path)).ok())
             .flatten();

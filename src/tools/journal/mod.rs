@@ -44,7 +44,7 @@ pub use writer::Writer;
 
 impl From<JournalError> for ToolError {
     fn from(error: JournalError) -> Self {
-        Self::Other(format!("Nothing was done, because it could not be undone: {error}. Tell the user."))
+        Self::tell_user(format!("Nothing was done, because it could not be undone: {error}."))
     }
 }
 

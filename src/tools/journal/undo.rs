@@ -67,7 +67,7 @@ pub fn restore(
     let (disk, id) = (writer.disk(), turn.summary.id);
     let mut by_path: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
     turn.changes.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change));
-    by_path.keys().for_each(|path| disk.remove_draft(path));
+    by_path.keys().for_each(|path| disk.remove_temporary(path));
     let steps = by_path.values().filter_map(|history| step(history, direction, &disk)).collect();
     let (steps, moved_on) =
         git::steps_to_take(with_blocked_paths(steps, &disk), &writer.store.workspace, &disk, &writer.objects);

@@ -29,7 +29,7 @@ pub struct WorkingCopy {
     _folder: TempDir,
     original: Workspace,
     /// Version of each original file when it was copied.
-    stamps: HashMap<String, Option<FileVersion>>,
+    versions: HashMap<String, Option<FileVersion>>,
     pub workspace: Workspace,
     pub command: String,
     shell: ShellRun,
@@ -54,15 +54,25 @@ impl WorkingCopy {
             |cause: io::Error| ToolError::Other(format!("The folder cannot be copied: {cause}. Use file_change."));
         let folder = tempfile::Builder::new().prefix("claw-repair-").tempdir().map_err(failed)?;
         let root = folder.path().join(original.root().file_name().unwrap_or("workspace".as_ref()));
-        let stamps = copy_tree(original, &root).map_err(failed)?;
+        let versions = copy_tree(original, &root).map_err(failed)?;
         let workspace = Workspace::open(&root).map_err(|error| failed(io::Error::other(error)))?;
         let shell = ShellRun {
             sandbox: Arc::new(sandbox.for_copy(&workspace)),
             workspace: workspace.clone(),
-            room: OUTPUT_BYTES,
+            max_bytes: OUTPUT_BYTES,
         };
         let (original, seconds, clock) = (original.clone(), FIRST_RUN_SECONDS, SystemTime::now());
-        Ok(Self { _folder: folder, original, stamps, workspace, command, shell, seconds, clock, has_quick_run: false })
+        Ok(Self {
+            _folder: folder,
+            original,
+            versions,
+            workspace,
+            command,
+            shell,
+            seconds,
+            clock,
+            has_quick_run: false,
+        })
     }
 
     pub async fn first_run(&mut self) -> Result<Run, ToolError> {
@@ -99,7 +109,7 @@ impl WorkingCopy {
     /// Fails if any of these files has changed in the original workspace since it was copied, which invalidates a
     /// repair.
     pub fn check_is_current<'a>(&self, mut paths: impl Iterator<Item = &'a String>) -> Result<(), ToolError> {
-        let stale = paths.find(|&path| self.stamps.get(path) != Some(&self.original.file_version(path)));
+        let stale = paths.find(|&path| self.versions.get(path) != Some(&self.original.file_version(path)));
         stale.map_or(Ok(()), |path| Err(ToolError::Stale(path.clone())))
     }
 
@@ -117,7 +127,7 @@ impl WorkingCopy {
 /// Copies the workspace to `root`, and returns each path's version. Files that git ignores are copied too, since tests
 /// may need generated files.
 fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Option<FileVersion>>> {
-    let mut stamps = HashMap::new();
+    let mut versions = HashMap::new();
     let mut bytes = 0;
     let mut folders = vec![std::path::PathBuf::new()];
     while let Some(folder) = folders.pop() {
@@ -127,8 +137,8 @@ fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Op
             let (name, key) =
                 (entry.file_name().to_string_lossy().into_owned(), path.to_string_lossy().replace('\\', "/"));
             bytes += facts.len();
-            stamps.insert(key.clone(), original.file_version(&key));
-            if bytes > MAX_BYTES || stamps.len() > MAX_ENTRIES {
+            versions.insert(key.clone(), original.file_version(&key));
+            if bytes > MAX_BYTES || versions.len() > MAX_ENTRIES {
                 return Err(io::Error::other(format!("it is over {} MiB or {MAX_ENTRIES} files", MAX_BYTES >> 20)));
             }
             match () {
@@ -143,5 +153,5 @@ fn copy_tree(original: &Workspace, root: &Path) -> io::Result<HashMap<String, Op
             }
         }
     }
-    Ok(stamps)
+    Ok(versions)
 }

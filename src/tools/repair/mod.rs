@@ -99,7 +99,7 @@ impl FileRepair {
             })?,
         };
         let command = command.as_str();
-        let shell = ShellRun { workspace: self.workspace.clone(), sandbox: self.sandbox.clone(), room: 0 };
+        let shell = ShellRun { workspace: self.workspace.clone(), sandbox: self.sandbox.clone(), max_bytes: 0 };
         context.have_approved(&shell.plan(&json!({ "command": command }))?).await?;
 
         let (workspace, sandbox, script) = (self.workspace.clone(), self.sandbox.clone(), command.to_owned());
@@ -185,7 +185,9 @@ impl Repair<'_> {
         let mut candidates = Vec::new();
         for suspect in analysis.suspects.iter().take(MUTATED_SUSPECTS) {
             let text = Arc::new(self.copy.text(&suspect.path)?);
-            let mutants = Source::parse(&suspect.path, &text).map(|it| it.mutants(&suspect.lines)).unwrap_or_default();
+            let mutants = Source::parse(&suspect.path, &text)
+                .map(|it| claw_content::code::mutants(&it, &suspect.lines))
+                .unwrap_or_default();
             for mutant in mutants {
                 let nearness = if suspect.named_lines.contains(&mutant.line) { 2.0 } else { 1.0 };
                 candidates.push((

@@ -75,11 +75,11 @@ pub struct ContextFinder<'a> {
 }
 
 impl ContextFinder<'_> {
-    pub fn context_for(&self, goal: &str) -> WorkspaceContext {
+    pub fn context_for(&self, request: &str) -> WorkspaceContext {
         let mut walk = Walk::new(self.workspace, ".", Budget::within(WALK_TIME));
         let files: Vec<String> = walk.by_ref().collect();
         let (mut named, mut absent) = (Vec::new(), Vec::new());
-        let local = without_urls(goal);
+        let local = without_urls(request);
         for mention in mentions(&local).take(MAX_MENTIONS) {
             let namesakes: Vec<_> =
                 files.iter().filter(|it| base_name(it).eq_ignore_ascii_case(base_name(mention))).collect();
@@ -97,15 +97,15 @@ impl ContextFinder<'_> {
             }
         }
         // A name such as `.gitignore`, `a.txt` or `Tax return 2024.pdf` can only be recognized from the file list.
-        let goal = normalized(&local).to_lowercase();
+        let request = normalized(&local).to_lowercase();
         let is_named = |path: &&String| {
             let name = normalized(base_name(path)).to_lowercase();
             let is_irregular = name.find('.').is_some_and(|dot| dot < 2 || name.contains(' ') || !name.is_ascii());
             let is_part = |sign: char| sign.is_ascii_alphanumeric() || sign == '_';
             let stands_alone = |(at, _): (usize, &str)| {
-                !goal[..at].ends_with(is_part) && !goal[at + name.len()..].starts_with(is_part)
+                !request[..at].ends_with(is_part) && !request[at + name.len()..].starts_with(is_part)
             };
-            is_irregular && goal.match_indices(&name).any(stands_alone)
+            is_irregular && request.match_indices(&name).any(stands_alone)
         };
         for path in files.iter().filter(is_named) {
             absent.retain(|part: &String| !normalized(path).to_lowercase().ends_with(&normalized(part).to_lowercase()));
@@ -115,23 +115,23 @@ impl ContextFinder<'_> {
         WorkspaceContext { files: listed(".", &files, is_complete, MAP_BYTES), named, absent, all: files, is_complete }
     }
 
-    /// True if `goal` names the file at `path`. The tree is walked only if the goal could name it.
-    pub fn is_named(&self, path: &str, goal: &str) -> bool {
-        let has_name = normalized(goal).to_lowercase().contains(&normalized(base_name(path)).to_lowercase());
+    /// True if `request` names the file at `path`. The tree is walked only if the goal could name it.
+    pub fn is_named(&self, path: &str, request: &str) -> bool {
+        let has_name = normalized(request).to_lowercase().contains(&normalized(base_name(path)).to_lowercase());
         let is_path =
             |mention: &str| self.workspace.paths().resolve(mention).is_ok_and(|it| it == Found::File(path.to_owned()));
-        let local = without_urls(goal);
+        let local = without_urls(request);
         mentions(&local).take(MAX_MENTIONS).any(is_path)
-            || has_name && self.context_for(goal).named.iter().any(|it| it == path)
+            || has_name && self.context_for(request).named.iter().any(|it| it == path)
     }
 
     /// Returns the lines that best match a goal: first the definitions of names in the goal, then hits from the index.
     pub fn leads(
         &self,
-        goal: &str,
+        request: &str,
         WorkspaceContext { named, absent, all, is_complete, .. }: &WorkspaceContext,
     ) -> Vec<Lead> {
-        if query_terms(goal).is_empty() {
+        if query_terms(request).is_empty() {
             return Vec::new();
         }
         // If the goal names files, lines from other files would only lead the model away from them.
@@ -151,9 +151,9 @@ impl ContextFinder<'_> {
         let scopes = if is_open { &[".".to_owned()][..] } else { named };
         let mut hits: Vec<_> = scopes
             .iter()
-            .flat_map(|scope| self.workspace.index().search(goal, scope, by_meaning).unwrap_or_default())
+            .flat_map(|scope| self.workspace.index().search(request, scope, by_meaning).unwrap_or_default())
             .collect();
-        let mut places: Vec<_> = scopes.iter().flat_map(|scope| self.named_definitions(goal, scope)).collect();
+        let mut places: Vec<_> = scopes.iter().flat_map(|scope| self.named_definitions(request, scope)).collect();
         let defines = |found: &claw_content::index::Hit, place: &Place| {
             found.path == place.path && (found.line..found.line + found.text.lines().count()).contains(&place.line)
         };
@@ -168,7 +168,7 @@ impl ContextFinder<'_> {
         hits.sort_by(|one, other| other.score.total_cmp(&one.score));
         let floor = hits.first().map_or(0.0, |best| best.score * MIN_SHARE);
 
-        let marked: Vec<_> = places.extract_if(.., |place| is_marked(&place.name, goal)).collect();
+        let marked: Vec<_> = places.extract_if(.., |place| is_marked(&place.name, request)).collect();
         let definition = |place: &Place| Lead {
             text: hit(&place.path, place.line as u64 + 1, place.signature.trim(), 0),
             is_strong: true,
@@ -252,14 +252,14 @@ impl ContextFinder<'_> {
 }
 
 /// Returns the words in a goal that look like file names, other than email addresses, URLs, calls and numbers.
-fn mentions(goal: &str) -> impl Iterator<Item = &str> {
-    let words = goal.split_whitespace().filter(|word| !word.contains('@') && !word.contains("://"));
+fn mentions(request: &str) -> impl Iterator<Item = &str> {
+    let words = request.split_whitespace().filter(|word| !word.contains('@') && !word.contains("://"));
     words.filter_map(|word| FILE_NAME.find(word)).map(|found| found.as_str()).filter(|name| !name.ends_with('('))
 }
 
 /// Removes the URLs from a goal, because the end of a URL looks like a file name.
-fn without_urls(goal: &str) -> std::borrow::Cow<'_, str> {
-    regex!(r"(?i)\b(?:https?://|www\.)\S+").replace_all(goal, "")
+fn without_urls(request: &str) -> std::borrow::Cow<'_, str> {
+    regex!(r"(?i)\b(?:https?://|www\.)\S+").replace_all(request, "")
 }
 
 #[cfg(test)]
@@ -296,11 +296,11 @@ mod tests {
         assert_eq!((found.named, found.absent), (vec!["docs/Tax return 2024.txt".to_owned()], vec![]));
     }
 
-    fn leads(scratch: &Scratch, goal: &str) -> Vec<String> {
+    fn leads(scratch: &Scratch, request: &str) -> Vec<String> {
         scratch
             .workspace
             .context()
-            .leads(goal, &scratch.workspace.context().context_for(goal))
+            .leads(request, &scratch.workspace.context().context_for(request))
             .into_iter()
             .map(|lead| lead.text)
             .collect()
@@ -343,8 +343,8 @@ mod tests {
         let scratch = Scratch::with(&[("a.txt", "what is the long way, 17\n"), (".env", "API_KEY=1\n")]);
         scratch.put(".config/keys", "api key\n");
         scratch.link("env", ".env");
-        for goal in ["What is the API key?", "What is 17 * 23?", "Write a sad poem about autumn rain", ""] {
-            assert_eq!(leads(&scratch, goal), [""; 0], "{goal}");
+        for request in ["What is the API key?", "What is 17 * 23?", "Write a sad poem about autumn rain", ""] {
+            assert_eq!(leads(&scratch, request), [""; 0], "{request}");
         }
     }
 }

@@ -33,7 +33,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn read_within(&self, path: &str, time: Duration) -> Result<Text, ContentError> {
-        Text::read_within(path, &self.bytes(path)?, time)
+        claw_content::read_file_within(path, &self.bytes(path)?, time)
     }
 
     /// Opens a file for reading line by line. `path` must be resolved. In a document, each page's first line is
@@ -55,7 +55,7 @@ impl Reader<'_> {
     pub fn is_table(&self, path: &str) -> bool {
         match Kind::of(path) {
             Kind::Table(Format::Json)
-                if self.workspace.file_version(path).is_some_and(|stamp| stamp.bytes < DATA_BYTES) =>
+                if self.workspace.file_version(path).is_some_and(|version| version.bytes < DATA_BYTES) =>
             {
                 self.read_text(path).is_ok_and(|text| tables::extension_for(&text.body) == Some("json"))
             }
@@ -76,13 +76,13 @@ impl Reader<'_> {
 
     fn add_tables(&self, tables: &mut Tables, path: &str) -> Result<(), ToolError> {
         self.workspace.open_file(path)?;
-        let stamp = self.workspace.file_version(path).ok_or_else(|| self.workspace.missing(path.to_owned()))?;
+        let version = self.workspace.file_version(path).ok_or_else(|| self.workspace.missing(path.to_owned()))?;
         let location = self.workspace.root.join(path);
         let source = Source {
             path,
             location: &location,
-            version: stamp.version(),
-            bytes: stamp.bytes,
+            version: version.version(),
+            bytes: version.bytes,
             read: &|| self.bytes(path),
         };
         tables

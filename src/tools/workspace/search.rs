@@ -144,8 +144,9 @@ impl SearchIndex<'_> {
     }
 
     pub(crate) fn with_index<T>(&self, work: impl FnOnce(&mut Index) -> rusqlite::Result<T>) -> Result<T, ToolError> {
-        let failed = |error| {
-            ToolError::Other(format!("The index cannot be used: {error}. Tell the user to run `claw cache clear`."))
+        let failed = |error| ToolError::Unsolvable {
+            problem: format!("The index cannot be used: {error}."),
+            advice: "Tell the user to run `claw cache clear`.",
         };
         let mut index = locked(&self.search.index);
         let index = match &mut *index {
@@ -170,7 +171,7 @@ impl SearchIndex<'_> {
     }
 
     fn indexed_text(&self, path: &str, patience: Duration) -> Result<Text, ContentError> {
-        let bytes = self.workspace.file_version(path).map_or(0, |stamp| stamp.bytes);
+        let bytes = self.workspace.file_version(path).map_or(0, |version| version.bytes);
         let is_prose = matches!(claw_content::extension(path).as_str(), "txt" | "md");
         match Kind::of(path) {
             Kind::Table(claw_content::tables::Format::Workbook) if bytes > MAX_INDEXED_BYTES => {

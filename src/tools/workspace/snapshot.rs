@@ -19,17 +19,17 @@ pub struct Snapshot(BTreeMap<String, Result<Entry, Option<FileVersion>>>);
 
 impl Snapshot {
     pub fn of(workspace: &Workspace) -> Snapshot {
-        let mut room = MAX_TOTAL_BYTES;
+        let mut bytes_left = MAX_TOTAL_BYTES;
         let files = Walk::new(workspace, ".", Budget::within(WALK_TIME)).filter(|path| !is_cache(path));
         let entries = files.map(|path| {
-            let stamp = workspace.file_version(&path);
-            let bytes = stamp.map(|it| it.bytes).filter(|&bytes| bytes <= MAX_FILE_BYTES.min(room));
-            room -= bytes.unwrap_or(0);
+            let version = workspace.file_version(&path);
+            let bytes = version.map(|it| it.bytes).filter(|&bytes| bytes <= MAX_FILE_BYTES.min(bytes_left));
+            bytes_left -= bytes.unwrap_or(0);
             let entry = bytes
                 .filter(|_| !workspace.secrets().holds_secrets(&path))
                 .and_then(|_| workspace.editor().entry(&path).ok());
             // Only the content and the mode are compared.
-            let entry = entry.map(|entry| Entry { attributes: Default::default(), ..entry }).ok_or(stamp);
+            let entry = entry.map(|entry| Entry { attributes: Default::default(), ..entry }).ok_or(version);
             (path, entry)
         });
         Snapshot(entries.collect())

@@ -142,7 +142,7 @@ pub fn open_for_attributes(dir: &Dir, path: &Path) -> io::Result<fs::File> {
     Ok(open_at_once(dir, path)?.into_std())
 }
 
-pub fn create_draft(dir: &Dir, path: &Path, is_private: bool) -> io::Result<File> {
+pub fn create_new_file(dir: &Dir, path: &Path, is_private: bool) -> io::Result<File> {
     dir.open_with(path, OpenOptions::new().write(true).create_new(true).mode(if is_private { 0o600 } else { 0o666 }))
 }
 

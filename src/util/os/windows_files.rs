@@ -91,7 +91,7 @@ pub fn open_for_attributes(dir: &Dir, path: &Path) -> io::Result<fs::File> {
     Ok(dir.open_with(path, &options)?.into_std())
 }
 
-pub fn create_draft(dir: &Dir, path: &Path, _is_private: bool) -> io::Result<File> {
+pub fn create_new_file(dir: &Dir, path: &Path, _is_private: bool) -> io::Result<File> {
     dir.open_with(path, OpenOptions::new().write(true).create_new(true))
 }
 

@@ -88,8 +88,8 @@ impl DevTools {
     async fn exchange(&mut self, method: &str, parameters: Value) -> io::Result<Value> {
         let id = self.send(method, parameters).await?;
         loop {
-            let room = MAX_MESSAGE_BYTES.saturating_sub(self.unfinished.len()) as u64;
-            (&mut self.output).take(room).read_until(0, &mut self.unfinished).await?;
+            let max_bytes = MAX_MESSAGE_BYTES.saturating_sub(self.unfinished.len()) as u64;
+            (&mut self.output).take(max_bytes).read_until(0, &mut self.unfinished).await?;
             self.unfinished.pop_if(|end| *end == 0).ok_or_else(|| io::Error::other("it has ended"))?;
             let message: Value = serde_json::from_slice(&std::mem::take(&mut self.unfinished)).unwrap_or_default();
             if message["id"] == id {

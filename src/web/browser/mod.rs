@@ -11,14 +11,14 @@ use reqwest::Url;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-pub use tab::Tab;
-
-use super::{AddressPolicy, address, page, pages};
+use super::text::{page, pages};
+use super::{AddressPolicy, address};
 use claw_chat::ToolSpec;
 use claw_home::network;
 use claw_tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text};
 use claw_tools::arguments::{count, optional_count, optional_text, spec, text};
 use claw_tools::{Action, Effect, Group, Outgoing, Registry, Tool, ToolError};
+pub use tab::Tab;
 
 /// Size limit for one page of a snapshot. It is lower than for other tool results, since every step returns a snapshot.
 const MAX_SNAPSHOT_BYTES: usize = 2000;
@@ -26,7 +26,7 @@ const MAX_SNAPSHOT_BYTES: usize = 2000;
 struct Browser {
     program: Option<PathBuf>,
     rule: Arc<AddressPolicy>,
-    room: usize,
+    max_bytes: usize,
     tab: Mutex<Option<Tab>>,
     /// The snapshot that the model saw last.
     seen: Mutex<String>,
@@ -57,11 +57,11 @@ struct BrowserTool(Arc<Browser>, Verb);
 
 /// Registers the browser tools. Chromium starts when the first page is opened, and ends on `browser_close` or when the
 /// last of the tools is dropped.
-pub fn register(program: Option<PathBuf>, rule: Arc<AddressPolicy>, registry: &mut Registry, room: usize) {
+pub fn register(program: Option<PathBuf>, rule: Arc<AddressPolicy>, registry: &mut Registry, max_bytes: usize) {
     let browser = Arc::new(Browser {
         program,
         rule,
-        room: room.min(MAX_SNAPSHOT_BYTES),
+        max_bytes: max_bytes.min(MAX_SNAPSHOT_BYTES),
         tab: Mutex::default(),
         seen: Mutex::default(),
     });
@@ -102,7 +102,7 @@ impl Tool for BrowserTool {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let order = match self.1 {
+        let command = match self.1 {
             Verb::Open => BrowserCommand::Open(address::parse(text(arguments, "url")?)?),
             Verb::Snapshot => BrowserCommand::Snapshot(optional_count(arguments, "page")?),
             Verb::Click => BrowserCommand::Click(count(arguments, "element")?),
@@ -111,20 +111,20 @@ impl Tool for BrowserTool {
             Verb::Wait => BrowserCommand::Wait(optional_text(arguments, "text")?.map(str::to_owned)),
             Verb::Close => BrowserCommand::Close,
         };
-        let outgoing = match &order {
+        let outgoing = match &command {
             BrowserCommand::Open(url) => Some(Outgoing::Url(url.clone())),
             BrowserCommand::Fill(_, text) => Some(Outgoing::Text(text.clone())),
             _ => None,
         };
-        Ok(Action::new(None, Arc::clone(&self.0).carry_out(order)).sending(outgoing))
+        Ok(Action::new(None, Arc::clone(&self.0).carry_out(command)).sending(outgoing))
     }
 }
 
 impl Browser {
-    async fn carry_out(self: Arc<Self>, order: BrowserCommand) -> Result<String, ToolError> {
+    async fn carry_out(self: Arc<Self>, command: BrowserCommand) -> Result<String, ToolError> {
         let mut open = self.tab.lock().await;
         open.take_if(|tab| tab.is_lost());
-        if let BrowserCommand::Open(url) = &order {
+        if let BrowserCommand::Open(url) = &command {
             network::check(url).map_err(|error| ToolError::Other(format!("{error}. Tell the user.")))?;
             // The proxy would refuse a private address too, but could not say why.
             self.rule.resolve(url).await?;
@@ -133,20 +133,20 @@ impl Browser {
             }
         }
         let tab = open.as_mut().ok_or_else(|| ToolError::Other("No page is open. Use browser_open.".into()))?;
-        let element = if let BrowserCommand::Click(element) | BrowserCommand::Fill(element, _) = order {
+        let element = if let BrowserCommand::Click(element) | BrowserCommand::Fill(element, _) = command {
             Some(element)
         } else {
             None
         };
         // The last snapshot is cleared here, so that a second click on a blank form goes through.
         let seen = std::mem::take(&mut *self.seen.lock().await);
-        if matches!(order, BrowserCommand::Click(button) if sends_blank_form(&seen, button)) {
+        if matches!(command, BrowserCommand::Click(button) if sends_blank_form(&seen, button)) {
             let advice = "Fill them with browser_fill first, or click again to send the form as it is.";
             return Err(ToolError::Other(format!("Not clicked, because all of the form's fields are empty. {advice}")));
         }
-        match order {
+        match command {
             BrowserCommand::Open(url) => tab.open(url.as_str()).await?,
-            BrowserCommand::Snapshot(number) => return page(&tab.snapshot().await?, number, self.room),
+            BrowserCommand::Snapshot(number) => return page(&tab.snapshot().await?, number, self.max_bytes),
             BrowserCommand::Click(element) => tab.click(element).await?,
             BrowserCommand::Fill(element, text) => tab.fill(element, &text).await?,
             BrowserCommand::PressKey(key) => tab.press(&key).await?,
@@ -161,8 +161,8 @@ impl Browser {
         let (is_known, snapshot) = (tab.has_been_seen().await?, tab.snapshot().await?);
         snapshot.clone_into(&mut *self.seen.lock().await);
         let mark = element.filter(|_| is_known).map(|element| format!("[{element}] "));
-        let place = mark.and_then(|mark| pages(&snapshot, self.room).iter().position(|page| page.contains(&mark)));
-        page(&snapshot, place.map(|index| index as u64 + 1), self.room)
+        let place = mark.and_then(|mark| pages(&snapshot, self.max_bytes).iter().position(|page| page.contains(&mark)));
+        page(&snapshot, place.map(|index| index as u64 + 1), self.max_bytes)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tests of the schemas that users send, and of what their grammars must accept and reject.
 
 use super::*;
+use crate::gbnf::Expr;
 
 /// A tool's schema, with its grammar in every notation and whether that grammar is exact.
 struct Tool {
@@ -403,7 +404,7 @@ fn nesting_is_compiled_up_to_the_limit_and_refused_beyond_it() {
         (0..levels)
             .fold(json!({"type": "null"}), |inner, _| Value::from_iter([("type", json!("array")), ("items", inner)]))
     };
-    let schema = Schema::new(&nest(document::MAX_NESTING - 1)).unwrap();
+    let schema = Schema::new(&nest(error::MAX_NESTING - 1)).unwrap();
     for notation in [Notation::Json, Notation::Gemma] {
         assert!(Matcher::new(&grammar(&schema, notation).unwrap().0).accepts("[[[]],[]]"));
     }

@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 
 use super::blocks::{Block, Blocks, Kind, Step};
 use super::fields::{self, with};
-use super::new_id;
+use super::ids::new_id;
+use crate::ApiError;
 use crate::body::Body;
 use crate::error::Api;
 use crate::exchange::{Exchange, Writer, typed};
 use crate::pool::Purpose;
-use crate::{ApiError, App};
+use crate::state::App;
 use claw_chat::{Event, FinishReason, Transcript, Usage};
 
 /// Placeholder signature for thinking blocks. Clients send it back with the reasoning, and some drop reasoning that has

@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 
 use super::blocks::{Block, Blocks, Kind, Step};
 use super::fields::{self, with};
+use super::ids::{new_id, unix_time};
 use super::response_store::Kept;
-use super::{new_id, unix_time};
+use crate::ApiError;
 use crate::body::Body;
 use crate::exchange::{Exchange, Writer, typed};
 use crate::pool::Purpose;
-use crate::{ApiError, App};
+use crate::state::App;
 use claw_chat::{Event, Field, FinishReason, Logprobs, Message, Transcript};
 
 pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {

@@ -7,9 +7,9 @@ use crate::api::{ResponseStore, fields};
 use claw_chat::{Error, Field, Message, Reply, Request, ToolCall};
 
 /// Returns the conversation so far, and the approximate size in bytes of the part that comes from earlier responses.
-pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, usize), ApiError> {
+pub fn history(body: &Field, store: &ResponseStore) -> Result<(Vec<Message>, usize), ApiError> {
     let (mut messages, bytes) = match body.get("previous_response_id").optional()? {
-        Some(id) => archive.response(id).map(|kept| (kept.history.clone(), kept.bytes)).map_err(|mut failure| {
+        Some(id) => store.response(id).map(|kept| (kept.history.clone(), kept.bytes)).map_err(|mut failure| {
             (failure.status, failure.code) = (StatusCode::BAD_REQUEST, "previous_response_not_found");
             failure.in_field("previous_response_id")
         })?,
@@ -21,7 +21,7 @@ pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, u
         None if input.value.as_array().is_some_and(|items| items.len() > claw_chat_format::MAX_MESSAGES) => {
             return Err(input.fault(format!("has over {} items; send fewer", claw_chat_format::MAX_MESSAGES)).into());
         }
-        None => messages.extend(input.each(|field| item(&field, archive))?),
+        None => messages.extend(input.each(|field| item(&field, store))?),
     }
     if messages.is_empty() {
         return Err(input.fault("is missing").into());
@@ -31,7 +31,7 @@ pub fn history(body: &Field, archive: &ResponseStore) -> Result<(Vec<Message>, u
 
 /// Converts one input item to a message. Consecutive assistant messages need no merging here, because a chat template
 /// receives them as one turn.
-fn item(item: &Field, archive: &ResponseStore) -> Result<Message, Error> {
+fn item(item: &Field, store: &ResponseStore) -> Result<Message, Error> {
     let said = |reply: Reply| Ok(Message::Assistant(reply));
     let is_message = item.get("role").is_given() || !item.get("id").is_given();
     match item.get("type").optional()?.unwrap_or(if is_message { "message" } else { "item_reference" }) {
@@ -46,8 +46,8 @@ fn item(item: &Field, archive: &ResponseStore) -> Result<Message, Error> {
         "function_call_output" => {
             Ok(Message::Tool { call_id: item.get("call_id").required()?, content: item.get("output").content()? })
         }
-        "item_reference" => match archive.item(item.get("id").required()?) {
-            Some(kept) => self::item(&Field::root(&kept), archive),
+        "item_reference" => match store.item(item.get("id").required()?) {
+            Some(kept) => self::item(&Field::root(&kept), store),
             None => Err(item.get("id").fault("names no item that is still kept; send the item itself")),
         },
         kind => Err(item.get("type").fault(format!("is {kind:?}, which claw does not have; leave this item out"))),

@@ -1,6 +1,7 @@
 //! The Linux sandbox. Namespaces limit what a command can see, and Landlock and seccomp add a second layer.
 
 mod namespaces;
+mod syscall;
 mod view;
 mod walls;
 
@@ -77,9 +78,4 @@ fn try_namespaces() -> io::Result<()> {
     confine(&mut command, &Rules::of_system(&private.join(rules::TEMPORARY), &private), true)?;
     let status = command.status()?;
     status.success().then_some(()).ok_or_else(|| io::Error::other(format!("a shell in them ended with {status}")))
-}
-
-/// Converts the return value of a call that fails by returning -1 and setting `errno`.
-fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
-    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }

@@ -11,8 +11,9 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
+use super::syscall::checked;
 use super::view::View;
-use super::{Rules, checked};
+use crate::sandbox::rules::Rules;
 
 pub struct Namespaces {
     view: View,

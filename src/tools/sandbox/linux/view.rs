@@ -13,8 +13,9 @@ use rustix::mount::{
 };
 use rustix::process::{chdir, pivot_root};
 
+use super::syscall::checked;
 use super::walls::DEVICES;
-use super::{Rules, checked, rules};
+use crate::sandbox::rules::{self, Rules};
 use crate::workspace::Access;
 
 /// Paths of the real root and the new root while the view is being built.

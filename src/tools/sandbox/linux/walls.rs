@@ -16,7 +16,8 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::{Rules, checked, rules};
+use super::syscall::checked;
+use crate::sandbox::rules::{self, Rules};
 use crate::workspace::Access;
 
 /// The oldest usable Landlock ABI (Linux 5.19). Earlier ones forbid moving a file to another folder.
