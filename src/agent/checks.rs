@@ -8,6 +8,8 @@ use claw_tools::{Effect, FileVersion, ToolError, Workspace};
 
 /// After this many repeats with no progress between them, the run ends.
 const MAX_REPEATS: usize = 3;
+/// After this many failed steps in a row, the advisor is asked.
+const MAX_FAILURES: usize = 3;
 pub const REPEAT_NOTE: &str = "You have made this call before, with the same result. Do something else, or answer.";
 
 /// The files that the model has read, each with the version that it saw.
@@ -24,7 +26,7 @@ impl KnownFiles {
         for path in paths {
             let fault = match self.0.get(path) {
                 None => "you have not read it",
-                Some(&stamp) if workspace.file_version(path) != Some(stamp) => "it has changed since you read it",
+                Some(&version) if workspace.file_version(path) != Some(version) => "it has changed since you read it",
                 Some(_) => continue,
             };
             return Err(ToolError::Other(format!("{path} was not changed, because {fault}. {advice}")));
@@ -48,7 +50,12 @@ pub fn doubles_change(effect: Effect, earlier: Option<&Step>) -> bool {
 
 /// True if the last `MAX_REPEATS` steps were all repeats. A remark or advice resets the count.
 pub fn is_stuck(goal: &Goal) -> bool {
-    let starts = goal.remarks.iter().map(|remark| remark.after).chain(goal.counsel.iter().map(|it| it.after));
+    let starts = goal.remarks.iter().map(|remark| remark.after).chain(goal.advisor_replies.iter().map(|it| it.after));
     let steps = &goal.steps[starts.max().unwrap_or(0).min(goal.steps.len())..];
     steps.iter().rev().take_while(|step| step.is_repeat).count() >= MAX_REPEATS
+}
+
+/// True if the last `MAX_FAILURES` steps all failed.
+pub fn keeps_failing(goal: &Goal) -> bool {
+    goal.steps.iter().rev().take_while(|step| step.outcome == Outcome::Failed).count() >= MAX_FAILURES
 }

@@ -139,7 +139,7 @@ pub enum StopReason {
 
 impl StopReason {
     /// Returns a message that says what went wrong and what to do about it, or `None` if the goal was answered.
-    pub fn trouble(&self) -> Option<&str> {
+    pub fn error_message(&self) -> Option<&str> {
         Some(match self {
             Self::Answered { .. } => return None,
             Self::Silent => "the model gave no answer; put the goal another way, or use a larger model",
@@ -163,5 +163,14 @@ impl From<Preview> for Event {
             }
             Preview::Secret(path) => Self::Outside { name: "send".to_owned(), arguments: path },
         }
+    }
+}
+
+/// Returns a callback that shows prefill progress and token usage, but none of the reply's content.
+pub fn progress(frontend: &mut impl Frontend) -> impl FnMut(&claw_chat::Event) {
+    |event| match *event {
+        claw_chat::Event::PrefillProgress { done, total } => frontend.show(Event::PrefillProgress { done, total }),
+        claw_chat::Event::Finish { usage, .. } => frontend.show(Event::Usage(usage)),
+        _ => {}
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::OutgoingMessage;
 use claw_tools::Preview;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -17,7 +18,7 @@ pub struct Job {
     pub created: i64,
     pub updated: i64,
     #[serde(flatten)]
-    pub order: JobSpec,
+    pub spec: JobSpec,
     /// Index of the job's goal in the conversation, once the agent has been given it.
     pub goal: Option<usize>,
     pub question: Option<Question>,
@@ -30,9 +31,10 @@ pub struct Job {
     /// A one-line summary of the files that the job changed, if any, written by claw and not by the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,
-    /// Number of times that the job has stalled since its last step. `falls` counts server crashes in the same way.
+    /// Number of times that the job has stalled since its last step. `crashes` counts server crashes in the same way.
     pub stalls: u8,
-    pub falls: u8,
+    #[serde(rename = "falls")]
+    pub crashes: u8,
     /// Number of times that the job was postponed because its model was unavailable. `not_before` is the time of the
     /// next try.
     pub delays: u8,
@@ -124,21 +126,27 @@ impl Job {
     }
 
     /// Returns the goal, shortened for one line of a list.
-    pub fn gist(&self) -> String {
-        gist(&self.order.words)
+    pub fn summary_line(&self) -> String {
+        summary_line(&self.spec.words)
     }
 
     /// Returns the heading of a chat message about this job. A reply to a person's own message has none.
     pub(super) fn heading(&self) -> String {
-        match self.order.kind {
-            Kind::Task | Kind::Webhook => format!("Task {} ({}):\n", self.id, self.gist()),
-            _ if self.state == State::Done || self.order.kind == Kind::Message => String::new(),
-            kind => format!("Task {} ({kind}: {}):\n", self.id, self.gist()),
+        match self.spec.kind {
+            Kind::Task | Kind::Webhook => format!("Task {} ({}):\n", self.id, self.summary_line()),
+            _ if self.state == State::Done || self.spec.kind == Kind::Message => String::new(),
+            kind => format!("Task {} ({kind}: {}):\n", self.id, self.summary_line()),
         }
+    }
+
+    /// Builds the chat message that asks `question`, with buttons if it is an approval request.
+    pub fn asking(&self, chat: &str, question: &Question) -> OutgoingMessage {
+        let approval = question.preview.is_some().then_some((question.id, question.can_remember));
+        OutgoingMessage { approval, ..OutgoingMessage::new(chat, self.heading() + &question.in_full()) }
     }
 }
 
-pub fn gist(text: &str) -> String {
+pub fn summary_line(text: &str) -> String {
     let line = text.split_whitespace().take(30).collect::<Vec<_>>().join(" ");
     console::truncate_str(&format!("{line:.200}"), 60, "…").into_owned()
 }

@@ -6,11 +6,14 @@
 #[macro_use]
 extern crate claw_util;
 
+mod error;
+mod host;
 mod job;
 mod job_frontend;
 mod outbox;
 mod queue_tx;
 mod replies;
+mod rows;
 mod schedule;
 mod scheduler;
 #[cfg(test)]
@@ -27,17 +30,20 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-pub use job::{Answer, Job, JobSpec, Kind, Question, State};
-pub use outbox::{DeliveryState, OutgoingMessage, check_chat};
-pub use queue_tx::QueueTx;
-pub use schedule::Schedule;
-pub use scheduler::{ROUTINES, Scheduler};
-pub use timing::{Timing, zone_named};
-pub use worker::{Host, Worker};
-
-use claw_assistant::{AgentError, AgentPermissions};
+use claw_assistant::AgentPermissions;
 use claw_home::{Config, Database, Home, HomeError, WebhookConfig, expanded};
 pub use claw_util::now;
+pub use error::QueueError;
+use error::{Result, refused};
+pub use host::Host;
+pub use job::{Answer, Job, JobSpec, Kind, Question, State};
+pub use outbox::{DeliveryState, Outbox, OutgoingMessage, check_chat};
+pub use queue_tx::QueueTx;
+pub use replies::{answer_question, queue_message, route_message};
+pub use schedule::{Schedule, Schedules};
+pub use scheduler::{ROUTINES, Scheduler};
+pub use timing::{Timing, zone_named};
+pub use worker::Worker;
 
 const LOCK: &str = "queue.lock";
 /// Polling interval, which bounds how soon a change by another process is seen.
@@ -48,24 +54,8 @@ const POLL: Duration = Duration::from_millis(500);
 pub struct Queue {
     pub home: Home,
     pub database: Database,
-    bell: Arc<watch::Sender<()>>,
+    changed: Arc<watch::Sender<()>>,
 }
-
-#[derive(Debug, thiserror::Error)]
-pub enum QueueError {
-    #[error(transparent)]
-    Home(#[from] HomeError),
-    #[error(transparent)]
-    Database(#[from] rusqlite::Error),
-    #[error(transparent)]
-    Agent(#[from] AgentError),
-    #[error("{0} jobs are unfinished, which is the limit; wait, or cancel some with `claw task cancel`")]
-    Full(usize),
-    #[error("{0}")]
-    Refused(String),
-}
-
-type Result<T, E = QueueError> = std::result::Result<T, E>;
 
 impl Queue {
     pub fn of(home: &Home) -> Result<Self, HomeError> {
@@ -73,7 +63,7 @@ impl Queue {
     }
 
     pub fn over(home: &Home, database: Database) -> Self {
-        Self { home: home.clone(), database, bell: Arc::default() }
+        Self { home: home.clone(), database, changed: Arc::default() }
     }
 
     pub fn read<T>(&self, work: impl FnOnce(&QueueTx) -> Result<T>) -> Result<T> {
@@ -94,7 +84,7 @@ impl Queue {
                 Err(QueueError::Database(cause)) => return Err(cause),
                 Err(_) => transaction.execute_batch("ROLLBACK TO work")?,
                 // A woken task has to wait for the database connection, so it sees the change after the commit.
-                Ok(_) if transaction.total_changes() > before => self.bell.send_replace(()),
+                Ok(_) if transaction.total_changes() > before => self.changed.send_replace(()),
                 Ok(_) => {}
             }
             Ok(outcome)
@@ -118,14 +108,13 @@ impl Queue {
 
     /// Returns a future that completes once the queue may have changed since this call.
     pub fn news(&self) -> impl Future<Output = ()> + use<> {
-        let mut bell = self.bell.subscribe();
-        async move { drop(tokio::time::timeout(POLL, bell.changed()).await) }
+        let mut receiver = self.changed.subscribe();
+        async move { drop(tokio::time::timeout(POLL, receiver.changed()).await) }
     }
 }
 
 /// Returns the default folder for an agent that has no workspace of its own. The current directory is not used if it is
 /// or contains the user's home, where a service starts and commands cannot be sandboxed, or if it overlaps claw's home.
-/// be confined.
 pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
     let (own, claws) = (std::env::home_dir().unwrap_or_default(), home.join(""));
     let is_fit = |here: &PathBuf| !(own.starts_with(here) || claws.starts_with(here) || here.starts_with(&claws));
@@ -135,12 +124,12 @@ pub fn usual_folder(home: &Home, config: &Config) -> PathBuf {
 
 /// Returns the folder for a new conversation of this agent. The default folder is created if it is needed.
 pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<String> {
-    let (role, usual) = (AgentPermissions::of(config, agents)?, usual_folder(home, config));
-    if role.agent().workspace.is_none() {
+    let (permissions, usual) = (AgentPermissions::of(config, agents)?, usual_folder(home, config));
+    if permissions.agent().workspace.is_none() {
         // An error is ignored here, since opening the folder below reports it.
         drop(std::fs::create_dir_all(&usual));
     }
-    Ok(role.folder(&usual)?)
+    Ok(permissions.folder(&usual)?)
 }
 
 /// Adds a webhook to the config, after checking for mistakes that would otherwise fail its first request.
@@ -148,7 +137,7 @@ pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
     let (writer, config) = (home.settings_writer()?, home.config()?);
     AgentPermissions::of(&config, hook.agent.as_slice())?;
     if hook.goal.trim().is_empty() || config.webhooks.iter().any(|other| other.id.eq_ignore_ascii_case(&hook.id)) {
-        return refused("a webhook needs a goal, and an id of its own");
+        return refused("a webhook needs a goal and a unique id");
     }
     let hook = WebhookConfig { to: hook.to.as_deref().map(check_chat).transpose()?, ..hook.clone() };
     Ok(writer.set_entry("webhooks", &hook.id, Some(&hook)).map(drop)?)
@@ -167,8 +156,4 @@ impl WarnOnce {
         self.0 = fault;
         outcome.ok()
     }
-}
-
-fn refused<T>(reason: impl Into<String>) -> Result<T> {
-    Err(QueueError::Refused(reason.into()))
 }

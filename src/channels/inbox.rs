@@ -3,7 +3,8 @@
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Fault, pairing};
+use super::fault::Fault;
+use super::{pairing, services};
 use claw_agent::History;
 use claw_background::{
     Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for,
@@ -57,9 +58,9 @@ impl Inbox {
     /// Marks the messages recently sent to a chat as undelivered. They are sent again after that chat's next message.
     pub(super) fn take_back(&self, chat: &str, reason: &str) -> Result<(), Fault> {
         let refuse = |tx: &QueueTx| {
-            let mut outbox = tx.handed_to(&format!("{}:{chat}", self.service))?.into_iter();
+            let mut outbox = tx.outbox().handed_to(&format!("{}:{chat}", self.service))?.into_iter();
             outbox.try_for_each(|message| {
-                tx.amend(&OutgoingMessage { post: DeliveryState::Refused(reason.to_owned()), ..message })
+                tx.outbox().update(&OutgoingMessage { post: DeliveryState::Refused(reason.to_owned()), ..message })
             })
         };
         self.queue.change(refuse).map_err(|error| Fault::Later(error.to_string(), None))
@@ -70,7 +71,7 @@ impl Inbox {
         let (service, chat) = (self.service, format!("{}:{chat}", self.service));
         let accept = |tx: &QueueTx| {
             let config = self.queue.home.config()?;
-            let settings = super::settings(&config, service).map_err(|it| QueueError::Refused(it.to_string()))?.1;
+            let settings = services::settings(&config, service).map_err(|it| QueueError::Refused(it.to_string()))?.1;
             let admitted = pairing::admitted(tx, service, settings)?;
             let has_paired = matches!(&content, Content::Text(text) if pairing::redeem(tx, service, &user, text)?);
             if !has_paired && !admitted.contains(&user)
@@ -82,7 +83,7 @@ impl Inbox {
                 .into_iter()
                 .chain((is_private && admitted.first() == Some(&user)).then_some(service))
                 .collect();
-            let visit = IncomingMessage {
+            let incoming = IncomingMessage {
                 inbox: self,
                 tx,
                 config: &config,
@@ -90,18 +91,18 @@ impl Inbox {
                 user: &user,
                 agents: Vec::from_iter(settings.agent.clone()),
             };
-            tx.handed_to(&chat)?.iter().try_for_each(|message| tx.discard(message))?;
-            visit.resend(|post| matches!(post, DeliveryState::Refused(_)))?;
+            tx.outbox().handed_to(&chat)?.iter().try_for_each(|message| tx.outbox().remove(message))?;
+            incoming.resend(|post| matches!(post, DeliveryState::Refused(_)))?;
             let reply = match &content {
                 _ if has_paired => Ok(Some(format!("You are paired. {HELP}"))),
-                Content::Text(text) => visit.text(text.trim()),
-                Content::Button(value) => visit.button(value),
+                Content::Text(text) => incoming.text(text.trim()),
+                Content::Button(value) => incoming.button(value),
                 Content::Other => Ok(Some("I can read only text.".into())),
             };
             match reply {
-                Ok(reply) => reply.map_or(Ok(()), |reply| tx.post(OutgoingMessage::new(&chat, reply))),
+                Ok(reply) => reply.map_or(Ok(()), |reply| tx.outbox().add(OutgoingMessage::new(&chat, reply))),
                 Err(error @ QueueError::Database(_)) => Err(error),
-                Err(error) => tx.post(OutgoingMessage::new(&chat, format!("That is not done: {error}."))),
+                Err(error) => tx.outbox().add(OutgoingMessage::new(&chat, format!("That is not done: {error}."))),
             }
         };
         self.queue.change(accept).map_err(|error| Fault::Later(error.to_string(), None))
@@ -140,16 +141,16 @@ impl IncomingMessage<'_> {
 
     fn say(&self, text: &str) -> Reply {
         if self.messages()?.len() >= MAX_WAITING {
-            return Err(QueueError::Refused(format!("{MAX_WAITING} messages wait already; /status shows them")));
+            return Err(QueueError::Refused(format!("{MAX_WAITING} messages are already waiting; /status shows them")));
         }
-        let order = JobSpec {
+        let spec = JobSpec {
             words: text.into(),
             agents: self.agents.clone(),
             chat: Some(self.names[0].into()),
             is_owners: self.names.len() > 1,
             ..JobSpec::default()
         };
-        self.tx.say(self.conversation()?, &self.names, order).map(|_| None)
+        claw_background::route_message(self.tx, self.conversation()?, &self.names, spec).map(|_| None)
     }
 
     fn button(&self, value: &str) -> Reply {
@@ -159,7 +160,7 @@ impl IncomingMessage<'_> {
             "always" => Answer::Always,
             _ => Answer::No,
         };
-        self.tx.answer(id.parse().unwrap_or_default(), answer).map(|_| None)
+        claw_background::answer_question(self.tx, id.parse().unwrap_or_default(), answer).map(|_| None)
     }
 
     /// Cancels this chat's unfinished messages. Returns true if there were any.
@@ -172,14 +173,16 @@ impl IncomingMessage<'_> {
     /// Reports this chat's unfinished jobs. Open questions are asked again, since they may have scrolled out of view.
     fn status(&self) -> Reply {
         let jobs = self.open()?;
-        let lines: Vec<_> =
-            jobs.iter().map(|job| format!("{} {} is {}: {}", job.order.kind, job.id, job.state, job.gist())).collect();
-        self.tx.post(OutgoingMessage::new(
+        let lines: Vec<_> = jobs
+            .iter()
+            .map(|job| format!("{} {} is {}: {}", job.spec.kind, job.id, job.state, job.summary_line()))
+            .collect();
+        self.tx.outbox().add(OutgoingMessage::new(
             self.names[0],
             if lines.is_empty() { "I am idle.".into() } else { lines.join("\n") },
         ))?;
         let mut asked = jobs.iter().filter_map(|job| Some(job.asking(self.names[0], job.open_question()?)));
-        asked.try_for_each(|message| self.tx.post(message)).map(|()| None)
+        asked.try_for_each(|message| self.tx.outbox().add(message)).map(|()| None)
     }
 
     /// Lists a folder, or sends a file.
@@ -195,7 +198,8 @@ impl IncomingMessage<'_> {
             Ok(Found::Folder(path)) => Ok(Some(listing(&workspace, &path, LISTING_BYTES))),
             Ok(Found::File(path) | Found::SameNameElsewhere(path)) => self
                 .tx
-                .post(OutgoingMessage { file: Some((folder, path)), ..OutgoingMessage::new(self.names[0], "") })
+                .outbox()
+                .add(OutgoingMessage { file: Some((folder, path)), ..OutgoingMessage::new(self.names[0], "") })
                 .map(|()| None),
             _ => Err(refused(&"the workspace has no such file or folder; /files lists them")),
         }
@@ -203,20 +207,20 @@ impl IncomingMessage<'_> {
 
     /// Queues this chat's outbox messages again if their state matches `is_wanted`. Returns true if there were any.
     fn resend(&self, is_wanted: fn(&DeliveryState) -> bool) -> Result<bool, QueueError> {
-        let mut outbox = self.tx.outbox()?;
+        let mut outbox = self.tx.outbox().pending()?;
         outbox.retain(|message| self.names.contains(&message.chat.as_str()) && is_wanted(&message.post));
-        outbox
-            .iter()
-            .try_for_each(|message| self.tx.amend(&OutgoingMessage { post: DeliveryState::Due, ..message.clone() }))?;
+        outbox.iter().try_for_each(|message| {
+            self.tx.outbox().update(&OutgoingMessage { post: DeliveryState::Due, ..message.clone() })
+        })?;
         Ok(!outbox.is_empty())
     }
 
     fn messages(&self) -> Result<Vec<Job>, QueueError> {
-        Ok(self.open()?.into_iter().filter(|job| job.order.kind == Kind::Message).collect())
+        Ok(self.open()?.into_iter().filter(|job| job.spec.kind == Kind::Message).collect())
     }
 
     fn open(&self) -> Result<Vec<Job>, QueueError> {
-        let is_here = |job: &Job| job.order.chat.as_deref().is_some_and(|chat| self.names.contains(&chat));
+        let is_here = |job: &Job| job.spec.chat.as_deref().is_some_and(|chat| self.names.contains(&chat));
         Ok(self.tx.open()?.into_iter().filter(is_here).collect())
     }
 

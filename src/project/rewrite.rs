@@ -31,7 +31,7 @@ impl Rewrite {
         agent: &mut Agent,
     ) -> Result<Option<StopReason>, Error> {
         let Rewrite { path, old, .. } = self;
-        let (model, mut watcher, stamp) =
+        let (model, mut watcher, version) =
             (driver.pausable(), Watcher(driver), driver.toolbox.workspace.file_version(path));
         driver.doing(format!("preparing {path}"));
         let request = self.request(agent.goal(), options)?;
@@ -47,7 +47,7 @@ impl Rewrite {
         let old = old.as_deref().unwrap_or_default();
         let content = match code {
             // The file changed on disk while the model was generating.
-            _ if driver.toolbox.workspace.file_version(path) != stamp => return Ok(None),
+            _ if driver.toolbox.workspace.file_version(path) != version => return Ok(None),
             Some(code) if code == old => {
                 return Ok(Some(agent.report(format!("{path} is as it should be."), &mut watcher)));
             }
@@ -55,7 +55,7 @@ impl Rewrite {
             _ => return Ok(None),
         };
         let call = Call { name: "file_write".into(), arguments: json!({"path": path, "content": content}) };
-        Ok(Some(match agent.make(call, &model, &mut watcher).await {
+        Ok(Some(match agent.execute_call(call, &model, &mut watcher).await {
             false => StopReason::Refused,
             true if agent.goal().changes().is_empty() => StopReason::Stuck,
             true => agent.report(format!("I changed {path}."), &mut watcher),

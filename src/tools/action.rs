@@ -1,36 +1,10 @@
-//! A tool call that has been validated but not yet run, and the preview that the user sees of it.
+//! A tool call that has been validated but not yet run.
 
 use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-use super::{Output, Program, ToolError, Turn};
-
-/// What a person sees before approving an action.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Preview {
-    /// A plain unified diff.
-    Diff {
-        path: String,
-        diff: String,
-    },
-    Command(String),
-    /// A call to another program's tool, or a call that changes no file in the workspace.
-    Call {
-        name: String,
-        arguments: String,
-        /// Fingerprint of the MCP server's command or URL. An approval holds only for that fingerprint.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        program: Option<String>,
-    },
-    /// A call that sends text written by the model to the web.
-    Web {
-        name: String,
-        arguments: String,
-    },
-    /// The path of a file with secrets, whose text would go to a model on another machine.
-    Secret(String),
-}
+use super::preview::Preview;
+use super::{Output, Program, ToolError, Turn, watch_program};
 
 /// What an action sends to the web.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,12 +13,6 @@ pub enum Outgoing {
     Url(reqwest::Url),
     /// Text that is typed into a web page.
     Text(String),
-}
-
-impl Preview {
-    pub fn call(name: impl Into<String>, arguments: impl ToString) -> Self {
-        Self::Call { name: name.into(), arguments: arguments.to_string(), program: None }
-    }
 }
 
 /// A tool call that has been validated but not yet run.
@@ -137,7 +105,7 @@ impl Action {
             let work = (self.start)(turn.clone());
             let Some(turn) = turn else { return work };
             Box::pin(async move {
-                let (outcome, notices) = turn.watch(program, work).await?;
+                let (outcome, notices) = watch_program(&turn, program, work).await?;
                 Ok(outcome?.with_notices(&notices))
             })
         };

@@ -25,6 +25,7 @@ mod line_edit;
 mod list;
 mod output;
 mod patch;
+mod preview;
 mod read;
 mod registry;
 pub mod repair;
@@ -44,15 +45,17 @@ mod write;
 use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
-use claw_chat::ToolSpec;
-
-pub use action::{Action, Outgoing, Preview};
+pub use action::{Action, Outgoing};
 pub use approvals::Approvals;
+use claw_chat::ToolSpec;
 pub use error::ToolError;
 pub use group::{Group, description};
-pub use intent::{Context, Digest, InputJob, Report, Scope, exact_tools_behind};
-pub use journal::{Direction, Journal, OnConflict, Program, Purge, Turn, TurnSummary, UndoError, UndoOutcome, purge};
+pub use intent::{Context, Digest, InputJob, Report, Scope, answer_for_file, digest, exact_tools_behind};
+pub use journal::{
+    Direction, Journal, OnConflict, Program, Purge, Turn, TurnSummary, UndoError, UndoOutcome, purge, watch_program,
+};
 pub use output::{Output, PathChange, Withheld};
+pub use preview::Preview;
 pub use registry::Registry;
 pub use sandbox::{Confinement, Sandbox, launch, variables};
 pub use text::escape_control_chars;
@@ -66,7 +69,11 @@ pub trait Tool: Send + Sync {
 
     /// Validates a call and returns the action that would carry it out, without changing anything. It makes every check
     /// that it can, so that the user is not asked to approve a call that would fail.
-    fn plan(&self, arguments: &Value) -> Result<Action, ToolError>;
+    ///
+    /// A tool that needs the model implements only [`Self::plan_with`], and so fails outside claw's agent.
+    fn plan(&self, _arguments: &Value) -> Result<Action, ToolError> {
+        Err(ToolError::Other("This tool works only inside claw's own agent. Use file_read and file_edit.".to_owned()))
+    }
 
     /// Like [`Self::plan`], but called inside an agent, where the tool may send its own prompts to the model.
     fn plan_with<'a>(&'a self, arguments: &'a Value, _: Context<'a>) -> LocalBoxFuture<'a, Result<Action, ToolError>> {

@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 
 use cap_std::fs::Dir;
 
+use super::change::Change;
 use super::objects::hashed;
-use super::{Change, Entry, Kind, Objects};
+use super::{Entry, Kind, Objects};
 use crate::workspace::is_cache_name;
 use claw_util::os;
 
@@ -130,14 +131,14 @@ impl<'a> Disk<'a> {
     pub fn put_back(&self, path: &str, entry: &Entry, mut deleted: &File) -> io::Result<()> {
         let (dir, path) = self.locate(path)?;
         path.parent().map_or(Ok(()), |folder| dir.create_dir_all(folder))?;
-        let mut file = os::create_draft(dir, &path, true)?.into_std();
+        let mut file = os::create_new_file(dir, &path, true)?.into_std();
         deleted.rewind()?;
         io::copy(&mut deleted, &mut file)?;
         set_file_attributes(&file, entry)
     }
 
     /// Removes the temporary file that a crash may have left next to `path`.
-    pub fn remove_draft(&self, path: &str) {
+    pub fn remove_temporary(&self, path: &str) {
         drop(self.locate(path).and_then(|(dir, path)| dir.remove_file(temp_path_for(&path))));
     }
 
@@ -191,24 +192,26 @@ impl<'a> Disk<'a> {
     /// Writes a temporary file next to `path` and renames it, so that a crash or a full disk leaves the old file
     /// intact.
     fn replace(&self, new: &Entry, dir: &Dir, path: &Path) -> io::Result<()> {
-        let draft = temp_path_for(path);
-        drop(dir.remove_file(&draft));
+        let temporary = temp_path_for(path);
+        drop(dir.remove_file(&temporary));
         let write = || {
             let large = self.objects.zip(new.large_object());
             if new.kind == Kind::Link {
-                os::create_link(dir, &new.bytes, &draft)?;
-            } else if large.is_none_or(|(objects, object)| objects.dir.hard_link(&object.name, dir, &draft).is_err()) {
+                os::create_link(dir, &new.bytes, &temporary)?;
+            } else if large
+                .is_none_or(|(objects, object)| objects.dir.hard_link(&object.name, dir, &temporary).is_err())
+            {
                 // The temporary copy of a private file must not be readable by others even for a moment.
-                let file = os::create_draft(dir, &draft, new.mode.is_some())?.into_std();
+                let file = os::create_new_file(dir, &temporary, new.mode.is_some())?.into_std();
                 self.write_content(new, &file)?;
                 set_file_attributes(&file, new)?;
                 file.sync_all()?;
-                return dir.rename(&draft, dir, path);
+                return dir.rename(&temporary, dir, path);
             }
-            set_attributes(dir, &draft, new)?;
-            dir.rename(&draft, dir, path)
+            set_attributes(dir, &temporary, new)?;
+            dir.rename(&temporary, dir, path)
         };
-        write().inspect_err(|_| drop(dir.remove_file(&draft)))
+        write().inspect_err(|_| drop(dir.remove_file(&temporary)))
     }
 
     fn overwrite(&self, Change { old, new, .. }: &Change, dir: &Dir, path: &Path) -> io::Result<()> {
@@ -255,14 +258,13 @@ pub fn folders_above(path: &str) -> impl Iterator<Item = &str> {
 
 /// Detects moves. Maps each path that a rename can create to the change that removes the same file elsewhere.
 pub fn moves<'c>(changes: &[&'c Change]) -> HashMap<&'c str, &'c Change> {
-    let inode = |entry: &Entry| {
-        entry.attributes.inode.filter(|_| entry.kind != Kind::Folder || entry.attributes.is_build_output)
-    };
+    let identity =
+        |entry: &Entry| entry.identity().filter(|_| entry.kind != Kind::Folder || entry.attributes.is_build_output);
     let removals = changes.iter().filter(|change| change.new.kind == Kind::Absent);
-    let mut removals: HashMap<_, _> = removals.filter_map(|&change| Some((inode(&change.old)?, change))).collect();
+    let mut removals: HashMap<_, _> = removals.filter_map(|&change| Some((identity(&change.old)?, change))).collect();
     let source_of = |change: &&'c Change| {
-        let inode = inode(&change.new).filter(|_| change.old.kind == Kind::Absent)?;
-        let source = removals.remove(&inode).filter(|source| source.old.has_content_of(&change.new))?;
+        let moved = identity(&change.new).filter(|_| change.old.kind == Kind::Absent)?;
+        let source = removals.remove(&moved).filter(|source| source.old.has_content_of(&change.new))?;
         Some((change.path.as_str(), source))
     };
     changes.iter().filter_map(source_of).collect()
