@@ -39,7 +39,7 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     ensure!(!is_shown, "cannot write a bundle to the terminal; name a file with -o, or pipe it to a command");
     let program = if args.with_binary { Program::current()?.files()? } else { Vec::new() };
     let options = ExportOptions { part_bytes: args.split, program };
-    let exported = Store::new(home).export(&args.models, &args.output, &options, &Meter::new())?;
+    let exported = claw_engine::store::export(&Store::new(home), &args.models, &args.output, &options, &Meter::new())?;
     match &exported.files[..] {
         [] => {}
         [file] => eprintln!("wrote {} ({})", file.display(), size(exported.bytes)),

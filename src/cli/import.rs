@@ -35,7 +35,7 @@ pub async fn run(Args { source, from, name, quant }: Args, home: &Home) -> anyho
     let store = Store::new(home);
     if is_bundle(&source) {
         ensure!(name.is_none() && quant.is_none(), "a bundle is installed as it is; leave out --name and --quant");
-        let models = store.unpack(&source, &Meter::new())?;
+        let models = claw_engine::store::unpack(&store, &source, &Meter::new())?;
         models.iter().for_each(announce);
         return Ok(ExitCode::SUCCESS);
     }
@@ -43,7 +43,7 @@ pub async fn run(Args { source, from, name, quant }: Args, home: &Home) -> anyho
     ensure!(quant.is_none() || local.path.is_dir(), "a GGUF file is installed as it is; leave out --quant");
     // Skip the memory check, since this machine may only be used to put a bundle together.
     let options = PullOptions { name, quant, force: true, ..PullOptions::default() };
-    let pulled = store.adopt(local, &options, &Meter::new()).await?;
+    let pulled = claw_engine::store::import_local(&store, local, &options, &Meter::new()).await?;
     announce(&pulled);
     Ok(ExitCode::SUCCESS)
 }

@@ -62,7 +62,7 @@ pub async fn pull(home: &Home, name: &str) -> Result<Pulled, StoreError> {
 }
 
 async fn pull_with(home: &Home, name: &str, options: &PullOptions) -> Result<Pulled, StoreError> {
-    let pulled = Store::new(home).pull(name, options, &Meter::new()).await?;
+    let pulled = claw_engine::store::pull(&Store::new(home), name, options, &Meter::new()).await?;
     announce(&pulled);
     Ok(pulled)
 }

@@ -77,56 +77,59 @@ impl AutoConfig {
 
     /// Estimates the settings for a model of which only the size of the `weights` is known.
     pub fn likely(name: &str, weights: u64, settings: &Settings) -> Result<Self, LoadError> {
-        let room = MemoryBudget::of(machine::memory().available, settings)?;
-        Ok(Self::choose(Path::new(name), MemoryEstimate::typical(weights), room, settings)?)
+        let budget = MemoryBudget::of(machine::memory().available, settings)?;
+        Ok(Self::choose(Path::new(name), MemoryEstimate::typical(weights), budget, settings)?)
     }
 
-    fn choose(path: &Path, demand: MemoryEstimate, room: MemoryBudget, settings: &Settings) -> Result<Self, Cause> {
+    fn choose(path: &Path, estimate: MemoryEstimate, budget: MemoryBudget, settings: &Settings) -> Result<Self, Cause> {
         let limited = |setting, value: usize, limit| match value {
             _ if value > limit => Err(Cause::Setting { setting, value, limit }),
             _ => Ok(value),
         };
-        let kernels = kernels::best().filter(|_| room.gpus == 0 && !settings.no_kernels);
-        let fastest = fastest(demand, room.gpus != 0, kernels.is_some(), settings);
+        let kernels = kernels::best().filter(|_| budget.gpus == 0 && !settings.no_kernels);
+        let fastest = fastest(estimate, budget.gpus != 0, kernels.is_some(), settings);
         limited("--threads", fastest.threads, MAX_THREADS)?;
         let slots = limited("the number of slots", settings.slots.map_or(1, usize::from), MAX_SLOTS)?;
 
         // Each of `fastest`, `flash` and `smallest` needs less memory than the one before, and is slower or less exact.
         let flash = Tuning { flash_attention: true, ..fastest };
-        let may_shrink = demand.can_shrink && settings.kv_type.is_none();
+        let may_shrink = estimate.can_shrink && settings.kv_type.is_none();
         let smallest = Tuning { kv_type: if may_shrink { KvType::Q8 } else { flash.kv_type }, ..flash };
-        let available = room.memory + room.gpu_memory;
-        let largest = demand.window_within(available, smallest) / WINDOW_STEP * WINDOW_STEP;
-        let usual =
-            if largest < USUAL_WINDOW.min(demand.trained_window) { largest.max(SMALLEST_WINDOW) } else { USUAL_WINDOW };
-        let asked = settings.window.map_or(usual.min(demand.trained_window), NonZeroUsize::get);
-        let Some(tuning) = [fastest, flash, smallest].into_iter().find(|&it| demand.bytes(asked, it) <= available)
+        let available = budget.memory + budget.gpu_memory;
+        let largest = estimate.window_within(available, smallest) / WINDOW_STEP * WINDOW_STEP;
+        let usual = if largest < USUAL_WINDOW.min(estimate.trained_window) {
+            largest.max(SMALLEST_WINDOW)
+        } else {
+            USUAL_WINDOW
+        };
+        let asked = settings.window.map_or(usual.min(estimate.trained_window), NonZeroUsize::get);
+        let Some(tuning) = [fastest, flash, smallest].into_iter().find(|&it| estimate.bytes(asked, it) <= available)
         else {
-            let (needed, largest) = (demand.bytes(asked, smallest), (largest > 0).then_some(largest));
+            let (needed, largest) = (estimate.bytes(asked, smallest), (largest > 0).then_some(largest));
             return Err(Cause::Memory { path: path.to_owned(), window: asked, needed, available, largest });
         };
-        let window = asked.min(demand.trained_window);
-        let bytes = demand.bytes(window, tuning);
-        let layer_bytes = (bytes / demand.layers.max(1)).max(1);
-        let fewest_gpu_layers = bytes.saturating_sub(room.memory).div_ceil(layer_bytes) as u32;
+        let window = asked.min(estimate.trained_window);
+        let bytes = estimate.bytes(window, tuning);
+        let layer_bytes = (bytes / estimate.layers.max(1)).max(1);
+        let fewest_gpu_layers = bytes.saturating_sub(budget.memory).div_ceil(layer_bytes) as u32;
         let gpu_layers = match settings.gpu_layers {
-            _ if room.gpus == 0 => 0,
+            _ if budget.gpus == 0 => 0,
             Some(layers) if layers < fewest_gpu_layers => return Err(Cause::FewLayers(fewest_gpu_layers)),
             Some(layers) => layers,
-            None if room.gpu_memory == 0 || bytes + GPU_RESERVE <= room.gpu_memory => u32::MAX,
-            None => (room.gpu_memory.saturating_sub(GPU_RESERVE) / layer_bytes) as u32,
+            None if budget.gpu_memory == 0 || bytes + GPU_RESERVE <= budget.gpu_memory => u32::MAX,
+            None => (budget.gpu_memory.saturating_sub(GPU_RESERVE) / layer_bytes) as u32,
         };
         Ok(Self {
             window,
             slots,
             tuning,
             gpu_layers,
-            gpus: room.gpus,
-            layers: demand.layers as u32 + 1,
+            gpus: budget.gpus,
+            layers: estimate.layers as u32 + 1,
             fewest_gpu_layers,
             bytes,
             kernels,
-            is_read_in_place: demand.is_read_in_place,
+            is_read_in_place: estimate.is_read_in_place,
         })
     }
 
@@ -178,12 +181,13 @@ impl MemoryBudget {
 
 /// Returns the tuning to try first. Explicit settings win over the tuning measured on this machine, which wins over the
 /// defaults that are fastest on most machines.
-fn fastest(demand: MemoryEstimate, has_gpu: bool, has_kernels: bool, settings: &Settings) -> Tuning {
+fn fastest(estimate: MemoryEstimate, has_gpu: bool, has_kernels: bool, settings: &Settings) -> Tuning {
     let batch = if has_gpu { GPU_BATCH } else { CPU_BATCH };
-    let flash_attention = has_gpu || has_kernels && demand.can_shrink || demand.per_token < WIDE_LAYER * demand.layers;
+    let flash_attention =
+        has_gpu || has_kernels && estimate.can_shrink || estimate.per_token < WIDE_LAYER * estimate.layers;
     let usual = || Tuning { threads: machine::threads(), batch, flash_attention, kv_type: KvType::F16 };
     let tuning = settings.tuning.unwrap_or_else(usual);
-    let kv_type = if demand.can_shrink { settings.kv_type.unwrap_or(tuning.kv_type) } else { KvType::F16 };
+    let kv_type = if estimate.can_shrink { settings.kv_type.unwrap_or(tuning.kv_type) } else { KvType::F16 };
     Tuning {
         threads: settings.threads.map_or(tuning.threads.max(1), usize::from),
         batch: tuning.batch.max(SMALLEST_BATCH),
@@ -256,8 +260,8 @@ mod tests {
     #[test]
     fn the_kernels_bring_flash_attention_and_mapped_weights_except_beside_a_gpu() {
         let choose = |gpus| {
-            let room = MemoryBudget { memory: 6 * GB, gpus, gpu_memory: gpus * 2 * GB };
-            AutoConfig::choose(Path::new("q.gguf"), QWEN3_4B, room, &Settings::default()).unwrap()
+            let budget = MemoryBudget { memory: 6 * GB, gpus, gpu_memory: gpus * 2 * GB };
+            AutoConfig::choose(Path::new("q.gguf"), QWEN3_4B, budget, &Settings::default()).unwrap()
         };
         let has_kernels = kernels::best().is_some();
         assert_eq!((choose(0).tuning.flash_attention, choose(0).maps_weights()), (has_kernels, has_kernels));
@@ -281,9 +285,9 @@ mod tests {
     #[test]
     fn only_a_failed_allocation_leads_to_fewer_layers() {
         let tries = |reason: &str, most: u32| {
-            let room = MemoryBudget { memory: 6 * GB, gpus: 0b10, gpu_memory: 8 * GB };
+            let budget = MemoryBudget { memory: 6 * GB, gpus: 0b10, gpu_memory: 8 * GB };
             let (fit, mut tried) =
-                (AutoConfig::choose(Path::new("q"), QWEN3_4B, room, &Settings::default()).unwrap(), vec![]);
+                (AutoConfig::choose(Path::new("q"), QWEN3_4B, budget, &Settings::default()).unwrap(), vec![]);
             let outcome = fit.load(|fit| {
                 tried.push((fit.gpu_layers, fit.devices()));
                 let refusal = || Cause::Refused { path: "q".into(), reason: reason.into() }.into();

@@ -26,10 +26,10 @@ pub fn backend() -> &'static LlamaBackend {
         // SAFETY: llama-cpp-2 wraps neither call. Both only store a function, and these take no user data.
         unsafe {
             sys::llama_log_set(Some(log), std::ptr::null_mut());
-            sys::ggml_set_abort_callback(Some(give_up));
+            sys::ggml_set_abort_callback(Some(exit_on_abort));
         }
         #[cfg(feature = "portable")]
-        load_kernels();
+        load_backends();
         let backend = LlamaBackend::init().expect("only this function starts llama.cpp");
         super::kernels::install();
         backend
@@ -40,7 +40,7 @@ pub fn backend() -> &'static LlamaBackend {
 /// Loads the kernel libraries from the folder beside the binary, and exits if none suits this CPU. With no kernels
 /// loaded, llama.cpp would run any library in the working directory that has a kernel's name.
 #[cfg(feature = "portable")]
-fn load_kernels() {
+fn load_backends() {
     use super::own_binary::{LIBRARIES, Program};
     let folder = Program::current().map(|program| program.folder().join(LIBRARIES));
     // llama-cpp-2 panics on a path that is not UTF-8.
@@ -101,7 +101,7 @@ unsafe extern "C" fn log(level: sys::ggml_log_level, text: *const c_char, _: *mu
 
 /// Abort callback that prints an error and exits, which spares the user a core dump. llama.cpp validates a file's
 /// values with assertions, and cannot continue after one fails.
-unsafe extern "C" fn give_up(message: *const c_char) {
+unsafe extern "C" fn exit_on_abort(message: *const c_char) {
     // SAFETY: llama.cpp passes a C string that lives through this call.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
     let check = message.split_once(": ").map_or(&*message, |(_place, check)| check);

@@ -33,15 +33,16 @@ impl Progress<'_> {
 pub fn plan<'a>(mut jobs: Vec<Progress<'a>>, batch_tokens: usize, slots_share: bool) -> Vec<Feed<'a>> {
     jobs.sort_by_key(Progress::unread);
     let writing = jobs.iter().take_while(|job| job.unread() == 1).count();
-    let mut room = if writing > 0 { batch_tokens.min(writing + batch_tokens / PROMPT_SHARE) } else { batch_tokens };
+    let mut free_tokens =
+        if writing > 0 { batch_tokens.min(writing + batch_tokens / PROMPT_SHARE) } else { batch_tokens };
     let mut feeds = Vec::new();
     for (index, job) in jobs.iter().enumerate() {
         let leads = |other: &Progress| common_start(job.tokens, other.tokens) >= job.read + WORTH_WAITING;
         let waits = slots_share && job.unread() >= WORTH_WAITING && jobs[..index].iter().any(leads);
         let held_back = usize::from(job.is_repeatable && job.unread() > 1);
         let to_marks = job.marks.iter().filter(|&&mark| mark > job.read).map(|mark| mark - job.read);
-        let length = if waits { 0 } else { to_marks.fold(job.unread() - held_back, usize::min).min(room) };
-        room -= length;
+        let length = if waits { 0 } else { to_marks.fold(job.unread() - held_back, usize::min).min(free_tokens) };
+        free_tokens -= length;
         if length > 0 {
             feeds.push(Feed {
                 slot: job.slot,

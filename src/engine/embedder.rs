@@ -75,10 +75,10 @@ impl Embedder {
 
         let model = Arc::new(load_weights(path, fit)?);
         let (file, weights) = (path.to_owned(), Arc::clone(&model));
-        let worker = Worker::start(path, move |orders: &mpsc::Receiver<EmbeddingRequest>, ready| {
+        let worker = Worker::start(path, move |requests: &mpsc::Receiver<EmbeddingRequest>, ready| {
             let mut context = loading(&file, || weights.new_context(backend(), params))?;
             ready();
-            for EmbeddingRequest { texts, vectors } in orders {
+            for EmbeddingRequest { texts, vectors } in requests {
                 let batches = batches(&texts).take_while(|_| !vectors.is_closed());
                 let made: Result<Vec<_>, _> =
                     batches.map(|batch| fit.compute().during(|| embed(&mut context, batch))).collect();

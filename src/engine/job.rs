@@ -50,11 +50,11 @@ struct Attempt {
     /// How many of the prompt's tokens were cached.
     cached: usize,
     /// Maximum number of tokens in the reply.
-    room: usize,
+    max_tokens: usize,
     constraint: Constraint,
     drafter: Option<Drafter>,
     marks: Vec<usize>,
-    reader: ReplyParser,
+    parser: ReplyParser,
     /// The tokens that end the reasoning, once it has used up its budget.
     forced: VecDeque<LlamaToken>,
     /// Logprobs of the tokens that the reply parser has not yet emitted as text.
@@ -98,17 +98,17 @@ impl<'a> Job<'a> {
 
     /// Computes the speculative tokens that [`Self::draft`] chooses from.
     pub fn guess(&mut self) {
-        let room = self.attempt.room_for_guesses();
+        let max_tokens = self.attempt.max_draft_tokens();
         let Attempt { drafter, constraint, .. } = &mut self.attempt;
-        drafter.iter_mut().for_each(|drafter| drafter.guess(constraint, &self.shared.vocabulary, room));
+        drafter.iter_mut().for_each(|drafter| drafter.guess(constraint, &self.shared.vocabulary, max_tokens));
     }
 
     /// Asks the draft model for tokens, if the job's own draft is not worth evaluating.
-    pub fn consult(&mut self, guesser: &mut Proposer, costs: &CostModel) {
+    pub fn consult(&mut self, proposer: &mut Proposer, costs: &CostModel) {
         let (written, is_trusted) =
             (self.attempt.written(), self.attempt.drafter.as_ref().is_some_and(Drafter::trusts_model));
         if written > 0 && (is_trusted || written % RETRIAL_TOKENS == 0) && self.draft(costs, 1, 1).is_empty() {
-            let guesses = guesser.guess(self.tokens()).into_iter().take(self.attempt.room_for_guesses());
+            let guesses = proposer.guess(self.tokens()).into_iter().take(self.attempt.max_draft_tokens());
             if let Some(drafter) = &mut self.attempt.drafter {
                 drafter.adopt(guesses);
             }
@@ -139,7 +139,7 @@ impl<'a> Job<'a> {
         }
         self.attempt.cached = 0;
         self.skip(cached);
-        self.has_read(cached);
+        self.report_prefill(cached);
         self.guess();
     }
 
@@ -152,7 +152,7 @@ impl<'a> Job<'a> {
     }
 
     /// Reports prefill progress, given the number of the job's tokens that its slot holds.
-    pub fn has_read(&self, tokens: usize) {
+    pub fn report_prefill(&self, tokens: usize) {
         let Attempt { cached, prompt_tokens, .. } = self.attempt;
         if tokens <= prompt_tokens {
             self.send(Event::PrefillProgress { done: tokens - cached, total: prompt_tokens - cached });
@@ -192,18 +192,18 @@ impl<'a> Job<'a> {
         }
         let text = attempt.constraint.text();
         attempt.drafter.iter_mut().for_each(|drafter| drafter.learn(token, text));
-        let was_reasoning = attempt.reader.is_reasoning();
-        let events = attempt.reader.push(text);
-        if was_reasoning || attempt.reader.is_reasoning() {
+        let was_reasoning = attempt.parser.is_reasoning();
+        let events = attempt.parser.push(text);
+        if was_reasoning || attempt.parser.is_reasoning() {
             self.usage.reasoning_tokens += 1;
             attempt.logprobs.clear();
         } else if let Some(alternatives) = attempt.turn.request.logprobs {
             attempt.logprobs.push(logprobs(scores, token, alternatives, &self.shared.vocabulary));
         }
         self.pass_on(events);
-        match self.attempt.reader.is_done() {
+        match self.attempt.parser.is_done() {
             true => self.end(false),
-            false if self.attempt.written() >= self.attempt.room => self.end(true),
+            false if self.attempt.written() >= self.attempt.max_tokens => self.end(true),
             false => Ok(Next::Token),
         }
     }
@@ -227,9 +227,9 @@ impl<'a> Job<'a> {
     }
 
     fn end(&mut self, cut: bool) -> Result<Next, Error> {
-        let (events, verdict) = self.attempt.reader.finish(cut);
+        let (events, verdict) = self.attempt.parser.finish(cut);
         self.pass_on(events);
-        let tokens_left = self.attempt.room - self.attempt.written();
+        let tokens_left = self.attempt.max_tokens - self.attempt.written();
         let reason = match verdict {
             Ok(reason) => reason,
             Err(fault) => {
@@ -276,9 +276,9 @@ impl<'a> Job<'a> {
 impl Attempt {
     fn new(Prepared { turn, tokens, constraint, drafter, marks }: Prepared, window: usize) -> Self {
         Self {
-            room: turn.request.max_tokens.unwrap_or(usize::MAX).min(window - tokens.len()),
+            max_tokens: turn.request.max_tokens.unwrap_or(usize::MAX).min(window - tokens.len()),
             prompt_tokens: tokens.len(),
-            reader: turn.reader(),
+            parser: turn.reader(),
             turn,
             tokens,
             constraint,
@@ -296,13 +296,13 @@ impl Attempt {
 
     /// Returns how many draft tokens fit in the reply. One place is reserved, since the last draft token yields a
     /// further token.
-    fn room_for_guesses(&self) -> usize {
-        self.room - self.written() - 1
+    fn max_draft_tokens(&self) -> usize {
+        self.max_tokens - self.written() - 1
     }
 
     /// Returns the next token of the text that closes the reasoning, once the reasoning budget is used up.
     fn forced_token(&mut self, vocabulary: &Vocabulary) -> Option<(LlamaToken, AcceptResult)> {
-        let (budget, close) = self.turn.reasoning_limit(self.room).filter(|_| self.reader.is_reasoning())?;
+        let (budget, close) = self.turn.reasoning_limit(self.max_tokens).filter(|_| self.parser.is_reasoning())?;
         if self.forced.is_empty() && self.written() >= budget && !self.constraint.is_inside_character() {
             // The tag goes on a new line, since in the middle of a line a model overlooks it and writes another.
             self.forced = vocabulary.continuation(&format!("\n{close}")).into();

@@ -127,16 +127,16 @@ impl Engine {
         let vocabulary = Arc::new(Vocabulary::new(model, chat_format));
         let shared = Shared { vocabulary, sampling: settings.sampling, window: fit.window, drafts, needs_marks };
         let mut disk_cache = settings.cache_dir.as_ref().and_then(|cache_dir| cache_dir.disk_cache_for(path, fit));
-        let (file, its_own) = (path.to_owned(), shared.clone());
+        let (file, worker_shared) = (path.to_owned(), shared.clone());
         let worker = Worker::start(path, move |inbox, ready| {
-            let model = &its_own.vocabulary.model;
+            let model = &worker_shared.vocabulary.model;
             let mut cache = loading(&file, || Cache::new(model, fit, sliding_window))?;
-            let guesser = draft_model.as_ref().map(|it| loading(&file, || it.start(model))).transpose()?;
+            let proposer = draft_model.as_ref().map(|it| loading(&file, || it.start(model))).transpose()?;
             let measured =
                 disk_cache.as_mut().filter(|_| drafts).and_then(|it| it.costs(fit, || Costs::measure(&mut cache)));
             let costs = CostModel::new(measured, fit, model);
             ready();
-            scheduler::serve(&its_own, cache, Accelerators { disk_cache, costs, guesser }, inbox);
+            scheduler::serve(&worker_shared, cache, Accelerators { disk_cache, costs, proposer }, inbox);
             Ok(())
         })?;
         let model = &shared.vocabulary.model;
@@ -196,7 +196,7 @@ impl Model for Engine {
     }
 
     fn chat(&self, request: Request) -> Events {
-        let (events, heard) = tokio::sync::mpsc::unbounded_channel();
+        let (events, receiver) = tokio::sync::mpsc::unbounded_channel();
         let (shared, inbox) = (self.shared.clone(), self.worker.inbox().clone());
         let intake = prepare::spawn(move || {
             let sampler = Sampler::new(request.sampling.or(shared.sampling));
@@ -209,12 +209,12 @@ impl Model for Engine {
             }
             Ok(())
         });
-        futures_util::stream::unfold((heard, intake, false), async |(mut heard, intake, has_ended)| {
+        futures_util::stream::unfold((receiver, intake, false), async |(mut receiver, intake, has_ended)| {
             // If a thread dies, `events` is dropped with it. After the last event, the channel stays open until the
             // prompt is saved.
-            let event = heard.recv().await.or_else(|| (!has_ended).then(|| Err(broke_down())))?;
+            let event = receiver.recv().await.or_else(|| (!has_ended).then(|| Err(broke_down())))?;
             let has_ended = matches!(event, Ok(Event::Finish { .. }) | Err(_));
-            Some((event, (heard, intake, has_ended)))
+            Some((event, (receiver, intake, has_ended)))
         })
         .boxed()
     }
@@ -237,14 +237,14 @@ fn load_weights(path: &Path, fit: AutoConfig) -> Result<LlamaModel, Cause> {
         let backend = backend();
         loading(path, || fit.compute().during(|| LlamaModel::load_from_file(backend, path, &params)))
     };
-    let model = apart(load);
+    let model = on_temporary_thread(load);
     model.map_err(|reason| Cause::Refused { path: path.to_owned(), reason })
 }
 
 /// Runs `work` on a temporary thread, so that the OpenMP threads that it starts end with it.
 ///
 /// While libgomp has more threads than the machine has cores, idle ones included, they sleep at each barrier.
-fn apart<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+fn on_temporary_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|threads| threads.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

@@ -80,7 +80,8 @@ impl MemoryEstimate {
         let (layers, trained_window) =
             (setting("block_count").unwrap_or(0).min(MAX_LAYERS), trained.min(most) as usize);
         let (can_shrink, is_read_in_place) = (!header.embeds(), kernels::reads_in_place(header));
-        let mut demand = Self { weights, per_token: 0, heads: 0, layers, trained_window, can_shrink, is_read_in_place };
+        let mut estimate =
+            Self { weights, per_token: 0, heads: 0, layers, trained_window, can_shrink, is_read_in_place };
         // In a hybrid model the other layers are recurrent, and their state does not grow.
         let interval = setting("full_attention_interval").unwrap_or(1).max(1);
         for layer in (0..layers).filter(|layer| (layer + 1) % interval == 0) {
@@ -88,11 +89,11 @@ impl MemoryEstimate {
             let key = setting("attention.key_length").or_else(|| setting("embedding_length")?.checked_div(heads));
             let (key, value) = (key.unwrap_or(0), setting("attention.value_length").or(key).unwrap_or(0));
             let kept = in_layer("attention.head_count_kv", layer).unwrap_or(heads);
-            demand.per_token = demand.per_token.saturating_add(key.saturating_add(value).saturating_mul(kept));
-            demand.heads = demand.heads.max(heads);
-            demand.can_shrink &= key % Q8_BLOCK == 0 && value % Q8_BLOCK == 0;
+            estimate.per_token = estimate.per_token.saturating_add(key.saturating_add(value).saturating_mul(kept));
+            estimate.heads = estimate.heads.max(heads);
+            estimate.can_shrink &= key % Q8_BLOCK == 0 && value % Q8_BLOCK == 0;
         }
-        demand
+        estimate
     }
 
     pub fn bytes(&self, window: usize, tuning: Tuning) -> u64 {
@@ -138,7 +139,7 @@ fn bytes_of(tensor: &Tensor) -> u64 {
 mod tests {
     use super::*;
 
-    fn demand(settings: &[(&str, i64)]) -> MemoryEstimate {
+    fn estimate(settings: &[(&str, i64)]) -> MemoryEstimate {
         let metadata = settings.iter().map(|&(key, value)| (format!("unknown.{key}"), Value::Int(value))).collect();
         MemoryEstimate::with_weights(1, &Header { metadata, ..Header::default() })
     }
@@ -151,10 +152,10 @@ mod tests {
             ("attention.head_count_kv", 8),
             ("attention.key_length", 128),
         ];
-        assert_eq!((demand(&settings).per_token, demand(&settings).can_shrink), (73_728, true));
+        assert_eq!((estimate(&settings).per_token, estimate(&settings).can_shrink), (73_728, true));
         settings.push(("full_attention_interval", 4));
-        assert_eq!(demand(&settings).per_token, 73_728 / 4);
+        assert_eq!(estimate(&settings).per_token, 73_728 / 4);
         settings.push(("attention.value_length", 80));
-        assert!(!demand(&settings).can_shrink);
+        assert!(!estimate(&settings).can_shrink);
     }
 }

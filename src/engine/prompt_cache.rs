@@ -87,7 +87,7 @@ impl PromptCacheDir {
     }
 
     pub fn clear(&self) -> io::Result<()> {
-        fs::remove_dir_all(&self.folder).or_else(|error| if self.folder.exists() { Err(error) } else { Ok(()) })
+        claw_home::clear_folder(&self.folder)
     }
 
     /// Evicts the least recently used entries until `bytes` more fit, and deletes abandoned partial files.
@@ -223,11 +223,11 @@ mod tests {
     fn all_models_share_one_size_limit_and_recently_used_entries_stay() {
         let folder = tempfile::tempdir().unwrap();
         let cache_dir = PromptCacheDir { folder: folder.path().join("prompts"), bytes: 50 };
-        let shelves = [cache_dir.disk_cache("a", "a"), cache_dir.disk_cache("b", "b")];
-        assert!(add(&shelves[0], 0));
+        let caches = [cache_dir.disk_cache("a", "a"), cache_dir.disk_cache("b", "b")];
+        assert!(add(&caches[0], 0));
         let first = cache_dir.entries().remove(0);
         for token in 1..200 {
-            assert!(first.is_sound() && add(&shelves[token as usize % 2], token));
+            assert!(first.is_sound() && add(&caches[token as usize % 2], token));
             assert!(cache_dir.entries().len() <= 3);
         }
         assert!(tokens(&cache_dir).contains(&199));

@@ -20,13 +20,13 @@ use claw_chat::Error;
 pub struct Accelerators<'a> {
     pub disk_cache: Option<DiskCache>,
     pub costs: CostModel,
-    pub guesser: Option<Proposer<'a>>,
+    pub proposer: Option<Proposer<'a>>,
 }
 
 /// Answers submissions until their channel closes.
-pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, aids: Accelerators<'a>, inbox: &Receiver<Submission>) {
+pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, accelerators: Accelerators<'a>, inbox: &Receiver<Submission>) {
     let (idle, running, waiting) = ((0..cache.slot_count()).collect(), Vec::new(), VecDeque::new());
-    let mut scheduler = Scheduler { cache, aids, idle, running, waiting, window: shared.window };
+    let mut scheduler = Scheduler { cache, accelerators, idle, running, waiting, window: shared.window };
     loop {
         let has_work = !scheduler.running.is_empty() || !scheduler.waiting.is_empty();
         match if has_work { inbox.try_recv() } else { inbox.recv().map_err(TryRecvError::from) } {
@@ -42,7 +42,7 @@ pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, aids: Accelerators<'a>, i
 
 struct Scheduler<'a> {
     cache: Cache<'a>,
-    aids: Accelerators<'a>,
+    accelerators: Accelerators<'a>,
     /// The slots without a job, least recently used first. They keep their tokens for a later prompt.
     idle: Vec<usize>,
     /// Jobs with their slots, oldest first.
@@ -62,10 +62,10 @@ impl<'a> Scheduler<'a> {
             job.skip(self.cache.share(*slot, job.tokens()));
         }
         // The draft model is used only for a single job, since several replies fill a batch by themselves.
-        if let ([(_, job)], Some(guesser)) = (&mut self.running[..], &mut self.aids.guesser) {
-            job.consult(guesser, &self.aids.costs);
+        if let ([(_, job)], Some(proposer)) = (&mut self.running[..], &mut self.accelerators.proposer) {
+            job.consult(proposer, &self.accelerators.costs);
         }
-        let feeds = feeds(&self.running, &self.cache, &self.aids.costs);
+        let feeds = feeds(&self.running, &self.cache, &self.accelerators.costs);
         if feeds.is_empty() {
             return;
         }
@@ -101,7 +101,7 @@ impl<'a> Scheduler<'a> {
         let (cache, &mut (slot, ref mut job)) = (&mut self.cache, &mut self.running[index]);
         cache.truncate(slot, cache.overlap(slot, job.tokens()));
         cache.share(slot, job.tokens());
-        self.aids
+        self.accelerators
             .disk_cache
             .iter()
             .for_each(|disk_cache| cache_policy::restore(disk_cache, cache, slot, job.tokens(), &self.idle));
@@ -112,7 +112,7 @@ impl<'a> Scheduler<'a> {
     fn release(&mut self, index: usize) {
         // The job is dropped last, since that ends its event stream.
         let (slot, job) = self.running.remove(index);
-        if let Some(disk_cache) = self.aids.disk_cache.as_ref().filter(|_| self.cache.saves_every_start()) {
+        if let Some(disk_cache) = self.accelerators.disk_cache.as_ref().filter(|_| self.cache.saves_every_start()) {
             cache_policy::save(disk_cache, &self.cache, slot, job.example_tokens());
         }
         self.idle.push(slot);
@@ -142,10 +142,10 @@ impl<'a> Scheduler<'a> {
         let Some(index) = self.running.iter().position(|(its_slot, _)| *its_slot == slot) else { return };
         let (cache, job) = (&mut self.cache, &mut self.running[index].1);
         let read = cache.tokens(slot).len() - drafted;
-        job.has_read(read);
+        job.report_prefill(read);
         if job.marks().contains(&read) {
             cache.checkpoint(slot);
-            self.aids
+            self.accelerators
                 .disk_cache
                 .iter()
                 .for_each(|disk_cache| cache_policy::save(disk_cache, cache, slot, job.example_tokens()));

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::store::{Progress, PullOptions, Store};
+use crate::store::{PullOptions, Quiet, Store, pull};
 use claw_home::Home;
 
 /// Returns the path of `smollm2:135m`, which is pulled on first use.
@@ -14,14 +14,8 @@ pub fn small_model() -> &'static Path {
 
 /// Returns the path of the named model. It is pulled on first use, into a home that is kept between test runs.
 pub fn pulled(name: &'static str) -> PathBuf {
-    struct Quiet;
-    impl Progress for Quiet {
-        fn begin(&self, _: &str, _: u64, _: u64) {}
-        fn advance(&self, _: u64) {}
-        fn note(&self, _: &str) {}
-    }
     let store = Store::new(&Home::at(cache()));
-    let pull = async move { store.pull(name, &PullOptions::default(), &Quiet).await.unwrap().model.path() };
+    let pull = async move { pull(&store, name, &PullOptions::default(), &Quiet).await.unwrap().model.path() };
     // The pull gets its own thread, since the caller may already be inside a Tokio runtime.
     std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(pull)).join().unwrap()
 }

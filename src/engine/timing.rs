@@ -163,15 +163,15 @@ impl Slot {
     pub fn new(model: &Path, folder: &Path, tokens: usize) -> anyhow::Result<Self> {
         let fit = AutoConfig::new(model, &Header::read(model)?, &Settings::default())?;
         let cache = Cache::new(Box::leak(Box::new(load_weights(model, fit)?)), fit, None)?;
-        let shelf_in = |cache_dir: &PromptCacheDir| {
+        let disk_cache_in = |cache_dir: &PromptCacheDir| {
             cache_dir.disk_cache_for(model, fit).ok_or(anyhow::anyhow!("the model is gone"))
         };
         let cache_dir = PromptCacheDir { folder: folder.to_owned(), bytes: 0 };
         let prompt = (100..).take(tokens).map(LlamaToken).collect();
-        let mut slot = Self { cache, disk_cache: shelf_in(&cache_dir)?, cache_dir, prompt };
+        let mut slot = Self { cache, disk_cache: disk_cache_in(&cache_dir)?, cache_dir, prompt };
         slot.recompute();
         slot.cache_dir.bytes = slot.cache.state_bytes(0) * 7 / 2;
-        slot.disk_cache = shelf_in(&slot.cache_dir)?;
+        slot.disk_cache = disk_cache_in(&slot.cache_dir)?;
         Ok(slot)
     }
 

@@ -84,9 +84,9 @@ impl Drafter {
         }
     }
 
-    /// Guesses at most `room` tokens: the text that the grammar forces, and then what followed the same words earlier
+    /// Guesses at most `max_tokens` tokens: the text that the grammar forces, and then what followed the same words earlier
     /// in the context.
-    pub fn guess(&mut self, constraint: &mut Constraint, vocabulary: &Vocabulary, room: usize) {
+    pub fn guess(&mut self, constraint: &mut Constraint, vocabulary: &Vocabulary, max_tokens: usize) {
         self.tokens.clear();
         self.grounds.clear();
         self.confirmed = 0;
@@ -103,7 +103,7 @@ impl Drafter {
         let (fixed, weight) = (certain.text.len(), if certain.ends_quoted { QUOTED_WEIGHT } else { 1 });
         let mut start = 0;
         let tokens = vocabulary.after(ending, &text).unwrap_or_else(|| vocabulary.continuation(&text));
-        for token in tokens.into_iter().take(room.min(MAX_GUESSES)) {
+        for token in tokens.into_iter().take(max_tokens.min(MAX_GUESSES)) {
             let end = start + vocabulary.role(token).text().map_or(0, <[u8]>::len);
             let (copied, to_copy) = (start.saturating_sub(fixed), end.saturating_sub(fixed));
             let matched = (copy.matched + copied) * weight;

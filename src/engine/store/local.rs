@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::catalog::Source;
 use super::checksums::Summing;
 use super::fetch::{Fetch, Fetched};
+use super::pull::{ensure_installed, finish_install};
 use super::target::Target;
 use super::{Catalog, Progress, PullOptions, Pulled, Store, StoreError, name, space_check};
 use crate::convert::Quant;
@@ -43,21 +44,20 @@ impl Local {
     }
 }
 
-impl Store {
-    pub async fn adopt(
-        &self,
-        mut local: Local,
-        options: &PullOptions,
-        progress: &dyn Progress,
-    ) -> Result<Pulled, StoreError> {
-        self.home.config()?;
-        local.path = std::path::absolute(&local.path).map_err(StoreError::at(&local.path))?;
-        let name = options.name.clone().unwrap_or(local.name.clone());
-        let source = if local.path.is_dir() { Source::Folder(local.path) } else { Source::File(local) };
-        let target = Target::single(name, source, options.quant.as_deref());
-        let (model, was_installed) = self.provide(&target, options, &Catalog::load(&self.home)?, progress).await?;
-        self.welcome(model, was_installed)
-    }
+pub async fn import_local(
+    store: &Store,
+    mut local: Local,
+    options: &PullOptions,
+    progress: &dyn Progress,
+) -> Result<Pulled, StoreError> {
+    store.home.config()?;
+    local.path = std::path::absolute(&local.path).map_err(StoreError::at(&local.path))?;
+    let name = options.name.clone().unwrap_or(local.name.clone());
+    let source = if local.path.is_dir() { Source::Folder(local.path) } else { Source::File(local) };
+    let target = Target::single(name, source, options.quant.as_deref());
+    let (model, was_installed) =
+        ensure_installed(store, &target, options, &Catalog::load(&store.home)?, progress).await?;
+    finish_install(store, model, was_installed)
 }
 
 impl Fetch<'_> {

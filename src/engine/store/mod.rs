@@ -26,15 +26,15 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use bundle::{ExportOptions, is_bundle};
+pub use bundle::{ExportOptions, export, is_bundle, unpack};
 pub use caches::cached;
 pub use catalog::{Catalog, Entry};
 pub use checksums::sum_of_file;
 pub use error::StoreError;
-pub use local::Local;
+pub use local::{Local, import_local};
 pub use manifest::Installed;
-pub use progress::Progress;
-pub use pull::{PullOptions, Pulled};
+pub use progress::{Progress, Quiet};
+pub use pull::{PullOptions, Pulled, pull};
 
 use claw_chat::Sampling;
 use claw_home::{Home, ModelProfile};
@@ -60,7 +60,7 @@ pub struct ModelFile {
 }
 
 /// The paths in the home that belong to one model name.
-struct Places {
+struct ModelPaths {
     model: PathBuf,
     download: PathBuf,
     lock: PathBuf,
@@ -145,8 +145,8 @@ impl Store {
     /// Returns the installed model that `word` names, if any.
     pub fn find(&self, word: &str) -> Result<Option<Installed>, StoreError> {
         let word = name::canonical(word);
-        let Ok(places) = self.places(&word) else { return Ok(None) };
-        if let Some(model) = Installed::read(places.model)? {
+        let Ok(paths) = self.paths(&word) else { return Ok(None) };
+        if let Some(model) = Installed::read(paths.model)? {
             return Ok(Some(model));
         }
         let installed = self.installed()?;
@@ -174,20 +174,20 @@ impl Store {
             },
             Err(error) => return Err(error),
         };
-        let Some(places) = self.places(&name).ok().filter(|places| folder.is_some() || places.download.exists()) else {
+        let Some(paths) = self.paths(&name).ok().filter(|paths| folder.is_some() || paths.download.exists()) else {
             return Err(match self.absent(word) {
                 unknown @ StoreError::Unknown { .. } => unknown,
                 _ => StoreError::NotInstalled(name),
             });
         };
-        let _lock = places.try_lock()?.ok_or_else(|| StoreError::Busy(name.clone()))?;
-        folder.iter().chain([&places.download]).try_for_each(|folder| remove_folder(folder))?;
+        let _lock = paths.try_lock()?.ok_or_else(|| StoreError::Busy(name.clone()))?;
+        folder.iter().chain([&paths.download]).try_for_each(|folder| remove_folder(folder))?;
         Ok(name)
     }
 
-    fn places(&self, name: &str) -> Result<Places, StoreError> {
+    fn paths(&self, name: &str) -> Result<ModelPaths, StoreError> {
         let slug = name::slug(name).ok_or_else(|| StoreError::BadName(name.to_owned()))?;
-        Ok(Places::of(&self.home, &slug))
+        Ok(ModelPaths::of(&self.home, &slug))
     }
 
     /// Returns the error that explains why `word` names no installed model.
@@ -213,7 +213,7 @@ impl Store {
     }
 }
 
-impl Places {
+impl ModelPaths {
     fn of(home: &Home, slug: &str) -> Self {
         let [model, download, lock] = ["models", "downloads", "locks"].map(|area| home.join(area).join(slug));
         Self { model, download, lock }
@@ -261,7 +261,7 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let store = Store::new(&Home::at(home.path()));
         for &(name, origin) in models {
-            let folder = store.places(name).unwrap().model;
+            let folder = store.paths(name).unwrap().model;
             let (name, source, files) = (name.into(), origin.into(), vec!["m.gguf".into()]);
             let quant = Some("Q8_0".into());
             let origin = origin.into();
@@ -322,7 +322,7 @@ mod tests {
     #[test]
     fn a_damaged_manifest_hides_no_other_model_and_can_be_removed() {
         let (_home, store) = store_with(&[("good", "/a"), ("bad", "/b")]);
-        std::fs::write(store.places("bad").unwrap().model.join("manifest.toml"), "version = 2").unwrap();
+        std::fs::write(store.paths("bad").unwrap().model.join("manifest.toml"), "version = 2").unwrap();
         assert_eq!(store.installed().unwrap().len(), 1);
         assert!(store.locate("bad").unwrap_err().to_string().contains("update claw"));
         store.remove("bad").unwrap();

@@ -8,3 +8,12 @@ pub trait Progress: Sync {
     /// Shows a message on a line of its own.
     fn note(&self, text: &str);
 }
+
+/// Shows no progress.
+pub struct Quiet;
+
+impl Progress for Quiet {
+    fn begin(&self, _: &str, _: u64, _: u64) {}
+    fn advance(&self, _: u64) {}
+    fn note(&self, _: &str) {}
+}

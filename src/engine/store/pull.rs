@@ -11,7 +11,7 @@ use super::fetch::{Fetch, Fetched};
 use super::hub::HubError;
 use super::manifest::Manifest;
 use super::target::Target;
-use super::{Catalog, Installed, Places, Progress, Store, StoreError, name, remove_folder, sum_of_file};
+use super::{Catalog, Installed, ModelPaths, Progress, Store, StoreError, name, remove_folder, sum_of_file};
 use claw_gguf::{GgufError, Header};
 
 #[derive(Debug, Clone, Default)]
@@ -33,90 +33,92 @@ pub struct Pulled {
     pub became_default: bool,
 }
 
-impl Store {
-    /// Installs what `word` names: a catalog entry, a repository on the hub, or a folder.
-    pub async fn pull(&self, word: &str, options: &PullOptions, progress: &dyn Progress) -> Result<Pulled, StoreError> {
-        // The configuration is checked first, so that an error in it does not come after an hour's download.
-        self.home.config()?;
-        let catalog = Catalog::load(&self.home)?;
-        let (model, was_installed) = match Target::resolve(word, options, &catalog) {
-            Ok(target) => self.provide(&target, options, &catalog, progress).await?,
-            // An import, or a model pulled with --name, is known by its name alone.
-            Err(unknown @ StoreError::Unknown { .. }) if options.quant.is_none() && options.name.is_none() => {
-                (self.find(word)?.filter(Installed::is_whole).ok_or(unknown)?, true)
-            }
-            Err(error) => return Err(error),
-        };
-        self.welcome(model, was_installed)
-    }
-
-    /// Finishes an installation, and makes a chat model the default if there is none.
-    pub(super) fn welcome(&self, model: Installed, was_installed: bool) -> Result<Pulled, StoreError> {
-        let became_default = model.manifest.chat && self.home.config()?.model.is_none();
-        if became_default {
-            self.home.set_default_model(Some(&model.manifest.name))?;
+/// Installs what `word` names: a catalog entry, a repository on the hub, or a folder.
+pub async fn pull(
+    store: &Store,
+    word: &str,
+    options: &PullOptions,
+    progress: &dyn Progress,
+) -> Result<Pulled, StoreError> {
+    // The configuration is checked first, so that an error in it does not come after an hour's download.
+    store.home.config()?;
+    let catalog = Catalog::load(&store.home)?;
+    let (model, was_installed) = match Target::resolve(word, options, &catalog) {
+        Ok(target) => ensure_installed(store, &target, options, &catalog, progress).await?,
+        // An import, or a model pulled with --name, is known by its name alone.
+        Err(unknown @ StoreError::Unknown { .. }) if options.quant.is_none() && options.name.is_none() => {
+            (store.find(word)?.filter(Installed::is_whole).ok_or(unknown)?, true)
         }
-        Ok(Pulled { model, was_installed, became_default })
-    }
-
-    /// Installs the target if necessary. Returns the model, and whether it was already installed.
-    pub(super) async fn provide(
-        &self,
-        target: &Target,
-        options: &PullOptions,
-        catalog: &Catalog,
-        progress: &dyn Progress,
-    ) -> Result<(Installed, bool), StoreError> {
-        let places = self.places(&target.name)?;
-        if let Some(model) = self.existing(target, &places, options)? {
-            return Ok((model, true));
-        }
-        let _lock = wait_for_lock(&places, &target.name, progress).await?;
-        if let Some(model) = self.existing(target, &places, options)? {
-            return Ok((model, true));
-        }
-        let (work, staged) = (places.download.join("work"), places.download.join("model"));
-        let fetch = Fetch { target, options, progress, partials: &places.download, work: &work, staged: &staged };
-        let outcome = first_that_serves(&fetch).await.and_then(|(source, fetched)| {
-            let manifest = seal(&fetch, source, fetched, catalog)?;
-            swap_in(&staged, &places.model, &work.join("replaced")).map_err(StoreError::at(&places.model))?;
-            Ok((Installed { manifest, folder: places.model.clone() }, false))
-        });
-        // Only downloads are worth keeping for a retry. Whatever cannot be deleted here is deleted by the next pull.
-        let spent = if outcome.is_ok() { vec![&places.download] } else { vec![&work, &staged] };
-        spent.into_iter().for_each(|folder| drop(remove_folder(folder)));
-        let _ = std::fs::remove_dir(&places.download);
-        outcome
-    }
-
-    /// Returns the installed model that makes this pull unnecessary, if there is one.
-    fn existing(
-        &self,
-        target: &Target,
-        places: &Places,
-        options: &PullOptions,
-    ) -> Result<Option<Installed>, StoreError> {
-        let is_target = |model: &Installed| name::same(&model.manifest.origin, &target.origin);
-        let model = match Installed::read(places.model.clone())? {
-            Some(other) if !is_target(&other) => {
-                return Err(StoreError::NameTaken { name: other.manifest.name, origin: other.manifest.origin });
-            }
-            // `hf.co/OWNER/REPO` and `hf.co/OWNER/REPO:QUANT` may be the same file.
-            None if options.name.is_none() => self.find(&target.name).ok().flatten().filter(is_target),
-            model => model,
-        };
-        let has_quant =
-            |model: &Installed| target.asked_quant.as_ref().is_none_or(|asked| model.manifest.has_quant(asked));
-        // A local file is always imported again, since another file of the same name may have replaced it.
-        let is_file = matches!(target.sources[..], [Source::File(_)]);
-        Ok(model.filter(|_| !is_file).filter(has_quant).filter(Installed::is_whole))
-    }
+        Err(error) => return Err(error),
+    };
+    finish_install(store, model, was_installed)
 }
 
-async fn wait_for_lock(places: &Places, name: &str, progress: &dyn Progress) -> Result<File, StoreError> {
+/// Finishes an installation, and makes a chat model the default if there is none.
+pub(super) fn finish_install(store: &Store, model: Installed, was_installed: bool) -> Result<Pulled, StoreError> {
+    let became_default = model.manifest.chat && store.home.config()?.model.is_none();
+    if became_default {
+        store.home.set_default_model(Some(&model.manifest.name))?;
+    }
+    Ok(Pulled { model, was_installed, became_default })
+}
+
+/// Installs the target if necessary. Returns the model, and whether it was already installed.
+pub(super) async fn ensure_installed(
+    store: &Store,
+    target: &Target,
+    options: &PullOptions,
+    catalog: &Catalog,
+    progress: &dyn Progress,
+) -> Result<(Installed, bool), StoreError> {
+    let paths = store.paths(&target.name)?;
+    if let Some(model) = existing(store, target, &paths, options)? {
+        return Ok((model, true));
+    }
+    let _lock = wait_for_lock(&paths, &target.name, progress).await?;
+    if let Some(model) = existing(store, target, &paths, options)? {
+        return Ok((model, true));
+    }
+    let (work, staged) = (paths.download.join("work"), paths.download.join("model"));
+    let fetch = Fetch { target, options, progress, partials: &paths.download, work: &work, staged: &staged };
+    let outcome = first_that_serves(&fetch).await.and_then(|(source, fetched)| {
+        let manifest = seal(&fetch, source, fetched, catalog)?;
+        swap_in(&staged, &paths.model, &work.join("replaced")).map_err(StoreError::at(&paths.model))?;
+        Ok((Installed { manifest, folder: paths.model.clone() }, false))
+    });
+    // Only downloads are worth keeping for a retry. Whatever cannot be deleted here is deleted by the next pull.
+    let spent = if outcome.is_ok() { vec![&paths.download] } else { vec![&work, &staged] };
+    spent.into_iter().for_each(|folder| drop(remove_folder(folder)));
+    let _ = std::fs::remove_dir(&paths.download);
+    outcome
+}
+
+/// Returns the installed model that makes this pull unnecessary, if there is one.
+fn existing(
+    store: &Store,
+    target: &Target,
+    paths: &ModelPaths,
+    options: &PullOptions,
+) -> Result<Option<Installed>, StoreError> {
+    let is_target = |model: &Installed| name::same(&model.manifest.origin, &target.origin);
+    let model = match Installed::read(paths.model.clone())? {
+        Some(other) if !is_target(&other) => {
+            return Err(StoreError::NameTaken { name: other.manifest.name, origin: other.manifest.origin });
+        }
+        // `hf.co/OWNER/REPO` and `hf.co/OWNER/REPO:QUANT` may be the same file.
+        None if options.name.is_none() => store.find(&target.name).ok().flatten().filter(is_target),
+        model => model,
+    };
+    let has_quant = |model: &Installed| target.asked_quant.as_ref().is_none_or(|asked| model.manifest.has_quant(asked));
+    // A local file is always imported again, since another file of the same name may have replaced it.
+    let is_file = matches!(target.sources[..], [Source::File(_)]);
+    Ok(model.filter(|_| !is_file).filter(has_quant).filter(Installed::is_whole))
+}
+
+async fn wait_for_lock(paths: &ModelPaths, name: &str, progress: &dyn Progress) -> Result<File, StoreError> {
     let mut told = false;
     loop {
-        if let Some(lock) = places.try_lock()? {
+        if let Some(lock) = paths.try_lock()? {
             return Ok(lock);
         }
         if !std::mem::replace(&mut told, true) {

@@ -125,14 +125,14 @@ impl Format for Q5K {
             let high = block.columns(16 + 16 * half);
             unrolled!(for pair in [0, 1, 2, 3] {
                 let low = block.columns(48 + 32 * pair + 16 * half);
-                for nibble in 0..2 {
+                unrolled!(for nibble in [0, 1] {
                     let run = 2 * pair + nibble;
                     for word in 0..4 {
                         let low = field(simd, low[word], -4 * nibble as i32, LOW_NIBBLES);
                         let high = field(simd, high[word], 4 - run as i32, 0x1010_1010);
                         sink.put(simd, 8 * run + 4 * half + word, simd.or(low, high));
                     }
-                }
+                });
             });
         });
     }
@@ -155,14 +155,14 @@ impl Format for Q6K {
             let high = block.columns(128 + 16 * piece);
             unrolled!(for odd in [0, 1] {
                 let low = block.columns(64 * block_half + 32 * odd + 16 * run_half);
-                for nibble in 0..2 {
+                unrolled!(for nibble in [0, 1] {
                     let run = 2 * nibble + odd;
                     for word in 0..4 {
                         let low = field(simd, low[word], -4 * nibble as i32, LOW_NIBBLES);
                         let high = field(simd, high[word], 4 - 2 * run as i32, 0x3030_3030);
                         sink.put(simd, 32 * block_half + 8 * run + 4 * run_half + word, simd.or(low, high));
                     }
-                }
+                });
             });
         });
     }
@@ -230,10 +230,12 @@ fn unpack_header<S: Simd, F: Format>(simd: S, block: Packed<S>, into: &mut Scale
         field(simd, mins, 0, 0x3f3f_3f3f),
         simd.or(field(simd, nibbles, -4, LOW_NIBBLES), field(simd, mins, -2, 0x3030_3030)),
     ];
-    for group in 0..F::WEIGHTS / F::GROUP {
-        let run = group * F::GROUP / 32;
-        into.groups[group] = group_scale(simd, field(simd, scales[run / 4], -8 * (run % 4) as i32, 0xff));
-    }
+    unrolled!(for group in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] {
+        if group < F::WEIGHTS / F::GROUP {
+            let run = group * F::GROUP / 32;
+            into.groups[group] = group_scale(simd, field(simd, scales[run / 4], -8 * (run % 4) as i32, 0xff));
+        }
+    });
     for pair in 0..4 {
         into.mins[pair] = field(simd, mins[pair / 2], -8 * (pair % 2) as i32, 0x00ff_00ff);
     }

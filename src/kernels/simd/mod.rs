@@ -54,6 +54,7 @@ pub enum Dot {
     /// Unsigned weights. Two products are added to each 16-bit half of the lane, which wraps on overflow.
     Halves,
     /// Unsigned weights. All four products are added to the lane.
+    #[cfg_attr(target_arch = "aarch64", allow(dead_code))]
     Unsigned,
     /// Signed weights. All four products are added to the lane.
     Signed,

@@ -116,8 +116,12 @@ fn pull(app: &App, name: String) -> Result<(), ApiError> {
     let pull = Arc::clone(latest.insert(Arc::new(Pull { state: state.into(), stop: app.stopping.child_token() })));
     let (store, options) = (Store::new(&app.state.home), PullOptions::default());
     tokio::task::spawn_blocking(move || {
-        let outcome =
-            Handle::current().block_on(pull.stop.run_until_cancelled(store.pull(&name, &options, pull.as_ref())));
+        let outcome = Handle::current().block_on(pull.stop.run_until_cancelled(claw_engine::store::pull(
+            &store,
+            &name,
+            &options,
+            pull.as_ref(),
+        )));
         let mut state = locked(&pull.state);
         (state.error, state.is_over) = (outcome.and_then(Result::err).map(|error| error.to_string()), true);
     });

@@ -7,8 +7,8 @@ mod unpack;
 
 use std::path::{Path, PathBuf};
 
-pub use pack::ExportOptions;
-pub use unpack::is_bundle;
+pub use pack::{ExportOptions, export};
+pub use unpack::{is_bundle, unpack};
 
 /// The file name that stands for stdin or stdout.
 const STREAM: &str = "-";

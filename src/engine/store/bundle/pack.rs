@@ -39,52 +39,55 @@ struct Plan {
     licences: String,
 }
 
-impl Store {
-    pub fn export(
-        &self,
-        words: &[String],
-        to: &Path,
-        options: &ExportOptions,
-        progress: &dyn Progress,
-    ) -> Result<Exported, StoreError> {
-        let plan = self.plan(words, options, progress)?;
-        let (bytes, part_bytes) = (plan.contents.bytes(), plan.contents.part_bytes);
-        if is_stream(to) {
-            part_bytes.map_or(Ok(()), |_| Err(BundleError::SplitStream))?;
-            return plan.write(io::stdout().lock(), to, progress).map(|()| Exported { files: Vec::new(), bytes });
-        }
-        let needed = bytes + HEADER_BYTES * (plan.contents.files.len() as u64 + 2);
-        if part_bytes.is_some_and(|size| needed.div_ceil(size) > parts::MAX_PARTS) {
-            return Err(BundleError::TooManyParts.into());
-        }
-        let mut writer = parts::Writer::new(to, part_bytes);
-        check_place(to, needed)?;
-        plan.write(&mut writer, to, progress)?;
-        Ok(Exported { files: writer.finish().map_err(StoreError::at(to))?, bytes })
+pub fn export(
+    store: &Store,
+    words: &[String],
+    to: &Path,
+    options: &ExportOptions,
+    progress: &dyn Progress,
+) -> Result<Exported, StoreError> {
+    let plan = plan_export(store, words, options, progress)?;
+    let (bytes, part_bytes) = (plan.contents.bytes(), plan.contents.part_bytes);
+    if is_stream(to) {
+        part_bytes.map_or(Ok(()), |_| Err(BundleError::SplitStream))?;
+        return plan.write(io::stdout().lock(), to, progress).map(|()| Exported { files: Vec::new(), bytes });
     }
+    let needed = bytes + HEADER_BYTES * (plan.contents.files.len() as u64 + 2);
+    if part_bytes.is_some_and(|size| needed.div_ceil(size) > parts::MAX_PARTS) {
+        return Err(BundleError::TooManyParts.into());
+    }
+    let mut writer = parts::Writer::new(to, part_bytes);
+    check_place(to, needed)?;
+    plan.write(&mut writer, to, progress)?;
+    Ok(Exported { files: writer.finish().map_err(StoreError::at(to))?, bytes })
+}
 
-    fn plan(&self, words: &[String], options: &ExportOptions, progress: &dyn Progress) -> Result<Plan, StoreError> {
-        let part_bytes = options.part_bytes.map(u64::from);
-        let contents = Contents { version: Format, part_bytes, models: Vec::new(), files: Vec::new() };
-        let mut plan = Plan { contents, originals: Vec::new(), licences: String::new() };
-        for word in words {
-            let model = self.require(word)?;
-            if !plan.contents.models.iter().any(|packed| packed.name == model.manifest.name) {
-                plan.add_model(&model, self, progress)?;
-            }
+fn plan_export(
+    store: &Store,
+    words: &[String],
+    options: &ExportOptions,
+    progress: &dyn Progress,
+) -> Result<Plan, StoreError> {
+    let part_bytes = options.part_bytes.map(u64::from);
+    let contents = Contents { version: Format, part_bytes, models: Vec::new(), files: Vec::new() };
+    let mut plan = Plan { contents, originals: Vec::new(), licences: String::new() };
+    for word in words {
+        let model = store.require(word)?;
+        if !plan.contents.models.iter().any(|packed| packed.name == model.manifest.name) {
+            plan.add_model(&model, store, progress)?;
         }
-        for (file, name) in &options.program {
-            plan.add(format!("bin/{name}"), file.clone(), sum_of_file(file, progress)?, None)?;
-        }
-        if !options.program.is_empty() {
-            plan.licences += &format!("claw, in bin:\n\n{}", asset!("LICENSE"));
-        }
-        let (bytes, sha256) = (plan.licences.len() as u64, sum_of_text(&plan.licences));
-        plan.contents.files.push(Packed { path: LICENCES.into(), bytes, sha256 });
-        match plan.contents.check() {
-            Err(BundleError::Escapes(fault) | BundleError::Altered(fault)) => Err(BundleError::OddName(fault).into()),
-            _ => Ok(plan),
-        }
+    }
+    for (file, name) in &options.program {
+        plan.add(format!("bin/{name}"), file.clone(), sum_of_file(file, progress)?, None)?;
+    }
+    if !options.program.is_empty() {
+        plan.licences += &format!("claw, in bin:\n\n{}", asset!("LICENSE"));
+    }
+    let (bytes, sha256) = (plan.licences.len() as u64, sum_of_text(&plan.licences));
+    plan.contents.files.push(Packed { path: LICENCES.into(), bytes, sha256 });
+    match plan.contents.check() {
+        Err(BundleError::Escapes(fault) | BundleError::Altered(fault)) => Err(BundleError::OddName(fault).into()),
+        _ => Ok(plan),
     }
 }
 

@@ -11,8 +11,9 @@ use super::{BundleError, is_stream};
 use crate::store::checksums::{Summing, sum_of_file};
 use crate::store::local::link_or_copy;
 use crate::store::manifest::Manifest;
+use crate::store::pull::finish_install;
 use crate::store::pull::swap_in;
-use crate::store::{Installed, Places, Progress, Pulled, Store, StoreError, name, remove_folder, space_check};
+use crate::store::{Installed, ModelPaths, Progress, Pulled, Store, StoreError, name, remove_folder, space_check};
 use claw_gguf::Header;
 use claw_home::read_text;
 
@@ -38,21 +39,19 @@ struct Import<'a> {
     progress: &'a dyn Progress,
 }
 
-impl Store {
-    /// Installs all models of the bundle at `from`, or none.
-    pub fn unpack(&self, from: &Path, progress: &dyn Progress) -> Result<Vec<Pulled>, StoreError> {
-        self.home.config()?;
-        let places = Places::of(&self.home, STAGE);
-        let _lock = places.try_lock()?.ok_or_else(|| StoreError::Busy("a bundle".into()))?;
-        let import = Import { store: self, from, stage: places.download, progress };
-        remove_folder(&import.stage)?;
-        fs::create_dir_all(&import.stage).map_err(StoreError::at(&import.stage))?;
-        let staged = if from.is_dir() { import.stage_folder() } else { import.stage_tar() };
-        let installed = staged.and_then(|contents| import.install(&contents));
-        // Whatever cannot be deleted here is deleted by the next import.
-        drop(remove_folder(&import.stage));
-        installed?.into_iter().map(|model| self.welcome(model, false)).collect()
-    }
+/// Installs all models of the bundle at `from`, or none.
+pub fn unpack(store: &Store, from: &Path, progress: &dyn Progress) -> Result<Vec<Pulled>, StoreError> {
+    store.home.config()?;
+    let paths = ModelPaths::of(&store.home, STAGE);
+    let _lock = paths.try_lock()?.ok_or_else(|| StoreError::Busy("a bundle".into()))?;
+    let import = Import { store, from, stage: paths.download, progress };
+    remove_folder(&import.stage)?;
+    fs::create_dir_all(&import.stage).map_err(StoreError::at(&import.stage))?;
+    let staged = if from.is_dir() { import.stage_folder() } else { import.stage_tar() };
+    let installed = staged.and_then(|contents| import.install(&contents));
+    // Whatever cannot be deleted here is deleted by the next import.
+    drop(remove_folder(&import.stage));
+    installed?.into_iter().map(|model| finish_install(store, model, false)).collect()
 }
 
 impl Import<'_> {
@@ -159,7 +158,7 @@ impl Import<'_> {
     /// Checks that each model replaces only an installed model with the same origin or the same weights.
     fn check_names(&self, contents: &Contents) -> Result<(), StoreError> {
         for model in &contents.models {
-            let Some(Installed { manifest: old, .. }) = Installed::read(self.store.places(&model.name)?.model)? else {
+            let Some(Installed { manifest: old, .. }) = Installed::read(self.store.paths(&model.name)?.model)? else {
                 continue;
             };
             let new = described(model, contents);
@@ -174,8 +173,8 @@ impl Import<'_> {
     fn install(&self, contents: &Contents) -> Result<Vec<Installed>, StoreError> {
         let (mut moves, mut models, mut locks) = (Vec::new(), Vec::new(), Vec::new());
         for (number, model) in contents.models.iter().enumerate() {
-            let (manifest, places) = (described(model, contents), self.store.places(&model.name)?);
-            locks.push(places.try_lock()?.ok_or_else(|| StoreError::Busy(model.name.clone()))?);
+            let (manifest, paths) = (described(model, contents), self.store.paths(&model.name)?);
+            locks.push(paths.try_lock()?.ok_or_else(|| StoreError::Busy(model.name.clone()))?);
             let staged = self.stage.join(contents::folder_of(&model.name).unwrap_or_default());
             for file in &manifest.files {
                 let path = staged.join(file);
@@ -183,8 +182,8 @@ impl Import<'_> {
                 claw_util::os::sync(&path).map_err(StoreError::at(&path))?;
             }
             manifest.write(&staged)?;
-            moves.push((staged, places.model.clone(), self.stage.join(format!("replaced-{number}"))));
-            models.push(Installed { manifest, folder: places.model });
+            moves.push((staged, paths.model.clone(), self.stage.join(format!("replaced-{number}"))));
+            models.push(Installed { manifest, folder: paths.model });
         }
         self.check_names(contents)?;
         for (done, (staged, place, aside)) in moves.iter().enumerate() {
