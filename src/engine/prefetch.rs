@@ -7,7 +7,7 @@ use claw_home::Home;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
-    let home = Home::locate(std::env::var_os("CLAW_HOME").map(Into::into))?;
+    let home = Home::locate(None)?;
     for entry in Catalog::load(&home)?.starters(machine::memory().available) {
         match pull(&Store::new(&home), &entry.name, &PullOptions::default(), &Quiet).await {
             Err(error) if error.is_refusal() => {}
