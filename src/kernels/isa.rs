@@ -58,6 +58,19 @@ impl Isa {
         }
     }
 
+    /// Returns the number of 32-bit lanes in a vector.
+    pub(crate) fn lanes(self) -> usize {
+        struct Lanes<'a>(&'a mut usize);
+        impl Kernel for Lanes<'_> {
+            fn run<S: Simd>(self, _: S) {
+                *self.0 = S::LANES;
+            }
+        }
+        let mut lanes = 0;
+        self.run(Lanes(&mut lanes));
+        lanes
+    }
+
     pub(crate) fn run(self, kernel: impl Kernel) {
         match self.0 {
             #[cfg(target_arch = "x86_64")]

@@ -1,29 +1,8 @@
 //! The block formats of GGUF, and how each is unpacked to one byte for each weight.
 
-use crate::simd::{CACHE_LINE, Dot, Rows, Simd, unrolled};
+use crate::simd::{Dot, Rows, Simd, unrolled};
 
 const LOW_NIBBLES: i32 = 0x0f0f_0f0f;
-
-/// One block of each of [`Simd::LANES`] rows, as the file stores them.
-#[derive(Clone, Copy)]
-pub struct Packed<'a, S> {
-    pub simd: S,
-    pub rows: Rows<'a, S>,
-    /// The start of as many bytes again, which will be needed soon.
-    pub ahead: *const u8,
-}
-
-impl<S: Simd> Packed<'_, S> {
-    /// Loads 16 bytes of each row, and prefetches as much. Hardware cannot foresee reads across so many rows, and
-    /// prefetches that come in bursts wait for each other.
-    #[inline(always)]
-    fn columns(self, offset: usize) -> [S::Int; 4] {
-        for line in 0..16 * S::LANES / CACHE_LINE {
-            self.simd.prefetch(self.ahead.wrapping_add(offset * S::LANES + line * CACHE_LINE));
-        }
-        self.simd.load_columns(self.rows, offset)
-    }
-}
 
 /// Receives a block's weights as they are unpacked.
 pub trait Sink<S: Simd> {
@@ -73,8 +52,8 @@ pub trait Format {
     const GROUP: usize;
     const OFFSET: Offset;
 
-    fn unpack_weights<S: Simd>(simd: S, block: Packed<S>, sink: &mut impl Sink<S>);
-    fn unpack_scales<S: Simd>(simd: S, block: Packed<S>, into: &mut Scales<S>);
+    fn unpack_weights<S: Simd>(simd: S, block: Rows<S>, sink: &mut impl Sink<S>);
+    fn unpack_scales<S: Simd>(simd: S, block: Rows<S>, into: &mut Scales<S>);
 }
 
 /// A header of 16 bytes, then 4 bits for each weight.
@@ -87,15 +66,15 @@ impl Format for Q4K {
     const OFFSET: Offset = Offset::Mins;
 
     #[inline(always)]
-    fn unpack_scales<S: Simd>(simd: S, block: Packed<S>, into: &mut Scales<S>) {
+    fn unpack_scales<S: Simd>(simd: S, block: Rows<S>, into: &mut Scales<S>) {
         unpack_header::<S, Self>(simd, block, into);
     }
 
     #[inline(always)]
-    fn unpack_weights<S: Simd>(simd: S, block: Packed<S>, sink: &mut impl Sink<S>) {
+    fn unpack_weights<S: Simd>(simd: S, block: Rows<S>, sink: &mut impl Sink<S>) {
         // Each 32 bytes hold one run of weights in their low nibbles, and the next run in their high nibbles.
         unrolled!(for piece in [0, 1, 2, 3, 4, 5, 6, 7] {
-            let packed = block.columns(16 + 16 * piece);
+            let packed = simd.load_columns(block, 16 + 16 * piece);
             for word in 0..4 {
                 let at = piece / 2 * 16 + piece % 2 * 4 + word;
                 sink.put(simd, at, field(simd, packed[word], 0, LOW_NIBBLES));
@@ -115,16 +94,16 @@ impl Format for Q5K {
     const OFFSET: Offset = Offset::Mins;
 
     #[inline(always)]
-    fn unpack_scales<S: Simd>(simd: S, block: Packed<S>, into: &mut Scales<S>) {
+    fn unpack_scales<S: Simd>(simd: S, block: Rows<S>, into: &mut Scales<S>) {
         unpack_header::<S, Self>(simd, block, into);
     }
 
     #[inline(always)]
-    fn unpack_weights<S: Simd>(simd: S, block: Packed<S>, sink: &mut impl Sink<S>) {
+    fn unpack_weights<S: Simd>(simd: S, block: Rows<S>, sink: &mut impl Sink<S>) {
         unrolled!(for half in [0, 1] {
-            let high = block.columns(16 + 16 * half);
+            let high = simd.load_columns(block, 16 + 16 * half);
             unrolled!(for pair in [0, 1, 2, 3] {
-                let low = block.columns(48 + 32 * pair + 16 * half);
+                let low = simd.load_columns(block, 48 + 32 * pair + 16 * half);
                 unrolled!(for nibble in [0, 1] {
                     let run = 2 * pair + nibble;
                     for word in 0..4 {
@@ -148,13 +127,13 @@ impl Format for Q6K {
     const OFFSET: Offset = Offset::Group;
 
     #[inline(always)]
-    fn unpack_weights<S: Simd>(simd: S, block: Packed<S>, sink: &mut impl Sink<S>) {
+    fn unpack_weights<S: Simd>(simd: S, block: Rows<S>, sink: &mut impl Sink<S>) {
         unrolled!(for piece in [0, 1, 2, 3] {
             // Each half of the block has four runs of 32 weights. Runs 0 and 2 share their low bytes, as do 1 and 3.
             let (block_half, run_half) = (piece / 2, piece % 2);
-            let high = block.columns(128 + 16 * piece);
+            let high = simd.load_columns(block, 128 + 16 * piece);
             unrolled!(for odd in [0, 1] {
-                let low = block.columns(64 * block_half + 32 * odd + 16 * run_half);
+                let low = simd.load_columns(block, 64 * block_half + 32 * odd + 16 * run_half);
                 unrolled!(for nibble in [0, 1] {
                     let run = 2 * nibble + odd;
                     for word in 0..4 {
@@ -168,13 +147,13 @@ impl Format for Q6K {
     }
 
     #[inline(always)]
-    fn unpack_scales<S: Simd>(simd: S, block: Packed<S>, into: &mut Scales<S>) {
-        let scales = block.columns(192);
+    fn unpack_scales<S: Simd>(simd: S, block: Rows<S>, into: &mut Scales<S>) {
+        let scales = simd.load_columns(block, 192);
         for group in 0..16 {
             let scale = simd.shift_right(simd.shift_left(scales[group / 4], 24 - 8 * (group % 4) as i32), 24);
             into.groups[group] = group_scale(simd, scale);
         }
-        let last_word = block.columns(Self::BYTES - 16)[3];
+        let last_word = simd.load_columns(block, Self::BYTES - 16)[3];
         into.block = simd.widen_f16(simd.shift_right(last_word, 16));
     }
 }
@@ -192,14 +171,14 @@ impl Format for Q8 {
     const OFFSET: Offset = Offset::Block;
 
     #[inline(always)]
-    fn unpack_scales<S: Simd>(simd: S, block: Packed<S>, into: &mut Scales<S>) {
-        into.block = simd.widen_f16(simd.load_columns(block.rows, 0)[0]);
+    fn unpack_scales<S: Simd>(simd: S, block: Rows<S>, into: &mut Scales<S>) {
+        into.block = simd.widen_f16(simd.load_columns(block, 0)[0]);
     }
 
     #[inline(always)]
-    fn unpack_weights<S: Simd>(simd: S, block: Packed<S>, sink: &mut impl Sink<S>) {
+    fn unpack_weights<S: Simd>(simd: S, block: Rows<S>, sink: &mut impl Sink<S>) {
         unrolled!(for half in [0, 1] {
-            let signed = block.columns(2 + 16 * half);
+            let signed = simd.load_columns(block, 2 + 16 * half);
             for word in 0..4 {
                 let (at, unsigned) = (4 * half + word, simd.xor(signed[word], simd.splat(0x8080_8080_u32 as i32)));
                 match S::DOT {
@@ -217,8 +196,8 @@ impl Format for Q8 {
 
 /// Unpacks two `f16` scales, and then eight scales and eight minimums of 6 bits each, which share 12 bytes.
 #[inline(always)]
-fn unpack_header<S: Simd, F: Format>(simd: S, block: Packed<S>, into: &mut Scales<S>) {
-    let [floats, scales, mins, nibbles] = block.columns(0);
+fn unpack_header<S: Simd, F: Format>(simd: S, block: Rows<S>, into: &mut Scales<S>) {
+    let [floats, scales, mins, nibbles] = simd.load_columns(block, 0);
     into.block = simd.widen_f16(floats);
     into.block_of_mins = simd.widen_f16(simd.shift_right(floats, 16));
     // The first four of each kind have a byte of their own. The last four have a nibble, and those bytes' spare bits.

@@ -1,6 +1,6 @@
 //! The product of a quantised weight matrix and a batch of tokens.
 //!
-//! The matrix is cut into panels of two vectors of rows. One block of a panel at a time is transposed and unpacked into
+//! The matrix is divided into panels of two vectors of rows. One block of a panel at a time is transposed and unpacked into
 //! the first-level cache, with one row in each lane, and is then multiplied by every token. So the weights are read and
 //! unpacked once, whatever the size of the batch, and no sum has to be reduced across lanes.
 //!
@@ -9,6 +9,7 @@
 
 mod activations;
 mod formats;
+mod layout;
 mod panel;
 
 use std::borrow::Cow;
@@ -18,10 +19,9 @@ use crate::simd::{Simd, lanes, vectorized};
 use crate::threads::{WorkQueue, on_threads};
 use crate::{Isa, SharedSlice};
 use formats::{Format, Q4K, Q5K, Q6K, Q8};
+use layout::{Layout, Panel};
 use panel::{PANEL_VECTORS, Unpacked};
 
-/// Rows in one work item. It is a whole number of panels with every instruction set.
-const ITEM_ROWS: usize = 32;
 /// Tokens that are quantised as one work item.
 const ITEM_TOKENS: usize = 4;
 
@@ -91,6 +91,7 @@ impl MatMulShape {
 pub struct MatMul {
     isa: Isa,
     shape: MatMulShape,
+    layout: Layout,
     quantizing: WorkQueue,
     multiplying: WorkQueue,
 }
@@ -102,7 +103,8 @@ impl MatMul {
     pub fn new(isa: Isa, shape: MatMulShape, threads: usize) -> Self {
         assert!(shape.columns.is_multiple_of(shape.weight_type.block_weights()));
         let quantizing = WorkQueue::new(shape.tokens.div_ceil(ITEM_TOKENS), threads);
-        Self { isa, shape, quantizing, multiplying: WorkQueue::new(shape.rows.div_ceil(ITEM_ROWS), threads) }
+        let layout = Layout::new(shape.rows, shape.tokens, isa.lanes());
+        Self { isa, shape, quantizing, multiplying: WorkQueue::new(layout.panels(), threads), layout }
     }
 
     /// Computes a product on threads of its own.
@@ -179,25 +181,27 @@ impl Share<'_> {
 
     fn multiply<S: Simd, F: Format>(&self, simd: S) {
         let shape @ MatMulShape { rows, tokens, .. } = self.plan.shape;
-        let (panel_rows, row_bytes) = (PANEL_VECTORS * S::LANES, shape.row_bytes());
+        let (layout, row_bytes) = (&self.plan.layout, shape.row_bytes());
         // SAFETY: every thread has finished quantising.
         let records = unsafe { self.scratch.whole() };
         let mut unpacked = [Unpacked::new(simd), Unpacked::new(simd)];
         let mut sums = vec![[simd.splat_float(0.0); PANEL_VECTORS]; tokens];
 
-        self.plan.multiplying.work(self.thread, |item| {
-            for first in (item * ITEM_ROWS..rows.min((item + 1) * ITEM_ROWS)).step_by(panel_rows) {
-                let count = panel_rows.min(rows - first);
-                let mut panel = Cow::Borrowed(&self.weights[first * row_bytes..][..count * row_bytes]);
-                if count < panel_rows {
-                    panel.to_mut().resize(panel_rows * row_bytes, 0);
-                }
-                panel::multiply::<S, F>(simd, &panel, records, &mut unpacked, &mut sums);
-                for (token, sums) in sums.iter_mut().enumerate() {
-                    // SAFETY: this thread alone was given these rows.
-                    let output = unsafe { self.output.part_mut(token * rows + first, count) };
-                    output.copy_from_slice(&lanes::<S>(sums)[..count]);
-                    *sums = [simd.splat_float(0.0); PANEL_VECTORS];
+        self.plan.multiplying.work(self.thread, |index| {
+            let Panel { first, step, count } = layout.panel(index);
+            let mut weights = Cow::Borrowed(&self.weights[first * row_bytes..][..((count - 1) * step + 1) * row_bytes]);
+            if count < layout.height {
+                weights.to_mut().resize(layout.height * row_bytes, 0);
+            }
+            panel::multiply::<S, F>(simd, &weights, step * row_bytes, records, &mut unpacked, &mut sums);
+            for (token, sums) in sums.iter().enumerate() {
+                let (start, sums) = (token * rows + first, &lanes::<S>(sums)[..count]);
+                // SAFETY: this thread alone was given these rows.
+                let write =
+                    |at, values: &[f32]| unsafe { self.output.part_mut(at, values.len()) }.copy_from_slice(values);
+                match step {
+                    1 => write(start, sums),
+                    _ => (0..count).for_each(|lane| write(start + lane * step, &[sums[lane]])),
                 }
             }
         });

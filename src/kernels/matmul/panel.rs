@@ -3,11 +3,13 @@
 use std::marker::PhantomData;
 
 use super::activations::{record_words, scale_index};
-use super::formats::{Format, MAX_GROUPS, Offset, Packed, Scales, Sink};
-use crate::simd::{Dot, Rows, Simd, vectorized};
+use super::formats::{Format, MAX_GROUPS, Offset, Scales, Sink};
+use crate::simd::{CACHE_LINE, Dot, Rows, Simd, vectorized};
 
 /// Vectors of rows in a panel.
 pub const PANEL_VECTORS: usize = 2;
+/// How far ahead of each row's reads its bytes are prefetched.
+const PREFETCH_BYTES: usize = 256;
 
 type Sums<S> = [<S as Simd>::Float; PANEL_VECTORS];
 
@@ -30,21 +32,24 @@ impl<S: Simd> Sink<S> for Unpacked<S> {
     }
 }
 
-/// Adds the product of `panel` and each token to that token's `sums`.
+/// Sets each token's `sums` to its product with `panel`, whose rows start `stride` bytes apart. For a single token, the
+/// panel is one vector of rows.
 pub fn multiply<S: Simd, F: Format>(
     simd: S,
     panel: &[u8],
+    stride: usize,
     records: &[i32],
     unpacked: &mut [Unpacked<S>; PANEL_VECTORS],
     sums: &mut [Sums<S>],
 ) {
     if let [sums] = sums {
-        return vectorized!(simd, { multiply_one::<S, F>(simd, panel, records, sums) });
+        return vectorized!(simd, { sums[0] = multiply_one::<S, F>(simd, panel, stride, records) });
     }
     vectorized!(simd, {
+        sums.fill([simd.splat_float(0.0); PANEL_VECTORS]);
         for (block, mut records) in records.chunks_exact(sums.len() * record_words::<F>()).enumerate() {
             for vector in 0..PANEL_VECTORS {
-                let packed = packed::<S, F>(simd, panel, vector, block);
+                let packed = packed::<S, F>(simd, &panel[vector * S::LANES * stride..], stride, block);
                 F::unpack_scales(simd, packed, &mut unpacked[vector].scales);
                 F::unpack_weights(simd, packed, &mut unpacked[vector]);
             }
@@ -63,35 +68,37 @@ pub fn multiply<S: Simd, F: Format>(
     });
 }
 
-/// Returns one block of one vector of the panel's rows. While it is read, the same share of the next panel is fetched.
+/// Returns one block of each of the first [`Simd::LANES`] rows, and prefetches what follows it.
 #[inline(always)]
-fn packed<S: Simd, F: Format>(simd: S, panel: &[u8], vector: usize, block: usize) -> Packed<'_, S> {
-    let row_bytes = panel.len() / (PANEL_VECTORS * S::LANES);
-    let rows = Rows::new(&panel[vector * S::LANES * row_bytes + block * F::BYTES..], row_bytes, F::BYTES);
-    let ahead = panel.as_ptr_range().end.wrapping_add((block * PANEL_VECTORS + vector) * S::LANES * F::BYTES);
-    Packed { simd, rows, ahead }
+fn packed<S: Simd, F: Format>(simd: S, rows: &[u8], stride: usize, block: usize) -> Rows<'_, S> {
+    let rows = &rows[block * F::BYTES..];
+    for lane in 0..S::LANES {
+        for line in 0..F::BYTES.div_ceil(CACHE_LINE) {
+            simd.prefetch(rows.as_ptr().wrapping_add(lane * stride + PREFETCH_BYTES + line * CACHE_LINE));
+        }
+    }
+    Rows::new(rows, stride, F::BYTES)
 }
 
 /// Multiplies a single token. Each weight is used once, so it is not stored.
 #[inline(always)]
-fn multiply_one<S: Simd, F: Format>(simd: S, panel: &[u8], records: &[i32], sums: &mut Sums<S>) {
+fn multiply_one<S: Simd, F: Format>(simd: S, rows: &[u8], stride: usize, records: &[i32]) -> S::Float {
+    let mut sum = simd.splat_float(0.0);
     for (block, record) in records.chunks_exact(record_words::<F>()).enumerate() {
-        let token = Token::<S, F>::new(simd, record);
-        for vector in 0..PANEL_VECTORS {
-            let (packed, mut scales) = (packed::<S, F>(simd, panel, vector, block), Scales::new(simd));
-            let mut sink = Multiplier { token: &token, partials: [simd.splat(0); MAX_GROUPS] };
-            for group in 0..groups::<S, F>() {
-                sink.partials[group] = token.start(group);
-            }
-            F::unpack_weights(simd, packed, &mut sink);
-            F::unpack_scales(simd, packed, &mut scales);
-            let mut total = simd.splat(0);
-            for group in 0..groups::<S, F>() {
-                total = simd.add(total, scale_group::<S, F>(simd, &scales, group, sink.partials[group]));
-            }
-            sums[vector] = token.finish(&scales, total, sums[vector]);
+        let (token, packed) = (Token::<S, F>::new(simd, record), packed::<S, F>(simd, rows, stride, block));
+        let mut sink = Multiplier { token: &token, partials: [simd.splat(0); MAX_GROUPS] };
+        for group in 0..groups::<S, F>() {
+            sink.partials[group] = token.start(group);
         }
+        let (mut scales, mut total) = (Scales::new(simd), simd.splat(0));
+        F::unpack_weights(simd, packed, &mut sink);
+        F::unpack_scales(simd, packed, &mut scales);
+        for group in 0..groups::<S, F>() {
+            total = simd.add(total, scale_group::<S, F>(simd, &scales, group, sink.partials[group]));
+        }
+        sum = token.finish(&scales, total, sum);
     }
+    sum
 }
 
 struct Multiplier<'a, S: Simd, F> {

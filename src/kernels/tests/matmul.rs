@@ -34,9 +34,9 @@ fn some_shape(random: &mut Rng) -> MatMulShape {
     let columns = weight_type.block_weights() * random.usize(1..=3);
     MatMulShape {
         weight_type,
-        rows: random.usize(1..=70),
+        rows: random.usize(1..=140),
         columns,
-        tokens: pick(random, &[1, 1, 2, 3, 4, 5, 6, 7, 13]),
+        tokens: pick(random, &[1, 1, 2, 3, 4, 5, 6, 7, 13, 17]),
     }
 }
 
