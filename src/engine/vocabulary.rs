@@ -145,7 +145,8 @@ impl Vocabulary {
     /// Returns the tokens that are prefixes of `token`, longest first.
     ///
     /// A special token has none, since a piece of `<tool_call>` means nothing. Pure whitespace and partial characters
-    /// are left out for the same reason.
+    /// are left out for the same reason. So are the first two quotes of `"""`, which would close the string that the
+    /// model meant to open.
     pub fn prefixes(&self, token: LlamaToken) -> Vec<LlamaToken> {
         if self.model.vocab().attr(token).intersects(LlamaTokenAttr::Control | LlamaTokenAttr::UserDefined) {
             return Vec::new();
@@ -153,7 +154,9 @@ impl Vocabulary {
         let parent = |token: &LlamaToken| self.tree().parents.get(token).copied();
         let has_meaning = |&prefix: &LlamaToken| {
             let bytes = self.role(prefix).text().unwrap_or_default();
-            str::from_utf8(bytes).is_ok_and(|text| !text.trim().is_empty())
+            let rest = &self.role(token).text().unwrap_or_default()[bytes.len()..];
+            let splits_triple_quote = bytes.ends_with(b"\"\"") && rest.starts_with(b"\"");
+            !splits_triple_quote && str::from_utf8(bytes).is_ok_and(|text| !text.trim().is_empty())
         };
         std::iter::successors(parent(&token), parent).filter(has_meaning).collect()
     }

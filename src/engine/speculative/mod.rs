@@ -2,12 +2,14 @@
 //! model's own choice, so a wrong guess costs time but does not change the reply.
 
 mod costs;
+mod escapes;
 mod model;
 mod prompt_lookup;
 
 use llama_cpp_2::token::LlamaToken;
 
 pub use costs::{CostModel, Costs};
+pub use escapes::{Choice, Splitter};
 pub use model::{DraftModel, Proposer};
 pub use prompt_lookup::Sources;
 
@@ -34,12 +36,21 @@ enum Kind {
     ForcedText,
     /// The last token of forced text, which the model may merge with what comes next.
     Edge,
-    /// Copied text in or after an escape such as `\n`, which models split differently from their tokenizers.
+    /// Copied text at an escape such as `\n`, where the model may split the next word in either of two ways.
     Escape,
     /// A draft model proposed the token. Its probability takes the place of the share of agreeing sources.
     Model,
     /// Text copied by prompt lookup. The value is its row in [`COPY_CHANCES`].
     Copy(usize),
+}
+
+/// A drafted token, with the reason to expect it.
+#[derive(Clone, Copy)]
+struct Guess {
+    choice: Choice,
+    kind: Kind,
+    /// The share of the sources that agree on it.
+    share: f32,
 }
 
 /// Acceptance statistics for one kind of guess.
@@ -54,8 +65,8 @@ pub struct Drafter {
     sources: Sources,
     records: [Record; 4 + COPY_CHANCES.len()],
     tokens: Vec<LlamaToken>,
-    /// For each token, its kind and the share of the sources that agree on it.
-    grounds: Vec<(Kind, f32)>,
+    guesses: Vec<Guess>,
+    splitter: Splitter,
     /// Number of the guessed tokens that the model has confirmed so far, or `usize::MAX` after a wrong one.
     confirmed: usize,
 }
@@ -64,20 +75,22 @@ impl Drafter {
     pub fn new(sources: Sources) -> Self {
         let usual = |index: usize| match index {
             0 => 0.985,
-            1 | 2 => 0.8,
+            1 => 0.8,
+            2 => 0.6,
             3 => 1.0,
             _ => COPY_CHANCES[index - 4].1,
         };
         let records = std::array::from_fn(|index| Record { right: usual(index) * USUAL_WEIGHT, all: USUAL_WEIGHT });
-        Self { sources, records, tokens: Vec::new(), grounds: Vec::new(), confirmed: 0 }
+        Self { sources, records, tokens: Vec::new(), guesses: Vec::new(), splitter: Splitter::default(), confirmed: 0 }
     }
 
     /// Records that the model chose `token`, and updates the acceptance statistics. A guess that was too doubtful to be
     /// evaluated is scored too, at no cost.
     pub fn learn(&mut self, token: LlamaToken, text: &str) {
         self.sources.extend(text);
-        if let Some(&(kind, share)) = self.grounds.get(self.confirmed) {
-            let (record, is_right) = (&mut self.records[kind.index()], self.tokens[self.confirmed] == token);
+        if let Some(&Guess { choice, kind, share }) = self.guesses.get(self.confirmed) {
+            self.splitter.learn(choice, token);
+            let (record, is_right) = (&mut self.records[kind.index()], choice.token == token);
             record.all += share;
             record.right += f32::from(is_right);
             self.confirmed = if is_right { self.confirmed + 1 } else { usize::MAX };
@@ -88,7 +101,7 @@ impl Drafter {
     /// in the context.
     pub fn guess(&mut self, constraint: &mut Constraint, vocabulary: &Vocabulary, max_tokens: usize) {
         self.tokens.clear();
-        self.grounds.clear();
+        self.guesses.clear();
         self.confirmed = 0;
         if constraint.is_inside_character() {
             return;
@@ -102,20 +115,21 @@ impl Drafter {
         }
         let (fixed, weight) = (certain.text.len(), if certain.ends_quoted { QUOTED_WEIGHT } else { 1 });
         let mut start = 0;
-        let tokens = vocabulary.after(ending, &text).unwrap_or_else(|| vocabulary.continuation(&text));
-        for token in tokens.into_iter().take(max_tokens.min(MAX_GUESSES)) {
-            let end = start + vocabulary.role(token).text().map_or(0, <[u8]>::len);
+        let choices = self.splitter.split(vocabulary, ending, &text, certain.ends_quoted);
+        for choice in choices.into_iter().take(max_tokens.min(MAX_GUESSES)) {
+            let end = start + vocabulary.role(choice.token).text().map_or(0, <[u8]>::len);
             let (copied, to_copy) = (start.saturating_sub(fixed), end.saturating_sub(fixed));
             let matched = (copy.matched + copied) * weight;
-            let is_escape = certain.ends_quoted
-                && text.as_bytes().get(start.saturating_sub(1)..=start).is_some_and(|it| it.contains(&b'\\'));
-            self.tokens.push(token);
-            self.grounds.push(match to_copy {
+            let (kind, share) = match to_copy {
                 0 if end < fixed => (Kind::ForcedText, 1.0),
                 0 => (Kind::Edge, 1.0),
-                _ if is_escape && matched >= SURE_COPY_BYTES => (Kind::Escape, copy.agreement(copied, to_copy)),
+                _ if choice.other.is_some() && matched >= SURE_COPY_BYTES => {
+                    (Kind::Escape, copy.agreement(copied, to_copy))
+                }
                 _ => (Kind::of_copy(matched), copy.agreement(copied, to_copy)),
-            });
+            };
+            self.tokens.push(choice.token);
+            self.guesses.push(Guess { choice, kind, share });
             start = end;
         }
     }
@@ -128,13 +142,14 @@ impl Drafter {
 
     /// Replaces the current guesses with those of a draft model.
     pub fn adopt(&mut self, guesses: impl Iterator<Item = (LlamaToken, f32)>) {
-        (self.tokens, self.grounds) = guesses.map(|(token, chance)| (token, (Kind::Model, chance))).unzip();
+        let guess = |(token, share)| (token, Guess { choice: Choice { token, other: None }, kind: Kind::Model, share });
+        (self.tokens, self.guesses) = guesses.map(guess).unzip();
     }
 
     /// Returns the draft tokens that are worth adding to a batch that already has `tokens` tokens and yields one token
     /// for each of `replies` replies.
     pub fn draft(&self, costs: &Costs, tokens: usize, replies: usize) -> &[LlamaToken] {
-        let chances = self.grounds.iter().map(|&(kind, share)| {
+        let chances = self.guesses.iter().map(|&Guess { kind, share, .. }| {
             let Record { right, all } = self.records[kind.index()];
             (share * right / all).min(1.0)
         });

@@ -67,3 +67,19 @@ fn a_guess_is_split_as_the_whole_text_would_be() {
     }
     assert_eq!(vocabulary.after("in th", "e rain"), None);
 }
+
+#[test]
+fn a_draft_takes_up_the_way_that_the_model_splits_the_word_after_an_escape() {
+    let (vocabulary, mut splitter) = (vocabulary(small_model()), crate::speculative::Splitter::default());
+    let text = r"1\ntable = 2\ndoctor = 3\ntable";
+    let tokens =
+        |choices: &[_]| choices.iter().map(|choice: &crate::speculative::Choice| choice.token).collect::<Vec<_>>();
+    let first = splitter.split(&vocabulary, "", text, true);
+    assert_eq!(tokens(&first), vocabulary.continuation(text));
+
+    let ambiguous = *first.iter().find(|choice| choice.other.is_some()).unwrap();
+    splitter.learn(ambiguous, ambiguous.other.unwrap());
+    let lines = [r"1\n", r"table = 2\n", r"doctor = 3\n", "table"].map(|line| vocabulary.continuation(line));
+    assert_eq!(tokens(&splitter.split(&vocabulary, "", text, true)), lines.concat());
+    assert_eq!(tokens(&splitter.split(&vocabulary, "", text, false)), vocabulary.continuation(text));
+}

@@ -76,6 +76,12 @@ fn a_refused_token_keeps_its_longest_legal_beginning() {
 }
 
 #[test]
+fn a_triple_quote_opens_a_string_and_does_not_make_an_empty_one() {
+    assert_eq!(drawn(only_key(json!({"type": "string"})), r#"{"a":"#, &[" \"\"\""]), " \"");
+    assert_eq!(drawn(only_key(json!({"type": "string"})), r#"{"a": "text"#, &["\"\"\""]), "\"");
+}
+
+#[test]
 fn a_number_that_the_model_has_ended_gets_no_further_digit() {
     assert_eq!(drawn(only_key(json!({"type": "number"})), r#"{"a": 12"#, &[",", "0", ".", "}"]), "}");
 }
