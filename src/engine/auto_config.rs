@@ -184,7 +184,7 @@ impl MemoryBudget {
 fn fastest(estimate: MemoryEstimate, has_gpu: bool, has_kernels: bool, settings: &Settings) -> Tuning {
     let batch = if has_gpu { GPU_BATCH } else { CPU_BATCH };
     let flash_attention =
-        has_gpu || has_kernels && estimate.can_shrink || estimate.per_token < WIDE_LAYER * estimate.layers;
+        has_gpu || has_kernels && estimate.has_attention_kernel || estimate.per_token < WIDE_LAYER * estimate.layers;
     let usual = || Tuning { threads: machine::threads(), batch, flash_attention, kv_type: KvType::F16 };
     let tuning = settings.tuning.unwrap_or_else(usual);
     let kv_type = if estimate.can_shrink { settings.kv_type.unwrap_or(tuning.kv_type) } else { KvType::F16 };
@@ -229,6 +229,7 @@ mod tests {
         layers: 36,
         trained_window: 40_960,
         can_shrink: true,
+        has_attention_kernel: true,
         is_read_in_place: true,
     };
 

@@ -128,6 +128,10 @@ impl<'a> Job<'a> {
         sampling.seed.is_some() || sampling.temperature == Some(0.0)
     }
 
+    pub fn has_begun_reply(&self) -> bool {
+        self.attempt.written() > 0
+    }
+
     pub fn is_abandoned(&self) -> bool {
         self.events.is_closed()
     }
@@ -154,7 +158,7 @@ impl<'a> Job<'a> {
     /// Reports prefill progress, given the number of the job's tokens that its slot holds.
     pub fn report_prefill(&self, tokens: usize) {
         let Attempt { cached, prompt_tokens, .. } = self.attempt;
-        if tokens <= prompt_tokens {
+        if tokens <= prompt_tokens && !self.has_begun_reply() {
             self.send(Event::PrefillProgress { done: tokens - cached, total: prompt_tokens - cached });
         }
     }

@@ -9,7 +9,8 @@ use sysinfo::{CpuRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 #[derive(Debug, Clone, Copy)]
 pub struct Memory {
     pub total: u64,
-    /// Memory that is available now. The page cache counts as available, since the kernel can reclaim it.
+    /// Memory that is available now. The page cache counts as available, since the kernel can reclaim it, except for
+    /// the models that are in use.
     pub available: u64,
 }
 
@@ -21,10 +22,23 @@ pub fn memory() -> Memory {
         system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
         system.process(pid)?.cgroup_limits()
     });
-    limits.map_or(host, |cgroup| Memory {
+    let Memory { total, available } = limits.map_or(host, |cgroup| Memory {
         total: host.total.min(cgroup.total_memory),
         available: host.available.min(cgroup.total_memory.saturating_sub(cgroup.rss)),
-    })
+    });
+    Memory { total, available: available.saturating_sub(mapped_model_bytes(Path::new("/proc"))) }
+}
+
+/// Returns the size of the GGUF files that this program's processes have mapped. Only Linux reports that.
+fn mapped_model_bytes(proc: &Path) -> u64 {
+    let read = |process: &Path, file| std::fs::read_to_string(process.join(file)).unwrap_or_default();
+    let own_name = read(&proc.join("self"), "comm");
+    let processes = std::fs::read_dir(proc).into_iter().flatten().flatten().map(|entry| entry.path());
+    let maps: String = processes.filter(|it| read(it, "comm") == own_name).map(|it| read(&it, "maps")).collect();
+    // The path is the only field with a slash in it.
+    let paths = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    let models: HashSet<_> = paths.filter(|path| path.ends_with(".gguf")).collect();
+    models.into_iter().filter_map(|path| Some(Path::new(path).metadata().ok()?.len())).sum()
 }
 
 /// Returns this process's peak resident memory. Only Linux reports that, so other systems get the current value.
@@ -95,6 +109,24 @@ mod tests {
 
     fn per_cpu<'a>(file: &str, values: &[&'a str]) -> Vec<(String, &'a str)> {
         values.iter().enumerate().map(|(cpu, value)| (format!("system/cpu/cpu{cpu}/{file}"), *value)).collect()
+    }
+
+    #[test]
+    fn a_model_counts_once_however_many_of_our_processes_map_it() {
+        let proc = tempfile::tempdir().unwrap();
+        let write =
+            |file: &str, text: &str| claw_home::write_atomically(&proc.path().join(file), text.as_bytes()).unwrap();
+        for (process, name, model) in
+            [("self", "claw", "a b.gguf"), ("2", "claw", "a b.gguf"), ("3", "other", "c.gguf")]
+        {
+            write(model, "12345");
+            write(&format!("{process}/comm"), name);
+            write(
+                &format!("{process}/maps"),
+                &format!("7f00-7f10 r--s 00000000 fe:00 12   {}\n", proc.path().join(model).display()),
+            );
+        }
+        assert_eq!(mapped_model_bytes(proc.path()), 5);
     }
 
     #[test]

@@ -28,8 +28,10 @@ pub struct MemoryEstimate {
     pub heads: u64,
     pub layers: u64,
     pub trained_window: usize,
-    /// True if the KV cache can be stored as `q8_0`. claw's attention kernel needs the same head sizes.
+    /// True if the KV cache can be stored as `q8_0`.
     pub can_shrink: bool,
+    /// True if claw's kernel computes this model's attention.
+    pub has_attention_kernel: bool,
     /// True if claw's kernels would use the weights as the file stores them.
     pub is_read_in_place: bool,
 }
@@ -37,8 +39,11 @@ pub struct MemoryEstimate {
 impl MemoryEstimate {
     pub fn of(path: &Path, header: &Header) -> Result<Self, Cause> {
         let mut weights = whole_weights(path, header)?;
+        let mut is_read_in_place = kernels::reads_in_place(header);
         for part in parts(&path.to_string_lossy()).iter().skip(1).map(Path::new) {
-            weights += whole_weights(part, &Header::read(part)?)?;
+            let header = Header::read(part)?;
+            weights += whole_weights(part, &header)?;
+            is_read_in_place &= kernels::reads_in_place(&header);
         }
         let reason = match header.architecture() {
             _ if weights == 0 => Some("it has no weights"),
@@ -50,7 +55,7 @@ impl MemoryEstimate {
         };
         match reason {
             Some(reason) => Err(Cause::NotChat { path: path.to_owned(), reason }),
-            None => Ok(Self::with_weights(weights, header)),
+            None => Ok(Self { is_read_in_place, ..Self::with_weights(weights, header) }),
         }
     }
 
@@ -65,6 +70,7 @@ impl MemoryEstimate {
             layers,
             trained_window: 32_768,
             can_shrink: true,
+            has_attention_kernel: true,
             is_read_in_place: true,
         }
     }
@@ -79,9 +85,14 @@ impl MemoryEstimate {
         let most = if header.embeds() { MAX_EMBEDDING_WINDOW } else { i32::MAX as u64 / 2 };
         let (layers, trained_window) =
             (setting("block_count").unwrap_or(0).min(MAX_LAYERS), trained.min(most) as usize);
-        let (can_shrink, is_read_in_place) = (!header.embeds(), kernels::reads_in_place(header));
-        let mut estimate =
-            Self { weights, per_token: 0, heads: 0, layers, trained_window, can_shrink, is_read_in_place };
+        let mut estimate = Self {
+            per_token: 0,
+            heads: 0,
+            layers,
+            trained_window,
+            can_shrink: !header.embeds(),
+            ..Self::typical(weights)
+        };
         // In a hybrid model the other layers are recurrent, and their state does not grow.
         let interval = setting("full_attention_interval").unwrap_or(1).max(1);
         for layer in (0..layers).filter(|layer| (layer + 1) % interval == 0) {
@@ -93,7 +104,8 @@ impl MemoryEstimate {
             estimate.heads = estimate.heads.max(heads);
             estimate.can_shrink &= key % Q8_BLOCK == 0 && value % Q8_BLOCK == 0;
         }
-        estimate
+        // The kernel needs the same head sizes as a quantised cache.
+        Self { has_attention_kernel: estimate.can_shrink && kernels::has_plain_attention(header), ..estimate }
     }
 
     pub fn bytes(&self, window: usize, tuning: Tuning) -> u64 {

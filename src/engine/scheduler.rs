@@ -187,7 +187,7 @@ fn feeds<'a>(running: &'a [(usize, Job)], cache: &Cache, costs: &CostModel) -> V
         slot,
         tokens: job.tokens(),
         read: cache.tokens(slot).len(),
-        is_repeatable: job.is_repeatable(),
+        is_repeatable: job.is_repeatable() && !job.has_begun_reply(),
         marks: job.marks(),
     });
     let mut feeds = batch::plan(jobs.collect(), cache.batch_tokens(), !cache.is_recurrent);

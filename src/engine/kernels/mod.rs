@@ -8,11 +8,12 @@ use std::sync::LazyLock;
 pub use claw_kernels::Isa;
 pub(crate) use hooks::{Compute, install};
 
-use claw_gguf::{Header, Tensor};
+use claw_gguf::{Header, Tensor, Value};
 use llama_cpp_sys_2 as sys;
 
 /// Weights are mapped if the kernels cover all but one in this many of them.
 const UNCOVERED_SHARE: u64 = 10;
+const GGML_ALIGNMENT: u64 = 32;
 
 /// Returns the instruction set that the kernels use on this CPU, or `None` if they cannot run well here.
 pub fn best() -> Option<Isa> {
@@ -45,5 +46,15 @@ pub(crate) fn reads_in_place(header: &Header) -> bool {
         None => [sys::GGML_TYPE_F32, sys::GGML_TYPE_F16, sys::GGML_TYPE_BF16].contains(&tensor.kind),
     };
     let covered = header.tensors.iter().filter(is_covered).map(Tensor::elements).fold(0, u64::saturating_add);
-    !llama_has_matrix_unit() && header.parameters() - covered <= header.parameters() / UNCOVERED_SHARE
+    // ggml aborts if mapped weights are less aligned than its own buffers.
+    let is_aligned = header.count("general.alignment").is_none_or(|alignment| alignment >= GGML_ALIGNMENT);
+    is_aligned && !llama_has_matrix_unit() && header.parameters() - covered <= header.parameters() / UNCOVERED_SHARE
+}
+
+/// True if the model's attention has none of the additions that the kernel lacks: a soft cap, ALiBi or sinks.
+pub(crate) fn has_plain_attention(header: &Header) -> bool {
+    let is_set = |key| header.setting(key).is_some_and(|value| *value != Value::Float(0.0));
+    !is_set("attn_logit_softcapping")
+        && !is_set("attention.max_alibi_bias")
+        && !["bloom", "gpt-oss", "refact"].contains(&header.architecture())
 }

@@ -21,6 +21,8 @@ use span::Workspace;
 
 /// Positions in a tile. Its keys, as `f32`, take half of a first-level cache at the usual head size of 128.
 const TILE: usize = 32;
+/// A head is a whole number of `q8_0` blocks, and of pairs of the widest vectors.
+const HEAD_STEP: usize = 32;
 /// The most query rows in a work item, unless one KV head has more. Their queries and sums fit the second-level cache.
 const ITEM_ROWS: usize = 128;
 /// Work items to aim for on each thread, so that a slow thread holds up the others for little time.
@@ -50,7 +52,8 @@ impl AttentionShape {
         let Self { tokens, heads, kv_heads, positions, key_size, value_size, .. } = *self;
         [tokens, heads, kv_heads, positions, key_size, value_size].iter().all(|&size| size > 0)
             && heads.is_multiple_of(kv_heads)
-            && [positions, key_size, value_size].iter().all(|size| size.is_multiple_of(TILE))
+            && positions.is_multiple_of(TILE)
+            && [key_size, value_size].iter().all(|size| size.is_multiple_of(HEAD_STEP))
     }
 
     fn group(&self) -> usize {
@@ -68,7 +71,7 @@ pub struct Strided<'a, T> {
 
 impl<'a, T> Strided<'a, T> {
     #[inline(always)]
-    fn from(&self, row: usize, head: usize) -> &'a [T] {
+    fn at(&self, row: usize, head: usize) -> &'a [T] {
         &self.data[row * self.row_stride + head * self.head_stride..]
     }
 }
@@ -156,7 +159,7 @@ impl Attention {
         output: SharedSlice<f32>,
         scratch: SharedSlice<f32>,
     ) {
-        self.isa.run(Share { plan: self, thread, inputs, scratch });
+        self.isa.run(Call { plan: self, thread, inputs, scratch });
         self.attending.wait();
         // SAFETY: every partial result has been written.
         let partials = unsafe { scratch.whole() };
@@ -190,14 +193,14 @@ impl Attention {
 }
 
 /// One thread's call of [`Attention::run`].
-struct Share<'a> {
+struct Call<'a> {
     plan: &'a Attention,
     thread: usize,
     inputs: AttentionInputs<'a>,
     scratch: SharedSlice<'a, f32>,
 }
 
-impl Kernel for Share<'_> {
+impl Kernel for Call<'_> {
     fn run<S: Simd>(self, simd: S) {
         let (plan, shape) = (self.plan, self.plan.shape);
         let mut workspace = Workspace::new(simd, shape, plan.item_kv_heads * plan.item_tokens * shape.group());

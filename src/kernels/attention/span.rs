@@ -74,7 +74,7 @@ impl<S: Simd> Workspace<S> {
         let (size, scale) = (self.shape.key_size, self.shape.scale * LOG2_E);
         let rows = lanes_mut::<S>(&mut self.queries).chunks_exact_mut(size);
         for (scaled, (token, head)) in rows.zip(item.rows(self.shape.group())) {
-            let query = &inputs.queries.from(token, head)[..size];
+            let query = &inputs.queries.at(token, head)[..size];
             scaled.iter_mut().zip(query).for_each(|(scaled, value)| *scaled = value * scale);
         }
         self.softmaxes.fill(RunningSoftmax::new(self.simd));
@@ -110,7 +110,7 @@ impl<S: Simd> Workspace<S> {
     fn weigh(&mut self, inputs: &AttentionInputs, item: &Item, first_position: usize, first_row: usize) {
         let (group, tile_width, value_width) = (self.shape.group(), TILE / S::LANES, self.shape.value_size / S::LANES);
         for (index, token) in item.tokens.clone().enumerate() {
-            let mask = &inputs.mask.from(token, 0)[2 * first_position..][..2 * TILE];
+            let mask = &inputs.mask.at(token, 0)[2 * first_position..][..2 * TILE];
             for row in index * group..(index + 1) * group {
                 let scores = &mut self.scores[row * tile_width..][..tile_width];
                 let sums = &mut self.sums[(first_row + row) * value_width..][..value_width];
@@ -139,7 +139,7 @@ impl<S: Simd> Workspace<S> {
 fn visible_positions(inputs: &AttentionInputs, item: &Item, first: usize) -> Option<[usize; TILE]> {
     let mut visible = [false; TILE];
     for token in item.tokens.clone() {
-        let mask = inputs.mask.from(token, 0)[2 * first..][..2 * TILE].as_chunks().0;
+        let mask = inputs.mask.at(token, 0)[2 * first..][..2 * TILE].as_chunks().0;
         for index in 0..TILE {
             visible[index] |= u16::from_le_bytes(mask[index]) != HIDDEN;
         }

@@ -136,12 +136,12 @@ impl MatMul {
         output: SharedSlice<f32>,
         scratch: SharedSlice<i32>,
     ) {
-        self.isa.run(Share { plan: self, thread, weights, input, output, scratch });
+        self.isa.run(Call { plan: self, thread, weights, input, output, scratch });
     }
 }
 
 /// One thread's call of [`MatMul::run`].
-struct Share<'a> {
+struct Call<'a> {
     plan: &'a MatMul,
     thread: usize,
     weights: &'a [u8],
@@ -150,7 +150,7 @@ struct Share<'a> {
     scratch: SharedSlice<'a, i32>,
 }
 
-impl Kernel for Share<'_> {
+impl Kernel for Call<'_> {
     fn run<S: Simd>(self, simd: S) {
         with_format!(self.plan.shape.weight_type, F => {
             self.quantize::<S, F>(simd);
@@ -159,7 +159,7 @@ impl Kernel for Share<'_> {
     }
 }
 
-impl Share<'_> {
+impl Call<'_> {
     /// Fills the scratch buffer with a record for each token of the first block, then of the second, and so on.
     fn quantize<S: Simd, F: Format>(&self, simd: S) {
         let MatMulShape { columns, tokens, .. } = self.plan.shape;

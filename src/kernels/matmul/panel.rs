@@ -164,6 +164,7 @@ fn groups<S: Simd, F: Format>() -> usize {
 #[inline(always)]
 fn scale_group<S: Simd, F: Format>(simd: S, scales: &Scales<S>, group: usize, sum: S::Int) -> S::Int {
     match (F::OFFSET, S::DOT) {
+        // The low nibbles count once and the high nibbles 16 times, in both halves of the lane.
         (Offset::Block, Dot::Halves) => simd.mul_halves(sum, simd.splat(0x0001_0001 << (4 * group))),
         (Offset::Block, _) => sum,
         (_, Dot::Halves) => simd.mul_halves(sum, scales.groups[group]),
