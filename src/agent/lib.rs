@@ -80,6 +80,7 @@ impl Agent {
         if let Some(listed) = options.listed_groups() {
             registry.register_loader(listed);
         }
+        Journal::recover(&workspace);
         let (instructions, warning) = workspace.context().instructions().unzip();
         let started = jiff::ZonedDateTime::now().datetime();
         Self {

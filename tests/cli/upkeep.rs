@@ -31,7 +31,7 @@ fn the_doctor_leaves_a_new_home_alone_and_has_a_fix_for_each_fault() {
     let report: Value = serde_json::from_str(&world.claw("doctor --json").ends(1, &[])).unwrap();
     for (check, fix) in [
         ("gpu", "unset device"),
-        ("config", "mend"),
+        ("config", "fix that line"),
         ("models", "claw pull qwen3:4b"),
         ("port", "serve.port"),
         ("database", "move it aside"),

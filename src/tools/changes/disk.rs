@@ -258,12 +258,14 @@ pub fn folders_above(path: &str) -> impl Iterator<Item = &str> {
 
 /// Detects moves. Maps each path that a rename can create to the change that removes the same file elsewhere.
 pub fn moves<'c>(changes: &[&'c Change]) -> HashMap<&'c str, &'c Change> {
-    let identity =
-        |entry: &Entry| entry.identity().filter(|_| entry.kind != Kind::Folder || entry.attributes.is_build_output);
+    // The creation time is not compared, since overlayfs changes it when a file of a lower layer is renamed.
+    let inode = |entry: &Entry| {
+        entry.attributes.inode.filter(|_| entry.kind != Kind::Folder || entry.attributes.is_build_output)
+    };
     let removals = changes.iter().filter(|change| change.new.kind == Kind::Absent);
-    let mut removals: HashMap<_, _> = removals.filter_map(|&change| Some((identity(&change.old)?, change))).collect();
+    let mut removals: HashMap<_, _> = removals.filter_map(|&change| Some((inode(&change.old)?, change))).collect();
     let source_of = |change: &&'c Change| {
-        let moved = identity(&change.new).filter(|_| change.old.kind == Kind::Absent)?;
+        let moved = inode(&change.new).filter(|_| change.old.kind == Kind::Absent)?;
         let source = removals.remove(&moved).filter(|source| source.old.has_content_of(&change.new))?;
         Some((change.path.as_str(), source))
     };

@@ -73,7 +73,7 @@ pub struct Object {
 /// of a deleted one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Identity {
-    inode: u64,
+    inode: Option<u64>,
     created: Option<SystemTime>,
 }
 
@@ -143,9 +143,10 @@ impl Entry {
         }
     }
 
-    /// Returns `None` if the entry is absent, or if the file system has no inodes.
+    /// Returns `None` if the entry is absent, or if the file system has neither inodes nor creation times.
     pub fn identity(&self) -> Option<Identity> {
-        Some(Identity { inode: self.attributes.inode?, created: self.attributes.created })
+        let Attributes { inode, created, .. } = self.attributes;
+        (inode.is_some() || created.is_some()).then_some(Identity { inode, created })
     }
 
     pub fn size(&self) -> u64 {

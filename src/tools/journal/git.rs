@@ -78,7 +78,8 @@ pub fn repairs(
     for change in changes.iter().filter(|it| matches!(it.new.kind, Kind::File | Kind::Link) && runs_later(&it.path)) {
         // The command could not write to read-only paths, so a change there was made by the user.
         let is_persons = read_only.iter().any(|path| workspace.root().join(&change.path).starts_with(path));
-        let is_moved = removed.iter().any(|old| old.identity() == change.new.identity() && old.is_like(&change.new));
+        let is_moved =
+            removed.iter().any(|old| old.attributes.inode == change.new.attributes.inode && old.is_like(&change.new));
         if let Some(safe) =
             made_safe(change, objects).filter(|_| !is_persons && !is_moved && !repaired.contains(&change.path))
         {

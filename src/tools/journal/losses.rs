@@ -37,10 +37,10 @@ pub fn settle_losses(changes: &mut Vec<Change>, root: &Path, objects: &Objects) 
 /// Returns each such path with an explanation.
 fn take_large_files_as_they_are(objects: &Objects, changes: &mut [Change]) -> Vec<(String, &'static str)> {
     let removed = changes.iter().filter(|it| it.new.kind == Kind::Absent && it.old.large_object().is_some());
-    let removed: HashMap<_, _> = removed.filter_map(|it| Some((it.old.identity()?, it.old.clone()))).collect();
+    let removed: HashMap<_, _> = removed.filter_map(|it| Some((it.old.attributes.inode?, it.old.clone()))).collect();
     let mut named = Vec::new();
     for change in changes.iter_mut().filter(|it| it.old.kind == Kind::Absent && it.new.large_object().is_some()) {
-        let moved = change.new.identity().and_then(|identity| removed.get(&identity)).cloned();
+        let moved = change.new.attributes.inode.and_then(|inode| removed.get(&inode)).cloned();
         let found = moved.or_else(|| objects.kept_file(&change.new));
         if let Some(found) = found.filter(|found| !found.has_content_of(&change.new)) {
             change.new = found;
