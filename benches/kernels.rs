@@ -101,9 +101,10 @@ fn kernels(criterion: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1));
-    targets = kernels
+fn quick() -> Criterion {
+    let criterion = Criterion::default().sample_size(10);
+    criterion.warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1))
 }
+
+criterion_group!(name = benches; config = quick(); targets = kernels);
 criterion_main!(benches);

@@ -17,8 +17,8 @@ const USUAL_WINDOW: usize = 8192;
 const SMALLEST_WINDOW: usize = 2048;
 /// llama.cpp allocates its cache in steps of this many tokens.
 const WINDOW_STEP: usize = 256;
-/// Number of KV cache values per token and layer from which llama.cpp's flash attention on a CPU is several times slower in small
-/// batches.
+/// Number of KV cache values per token and layer from which llama.cpp's flash attention on a CPU is several times
+/// slower in small batches.
 const WIDE_LAYER: u64 = 2048;
 /// Default batch size on a CPU. Each batch is one pass over the weights, and work can be cancelled, and progress shown,
 /// only between batches.

@@ -157,8 +157,8 @@ impl Engine {
         experts.is_err().then(|| model.size())
     }
 
-    /// Returns the number of multiplications by a weight that prefill does for each token. The embeddings and the output
-    /// layer take no part. Returns `None` for a mixture of experts.
+    /// Returns the number of multiplications by a weight that prefill does for each token. The embeddings and the
+    /// output layer take no part. Returns `None` for a mixture of experts.
     pub fn prefill_products(&self) -> Option<u64> {
         self.weight_bytes().map(|_| self.layer_weights)
     }

@@ -194,8 +194,8 @@ fn feeds<'a>(running: &'a [(usize, Job)], cache: &Cache, costs: &CostModel) -> V
     let mut tokens = feeds.iter().map(|feed| feed.tokens.len()).sum();
     let replies = feeds.iter().filter(|feed| feed.predicts).count();
     for (slot, job) in running {
-        // After a wrong guess, a recurrent model evaluates the whole feed again. So it drafts only after a single token,
-        // and the part that it repeats cannot grow.
+        // After a wrong guess, a recurrent model evaluates the whole feed again. So it drafts only after a single
+        // token, and the part that it repeats cannot grow.
         let can_draft = |feed: &Feed| feed.predicts && (!cache.is_recurrent || feed.tokens.len() == 1);
         if let Some(feed) = feeds.iter_mut().find(|feed| feed.slot == *slot && can_draft(feed)) {
             let draft = job.draft(costs, tokens, replies);

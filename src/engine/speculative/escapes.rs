@@ -1,7 +1,8 @@
 //! Splits copied JSON text into tokens as the model will.
 //!
 //! A tokenizer reads `\ntable` as one word, which it may split into `\`, `nt` and `able`. A model often writes `\n` and
-//! `table` instead, and that ends a draft. So both splits are made, and the one that this reply has used more is drafted.
+//! `table` instead, and that ends a draft. So both splits are made, and the one that this reply has used more is
+//! drafted.
 
 use llama_cpp_2::token::LlamaToken;
 

@@ -97,8 +97,8 @@ impl Drafter {
         }
     }
 
-    /// Guesses at most `max_tokens` tokens: the text that the grammar forces, and then what followed the same words earlier
-    /// in the context.
+    /// Guesses at most `max_tokens` tokens: the text that the grammar forces, and then what followed the same words
+    /// earlier in the context.
     pub fn guess(&mut self, constraint: &mut Constraint, vocabulary: &Vocabulary, max_tokens: usize) {
         self.tokens.clear();
         self.guesses.clear();

@@ -58,7 +58,8 @@ impl Graph {
         }
     }
 
-    /// Returns, for each instruction set, the size of the kernels' difference from ggml relative to that of ggml's result.
+    /// Returns, for each instruction set, the size of the kernels' difference from ggml relative to that of ggml's
+    /// result.
     fn errors(&self, node: Node) -> Vec<f64> {
         let norm = |values: &mut dyn Iterator<Item = f32>| values.map(|it| f64::from(it).powi(2)).sum::<f64>().sqrt();
         let error = |isa| {

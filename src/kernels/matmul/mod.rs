@@ -1,8 +1,8 @@
 //! The product of a quantised weight matrix and a batch of tokens.
 //!
-//! The matrix is divided into panels of two vectors of rows. One block of a panel at a time is transposed and unpacked into
-//! the first-level cache, with one row in each lane, and is then multiplied by every token. So the weights are read and
-//! unpacked once, whatever the size of the batch, and no sum has to be reduced across lanes.
+//! The matrix is divided into panels of two vectors of rows. One block of a panel at a time is transposed and unpacked
+//! into the first-level cache, with one row in each lane, and is then multiplied by every token. So the weights are
+//! read and unpacked once, whatever the size of the batch, and no sum has to be reduced across lanes.
 //!
 //! Sums are exact integers within a block, and blocks are added in order. A token's result is therefore the same, to
 //! the last bit, in a batch of any size and on any number of threads.
