@@ -37,7 +37,8 @@ class Writer:
         return not json.loads(self.process.stdout.readline())["result"].get("isError")
 
     def kill(self):
-        with self.process:
+        # A request may still be in the buffer, and closing the pipe tries to send it.
+        with contextlib.suppress(BrokenPipeError), self.process:
             self.process.kill()
 
 

@@ -17,8 +17,6 @@ use crate::kv_cache::{Cache, Feed};
 const SIZES: [usize; 8] = [1, 2, 3, 4, 8, 12, 16, 32];
 /// Smallest expected speedup for which a draft is used, since its acceptance probabilities are only estimates.
 const MARGIN: f32 = 1.08;
-/// Tokens that kernels multiply at a time.
-const TILE: usize = 4;
 /// Factor on the cost of a recurrent model's draft. Its state is copied first, and if a guess is wrong, the right ones
 /// are evaluated again.
 const ROLLBACK_FACTOR: f32 = 1.5;
@@ -114,7 +112,6 @@ impl Costs {
     }
 
     fn of(&self, tokens: usize) -> f32 {
-        let tokens = if tokens > TILE { tokens.next_multiple_of(TILE) } else { tokens };
         let index = SIZES.iter().position(|&size| size >= tokens).unwrap_or(usize::MAX).min(SIZES.len() - 2);
         self.0[index] + self.each() * tokens.saturating_sub(SIZES[index]) as f32
     }

@@ -2,7 +2,10 @@
 //!
 //! `scripts/test-shared` writes the models, and names their folder in `CLAW_RANDOM_MODELS`.
 
+use llama_cpp_2::token::LlamaToken;
+
 use super::*;
+use crate::kv_cache::Feed;
 use claw_testing::shared;
 
 const MODELS: [&str; 4] = ["qwen3", "llama3", "gemma", "qwen35"];
@@ -134,17 +137,33 @@ async fn shared_sliding_window_and_recurrent_models_read_nothing_twice() {
     }
 }
 
+#[test]
+#[ignore = "reads ../shared"]
+fn shared_a_wrong_draft_leaves_no_trace_in_a_recurrent_model() {
+    let path = model("qwen35");
+    let fit = AutoConfig::new(&path, &Header::read(&path).unwrap(), &settings()).unwrap();
+    let (weights, tokens) = (load_weights(&path, fit).unwrap(), Vec::from_iter((100..140).map(LlamaToken)));
+    let logits_after = |draft: &[LlamaToken]| {
+        let mut cache = Cache::new(&weights, fit, None).unwrap();
+        cache.read(&[Feed { slot: 0, tokens: &tokens[..30], predicts: false, draft: &[] }]).unwrap();
+        if !draft.is_empty() {
+            cache.read(&[Feed { slot: 0, tokens: &tokens[30..31], predicts: true, draft }]).unwrap();
+            cache.truncate(0, cache.overlap(0, &tokens));
+        }
+        assert_eq!(cache.tokens(0), &tokens[..30]);
+        let rows = cache.read(&[Feed { slot: 0, tokens: &tokens[30..], predicts: true, draft: &[] }]).unwrap();
+        cache.scores(rows[0].unwrap()).to_vec()
+    };
+    assert!(logits_after(&[131, 132, 7, 8].map(LlamaToken)) == logits_after(&[]));
+}
+
 #[tokio::test]
 #[ignore = "reads ../shared"]
-async fn shared_a_recurrent_model_takes_wrong_guesses_back() {
+async fn shared_a_recurrent_model_gets_drafts() {
     let verse = "the heron stands in the grey canal and the barges pass with coal and ";
-    let grammar = format!("root ::= (\"{verse}\" (\"grain\" | \"salt\" | \"wood\") \". \"){{6}}");
+    let grammar = format!(r#"root ::= ("{verse}" ("grain" | "salt" | "wood") ". "){{3}}"#);
     let request = Request { grammar: Some(grammar), ..asking(&format!("{verse}grain. ").repeat(3), 400) };
-    let heard = async |no_draft| {
-        let engine = Engine::load(&model("qwen35"), &Settings { no_draft, ..settings() }).unwrap();
-        hear(engine.chat(request.clone())).await.unwrap()
-    };
-    let (with, without) = (heard(false).await, heard(true).await);
-    assert!(with.usage.drafted_tokens > 0, "{with:?}");
-    assert_eq!(with.reply, without.reply);
+    let heard = hear(Engine::load(&model("qwen35"), &settings()).unwrap().chat(request)).await.unwrap();
+    assert!(heard.usage.drafted_tokens > 0, "{heard:?}");
+    assert_eq!((heard.reply.text.matches(verse).count(), heard.reason), (3, FinishReason::Stop));
 }
