@@ -23,7 +23,7 @@ mod tool_cache;
 pub mod tools;
 mod worker;
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +32,7 @@ use tokio::sync::watch;
 
 use claw_assistant::AgentPermissions;
 use claw_home::{Config, Database, Home, HomeError, WebhookConfig, expanded};
+use claw_util::FileLock;
 pub use claw_util::now;
 pub use error::QueueError;
 use error::{Result, refused};
@@ -91,14 +92,10 @@ impl Queue {
         })?
     }
 
-    /// Takes the lock that a process has to hold to run jobs. It lasts until the file is dropped or the process ends.
+    /// Takes the lock that a process has to hold to run jobs. It lasts until it is dropped or the process ends.
     /// Returns `None` if another process holds it.
-    pub fn claim(&self) -> std::io::Result<Option<File>> {
-        let file = File::create(self.home.join(LOCK))?;
-        match file.try_lock() {
-            Err(TryLockError::Error(error)) => Err(error),
-            outcome => Ok(outcome.is_ok().then_some(file)),
-        }
+    pub fn claim(&self) -> std::io::Result<Option<FileLock>> {
+        FileLock::try_exclusive(File::create(self.home.join(LOCK))?)
     }
 
     /// True if a server holds the lock and so is running jobs.

@@ -8,6 +8,7 @@ use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use super::error::HomeError;
 use super::{Config, comments, parse_toml, read_text, write_atomically};
+use claw_util::FileLock;
 
 const LOCK: &str = "settings.lock";
 
@@ -15,14 +16,14 @@ const LOCK: &str = "settings.lock";
 /// them.
 pub struct SettingsWriter {
     config_file: PathBuf,
-    _lock: File,
+    _lock: FileLock,
 }
 
 impl SettingsWriter {
     pub(super) fn lock(home: &Path, config_file: PathBuf) -> Result<Self, HomeError> {
         let path = home.join(LOCK);
         let lock = std::fs::create_dir_all(home).and_then(|()| File::create(&path));
-        let lock = lock.and_then(|file| file.lock().map(|()| file));
+        let lock = lock.and_then(FileLock::wait);
         Ok(Self { config_file, _lock: lock.map_err(|cause| HomeError::Write { path, cause })? })
     }
 

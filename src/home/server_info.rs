@@ -26,6 +26,7 @@ pub struct ServerInfo {
 /// The file that advertises a running server to other processes. Dropping this deletes the file.
 pub struct ServerInfoFile {
     _file: NamedTempFile,
+    _lock: Option<claw_util::FileLock>,
 }
 
 impl ServerInfo {
@@ -40,9 +41,9 @@ impl ServerInfo {
         let write = || {
             std::fs::create_dir_all(&folder)?;
             let mut file = tempfile::Builder::new().prefix("").suffix(".toml").tempfile_in(&folder)?;
-            claw_util::os::hold(file.as_file())?;
+            let lock = claw_util::os::hold(file.as_file())?;
             file.write_all(toml::to_string(self).map_err(io::Error::other)?.as_bytes())?;
-            Ok(ServerInfoFile { _file: file })
+            Ok(ServerInfoFile { _file: file, _lock: lock })
         };
         write().map_err(|cause| HomeError::Write { path: folder.clone(), cause })
     }

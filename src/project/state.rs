@@ -1,16 +1,17 @@
 //! Stores one workspace's project state in claw's home: the trusted files, each task's progress, and the logs.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::plan::Key;
 use claw_home::{Format, Home, read_text, write_atomically};
 use claw_tools::Workspace;
+use claw_util::FileLock;
 
 const PROGRESS: &str = "progress.json";
 const CHECK: &str = "check.json";
@@ -55,14 +56,11 @@ impl ProjectState {
         self.0.join(name)
     }
 
-    /// Locks the project. No other run can start in this workspace while the returned file is open.
-    pub fn occupy(&self) -> anyhow::Result<File> {
+    /// Locks the project. No other run can start in this workspace until the lock is dropped.
+    pub fn occupy(&self) -> anyhow::Result<FileLock> {
         let file = fs::create_dir_all(&self.0).and_then(|()| File::create(self.join("lock")));
         let file = file.with_context(|| format!("cannot write to {}; check CLAW_HOME", self.0.display()))?;
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!("another `claw project` runs in this folder; end that first"),
-            outcome => Ok(outcome.map(|()| file)?),
-        }
+        FileLock::try_exclusive(file)?.context("another `claw project` runs in this folder; end that first")
     }
 
     /// Creates a new log file, and deletes the oldest ones beyond `KEPT_LOGS`.

@@ -1,8 +1,10 @@
 //! Small helpers for all of claw, and what differs between operating systems.
 
+mod file_lock;
 mod macros;
 pub mod os;
 
+pub use file_lock::FileLock;
 #[doc(hidden)]
 pub use regex::Regex;
 

@@ -13,6 +13,7 @@ use crate::profile::FACTS;
 use crate::text::{start_of, uncommented};
 use claw_content::words::normalized;
 use claw_home::{Home, HomeError, write_atomically};
+use claw_util::FileLock;
 const FOLDER: &str = "memory";
 /// File of the facts that have been replaced, oldest first. It is not Markdown, so it is neither searched nor shown.
 const REPLACED: &str = "memory/replaced.txt";
@@ -126,10 +127,10 @@ impl Files {
     }
 
     /// Locks the memory files, since two processes that edit one file at once would lose a note.
-    fn lock(&self) -> Result<File, HomeError> {
+    fn lock(&self) -> Result<FileLock, HomeError> {
         let path = self.0.join(FOLDER).join(".lock");
         let lock = std::fs::create_dir_all(self.0.join(FOLDER)).and_then(|()| File::create(&path));
-        lock.and_then(|file| file.lock().map(|()| file)).map_err(|cause| HomeError::Write { path, cause })
+        lock.and_then(FileLock::wait).map_err(|cause| HomeError::Write { path, cause })
     }
 }
 

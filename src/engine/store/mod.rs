@@ -22,7 +22,7 @@ mod pull;
 mod space_check;
 mod target;
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -38,6 +38,7 @@ pub use pull::{PullOptions, Pulled, pull};
 
 use claw_chat::Sampling;
 use claw_home::{Home, ModelProfile};
+use claw_util::FileLock;
 
 #[derive(Debug, Clone)]
 pub struct Store {
@@ -221,15 +222,10 @@ impl ModelPaths {
 
     /// Takes the model's lock, or returns `None` if another process holds it. The operating system releases the lock
     /// however its holder exits.
-    fn try_lock(&self) -> Result<Option<File>, StoreError> {
+    fn try_lock(&self) -> Result<Option<FileLock>, StoreError> {
         let lock = || {
             self.lock.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            let file = File::create(&self.lock)?;
-            match file.try_lock() {
-                Ok(()) => Ok(Some(file)),
-                Err(TryLockError::WouldBlock) => Ok(None),
-                Err(TryLockError::Error(error)) => Err(error),
-            }
+            FileLock::try_exclusive(File::create(&self.lock)?)
         };
         lock().map_err(StoreError::at(&self.lock))
     }

@@ -1,6 +1,5 @@
 //! A pull from start to end: the lock, each source in turn, and the rename that installs the model.
 
-use std::fs::File;
 use std::io;
 use std::num::NonZeroU64;
 use std::path::Path;
@@ -13,6 +12,7 @@ use super::manifest::Manifest;
 use super::target::Target;
 use super::{Catalog, Installed, ModelPaths, Progress, Store, StoreError, name, remove_folder, sum_of_file};
 use claw_gguf::{GgufError, Header};
+use claw_util::FileLock;
 
 #[derive(Debug, Clone, Default)]
 pub struct PullOptions {
@@ -115,7 +115,7 @@ fn existing(
     Ok(model.filter(|_| !is_file).filter(has_quant).filter(Installed::is_whole))
 }
 
-async fn wait_for_lock(paths: &ModelPaths, name: &str, progress: &dyn Progress) -> Result<File, StoreError> {
+async fn wait_for_lock(paths: &ModelPaths, name: &str, progress: &dyn Progress) -> Result<FileLock, StoreError> {
     let mut told = false;
     loop {
         if let Some(lock) = paths.try_lock()? {

@@ -1,6 +1,6 @@
 //! Cross-process locks on a workspace. The operating system releases them however their process ends.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use super::error::{JournalError, LOCK_TIMEOUT};
 use super::store::store_of;
 use claw_home::Home;
+use claw_util::FileLock;
+
 const POLL: Duration = Duration::from_millis(5);
 const COMMAND_POLL: Duration = Duration::from_millis(25);
 
 pub struct Lock {
-    _files: Vec<File>,
+    _files: Vec<FileLock>,
 }
 
 impl Lock {
@@ -47,13 +49,9 @@ impl Lock {
     }
 }
 
-fn try_file(home: &Home, folder: &Path, purpose: &str, is_shared: bool) -> io::Result<Option<File>> {
+fn try_file(home: &Home, folder: &Path, purpose: &str, is_shared: bool) -> io::Result<Option<FileLock>> {
     let path = store_of(home, folder).with_extension(purpose);
     path.parent().map_or(Ok(()), claw_util::os::create_private_folder)?;
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-    match if is_shared { file.try_lock_shared() } else { file.try_lock() } {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    }
+    if is_shared { FileLock::try_shared(file) } else { FileLock::try_exclusive(file) }
 }

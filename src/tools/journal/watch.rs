@@ -14,7 +14,7 @@ use super::turn::Turn;
 use super::writer::Writer;
 use super::{git, large_files, retention, turns};
 use crate::changes::Change;
-use claw_util::os;
+use claw_util::{FileLock, os};
 
 /// Interval at which the marker's modification time is updated, so that it shows when a crash happened.
 const HEARTBEAT: Duration = Duration::from_millis(50);
@@ -23,8 +23,8 @@ struct Watch {
     turn: Turn,
     id: i64,
     start: Start,
-    /// The marker's path and open file. It is `None` once the watch has ended.
-    marker: Option<(PathBuf, File)>,
+    /// The marker's path, open file and lock. It is `None` once the watch has ended.
+    marker: Option<(PathBuf, File, Option<FileLock>)>,
     held: Vec<HeldFile>,
     _command_lock: Option<Lock>,
 }
@@ -64,11 +64,11 @@ impl Watch {
         os::create_private_folder(&folder)?;
         let path = folder.join(format!("{id}.{:08x}", fastrand::u32(..)));
         let file = os::create_private_file(&path)?;
-        os::hold(&file)?;
+        let lock = os::hold(&file)?;
         let start = Start { program, time: SystemTime::now(), last_row };
         serde_json::to_writer(&file, &start).map_err(std::io::Error::other)?;
         let held = large_files::hold(files, &writer.disk(), &writer.objects);
-        Ok(Self { turn, id, start, marker: Some((path, file)), held, _command_lock: command_lock })
+        Ok(Self { turn, id, start, marker: Some((path, file, lock)), held, _command_lock: command_lock })
     }
 
     async fn beat(&self) -> std::convert::Infallible {
@@ -79,14 +79,14 @@ impl Watch {
     }
 
     fn mark_time(&self) {
-        self.marker.iter().for_each(|(_, file)| drop(file.set_modified(SystemTime::now())));
+        self.marker.iter().for_each(|(_, file, _)| drop(file.set_modified(SystemTime::now())));
     }
 
     /// Takes the second snapshot, repairs git's files, and returns notices. If the snapshot fails, the marker stays
     /// behind, as after a crash.
     fn end(&mut self) -> Result<Vec<String>, JournalError> {
         self.mark_time();
-        let Some((path, _held_marker)) = self.marker.take() else { return Ok(Vec::new()) };
+        let Some((path, _file, _lock)) = self.marker.take() else { return Ok(Vec::new()) };
         let writer = Writer::lock(self.turn.workspace())?;
         writer.snapshot().update(Some(Author { turn: self.id, since: self.start.time, until: None }))?;
         let changes = Change::net(&turns::changes_after(&writer.store, self.id, self.start.last_row)?);

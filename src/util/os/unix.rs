@@ -16,6 +16,8 @@ use rustix::termios::{QueueSelector, tcflush, tcgetpgrp};
 use tokio::process::{ChildStdout, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::FileLock;
+
 /// Interval at which the terminal is polled. A thread that blocks on it cannot be cancelled, and would steal the next
 /// line from the chat.
 const POLL_INTERVAL: Duration = Duration::from_millis(30);
@@ -37,17 +39,14 @@ pub fn sync(file: &Path) -> io::Result<()> {
     fs::File::open(file)?.sync_all()
 }
 
-/// Locks a file until it is closed, which happens however the process ends. Other processes can still read it.
-pub fn hold(file: &fs::File) -> io::Result<()> {
-    file.lock()
+/// Marks a file as in use, for [`is_held`], while it is open and the result is kept. Other processes can still read it.
+pub fn hold(file: &fs::File) -> io::Result<Option<FileLock>> {
+    FileLock::wait(file.try_clone()?).map(Some)
 }
 
 /// True if a process has locked the file with [`hold`].
 pub fn is_held(file: &Path) -> io::Result<bool> {
-    match fs::File::open(file)?.try_lock_shared() {
-        Err(fs::TryLockError::Error(error)) => Err(error),
-        outcome => Ok(outcome.is_err()),
-    }
+    Ok(FileLock::try_shared(fs::File::open(file)?)?.is_none())
 }
 
 /// Makes the command start in its own process group, so that it survives Ctrl-C and can be killed with all its

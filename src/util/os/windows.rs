@@ -12,6 +12,8 @@ use std::process::{ExitStatus, Stdio};
 use tokio::process::{ChildStdout, Command};
 use tokio::signal::windows::{ctrl_close, ctrl_shutdown};
 
+use crate::FileLock;
+
 const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 const FILE_SHARE_READ: u32 = 1;
 const ERROR_SHARING_VIOLATION: i32 = 32;
@@ -35,9 +37,9 @@ pub fn sync(file: &Path) -> io::Result<()> {
     fs::File::options().write(true).open(file).map_or(Ok(()), |file| file.sync_all())
 }
 
-/// Does nothing. A lock would keep readers out, and [`is_held`] only needs the file to be open for writing.
-pub fn hold(_: &fs::File) -> io::Result<()> {
-    Ok(())
+/// Takes no lock. One would keep readers out, and [`is_held`] only needs the file to be open for writing.
+pub fn hold(_: &fs::File) -> io::Result<Option<FileLock>> {
+    Ok(None)
 }
 
 pub fn is_held(file: &Path) -> io::Result<bool> {
