@@ -13,6 +13,7 @@ mod body;
 mod connections;
 mod error;
 mod exchange;
+mod health;
 mod metrics;
 mod metrics_routes;
 mod middleware;

@@ -15,14 +15,13 @@ mod responses;
 mod stored_responses;
 mod tokens;
 
+use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::routing::{get, post};
-use axum::{Json, Router};
-use serde_json::json;
 
 use super::state::App;
-use super::{ApiError, metrics_routes};
+use super::{ApiError, health, metrics_routes};
 pub use response_store::ResponseStore;
 
 pub fn routes() -> Router<App> {
@@ -47,7 +46,7 @@ pub fn routes() -> Router<App> {
         .route("/tokenize", post(tokens::tokenize))
         .route("/detokenize", post(tokens::detokenize))
         .route("/metrics", get(metrics_routes::report))
-        .route("/health", get(async || Json(json!({"status": "ok"}))))
+        .route("/health", get(health::report))
         .route("/stop", post(stop))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
