@@ -153,9 +153,10 @@ fn fault(key: &str, value: &Value) -> Option<String> {
     let mut document = DocumentMut::new();
     entry(&mut document, key).map(|(table, name)| table.insert(&name, Item::Value(value.clone())));
     match toml::from_str::<Config>(&document.to_string()) {
-        Ok(config) => {
-            config.temperature.filter(|it| !Config::TEMPERATURES.contains(it)).map(|_| "give one from 0 to 2".into())
+        Ok(config) if config.temperature.is_some_and(|it| !Config::TEMPERATURES.contains(&it)) => {
+            Some("give one from 0 to 2".into())
         }
+        Ok(_) => super::config::ended_setting(&document),
         Err(error) => Some(error.message().to_owned()),
     }
 }

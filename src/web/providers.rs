@@ -17,8 +17,6 @@ pub struct Service {
     pub provider: Provider,
     pub url: String,
     key: String,
-    /// Id of the Google search engine to use.
-    cx: String,
 }
 
 #[derive(Debug, PartialEq)]
@@ -31,23 +29,17 @@ pub struct Hit {
 /// Returns the services that have all the settings they need, with the preferred one first.
 pub fn configured(config: &WebConfig) -> Vec<Service> {
     let given = |value: &Option<String>| value.as_deref().map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned);
-    let (cx, free) = (given(&config.google_cx), Some(String::new()));
+    let free = Some(String::new());
     let searxng = given(&config.searxng_url)
         .map(|url| format!("{}/search", url.trim_end_matches('/').trim_end_matches("/search")));
     let all = [
         (Provider::Tavily, Some("https://api.tavily.com/search"), given(&config.tavily_key)),
-        (
-            Provider::Google,
-            cx.as_ref().and(Some("https://www.googleapis.com/customsearch/v1")),
-            given(&config.google_key),
-        ),
         (Provider::Brave, Some("https://api.search.brave.com/res/v1/web/search"), given(&config.brave_key)),
         (Provider::SearXNG, searxng.as_deref(), free.clone()),
         (Provider::DuckDuckGo, Some("https://html.duckduckgo.com/html/"), free),
     ];
-    let service = |(provider, url, key): (_, Option<&str>, _)| {
-        Some(Service { provider, url: url?.to_owned(), key: key?, cx: cx.clone().unwrap_or_default() })
-    };
+    let service =
+        |(provider, url, key): (_, Option<&str>, _)| Some(Service { provider, url: url?.to_owned(), key: key? });
     let mut services: Vec<_> = all.into_iter().filter_map(service).collect();
     services.sort_by_key(|service| Some(service.provider) != config.provider);
     services
@@ -82,7 +74,6 @@ impl Service {
             Provider::Tavily => {
                 client.post(url.clone()).bearer_auth(&self.key).json(&json!({"query": query, "max_results": RESULTS}))
             }
-            Provider::Google => get(&[("key", &self.key), ("cx", &self.cx), ("num", count)]),
             Provider::Brave => get(&[("count", count), ("text_decorations", "false")])
                 .header("x-subscription-token", &self.key)
                 .header("accept", "application/json"),
@@ -94,7 +85,6 @@ impl Service {
     fn hits(&self, body: &str) -> Option<Vec<Hit>> {
         let (list, url, snippet) = match self.provider {
             Provider::Tavily | Provider::SearXNG => ("/results", "url", "content"),
-            Provider::Google => ("/items", "link", "snippet"),
             Provider::Brave => ("/web/results", "url", "description"),
             Provider::DuckDuckGo => return listed(body),
         };
@@ -104,7 +94,7 @@ impl Service {
                 ["title", url, snippet].map(|key| entry[key].as_str().unwrap_or_default().to_owned());
             Hit { title, url, snippet }
         };
-        // Google and Brave omit the list if it is empty.
+        // Brave omits the list if it is empty.
         Some(json.pointer(list).and_then(Value::as_array).into_iter().flatten().map(hit).collect())
     }
 }

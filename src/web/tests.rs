@@ -73,10 +73,6 @@ fn services() -> Router {
             json!({"results": []}),
         )
     };
-    let google = async move |Query(it): Pairs| {
-        let none = json!({"searchInformation": {"totalResults": "0"}});
-        answer(it["key"] == "k" && it["cx"] == "c", &it["q"], 429, json!({"items": hit("link", "snippet")}), none)
-    };
     let brave = async move |headers: HeaderMap, Query(it): Pairs| {
         let found = json!({"type": "search", "web": {"results": hit("url", "description")}});
         answer(headers["x-subscription-token"] == "k", &it["q"], 429, found, json!({"type": "search"}))
@@ -100,20 +96,17 @@ fn services() -> Router {
         ),
         _ => (StatusCode::OK, Html("<p>A captive portal</p>")),
     };
-    let router = Router::new().route("/Tavily", post(tavily)).route("/Google", get(google)).route("/Brave", get(brave));
+    let router = Router::new().route("/Tavily", post(tavily)).route("/Brave", get(brave));
     router.route("/SearXNG", get(searxng)).route("/DuckDuckGo", get(duckduckgo))
 }
 
 async fn mocked(key: &str, provider: Option<Provider>) -> Vec<providers::Service> {
     let (url, key) = (serve(services()).await, Some(key.to_owned()));
-    let (google_cx, searxng_url) = (Some("c".to_owned()), Some(url.clone()));
     let config = WebConfig {
         provider,
         tavily_key: key.clone(),
-        google_key: key.clone(),
         brave_key: key,
-        google_cx,
-        searxng_url,
+        searxng_url: Some(url.clone()),
         ..WebConfig::default()
     };
     let mut services = providers::configured(&config);
@@ -124,7 +117,7 @@ async fn mocked(key: &str, provider: Option<Provider>) -> Vec<providers::Service
 #[tokio::test]
 async fn each_provider_gives_results_none_or_its_fault() {
     let services = mocked("k", None).await;
-    assert_eq!(services.len(), 5);
+    assert_eq!(services.len(), 4);
     for service in services {
         let hit = providers::Hit { title: "T & U".into(), url: "https://a.example/?x=1".into(), snippet: "S".into() };
         let outcomes =

@@ -25,7 +25,7 @@ const PANELS = {
   Skills: skills,
   MCP: servers,
 };
-const PROVIDERS = ["Tavily", "Google", "Brave", "SearXNG", "DuckDuckGo"];
+const PROVIDERS = ["Tavily", "Brave", "SearXNG", "DuckDuckGo"];
 const dialog = /** @type {HTMLDialogElement} */ (byId("settings"));
 let current = "Models";
 
@@ -87,8 +87,6 @@ async function web() {
     ),
     secret("Tavily key", "web.tavily_key"),
     secret("Brave key", "web.brave_key"),
-    secret("Google key", "web.google_key"),
-    text("Google search engine ID", "web.google_cx"),
     text("SearXNG address", "web.searxng_url"),
     field(
       "Private addresses that it may reach",

@@ -5,6 +5,7 @@ mod background;
 mod interval;
 mod models;
 mod names;
+mod web;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -18,7 +19,8 @@ pub use background::{ChannelConfig, WebhookConfig};
 use background::{ChannelsConfig, HeartbeatConfig, TasksConfig};
 pub use interval::Interval;
 pub use models::{AdvisorConfig, Api, ModelProfile, Planning, ProviderConfig};
-use names::any_case;
+pub(crate) use web::ended_setting;
+pub use web::{Provider, WebConfig};
 
 pub const FILE: &str = "config.toml";
 
@@ -79,36 +81,6 @@ pub struct Config {
     pub webhooks: Vec<WebhookConfig>,
     #[serde(default)]
     pub channels: ChannelsConfig,
-}
-
-/// The `[web]` table.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct WebConfig {
-    /// The search provider that is tried first.
-    #[serde(deserialize_with = "any_case")]
-    pub provider: Option<Provider>,
-    pub tavily_key: Option<String>,
-    pub google_key: Option<String>,
-    pub google_cx: Option<String>,
-    pub brave_key: Option<String>,
-    pub searxng_url: Option<String>,
-    /// Hosts, with or without a port, that may be reached even though their addresses are private.
-    pub allow: Vec<String>,
-    /// Path of the Chromium executable.
-    pub browser: Option<PathBuf>,
-    /// True to disable every tool that reaches the web.
-    pub off: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Provider {
-    Tavily,
-    Google,
-    Brave,
-    SearXNG,
-    DuckDuckGo,
 }
 
 /// The `[skills]` table.
