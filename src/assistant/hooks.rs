@@ -38,7 +38,7 @@ impl Hooks {
     pub fn programs(&self) -> Vec<PathBuf> {
         let entries = self.folder.read_dir().into_iter().flatten().flatten();
         let named = entries.filter(|entry| !regex!(r"^\.|~$").is_match(&entry.file_name().to_string_lossy()));
-        let mut programs: Vec<_> = named.map(|entry| entry.path()).filter(|path| which::which(path).is_ok()).collect();
+        let mut programs: Vec<_> = named.map(|entry| entry.path()).filter(|path| launch::is_program(path)).collect();
         programs.sort();
         programs
     }

@@ -29,7 +29,8 @@ const LAST_OUTPUT: Duration = Duration::from_millis(200);
 const NOT_STARTED: [i32; 2] = [126, 127];
 const SANDBOX_NOTE: &str = "The sandbox keeps git's settings, and all files outside this folder, read-only. The command may \
     be half done. Tell the user, who can take it back with `claw undo`.\n";
-const INTERPRETERS: [(&str, &str); 4] = [(".sh", "bash"), (".py", "python3"), (".js", "node"), (".rb", "ruby")];
+const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+const INTERPRETERS: [(&str, &str); 4] = [(".sh", "bash"), (".py", PYTHON), (".js", "node"), (".rb", "ruby")];
 
 pub struct ShellRun {
     pub workspace: Workspace,

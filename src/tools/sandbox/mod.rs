@@ -11,6 +11,7 @@ mod reads;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod windows;
 
 use std::ffi::OsString;
 use std::io;
@@ -31,7 +32,10 @@ use claw_home::ShellConfig;
 
 /// Environment variables that are passed on to other programs. Any other variable may hold a secret.
 const VARIABLES: &str = "PATH HOME USER LOGNAME LANG LANGUAGE LC_ALL LC_CTYPE TZ CARGO_HOME RUSTUP_HOME RUSTUP_TOOLCHAIN \
-    GOPATH GOROOT JAVA_HOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR SYSTEMROOT APPDATA LOCALAPPDATA USERPROFILE PATHEXT";
+    GOPATH GOROOT JAVA_HOME PYENV_ROOT VIRTUAL_ENV CONDA_PREFIX NVM_DIR";
+/// The further variables without which Windows programs cannot find their system, their user or a temporary folder.
+const WINDOWS_VARIABLES: &str = "SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT PROGRAMFILES PROGRAMFILES(X86) PROGRAMDATA \
+    PROCESSOR_ARCHITECTURE APPDATA LOCALAPPDATA USERPROFILE USERNAME HOMEDRIVE HOMEPATH TEMP TMP";
 /// Variables that disable editors, pagers and prompts, since nobody is there to operate them. They also keep
 /// `git status` from rewriting the index.
 const UNATTENDED: [(&str, &str); 11] = [
@@ -121,15 +125,11 @@ impl Sandbox {
         let private = self.private_folder()?;
         let is_confined = !matches!(self.confinement, Confinement::None(_));
         let rules = is_confined.then(|| Rules::new(&self.workspace, &self.config, &private));
-        let shell = which::which_global("bash").ok().filter(|bash| rules.as_ref().is_none_or(|it| it.can_read(bash)));
+        // On Windows, the bash on the `PATH` may be WSL's, which runs in another system.
+        let is_usable = |bash: &PathBuf| !cfg!(windows) && rules.as_ref().is_none_or(|it| it.can_read(bash));
+        let shell = which::which_global("bash").ok().filter(is_usable).map_or_else(launch::shell, Ok)?;
         let mut words = rules.as_ref().map(kernel::wrapper).unwrap_or_default();
-        words.extend([
-            shell.map_or("sh".into(), OsString::from),
-            "-c".into(),
-            "--".into(),
-            script.into(),
-            "bash".into(),
-        ]);
+        words.extend([shell.into(), "-c".into(), "--".into(), script.into(), "bash".into()]);
 
         let mut command = if is_confined { Command::new(&words[0]) } else { launch::command(&words[0]) };
         command.args(&words[1..]).current_dir(self.workspace.root()).env_clear().envs(UNATTENDED);
@@ -151,7 +151,8 @@ impl Sandbox {
 
 /// Returns the environment variables to pass to another program: the standard set, and those named in `further`.
 pub fn variables(further: &[String]) -> impl Iterator<Item = (&str, OsString)> {
-    let names = VARIABLES.split_whitespace().chain(further.iter().map(String::as_str));
+    let windows = WINDOWS_VARIABLES.split_whitespace().filter(|_| cfg!(windows));
+    let names = VARIABLES.split_whitespace().chain(windows).chain(further.iter().map(String::as_str));
     names.filter_map(|name| Some((name, std::env::var_os(name)?)))
 }
 

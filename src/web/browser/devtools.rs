@@ -44,6 +44,9 @@ pub struct DevTools {
 
 impl DevTools {
     pub fn launch(program: Option<&Path>, proxy_port: u16) -> io::Result<Self> {
+        if cfg!(windows) {
+            return Err(io::Error::other("claw cannot drive a browser on Windows; web_read can fetch the page"));
+        }
         let names = program.map_or_else(|| PROGRAMS.map(PathBuf::from).to_vec(), |program| vec![program.to_owned()]);
         let program = names.iter().find_map(|name| which::which(name).ok());
         let program =
