@@ -9,8 +9,9 @@ use anyhow::Context;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::agent_driver::Driver;
+use super::rate_limit::{Exit, RateLimit};
 use super::{Control, LogLevel, Project};
-use claw_background::{Timing, now, zone_named};
+use claw_background::now;
 use claw_tools::{Program, Workspace, launch};
 use claw_util::os;
 
@@ -19,8 +20,6 @@ const MAX_LINE_BYTES: u64 = 2000;
 const MAX_WAITS: usize = 16;
 const FIRST_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(30 * 60);
-/// Extra time added to a rate limit wait, in case the provider's clock is behind.
-const MARGIN: Duration = Duration::from_secs(1);
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
 /// What an external agent printed last, and why it failed if it did.
@@ -47,15 +46,23 @@ impl<'a> ExternalAgent<'a> {
         for _ in 0..MAX_WAITS {
             self.control.unpaused().await;
             self.driver.doing("the executor works");
+            let turn = self.driver.turn();
+            // Earlier changes are discarded, so that those taken below are this run's own.
+            turn.take_program_changes();
             let (ended, notices) =
-                claw_tools::watch_program(&self.driver.turn(), Program::Trusted, self.call(command, prompt)).await?;
+                claw_tools::watch_program(&turn, Program::Trusted, self.call(command, prompt)).await?;
             notices.iter().for_each(|notice| self.control.log(LogLevel::Bad, notice));
             let (code, output) = ended.context("cannot run the executor")?;
             anyhow::ensure!(
                 !matches!(code, Some(126 | 127)),
                 "the executor does not start: {output}; check --executor"
             );
-            let Some(wait) = limit_in(&output, code == Some(0), now()) else {
+            let exit = match code {
+                Some(0) if turn.take_program_changes().is_empty() => Exit::Unchanged,
+                Some(0) => Exit::Changed,
+                _ => Exit::Failed,
+            };
+            let Some(RateLimit { wait }) = RateLimit::find(&output, exit, now()) else {
                 let trouble = (code != Some(0)).then(|| format!("the executor failed:\n{output}"));
                 return Ok(Report { output, trouble });
             };
@@ -74,7 +81,7 @@ impl<'a> ExternalAgent<'a> {
     /// Runs `command` with `prompt` on its standard input, and returns its exit code and the last lines of its output.
     async fn call(&self, command: &str, prompt: &str) -> std::io::Result<(Option<i32>, String)> {
         let (reader, writer) = std::io::pipe()?;
-        let mut shell = launch::command("sh");
+        let mut shell = launch::command(launch::shell()?);
         shell.args(["-c", "--", command]).current_dir(self.workspace.root());
         os::new_process_group(shell.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer));
         let mut child = launch::start(move || shell.spawn())?;
@@ -102,51 +109,5 @@ impl<'a> ExternalAgent<'a> {
         };
         drop(read);
         Ok((status?.code(), Vec::from(lines).join("\n")))
-    }
-}
-
-/// Detects a rate limit in an executor's output. Returns `None` if there is none, and otherwise the time to wait if the
-/// output states one.
-///
-/// Work on rate limiting mentions rate limits too, so after a success only an output of a single line counts.
-fn limit_in(output: &str, has_succeeded: bool, now: i64) -> Option<Option<Duration>> {
-    let lines: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    let end = lines[lines.len().saturating_sub(3)..].join(" ");
-    let is_reached =
-        regex!(r"(?i)\blimit (?:reached|exceeded)|\b(?:hit|reached|exceeded) your (?:\S+ ){0,2}(?:limit|quota)")
-            .is_match(&end);
-    let is_limited = is_reached
-        || regex!(r"(?i)\brate.?limit|too many requests|\b(?:http|error|status)\W+429\b|\boverloaded").is_match(&end);
-    if if has_succeeded { !is_reached || lines.len() > 1 } else { !is_limited } {
-        return None;
-    }
-    let timestamp =
-        regex!(r"\|(\d{10})\b").captures(&end).and_then(|it| it[1].parse::<i64>().ok()).map(|seconds| seconds * 1000);
-    let told = || {
-        let parts =
-            regex!(r"(?i)(?:resets?|again|retry) (?:at )?((?:in |after )?\d+(?::\d\d)? ?[a-z]*)(?: \(([\w/+-]+)\))?")
-                .captures(&end)?;
-        let zone = zone_named(parts.get(2).map(|it| it.as_str())).ok()?;
-        Timing::parse(&parts[1].replace("after ", "in "), &zone, now).ok()?.next(&zone, now, now)
-    };
-    let milliseconds = timestamp.or_else(told).and_then(|time| u64::try_from(time - now).ok());
-    Some(milliseconds.map(|it| Duration::from_millis(it) + MARGIN))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_rate_limit_is_detected_and_a_mere_mention_of_one_is_not() {
-        let now = "2031-01-15T11:00:00Z".parse::<jiff::Timestamp>().unwrap().as_millisecond();
-        let wait = |output: &str, is_good| limit_in(output, is_good, now).map(|wait| wait.map(|it| it.as_secs() - 1));
-        assert_eq!(wait("You've hit your limit · resets 3pm (Europe/Paris)", true), Some(Some(3 * 3600)));
-        assert_eq!(wait(&format!("Usage limit reached|{}", now / 1000 + 90), false), Some(Some(90)));
-        assert_eq!(wait("Error 429. Try again in 20 seconds.", false), Some(Some(20)));
-        assert_eq!(
-            [wait("rate_limit_error", false), wait("I added a rate limit.", true), wait("No key", false)],
-            [Some(None), None, None]
-        );
     }
 }

@@ -20,6 +20,7 @@ mod plan;
 mod plan_file;
 mod planning;
 mod plugins;
+mod rate_limit;
 mod rewrite;
 mod sources;
 mod state;

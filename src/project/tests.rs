@@ -162,6 +162,17 @@ async fn the_agent_can_touch_neither_the_plan_nor_the_tests_and_what_breaks_the_
 }
 
 #[tokio::test]
+async fn an_executor_that_ends_with_its_usage_limit_and_exit_code_0_spends_no_try() {
+    let mut site = Site::with(&[(FILE, "- [ ] Add a limit\n")]);
+    let notice = "echo 'Usage limit reached. Try again in 1 second.'";
+    let limited = format!("test -e begun || {{ touch begun; echo Working; {notice}; exit 0; }}");
+    let executor = Some(format!("{limited}; touch done; echo 'Clients now get: limit exceeded, retry in 1 second'"));
+    assert_eq!(site.run(Settings { executor, ..checked("test -e done") }, []).await, Outcome::Complete);
+    assert_eq!(site.log.matches("is at its rate limit").count(), 1, "{}", site.log);
+    assert!(!site.log.contains("Not passed"), "{}", site.log);
+}
+
+#[tokio::test]
 async fn an_executor_works_through_a_utf16_plan_that_is_edited_meanwhile_and_each_task_is_committed() {
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let plan = "```\r\n- [ ] sample\r\n```\r\n* [ ] Größe; $(touch x)\r\n";
