@@ -2,20 +2,21 @@
 
 use serde_json::{Value, json};
 
-use claw_chat::{Message, Request, ToolChoice};
+use super::request::{History, arguments_object, schema_instruction};
+use super::signatures::Signatures;
+use claw_chat::{Message, Request, ToolCall, ToolChoice};
 
 /// Default for `max_tokens`, which the API requires.
 const MAX_TOKENS: usize = 4096;
 
 /// Builds the request body. Prompt cache breakpoints go after the system prompt, which all conversations share, and
 /// after the latest message.
-pub fn json(request: &Request, model: &str) -> Value {
-    let schema =
-        request.schema.iter().map(|schema| format!("Answer with only JSON that satisfies this schema: {schema}"));
+pub fn json(request: &Request, history: &History, model: &str) -> Value {
+    let schema = request.schema.iter().map(schema_instruction);
     let told =
         request.messages.iter().filter_map(|it| if let Message::System(text) = it { Some(text.clone()) } else { None });
     let (mut system, mut messages) =
-        (told.chain(schema).filter_map(|it| text(&it)).collect::<Vec<_>>(), messages(request));
+        (told.chain(schema).filter_map(|it| text(&it)).collect::<Vec<_>>(), messages(history));
     let latest = messages.last_mut().and_then(|message| message["content"].as_array_mut()?.last_mut());
     system.last_mut().into_iter().chain(latest).for_each(|block| block["cache_control"] = json!({"type": "ephemeral"}));
 
@@ -35,6 +36,8 @@ pub fn json(request: &Request, model: &str) -> Value {
         choice["disable_parallel_tool_use"] = true.into();
     }
     let has_tools = !request.tools.is_empty();
+    // The API allows neither a forced call nor a temperature beside thinking.
+    let thinks = request.think && !(has_tools && matches!(choice["type"].as_str(), Some("tool" | "any")));
     json!({
         "model": model,
         "system": (!system.is_empty()).then_some(system),
@@ -44,26 +47,27 @@ pub fn json(request: &Request, model: &str) -> Value {
         "tool_choice": has_tools.then_some(choice),
         "max_tokens": request.max_tokens.unwrap_or(MAX_TOKENS),
         "stop_sequences": (!request.stop.is_empty()).then_some(&request.stop),
-        "temperature": request.sampling.temperature.map(|it| it.min(1.0)),
+        "temperature": request.sampling.temperature.filter(|_| !thinks).map(|it| it.min(1.0)),
+        "thinking": thinks.then(|| json!({"type": "adaptive", "display": "summarized"})),
     })
 }
 
 /// Converts the history to strictly alternating user and assistant messages. Tool results belong to the user role.
-fn messages(request: &Request) -> Vec<Value> {
+fn messages(history: &History) -> Vec<Value> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-    for message in super::request::with_unique_ids(&request.messages) {
+    for (message, signatures) in history.iter() {
         let (role, blocks) = match message {
             Message::System(_) => continue,
-            Message::User(words) => ("user", Vec::from_iter(text(&words))),
+            Message::User(words) => ("user", Vec::from_iter(text(words))),
             Message::Tool { call_id, content } => {
                 ("user", vec![json!({"type": "tool_result", "tool_use_id": call_id, "content": content})])
             }
             Message::Assistant(reply) => {
-                let calls = reply.calls.iter().map(|call| {
-                    let input = serde_json::from_str(&call.arguments).ok().filter(Value::is_object);
-                    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": input.unwrap_or(json!({}))})
-                });
-                ("assistant", text(&reply.text).into_iter().chain(calls).collect())
+                let call = |call: &ToolCall| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)});
+                let said: Vec<_> = text(&reply.text).into_iter().chain(reply.calls.iter().map(call)).collect();
+                // A message cannot consist of thinking alone.
+                let thinking = if said.is_empty() { Vec::new() } else { thinking_blocks(signatures) };
+                ("assistant", [thinking, said].concat())
             }
         };
         match turns.last_mut() {
@@ -73,6 +77,20 @@ fn messages(request: &Request) -> Vec<Value> {
         }
     }
     turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
+}
+
+/// Returns a reply's thinking blocks as they came. One that was cut off has no signature, and is left out.
+fn thinking_blocks(signatures: &Signatures) -> Vec<Value> {
+    let blocks = signatures.reply.get("thinking_blocks").and_then(Value::as_array).into_iter().flatten();
+    let whole = |block: &Value| match (block["data"].as_str(), block["signature"].as_str()) {
+        (Some(data), _) => Some(json!({"type": "redacted_thinking", "data": data})),
+        (_, None | Some("")) => None,
+        (_, Some(signature)) => {
+            let text = block["thinking"].as_str().unwrap_or_default();
+            Some(json!({"type": "thinking", "thinking": text, "signature": signature}))
+        }
+    };
+    blocks.filter_map(whole).collect()
 }
 
 /// Builds a text block. Returns `None` for blank text, because the API rejects an empty block.
@@ -96,15 +114,20 @@ impl Chunks {
         let cached = count("cache_read_input_tokens");
         let function = json!({"name": block["name"], "arguments": delta["partial_json"]});
         let is_call = block["type"] == "tool_use" || delta["type"] == "input_json_delta";
-        let is_cut = |reason: &str| matches!(reason, "max_tokens" | "model_context_window_exceeded");
+        let is_thinking = |part: &&Value| ["thinking", "signature", "data"].iter().any(|field| part[field].is_string());
+        let thinking = [block, delta].into_iter().find(is_thinking).map(|part| {
+            let (text, signature, data) = (&part["thinking"], &part["signature"], &part["data"]);
+            json!([{"index": event["index"], "thinking": text, "signature": signature, "data": data}])
+        });
         json!({
             "choices": [{
                 "delta": {
                     "content": delta["text"],
                     "reasoning": delta["thinking"],
+                    "thinking_blocks": thinking,
                     "tool_calls": is_call.then(|| [json!({"index": event["index"], "id": block["id"], "function": function})]),
                 },
-                "finish_reason": delta["stop_reason"].as_str().map(|it| if is_cut(it) { "length" } else { "stop" }),
+                "finish_reason": delta["stop_reason"],
             }],
             "usage": {
                 "prompt_tokens": count("input_tokens") + count("cache_creation_input_tokens") + cached,

@@ -2,32 +2,24 @@
 
 use std::time::Duration;
 
+use super::table::TABLE;
 use super::{Endpoint, RemoteModel};
 use claw_chat::Error;
-use claw_home::{Api, Config, ProviderConfig};
+use claw_home::{Config, ProviderConfig};
 
-/// Default addresses of common local servers. They run on this machine, so they need no entry in the configuration.
-const LOCAL: [(&str, &str); 4] = [
-    ("ollama", "http://127.0.0.1:11434"),
-    ("lmstudio", "http://127.0.0.1:1234"),
-    ("llama-server", "http://127.0.0.1:8080"),
-    ("vllm", "http://127.0.0.1:8000"),
-];
-const HOSTED: [(&str, &str, &str); 2] = [
-    ("openai", "https://api.openai.com", "OPENAI_API_KEY"),
-    ("anthropic", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-];
 const GLANCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Provider {
     pub name: String,
     config: ProviderConfig,
+    /// The `ctx` of `config.toml` for all models, which the provider's own overrides.
+    general_window: Option<usize>,
 }
 
 impl Provider {
     pub fn new(name: &str, config: ProviderConfig) -> Self {
-        Self { name: name.to_lowercase(), config }
+        Self { name: name.to_lowercase(), config, general_window: None }
     }
 
     /// Splits `provider/model` into the provider and the model's name. Returns `None` if the name has no known provider
@@ -35,8 +27,9 @@ impl Provider {
     pub fn of(config: &Config, model: &str) -> Result<Option<(Self, String)>, Error> {
         let is_file = model.to_lowercase().ends_with(".gguf") && std::path::Path::new(model).exists();
         let Some((name, model)) = model.split_once('/').filter(|_| !is_file) else { return Ok(None) };
+        let is_hosted = TABLE.named(name).is_some_and(|known| known.key_env.is_some() && !known.is_hub_owner);
         match Self::named(config, name) {
-            None if HOSTED.iter().any(|(hosted, ..)| hosted.eq_ignore_ascii_case(name)) => Err(Error::Failed(format!(
+            None if is_hosted => Err(Error::Failed(format!(
                 "{name} is not set up, so nothing is sent there; `claw config set providers.{name}.key KEY` does that"
             ))),
             provider => Ok(provider.map(|provider| (provider, model.to_owned()))),
@@ -45,8 +38,17 @@ impl Provider {
 
     pub fn named(config: &Config, name: &str) -> Option<Self> {
         let entry = config.providers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-        let local = || LOCAL.iter().any(|(known, _)| known.eq_ignore_ascii_case(name)).then(ProviderConfig::default);
-        entry.map(|(_, config)| config.clone()).or_else(local).map(|config| Self::new(name, config))
+        let local = || TABLE.named(name).filter(|known| known.is_local()).map(|_| ProviderConfig::default());
+        let provider = Self::new(name, entry.map(|(_, config)| config.clone()).or_else(local)?);
+        Some(Self { general_window: config.ctx.map(usize::from), ..provider })
+    }
+
+    /// Sets the context window of a run, which is that of `--ctx`, or else the `ctx` for all models. Only the flag
+    /// overrides the provider's own `ctx`.
+    #[must_use]
+    pub fn with_window(mut self, window: Option<usize>) -> Self {
+        self.config.ctx = window.filter(|_| window != self.general_window).or(self.config.ctx);
+        self
     }
 
     /// Returns the local servers that respond, each with its chat models.
@@ -55,7 +57,11 @@ impl Provider {
             let models = tokio::time::timeout(GLANCE, provider.models()).await.ok()?.ok()?;
             (!models.is_empty()).then_some((provider, models))
         };
-        let providers = LOCAL.iter().filter_map(|(name, _)| Self::named(config, name));
+        let providers = TABLE
+            .providers
+            .iter()
+            .filter(|known| known.is_local())
+            .filter_map(|known| Self::named(config, &known.name));
         futures_util::future::join_all(providers.map(short)).await.into_iter().flatten().collect()
     }
 
@@ -68,19 +74,25 @@ impl Provider {
 
     pub async fn connect(&self, model: &str) -> Result<RemoteModel, Error> {
         let model = Some(model.to_owned()).filter(|model| !model.is_empty());
-        RemoteModel::connect(self.endpoint()?, model, self.config.ctx).await
+        RemoteModel::connect(
+            self.endpoint()?,
+            model,
+            self.config.ctx.filter(|&tokens| tokens > 0).or(self.general_window),
+        )
+        .await
     }
 
     fn endpoint(&self) -> Result<Endpoint, Error> {
-        let (Self { name, config }, hosted) = (self, HOSTED.iter().find(|(known, ..)| *known == self.name));
-        let usual = hosted.map(|it| it.1).or(LOCAL.iter().find(|(known, _)| known == name).map(|it| it.1));
+        let Self { name, config, .. } = self;
+        let known = TABLE.named(name);
+        let usual = known.and_then(|known| known.url.as_deref());
         let lacking =
             || Error::Failed(format!("{name} has no address; `claw config set providers.{name}.url URL` sets it"));
         let url = config.url.as_deref().or(usual).ok_or_else(lacking)?;
         // A vendor's API key variable is not used with a custom URL, so that the key is never sent elsewhere.
-        let variable = config.key_env.as_deref().or(hosted.filter(|_| config.url.is_none()).map(|it| it.2));
+        let variable = config.key_env.as_deref().or_else(|| known.filter(|_| config.url.is_none())?.key_env.as_deref());
         let key = config.key.clone().or_else(|| std::env::var(variable?).ok()).filter(|key| !key.trim().is_empty());
-        let api = config.api.unwrap_or(if name == "anthropic" { Api::Anthropic } else { Api::OpenAi });
-        Endpoint::speaking(api, url, key.as_deref().map(str::trim)).map(|it| it.set_in(format!("[providers.{name}]")))
+        let api = config.api.or_else(|| known?.api);
+        Endpoint::speaking(api, url, key.as_deref().map(str::trim)).map(|it| it.of_provider(name))
     }
 }

@@ -1,13 +1,56 @@
 //! Converts claw's request to the JSON of OpenAI's Chat Completions API.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use claw_chat::{Message, Request, ToolChoice, ToolSpec};
+use super::signatures::Signatures;
+use claw_chat::{Message, Request, ToolCall, ToolChoice, ToolSpec};
+
+/// A request's messages as they are sent: with unique call ids, and with the signatures that each came with.
+pub struct History {
+    pub messages: Vec<Message>,
+    /// One entry for each message.
+    pub signatures: Vec<Signatures>,
+}
+
+impl History {
+    /// Renumbers the tool calls, since servers require unique ids, and Mistral requires nine letters or digits. A call
+    /// of a signed reply gets the server's own id back.
+    pub fn new(messages: &[Message], signatures: Vec<Signatures>) -> Self {
+        let mut messages = messages.to_vec();
+        let mut renamed = HashMap::new();
+        let mut used = HashSet::new();
+        for (message, signatures) in messages.iter_mut().zip(&signatures) {
+            match message {
+                Message::Tool { call_id, .. } => *call_id = renamed.get(call_id).unwrap_or(call_id).clone(),
+                Message::Assistant(reply) => {
+                    for (index, call) in reply.calls.iter_mut().enumerate() {
+                        let own = signatures.calls.get(index).map(|signed| signed.id.clone());
+                        let numbered = (used.len()..).map(|number| format!("call{number:05}"));
+                        let mut ids = own.into_iter().chain(numbered);
+                        let id = ids.find(|id| !id.is_empty() && !used.contains(id)).unwrap_or_default();
+                        used.insert(id.clone());
+                        renamed.insert(std::mem::replace(&mut call.id, id.clone()), id);
+                    }
+                }
+                _ => {}
+            }
+        }
+        Self { messages, signatures }
+    }
+
+    pub fn is_signed(&self) -> bool {
+        self.signatures.iter().any(|signatures| !signatures.is_empty())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Message, &Signatures)> {
+        self.messages.iter().zip(&self.signatures)
+    }
+}
 
 /// Builds the request body. Strict servers reject unknown fields, so only a claw server is sent claw's extensions.
-pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
+pub fn json(request: &Request, history: &History, model: &str, is_claw: bool) -> Value {
     let tools: Vec<_> =
         if is_claw { request.tools.iter().map(tool).collect() } else { request.callable_tools().map(tool).collect() };
     let Request { late_tools, barred_tools, prefill, now, .. } = request;
@@ -16,7 +59,7 @@ pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
     let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     json!({
         "model": model,
-        "messages": Value::from_iter(with_unique_ids(&request.messages).into_iter().map(message)),
+        "messages": Value::from_iter(history.iter().map(message)),
         "stream": true,
         "stream_options": {"include_usage": true},
         "tools": has_tools.then_some(tools),
@@ -35,33 +78,53 @@ pub fn json(request: &Request, model: &str, is_claw: bool) -> Value {
     })
 }
 
-/// Renumbers the tool call ids. Servers require them to be unique, and Mistral requires nine letters or digits.
-pub fn with_unique_ids(messages: &[Message]) -> Vec<Message> {
-    let (mut ids, mut numbers, mut messages) = (HashMap::new(), 0.., messages.to_vec());
-    for message in &mut messages {
-        match message {
-            Message::Tool { call_id, .. } => *call_id = ids.get(call_id).unwrap_or(call_id).clone(),
-            Message::Assistant(reply) => {
-                for (call, number) in reply.calls.iter_mut().zip(&mut numbers) {
-                    ids.insert(std::mem::replace(&mut call.id, format!("call{number:05}")), call.id.clone());
-                }
-            }
-            _ => {}
-        }
+/// Removes the members of an object that are null.
+pub fn without_nulls(mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
     }
-    messages
+    object
 }
 
-fn message(message: Message) -> Value {
+/// Adds `text` to the system message, or makes it the system message if there is none.
+pub fn instruct(messages: &mut Vec<Value>, text: &str) {
+    match messages.first_mut().filter(|first| first["role"] == "system") {
+        Some(first) => first["content"] = format!("{}\n\n{text}", first["content"].as_str().unwrap_or_default()).into(),
+        None => messages.insert(0, json!({"role": "system", "content": text})),
+    }
+}
+
+/// Returns the instruction for a model whose server cannot constrain its answer to `schema`.
+pub fn schema_instruction(schema: &Value) -> String {
+    format!("Answer with only JSON that satisfies this schema: {schema}")
+}
+
+/// Returns a call's arguments for an API that takes only an object. Invalid arguments become an empty one.
+pub fn arguments_object(call: &ToolCall) -> Value {
+    serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or(json!({}))
+}
+
+fn message((message, signatures): (&Message, &Signatures)) -> Value {
     match message {
         Message::System(text) => json!({"role": "system", "content": text}),
         Message::User(text) => json!({"role": "user", "content": text}),
         Message::Tool { call_id, content } => json!({"role": "tool", "tool_call_id": call_id, "content": content}),
-        Message::Assistant(reply) => reply.to_json(),
+        Message::Assistant(reply) => {
+            let mut json = reply.to_json();
+            for (field, value) in &signatures.reply {
+                json[field] = value.clone();
+            }
+            for (index, signed) in signatures.calls.iter().take(reply.calls.len()).enumerate() {
+                for (field, value) in &signed.fields {
+                    json["tool_calls"][index][field] = value.clone();
+                }
+            }
+            json
+        }
     }
 }
 
-fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+pub fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
     json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}})
 }
 

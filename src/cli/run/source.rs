@@ -98,7 +98,11 @@ impl Source {
                 return Ok(Box::new(engine));
             }
             Self::Server(endpoint, name) => RemoteModel::connect(endpoint.clone(), name.clone(), window).await?,
-            Self::Provided(provider, model) => provider.connect(model).await?,
+            Self::Provided(provider, model) => provider.clone().with_window(window).connect(model).await?,
+        };
+        let remote = match &settings.cache_dir {
+            Some(cache_dir) if cache_dir.bytes > 0 => remote.caching_in(&cache_dir.folder),
+            _ => remote,
         };
         terminal.into_iter().for_each(|terminal| terminal.connected(remote.name(), remote.window(), &remote.address()));
         Ok(Box::new(remote))

@@ -15,7 +15,7 @@ pub struct ProviderConfig {
     pub key_env: Option<String>,
     #[serde(deserialize_with = "any_case")]
     pub api: Option<Api>,
-    /// Size of the context window, for a server that does not report it.
+    /// Size of the context window, for a server that does not report it, and the one to ask of ollama.
     pub ctx: Option<usize>,
 }
 
@@ -24,6 +24,7 @@ pub struct ProviderConfig {
 pub enum Api {
     OpenAi,
     Anthropic,
+    Ollama,
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]

@@ -1,5 +1,10 @@
 //! Tests of a remote model against a mock server on loopback.
 
+mod ollama;
+mod quirks;
+mod signatures;
+mod window;
+
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
@@ -42,6 +47,60 @@ async fn serve(route: &str, wanted: &'static [(&str, &str)], answers: Vec<(u16, 
     let address = listener.local_addr().unwrap().to_string();
     tokio::spawn(axum::serve(listener, router).into_future());
     (address, seen)
+}
+
+/// Starts a server that answers each request by its path and body, with 404 where `answer` returns `None`. Returns its
+/// address, and the bodies that have messages.
+async fn serve_by(
+    answer: impl Fn(&str, &Value) -> Option<(u16, String)> + Clone + Send + Sync + 'static,
+) -> (String, Seen) {
+    let seen = Seen::default();
+    let log = seen.clone();
+    let respond = async move |uri: axum::http::Uri, body: String| {
+        let body: Value = serde_json::from_str(&body).unwrap_or_default();
+        let (status, text) = answer(uri.path(), &body).unwrap_or((404, "404 page not found".into()));
+        log.lock().unwrap().extend(body.get("messages").is_some().then_some(body));
+        let kind = if text.starts_with("data:") { "text/event-stream" } else { "application/json" };
+        (StatusCode::from_u16(status).unwrap(), [("content-type", kind), ("retry-after", "0")], text)
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    tokio::spawn(axum::serve(listener, Router::new().fallback(respond)).into_future());
+    (address, seen)
+}
+
+/// Connects to `provider/model`, on a server that lists no models and gives `answer` each request's body.
+async fn behaving(
+    model: &str,
+    answer: impl Fn(&Value) -> (u16, String) + Clone + Send + Sync + 'static,
+) -> (RemoteModel, Seen) {
+    let (url, seen) = serve_by(move |_, body| body.get("messages").map(|_| answer(body))).await;
+    (connect(model, &url).await.unwrap(), seen)
+}
+
+async fn connect(model: &str, url: &str) -> Result<RemoteModel, Error> {
+    let (name, model) = model.split_once('/').unwrap();
+    Provider::new(name, claw_home::ProviderConfig { url: Some(url.into()), ..Default::default() }).connect(model).await
+}
+
+fn refuses(message: &str) -> (u16, String) {
+    (400, json!({"error": {"message": message}}).to_string())
+}
+
+fn says(text: &str) -> (u16, String) {
+    stream(&[json!({"content": text})], "stop")
+}
+
+fn last(seen: &Seen) -> Value {
+    seen.lock().unwrap().last().unwrap().clone()
+}
+
+/// Returns `request` with a call of `add` and its result at the end, with the id that the agent gives it.
+fn after_a_call(mut request: Request, reasoning: &str) -> Request {
+    let calls = vec![ToolCall { id: "call0".into(), name: "add".into(), arguments: "{\"n\":1}".into() }];
+    request.messages.push(Message::Assistant(Reply { calls, reasoning: reasoning.into(), ..Reply::default() }));
+    request.messages.push(Message::Tool { call_id: "call0".into(), content: "1".into() });
+    request
 }
 
 fn stream(deltas: &[Value], reason: &str) -> (u16, String) {
@@ -95,6 +154,7 @@ async fn calls_are_put_together_however_a_server_cuts_them() {
         stream(&[start(zero(), "a"), start(one(), "b"), rest(zero(), "1}"), rest(one(), "2}")], "tool_calls"),
         stream(&[start(zero(), "a"), rest(zero(), "1}"), start(zero(), "b"), rest(zero(), "2}")], "tool_calls"),
         stream(&[start(none(), "a"), rest(none(), "1}"), start(none(), "b"), rest(none(), "2}")], "tool_calls"),
+        stream(&[start(zero(), ""), rest(zero(), "1}"), start(zero(), ""), rest(zero(), "2}")], "tool_calls"),
         (200, json!({"choices": [{"message": {"tool_calls": [unstreamed(1), unstreamed(2)]}}]}).to_string()),
     ];
     let (remote, _) = mock(answers.clone()).await;
@@ -146,12 +206,32 @@ async fn a_servers_failure_names_its_cause() {
         ((401, error(json!("No."))), "(check --api-key): No."),
         ((200, format!("data: {}\n\n", error(json!({"message": "boom"})))), "boom"),
         ((200, "data: {\"choices\": [{\"delta\": {\"content\": \"Ha\"}}]}\n\n".into()), "broke off"),
+        ((400, json!([{"error": {"message": "In a list."}}]).to_string()), "In a list."),
+        ((400, "Plain words.".into()), "Plain words."),
+        ((200, format!("data: {}\n\n", json!({"choices": [{"error": {"message": "In a choice."}}]}))), "In a choice."),
         ((200, "data: <html>\n\n".into()), "usually ends in /v1"),
     ];
     let (remote, _) = mock(cases.iter().map(|(answer, _)| answer.clone()).collect()).await;
     for (_, cause) in cases {
         let error = hear(&remote, request()).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn reasoning_in_the_content_is_not_the_answer() {
+    let pieces = |pieces: &[&str]| Vec::from_iter(pieces.iter().map(|piece| json!({"content": piece})));
+    let parts = json!([{"type": "thinking", "thinking": [{"text": "Hm."}]}, {"type": "text", "text": "Yes."}]);
+    let cases = [
+        (pieces(&["<th", "ink>Hm.</", "think>\n\nYes."]), Request { tools: Vec::new(), ..request() }),
+        (pieces(&["<think>Hm.</think>", "Yes."]), request()),
+        (pieces(&["Hm.</think>", "\nYes."]), request()),
+        (vec![json!({"content": parts})], request()),
+    ];
+    let (remote, _) = mock(cases.iter().map(|(deltas, _)| stream(deltas, "stop")).collect()).await;
+    for (deltas, request) in cases {
+        let reply = hear(&remote, request).await.unwrap().reply;
+        assert_eq!([reply.reasoning, reply.text], ["Hm.", "Yes."], "{deltas:?}");
     }
 }
 
