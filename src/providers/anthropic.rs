@@ -63,8 +63,7 @@ fn messages(history: &History) -> Vec<Value> {
                 ("user", vec![json!({"type": "tool_result", "tool_use_id": call_id, "content": content})])
             }
             Message::Assistant(reply) => {
-                let call = |call: &ToolCall| json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)});
-                let said: Vec<_> = text(&reply.text).into_iter().chain(reply.calls.iter().map(call)).collect();
+                let said: Vec<_> = text(&reply.text).into_iter().chain(reply.calls.iter().map(tool_use)).collect();
                 // A message cannot consist of thinking alone.
                 let thinking = if said.is_empty() { Vec::new() } else { thinking_blocks(signatures) };
                 ("assistant", [thinking, said].concat())
@@ -77,6 +76,10 @@ fn messages(history: &History) -> Vec<Value> {
         }
     }
     turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
+}
+
+fn tool_use(call: &ToolCall) -> Value {
+    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments_object(call)})
 }
 
 /// Returns a reply's thinking blocks as they came. One that was cut off has no signature, and is left out.
@@ -113,6 +116,7 @@ impl Chunks {
         let count = |key: &str| self.usage.get(key).and_then(Value::as_u64).unwrap_or(0).min(u32::MAX.into());
         let cached = count("cache_read_input_tokens");
         let function = json!({"name": block["name"], "arguments": delta["partial_json"]});
+        let call = json!({"index": event["index"], "id": block["id"], "function": function});
         let is_call = block["type"] == "tool_use" || delta["type"] == "input_json_delta";
         let is_thinking = |part: &&Value| ["thinking", "signature", "data"].iter().any(|field| part[field].is_string());
         let thinking = [block, delta].into_iter().find(is_thinking).map(|part| {
@@ -125,7 +129,7 @@ impl Chunks {
                     "content": delta["text"],
                     "reasoning": delta["thinking"],
                     "thinking_blocks": thinking,
-                    "tool_calls": is_call.then(|| [json!({"index": event["index"], "id": block["id"], "function": function})]),
+                    "tool_calls": is_call.then_some([call]),
                 },
                 "finish_reason": delta["stop_reason"],
             }],

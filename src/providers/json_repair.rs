@@ -68,7 +68,10 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
         #[test]
         fn a_string_survives_whatever_it_holds(text in "[a'\"\\\\\n{}/*,]{0,9}(None)?\\PC{0,4}") {
             let loose = format!("{{s: {},}}", json!(text));

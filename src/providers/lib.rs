@@ -164,7 +164,8 @@ impl RemoteModel {
         Ok(futures_util::stream::iter(first.map(Ok)).chain(chunks).boxed())
     }
 
-    /// Adopts the quirk that a refusal of `body` calls for, beyond those `applied` to it. Returns false if there is none.
+    /// Adopts the quirk that a refusal of `body` calls for, beyond those `applied` to it. Returns false if there is
+    /// none.
     fn learn(&self, refusal: &Refusal, body: &Value, applied: &[&Quirk]) -> bool {
         let lacks = |quirks: &[&Quirk], quirk: &Quirk| quirks.iter().all(|it| it.name != quirk.name);
         let mut candidates = TABLE.quirks.iter().filter(|quirk| lacks(applied, quirk));

@@ -37,7 +37,7 @@ impl OllamaModel {
 
     /// Builds the request body. `messages` replaces those of `request`.
     pub fn json(&self, request: &Request, messages: &[Message], model: &str) -> Value {
-        let tools = offered_tools(request);
+        let tools: Vec<_> = offered_tools(request).into_iter().map(request::tool).collect();
         let mut messages = self.messages(messages);
         let mut format = request.schema.clone();
         if self.wants_json_calls(request) {
@@ -52,7 +52,7 @@ impl OllamaModel {
             "model": model,
             "messages": messages,
             "stream": true,
-            "tools": (self.has_tools && !tools.is_empty()).then(|| Value::from_iter(tools.into_iter().map(request::tool))),
+            "tools": (self.has_tools && !tools.is_empty()).then_some(tools),
             "format": format,
             "think": request.think && self.can_think,
             "truncate": false,
@@ -94,7 +94,8 @@ impl OllamaModel {
                 Message::System(text) => json!({"role": "system", "content": text}),
                 Message::User(text) => json!({"role": "user", "content": text}),
                 Message::Tool { call_id, content } if self.has_tools => {
-                    json!({"role": "tool", "content": content, "tool_call_id": call_id, "tool_name": names.get(call_id)})
+                    let name = names.get(call_id);
+                    json!({"role": "tool", "content": content, "tool_call_id": call_id, "tool_name": name})
                 }
                 Message::Tool { content, .. } => json!({"role": "user", "content": format!("Result:\n{content}")}),
                 Message::Assistant(reply) if self.has_tools => {
@@ -142,19 +143,22 @@ fn call_schema(request: &Request) -> Value {
         definitions.insert(format!("schema{}", definitions.len()), schema);
         json!({"$ref": place})
     };
-    let object = |properties: Value, required: &[&str]| json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
     let mut replies = Vec::new();
     for tool in offered_tools(request) {
         if !matches!(&request.tool_choice, ToolChoice::Named(name) if *name != tool.name) {
             let properties = json!({"name": {"enum": [tool.name]}, "arguments": nested(&tool.parameters)});
-            replies.push(object(properties, &["name", "arguments"]));
+            replies.push(object_schema(properties, &["name", "arguments"]));
         }
     }
     if !is_forced(request) {
         let answer = request.schema.as_ref().map_or_else(|| json!({"type": "string"}), &mut nested);
-        replies.push(object(json!({"answer": answer}), &["answer"]));
+        replies.push(object_schema(json!({"answer": answer}), &["answer"]));
     }
     without_nulls(json!({"anyOf": replies, "$defs": (!definitions.is_empty()).then_some(definitions)}))
+}
+
+fn object_schema(properties: Value, required: &[&str]) -> Value {
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
 }
 
 /// Makes the local references in `schema` start at `place`. Returns true if there are any.

@@ -55,6 +55,7 @@ pub fn json(request: &Request, history: &History, model: &str, is_claw: bool) ->
         if is_claw { request.tools.iter().map(tool).collect() } else { request.callable_tools().map(tool).collect() };
     let Request { late_tools, barred_tools, prefill, now, .. } = request;
     let now = now.map(|now| now.to_string());
+    let extensions = json!({"late_tools": late_tools, "barred_tools": barred_tools, "prefill": prefill, "now": now});
     let has_tools = !tools.is_empty();
     let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     json!({
@@ -74,7 +75,7 @@ pub fn json(request: &Request, history: &History, model: &str, is_claw: bool) ->
         "seed": request.sampling.seed,
         "return_progress": is_claw.then_some(true),
         "grammar": request.grammar.as_ref().filter(|_| is_claw),
-        "claw": is_claw.then(|| json!({"late_tools": late_tools, "barred_tools": barred_tools, "prefill": prefill, "now": now})),
+        "claw": is_claw.then_some(extensions),
     })
 }
 

@@ -131,7 +131,7 @@ mod tests {
             ..ProptestConfig::default()
         })]
         #[test]
-        fn the_split_does_not_depend_on_the_pieces(text in "(<think>|</think>|</th|<|é| |\n|a){0,12}", size in 1..9usize) {
+        fn any_pieces_give_the_same_split(text in "(<think>|</think>|</th|<|é| |\n|a){0,12}", size in 1..9usize) {
             prop_assert_eq!(split(&text, size), split(&text, 1000));
         }
     }

@@ -263,16 +263,23 @@ async fn a_loose_call_is_mended_and_a_refused_field_is_left_out_from_then_on() {
 
 #[tokio::test]
 async fn anthropic_is_paged_cached_retried_and_understood() {
-    let usage = json!({"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 10, "output_tokens": 1});
+    let usage = json!({
+        "input_tokens": 5,
+        "cache_read_input_tokens": 100,
+        "cache_creation_input_tokens": 10,
+        "output_tokens": 1,
+    });
+    let tool_use = json!({"type": "tool_use", "id": "t", "name": "add", "input": {}});
+    let later_usage = json!({"output_tokens": 7, "input_tokens": null});
     let piece = |index: u8, delta: Value| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let events = [
         json!({"type": "message_start", "message": {"usage": usage}}),
         piece(0, json!({"type": "text_delta", "text": "Let me."})),
         json!({"type": "ping"}),
-        json!({"type": "content_block_start", "index": 1, "content_block": {"type": "tool_use", "id": "t", "name": "add", "input": {}}}),
+        json!({"type": "content_block_start", "index": 1, "content_block": tool_use}),
         piece(1, json!({"type": "input_json_delta", "partial_json": "{\"n\""})),
         piece(1, json!({"type": "input_json_delta", "partial_json": ":1}"})),
-        json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": {"output_tokens": 7, "input_tokens": null}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": "tool_use"}, "usage": later_usage}),
         json!({"type": "message_stop"}),
     ];
     let sse =
