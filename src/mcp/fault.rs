@@ -79,10 +79,14 @@ impl Fault {
             }
             Some(StreamableHttpError::Auth(error)) => error.into(),
             Some(StreamableHttpError::Client(error)) => error.into(),
-            // For a 401 without a challenge, rmcp gives the status only as text.
-            Some(StreamableHttpError::UnexpectedServerResponse(text)) if text.starts_with("HTTP 401") => {
-                Self::LoginNeeded
-            }
+            // rmcp gives these statuses only as text.
+            Some(StreamableHttpError::UnexpectedServerResponse(text)) => match text.get(..8) {
+                Some("HTTP 401") => Self::LoginNeeded,
+                Some(status @ ("HTTP 404" | "HTTP 405")) => {
+                    Self::Disconnected(format!("it answered with {status}; check the path in its `url`"))
+                }
+                _ => Self::Disconnected(format!("it gave an unexpected answer: {}", quoted(text))),
+            },
             Some(other) => Self::Disconnected(quoted(other)),
             None if error.is::<std::io::Error>() => Self::closed(),
             None => error.downcast_ref::<Self>().cloned().unwrap_or_else(|| Self::Disconnected(quoted(error))),

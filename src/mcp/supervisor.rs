@@ -1,4 +1,4 @@
-//! Keeps a server available: one that has died or lost its connection is started again for the next tool call.
+//! Keeps a server available: one that has died, hung or lost its connection is started again for the next tool call.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,6 +27,8 @@ struct State {
     session: Option<Arc<Session>>,
     /// Number of restarts since the last call that had a result.
     restarts: u32,
+    /// True if the last call timed out.
+    was_late: bool,
     last_start: Instant,
     last_fault: Fault,
 }
@@ -40,7 +42,8 @@ pub(crate) struct CallFailure {
 impl Supervisor {
     pub fn new(name: &str, entry: ServerEntry, home: &Home, session: Session) -> Self {
         let session = Some(Arc::new(session));
-        let state = State { session, restarts: 0, last_start: Instant::now(), last_fault: Fault::closed() };
+        let state =
+            State { session, restarts: 0, was_late: false, last_start: Instant::now(), last_fault: Fault::closed() };
         Self { name: name.to_owned(), entry, home: home.clone(), state: Mutex::new(state) }
     }
 
@@ -49,9 +52,12 @@ impl Supervisor {
         let session = self.session().await.map_err(|fault| CallFailure { fault, may_have_run: false })?;
         let outcome = session.call_tool(request).await;
         let mut state = self.state.lock().await;
+        let is_late = outcome.as_ref().is_err_and(|fault| matches!(fault.cause(), Fault::Timeout(_)));
+        // One timeout may be a slow tool, and two in a row are taken for a hung server.
+        state.was_late = is_late && !state.was_late;
         match &outcome {
             Ok(_) => state.restarts = 0,
-            Err(fault) if matches!(fault.cause(), Fault::Rejected(_) | Fault::Timeout(_)) => {}
+            Err(fault) if state.was_late || matches!(fault.cause(), Fault::Rejected(_)) => {}
             Err(fault) => {
                 state.session.take_if(|current| Arc::ptr_eq(current, &session));
                 state.last_fault = fault.clone();

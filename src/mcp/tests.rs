@@ -37,14 +37,14 @@ async fn serve(router: Router) -> String {
     url
 }
 
-/// Starts a server of 2025-06-18, and returns its URL and the names of the tools that were called. It lists what `page`
-/// returns for a cursor. Its tool `hang` never answers, `crash` gets HTTP 502, and any other returns its own name.
+/// Starts a server of 2025-06-18, and returns its URL and the methods that were called. It lists what `page` returns
+/// for a cursor. Its tool `hang` never answers, `crash` gets HTTP 502, and any other returns its own name.
 async fn scripted(page: fn(&Value) -> (Vec<&'static str>, Value)) -> (String, Arc<Mutex<Vec<String>>>) {
     let calls = Arc::new(Mutex::new(Vec::new()));
     let seen = calls.clone();
     let answer = move |Json(message): Json<Value>| async move {
         let params = &message["params"];
-        seen.lock().unwrap().extend(params["name"].as_str().map(str::to_owned));
+        seen.lock().unwrap().extend(message["method"].as_str().map(str::to_owned));
         let result = match (message["method"].as_str().unwrap(), params["name"].as_str()) {
             ("server/discover", _) => return StatusCode::BAD_REQUEST.into_response(),
             ("initialize", _) => {
@@ -104,15 +104,24 @@ async fn only_the_tools_that_the_entry_allows_are_used() {
     assert_eq!(registry.specs().into_iter().map(|spec| spec.name).collect::<Vec<_>>(), ["s_read"]);
 }
 
+fn count(calls: &Mutex<Vec<String>>, method: &str) -> usize {
+    calls.lock().unwrap().iter().filter(|it| *it == method).count()
+}
+
 #[tokio::test]
-async fn a_hung_call_costs_one_error() {
-    let (url, _) = scripted(|_| (vec!["hang", "fine"], Value::Null)).await;
+async fn a_hung_call_costs_one_error_and_two_in_a_row_a_restart() {
+    let (url, calls) = scripted(|_| (vec!["hang", "fine"], Value::Null)).await;
     let registry = registry_of(json!({ "url": url })).await;
-    tokio::time::pause();
-    let error = call(&registry, "s_hang", json!({})).await.unwrap_err().to_string();
-    tokio::time::resume();
-    assert!(error.contains("did not answer within 60 s"), "{error}");
-    assert_eq!(call(&registry, "s_fine", json!({})).await.unwrap(), "fine");
+    for hangs in [1, 2] {
+        tokio::time::pause();
+        for _ in 0..hangs {
+            let error = call(&registry, "s_hang", json!({})).await.unwrap_err().to_string();
+            assert!(error.contains("did not answer within 60 s"), "{error}");
+        }
+        tokio::time::resume();
+        assert_eq!(call(&registry, "s_fine", json!({})).await.unwrap(), "fine");
+        assert_eq!(count(&calls, "initialize"), hangs);
+    }
 }
 
 #[tokio::test]
@@ -124,7 +133,7 @@ async fn a_failed_call_is_not_repeated_and_restarts_pause_until_a_call_succeeds(
         assert!(crash().await.contains("The call may have run"));
     }
     assert!(crash().await.contains("keeps failing"));
-    assert_eq!(calls.lock().unwrap().len(), 4);
+    assert_eq!(count(&calls, "tools/call"), 4);
 
     tokio::time::pause();
     tokio::time::advance(std::time::Duration::from_secs(61)).await;
@@ -160,6 +169,7 @@ async fn what_cannot_work_is_refused_with_the_next_step() {
         (json!({"url": "unix:///no/such.sock"}), "not an http:// or https:// address"),
         (json!({"url": "ws://claw.invalid", "type": "ws"}), "use the server's HTTP address"),
         (json!({"url": "http://claw.invalid", "headers": {"X-Key": "a\nb"}}), "the header X-Key"),
+        (json!({"url": serve(Router::new()).await}), "HTTP 404; check the path"),
         (json!({}), "neither a `command` nor a `url`"),
     ] {
         let error = open(entry).await.err().unwrap().to_string();

@@ -93,7 +93,8 @@ impl Login {
             Some(redirect) = callback.receive(state.clone()) => redirect,
             Some(line) = pasted.recv() => Url::parse(line.trim()).map(|url| query(&url)).unwrap_or_default(),
             () = tokio::time::sleep(WAIT) => {
-                return Err(Fault::Unusable(format!("no answer came within {} minutes; try again", WAIT.as_secs() / 60)));
+                let minutes = WAIT.as_secs() / 60;
+                return Err(Fault::Unusable(format!("no answer came within {minutes} minutes; try again")));
             }
         };
         if redirect.get("state") != Some(&state) {
