@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
@@ -32,6 +33,15 @@ pub struct Request {
     pub authorization: Option<String>,
 }
 
+/// Answers requests with 429, from the first one that it applies to until its time is over.
+pub struct RateLimit {
+    /// It applies to requests whose method and target, with a space between them, contain this.
+    pub applies_to: &'static str,
+    pub header: &'static str,
+    pub lasts: Duration,
+    pub began: Option<Instant>,
+}
+
 #[derive(Default)]
 pub struct State {
     repositories: HashMap<String, BTreeMap<String, Vec<u8>>>,
@@ -39,6 +49,7 @@ pub struct State {
     pub faults: VecDeque<Fault>,
     /// Repositories that answer every request with the given status.
     pub refusals: HashMap<String, u16>,
+    pub rate_limit: Option<RateLimit>,
     /// If set, listings report this size for every file.
     pub claimed_size: Option<u64>,
     /// URL of another hub that downloads are redirected to.
@@ -153,6 +164,12 @@ impl State {
         self.requests.push(request.clone());
         if request.method == "CONNECT" {
             return Reply::json(407, &json!({}));
+        }
+        if let Some(limit) = &mut self.rate_limit
+            && format!("{} {}", request.method, request.target).contains(limit.applies_to)
+            && limit.began.get_or_insert_with(Instant::now).elapsed() < limit.lasts
+        {
+            return Reply { headers: vec![limit.header.to_owned()], ..Reply::json(429, &json!({})) };
         }
         let url = reqwest::Url::parse("http://127.0.0.1").unwrap().join(&request.target).unwrap();
         let segments: Vec<_> = url.path().trim_start_matches("/api/models").split('/').skip(1).collect();

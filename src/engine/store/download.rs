@@ -50,9 +50,7 @@ impl Downloader<'_> {
                     if partial.length > furthest {
                         (retries, furthest) = (Retries::default(), partial.length);
                     }
-                    let Some(pause) = retries.after(&error) else { return Err(error.into()) };
-                    self.progress.note(&format!("{}; retrying", error.to_string().split("; ").next().unwrap_or("")));
-                    tokio::time::sleep(pause).await;
+                    retries.wait(error, self.progress).await?;
                 }
                 Err(error) => return Err(error),
             }

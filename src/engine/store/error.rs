@@ -74,6 +74,8 @@ pub enum StoreError {
     Corrupt(String),
     #[error("{file} in {place} is not a GGUF file that claw can read; choose another source or --quant")]
     NotGguf { file: String, place: String },
+    #[error("{file} in {place} is {kind}, which cannot run by itself; choose the model that it was made for")]
+    Companion { file: String, place: String, kind: &'static str },
     #[error("cannot import {place}: {cause}")]
     Import { place: String, cause: Box<ImportError> },
     #[error("cannot use {path}: {cause}")]

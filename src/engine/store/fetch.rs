@@ -59,7 +59,7 @@ impl Fetch<'_> {
                 hub = Hub::from_environment()?;
                 let (limit_rate, progress) = (self.options.limit_rate, self.progress);
                 (
-                    hub.list(repository).await?,
+                    hub.list(repository, progress).await?,
                     OpenSource::Hub(Downloader { hub: &hub, repository, limit_rate, progress }),
                 )
             }
@@ -153,7 +153,7 @@ impl Fetch<'_> {
         };
         for mut file in import::SETTINGS_FILES.iter().filter_map(|name| listing.file(name).cloned()) {
             if file.size == 0 {
-                downloader.hub.describe(downloader.repository, &mut file).await?;
+                downloader.hub.describe(downloader.repository, &mut file, self.progress).await?;
             }
             if file.size > import::MAX_SETTINGS_BYTES {
                 let lack = format!("has a {} over the limit of {} MiB", file.path, import::MAX_SETTINGS_BYTES >> 20);
@@ -228,7 +228,7 @@ impl OpenSource<'_> {
     async fn measure(&self, files: &mut [SourceFile]) -> Result<u64, StoreError> {
         if let Self::Hub(downloader) = self {
             for file in &mut *files {
-                downloader.hub.describe(downloader.repository, file).await?;
+                downloader.hub.describe(downloader.repository, file, downloader.progress).await?;
             }
         }
         Ok(files.iter().map(|file| file.size).fold(0, u64::saturating_add))

@@ -8,6 +8,8 @@ mod caches;
 mod capabilities;
 mod catalog;
 mod checksums;
+mod companions;
+pub mod copy;
 mod download;
 mod error;
 mod fetch;
@@ -52,6 +54,8 @@ pub struct ModelFile {
     /// Path of the GGUF file, or of the first part of a split model.
     pub path: PathBuf,
     pub sampling: Sampling,
+    /// What replaces `sampling` for a request that thinks.
+    pub thinking_sampling: Option<Sampling>,
     /// The profile from the catalog. Results of `claw probe` take precedence over it.
     pub profile: Option<ModelProfile>,
     pub family: Option<String>,
@@ -88,11 +92,12 @@ impl Store {
         let Some(model) = self.find(name)? else { return Ok(None) };
         model.check_size()?;
         let (path, entry) = (model.path(), Catalog::entry_of(&self.home, &model.manifest)?);
-        let Entry { sampling, profile, family, licence, .. } = entry.unwrap_or_default();
+        let Entry { sampling, thinking_sampling, profile, family, licence, .. } = entry.unwrap_or_default();
         Ok(Some(ModelFile {
             name: model.manifest.name,
             path,
             sampling,
+            thinking_sampling: thinking_sampling.map(|thinking| thinking.or(sampling)),
             profile,
             family,
             licence,
@@ -278,6 +283,18 @@ mod tests {
             assert_eq!((model.family.as_deref(), model.sampling.top_k), (Some("qwen3"), Some(20)), "{word}");
             assert!(model.path.is_file());
         }
+    }
+
+    #[test]
+    fn a_model_from_an_older_bundle_gets_the_sampling_for_thinking() {
+        let (_home, store) = store_with(&[("qwen3:4b", "qwen3:4b")]);
+        let Installed { mut manifest, folder } = store.require("qwen3:4b").unwrap();
+        manifest.entry = Some(toml::from_str("name = 'qwen3:4b'\nsampling = { temperature = 0.7 }").unwrap());
+        manifest.write(&folder).unwrap();
+        let settings = store.locate("qwen3:4b").unwrap().settings(&store.home, crate::Settings::default());
+        let Sampling { temperature, top_p, top_k, .. } = settings.thinking_sampling.unwrap();
+        assert_eq!((temperature, top_p, top_k), (Some(0.6), Some(0.95), Some(20)));
+        assert_eq!(settings.sampling.temperature, Some(0.7));
     }
 
     #[test]

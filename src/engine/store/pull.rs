@@ -10,7 +10,9 @@ use super::fetch::{Fetch, Fetched};
 use super::hub::HubError;
 use super::manifest::Manifest;
 use super::target::Target;
-use super::{Catalog, Installed, ModelPaths, Progress, Store, StoreError, name, remove_folder, sum_of_file};
+use super::{
+    Catalog, Installed, ModelPaths, Progress, Store, StoreError, companions, name, remove_folder, sum_of_file,
+};
 use claw_gguf::{GgufError, Header};
 use claw_util::FileLock;
 
@@ -150,7 +152,7 @@ async fn first_that_serves(fetch: &Fetch<'_>) -> Result<(String, Fetched), Store
     })
 }
 
-/// Checks that the staged files are GGUF, puts them safely on disk, and writes their manifest.
+/// Checks that the staged files are a GGUF model, puts them safely on disk, and writes their manifest.
 fn seal(fetch: &Fetch, source: String, fetched: Fetched, catalog: &Catalog) -> Result<Manifest, StoreError> {
     let Fetch { target, staged, progress, .. } = *fetch;
     let (mut bytes, mut chat) = (0, false);
@@ -160,6 +162,9 @@ fn seal(fetch: &Fetch, source: String, fetched: Fetched, catalog: &Catalog) -> R
             GgufError::Read { path, cause } => StoreError::Io { path, cause },
             _ => StoreError::NotGguf { file: file.clone(), place: source.clone() },
         })?;
+        if let Some(kind) = companions::kind_of(&header) {
+            return Err(StoreError::Companion { file: file.clone(), place: source, kind });
+        }
         claw_util::os::sync(&path).map_err(StoreError::at(&path))?;
         let talks = header.text("tokenizer.chat_template").is_some()
             || [&target.origin, &target.name].iter().any(|name| catalog.entry(name).is_some());

@@ -63,6 +63,45 @@ fn a_split_model_is_pulled_whole_from_its_repository() {
 }
 
 #[test]
+fn a_companion_file_is_never_taken_for_the_model() {
+    let world = World::new();
+    world.hub.put("me/m", "model-UD-Q4_K_XL.gguf", &gguf(1));
+    for companion in [
+        "mtp-m-Q4_0.gguf",
+        "eagle3-m-Q8_0.gguf",
+        "dflash-m-BF16.gguf",
+        "dspark-m-Q8_0.gguf",
+        "MTP/m-Q8_0.gguf",
+        "m-Q8_0-MTP.gguf",
+        "m-LoRA-F16.gguf",
+        "m-mmproj-F16.gguf",
+        "imatrix_mine.gguf",
+    ] {
+        world.hub.put("me/m", companion, &gguf(2));
+    }
+    world.claw("pull hf.co/me/m:Q8_0").ends(1, &["has no Q8_0 file; with --quant it offers Q4_K_XL\n"]);
+    world.claw("pull hf.co/me/m").ends(0, &["Q4_K_XL"]);
+    world.assert_holds(&[1]);
+}
+
+#[test]
+fn a_companion_with_a_models_name_is_refused_by_its_header() {
+    let world = World::new();
+    for (key, value, kind) in [
+        ("general.type", "adapter", "an adapter"),
+        ("general.type", "imatrix", "an importance matrix"),
+        ("general.architecture", "clip", "a projector"),
+        ("general.architecture", "dflash", "a draft head"),
+    ] {
+        let (path, metadata) = (world.path("m.gguf"), [(key.to_owned(), claw_gguf::Value::Text(value.into()))]);
+        claw_gguf::Writer::create(&path, &metadata, &[]).unwrap().finish().unwrap();
+        world.hub.put("me/m", "m-Q8_0.gguf", &std::fs::read(path).unwrap());
+        world.claw("pull hf.co/me/m").ends(1, &["m-Q8_0.gguf", kind]);
+        world.assert_holds(&[]);
+    }
+}
+
+#[test]
 fn a_file_that_is_no_gguf_is_not_installed() {
     let world = World::new();
     world.hub.put("me/page", "page.gguf", b"<html>Sign in</html>");

@@ -1,8 +1,8 @@
 //! Tests of downloads over unreliable connections, and of hubs that refuse requests.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use crate::hub::{Fault, Hub};
+use crate::hub::{Fault, Hub, RateLimit};
 use crate::world::{Outcome, QWEN, QWEN_FILE, World, files_in, gguf};
 
 const FROM_60_PERCENT: Option<&str> = Some("60000-99999");
@@ -102,6 +102,51 @@ fn pull_gives_up_on_a_hub_that_keeps_failing() {
     let world = world_with(&[Fault::Status(503); 20]);
     world.claw("pull qwen3:4b").ends(1, &["503", "try again later"]);
     assert_eq!(world.hub.downloads().len(), 5);
+}
+
+fn rate_limited(applies_to: &'static str, header: &'static str, seconds: u64) -> World {
+    let (world, lasts) = (World::new(), Duration::from_secs(seconds));
+    world.hub.state().rate_limit = Some(RateLimit { applies_to, header, lasts, began: None });
+    world
+}
+
+#[test]
+fn the_rate_limit_is_waited_out_at_each_step() {
+    std::thread::scope(|scope| {
+        for (applies_to, header, summary_only) in [
+            ("/tree/", "ratelimit: \"api\";r=0;t=1", false),
+            ("?blobs", "retry-after: 1", true),
+            ("HEAD ", "retry-after: 1", true),
+            ("/resolve/", "ratelimit: \"resolvers\";r=0;t=1", false),
+        ] {
+            scope.spawn(move || {
+                let world = rate_limited(applies_to, header, 1);
+                world.hub.state().summary_only = summary_only;
+                let said = world.claw("pull qwen3:4b").ends(0, &["rate limit is reached", "10 minutes at most"]);
+                assert!(!said.contains("no SHA-256"), "{said}");
+                world.assert_holds(&[0]);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_rate_limit_that_lasts_too_long_is_reported_without_waiting() {
+    for applies_to in ["/tree/", "/resolve/"] {
+        for header in ["ratelimit: \"api\";r=0;t=3600", "retry-after: 3600"] {
+            let world = rate_limited(applies_to, header, 3600);
+            let said = world.claw("pull qwen3:4b").ends(1, &["3600 s", "HF_TOKEN"]);
+            assert!(!said.contains("retrying"), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_rate_limited_cdn_does_not_get_the_token() {
+    let (world, cdn) = (World::new(), rate_limited("/resolve/", "ratelimit: \"cdn\";r=0;t=3600", 3600));
+    world.hub.state().cdn = Some(cdn.hub.url.clone());
+    world.claw("pull qwen3:4b").env("HF_TOKEN", "hf_secret").ends(1, &["3600 s"]);
+    assert!(cdn.hub.state().requests.iter().all(|request| request.authorization.is_none()));
 }
 
 #[test]

@@ -3,12 +3,17 @@
 use std::error::Error;
 use std::time::Duration;
 
+/// The longest that one request waits for the rate limit, in all. The hub counts requests over five minutes.
+pub const MAX_WAIT_MINUTES: u64 = 10;
+
 #[derive(Debug, thiserror::Error)]
 pub enum HubError {
     #[error("the hub answered {status} for hf.co/{repository}{said}; {}", after_refusal(*.status, *.had_token))]
     Refused { repository: String, status: u16, said: String, had_token: bool },
     #[error("the hub answered {status} for hf.co/{repository}{said}; try again later, or set HF_ENDPOINT to a mirror")]
     Status { repository: String, status: u16, said: String },
+    #[error("the hub answered {status}: {}", after_rate_limit(*.reset, *.had_token))]
+    RateLimited { status: u16, reset: Option<Duration>, had_token: bool },
     #[error(
         "the certificate of {hub} is not trusted ({cause}); behind a private CA, set SSL_CERT_FILE to its PEM file"
     )]
@@ -33,7 +38,7 @@ impl HubError {
     /// True if the error may be transient, so that a retry could succeed.
     pub fn may_pass(&self) -> bool {
         match self {
-            Self::Status { status, .. } => matches!(status, 408 | 429 | 500..),
+            Self::Status { status, .. } => matches!(status, 408 | 500..),
             Self::Unreachable { .. } | Self::Dropped { .. } | Self::Stalled { .. } => true,
             _ => false,
         }
@@ -47,6 +52,14 @@ fn after_refusal(status: u16, had_token: bool) -> &'static str {
         (403, _) => "if it is gated, accept its terms on its page and set HF_TOKEN, or else choose another model",
         _ => "it was not found, so check the name, and HF_TOKEN if it is private",
     }
+}
+
+fn after_rate_limit(reset: Option<Duration>, had_token: bool) -> String {
+    let state = reset.map_or("has not ended after several tries".to_owned(), |reset| {
+        format!("lasts another {} s, and claw retries for {MAX_WAIT_MINUTES} minutes at most", reset.as_secs())
+    });
+    let token = if had_token { "" } else { ", or set HF_TOKEN for a higher limit" };
+    format!("its rate limit {state}; pull again later to resume{token}")
 }
 
 /// Returns the innermost causes of `error`. reqwest's own text is left out: it holds the URL, which may be a signed

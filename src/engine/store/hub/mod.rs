@@ -1,6 +1,7 @@
 //! A client for the Hugging Face hub or a mirror of it. It lists and streams files, with timeouts.
 
 mod error;
+mod retries;
 mod tree;
 
 use std::ops::Range;
@@ -10,15 +11,18 @@ use std::time::Duration;
 use futures_util::{Stream, StreamExt};
 use hf_hub::{HFClient, HFError, HFRepository, RepoTypeModel};
 use reqwest::Url;
+use reqwest::header::{HeaderMap, RANGE};
 
 pub use error::HubError;
+pub use retries::Retries;
+use retries::{reset_time, retrying};
 
+use super::Progress;
 use super::listing::SourceFile;
 use claw_home::{network, read_text};
 use claw_util::variable;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const RETRIES: u32 = 4;
 
 pub struct Hub {
     client: HFClient,
@@ -28,19 +32,6 @@ pub struct Hub {
     token: Option<String>,
     /// How long to wait for data from the hub before timing out.
     patience: Duration,
-}
-
-/// Counts the failures of one request.
-#[derive(Default)]
-pub struct Retries(u32);
-
-impl Retries {
-    /// Records a failure, and returns the delay before the next attempt. Returns `None` if `error` is permanent or the
-    /// retries are used up.
-    pub fn after(&mut self, error: &HubError) -> Option<Duration> {
-        self.0 += 1;
-        (error.may_pass() && self.0 <= RETRIES).then(|| Duration::from_millis(125 << self.0))
-    }
 }
 
 impl Hub {
@@ -70,18 +61,25 @@ impl Hub {
     }
 
     /// Fills in the size and checksum of a file that was listed without them, if the hub gives them for the file.
-    pub async fn describe(&self, repository: &str, file: &mut SourceFile) -> Result<(), HubError> {
+    pub async fn describe(
+        &self,
+        repository: &str,
+        file: &mut SourceFile,
+        progress: &dyn Progress,
+    ) -> Result<(), HubError> {
         if file.sha256.is_some() && file.size > 0 {
             return Ok(());
         }
         let model = self.model(repository);
-        match self.within(repository, model.get_file_metadata().filepath(&file.path).send()).await {
+        let request = || self.within(repository, model.get_file_metadata().filepath(&file.path).send());
+        let answer = retrying(progress, request).await;
+        match answer {
             Ok(facts) => {
                 file.size = if file.size > 0 { file.size } else { facts.file_size };
                 file.sha256 = file.sha256.take().or_else(|| tree::sha256(&facts.etag));
                 Ok(())
             }
-            Err(error) if file.size == 0 => Err(error),
+            Err(error) if file.size == 0 || matches!(error, HubError::RateLimited { .. }) => Err(error),
             Err(_) => Ok(()),
         }
     }
@@ -117,10 +115,37 @@ impl Hub {
     where
         E: Into<HFError>,
     {
-        match tokio::time::timeout(self.patience, request).await {
-            Ok(outcome) => outcome.map_err(|error| self.explain(repository, error.into())),
-            Err(_) => Err(HubError::Stalled { hub: self.address(), after: self.patience }),
+        let error: HFError = match tokio::time::timeout(self.patience, request).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => error.into(),
+            Err(_) => return Err(HubError::Stalled { hub: self.address(), after: self.patience }),
+        };
+        match error {
+            HFError::RateLimited { retry_after: Some(reset), .. } => Err(self.rate_limited(429, Some(reset))),
+            HFError::RateLimited { context, .. } => Err(self.rate_limited(429, self.ask_reset(&context.url).await)),
+            error => Err(self.explain(repository, error)),
         }
+    }
+
+    /// Asks again for one byte of `url`, to learn when its rate limit ends. hf-hub drops the `RateLimit` header.
+    async fn ask_reset(&self, url: &str) -> Option<Duration> {
+        let url = Url::parse(url).ok()?;
+        let token = self.token.as_ref().filter(|_| url.origin() == self.endpoint.origin());
+        let mut request = self.http.get(url).header(RANGE, "bytes=0-0").timeout(self.patience);
+        if let Some(token) = token {
+            request = request.bearer_auth(token);
+        }
+        reset_time(request.send().await.ok()?.headers(), jiff::Timestamp::now())
+    }
+
+    /// Returns the error for a response that asks claw to come back later, or `None` for any other response.
+    fn asks_to_wait(&self, status: u16, headers: &HeaderMap) -> Option<HubError> {
+        let reset = reset_time(headers, jiff::Timestamp::now());
+        (status == 429 || (status == 503 && reset.is_some())).then(|| self.rate_limited(status, reset))
+    }
+
+    fn rate_limited(&self, status: u16, reset: Option<Duration>) -> HubError {
+        HubError::RateLimited { status, reset, had_token: self.token.is_some() }
     }
 
     fn explain(&self, repository: &str, error: HFError) -> HubError {
@@ -129,8 +154,7 @@ impl Hub {
             HFError::Http { context }
             | HFError::AuthRequired { context }
             | HFError::Forbidden { context }
-            | HFError::Conflict { context }
-            | HFError::RateLimited { context, .. } => {
+            | HFError::Conflict { context } => {
                 self.status(repository, context.status.as_u16(), context.server_message.as_deref().unwrap_or(""))
             }
             HFError::EntryNotFound { path, .. } => self.status(repository, 404, &path),

@@ -5,7 +5,9 @@ use reqwest::header::{HeaderMap, LINK};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Hub, HubError, Retries};
+use super::{Hub, HubError, retrying};
+use crate::store::Progress;
+use crate::store::companions::without_companions;
 use crate::store::listing::{Listing, SourceFile};
 
 /// Limit on the pages of a listing. A page holds 1,000 files, and takes well under a megabyte.
@@ -35,15 +37,17 @@ struct Summary {
 }
 
 impl Hub {
-    pub async fn list(&self, repository: &str) -> Result<Listing, HubError> {
-        let items = match self.tree(repository).await {
+    /// Lists a repository's files, without the draft heads and other companions of its models.
+    pub async fn list(&self, repository: &str, progress: &dyn Progress) -> Result<Listing, HubError> {
+        let items = match self.tree(repository, progress).await {
             // Some mirrors offer only the summary.
             Err(absent @ HubError::Refused { status: 404, .. }) => {
-                self.get::<Summary>(repository, self.api(repository, "?blobs=true")?)
-                    .await
-                    .map_err(|_| absent)?
-                    .0
-                    .siblings
+                let url = self.api(repository, "?blobs=true")?;
+                match retrying(progress, || self.get::<Summary>(repository, url.clone())).await {
+                    Ok((summary, _)) => summary.siblings,
+                    Err(limit @ HubError::RateLimited { .. }) => return Err(limit),
+                    Err(_) => return Err(absent),
+                }
             }
             items => items?,
         };
@@ -52,14 +56,14 @@ impl Hub {
             size: item.size.unwrap_or(0),
             sha256: item.lfs.and_then(|lfs| sha256(&lfs.sha256.or(lfs.oid)?)),
         });
-        Ok(Listing::new(files.collect()))
+        Ok(Listing::new(without_companions(files.collect())))
     }
 
-    async fn tree(&self, repository: &str) -> Result<Vec<Item>, HubError> {
+    async fn tree(&self, repository: &str, progress: &dyn Progress) -> Result<Vec<Item>, HubError> {
         let mut url = self.api(repository, "/tree/main?recursive=true")?;
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
-            let (page, headers) = self.get::<Vec<Item>>(repository, url.clone()).await?;
+            let (page, headers) = retrying(progress, || self.get::<Vec<Item>>(repository, url.clone())).await?;
             items.extend(page);
             // Only the cursor is taken from the link, so that the token goes to no other host.
             let Some(next) = next_page(&url, &headers) else { return Ok(items) };
@@ -74,21 +78,14 @@ impl Hub {
     }
 
     async fn get<T: DeserializeOwned>(&self, repository: &str, url: Url) -> Result<(T, HeaderMap), HubError> {
-        let mut retries = Retries::default();
-        loop {
-            match self.get_once(repository, url.clone()).await {
-                Err(error) => tokio::time::sleep(retries.after(&error).ok_or(error)?).await,
-                page => return page,
-            }
-        }
-    }
-
-    async fn get_once<T: DeserializeOwned>(&self, repository: &str, url: Url) -> Result<(T, HeaderMap), HubError> {
         let mut request = self.http.get(url);
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
         }
         let mut response = self.within(repository, request.send()).await?;
+        if let Some(error) = self.asks_to_wait(response.status().as_u16(), response.headers()) {
+            return Err(error);
+        }
         let mut body = Vec::new();
         while let Some(chunk) = self.within(repository, response.chunk()).await? {
             body.extend_from_slice(&chunk);
