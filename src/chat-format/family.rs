@@ -49,8 +49,13 @@ pub enum Quirk {
     TextAsReasoning,
     /// The text of a turn with tool calls is rendered as a separate turn before it.
     TextBeforeCalls,
-    /// An empty assistant message is inserted between a tool result and the next user turn.
+    /// An empty assistant message is inserted between a tool result and the next user turn. The template counts the
+    /// turns, so an empty user turn also follows the text that `TextBeforeCalls` splits off.
     AnswerAfterResults,
+    /// An assistant message with neither text nor calls is rendered as one space.
+    NoEmptyAnswers,
+    /// An argument that is an object or an array is rendered as JSON, where the template would write it as Python does.
+    NestedValuesAsJson,
     /// Every parameter is rendered with a single plain `type`, and the rest of its schema goes in its description.
     PlainTypes,
 }

@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::python;
 use crate::family::Quirk;
 use claw_chat::{Message, Reply};
 
@@ -90,6 +91,28 @@ impl History {
         }
     }
 
+    /// Counts the assistant turns up to the last answer, which is a turn without calls. Later turns belong to the task
+    /// in progress.
+    pub fn finished_turns(&self) -> usize {
+        let answers = self.turns.iter().filter_map(|turn| match turn {
+            HistoryTurn::Assistant { calls, .. } => Some(calls.is_empty()),
+            HistoryTurn::User(_) => None,
+        });
+        answers.zip(1..).filter_map(|(is_answer, count)| is_answer.then_some(count)).last().unwrap_or(0)
+    }
+
+    /// Replaces each argument that is an object or an array with its JSON text.
+    pub fn write_nested_values_as_json(&mut self) {
+        for turn in &mut self.turns {
+            let HistoryTurn::Assistant { calls, .. } = turn else { continue };
+            for value in calls.iter_mut().flat_map(|call| call.arguments.values_mut()) {
+                if value.is_object() || value.is_array() {
+                    *value = python::dumps(value).into();
+                }
+            }
+        }
+    }
+
     /// Prepends the system message to the first user turn, for a template that has no system role.
     pub fn move_system_into_first_turn(&mut self) {
         if let Some(HistoryTurn::User(first)) = self.turns.first_mut() {
@@ -101,6 +124,7 @@ impl History {
     /// Builds the template's `messages` variable, with the workarounds in `quirks` applied.
     pub fn messages(&self, quirks: &[Quirk]) -> Vec<Value> {
         let mut messages = Vec::new();
+        let blank = if quirks.contains(&Quirk::NoEmptyAnswers) { " " } else { "" };
         if !self.system.is_empty() {
             messages.push(json!({"role": "system", "content": self.system}));
         }
@@ -109,12 +133,12 @@ impl History {
                 HistoryTurn::User(text) => {
                     let follows_result = messages.last().is_some_and(|last| last["role"] == "tool");
                     if follows_result && quirks.contains(&Quirk::AnswerAfterResults) {
-                        messages.push(assistant("", ""));
+                        messages.push(assistant("", blank));
                     }
                     messages.push(json!({"role": "user", "content": text}));
                 }
                 HistoryTurn::Assistant { reasoning, text, calls } if calls.is_empty() => {
-                    messages.push(assistant(reasoning, text))
+                    messages.push(assistant(reasoning, if text.is_empty() { blank } else { text }))
                 }
                 HistoryTurn::Assistant { reasoning, text, calls } => {
                     let (mut reasoning, mut text) = (reasoning.clone(), text.clone());
@@ -122,6 +146,9 @@ impl History {
                         append(&mut reasoning, &std::mem::take(&mut text));
                     } else if quirks.contains(&Quirk::TextBeforeCalls) && !text.is_empty() {
                         messages.push(assistant("", &std::mem::take(&mut text)));
+                        if quirks.contains(&Quirk::AnswerAfterResults) {
+                            messages.push(json!({"role": "user", "content": ""}));
+                        }
                     }
                     let mut opening = Some(assistant(&reasoning, &text));
                     for group in calls.chunks(if quirks.contains(&Quirk::OneCallATurn) { 1 } else { calls.len() }) {

@@ -4,6 +4,7 @@ mod history;
 mod markers;
 mod probe;
 mod python;
+mod reasoning;
 mod template;
 mod tools;
 
@@ -13,6 +14,7 @@ use serde_json::{Map, Value, json};
 use history::{History, HistoryTurn};
 pub use markers::{Markers, Prompt};
 pub use probe::{Origin, choose};
+use reasoning::TurnOpening;
 use template::{Template, TemplateError};
 
 use super::family::{Family, Quirk};
@@ -27,6 +29,8 @@ pub struct Layout {
     /// The format in which tool calls are rendered. The generic format is written as text inside plain turns.
     pub format: Format,
     has_system_role: bool,
+    /// How the template opens a turn with reasoning, if that is known.
+    opening: Option<TurnOpening>,
     /// The template variables `bos_token` and `eos_token`.
     tokens: Map<String, Value>,
 }
@@ -50,8 +54,11 @@ impl Layout {
         {
             history.push_user(&format!("Answer in JSON that follows this schema: {schema}"));
         }
+        let finished_turns = history.finished_turns();
         if self.format == Format::Generic {
             history = in_plain_turns(history, std::mem::take(&mut tools), now)?;
+        } else if self.family.quirks.contains(&Quirk::NestedValuesAsJson) {
+            history.write_nested_values_as_json();
         }
         if !self.has_system_role {
             history.move_system_into_first_turn();
@@ -67,7 +74,11 @@ impl Layout {
         if let Some(thinking) = &self.family.thinking {
             variables.extend(if request.think { &thinking.on } else { &thinking.off }.clone());
         }
-        self.template.render(&variables, now).map(Prompt)
+        let mut prompt = self.template.render(&variables, now)?;
+        if let (Some(opening), Value::Array(messages)) = (&self.opening, &variables["messages"]) {
+            prompt = opening.restore(prompt, messages, finished_turns, request.think);
+        }
+        Ok(Prompt(prompt))
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{Layout, Markers, Template};
+use super::{Layout, Markers, Template, TurnOpening};
 use crate::family::Family;
 use crate::parser::calls_in;
 use crate::shape::ShapeBuilder;
@@ -32,6 +32,11 @@ pub fn choose(
     markers: &Markers,
 ) -> Result<(Layout, Origin), String> {
     let probe = Probe { family, tokens, markers };
+    let (layout, origin) = best(&probe, source, replaceable)?;
+    Ok((Layout { opening: probe.opening(&layout), ..layout }, origin))
+}
+
+fn best(probe: &Probe, source: Option<&str>, replaceable: bool) -> Result<(Layout, Origin), String> {
     let given = source
         .ok_or("is missing".to_owned())
         .and_then(|source| probe.plain(Template::new(source).map_err(|error| format!("is broken: {error}"))?));
@@ -43,7 +48,7 @@ pub fn choose(
         return Ok((given?, Origin::Extended(flaw)));
     }
     // Prefer the family's native tool call format, since its models were trained on it.
-    let own = probe.plain(Template::own(&family.template))?;
+    let own = probe.plain(Template::own(&probe.family.template))?;
     Ok(match (probe.native(own.clone()), given) {
         (Ok(own), _) => (own, Origin::Replaced(flaw)),
         (Err(_), Ok(given)) => (given, Origin::Extended(flaw)),
@@ -61,7 +66,8 @@ impl Probe<'_> {
     /// Returns a layout with tools in the generic format. Fails if the template cannot render plain turns.
     fn plain(&self, template: Template) -> Result<Layout, String> {
         let (family, tokens) = (self.family, self.tokens.clone());
-        let mut layout = Layout { template, family, format: Format::Generic, has_system_role: true, tokens };
+        let mut layout =
+            Layout { template, family, format: Format::Generic, has_system_role: true, opening: None, tokens };
         let messages = vec![
             Message::System("probe-system".into()),
             Message::User("probe-question".into()),
@@ -110,6 +116,21 @@ impl Probe<'_> {
             return Err(format!("does not write calls in the {} format", layout.format.name()));
         }
         Ok(layout)
+    }
+
+    /// Finds out how the template opens a turn. Returns `None` if it never writes a reasoning block.
+    fn opening(&self, layout: &Layout) -> Option<TurnOpening> {
+        let thinking = self.family.thinking.as_ref()?;
+        let mut request = Request { messages: vec![Message::User("probe-question".into())], ..Request::default() };
+        let unthinking = self.shows(layout, &request, &[]).ok()?;
+
+        let call = ToolCall { id: "1".into(), name: "probe_tool".into(), arguments: "{}".into() };
+        let reply = Reply { reasoning: "probe-reasoning".into(), text: String::new(), calls: vec![call] };
+        request.messages.push(Message::Assistant(reply));
+        request.think = true;
+        let reasoned = self.shows(layout, &request, &[]).unwrap_or_default();
+        let (_, unthinking) = unthinking.rsplit_once("probe-question")?;
+        TurnOpening::new(thinking, unthinking, reasoned.split_once("probe-reasoning"), self.markers)
     }
 
     /// Renders `request` and checks that the prompt contains the text of each `(text, label)` pair in `parts`. The

@@ -70,6 +70,13 @@ fn tojson(value: &Value, options: Kwargs) -> Result<String, Error> {
     }))
 }
 
+/// Writes `value` as the `tojson` filter does by default.
+pub fn dumps(value: &Json) -> String {
+    let mut dump = Dump { text: String::new(), indent: None, comma: ", ".to_owned(), colon: ": ".to_owned() };
+    dump.value(value, 0);
+    dump.text
+}
+
 struct Dump {
     text: String,
     indent: Option<usize>,

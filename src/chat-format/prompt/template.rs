@@ -14,7 +14,7 @@ use super::python;
 const NAME: &str = "template";
 
 /// claw's built-in templates, keyed by the names that `families.toml` uses.
-pub const OWN: [(&str, &str); 13] = [
+pub const OWN: [(&str, &str); 14] = [
     ("chatml", asset!("chat-templates/chatml.jinja")),
     ("deepseek", asset!("chat-templates/deepseek.jinja")),
     ("gemma", asset!("chat-templates/gemma.jinja")),
@@ -24,6 +24,7 @@ pub const OWN: [(&str, &str); 13] = [
     ("granite", asset!("chat-templates/granite.jinja")),
     ("harmony", asset!("chat-templates/harmony.jinja")),
     ("llama3", asset!("chat-templates/llama3.jinja")),
+    ("minicpm", asset!("chat-templates/minicpm.jinja")),
     ("mistral", asset!("chat-templates/mistral.jinja")),
     ("phi", asset!("chat-templates/phi.jinja")),
     ("smollm2", asset!("chat-templates/smollm2.jinja")),

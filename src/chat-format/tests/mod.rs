@@ -2,6 +2,8 @@
 //! models report.
 
 mod formats;
+mod fuzz;
+mod history;
 mod prompts;
 mod replies;
 
@@ -16,9 +18,9 @@ use super::wire::Format;
 use crate::matcher::Matcher;
 use claw_chat::{Event, FinishReason, Message, Request, ToolSpec};
 
-const FORMATS: [Format; 9] = {
+const FORMATS: [Format; 10] = {
     use Format::*;
-    [Hermes, Array, Xml, Llama, Gemma4, Mistral, Harmony, Glm, Generic]
+    [Hermes, Array, Xml, Llama, Gemma4, Mistral, Harmony, Glm, MiniCpm, Generic]
 };
 
 fn tool(name: &str, properties: Value, required: &[&str]) -> ToolSpec {
@@ -60,6 +62,7 @@ fn written(format: Format, calls: &[(&str, Value)]) -> String {
                 format!("<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{arguments}")
             }
             Format::Glm => format!("<tool_call>{name}{arguments}</tool_call>"),
+            Format::MiniCpm => format!(r#"<function name="{name}">{arguments}</function>"#),
             Format::Generic => format!(r#"{{"tool_call": {json}}}"#),
         }
     };

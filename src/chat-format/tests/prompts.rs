@@ -28,13 +28,14 @@ const VENDORS: [(&str, &str, &str); 15] = [
 ];
 const CHATML: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}";
 
-fn header(architecture: &str, template: Option<&str>) -> Header {
+pub fn header(architecture: &str, template: Option<&str>) -> Header {
     let text = |text: &str| claw_gguf::Value::Text(text.into());
+    let tokens = ["<|im_end|>", "<|assistant|>", "<|turn>"];
     let metadata = [
         ("general.architecture", Some(text(architecture))),
         ("tokenizer.chat_template", template.map(text)),
-        ("tokenizer.ggml.tokens", Some(claw_gguf::Value::List(vec![text("<|im_end|>")]))),
-        ("tokenizer.ggml.token_type", Some(claw_gguf::Value::List(vec![claw_gguf::Value::Int(3)]))),
+        ("tokenizer.ggml.tokens", Some(claw_gguf::Value::List(tokens.map(text).into()))),
+        ("tokenizer.ggml.token_type", Some(claw_gguf::Value::List(vec![claw_gguf::Value::Int(3); tokens.len()]))),
     ];
     let metadata = metadata.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
     Header { metadata, ..Header::default() }
@@ -49,11 +50,9 @@ fn own() -> impl Iterator<Item = ChatFormat> {
     })
 }
 
-fn vendors() -> impl Iterator<Item = ChatFormat> {
-    VENDORS.into_iter().map(|(file, ..)| {
-        let template = std::fs::read_to_string(claw_testing::shared(&format!("templates/{file}.jinja"))).unwrap();
-        ChatFormat::new(&header("llama", Some(&template)), None).unwrap()
-    })
+pub fn vendor(file: &str) -> ChatFormat {
+    let template = std::fs::read_to_string(claw_testing::shared(&format!("templates/{file}.jinja"))).unwrap();
+    ChatFormat::new(&header("llama", Some(&template)), None).unwrap()
 }
 
 fn user(text: &str) -> Message {
@@ -96,6 +95,8 @@ fn takes_any_history(chat_format: &ChatFormat) {
         vec![user("W1"), calling("", &[(foreign, a), ("2", b)]), result("2", "W2"), result(foreign, "W3"), user("W4")],
         vec![user("W1"), calling("W2", &[("1", a)]), result("1", "W3")],
         vec![user("W1"), calling("", &[("1", r#"{"path": "cut of"#)]), user("W2")],
+        vec![user("W1"), calling("So.", &[("1", a)]), result("1", "W3"), calling("W4", &[]), user("W6")],
+        vec![user("W1"), calling("", &[]), user("W2")],
         vec![system("W1")],
     ];
     for messages in histories {
@@ -182,7 +183,8 @@ fn claws_own_templates_serve_every_family() {
 #[test]
 #[ignore = "reads ../shared"]
 fn shared_templates_serve_their_families() {
-    for (chat_format, (file, family, format)) in vendors().zip(VENDORS) {
+    for (file, family, format) in VENDORS {
+        let chat_format = vendor(file);
         assert_eq!((chat_format.family(), chat_format.format().as_str()), (family, format), "{file}");
         let is_used_as_it_is = !["gemma2", "phi3.5", "smollm3"].contains(&file);
         assert_eq!(chat_format.template() == "the model's own", is_used_as_it_is, "{file}: {}", chat_format.template());
@@ -208,6 +210,17 @@ fn a_template_that_falls_short_is_replaced_and_the_reason_is_given() {
         );
         assert_shows(&chat_format, request(), &["Does multiply.", "<tool_call>"]);
     }
+}
+
+#[test]
+fn a_template_that_refuses_empty_answers_takes_any_history() {
+    let strict = r#"{{ tools | tojson }}{% for m in messages %}
+        {{ raise_exception("Assistant message must have text") if not m.content and m.role == "assistant"
+            and not m.tool_calls }}[INST]{{ m.content }}{% for call in m.tool_calls -%}
+        [TOOL_CALLS]{{ call.function.name }}[ARGS]{{ call.function.arguments | tojson }}{% endfor %}{% endfor %}"#;
+    let chat_format = ChatFormat::new(&header("llama", Some(strict)), None).unwrap();
+    assert_eq!((chat_format.family(), chat_format.template().as_str()), ("ministral", "the model's own"));
+    takes_any_history(&chat_format);
 }
 
 #[test]

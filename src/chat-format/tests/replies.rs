@@ -29,6 +29,18 @@ fn an_xml_call_may_lack_its_outer_tag() {
 }
 
 #[test]
+fn a_minicpm_value_loses_its_cdata_wrapper_and_nothing_else() {
+    let shape = shape(Format::MiniCpm, &request());
+    for (written, value) in
+        [("<![CDATA[a <b>\n]]]]></param>", "a <b>\n]]"), ("a]]></param>", "a]]>"), ("<![CDATA[]]></param>", "")]
+    {
+        let script = format!(r#"Use <functional>.<function name="read"><param name="path">{written}</function>"#);
+        assert!(matcher(&shape).accepts(&script));
+        read(&shape, &script).is("Use <functional>.", &[("read", json!({ "path": value }))]);
+    }
+}
+
+#[test]
 fn a_call_in_reasoning_counts_only_if_the_turn_ends_with_it() {
     for format in FORMATS {
         let shape = shape(format, &Request { think: true, ..request() });
@@ -94,8 +106,12 @@ fn a_string_arrives_byte_for_byte_or_cannot_be_written() {
         assert!(matcher(&shape).accepts(&written(format, &call)), "{format:?}");
         read(&shape, &written(format, &call)).is("", &call);
     }
-    for (format, end) in [(Format::Xml, "\n</parameter>\n"), (Format::Glm, "</arg_value>"), (Format::Gemma4, "<|\"|>")]
-    {
+    for (format, end) in [
+        (Format::Xml, "\n</parameter>\n"),
+        (Format::Glm, "</arg_value>"),
+        (Format::MiniCpm, "</param>"),
+        (Format::Gemma4, "<|\"|>"),
+    ] {
         let shape = shape(format, &request());
         let script = written(format, &[("read", json!({"path": format!("a{end}b")}))]);
         assert!(!matcher(&shape).accepts(&script), "{format:?}");

@@ -68,7 +68,7 @@ async fn value_or_opening(stream: &Stream) -> Option<Option<&'static str>> {
         }
     }
     if stream.eat(QUOTE).await {
-        raw_string(stream, QUOTE).await?;
+        raw_string(stream, &[QUOTE]).await?;
     } else {
         // The template prints a null as Python does, so the model may too.
         let word = stream.word(&[",", "}", "]"]).await?;

@@ -25,7 +25,7 @@ impl WireFormat for Glm {
     fn read<'a>(&self, stream: &'a Stream) -> Reading<'a> {
         Box::pin(async move {
             stream.expect("<tool_call>").await?;
-            tagged_arguments(stream, &stream.word(&["<", "\n"]).await?, ARGUMENT).await?;
+            tagged_arguments(stream, &stream.word(&["<", "\n"]).await?, ARGUMENT, None).await?;
             stream.expect("</tool_call>").await?;
             stream.close_call()
         })

@@ -8,6 +8,7 @@ mod harmony;
 mod hermes;
 mod interface;
 mod llama;
+mod minicpm;
 mod mistral;
 mod parts;
 mod xml;
@@ -31,6 +32,7 @@ pub enum Format {
     Mistral,
     Harmony,
     Glm,
+    MiniCpm,
     Generic,
 }
 
@@ -45,6 +47,7 @@ impl Format {
             Self::Mistral => &mistral::Mistral,
             Self::Harmony => &harmony::Harmony,
             Self::Glm => &glm::Glm,
+            Self::MiniCpm => &minicpm::MiniCpm,
             Self::Generic => &generic::Generic,
         }
     }

@@ -51,18 +51,27 @@ impl From<Tags> for Notation {
 }
 
 /// Opens a call to `name` and emits its tagged arguments as a JSON object. The tool's schema decides whether `42` is a
-/// number or a string.
-pub async fn tagged_arguments(stream: &Stream, name: &str, tags: Tags) -> Option<()> {
+/// number or a string. `wrapper` is a pair of delimiters that a value may stand between.
+pub async fn tagged_arguments(stream: &Stream, name: &str, tags: Tags, wrapper: Option<(&str, &str)>) -> Option<()> {
     let schema = stream.open_call(name)?;
     stream.write_arguments("{");
     let mut separator = "";
     while stream.eat(tags.before_key).await {
         let key = stream.field(tags.before_value).await?;
         stream.write_arguments(&format!("{separator}{}: ", Value::from(key.as_str())));
+        let mut ends = vec![tags.after_value.to_owned()];
+        if let Some((open, close)) = wrapper
+            && stream.sees(open).await
+        {
+            stream.skip(open);
+            ends.push(format!("{close}{}", tags.after_value));
+        }
         if schema.is_text(&key) {
-            raw_string(stream, tags.after_value).await?;
+            raw_string(stream, &ends).await?;
         } else {
-            let raw = stream.field(tags.after_value).await?;
+            let mut raw = String::new();
+            let end = stream.until(&ends, |text| raw.push_str(text)).await?;
+            stream.skip(&ends[end]);
             stream.write_arguments(&schema.read_argument(&key, &raw).to_string());
         }
         separator = ", ";
@@ -71,15 +80,15 @@ pub async fn tagged_arguments(stream: &Stream, name: &str, tags: Tags) -> Option
     Some(())
 }
 
-/// Reads unescaped text up to `end` and emits it as a JSON string.
-pub async fn raw_string(stream: &Stream, end: &str) -> Option<()> {
+/// Reads unescaped text up to the first of `ends`, and emits it as a JSON string.
+pub async fn raw_string(stream: &Stream, ends: &[impl AsRef<str>]) -> Option<()> {
     let escape = |text: &str| {
         let quoted = Value::from(text).to_string();
         stream.write_arguments(&quoted[1..quoted.len() - 1]);
     };
     stream.write_arguments("\"");
-    stream.until(&[end], escape).await?;
-    stream.skip(end);
+    let end = stream.until(ends, escape).await?;
+    stream.skip(ends[end].as_ref());
     stream.write_arguments("\"");
     Some(())
 }

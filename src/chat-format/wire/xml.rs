@@ -30,7 +30,7 @@ impl WireFormat for Xml {
         Box::pin(async move {
             stream.eat("<tool_call>").await;
             stream.expect("<function=").await?;
-            tagged_arguments(stream, &stream.field(">").await?, ARGUMENT).await?;
+            tagged_arguments(stream, &stream.field(">").await?, ARGUMENT, None).await?;
             stream.expect("</function>").await?;
             stream.close_call()?;
             stream.eat("</tool_call>").await;

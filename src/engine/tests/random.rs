@@ -34,6 +34,7 @@ fn tools() -> Vec<ToolSpec> {
 #[ignore = "reads ../shared"]
 async fn shared_random_models_give_only_valid_calls_in_every_format() {
     let vendor = |name: &str| Some(shared(&format!("templates/{name}.jinja")));
+    let own = |name: &str| Some(Path::new(env!("CLAW_ASSETS")).join(format!("chat-templates/{name}.jinja")));
     let cases = [
         ("hermes", "qwen3", None),
         ("xml", "qwen35", None),
@@ -42,8 +43,9 @@ async fn shared_random_models_give_only_valid_calls_in_every_format() {
         ("mistral", "llama3", vendor("mistral-small3.2")),
         ("harmony", "qwen3", vendor("gpt-oss")),
         ("glm", "qwen3", vendor("glm4.7")),
+        ("minicpm", "qwen3", own("minicpm")),
         ("generic", "llama3", vendor("phi3.5")),
-        ("array", "qwen3", Some(Path::new(env!("CLAW_ASSETS")).join("chat-templates/smollm2.jinja"))),
+        ("array", "qwen3", own("smollm2")),
     ];
     let replies: usize = std::env::var("CLAW_RANDOM_REPLIES").map_or(12, |count| count.parse().unwrap());
     let (all_replies, mut all_calls) = (replies * cases.len(), 0);
@@ -134,6 +136,65 @@ async fn shared_architectures_answer_the_same_side_by_side() {
 async fn shared_sliding_window_and_recurrent_models_read_nothing_twice() {
     for name in ["gemma", "qwen35"] {
         super::prompt_cache::assert_nothing_is_read_twice(&model(name), tempfile::tempdir().unwrap().path()).await;
+    }
+}
+
+/// Makes the model write `script` after the prompt of `request`, and returns how many tokens the KV cache then holds.
+///
+/// Random weights would write arbitrary white space and split words into arbitrary tokens. So the script is given as
+/// the prompt's continuation, which leaves the KV cache as a trained model's reply would.
+async fn write(engine: &Engine, vocabulary: &Vocabulary, request: &Request, script: &str) -> usize {
+    let prompt = vocabulary.tokens_of(&vocabulary.chat_format.prepare(request.clone()).unwrap()).unwrap();
+    let tokens: Vec<_> = prompt.into_iter().chain(vocabulary.continuation(script)).map(|it| it.0 as u32).collect();
+    let request = Request { raw: Some(claw_chat::RawPrompt::Tokens(tokens)), messages: Vec::new(), ..asking("", 1) };
+    hear(engine.chat(request)).await.unwrap().usage.prompt_tokens
+}
+
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn shared_qwen3_prefills_no_token_twice_in_ten_steps() {
+    let (path, template) = (model("qwen3"), Some(shared("templates/qwen3.jinja")));
+    let vocabulary = vocabulary(&path);
+    for think in [false, true] {
+        let engine = Engine::load(&path, &Settings { template: template.clone(), ..settings() }).unwrap();
+        let tools = vec![tool("read", json!({"path": {"type": "string"}}))];
+        let mut request = Request { tools, think, ..asking("Read every part.", 1) };
+        let mut held = 0;
+        for step in 0..=10 {
+            let usage = hear(engine.chat(request.clone())).await.unwrap().usage;
+            assert_eq!(usage.cached_tokens, held, "step {step}, thinking: {think}");
+
+            let reasoning = if think { format!("Part {step} is next.") } else { String::new() };
+            let block = if think { format!("<think>\n{reasoning}\n</think>\n\n") } else { String::new() };
+            let arguments = format!(r#"{{"path": "{step}.txt"}}"#);
+            let call = format!(r#"{{"name": "read", "arguments": {arguments}}}"#);
+            held = write(&engine, &vocabulary, &request, &format!("{block}<tool_call>\n{call}\n</tool_call>")).await;
+
+            let calls = vec![ToolCall { id: "1".into(), name: "read".into(), arguments }];
+            request.messages.push(Message::Assistant(Reply { reasoning, text: String::new(), calls }));
+            request.messages.push(Message::Tool { call_id: "1".into(), content: format!("Text {step}.") });
+            request.messages.extend((step == 4).then(|| Message::User("Be quick.".into())));
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn shared_qwen3_keeps_each_prompt_cached_while_it_writes_its_own_calls() {
+    let settings = Settings { template: Some(shared("templates/qwen3.jinja")), no_draft: true, ..settings() };
+    for think in [false, true] {
+        let engine = Engine::load(&model("qwen3"), &settings).unwrap();
+        let tools = vec![tool("move", json!({"fast": {"type": "boolean"}}))];
+        let request = Request { tools, tool_choice: ToolChoice::Required, single_call: true, ..asking("Go.", 200) };
+        let mut request = Request { think, reasoning_budget: Some(8), ..request };
+        let mut previous_prompt = 0;
+        for step in 0..10 {
+            let Heard { reply, usage, .. } = hear(engine.chat(request.clone())).await.unwrap();
+            assert!(usage.cached_tokens >= previous_prompt, "step {step}, thinking: {think}: {usage:?}");
+            previous_prompt = usage.prompt_tokens;
+            let result = Message::Tool { call_id: reply.calls[0].id.clone(), content: "Moved.".into() };
+            request.messages.extend([Message::Assistant(reply), result]);
+        }
     }
 }
 
