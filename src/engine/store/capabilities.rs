@@ -26,7 +26,13 @@ impl ModelFile {
     /// Returns `settings` completed with the catalog's values for this model and with what has been measured.
     pub fn settings(&self, home: &Home, settings: Settings) -> Settings {
         let tuning = home.finding(&self.key(), &tuning_topic(&settings));
-        Settings { sampling: self.sampling, generic_calls: self.capabilities(home).generic_calls, tuning, ..settings }
+        Settings {
+            sampling: self.sampling,
+            thinking_sampling: self.thinking_sampling,
+            generic_calls: self.capabilities(home).generic_calls,
+            tuning,
+            ..settings
+        }
     }
 }
 

@@ -38,6 +38,9 @@ pub struct Entry {
     pub licence: Option<String>,
     #[serde(default)]
     pub sampling: Sampling,
+    /// The settings that differ from `sampling` for a request that thinks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking_sampling: Option<Sampling>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<ModelProfile>,
     /// Has no effect. Catalogs, manifests and bundles of format 1 may have it.
@@ -82,6 +85,10 @@ impl Catalog {
         for mut entry in users.entries {
             for source in &mut entry.sources {
                 source.anchor(&home.join(""));
+            }
+            // The user's `sampling` holds with thinking too, so it overrides the built-in settings for that.
+            if catalog.entry(&entry.name).is_some_and(|known| known.thinking_sampling.is_some()) {
+                entry.thinking_sampling = Some(entry.thinking_sampling.unwrap_or_default().or(entry.sampling));
             }
             catalog.add(entry);
         }
@@ -136,6 +143,11 @@ impl Entry {
             quant: self.quant.or(defaults.quant),
             licence: self.licence.or(defaults.licence),
             sampling: self.sampling.or(defaults.sampling),
+            thinking_sampling: self
+                .thinking_sampling
+                .into_iter()
+                .chain(defaults.thinking_sampling)
+                .reduce(Sampling::or),
             sources: if self.sources.is_empty() { defaults.sources } else { self.sources },
         }
     }
@@ -229,6 +241,17 @@ mod tests {
         assert_eq!((qwen.sampling.temperature, qwen.sampling.top_k, qwen.sources.len()), (Some(0.1), Some(20), 3));
         let sources = &catalog.describing("hf.co/me/mine").unwrap().sources;
         assert!(matches!(&sources[1], Source::Folder(path) if path.is_absolute() && path.ends_with("mine")));
+    }
+
+    #[test]
+    fn the_users_sampling_holds_with_thinking_unless_they_give_another() {
+        let thinking = |lines: &str| {
+            let catalog = load(&format!("[[model]]\nname = 'qwen3:4b'\n{lines}")).unwrap();
+            let Sampling { temperature, top_p, .. } = catalog.entry("qwen3:4b").unwrap().thinking_sampling.unwrap();
+            (temperature.unwrap(), top_p.unwrap())
+        };
+        assert_eq!(thinking("sampling.temperature = 0.1"), (0.1, 0.95));
+        assert_eq!(thinking("sampling.temperature = 0.1\nthinking_sampling.temperature = 0.3"), (0.3, 0.95));
     }
 
     #[test]
