@@ -38,7 +38,7 @@ pub use error::QueueError;
 use error::{Result, refused};
 pub use host::Host;
 pub use job::{Answer, Job, JobSpec, Kind, Question, State};
-pub use outbox::{DeliveryState, Outbox, OutgoingMessage, check_chat};
+pub use outbox::{DeliveryState, Outbox, OutgoingMessage, check_chat, split_topic};
 pub use queue_tx::QueueTx;
 pub use replies::{answer_question, queue_message, route_message};
 pub use schedule::{Schedule, Schedules};

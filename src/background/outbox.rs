@@ -58,12 +58,21 @@ impl OutgoingMessage {
 
 /// Validates a destination that a person gave for results, and returns it in the form that the outbox uses.
 pub fn check_chat(given: &str) -> Result<String> {
-    match regex!(r"(?i)^\s*(telegram|discord|whatsapp)(?:(:)\+?(-?[a-z0-9.]+))?\s*$").captures(given) {
-        Some(parts) => {
-            Ok(parts[1].to_lowercase() + &parts.iter().skip(2).flatten().map(|it| it.as_str()).collect::<String>())
-        }
-        None => refused("results go to telegram, discord or whatsapp, or to one chat, such as telegram:1234"),
+    let chat = given.trim().to_lowercase().replacen(":+", ":", 1);
+    if regex!(r"^(?:(?:telegram|discord|whatsapp)(?::-?[a-z0-9.]+)?|telegram:-?[0-9]+/[1-9][0-9]{0,9})$")
+        .is_match(&chat)
+    {
+        return Ok(chat);
     }
+    refused(
+        "results go to telegram, discord or whatsapp, or to one chat, such as telegram:1234, or to a topic in it, such \
+         as telegram:1234/56",
+    )
+}
+
+/// Splits an address such as `telegram:1234/56` into its chat and its topic, if it has one.
+pub fn split_topic(address: &str) -> (&str, Option<&str>) {
+    address.split_once('/').map_or((address, None), |(chat, topic)| (chat, Some(topic)))
 }
 
 /// The outbox within one transaction, with the current time in Unix milliseconds.
@@ -108,5 +117,19 @@ impl Outbox<'_> {
 
     pub fn remove(&self, message: &OutgoingMessage) -> Result<()> {
         Ok(self.sql.execute("DELETE FROM letters WHERE id = ?", [message.id]).map(drop)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_telegram_chat_has_topics() {
+        assert_eq!(check_chat(" Telegram:-100/7 ").unwrap(), "telegram:-100/7");
+        assert_eq!(check_chat("WhatsApp:+447001").unwrap(), "whatsapp:447001");
+        for given in ["telegram/7", "telegram:1/", "telegram:1/0", "telegram:1/x", "telegram:1/2/3", "discord:1/2"] {
+            assert!(check_chat(given).is_err(), "{given}");
+        }
     }
 }

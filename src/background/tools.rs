@@ -117,14 +117,15 @@ impl Tool for SchedulingTool {
                 ..JobSpec::default()
             })
         };
-        // An agent sees only its own schedules, and a chat sees only those that report to it.
+        // An agent sees only its own schedules, and a chat sees only those that report to it or its topics.
         let (ids, service) =
             (permissions.ids(), chat.as_ref().and_then(|chat| chat.split(':').next().map(String::from)));
-        let own_chat = chat.clone();
+        let whole_chat = |address: &Option<String>| address.as_deref().map(|it| super::split_topic(it).0.to_owned());
+        let own_chat = whole_chat(&chat);
         let is_own = move |it: &Schedule| {
             let is_agents =
                 it.spec.agents == ids || it.spec.agents.is_empty() && ids == AgentPermissions::default().ids();
-            is_agents && (own_chat.is_none() || [&own_chat, &service].contains(&&it.spec.chat))
+            is_agents && (own_chat.is_none() || [&own_chat, &service].contains(&&whole_chat(&it.spec.chat)))
         };
         Ok(match self.verb {
             Verb::Start => {

@@ -28,6 +28,7 @@ pub struct Inbox {
 pub(super) struct Incoming {
     /// Message ID, unique within the service.
     pub id: String,
+    /// ID of the chat, followed by a slash and the ID of the topic if the message is in one.
     pub chat: String,
     pub user: String,
     /// True if nobody else is in the chat.

@@ -4,7 +4,7 @@
 use rusqlite::params;
 
 use super::services;
-use claw_background::{QueueError, QueueTx};
+use claw_background::{QueueError, QueueTx, split_topic};
 use claw_home::{ChannelConfig, Home, WebhookConfig, random_token};
 
 pub const LIFE_MINUTES: i64 = 60;
@@ -48,24 +48,20 @@ pub fn unpair(tx: &QueueTx, service: &str, user: &str, home: &Home) -> Result<()
         return Err(QueueError::Refused(advice));
     }
     let mut chats = tx.sql.prepare("DELETE FROM chats WHERE chat LIKE ? || ':%' AND user = ? RETURNING chat")?;
-    let mut chats: Vec<Option<String>> =
-        chats.query_map([service, user], |row| row.get(0))?.collect::<Result<_, _>>()?;
-    chats.push(Some(format!("{service}:{user}")));
+    let mut chats: Vec<String> = chats.query_map([service, user], |row| row.get(0))?.collect::<Result<_, _>>()?;
     // Anything addressed to the bare service name went to this user, and would otherwise go to the next one.
-    chats.extend(was_first.then(|| Some(service.to_owned())));
+    chats.extend(was_first.then(|| service.to_owned()));
+    let private_chat = format!("{service}:{user}");
+    let is_theirs = |address: &String| chats.contains(address) || split_topic(address).0 == private_chat;
     for webhook in config.webhooks.iter().filter(|webhook| was_first && webhook.to.as_deref() == Some(service)) {
         let unaddressed = WebhookConfig { to: None, ..webhook.clone() };
         home.set_entry("webhooks", &webhook.id, Some(&unaddressed))?;
     }
-    for job in tx.open()?.iter().filter(|job| chats.contains(&job.spec.chat)) {
+    for job in tx.open()?.iter().filter(|job| job.spec.chat.as_ref().is_some_and(is_theirs)) {
         tx.cancel(job.id)?;
     }
-    for schedule in tx.schedules().all()?.iter().filter(|schedule| chats.contains(&schedule.spec.chat)) {
+    for schedule in tx.schedules().all()?.iter().filter(|schedule| schedule.spec.chat.as_ref().is_some_and(is_theirs)) {
         tx.schedules().set_paused(schedule.id, true)?;
     }
-    tx.outbox()
-        .pending()?
-        .iter()
-        .filter(|it| chats.contains(&Some(it.chat.clone())))
-        .try_for_each(|it| tx.outbox().remove(it))
+    tx.outbox().pending()?.iter().filter(|it| is_theirs(&it.chat)).try_for_each(|it| tx.outbox().remove(it))
 }

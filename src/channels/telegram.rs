@@ -11,6 +11,7 @@ use super::fault::Fault;
 use super::http::{self, id};
 use super::inbox::{Content, Incoming};
 use super::markup::Markup;
+use claw_background::split_topic;
 use claw_home::ChannelConfig;
 
 const URL: &str = "https://api.telegram.org";
@@ -48,6 +49,35 @@ impl Telegram {
         result.ok_or_else(|| Fault::Doubtful("it does not answer as Telegram does; check its url".into()))
     }
 
+    async fn send_to(&self, chat: &str, topic: Option<u64>, part: &Part) -> Result<(), Fault> {
+        let message = |mut body: Value| {
+            body["chat_id"] = chat.into();
+            if let Some(topic) = topic {
+                body["message_thread_id"] = topic.into();
+            }
+            self.request("sendMessage").json(&body)
+        };
+        let request = match part {
+            // Link previews are off, because Telegram would fetch any URL that the model wrote.
+            Part::Text(text) => {
+                message(json!({"text": text, "parse_mode": "HTML", "link_preview_options": {"is_disabled": true}}))
+            }
+            Part::Buttons(text, buttons) => {
+                let row = buttons.iter().map(|(label, value)| json!({"text": label, "callback_data": value}));
+                message(json!({"text": text, "reply_markup": {"inline_keyboard": [Value::from_iter(row)]}}))
+            }
+            Part::File(name, bytes) => {
+                let mut form = Form::new().text("chat_id", chat.to_owned());
+                if let Some(topic) = topic {
+                    form = form.text("message_thread_id", topic.to_string());
+                }
+                let file = multipart::Part::bytes(bytes.clone()).file_name(name.clone());
+                self.request("sendDocument").multipart(form.part("document", file))
+            }
+        };
+        http::json(request).await.map(drop)
+    }
+
     /// Polls for updates until an error occurs. A request's offset acknowledges all earlier updates to Telegram.
     async fn poll(&self, inbox: &Inbox) -> Result<std::convert::Infallible, Fault> {
         let mut offset = 0;
@@ -73,18 +103,25 @@ fn incoming(update: &Value) -> Option<Incoming> {
     let (press, text) = (update.get("callback_query"), |text: &Value| text.as_str().map(String::from));
     let message = &press.unwrap_or(update)["message"];
     let is_private = message["chat"]["type"] == "private";
+    // Telegram reports a new or renamed topic as a message, which needs no answer.
+    let is_about_topic = message.as_object().is_some_and(|it| it.keys().any(|key| key.starts_with("forum_topic_")));
     let content = match press {
         Some(press) => Content::Button(text(&press["data"])?),
+        None if is_about_topic => return None,
         None => text(&message["text"]).map(Content::Text).or(is_private.then_some(Content::Other))?,
     };
     let user = id(&press.unwrap_or(message)["from"]["id"])?;
-    Some(Incoming {
-        id: id(&update["update_id"])?,
-        chat: id(&message["chat"]["id"]).unwrap_or(user.clone()),
-        user,
-        is_private,
-        content,
-    })
+    let mut chat = id(&message["chat"]["id"]).unwrap_or(user.clone());
+    // A reply outside any topic has a thread ID too, and Telegram refuses a message that is sent to that ID.
+    if let Some(topic) = message["message_thread_id"].as_u64().filter(|_| message["is_topic_message"] == true) {
+        chat = format!("{chat}/{topic}");
+    }
+    Some(Incoming { id: id(&update["update_id"])?, chat, user, is_private, content })
+}
+
+/// True if Telegram refused a message because its topic has been deleted or closed.
+fn is_topic_gone(reason: &str) -> bool {
+    regex!(r"(?i)thread not found|TOPIC_(?:CLOSED|DELETED)").is_match(reason)
 }
 
 impl Channel for Telegram {
@@ -102,21 +139,18 @@ impl Channel for Telegram {
         Box::pin(async { self.poll(inbox).await.unwrap_err() })
     }
 
-    fn send<'a>(&'a self, chat: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>> {
-        let request = match part {
-            // Link previews are off, because Telegram would fetch any URL that the model wrote.
-            Part::Text(text) => self.request("sendMessage").json(
-                &json!({"chat_id": chat, "text": text, "parse_mode": "HTML", "link_preview_options": {"is_disabled": true}}),
-            ),
-            Part::Buttons(text, buttons) => {
-                let row = Value::from_iter(buttons.iter().map(|(label, value)| json!({"text": label, "callback_data": value})));
-                self.request("sendMessage").json(&json!({"chat_id": chat, "text": text, "reply_markup": {"inline_keyboard": [row]}}))
+    fn send<'a>(&'a self, address: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>> {
+        Box::pin(async {
+            let (chat, topic) = split_topic(address);
+            let topic = topic.map(str::parse).transpose();
+            let topic = topic.map_err(|_| Fault::Refused("a topic is a number, as in telegram:1234/56".into()))?;
+            match self.send_to(chat, topic, part).await {
+                // Nobody writes in such a topic, so the message would never be tried again.
+                Err(Fault::Refused(reason)) if topic.is_some() && is_topic_gone(&reason) => {
+                    self.send_to(chat, None, part).await
+                }
+                outcome => outcome,
             }
-            Part::File(name, bytes) => {
-                let file = multipart::Part::bytes(bytes.clone()).file_name(name.clone());
-                self.request("sendDocument").multipart(Form::new().text("chat_id", chat.to_owned()).part("document", file))
-            }
-        };
-        Box::pin(async { http::json(request).await.map(drop) })
+        })
     }
 }

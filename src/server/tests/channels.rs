@@ -201,6 +201,69 @@ async fn telegram_pairs_answers_approves_and_sends_files() {
     assert!(fault.contains("check the token") && !fault.contains("wrong"), "{fault}");
 }
 
+/// Starts a server with a Telegram channel that admits user 2.
+async fn serve_telegram(replies: impl IntoIterator<Item = Script>) -> (Mock, (Running, Queue, TempDir)) {
+    let mock = Mock::start().await;
+    let config = format!("channels.telegram = {{ token = 'good', url = '{}', allow = [2] }}", mock.1);
+    (mock, serve(&config, replies).await)
+}
+
+fn in_topic(topic: u32, text: &str) -> Value {
+    let chat = json!({"id": -100, "type": "supergroup", "is_forum": true});
+    json!({"from": {"id": 2}, "chat": chat, "message_thread_id": topic, "is_topic_message": true, "text": text})
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn answers_questions_and_files_stay_in_their_telegram_topic() {
+    let (mock, (_server, _, _folder)) = serve_telegram(creation()).await;
+    mock.update(json!({"message": in_topic(7, "Create new.txt")}));
+    let question = mock.gets("inline_keyboard").await;
+    assert_eq!(question["chat_id"], "-100");
+    assert_eq!(question["message_thread_id"], 7);
+
+    mock.update(json!({"message": in_topic(8, "/status")}));
+    assert_eq!(mock.gets("I am idle").await["message_thread_id"], 8);
+
+    let button = &question["reply_markup"]["inline_keyboard"][0][0]["callback_data"];
+    let press = json!({"callback_query": {"id": "p", "from": {"id": 2}, "data": button, "message": in_topic(7, "")}});
+    mock.update(press.clone());
+    assert_eq!(mock.gets("Made").await["message_thread_id"], 7);
+    mock.update(press);
+    assert_eq!(mock.gets("no longer asked").await["message_thread_id"], 7);
+
+    mock.update(json!({"message": in_topic(7, "/get plan.txt")}));
+    let form = mock.gets("sendDocument").await;
+    assert!(form.as_str().unwrap().contains("name=\"message_thread_id\"\r\n\r\n7\r\n"), "{form}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_telegram_topic_that_exists_is_sent_to() {
+    let (mock, (_server, _, _folder)) = serve_telegram([]).await;
+    let private = json!({"chat": {"id": 2, "type": "private"}});
+    let created = json!({"text": null, "forum_topic_created": {"name": "Trip"}});
+    mock.update(json!({"message": plus(plus(in_topic(5, ""), private.clone()), created)}));
+    mock.update(json!({"message": plus(in_topic(5, "/again"), private)}));
+    assert_eq!(mock.gets("has arrived").await["message_thread_id"], 5);
+    assert_eq!(mock.texts().len(), 1, "the new topic itself gets no answer");
+
+    mock.update(json!({"message": plus(in_topic(31, "/status"), json!({"is_topic_message": null}))}));
+    assert_eq!(mock.gets("I am idle").await.get("message_thread_id"), None);
+
+    locked(&mock.0).troubles = [(400, json!({"description": "Bad Request: message thread not found"}))].into();
+    mock.update(json!({"message": in_topic(7, "/new")}));
+    let reply = mock.gets("a new conversation").await;
+    assert_eq!(reply["chat_id"], "-100");
+    assert_eq!(reply.get("message_thread_id"), None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_schedule_reports_to_the_telegram_topic_that_it_was_made_in() {
+    let add = calls("schedule_add", json!({"when": "in 1 second", "goal": "Remind me: stretch"}));
+    let (mock, (_server, _, _folder)) = serve_telegram([add, answers("Set")]).await;
+    mock.update(json!({"message": in_topic(7, "Remind me in a second")}));
+    assert_eq!(mock.gets("Reminder: stretch").await["message_thread_id"], 7);
+}
+
 /// One connection to Discord's gateway.
 struct Gateway(WebSocketStream<tokio::net::TcpStream>);
 
@@ -263,6 +326,11 @@ async fn discord_identifies_resumes_and_answers_only_what_is_meant_for_it() {
     assert!(folder.path().join("new.txt").exists());
     gateway.say(message(7, json!({"content": "/get docs/plan.txt"}))).await;
     mock.gets("files[0]").await;
+    // A thread is a channel of its own.
+    let in_thread =
+        json!({"guild_id": "1", "channel_id": "77", "mentions": [{"id": "42"}], "content": "<@42> /status"});
+    gateway.say(message(8, in_thread)).await;
+    assert_eq!(mock.gets("channels/77/messages").await["content"], "I am idle.");
 
     gateway.say(json!({"op": 9, "d": false})).await;
     let (mut gateway, first) = Gateway::accept(&listener).await;
