@@ -29,6 +29,11 @@ pub trait Writer: Send + 'static {
     /// Starts the stream. At this point `replies` hold only the token counts of the prompts.
     fn begin(&mut self, replies: &[Transcript]) -> String;
 
+    /// Returns the text that breaks a silence.
+    fn keep_alive(&mut self) -> String {
+        Self::KEEP_ALIVE.to_owned()
+    }
+
     /// Formats one event. `reply` is the transcript of this `choice` so far, including `event`.
     fn event(&mut self, choice: usize, event: &Event, reply: &Transcript) -> String;
 
@@ -89,7 +94,7 @@ impl Exchange {
                     Ok(Ok(Some(text))) => yield text,
                     Ok(Ok(None)) => break writer.end(&self.replies),
                     Ok(Err(failure)) => break writer.fail(&failure),
-                    Err(_) => yield W::KEEP_ALIVE.to_owned(),
+                    Err(_) => yield writer.keep_alive(),
                 }
             };
             // Release the queue permit first, so that it is free for a client that sends its next request as soon as it

@@ -64,6 +64,11 @@ impl Blocks {
         self.all.iter().enumerate().filter(|(_, block)| !block.is_cut)
     }
 
+    /// Returns the index of the block that is still growing, if any.
+    pub fn open(&self) -> Option<usize> {
+        self.is_open.then(|| self.all.len() - 1)
+    }
+
     fn close(&mut self) -> Vec<(usize, Step<'static>)> {
         if std::mem::take(&mut self.is_open) { vec![(self.all.len() - 1, Step::Close)] } else { Vec::new() }
     }

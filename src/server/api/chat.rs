@@ -35,7 +35,9 @@ fn request(body: &Field) -> Result<Request, Error> {
     let (think, budget) = fields::effort(&body.get("reasoning_effort").or(body.object("reasoning")?.get("effort")))?;
     // llama-server's clients say "no limit" with -1.
     let given_budget = body.get("reasoning_budget").within(-1..=i64::MAX)?;
-    Ok(Request {
+    let with_notes = fields::content::with_notes(body.value);
+    let conversation = Request::from_json(&Field::root(with_notes.as_ref().unwrap_or(body.value)))?;
+    Ok(fields::stable_first(Request {
         think: body.object("chat_template_kwargs")?.get("enable_thinking").optional()?.unwrap_or(think),
         late_tools: body.object("claw")?.get("late_tools").optional()?.unwrap_or(0),
         prefill: body.object("claw")?.get("prefill").optional()?.unwrap_or_default(),
@@ -43,8 +45,8 @@ fn request(body: &Field) -> Result<Request, Error> {
         barred_tools: body.object("claw")?.get("barred_tools").texts()?,
         reasoning_budget: given_budget.and_then(|tokens| tokens.try_into().ok()).or(budget),
         logprobs: fields::top_logprobs(&body.get("top_logprobs"), body.get("logprobs").flag()?)?,
-        ..openai::tuned(Request::from_json(body)?, body)?
-    })
+        ..openai::tuned(conversation, body)?
+    }))
 }
 
 struct Chat {

@@ -4,7 +4,10 @@ mod apis;
 mod app;
 mod auth;
 mod channels;
+mod coding_clients;
+mod ollama;
 mod page;
+mod scripted_server;
 mod serving;
 
 use reqwest::{Client, RequestBuilder};

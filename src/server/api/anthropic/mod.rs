@@ -1,6 +1,8 @@
 //! Anthropic's `/v1/messages`.
 
 mod read;
+mod tools;
+mod turns;
 
 use axum::Json;
 use axum::extract::State;
@@ -21,6 +23,9 @@ use claw_chat::{Event, FinishReason, Transcript, Usage};
 /// Placeholder signature for thinking blocks. Clients send it back with the reasoning, and some drop reasoning that has
 /// none. claw does not check it.
 const SIGNATURE: &str = "claw";
+/// Of this many keep-alives, one is an event that changes nothing and the others are pings. Claude Code gives up after
+/// ten minutes of pings alone.
+const KEEP_ALIVES_PER_EVENT: usize = 30;
 
 pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
@@ -29,7 +34,7 @@ pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiE
     let counts_cache = read::asks_for_caching(root.value);
     let lease = app.lease(&root, Purpose::Chat).await?;
     let head = json!({"id": new_id("msg_"), "type": "message", "role": "assistant", "model": lease.name()});
-    let writer = Message { head, blocks: Blocks::default(), counts_cache };
+    let writer = Message { head, blocks: Blocks::default(), counts_cache, keep_alives: 0 };
     Exchange::start(app, lease, body.place, [request]).await?.respond(writer, streams).await
 }
 
@@ -45,6 +50,7 @@ struct Message {
     /// True if the client asked for prompt caching. Cached tokens are then left out of `input_tokens`, which only such
     /// a client expects.
     counts_cache: bool,
+    keep_alives: usize,
 }
 
 impl Message {
@@ -104,6 +110,18 @@ impl Writer for Message {
         typed(&json!({"type": "message_start", "message": self.whole(replies)}))
     }
 
+    fn keep_alive(&mut self) -> String {
+        self.keep_alives += 1;
+        match self.blocks.open() {
+            _ if !self.keep_alives.is_multiple_of(KEEP_ALIVES_PER_EVENT) => Self::KEEP_ALIVE.to_owned(),
+            Some(index) => self.step(index, Step::Grow("")),
+            None => {
+                let delta = ending(&Transcript::default());
+                typed(&json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": 0}}))
+            }
+        }
+    }
+
     fn event(&mut self, _: usize, event: &Event, _: &Transcript) -> String {
         self.blocks.add(event).into_iter().map(|(index, step)| self.step(index, step)).collect()
     }
@@ -122,5 +140,23 @@ impl Writer for Message {
         let blocks = self.blocks.whole().map(|(_, Block { kind, text, .. })| content(kind, text, SIGNATURE));
         let body = json!({"content": Value::from_iter(blocks), "usage": self.usage(replies[0].usage)});
         with(with(self.head.clone(), body), ending(&replies[0]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_silence_is_broken_by_an_event_that_adds_nothing() {
+        let mut message = Message { head: json!({}), blocks: Blocks::default(), counts_cache: false, keep_alives: 0 };
+        let other_than_pings = |message: &mut Message| {
+            let texts = (0..KEEP_ALIVES_PER_EVENT).map(|_| message.keep_alive());
+            let text: String = texts.filter(|text| text != Message::KEEP_ALIVE).collect();
+            serde_json::from_str::<Value>(text.split_once("data: ").unwrap().1).unwrap()
+        };
+        assert_eq!(other_than_pings(&mut message)["delta"], json!({"stop_reason": null, "stop_sequence": null}));
+        message.event(0, &Event::Text("So".into()), &Transcript::default());
+        assert_eq!(other_than_pings(&mut message)["delta"], json!({"type": "text_delta", "text": ""}));
     }
 }

@@ -2,28 +2,32 @@
 
 use serde_json::Value;
 
+use super::tools::Tools;
+use super::turns::turn;
 use crate::api::fields;
-use claw_chat::{Error, Field, Message, Reply, Request, ToolCall, ToolChoice, ToolSpec};
+use claw_chat::{Error, Field, Message, Request, ToolChoice};
+
+const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
 pub fn request(body: &Field) -> Result<Request, Error> {
     body.without(&["mcp_servers", "container"])?;
-    let mut messages = body.get("messages").each(turn)?.concat();
+    let mut tools = Tools::read(&body.get("tools"))?;
+    let mut messages = body.get("messages").each(|it| turn(&it, &mut tools))?.concat();
     if messages.is_empty() {
         return Err(body.get("messages").fault("must list at least one message"));
     }
-    let system = body.get("system").content()?;
+    let system = system(&body.get("system"))?;
     messages.splice(..0, (!system.is_empty()).then_some(Message::System(system)));
 
     let (choice, thinking, output) =
         (body.object("tool_choice")?, body.object("thinking")?, body.object("output_config")?);
     let think = match thinking.get("type").optional()? {
         None | Some("disabled") => false,
-        Some("enabled" | "adaptive") => true,
-        Some(_) => return Err(thinking.get("type").fault("must be enabled, adaptive or disabled")),
+        Some("enabled" | "adaptive" | "between_tools") => true,
+        Some(_) => return Err(thinking.get("type").fault("must be enabled, adaptive, between_tools or disabled")),
     };
-    Ok(fields::continued(Request {
+    Ok(fields::stable_first(fields::continued(Request {
         messages,
-        tools: body.get("tools").each(tool)?,
         tool_choice: tool_choice(&choice)?,
         single_call: choice.get("disable_parallel_tool_use").flag()?,
         schema: fields::format(&output.object("format")?.or(body.object("output_format")?))?,
@@ -32,8 +36,8 @@ pub fn request(body: &Field) -> Result<Request, Error> {
         max_tokens: fields::max_tokens(&body.get("max_tokens"))?,
         stop: fields::stop(&body.get("stop_sequences"))?,
         sampling: fields::sampling(body)?,
-        ..Request::default()
-    }))
+        ..tools.into_request()
+    })))
 }
 
 pub fn asks_for_caching(json: &Value) -> bool {
@@ -44,53 +48,12 @@ pub fn asks_for_caching(json: &Value) -> bool {
     }
 }
 
-fn turn(turn: Field) -> Result<Vec<Message>, Error> {
-    let content = turn.get("content");
-    match turn.get("role").required()? {
-        "user" if content.value.is_array() => content.each(from_user),
-        "user" => Ok(vec![Message::User(content.required()?)]),
-        "assistant" => Ok(vec![Message::Assistant(from_assistant(&content)?)]),
-        "system" => Ok(vec![Message::System(content.content()?)]),
-        _ => Err(turn.get("role").fault("must be user or assistant")),
-    }
-}
-
-fn from_user(block: Field) -> Result<Message, Error> {
-    if block.value["type"] != "tool_result" {
-        return block.part().map(Message::User);
-    }
-    let lead = if block.get("is_error").flag()? { "Error: " } else { "" };
-    let content = lead.to_owned() + &block.get("content").content()?;
-    Ok(Message::Tool { call_id: block.get("tool_use_id").required()?, content })
-}
-
-fn from_assistant(content: &Field) -> Result<Reply, Error> {
-    let mut reply = Reply::default();
-    if !content.value.is_array() {
-        return Ok(Reply { text: content.required()?, ..reply });
-    }
-    content.each(|block| {
-        match block.get("type").required()? {
-            "thinking" => reply.reasoning += &block.get("thinking").text()?,
-            "redacted_thinking" => {}
-            "tool_use" => reply.calls.push(ToolCall {
-                id: block.get("id").required()?,
-                name: block.get("name").required()?,
-                arguments: block.get("input").value.to_string(),
-            }),
-            _ => reply.text += &block.part()?,
-        }
-        Ok(())
-    })?;
-    Ok(reply)
-}
-
-fn tool(tool: Field) -> Result<ToolSpec, Error> {
-    if let Some(kind) = tool.get("type").optional::<&str>()?.filter(|&kind| kind != "custom") {
-        return Err(tool.get("type").fault(format!("is {kind:?}, but claw has only custom tools; leave this one out")));
-    }
-    let (name, description) = (tool.get("name").required()?, tool.get("description").text()?);
-    Ok(ToolSpec { name, description, parameters: tool.get("input_schema").required()? })
+/// Reads the system prompt, without the attribution line that Claude Code puts first. That line changes with each
+/// session, and would leave nothing of the prompt for the KV cache to reuse.
+fn system(field: &Field) -> Result<String, Error> {
+    let text = field.content()?;
+    let rest = text.strip_prefix(ATTRIBUTION).map(|line| line.split_once('\n').map_or("", |(_, rest)| rest).to_owned());
+    Ok(rest.unwrap_or(text))
 }
 
 fn tool_choice(choice: &Field) -> Result<ToolChoice, Error> {

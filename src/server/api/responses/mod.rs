@@ -1,6 +1,7 @@
 //! OpenAI's `/v1/responses`.
 
 mod read;
+mod tools;
 
 use std::ops::Range;
 
@@ -18,19 +19,23 @@ use crate::exchange::{Exchange, Writer, typed};
 use crate::pool::Purpose;
 use crate::state::App;
 use claw_chat::{Event, Field, FinishReason, Logprobs, Message, Transcript};
+use read::Input;
+use tools::{INPUT, Origins, ToolKind};
 
 pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
-    let (history, earlier_bytes) = read::history(&root, &app.responses)?;
-    let (request, streams) = (read::request(&root, &history)?, root.get("stream").flag()?);
+    let mut input = Input::read(&root, &app.responses)?;
+    let (request, origins) = input.request(&root)?;
+    let streams = root.get("stream").flag()?;
     let is_kept = root.get("store").optional()?.unwrap_or(true);
     let lease = app.lease(&root, Purpose::Chat).await?;
     let writer = Responder {
         head: head(&root, lease.name()),
+        origins,
         blocks: Blocks::default(),
         items: Vec::new(),
         events_sent: 0,
-        keeping: is_kept.then(|| (app.clone(), history, earlier_bytes + body.bytes)),
+        keeping: is_kept.then(|| (app.clone(), input.history, input.earlier_bytes + body.bytes)),
     };
     Exchange::start(app, lease, body.place, [request]).await?.respond(writer, streams).await
 }
@@ -55,6 +60,7 @@ fn head(body: &Field, model: &str) -> Value {
 
 struct Responder {
     head: Value,
+    origins: Origins,
     blocks: Blocks,
     /// For each block, its item id and its range within the reply's logprobs.
     items: Vec<(String, Range<usize>)>,
@@ -84,24 +90,44 @@ impl Responder {
         let item = match kind {
             Kind::Reasoning => json!({"type": "reasoning", "summary": [], "content": content}),
             Kind::Text => json!({"type": "message", "role": "assistant", "content": content}),
-            Kind::Call { id, name } => json!({"type": "function_call", "call_id": id, "name": name, "arguments": text}),
+            Kind::Call { id, name } => with(json!({"call_id": id}), self.call(name, text)),
         };
         with(json!({"id": id, "status": status}), item)
+    }
+
+    /// Returns the fields of a call in the form of the tool that the client declared.
+    fn call(&self, name: &str, arguments: &str) -> Value {
+        let origin = self.origins.get(name);
+        let name = origin.map_or(name, |origin| &origin.name);
+        let parsed = || fields::arguments(arguments);
+        let call = match origin.map_or(ToolKind::Function, |origin| origin.kind) {
+            ToolKind::Function => json!({"type": "function_call", "name": name, "arguments": arguments}),
+            ToolKind::Custom => json!({"type": "custom_tool_call", "name": name, "input": custom_input(arguments)}),
+            ToolKind::Search => json!({"type": "tool_search_call", "execution": "client", "arguments": parsed()}),
+        };
+        match origin.and_then(|origin| origin.namespace.as_ref()) {
+            Some(namespace) => with(call, json!({"namespace": namespace})),
+            None => call,
+        }
     }
 
     /// Returns the stream events for a step: each event's name, and its fields other than the item's index and id.
     fn events(&mut self, index: usize, step: Step, reply: &Transcript) -> Vec<(String, Value)> {
         let Block { kind, text, .. } = &self.blocks.all[index];
-        let (id_prefix, subject) = match kind {
-            Kind::Reasoning => ("rs_", "reasoning_text"),
-            Kind::Text => ("msg_", "output_text"),
-            Kind::Call { .. } => ("fc_", "function_call_arguments"),
+        let origin = if let Kind::Call { name, .. } = kind { self.origins.get(name) } else { None };
+        let tool = origin.map(|origin| origin.kind);
+        let (id_prefix, subject) = match (kind, tool) {
+            (Kind::Reasoning, _) => ("rs_", "reasoning_text"),
+            (Kind::Text, _) => ("msg_", "output_text"),
+            (_, Some(ToolKind::Custom)) => ("ctc_", "custom_tool_call_input"),
+            (_, Some(ToolKind::Search)) => ("tsc_", "tool_search"),
+            (Kind::Call { .. }, _) => ("fc_", "function_call_arguments"),
         };
         let is_call = matches!(kind, Kind::Call { .. });
         let about_text = |event: Value, logprobs: &[Logprobs]| match kind {
             Kind::Reasoning => with(event, json!({"content_index": 0})),
             Kind::Text => with(event, json!({"content_index": 0, "logprobs": fields::logprobs(logprobs)})),
-            Kind::Call { name, .. } => with(event, json!({"name": name})),
+            Kind::Call { name, .. } => with(event, json!({"name": origin.map_or(name, |origin| &origin.name)})),
         };
         let about_part =
             |text: &str, logprobs: &[Logprobs]| json!({"content_index": 0, "part": part(kind, text, logprobs)});
@@ -112,6 +138,16 @@ impl Responder {
                 vec![
                     Some(("output_item.added".into(), json!({"item": self.item(index, false, reply)}))),
                     (!is_call).then(|| ("content_part.added".into(), about_part("", &[]))),
+                ]
+            }
+            // A custom tool's text is sent once the JSON around it is whole. A search has no events for its arguments.
+            Step::Grow(_) if matches!(tool, Some(ToolKind::Custom | ToolKind::Search)) => Vec::new(),
+            Step::Close if matches!(tool, Some(ToolKind::Custom | ToolKind::Search)) => {
+                let input = (tool == Some(ToolKind::Custom)).then(|| custom_input(text));
+                vec![
+                    input.as_ref().map(|input| (format!("{subject}.delta"), json!({"delta": input}))),
+                    input.map(|input| (format!("{subject}.done"), json!({"input": input}))),
+                    Some(("output_item.done".into(), json!({"item": self.item(index, true, reply)}))),
                 ]
             }
             Step::Grow(delta) => {
@@ -132,6 +168,11 @@ impl Responder {
     }
 }
 
+/// Returns the text for a custom tool from the arguments of the function that stands for it.
+fn custom_input(arguments: &str) -> String {
+    fields::arguments(arguments)[INPUT].as_str().unwrap_or_default().to_owned()
+}
+
 fn part(kind: &Kind, text: &str, logprobs: &[Logprobs]) -> Value {
     match kind {
         Kind::Reasoning => json!({"type": "reasoning_text", "text": text}),
@@ -144,6 +185,11 @@ impl Writer for Responder {
         ["response.created", "response.in_progress"]
             .map(|kind| self.send(kind, json!({"response": self.head})))
             .concat()
+    }
+
+    /// Repeats that the response is in progress, since Codex does not count a comment as a sign of life.
+    fn keep_alive(&mut self) -> String {
+        self.send("response.in_progress", json!({"response": self.head}))
     }
 
     fn event(&mut self, _: usize, event: &Event, reply: &Transcript) -> String {

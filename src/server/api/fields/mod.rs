@@ -1,8 +1,14 @@
 //! Reads and writes fields that mean the same in several APIs.
 
+pub mod content;
+mod preamble;
+mod tool_list;
+
 use serde_json::{Value, json};
 
 use claw_chat::{Candidate, Error, Field, Logprobs, Message, Request, Sampling};
+pub use preamble::stable_first;
+pub use tool_list::ToolList;
 
 const MAX_STOPS: usize = 64;
 const MAX_STOP_BYTES: usize = 1024;
