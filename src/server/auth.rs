@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use axum::http::HeaderMap;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, ORIGIN};
 use axum::http::uri::Authority;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -17,6 +17,7 @@ const ANY: &str = "*";
 pub struct Auth {
     hosts: Vec<String>,
     origins: Vec<String>,
+    /// True if other machines can reach the server.
     is_public: bool,
     pub(super) key: Option<Secret>,
     /// The token from `ServerInfo`, known only to those who can read claw's home directory.
@@ -62,6 +63,19 @@ impl Auth {
     /// True if the request carries the token from `ServerInfo`. The API key does not count.
     pub fn is_owner(&self, headers: &HeaderMap) -> bool {
         self.token.is_in(headers)
+    }
+
+    /// Returns why a request may not pull, copy or delete models, if it may not. An allowed origin, or the key of a
+    /// server on the network, lets a client use the models, which is no permission to change them.
+    pub(super) fn bars_model_changes(&self, headers: &HeaderMap) -> Option<&'static str> {
+        // A browser sends an Origin with every POST and DELETE.
+        if headers.contains_key(ORIGIN) {
+            Some("a web page may not change the installed models")
+        } else if self.is_public && !self.is_owner(headers) {
+            Some("other machines can reach this server, so its clients may not change the installed models")
+        } else {
+            None
+        }
     }
 
     /// True if the Host header is a listed name or an acceptable IP address. An attacker can point a DNS name at this

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use claw_background::QueueError;
 use claw_chat::Error;
+use claw_engine::store::StoreError;
 
 #[derive(Debug, Clone)]
 pub struct ApiError {
@@ -125,6 +126,26 @@ impl From<QueueError> for ApiError {
             QueueError::Agent(_) | QueueError::Refused(_) => Self::invalid(error.to_string()),
             QueueError::Home(_) | QueueError::Database(_) => Self::internal(error),
         }
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        use StoreError::*;
+        let (status, code) = match &error {
+            _ if error.is_refusal() => (StatusCode::NOT_FOUND, "model_not_found"),
+            NotPulled(_) | NotInstalled(_) | Unknown { .. } | Lacks { .. } => {
+                (StatusCode::NOT_FOUND, "model_not_found")
+            }
+            BadName(_) | BadAddress(_) | Ambiguous { .. } | UnknownQuant(..) | Memory { .. } => {
+                (StatusCode::BAD_REQUEST, "invalid_request")
+            }
+            NameTaken { .. } | Occupied { .. } | Busy(_) => (StatusCode::CONFLICT, "conflict"),
+            Disk { .. } => (StatusCode::INSUFFICIENT_STORAGE, "disk_full"),
+            Hub(_) | Corrupt(_) => (StatusCode::BAD_GATEWAY, "hub_error"),
+            _ => return Self::internal(error),
+        };
+        Self::new(status, code, error.to_string())
     }
 }
 

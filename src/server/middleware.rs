@@ -1,8 +1,9 @@
 //! The checks that a request passes before it reaches its route.
 
-use axum::extract::{Request, State};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{HOST, ORIGIN};
+use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::Response;
 
@@ -33,4 +34,17 @@ pub async fn check_key(State(app): State<App>, request: Request, next: Next) -> 
     }
     let message = "the API key is missing or wrong; send it as `Authorization: Bearer KEY` or `x-api-key: KEY`";
     Err(ApiError::new(StatusCode::UNAUTHORIZED, "invalid_api_key", message))
+}
+
+/// Extractor that guards the routes that pull, copy and delete models.
+pub struct MayChangeModels;
+
+impl FromRequestParts<App> for MayChangeModels {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
+        let Some(reason) = app.auth.bars_model_changes(&request.headers) else { return Ok(Self) };
+        let message = format!("{reason}; run `claw pull` or `claw rm` on the server's machine");
+        Err(ApiError::new(StatusCode::FORBIDDEN, "forbidden", message))
+    }
 }

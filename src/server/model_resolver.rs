@@ -19,8 +19,15 @@ impl ModelResolver {
         Self { home: home.clone(), given, aliases }
     }
 
+    /// Returns the model that the server was started with, unless it has since been removed from the store.
     pub fn given(&self) -> Option<&ModelFile> {
-        self.given.as_ref()
+        self.given.as_ref().filter(|model| model.source.is_none() || model.path.exists())
+    }
+
+    /// True if `name` is an alias, or the name of the file outside the store that the server was started with.
+    pub fn is_configured(&self, name: &str) -> bool {
+        let is_file = |model: &ModelFile| model.source.is_none() && model.name.eq_ignore_ascii_case(name);
+        self.alias(name, false).is_some() || self.given().is_some_and(is_file)
     }
 
     /// Returns the model that a client means by `name`. An empty name means the model that the server was started with,
@@ -55,7 +62,7 @@ impl ModelResolver {
     }
 
     fn default(&self) -> Result<ModelFile, ApiError> {
-        if let Some(model) = &self.given {
+        if let Some(model) = self.given() {
             return Ok(model.clone());
         }
         let missing = || ApiError::invalid("model is missing, and there is no default; /v1/models lists the names");
@@ -87,16 +94,17 @@ impl ModelResolver {
     }
 
     fn own(&self, name: &str) -> Result<Option<ModelFile>, ApiError> {
-        match self.given.as_ref().filter(|model| model.name.eq_ignore_ascii_case(name)) {
+        match self.given().filter(|model| model.name.eq_ignore_ascii_case(name)) {
             Some(model) => Ok(Some(model.clone())),
             None => Store::new(&self.home).pulled(name).map_err(unusable),
         }
     }
 }
 
-fn unknown(name: &str) -> ApiError {
+/// Returns the error for an unknown name. ollama's CLI and Continue match on the start of its message.
+pub fn unknown(name: &str) -> ApiError {
     not_found(format!(
-        "there is no model \"{name:.100}\"; /v1/models lists the names, and `claw pull` or an alias adds one"
+        "model \"{name:.100}\" not found; /v1/models lists the names, and `claw pull` or an alias adds one"
     ))
 }
 
@@ -104,6 +112,6 @@ fn unusable(error: StoreError) -> ApiError {
     not_found(error.to_string())
 }
 
-fn not_found(message: String) -> ApiError {
+pub fn not_found(message: String) -> ApiError {
     ApiError::new(StatusCode::NOT_FOUND, "model_not_found", message).in_field("model")
 }

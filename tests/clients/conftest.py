@@ -46,6 +46,15 @@ def server():
         yield running
 
 
+def weights_that_fill_gaps():
+    """Returns MODEL's GGUF file with three unused tokens renamed to those for fill-in-the-middle."""
+    subprocess.run([CLAW, "pull", MODEL], env=ENVIRONMENT, check=True)
+    weights = next(Path(ENVIRONMENT["CLAW_HOME"], "models", MODEL.replace(":", "@")).glob("*.gguf")).read_bytes()
+    for old, new in [(b"<reponame>", b"<|prefix|>"), (b"<filename>", b"<|suffix|>"), (b"<gh_stars>", b"<|middle|>")]:
+        weights = weights.replace(old, new, 1)
+    return weights
+
+
 @pytest.fixture
 def desk(tmp_path):
     return Desk(tmp_path)

@@ -1,8 +1,9 @@
 import json
 
+import httpx
 import ollama
 import pytest
-from conftest import EMBEDDER, MODEL, QUESTION, WEATHER
+from conftest import EMBEDDER, MODEL, QUESTION, WEATHER, serving, weights_that_fill_gaps
 
 OPTIONS = {"temperature": 0, "num_predict": 60}
 
@@ -43,3 +44,23 @@ def test_a_model_is_listed_shown_loaded_and_unloaded(client):
     assert EMBEDDER not in [model.model for model in client.ps().models]
     with pytest.raises(ollama.ResponseError, match="only makes embeddings"):
         client.chat(EMBEDDER, QUESTION)
+
+
+def test_the_insert_capability_tells_which_model_can_fill_a_gap(tmp_path):
+    (tmp_path / "coder.gguf").write_bytes(weights_that_fill_gaps())
+    gap = {"input_prefix": "def add(a, b):\n", "prompt": "    return", "input_suffix": "\n", "n_predict": 3}
+    with serving("--alias", f"coder={tmp_path / 'coder.gguf'}") as server:
+        headers = {"authorization": f"Bearer {server.key}"}
+        client = ollama.Client(server.url, headers=headers)
+
+        def infill(model):
+            body = {**gap, "model": model, "temperature": 0}
+            return httpx.post(f"{server.url}/infill", json=body, headers=headers, timeout=None).json()
+
+        assert "insert" not in client.show(MODEL).capabilities
+        assert "no fill-in-the-middle tokens" in infill(MODEL)["error"]["message"]
+        assert "insert" in client.show("coder").capabilities
+        generated = client.generate("coder", "def add(a, b):\n    return", "\n", options={**OPTIONS, "num_predict": 3})
+        filled = infill("coder")
+        assert filled["tokens_evaluated"] == generated.prompt_eval_count
+        assert filled["tokens_cached"] > 0 and filled["tokens_predicted"] > 0

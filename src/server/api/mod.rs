@@ -7,6 +7,7 @@ mod completions;
 mod embeddings;
 mod fields;
 mod ids;
+mod llama_server;
 mod models;
 mod ollama;
 mod openai;
@@ -35,14 +36,12 @@ pub fn routes() -> Router<App> {
         .route("/v1/models/{*id}", get(models::retrieve))
         .route("/v1/messages", post(anthropic::create))
         .route("/v1/messages/count_tokens", post(anthropic::count_tokens))
-        .route("/api/chat", post(ollama::chat))
-        .route("/api/generate", post(ollama::generate))
+        .merge(ollama::routes())
         .route("/api/embed", post(embeddings::for_ollama))
         .route("/api/embeddings", post(embeddings::for_older_ollama))
-        .route("/api/tags", get(models::tags))
-        .route("/api/show", post(models::show))
-        .route("/api/ps", get(models::loaded))
-        .route("/api/version", get(ollama::version))
+        .route("/infill", post(llama_server::infill))
+        .route("/completion", post(llama_server::complete))
+        .route("/completions", post(llama_server::complete))
         .route("/tokenize", post(tokens::tokenize))
         .route("/detokenize", post(tokens::detokenize))
         .route("/metrics", get(metrics_routes::report))

@@ -3,6 +3,7 @@
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
+use claw_chat::Message;
 
 async fn status(request: RequestBuilder) -> u16 {
     answer(request).await.0
@@ -99,5 +100,22 @@ async fn a_client_that_stalls_is_disconnected() {
         stream.read_to_string(&mut said).await.unwrap();
         tokio::time::resume();
         assert_eq!(said.get(..12).unwrap_or_default(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_lone_surrogate_is_replaced_in_a_text_and_in_the_arguments_of_a_call() {
+    let (server, model) = scripted([says("Ok"), says("Ok")]).await;
+    let call = json!({"id": "1", "function": {"name": "f", "arguments": r#"{"text": "\ud83c"}"#}});
+    let messages = json!([{"role": "assistant", "tool_calls": [call]}, {"role": "user", "content": "HALF"}]);
+    let body = json!({"messages": messages}).to_string();
+    let (start, end) = body.split_once("HALF").unwrap();
+    for half in [&br"\ud83c"[..], b"\xed\xa0\xbc"] {
+        let body = [start.as_bytes(), half, end.as_bytes()].concat();
+        assert_eq!(status(server.post(CHAT, &json!({})).body(body)).await, 200);
+        let request = model.requests().pop().unwrap();
+        let [Message::Assistant(reply), user] = &request.messages[..] else { panic!("{request:?}") };
+        assert_eq!(*user, Message::User("\u{fffd}".into()));
+        assert_eq!(serde_json::from_str::<Value>(&reply.calls[0].arguments).unwrap()["text"], "\u{fffd}");
     }
 }

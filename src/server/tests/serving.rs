@@ -1,11 +1,11 @@
-//! Tests of the request queue, client disconnects, model loading and unloading, and shutdown.
+//! Tests of the request queue, client disconnects, model loading and unloading, shutdown, and code completion.
 
 use futures_util::StreamExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::*;
 use crate::pool::Purpose;
-use claw_chat::Events;
+use claw_chat::{Events, RawPrompt};
 
 type ReplySender = UnboundedSender<Result<Event, Error>>;
 
@@ -117,4 +117,45 @@ async fn a_load_evicts_the_least_recently_used_model_and_waits_for_a_busy_one() 
     drop(busy);
     loading.await.unwrap();
     assert_eq!(names(&pool), ["real"]);
+}
+
+#[tokio::test]
+async fn infill_puts_other_files_and_the_start_of_the_line_before_the_gap() {
+    let (server, model) = scripted([says("b"), says("b")]).await;
+    let extra = json!([{"filename": "lib.py", "text": "x = 1"}]);
+    let body =
+        json!({"input_prefix": "f:\n", "prompt": "a", "input_suffix": "c", "input_extra": extra, "n_predict": 7});
+    let (_, whole) = server.ask("/infill", body.clone()).await;
+    assert_eq!((&whole["content"], &whole["stop_type"]), (&json!("b"), &json!("eos")));
+    let request = &model.requests()[0];
+    assert_eq!(request.raw, Some(RawPrompt::Gap { before: "--- lib.py\nx = 1\n\nf:\na".into(), after: "c".into() }));
+    assert_eq!(request.max_tokens, Some(7));
+
+    let body = plus(body, json!({"n_predict": 0, "response_fields": ["content", "timings/prompt_n", ""]}));
+    assert_eq!(server.ask("/infill", body).await.1, json!({"content": "", "timings/prompt_n": 0}));
+}
+
+#[tokio::test]
+async fn a_completion_streams_as_continue_reads_it() {
+    let (server, model) = scripted([says("b")]).await;
+    let events =
+        server.stream("/completion", json!({"model": "m", "prompt": "a", "n_predict": -1, "mirostat": 0})).await;
+    assert_eq!(column(&events, "/content"), ["b", ""]);
+    assert_eq!(column(&events, "/stop"), [false, true]);
+    assert_eq!(model.requests()[0].raw, Some(RawPrompt::Text("a".into())));
+}
+
+#[tokio::test]
+async fn a_cutoff_ends_the_response_and_the_generation() {
+    let (server, mut mouths) = puppet("").await;
+    for streams in [false, true] {
+        let body = json!({"input_prefix": "", "input_suffix": "", "n_indent": 1, "stream": streams});
+        let response = tokio::spawn(server.post("/infill", &body).send());
+        let mouth = mouths.recv().await.unwrap();
+        mouth.send(Ok(Event::Text("a\n b\nc".into()))).unwrap();
+        let text = response.await.unwrap().unwrap().text().await.unwrap();
+        assert!(text.contains(r#""content":"a\n b\n""#), "{text}");
+        assert_eq!(text.matches(r#""stop_type":"limit""#).count(), 1, "{text}");
+        mouth.closed().await;
+    }
 }

@@ -8,8 +8,8 @@ use axum::response::{IntoResponse, Response};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::fields::{self, with};
 use crate::ApiError;
+use crate::api::fields::{self, with};
 use crate::body::Body;
 use crate::error::Api;
 use crate::exchange::{Exchange, Writer};
@@ -17,20 +17,25 @@ use crate::pool::Purpose;
 use crate::state::App;
 use claw_chat::{Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
 
-/// The ollama version whose API claw implements. Clients use this number to decide which features are available.
-const API_VERSION: &str = "0.12.11";
 /// The duration used for a negative `keep_alive`, which means forever.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 86_400);
-
-pub async fn version() -> Json<Value> {
-    Json(json!({"version": API_VERSION, "claw": env!("CARGO_PKG_VERSION")}))
-}
 
 pub async fn chat(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let messages = body.root().get("messages").value;
     let is_empty = messages.is_null() || *messages == json!([]);
-    let request = (!is_empty).then(|| Request::from_json(&body.root()).map(fields::continued)).transpose()?;
+    let request = (!is_empty).then(|| conversation(&body.root())).transpose()?;
     answer(app, body, request, Route::Chat).await
+}
+
+fn conversation(body: &Field) -> Result<Request, Error> {
+    // Continue sends the model's reasoning back as a message of its own, before the rest of the reply.
+    let message = |message: Field| match message.get("role").optional()? {
+        Some("thinking") => {
+            Ok(Message::Assistant(Reply { reasoning: message.get("content").content()?, ..Reply::default() }))
+        }
+        _ => Message::from_json(message),
+    };
+    Ok(fields::continued(Request { messages: body.get("messages").each(message)?, ..Request::with_tools(body)? }))
 }
 
 pub async fn generate(State(app): State<App>, body: Body) -> Result<Response, ApiError> {

@@ -1,5 +1,7 @@
 //! Extracts a request's JSON body within size and time limits, and reserves the request's place in the queue.
 
+mod surrogates;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,9 +59,10 @@ fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
     if bytes.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES {
         return Err(too_large(&format!("{MAX_VALUES} commas and opening brackets")));
     }
-    let text = decode_text(bytes).map_err(|error| ApiError::invalid(format!("cannot read the body: {error}")))?;
+    let text = decode_text(&surrogates::replace_encoded(bytes)[..])
+        .map_err(|error| ApiError::invalid(format!("cannot read the body: {error}")))?;
     // serde_json stops at 128 levels of nesting.
-    match serde_json::from_str(&text) {
+    match surrogates::parse(&text) {
         Ok(json @ Value::Object(_)) => Ok(json),
         Ok(_) => Err(ApiError::invalid("the body must be a JSON object")),
         Err(error) => {

@@ -1,0 +1,97 @@
+//! ollama's `/api/copy` and `/api/delete`.
+
+use axum::extract::State;
+use axum::http::StatusCode;
+
+use super::names;
+use crate::ApiError;
+use crate::blocking::blocking;
+use crate::body::Body;
+use crate::middleware::MayChangeModels;
+use crate::model_resolver::{not_found, unknown};
+use crate::state::App;
+use claw_engine::store::{self, Catalog, Installed, ModelFile, Store, StoreError};
+use claw_home::Home;
+
+pub async fn copy(State(app): State<App>, _: MayChangeModels, body: Body) -> Result<(), ApiError> {
+    let [source, destination] = ["source", "destination"].map(|key| {
+        let field = body.root().get(key);
+        names::untagged(field.required()?).ok_or_else(|| field.fault("is missing"))
+    });
+    let (source, destination) = (source?, destination?);
+    blocking(move || {
+        let file = app.model_resolver.resolve(&source)?;
+        if file.source.is_none() {
+            let message = format!("{source} is a file outside the store; `claw import FILE --name NAME` installs it");
+            return Err(ApiError::invalid(message));
+        }
+        refuse_configured(&app, &destination)?;
+        let store = Store::new(&app.state.home);
+        Ok(store::copy::copy(&store, &store.require(&file.name)?, &destination)?)
+    })
+    .await
+}
+
+pub async fn delete(State(app): State<App>, _: MayChangeModels, body: Body) -> Result<(), ApiError> {
+    let word = names::required(&body.root())?;
+    refuse_configured(&app, &word)?;
+    let home = app.state.home.clone();
+    let (name, file) = blocking(move || to_delete(&home, word)).await?;
+    if let Some(file) = &file {
+        app.pool.unload(file).await;
+        if app.pool.loaded().iter().any(|(loaded, ..)| loaded.path == file.path) {
+            let message = format!("{name} is answering a request; delete it once that is over");
+            return Err(ApiError::new(StatusCode::CONFLICT, "model_in_use", message));
+        }
+    }
+    let home = app.state.home.clone();
+    blocking(move || Ok(remove(&home, &name)?)).await?;
+    // A request may have loaded the model again in the meantime.
+    if let Some(file) = &file {
+        app.pool.unload(file).await;
+    }
+    Ok(())
+}
+
+/// Refuses a name that the server's settings define, since it hides any installed model of that name.
+fn refuse_configured(app: &App, name: &str) -> Result<(), ApiError> {
+    if app.model_resolver.is_configured(name) {
+        let message = format!("{name} is set by --model, --alias or `aliases` in config.toml; change it there");
+        return Err(ApiError::new(StatusCode::CONFLICT, "name_taken", message));
+    }
+    Ok(())
+}
+
+/// Returns the name to delete, and the model's file. An unfinished pull and a model with a damaged manifest have none.
+fn to_delete(home: &Home, word: String) -> Result<(String, Option<ModelFile>), ApiError> {
+    let catalog = Catalog::load(home)?;
+    let entries = names::in_catalog(&catalog, &word);
+    let model = match Store::new(home).find(&word) {
+        Ok(Some(model)) => model,
+        Ok(None) if entries.len() == 1 || names::is_on_hub(&word) => return Ok((word, None)),
+        Ok(None) => return Err(unknown(&word)),
+        Err(StoreError::Manifest { .. }) => return Ok((word, None)),
+        Err(error) => return Err(error.into()),
+    };
+    // To ollama `x` means `x:latest`, so deleting it must not hit `x:4b`, unless pulling `x` installs that.
+    let name = model.manifest.name.clone();
+    let lacks_tag = word.matches(':').count() < name.matches(':').count();
+    if lacks_tag && !matches!(entries[..], [entry] if entry.name == name) {
+        return Err(not_found(format!("model \"{word}\" not found; to delete {name}, give its whole name")));
+    }
+    Ok((name, Some(ModelFile { path: model.path(), ..ModelFile::default() })))
+}
+
+/// Deletes a model. If it was the default, the largest chat model that is left takes its place, as after `claw rm`.
+fn remove(home: &Home, name: &str) -> Result<(), StoreError> {
+    let store = Store::new(home);
+    let is_installed = |word: &String| !matches!(store.find(word), Ok(None));
+    let default = home.config()?.model.filter(is_installed);
+    store.remove(name)?;
+    if default.is_some_and(|word| !is_installed(&word)) {
+        let can_chat = |model: &Installed| model.manifest.chat && model.is_whole();
+        let next = store.installed()?.into_iter().filter(can_chat).max_by_key(|model| model.manifest.bytes);
+        home.set_default_model(next.as_ref().map(|model| model.manifest.name.as_str()))?;
+    }
+    Ok(())
+}
