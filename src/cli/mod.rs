@@ -19,6 +19,7 @@ mod history;
 mod hooks;
 mod import;
 mod index;
+mod launch;
 mod list;
 mod manual;
 mod mcp;
@@ -53,8 +54,12 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::prelude::*;
 
+use claw_chat_format::{child, schema_trial};
 use claw_content::isolation;
+use claw_engine::load_trial;
 use claw_home::{Home, network};
 use claw_tools::Direction;
 use output::{escape_control_chars, print, print_text};
@@ -106,6 +111,8 @@ enum Command {
     Rm(rm::Args),
     /// Serve the web app, and the models over the OpenAI, Anthropic and ollama APIs
     Serve(serve::Args),
+    /// Start Codex, Claude Code or opencode on a local model, or print the settings for an editor
+    Launch(launch::Args),
     /// Open the web app in your browser
     Open(open::Args),
     /// Create the profile files that describe you and your assistant
@@ -151,6 +158,10 @@ enum Command {
     Index,
     #[command(name = isolation::COMMAND, hide = true)]
     ReadFile { name: String },
+    #[command(name = schema_trial::COMMAND, hide = true)]
+    TrySchema,
+    #[command(name = load_trial::COMMAND, hide = true)]
+    TryModel { path: PathBuf },
     /// List the agent's tools
     Tools,
     /// List, show, search, export or delete stored conversations
@@ -205,12 +216,16 @@ pub fn main() -> ExitCode {
     claw_assistant::memory::find_embedding_models_with(crate::embeddings::installed_model);
     let cli = Cli::parse();
     if cli.verbose {
-        tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_level(false).with_target(false).init();
+        let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_level(false).with_target(false);
+        // rmcp logs a server's whole URL, which may hold a key.
+        log.finish().with(filter_fn(|event| !event.target().starts_with("rmcp"))).init();
     }
     network::settle(cli.offline);
     let outcome = match cli.command {
         _ if cli.version => print(&version()),
         Some(Command::ReadFile { name }) => isolation::serve(&name).map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Some(Command::TrySchema) => schema_trial::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Some(Command::TryModel { path }) => load_trial::serve(&path).map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Some(command) => dispatch(command, cli.home),
         None => print(&Cli::command().render_help().to_string()),
     };
@@ -223,6 +238,7 @@ pub fn main() -> ExitCode {
 fn dispatch(command: Command, home: Option<PathBuf>) -> anyhow::Result<ExitCode> {
     let home = Home::locate(home)?;
     std::env::current_exe().into_iter().for_each(isolation::use_program);
+    std::env::current_exe().into_iter().for_each(child::use_program);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let outcome = runtime.block_on(execute(command, &home));
     // Do not wait for blocking threads: a search or a conversion may still be running, and must not delay the exit.
@@ -243,6 +259,7 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Use(args) => use_model::run(&args, home),
         Command::Rm(args) => rm::run(&args, home),
         Command::Serve(args) => serve::run(args, home).await,
+        Command::Launch(args) => launch::run(args, home).await,
         Command::Open(args) => open::run(&args, home).await,
         Command::Onboard(args) => onboard::run(args, home),
         Command::Context(args) => context::run(args, home).await,
@@ -274,7 +291,9 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Leaderboard(args) => eval::leaderboard::run(args, home).await,
         Command::Bench(args) => bench::run(args, home).await,
         Command::Index => index::run(home).await,
-        Command::ReadFile { .. } => unreachable!("it needs no home, and has been run"),
+        Command::ReadFile { .. } | Command::TrySchema | Command::TryModel { .. } => {
+            unreachable!("it needs no home, and has been run")
+        }
         Command::Cache(args) => cache::run(args, home).await,
         Command::Devices(args) => devices::run(&args, home),
         Command::Doctor(args) => doctor::run(&args, home).await,

@@ -5,6 +5,7 @@ mod bench;
 mod bundle;
 mod eval;
 mod hub;
+mod launch;
 mod local;
 mod offline;
 mod run;

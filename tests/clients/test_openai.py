@@ -131,3 +131,14 @@ def test_embeddings_in_both_encodings(client):
 def test_models(client):
     assert {MODEL, EMBEDDER} <= {model.id for model in client.models.list()}
     assert client.models.retrieve(MODEL).context_length == 2048
+
+
+def test_a_call_of_a_tool_in_a_namespace_names_both(client):
+    tools = [
+        {"type": "namespace", "name": "sky", "description": "Weather.", "tools": [{"type": "function", **WEATHER}]},
+        {"type": "web_search"},
+    ]
+    asked = {"model": MODEL, "input": QUESTION, "max_output_tokens": 60, "temperature": 0, "parallel_tool_calls": False}
+    with client.responses.stream(**asked, tools=tools, tool_choice="required") as stream:
+        (call,) = stream.get_final_response().output
+    assert (call.namespace, call.name) == ("sky", WEATHER["name"])
