@@ -20,9 +20,15 @@ impl ReplyPlan {
         self.shape.grammar.as_deref()
     }
 
-    /// Creates the streaming parser for this reply.
-    pub fn reader(&self) -> ReplyParser {
-        ReplyParser::new(Arc::clone(&self.shape))
+    /// Creates the streaming parser for this reply. A costly check of a value ends once `is_abandoned` is true.
+    pub fn reader(&self, is_abandoned: impl Fn() -> bool + 'static) -> ReplyParser {
+        ReplyParser::new(Arc::clone(&self.shape)).until(is_abandoned)
+    }
+
+    /// Creates a parser that checks no schema, and so does little work for each token. It tells where the reasoning and
+    /// the reply end.
+    pub fn tracker(&self) -> ReplyParser {
+        ReplyParser::new(Arc::new(self.shape.outline()))
     }
 
     /// Returns the reasoning budget for a reply of at most `tokens` tokens, and the text that closes the reasoning

@@ -4,9 +4,10 @@
 extern crate claw_util;
 
 mod attempt;
-mod custom;
+pub mod child;
 mod family;
 pub mod gbnf;
+pub mod grammar;
 #[cfg(test)]
 mod matcher;
 mod parser;
@@ -26,8 +27,8 @@ use family::Family;
 pub use parser::{Fault, ReplyParser, without_fence};
 pub use prompt::Prompt;
 use prompt::{Layout, Markers, Origin};
-pub use schema::close_if_safe;
 use schema::{Notation, Schema, SchemaError};
+pub use schema::{close_if_safe, trial as schema_trial};
 use shape::{Reasoning, ShapeBuilder, is_verbatim};
 
 use claw_chat::{Error, Request, ToolCall, ToolSpec};

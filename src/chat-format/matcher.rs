@@ -1,7 +1,8 @@
-//! A test helper that runs llama.cpp's own grammar matcher over a vocabulary with one token per byte.
+//! A test helper that runs llama.cpp's grammar matcher, over a vocabulary with one token per byte, and asserts that
+//! claw's agrees with it.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
@@ -10,6 +11,8 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token::data::LlamaTokenData;
 use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 use regex::Regex;
+
+use crate::grammar::{self, Grammar};
 
 /// The first tokens of the vocabulary. The 256 byte tokens follow them.
 const CONTROL_TOKENS: [&str; 3] = ["<unk>", "<s>", "</s>"];
@@ -24,6 +27,7 @@ static VOCABULARY: LazyLock<LlamaModel> = LazyLock::new(|| {
 
 pub struct Matcher {
     start: LlamaSampler,
+    grammar: Arc<Grammar>,
     /// Literals such as `</think>`, which a random walk through free text would never spell by chance.
     markers: Vec<String>,
 }
@@ -39,18 +43,29 @@ impl Matcher {
         let start = LlamaSampler::grammar(&VOCABULARY, gbnf, "root").ok()?;
         let markers: BTreeSet<String> =
             MARKER.captures_iter(gbnf).map(|found| found[1].replace("\\n", "\n").replace("\\\"", "\"")).collect();
-        Some(Self { start, markers: markers.into_iter().collect() })
+        Some(Self { start, grammar: Arc::new(Grammar::parse(gbnf).unwrap()), markers: markers.into_iter().collect() })
     }
 
     /// Whether a model could write `text` and then end.
     pub fn accepts(&self, text: &str) -> bool {
         let mut walk = Walk(self.start.clone());
-        text.bytes().all(|byte| walk.take(byte)) && walk.allows(END)
+        let accepts = text.bytes().all(|byte| walk.take(byte)) && walk.allows(END);
+        let mut own = grammar::Matcher::new(Arc::clone(&self.grammar));
+        let own_accepts = own.after(own.start(), text).is_some_and(|state| own.may_end(state));
+        // No token holds a NUL, so it does not matter whether a grammar allows one.
+        assert!(own_accepts == accepts || text.contains('\0'), "llama.cpp says {accepts} to {text:?}");
+        accepts
     }
 
     /// Generates a random text that matches the grammar. Returns `None` if the walk exceeds `max_bytes`, and panics if
     /// the grammar has a dead end.
     pub fn sample(&self, seed: u64, max_bytes: usize) -> Option<String> {
+        let (text, mut own) = (self.walk(seed, max_bytes)?, grammar::Matcher::new(Arc::clone(&self.grammar)));
+        assert!(own.after(own.start(), &text).is_some_and(|state| own.may_end(state)), "claw refuses {text:?}");
+        Some(text)
+    }
+
+    fn walk(&self, seed: u64, max_bytes: usize) -> Option<String> {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut walk = Walk(self.start.clone());
         let mut text = Vec::new();

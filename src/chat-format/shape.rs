@@ -1,9 +1,12 @@
 //! Describes what one reply may contain, as a grammar for the sampler and as settings for the parser.
 
 use std::collections::HashSet;
+use std::sync::{Arc, LazyLock};
 
-use super::custom;
+use serde_json::json;
+
 use super::gbnf::{Expr, JSON, Rules};
+use super::grammar;
 use super::schema::{Notation, Schema};
 use super::thinking::Thinking;
 use super::wire::WireFormat;
@@ -31,6 +34,7 @@ pub struct Shape {
     pub grammar: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Reasoning {
     pub open: String,
     pub close: String,
@@ -41,7 +45,7 @@ pub struct Reasoning {
 /// A schema that a part of the reply must satisfy.
 pub struct Checked {
     pub name: String,
-    pub schema: Schema,
+    pub schema: Arc<Schema>,
     /// True if the grammar admits only values that satisfy the schema, so the part can be streamed before validation.
     pub exact: bool,
 }
@@ -60,6 +64,22 @@ impl Reasoning {
 impl Shape {
     pub fn tool(&self, name: &str) -> Option<&Checked> {
         self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// Returns this shape without its grammar, and with schemas that admit everything.
+    pub fn outline(&self) -> Self {
+        static ANYTHING: LazyLock<Arc<Schema>> =
+            LazyLock::new(|| Arc::new(Schema::new(&json!({})).expect("it is a valid schema")));
+        let unchecked = |it: &Checked| Checked { name: it.name.clone(), schema: Arc::clone(&ANYTHING), exact: true };
+        Self {
+            reasoning: self.reasoning.clone(),
+            tools: self.tools.iter().map(unchecked).collect(),
+            openings: self.openings.clone(),
+            answer: self.answer.as_ref().map(unchecked),
+            stop: self.stop.clone(),
+            grammar: None,
+            ..*self
+        }
     }
 }
 
@@ -83,7 +103,7 @@ fn check_rules(request: &Request) -> Result<(), Error> {
         _ if !request.prefill.is_empty() && (is_forced(request) || request.think) => {
             "a last message from the assistant cannot go with a required call, a JSON format or thinking"
         }
-        Some(grammar) => return custom::check(grammar).map_err(|reason| Error::field("grammar", reason)),
+        Some(gbnf) => return grammar::check(gbnf).map_err(|reason| Error::field("grammar", reason)),
         None => return Ok(()),
     };
     Err(Error::InvalidRequest(format!("{clash}; leave one of them out")))
@@ -128,7 +148,7 @@ fn compile(
     let unusable = |error| Error::InvalidRequest(format!("the schema of {name} cannot be used: {error}"));
     let schema = schema.map_err(unusable)?;
     let compiled = schema.compile(rules, notation).map_err(unusable)?;
-    Ok((Checked { name: name.to_owned(), schema, exact: compiled.exact }, compiled.expr))
+    Ok((Checked { name: name.to_owned(), schema: schema.into(), exact: compiled.exact }, compiled.expr))
 }
 
 /// Builds one grammar for the whole reply from a format's frame, the tools' schemas and the request's options.

@@ -6,6 +6,7 @@ use std::path::Path;
 use llama_cpp_2::model::LlamaModel;
 
 use super::devices::{self, Kind};
+use super::growth::Growth;
 use super::kernels::{self, Compute, Isa};
 use super::memory_estimate::MemoryEstimate;
 use super::{Cause, KvType, LoadError, Settings, Tuning, backend, machine};
@@ -15,8 +16,6 @@ use claw_gguf::{Header, Value};
 const USUAL_WINDOW: usize = 8192;
 /// Smallest context window that is chosen automatically. Below it, an agent's prompt leaves no room to work.
 const SMALLEST_WINDOW: usize = 2048;
-/// llama.cpp allocates its cache in steps of this many tokens.
-const WINDOW_STEP: usize = 256;
 /// Number of KV cache values per token and layer from which llama.cpp's flash attention on a CPU is several times
 /// slower in small batches.
 const WIDE_LAYER: u64 = 2048;
@@ -38,12 +37,18 @@ const WORTHWHILE_LAYERS: u32 = 3;
 #[derive(Debug, Clone, Copy)]
 pub struct AutoConfig {
     pub window: usize,
+    /// The size that the context window starts with, and to which it may grow. Both equal `window` if that is fixed.
+    pub first_window: usize,
+    pub max_window: usize,
+    pub growth: Option<Growth>,
     pub slots: usize,
     pub tuning: Tuning,
     /// Number of layers to offload to a GPU: 0 if there is no GPU, and `u32::MAX` for all layers.
     pub gpu_layers: u32,
     /// Bit mask of the GPUs that get layers, by their index in llama.cpp's device list.
     pub gpus: u64,
+    /// False if the KV cache is in main memory even for the layers on a GPU.
+    pub kv_on_gpu: bool,
     /// Number of layers in the model, including its output layer.
     pub layers: u32,
     /// Fewest layers that must be on a GPU for the rest to fit in main memory.
@@ -96,7 +101,7 @@ impl AutoConfig {
         let may_shrink = estimate.can_shrink && settings.kv_type.is_none();
         let smallest = Tuning { kv_type: if may_shrink { KvType::Q8 } else { flash.kv_type }, ..flash };
         let available = budget.memory + budget.gpu_memory;
-        let largest = estimate.window_within(available, smallest) / WINDOW_STEP * WINDOW_STEP;
+        let largest = estimate.window_within(available, smallest);
         let usual = if largest < USUAL_WINDOW.min(estimate.trained_window) {
             largest.max(SMALLEST_WINDOW)
         } else {
@@ -119,8 +124,15 @@ impl AutoConfig {
             None if budget.gpu_memory == 0 || bytes + GPU_RESERVE <= budget.gpu_memory => u32::MAX,
             None => (budget.gpu_memory.saturating_sub(GPU_RESERVE) / layer_bytes) as u32,
         };
+        let flash = Tuning { flash_attention: true, ..tuning };
+        let growth = Growth { estimate, max_bytes: bytes + budget.spare(bytes), tunings: [tuning, flash, smallest] };
+        let growth = Some(growth).filter(|growth| settings.window_grows && growth.max_window() > window);
         Ok(Self {
             window,
+            first_window: window,
+            max_window: growth.map_or(window, |growth| growth.max_window()),
+            growth,
+            kv_on_gpu: true,
             slots,
             tuning,
             gpu_layers,
@@ -176,6 +188,13 @@ impl MemoryBudget {
         gpus.retain(|gpu| settings.gpu_layers != Some(0) && gpu.index < u64::BITS as usize);
         let gpu_memory = gpus.iter().filter(|gpu| gpu.kind == Kind::Discrete).map(|gpu| gpu.free_bytes).sum();
         Ok(Self { memory, gpus: gpus.iter().map(|gpu| 1 << gpu.index).sum(), gpu_memory })
+    }
+
+    /// Returns the memory that the KV cache of a model of `bytes` bytes can grow into. An eighth of the main memory is
+    /// left to other programs, such as the client.
+    fn spare(&self, bytes: u64) -> u64 {
+        let on_gpu = self.gpu_memory.saturating_sub(GPU_RESERVE);
+        (self.memory / 8 * 7).saturating_sub(bytes.saturating_sub(on_gpu)).max(on_gpu.saturating_sub(bytes))
     }
 }
 
@@ -276,6 +295,25 @@ mod tests {
         assert!(
             fit(27_648, 5 * GB, 0).is_ok() && fit(27_904, 5 * GB, 0).is_err() && fit(usize::MAX, 6 * GB, 0).is_err()
         );
+    }
+
+    #[test]
+    fn a_window_grows_within_the_memory_and_is_quantised_from_the_start_where_a_session_would_need_that() {
+        let grown = |memory: u64, tokens: usize| {
+            let (settings, budget) = (
+                Settings { window_grows: true, ..Settings::default() },
+                MemoryBudget { memory, gpus: 0, gpu_memory: 0 },
+            );
+            let first = AutoConfig::choose(Path::new("q.gguf"), QWEN3_4B, budget, &settings).unwrap();
+            let fit = first.growth?.fit_for(first, tokens, u64::MAX)?;
+            assert!(first.window == 8192 && fit.window <= first.max_window && fit.bytes < memory);
+            Some((fit.window, fit.tuning.kv_type))
+        };
+        assert_eq!(grown(20 * GB, 12_000), Some((16_384, KvType::F16)));
+        assert_eq!(grown(20 * GB, 40_000), Some((40_960, KvType::F16)));
+        assert_eq!(grown(6 * GB, 12_000), Some((16_384, KvType::Q8)));
+        assert_eq!(grown(6 * GB, 30_000), Some((30_976, KvType::Q8)));
+        assert_eq!((grown(6 * GB, 31_000), grown(20 * GB, 41_000)), (None, None));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 use llama_cpp_2::llama_backend::LlamaBackend;
 use llama_cpp_sys_2 as sys;
@@ -19,6 +19,13 @@ thread_local! {
 
 /// Path of the model that was loaded last, which is named in the message if llama.cpp aborts.
 static MODEL: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+static ABORT_REPORTER: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Has `report` called with the failed assertion if llama.cpp aborts.
+pub fn report_aborts_to(report: fn(&str)) {
+    ABORT_REPORTER.get_or_init(|| report);
+}
 
 /// Starts llama.cpp on first use, with its log sent to `tracing`.
 pub fn backend() -> &'static LlamaBackend {
@@ -105,6 +112,7 @@ unsafe extern "C" fn exit_on_abort(message: *const c_char) {
     // SAFETY: llama.cpp passes a C string that lives through this call.
     let message = unsafe { CStr::from_ptr(message) }.to_string_lossy();
     let check = message.split_once(": ").map_or(&*message, |(_place, check)| check);
+    ABORT_REPORTER.get().inspect(|report| report(check));
     let model = locked(&MODEL).clone().unwrap_or("the model".into());
     eprintln!("error: llama.cpp cannot run {}: {check}; if the file is damaged, fetch it again", model.display());
     std::process::exit(1);

@@ -10,6 +10,8 @@ use super::prompt_cache::{DiskCache, Entry};
 /// Fewest tokens that are worth restoring. Fewer are prefilled about as fast as they are restored.
 const WORTH_RESTORING: usize = 64;
 const WORTH_SAVING: usize = 256;
+/// The window grows to load an entry only if that saves at least its tokens divided by this number.
+const WORTH_GROWING_SHARE: usize = 8;
 
 /// Saves the slot if at least a quarter of its tokens are not on disk yet. A conversation then costs only a few times
 /// its size in writes.
@@ -17,6 +19,15 @@ const WORTH_SAVING: usize = 256;
 /// The first `examples` tokens will recur with other questions, so they are saved even if they are fewer than
 /// [`WORTH_SAVING`].
 pub fn save(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize) {
+    save_if_new(disk_cache, cache, slot, examples, cache.tokens(slot).len() / 4);
+}
+
+/// Saves what the slot has gained since it was last saved, because its context is about to be replaced.
+pub fn save_rest(disk_cache: &DiskCache, cache: &Cache, slot: usize) {
+    save_if_new(disk_cache, cache, slot, 0, 0);
+}
+
+fn save_if_new(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize, least_new: usize) {
     let tokens = cache.tokens(slot);
     let examples = examples.min(tokens.len());
     if tokens.len() < WORTH_SAVING && examples < WORTH_RESTORING {
@@ -24,7 +35,7 @@ pub fn save(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize)
     }
     let entries: Vec<_> = entries(disk_cache, cache).collect();
     let known = entries.iter().map(|(_, saved)| usable(cache, saved, tokens)).max().unwrap_or(0);
-    if (tokens.len() - known >= WORTH_SAVING.max(tokens.len() / 4) || known + WORTH_RESTORING / 2 <= examples)
+    if (tokens.len() - known >= WORTH_SAVING.max(least_new) || known + WORTH_RESTORING / 2 <= examples)
         && disk_cache.add(cache.state_bytes(slot), |file| cache.save(slot, file))
         && cache.saves_every_start()
     {
@@ -55,6 +66,17 @@ pub fn restore(disk_cache: &DiskCache, cache: &mut Cache, slot: usize, tokens: &
         cache.clear(other);
     }
     cache.truncate(slot, length);
+}
+
+/// Returns the size of the smallest entry that is too long for the window, and is worth a larger one to `tokens`. Such
+/// an entry is an earlier conversation with the same preamble.
+pub fn worth_growing_for(disk_cache: &DiskCache, cache: &Cache, tokens: &[LlamaToken], most: usize) -> Option<usize> {
+    let offers = disk_cache.entries().map(|(_, saved)| (saved.len(), usable(cache, &saved, tokens)));
+    let (fitting, longer): (Vec<_>, Vec<_>) = offers.partition(|&(whole, _)| whole <= cache.window());
+    let in_slots = (0..cache.slot_count()).map(|slot| cache.overlap(slot, tokens));
+    let known = fitting.into_iter().map(|(_, usable)| usable).chain(in_slots).max().unwrap_or(0);
+    let is_worth = |whole: usize, usable: usize| usable >= known + WORTH_SAVING.max(whole / WORTH_GROWING_SHARE);
+    longer.into_iter().filter(|&(whole, usable)| whole <= most && is_worth(whole, usable)).map(|it| it.0).min()
 }
 
 /// Returns the disk cache entries that fit in this context window, each with its tokens.

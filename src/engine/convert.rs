@@ -58,7 +58,7 @@ impl Quant {
 
     /// Returns the quantisation that the header declares for most of the file's weights.
     pub fn of(header: &Header) -> Option<Self> {
-        Self::ALL.into_iter().find(|quant| header.count("general.file_type") == Some(quant.file_type.into()))
+        header.count("general.file_type").and_then(Self::numbered)
     }
 
     /// Looks up a quantisation by its `general.file_type` number.

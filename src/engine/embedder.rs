@@ -15,7 +15,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::backend::{backend, loading};
 use super::vocabulary::check_length;
 use super::worker::Worker;
-use super::{AutoConfig, Cause, LoadError, Settings, broke_down, load_weights, prepare};
+use super::{AutoConfig, Cause, LoadError, Settings, broke_down, lanes, load_trial, load_weights};
 use claw_chat::Error;
 use claw_gguf::{Header, Value};
 
@@ -48,7 +48,9 @@ struct EmbeddingRequest {
 impl Embedder {
     pub fn load(path: &Path, settings: &Settings) -> Result<Self, LoadError> {
         let header = Header::read(path).map_err(Cause::from)?;
-        AutoConfig::new(path, &header, settings)?.load(|fit| Self::start(path, &header, fit))
+        let fit = AutoConfig::new(path, &header, settings)?;
+        load_trial::check(path, fit, settings)?;
+        fit.load(|fit| Self::start(path, &header, fit))
     }
 
     fn start(path: &Path, header: &Header, fit: AutoConfig) -> Result<Self, LoadError> {
@@ -96,7 +98,8 @@ impl Embedder {
     /// Returns a vector for each text. A text longer than the context window is truncated if `cut` is set, and is an
     /// error otherwise.
     pub async fn embed(&self, texts: Vec<String>, cut: bool) -> Result<Embeddings, Error> {
-        check_length(texts.iter().map(String::len).sum())?;
+        let bytes = texts.iter().map(String::len).sum();
+        check_length(bytes)?;
         let (model, window, decomposes) = (Arc::clone(&self.model), self.fit.window, self.decomposes);
         let tokenize = move |text: String| {
             let text = if decomposes { text.nfd().collect() } else { text };
@@ -110,7 +113,7 @@ impl Embedder {
             }
             Ok(tokens)
         };
-        let texts: Vec<_> = prepare::spawn(|| texts.into_iter().map(tokenize).collect()).await?;
+        let texts: Vec<_> = lanes::spawn(bytes, || texts.into_iter().map(tokenize).collect()).await?;
         let tokens = texts.iter().map(Vec::len).sum();
         let (vectors, made) = oneshot::channel();
         drop(self.worker.inbox().send(EmbeddingRequest { texts, vectors }));

@@ -35,6 +35,10 @@ pub(super) enum Cause {
     Device { name: String, known: String },
     #[error("llama.cpp cannot load {path}: {reason}; -v shows its log")]
     Refused { path: PathBuf, reason: String },
+    #[error("llama.cpp cannot run {path}: {reason}; if the file is damaged, fetch it again")]
+    Crashed { path: PathBuf, reason: String },
+    #[error("cannot start claw to try {path}: {cause}; if claw was moved, start it again")]
+    NoTrial { path: PathBuf, cause: std::io::Error },
 }
 
 impl LoadError {

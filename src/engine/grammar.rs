@@ -1,52 +1,33 @@
 //! Decides which tokens may come next: those that keep the reply valid UTF-8 and, if there is a grammar, match it.
-//!
-//! llama.cpp aborts the process if its matcher is given a token that it does not allow, so [`Constraint::take`] always
-//! checks the token first.
 
 use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
-use llama_cpp_2::model::LlamaModel;
-use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
-use llama_cpp_2::token::data::LlamaTokenData;
-use llama_cpp_2::token::data_array::LlamaTokenDataArray;
 
 use super::vocabulary::{Role, Vocabulary};
 use claw_chat::Error;
+use claw_chat_format::grammar::{Grammar, Matcher, State};
 use claw_util::locked;
 
-/// Time limit for the grammar's work on one token. That usually takes microseconds, but with an ambiguous grammar it
-/// can double with each character.
-const MAX_STEP: Duration = Duration::from_secs(2);
-/// Number of tokens that are checked against the grammar between two checks of the time limit.
-const QUESTIONS_AT_ONCE: usize = 1024;
-/// Number of compiled grammars to cache. An agent has one grammar per kind of turn, and a server has a few clients.
+/// Number of parsed grammars to cache. An agent has one grammar per kind of turn, and a server has a few clients.
 const KEPT_GRAMMARS: usize = 16;
-/// Size of the largest grammar whose matcher is cloned. Cloning costs the grammar's size times its open alternatives,
-/// so a large or slow matcher is never cloned.
-const MAX_COPIED_BYTES: usize = 256 << 10;
-const MAX_COPIED_STEP: Duration = Duration::from_millis(100);
+const MAX_KEPT_BYTES: usize = 256 << 10;
 
-/// Cache of the most recently used grammars, in compiled form.
+/// Cache of the most recently used grammars, in parsed form.
 #[derive(Default)]
-pub struct Grammars(Mutex<VecDeque<(String, LlamaSampler)>>);
+pub struct Grammars(Mutex<VecDeque<(String, Arc<Grammar>)>>);
 
 /// Tracks one reply's position in its grammar, and decides which tokens may come next.
 pub struct Constraint {
-    /// llama.cpp's grammar matcher. It points into the vocabulary, so it must be dropped first.
-    matcher: Option<LlamaSampler>,
+    /// The grammar's matcher, and its state after the whole characters of the reply.
+    matcher: Option<(Matcher, State)>,
     vocabulary: Arc<Vocabulary>,
-    /// Time spent in the matcher since the last call of [`Self::check_pace`].
-    spent: Duration,
-    is_small: bool,
     /// Text that the last token added.
     text: String,
     /// Bytes of an incomplete UTF-8 character, which the next token has to continue.
     unfinished: Vec<u8>,
-    /// Buffer for the tokens to check, kept to reuse its allocation.
-    questions: LlamaTokenDataArray,
 }
 
 /// The effect of an accepted token: it added text or ended the reply.
@@ -65,44 +46,42 @@ pub struct ForcedText {
 }
 
 impl Grammars {
-    fn matcher(&self, model: &LlamaModel, gbnf: &str) -> Result<LlamaSampler, Error> {
-        let kept = || locked(&self.0);
-        let mut known = kept();
-        if let Some(at) = known.iter().position(|(source, _)| source == gbnf) {
-            known.make_contiguous()[..=at].rotate_right(1);
-            return Ok(known[0].1.clone());
+    fn parsed(&self, gbnf: &str) -> Result<Arc<Grammar>, Error> {
+        let mut kept = locked(&self.0);
+        if let Some(at) = kept.iter().position(|(source, _)| source == gbnf) {
+            kept.make_contiguous()[..=at].rotate_right(1);
+            return Ok(Arc::clone(&kept[0].1));
         }
-        drop(known);
-        let matcher = LlamaSampler::grammar(model, gbnf, "root").map_err(|_| {
-            Error::InvalidRequest("llama.cpp refuses the grammar; make it, or the schemas, simpler".to_owned())
-        })?;
-        if gbnf.len() <= MAX_COPIED_BYTES {
-            let mut kept = kept();
-            kept.push_front((gbnf.to_owned(), matcher.clone()));
+        drop(kept);
+        let refusal = |reason| Error::InvalidRequest(format!("the grammar for this request {reason}"));
+        let grammar = Arc::new(Grammar::parse(gbnf).map_err(refusal)?);
+        if gbnf.len() <= MAX_KEPT_BYTES {
+            let mut kept = locked(&self.0);
+            kept.push_front((gbnf.to_owned(), Arc::clone(&grammar)));
             kept.truncate(KEPT_GRAMMARS);
         }
-        Ok(matcher)
+        Ok(grammar)
     }
 }
 
 impl Constraint {
     pub fn new(vocabulary: &Arc<Vocabulary>, gbnf: Option<&str>) -> Result<Self, Error> {
-        let matcher = gbnf.map(|gbnf| vocabulary.grammars.matcher(&vocabulary.model, gbnf)).transpose()?;
-        Ok(Self { is_small: gbnf.is_some_and(|gbnf| gbnf.len() <= MAX_COPIED_BYTES), ..Self::of(matcher, vocabulary) })
+        let matcher = gbnf.map(|gbnf| vocabulary.grammars.parsed(gbnf)).transpose()?.map(Matcher::new);
+        let start = matcher.as_ref().map(Matcher::start);
+        let matcher = matcher.zip(start);
+        let mut constraint =
+            Self { matcher, vocabulary: Arc::clone(vocabulary), text: String::new(), unfinished: Vec::new() };
+        constraint.check_pace().map(|()| constraint)
     }
 
-    fn of(matcher: Option<LlamaSampler>, vocabulary: &Arc<Vocabulary>) -> Self {
-        let (spent, is_small, text, unfinished) = Default::default();
-        let (vocabulary, questions) = (Arc::clone(vocabulary), LlamaTokenDataArray::new(Vec::new(), false));
-        Self { matcher, vocabulary, spent, is_small, text, unfinished, questions }
-    }
-
-    /// Returns an error if the grammar has become so slow that it would stall every reply. Call it once per token.
+    /// Returns an error if the grammar has needed so much work that it would stall every reply. Call it once per token.
     pub fn check_pace(&mut self) -> Result<(), Error> {
-        if std::mem::take(&mut self.spent) > MAX_STEP {
+        let Some((matcher, _)) = &mut self.matcher else { return Ok(()) };
+        if matcher.is_exhausted() {
             let message = "the schema or grammar is too ambiguous to follow; let its choices start differently";
             return Err(Error::InvalidRequest(message.to_owned()));
         }
+        matcher.extend_allowance();
         Ok(())
     }
 
@@ -128,65 +107,57 @@ impl Constraint {
 
     /// Adds `token` to the reply. Returns `None` if the token is not allowed.
     pub fn take(&mut self, token: LlamaToken) -> Option<AcceptResult> {
-        self.answers(&[token]).next().filter(|&is_allowed| is_allowed)?;
+        self.allows(token).then_some(())?;
         self.text.clear();
         let Role::Text(bytes) = self.vocabulary.role(token) else { return Some(AcceptResult::End) };
-        if let Some(matcher) = &mut self.matcher {
-            let start = Instant::now();
-            matcher.try_accept(token).ok()?;
-            self.spent += start.elapsed();
-        }
         self.unfinished.extend(bytes);
         self.text.extend(self.unfinished.utf8_chunks().next().map(|chunk| chunk.valid()));
         self.unfinished.drain(..self.text.len());
+        if let Some((matcher, state)) = &mut self.matcher {
+            *state = matcher.after(*state, &self.text)?;
+        }
         Some(AcceptResult::Text)
     }
 
     /// Returns the allowed tokens among `tokens`.
     pub fn allowed(&mut self, tokens: &[LlamaToken]) -> Vec<LlamaToken> {
-        let mut allowed = Vec::new();
-        for tokens in tokens.chunks(QUESTIONS_AT_ONCE) {
-            allowed.extend(tokens.iter().zip(self.answers(tokens)).filter_map(|(&token, is)| is.then_some(token)));
-        }
-        allowed
+        tokens.iter().copied().filter(|&token| self.allows(token)).collect()
     }
 
-    /// Yields whether each token is allowed. Once the grammar has exceeded its time limit, no token is.
-    pub fn answers(&mut self, tokens: &[LlamaToken]) -> impl Iterator<Item = bool> + use<'_> {
-        self.questions.data.clear();
-        for &token in tokens {
-            let question = self.question(token).filter(|_| self.spent <= MAX_STEP);
-            let score = if question.is_some() { 0.0 } else { f32::NEG_INFINITY };
-            self.questions.data.push(LlamaTokenData::new(question.unwrap_or(token), score, 0.0));
-        }
-        if let Some(matcher) = self.matcher.as_mut().filter(|_| self.spent <= MAX_STEP) {
-            let start = Instant::now();
-            matcher.apply(&mut self.questions);
-            self.spent += start.elapsed();
-        }
-        self.questions.data.iter().map(|answer| answer.logit().is_finite())
+    pub fn allows(&mut self, token: LlamaToken) -> bool {
+        let joined;
+        let bytes = match self.vocabulary.role(token) {
+            Role::Text(bytes) if self.unfinished.is_empty() => &bytes[..],
+            Role::Text(bytes) => {
+                joined = [&self.unfinished[..], bytes].concat();
+                &joined
+            }
+            Role::End if self.unfinished.is_empty() => {
+                return self.matcher.as_ref().is_none_or(|(matcher, state)| matcher.may_end(*state));
+            }
+            _ => return false,
+        };
+        let Some((text, begun)) = as_utf8(bytes) else { return false };
+        let Some((matcher, state)) = &mut self.matcher else { return true };
+        matcher.after(*state, text).is_some_and(|state| begun.is_none_or(|begun| matcher.allows_any(state, begun)))
     }
 
     /// Returns up to `bytes` bytes of text that the grammar forces after the character `previous`. Optional whitespace
     /// is included where models usually write it.
     pub fn certain(&mut self, mut previous: Option<char>, bytes: usize) -> ForcedText {
-        let (vocabulary, mut certain) = (Arc::clone(&self.vocabulary), ForcedText::default());
-        let tokens: Vec<_> = vocabulary.letters.iter().filter(|_| self.is_small).map(|&(_, token)| token).collect();
-        let mut ahead: Option<Self> = None;
-        while self.is_small && certain.text.len() < bytes {
-            let answers = ahead.as_mut().unwrap_or(self).answers(&tokens);
-            let letters: Vec<_> = vocabulary.letters.iter().zip(answers).filter(|it| it.1).map(|it| *it.0).collect();
+        let mut certain = ForcedText::default();
+        let Some((matcher, start)) = self.matcher.as_mut().filter(|_| self.unfinished.is_empty()) else {
+            return certain;
+        };
+        let mut state = *start;
+        while certain.text.len() < bytes {
+            let step = |&(letter, _): &_| Some((letter, matcher.after(state, char::encode_utf8(letter, &mut [0; 4]))?));
+            let letters: Vec<_> = self.vocabulary.letters.iter().filter_map(step).collect();
             let allows = |wanted: char| letters.iter().any(|&(letter, _)| letter == wanted);
             certain.ends_quoted = allows('\\') && allows('"') && !allows('\n');
-            let Some((letter, token)) = likely(&letters, previous).filter(|_| self.spent < MAX_COPIED_STEP) else {
-                break;
-            };
-            let ahead = ahead.get_or_insert_with(|| Self::of(self.matcher.clone(), &vocabulary));
-            if ahead.take(token).is_none() || ahead.spent > MAX_COPIED_STEP {
-                break;
-            }
+            let Some((letter, next)) = likely(&letters, previous) else { break };
             certain.text.push(letter);
-            previous = Some(letter);
+            (previous, state) = (Some(letter), next);
         }
         certain
     }
@@ -204,23 +175,11 @@ impl Constraint {
         }
         all
     }
-
-    /// Returns the token to check against the grammar for `token`, or `None` if no grammar could allow it here.
-    fn question(&self, token: LlamaToken) -> Option<LlamaToken> {
-        match self.vocabulary.role(token) {
-            Role::Text(bytes) if !self.is_inside_character() => can_be_utf8(bytes).then_some(token),
-            Role::Text(bytes) => can_be_utf8(&[&self.unfinished[..], bytes].concat()).then_some(token),
-            // llama.cpp does not always recognise a model family's stop token as an end, so one that it knows is
-            // checked instead.
-            Role::End if !self.is_inside_character() => Some(self.vocabulary.end.unwrap_or(token)),
-            _ => None,
-        }
-    }
 }
 
 /// Predicts the next character if the allowed `letters` leave no real choice: the only one that is not whitespace, or
 /// the whitespace that models usually put before it.
-fn likely(letters: &[(char, LlamaToken)], previous: Option<char>) -> Option<(char, LlamaToken)> {
+fn likely(letters: &[(char, State)], previous: Option<char>) -> Option<(char, State)> {
     let mut visible = letters.iter().filter(|(letter, _)| !letter.is_ascii_whitespace());
     let (Some(&only), None) = (visible.next(), visible.next()) else {
         return letters.first().copied().filter(|_| letters.len() == 1);
@@ -233,7 +192,39 @@ fn likely(letters: &[(char, LlamaToken)], previous: Option<char>) -> Option<(cha
     Some(letters.iter().copied().find(|&(letter, _)| Some(letter) == blank).unwrap_or(only))
 }
 
-/// True if `bytes` are valid UTF-8, apart from a last character that may be incomplete.
-fn can_be_utf8(bytes: &[u8]) -> bool {
-    str::from_utf8(bytes).err().is_none_or(|error| error.error_len().is_none())
+/// Splits `bytes` into their whole characters, and the code points that an incomplete last one may become. Returns
+/// `None` if they cannot be UTF-8.
+fn as_utf8(bytes: &[u8]) -> Option<(&str, Option<RangeInclusive<u32>>)> {
+    let error = match str::from_utf8(bytes) {
+        Ok(text) => return Some((text, None)),
+        Err(error) => error.error_len().is_none().then_some(error)?,
+    };
+    let (whole, begun) = bytes.split_at(error.valid_up_to());
+    let length = begun[0].leading_ones() as usize;
+    let bits =
+        begun[1..].iter().fold(u32::from(begun[0] & (0x7F >> length)), |bits, it| bits << 6 | u32::from(it & 0x3F));
+    let missing_bits = 6 * (length - begun.len());
+    // A code point below the least for its length would have an overlong form, and surrogates have none.
+    let (least, most) = ([0x80, 0x800, 0x1_0000][length - 2], if begun[0] == 0xED { 0xD7FF } else { char::MAX as u32 });
+    let code_points = (bits << missing_bits).max(least)..=(((bits + 1) << missing_bits) - 1).min(most);
+    Some((str::from_utf8(whole).ok()?, Some(code_points)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_begun_character_may_become_exactly_those_that_start_with_its_bytes() {
+        for character in ['\u{80}', 'ж', '\u{800}', '語', '\u{D7FF}', '\u{E000}', '\u{10000}', '🙂', char::MAX] {
+            let bytes = character.to_string().into_bytes();
+            for begun in (1..bytes.len()).map(|length| &bytes[..length]) {
+                let (low, high) = as_utf8(begun).unwrap().1.unwrap().into_inner();
+                let starts_so =
+                    |code| char::from_u32(code).is_some_and(|it| it.to_string().as_bytes().starts_with(begun));
+                assert_eq!([low - 1, low, high, high + 1].map(starts_so), [false, true, true, false], "{begun:x?}");
+            }
+        }
+        assert_eq!((as_utf8(b"a\xC0"), as_utf8(b"a")), (None, Some(("a", None))));
+    }
 }

@@ -76,6 +76,7 @@ impl<'a> Cache<'a> {
             .with_n_threads(threads as i32)
             .with_n_threads_batch(threads as i32)
             .with_n_seq_max(fit.slots as u32)
+            .with_offload_kqv(fit.kv_on_gpu)
             .with_type_k(kv_type)
             .with_type_v(kv_type)
             .with_flash_attention_policy(match flash_attention {

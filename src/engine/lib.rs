@@ -15,12 +15,17 @@ pub mod devices;
 mod embedder;
 mod error;
 mod grammar;
+mod growth;
+mod intake;
 mod job;
 #[doc(hidden)]
 pub mod kernels;
 mod kv_cache;
+mod lanes;
 #[doc(hidden)]
 pub mod limits;
+#[doc(hidden)]
+pub mod load_trial;
 mod logits;
 #[doc(hidden)]
 pub mod machine;
@@ -29,6 +34,7 @@ mod memory_estimate;
 pub mod own_binary;
 mod prepare;
 mod prompt_cache;
+mod resizer;
 mod sampler;
 mod scheduler;
 mod settings;
@@ -46,9 +52,9 @@ mod vocabulary;
 mod worker;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
 use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::model::params::LlamaModelParams;
 
@@ -65,10 +71,10 @@ use job::Submission;
 use kv_cache::Cache;
 #[doc(hidden)]
 pub use memory_estimate::whole_weights;
-use prepare::{Prepared, Shared};
+use prepare::Shared;
 #[doc(hidden)]
 pub use prompt_cache::PromptCacheDir;
-use sampler::Sampler;
+use resizer::Resizer;
 use scheduler::Accelerators;
 pub use settings::Settings;
 #[doc(hidden)]
@@ -79,20 +85,30 @@ pub use token_counter::TokenCounter;
 use vocabulary::Vocabulary;
 use worker::Worker;
 
-use claw_chat::{Error, Event, Events, Model, Request};
-use claw_chat_format::ChatFormat;
+use claw_chat::{Error, Events, Model, Request};
+use claw_chat_format::{ChatFormat, schema_trial};
 use claw_gguf::{Header, Tensor};
+use claw_util::locked;
 
 /// Stack size of the threads that tokenise. llama.cpp's tokenizer recurses once for each character of a word. Only the
 /// used part of a stack takes memory.
 const STACK_BYTES: usize = 512 << 20;
+/// A step of the model's thread that takes this long is taken to be stuck. It is one batch at two tokens a second.
+const STUCK_AFTER: Duration = Duration::from_secs(128);
 
 /// A loaded GGUF model. Dropping it ends the replies in progress and frees the memory.
 pub struct Engine {
     worker: Worker<Submission>,
     shared: Shared,
-    fit: AutoConfig,
+    status: Arc<Status>,
     layer_weights: u64,
+}
+
+/// What the model's thread tells the others.
+struct Status {
+    fit: Mutex<AutoConfig>,
+    /// When the thread began its current step. It is `None` between steps.
+    step_start: Mutex<Option<Instant>>,
 }
 
 impl Engine {
@@ -103,8 +119,11 @@ impl Engine {
             return Err(Cause::NotChat { path: path.to_owned(), reason: "it makes embeddings" }.into());
         }
         let memory = machine::memory().available;
-        AutoConfig::within(memory, path, &header, settings)?
-            .load(|fit| Self::start(path, &header, settings, fit, memory))
+        let fit = AutoConfig::within(memory, path, &header, settings)?;
+        std::iter::once(path)
+            .chain(settings.draft_model.as_deref())
+            .try_for_each(|it| load_trial::check(it, fit, settings))?;
+        fit.load(|fit| Self::start(path, &header, settings, fit, memory))
     }
 
     fn start(
@@ -125,9 +144,19 @@ impl Engine {
         fit.bytes += draft_model.as_ref().map_or(0, |it| it.fit.bytes);
         let needs_marks = sliding_window.is_some() || auto_config::is_recurrent(&model);
         let vocabulary = Arc::new(Vocabulary::new(model, chat_format));
-        let shared = Shared { vocabulary, sampling: settings.sampling, window: fit.window, drafts, needs_marks };
+        let shared = Shared {
+            vocabulary,
+            sampling: settings.sampling,
+            thinking_sampling: settings.thinking_sampling,
+            window: fit.window,
+            max_window: fit.max_window,
+            drafts,
+            needs_marks,
+        };
         let mut disk_cache = settings.cache_dir.as_ref().and_then(|cache_dir| cache_dir.disk_cache_for(path, fit));
-        let (file, worker_shared) = (path.to_owned(), shared.clone());
+        let status = Arc::new(Status { fit: Mutex::new(fit), step_start: Mutex::default() });
+        let (file, cache_dir) = (path.to_owned(), settings.cache_dir.clone());
+        let (worker_shared, worker_status) = (shared.clone(), Arc::clone(&status));
         let worker = Worker::start(path, move |inbox, ready| {
             let model = &worker_shared.vocabulary.model;
             let mut cache = loading(&file, || Cache::new(model, fit, sliding_window))?;
@@ -135,18 +164,27 @@ impl Engine {
             let measured =
                 disk_cache.as_mut().filter(|_| drafts).and_then(|it| it.costs(fit, || Costs::measure(&mut cache)));
             let costs = CostModel::new(measured, fit, model);
+            let Status { fit: current, step_start } = &*worker_status;
+            let resizer = Resizer { model, path: &file, cache_dir, sliding_window, first: fit, current };
+            let accelerators = Accelerators { disk_cache, costs, proposer };
             ready();
-            scheduler::serve(&worker_shared, cache, Accelerators { disk_cache, costs, proposer }, inbox);
+            scheduler::serve(&worker_shared, cache, resizer, accelerators, inbox, step_start);
             Ok(())
         })?;
         let model = &shared.vocabulary.model;
         let by_token = header.tensors.iter().filter(|tensor| tensor.shape.get(1) == Some(&(model.n_vocab() as u64)));
         let layer_weights = by_token.map(Tensor::elements).fold(model.n_params(), u64::saturating_sub);
-        Ok(Self { worker, shared, fit, layer_weights })
+        Ok(Self { worker, shared, status, layer_weights })
     }
 
+    /// Returns the settings that the model runs with now.
     pub fn fit(&self) -> AutoConfig {
-        self.fit
+        *locked(&self.status.fit)
+    }
+
+    /// True if the model's thread has died, or has been at one step for far too long.
+    pub fn is_stuck(&self) -> bool {
+        self.worker.has_ended() || locked(&self.status.step_start).is_some_and(|start| start.elapsed() > STUCK_AFTER)
     }
 
     /// Returns the number of weight bytes that are read to decode one token. Returns `None` for a mixture of experts,
@@ -171,14 +209,19 @@ impl Engine {
     /// Returns the number of tokens in the request's prompt, whether or not it fits the context window.
     pub async fn count(&self, request: Request) -> Result<usize, Error> {
         let vocabulary = Arc::clone(&self.shared.vocabulary);
-        prepare::spawn(move || Ok(vocabulary.tokens_of(&vocabulary.chat_format.prepare(request)?)?.len())).await
+        // Nobody waits for the count once this future is dropped, and `_waiting` with it.
+        let (waiter, _waiting) = tokio::sync::oneshot::channel::<()>();
+        let tried = move || schema_trial::try_schemas(&request, &|| waiter.is_closed()).map(|()| request);
+        let request = lanes::spawn(0, tried).await?;
+        let bytes = prepare::size_of_request(&request);
+        lanes::spawn(bytes, move || Ok(vocabulary.tokens_of(&vocabulary.chat_format.prepare(request)?)?.len())).await
     }
 
     /// Returns the token ids of `text`. `add_special` adds the tokens that the model expects around a text, such as
     /// BOS.
     pub async fn tokenize(&self, text: String, add_special: bool, parse_special: bool) -> Result<Vec<u32>, Error> {
         let vocabulary = Arc::clone(&self.shared.vocabulary);
-        let tokens = prepare::spawn(move || vocabulary.raw(&text, add_special, parse_special));
+        let tokens = lanes::spawn(text.len(), move || vocabulary.raw(&text, add_special, parse_special));
         Ok(tokens.await?.into_iter().map(|token| token.0 as u32).collect())
     }
 
@@ -196,37 +239,19 @@ impl Model for Engine {
     }
 
     fn chat(&self, request: Request) -> Events {
-        let (events, receiver) = tokio::sync::mpsc::unbounded_channel();
-        let (shared, inbox) = (self.shared.clone(), self.worker.inbox().clone());
-        let intake = prepare::spawn(move || {
-            let sampler = Sampler::new(request.sampling.or(shared.sampling));
-            match sampler.and_then(|sampler| Ok((sampler, Prepared::new(&shared, request)?))) {
-                Ok((sampler, prepared)) => {
-                    drop(events.send(Ok(Event::Accepted { prompt_tokens: prepared.tokens.len() })));
-                    drop(inbox.send(Submission { prepared, sampler, events }));
-                }
-                Err(error) => drop(events.send(Err(error))),
-            }
-            Ok(())
-        });
-        futures_util::stream::unfold((receiver, intake, false), async |(mut receiver, intake, has_ended)| {
-            // If a thread dies, `events` is dropped with it. After the last event, the channel stays open until the
-            // prompt is saved.
-            let event = receiver.recv().await.or_else(|| (!has_ended).then(|| Err(broke_down())))?;
-            let has_ended = matches!(event, Ok(Event::Finish { .. }) | Err(_));
-            Some((event, (receiver, intake, has_ended)))
-        })
-        .boxed()
+        intake::start(self.shared.clone(), Arc::downgrade(self.worker.inbox()), request)
     }
 
+    /// Returns the window that the model starts with, even if it may grow. An agent that sized its prompts for the
+    /// largest would be slow.
     fn window(&self) -> usize {
-        self.fit.window
+        self.shared.window
     }
 }
 
 impl std::fmt::Debug for Engine {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.debug_tuple("Engine").field(&self.fit).finish()
+        formatter.debug_tuple("Engine").field(&self.fit()).finish()
     }
 }
 

@@ -9,6 +9,8 @@ use claw_gguf::{GgufError, Header, Tensor, Value, parts};
 
 /// Memory for the program, the vocabulary and the buffers of one batch.
 const WORKING_BYTES: u64 = 300 << 20;
+/// llama.cpp allocates its cache in steps of this many tokens.
+const WINDOW_STEP: u64 = 256;
 const MAX_LAYERS: u64 = 512;
 /// llama.cpp's `pooling_type` value for a reranker.
 const RANKING: u64 = 4;
@@ -20,7 +22,7 @@ const LIKELY_WINDOW: u64 = 8192;
 /// Number of values in a `q8_0` block. Each block takes two more bytes for its scale.
 const Q8_BLOCK: u64 = 32;
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub struct MemoryEstimate {
     pub weights: u64,
     /// Number of values that the KV cache stores per token.
@@ -37,7 +39,7 @@ pub struct MemoryEstimate {
 }
 
 impl MemoryEstimate {
-    pub fn of(path: &Path, header: &Header) -> Result<Self, Cause> {
+    pub(super) fn of(path: &Path, header: &Header) -> Result<Self, Cause> {
         let mut weights = whole_weights(path, header)?;
         let mut is_read_in_place = kernels::reads_in_place(header);
         for part in parts(&path.to_string_lossy()).iter().skip(1).map(Path::new) {
@@ -122,7 +124,7 @@ impl MemoryEstimate {
     pub fn window_within(&self, bytes: u64, tuning: Tuning) -> usize {
         let fixed = self.bytes(0, tuning);
         let tokens = bytes.saturating_sub(fixed) / (self.bytes(1, tuning) - fixed).max(1);
-        tokens.min(self.trained_window as u64) as usize
+        (tokens / WINDOW_STEP * WINDOW_STEP).min(self.trained_window as u64) as usize
     }
 }
 
@@ -139,11 +141,13 @@ pub fn whole_weights(path: &Path, header: &Header) -> Result<u64, GgufError> {
 
 /// Returns the size of a tensor. It is 0 for a type that ggml does not know, which llama.cpp will report on loading.
 fn bytes_of(tensor: &Tensor) -> u64 {
-    if tensor.kind >= sys::GGML_TYPE_COUNT {
+    // On Windows a C enum is signed.
+    let kind = tensor.kind as sys::ggml_type;
+    if !(0..sys::GGML_TYPE_COUNT).contains(&kind) {
         return 0;
     }
     // SAFETY: llama-cpp-2 wraps neither. They read a table, at an index that was just checked.
-    let (block, size) = unsafe { (sys::ggml_blck_size(tensor.kind), sys::ggml_type_size(tensor.kind)) };
+    let (block, size) = unsafe { (sys::ggml_blck_size(kind), sys::ggml_type_size(kind)) };
     tensor.elements().checked_div(block as u64).unwrap_or(0).saturating_mul(size as u64)
 }
 

@@ -1,36 +1,46 @@
 //! Prepares a request before it gets a slot: renders its template, compiles its grammar and tokenises its prompt.
-//!
-//! This runs on separate threads, so a large request stalls no reply, and an invalid one is rejected without waiting.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use llama_cpp_2::token::LlamaToken;
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use tokio::sync::oneshot;
 
 use super::grammar::Constraint;
 use super::kv_cache::common_start;
+use super::lanes::LARGE_BYTES;
 use super::speculative::{Drafter, Sources};
-use super::vocabulary::{Role, Vocabulary};
-use super::{STACK_BYTES, broke_down};
-use claw_chat::{Error, Message, Request, Sampling};
+use super::vocabulary::{Role, Vocabulary, check_length};
+use claw_chat::{Error, Message, RawPrompt, Request, Sampling};
 use claw_chat_format::ReplyPlan;
+
+/// What a message adds to the size of a request besides its text. Some templates look at every pair of messages.
+const MESSAGE_BYTES: usize = 128;
+/// Size of the pieces in which a large request is tokenised until it is known not to fit.
+const PIECE_BYTES: usize = 16 << 10;
 
 /// State that all requests to one model share.
 #[derive(Clone)]
 pub struct Shared {
     pub vocabulary: Arc<Vocabulary>,
     pub sampling: Sampling,
+    pub thinking_sampling: Option<Sampling>,
+    /// The context window at the start, and the size to which it may grow.
     pub window: usize,
+    pub max_window: usize,
     pub drafts: bool,
     /// True if a saved state cannot be used for a prefix of its tokens, so that it matters at which positions states
     /// are saved.
     pub needs_marks: bool,
 }
 
+impl Shared {
+    pub fn sampling_for(&self, request: &Request) -> Sampling {
+        request.sampling.or(self.thinking_sampling.filter(|_| request.think).unwrap_or(self.sampling))
+    }
+}
+
 /// A request that the model can start on.
 pub struct Prepared {
-    pub turn: ReplyPlan,
+    pub plan: Arc<ReplyPlan>,
     pub tokens: Vec<LlamaToken>,
     pub constraint: Constraint,
     pub drafter: Option<Drafter>,
@@ -38,47 +48,79 @@ pub struct Prepared {
     pub marks: Vec<usize>,
 }
 
-/// Queues `work` on a thread pool immediately. If the future is dropped before the work starts, the work is skipped.
-pub fn spawn<T: Send + 'static, W: FnOnce() -> Result<T, Error> + Send + 'static>(
-    work: W,
-) -> impl Future<Output = Result<T, Error>> + Send + use<T, W> {
-    static THREADS: LazyLock<Result<ThreadPool, Error>> = LazyLock::new(|| {
-        let threads = ThreadPoolBuilder::new().num_threads(2).stack_size(STACK_BYTES).panic_handler(drop).build();
-        threads.map_err(|error| Error::Failed(format!("cannot start a thread: {error}")))
-    });
-    let (done, outcome) = oneshot::channel();
-    match &*THREADS {
-        Ok(threads) => threads.spawn(move || {
-            if !done.is_closed() {
-                drop(done.send(work()));
-            }
-        }),
-        Err(error) => drop(done.send(Err(error.clone()))),
-    }
-    async { outcome.await.unwrap_or_else(|_| Err(broke_down())) }
-}
-
 impl Prepared {
-    pub fn new(
-        Shared { vocabulary, window, drafts, needs_marks, .. }: &Shared,
-        request: Request,
-    ) -> Result<Self, Error> {
+    pub fn new(shared: &Shared, request: Request) -> Result<Self, Error> {
+        let (vocabulary, window) = (&shared.vocabulary, shared.max_window);
         if request.max_tokens == Some(0) {
             return Err(Error::field("max_tokens", "must be at least 1"));
         }
         vocabulary.known("logit_bias", request.logit_bias.iter().map(|&(id, _)| id))?;
-        let turn = vocabulary.chat_format.prepare(request)?;
-        let tokens = vocabulary.tokens_of(&turn)?;
-        if tokens.len() >= *window {
-            return Err(Error::WindowExceeded { prompt: tokens.len(), window: *window });
+        refuse_if_far_too_long(vocabulary, &request, window)?;
+        let plan = Arc::new(vocabulary.chat_format.prepare(request)?);
+        let tokens = vocabulary.tokens_of(&plan)?;
+        if tokens.len() >= window {
+            return Err(Error::WindowExceeded { prompt: tokens.len(), window });
         }
         if tokens.is_empty() {
             return Err(Error::InvalidRequest("the prompt is empty; give it some text".to_owned()));
         }
-        let marks = if *needs_marks { marks(vocabulary, &turn.request, &tokens) } else { Vec::new() };
-        let drafter = drafts.then(|| Drafter::new(Sources::new(vocabulary.text_of(&tokens))));
-        Ok(Self { constraint: Constraint::new(vocabulary, turn.grammar())?, turn, tokens, drafter, marks })
+        let marks = if shared.needs_marks { marks(vocabulary, &plan.request, &tokens) } else { Vec::new() };
+        let drafter = shared.drafts.then(|| Drafter::new(Sources::new(vocabulary.text_of(&tokens))));
+        Ok(Self { constraint: Constraint::new(vocabulary, plan.grammar())?, plan, tokens, drafter, marks })
     }
+}
+
+/// Returns a measure in bytes of the work that preparing the request takes.
+pub fn size_of_request(request: &Request) -> usize {
+    let tools = request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+    let rules = request.schema.iter().map(|it| it.to_string().len()).chain(request.grammar.iter().map(String::len));
+    let reasoning = request.messages.iter().map(|message| match message {
+        Message::Assistant(reply) => reply.reasoning.len() + MESSAGE_BYTES,
+        _ => MESSAGE_BYTES,
+    });
+    texts(request).iter().map(|text| text.len()).chain(tools).chain(rules).chain(reasoning).sum()
+}
+
+/// Returns the texts of a request that every template puts into the prompt.
+fn texts(request: &Request) -> Vec<&str> {
+    let mut texts = vec![request.prefill.as_str()];
+    match &request.raw {
+        Some(RawPrompt::Text(text)) => texts.push(text),
+        Some(RawPrompt::Gap { before, after }) => texts.extend([before.as_str(), after]),
+        _ => {}
+    }
+    for message in &request.messages {
+        match message {
+            Message::System(text) | Message::User(text) | Message::Tool { content: text, .. } => texts.push(text),
+            Message::Assistant(reply) => {
+                texts.extend(reply.calls.iter().map(|call| call.arguments.as_str()).chain([reply.text.as_str()]));
+            }
+        }
+    }
+    texts
+}
+
+/// Refuses a large request as soon as a part of it overfills the window. The error then has an estimate of its tokens.
+fn refuse_if_far_too_long(vocabulary: &Vocabulary, request: &Request, window: usize) -> Result<(), Error> {
+    let texts = texts(request);
+    let bytes: usize = texts.iter().map(|text| text.len()).sum();
+    check_length(bytes)?;
+    let (mut read, mut tokens) = (0, 0);
+    for mut text in texts.into_iter().filter(|_| bytes >= LARGE_BYTES) {
+        while !text.is_empty() {
+            let piece;
+            (piece, text) = text.split_at(text.ceil_char_boundary(PIECE_BYTES));
+            (read, tokens) = (read + piece.len(), tokens + vocabulary.raw(piece, false, true)?.len());
+            // The margin covers the tokens that are cut in two, and what a template trims.
+            if tokens > window + window / 4 {
+                return Err(Error::WindowExceeded {
+                    prompt: (tokens as u64 * bytes as u64 / read as u64) as usize,
+                    window,
+                });
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Returns the token positions at which the system prompt and the last two messages end. Some templates put the system

@@ -19,7 +19,8 @@ use super::{AutoConfig, Tuning, features};
 use claw_home::{Config, Format, Home, write_atomically};
 use claw_util::os;
 
-const USUAL_BYTES: u64 = 2_000_000_000;
+/// Default size limit. It holds a 4B model's state for 40,000 tokens, which is a long session of a coding agent.
+const USUAL_BYTES: u64 = 6_000_000_000;
 const LABEL: &str = "label.json";
 const ENTRY: &str = "kv";
 const DRAFT: &str = "part";
@@ -48,6 +49,9 @@ struct EntryHeader {
     model: String,
     /// Measured batch costs, keyed by the number of threads.
     costs: BTreeMap<usize, Costs>,
+    /// True if the model has computed a token without a crash.
+    #[serde(default)]
+    has_run: bool,
 }
 
 /// One saved state in the prompt cache.
@@ -114,6 +118,15 @@ impl DiskCache {
             drop(self.create());
         }
         self.label.costs.get(&threads).copied()
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.label.has_run
+    }
+
+    pub fn record_run(&mut self) {
+        self.label.has_run = true;
+        drop(self.create());
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (Entry, Vec<LlamaToken>)> + use<> {

@@ -3,7 +3,9 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{Receiver, TryRecvError};
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use llama_cpp_2::DecodeError;
 
@@ -12,9 +14,14 @@ use super::job::{Job, Next, Submission};
 use super::kv_cache::{Cache, Feed, common_start};
 use super::prepare::Shared;
 use super::prompt_cache::DiskCache;
+use super::resizer::Resizer;
 use super::speculative::{CostModel, Proposer};
-use super::{broke_down, cache_policy};
+use super::{AutoConfig, broke_down, cache_policy};
 use claw_chat::Error;
+use claw_util::locked;
+
+/// How long a window that has grown stays without a request, before its memory is given back.
+const GROWN_IDLE: Duration = Duration::from_secs(180);
 
 /// The means of saving the model work: the disk cache and speculative decoding.
 pub struct Accelerators<'a> {
@@ -23,17 +30,28 @@ pub struct Accelerators<'a> {
     pub proposer: Option<Proposer<'a>>,
 }
 
-/// Answers submissions until their channel closes.
-pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, accelerators: Accelerators<'a>, inbox: &Receiver<Submission>) {
+/// Answers submissions until their channel closes. `step_start` tells since when the thread is at its current step.
+pub fn serve<'a>(
+    shared: &'a Shared,
+    cache: Cache<'a>,
+    resizer: Resizer<'a>,
+    accelerators: Accelerators<'a>,
+    inbox: &Receiver<Submission>,
+    step_start: &Mutex<Option<Instant>>,
+) {
     let (idle, running, waiting) = ((0..cache.slot_count()).collect(), Vec::new(), VecDeque::new());
-    let mut scheduler = Scheduler { cache, accelerators, idle, running, waiting, window: shared.window };
+    let mut scheduler = Scheduler { cache, resizer, accelerators, idle, running, waiting };
     loop {
         let has_work = !scheduler.running.is_empty() || !scheduler.waiting.is_empty();
-        match if has_work { inbox.try_recv() } else { inbox.recv().map_err(TryRecvError::from) } {
+        let received = inbox.recv_timeout(if has_work { Duration::ZERO } else { GROWN_IDLE });
+        *locked(step_start) = Some(Instant::now());
+        match received {
             Ok(submission) => scheduler.waiting.push_back(Job::new(shared, submission)),
-            Err(TryRecvError::Empty) => scheduler.step(),
-            Err(TryRecvError::Disconnected) => break,
+            Err(RecvTimeoutError::Timeout) if has_work => scheduler.step(),
+            Err(RecvTimeoutError::Timeout) => scheduler.shrink(),
+            Err(RecvTimeoutError::Disconnected) => break,
         }
+        *locked(step_start) = None;
     }
     while !scheduler.running.is_empty() {
         scheduler.release(0);
@@ -42,13 +60,13 @@ pub fn serve<'a>(shared: &'a Shared, cache: Cache<'a>, accelerators: Accelerator
 
 struct Scheduler<'a> {
     cache: Cache<'a>,
+    resizer: Resizer<'a>,
     accelerators: Accelerators<'a>,
     /// The slots without a job, least recently used first. They keep their tokens for a later prompt.
     idle: Vec<usize>,
     /// Jobs with their slots, oldest first.
     running: Vec<(usize, Job<'a>)>,
     waiting: VecDeque<Job<'a>>,
-    window: usize,
 }
 
 impl<'a> Scheduler<'a> {
@@ -56,6 +74,9 @@ impl<'a> Scheduler<'a> {
         self.waiting.retain(|job| !job.is_abandoned());
         while let Some(index) = self.running.iter().position(|(_, job)| job.is_abandoned()) {
             self.release(index);
+        }
+        if self.running.is_empty() && !self.grow_for_next() {
+            return;
         }
         self.admit();
         for (slot, job) in &mut self.running {
@@ -74,8 +95,14 @@ impl<'a> Scheduler<'a> {
             Ok(rows) => drafts.into_iter().zip(rows).for_each(|((slot, draft), row)| self.advance(slot, draft, row)),
             Err(DecodeError::NoKvCacheSlot) if self.make_room() => {}
             Err(error) => {
+                let message = match error {
+                    DecodeError::NoKvCacheSlot => {
+                        "the reply has filled the window, and no memory is free for more".into()
+                    }
+                    error => format!("llama.cpp failed ({error}); -v shows its log"),
+                };
                 for (slot, job) in self.running.drain(..) {
-                    job.fail(Error::Failed(format!("llama.cpp failed ({error}); -v shows its log")));
+                    job.fail(Error::Failed(message.clone()));
                     self.cache.clear(slot);
                     self.idle.push(slot);
                 }
@@ -83,12 +110,53 @@ impl<'a> Scheduler<'a> {
         }
     }
 
+    /// Makes the window large enough for the next job, and for the saved state that serves it best. Returns false if
+    /// the memory for that has been taken meanwhile, and the job has failed.
+    fn grow_for_next(&mut self) -> bool {
+        let max_window = self.resizer.first.max_window;
+        let Some(job) = self.waiting.pop_front_if(|_| self.resizer.window() < max_window) else { return true };
+        let prompt = job.tokens().len();
+        self.grow(prompt + self.cache.batch_tokens());
+        if let Some(disk_cache) = &self.accelerators.disk_cache
+            && let Some(saved) = cache_policy::worth_growing_for(disk_cache, &self.cache, job.tokens(), max_window)
+        {
+            self.grow(saved);
+        }
+        let window = self.resizer.window();
+        if prompt > window {
+            job.fail(Error::WindowExceeded { prompt, window });
+            return false;
+        }
+        self.waiting.push_front(job);
+        true
+    }
+
+    /// Makes the window hold `tokens` tokens, which empties the slots. Returns false if it stays as it is.
+    fn grow(&mut self, tokens: usize) -> bool {
+        self.resizer.larger_for(tokens).inspect(|&fit| self.resize(fit)).is_some()
+    }
+
+    fn shrink(&mut self) {
+        if self.resizer.has_grown() {
+            self.resize(self.resizer.first);
+        }
+    }
+
+    /// Replaces the context. What the slots hold reaches the new one through the disk cache.
+    fn resize(&mut self, fit: AutoConfig) {
+        if let Some(disk_cache) = &self.accelerators.disk_cache {
+            let slots = self.idle.iter().chain(self.running.iter().map(|(slot, _)| slot));
+            slots.for_each(|&slot| cache_policy::save_rest(disk_cache, &self.cache, slot));
+        }
+        self.accelerators.disk_cache = self.resizer.resize(&mut self.cache, fit);
+    }
+
     /// Starts waiting jobs, in order, while there is a slot for them and the window has room for their tokens.
     fn admit(&mut self) {
         while let Some(job) = self.waiting.front() {
             // Without this headroom, a preempted job would be admitted straight away, and then preempted again.
             let has_room =
-                || self.running.is_empty() || self.taken_with(job) + self.cache.batch_tokens() <= self.window;
+                || self.running.is_empty() || self.taken_with(job) + self.cache.batch_tokens() <= self.resizer.window();
             let Some(index) = self.best_slot(job).filter(|_| has_room()) else { return };
             let slot = self.idle.remove(index);
             self.running.extend(self.waiting.pop_front().map(|job| (slot, job)));
@@ -160,13 +228,12 @@ impl<'a> Scheduler<'a> {
         }
         match next {
             Next::Token => {}
-            Next::Prompt => self.begin(index),
             Next::Nothing => self.release(index),
         }
     }
 
-    /// Frees space in the KV cache that the slots share, by clearing an idle slot or else preempting the newest job.
-    /// Returns false if neither is possible.
+    /// Frees space in the KV cache that the slots share, by clearing an idle slot, or else preempting the newest job,
+    /// or else growing the window. Returns false if none of that is possible.
     fn make_room(&mut self) -> bool {
         if let Some(&slot) = self.idle.iter().find(|&&slot| !self.cache.tokens(slot).is_empty()) {
             self.cache.clear(slot);
@@ -175,7 +242,11 @@ impl<'a> Scheduler<'a> {
             self.cache.clear(slot);
             self.idle.push(slot);
         } else {
-            return false;
+            let window = self.resizer.window();
+            if !self.grow(window + 1) || self.resizer.window() <= window {
+                return false;
+            }
+            self.begin(0);
         }
         true
     }

@@ -13,6 +13,8 @@ use claw_chat::Sampling;
 pub struct Settings {
     /// Context window in tokens, which the conversations in progress share.
     pub window: Option<NonZeroUsize>,
+    /// Lets the context window grow when a request needs it, as far as memory and the model allow.
+    pub window_grows: bool,
     pub threads: Option<NonZeroUsize>,
     /// `CPU`, or a comma-separated list of GPU names, as `claw devices` prints them.
     pub device: Option<String>,
@@ -26,6 +28,8 @@ pub struct Settings {
     pub generic_calls: bool,
     /// Defaults for the sampling settings that a request leaves unset.
     pub sampling: Sampling,
+    /// Defaults in place of `sampling` for a request that thinks.
+    pub thinking_sampling: Option<Sampling>,
     pub kv_type: Option<KvType>,
     /// Tuning to use where `threads` and `kv_type` are unset, in place of the default tuning.
     pub tuning: Option<Tuning>,

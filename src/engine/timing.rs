@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use llama_cpp_2::model::LlamaModel;
-use llama_cpp_2::sampling::LlamaSampler;
 use llama_cpp_2::token::LlamaToken;
 use serde_json::json;
 
@@ -19,6 +18,7 @@ use super::speculative::{Drafter, Sources};
 use super::vocabulary::Vocabulary;
 use super::{AutoConfig, PromptCacheDir, Settings, cache_policy, load_weights};
 use claw_chat::{Error, Message, Request, Sampling, ToolChoice, ToolSpec};
+use claw_chat_format::grammar::Grammar;
 use claw_gguf::Header;
 
 const PATH: &str = "src/settings/network.toml";
@@ -83,7 +83,7 @@ impl Replay {
     /// Replays the call and checks the whole vocabulary against the grammar at every step, as other engines usually do.
     pub fn full_mask(&mut self) -> usize {
         let all: Vec<_> = self.vocabulary.model.vocab().tokens().collect();
-        self.write(true, None, |constraint| _ = black_box(constraint.answers(&all).count()))
+        self.write(true, None, |constraint| _ = black_box(constraint.allowed(&all)))
     }
 
     /// Replays the call and computes a new draft before each token, after a prompt of about 2,000 tokens.
@@ -96,7 +96,7 @@ impl Replay {
     }
 
     pub fn compile(&self) {
-        drop(black_box(LlamaSampler::grammar(&self.vocabulary.model, &self.grammar, "root")));
+        drop(black_box(Grammar::parse(&self.grammar)));
     }
 
     pub fn compile_cached(&self) {
@@ -131,9 +131,8 @@ impl Replay {
 /// choice.
 fn some_call(vocabulary: &Arc<Vocabulary>, grammar: &str) -> Result<String, Error> {
     let (mut constraint, mut call) = (Constraint::new(vocabulary, Some(grammar))?, String::new());
-    let tokens: Vec<_> = vocabulary.letters.iter().map(|&(_, token)| token).collect();
     while !call.contains(CONTENT) {
-        let allowed = vocabulary.letters.iter().zip(constraint.answers(&tokens)).filter(|it| it.1).map(|it| it.0.0);
+        let allowed = vocabulary.letters.iter().filter(|&&(_, token)| constraint.allows(token)).map(|it| it.0);
         let choices: String = allowed.filter(char::is_ascii_graphic).collect();
         let text = match constraint.certain(call.chars().next_back(), usize::MAX).text {
             _ if choices.len() > 64 => CONTENT.to_owned(),

@@ -17,11 +17,10 @@ const MAX_TEXT_BYTES: usize = 8 << 20;
 const MAX_CONTROL_TOKENS: usize = 30_000;
 
 pub struct Vocabulary {
-    /// The compiled grammars. They point into the model, so they must be dropped first.
     pub grammars: Grammars,
     pub model: LlamaModel,
     pub chat_format: ChatFormat,
-    /// A token that llama.cpp's grammars treat as the end of the text.
+    /// A token that ends the text.
     pub end: Option<LlamaToken>,
     /// The tokens that are one ASCII character each.
     pub letters: Vec<(char, LlamaToken)>,
@@ -207,7 +206,7 @@ impl Role {
         if vocab.is_eog(token) || chat_format.is_stop(&text) {
             Self::End
         } else if bytes.is_empty() || bytes.contains(&0) || (is_special && !chat_format.uses(&text)) {
-            // llama.cpp's grammars stop reading a token at a NUL.
+            // Grammars use NUL for what can never be written.
             Self::Unusable
         } else {
             Self::Text(bytes.into())

@@ -1,6 +1,7 @@
 //! The thread that owns a model's context.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
@@ -8,8 +9,8 @@ use super::{Cause, STACK_BYTES};
 
 pub struct Worker<T> {
     /// Closing this channel ends the thread, so it must be dropped before the thread is joined.
-    inbox: Sender<T>,
-    _thread: Joined,
+    inbox: Arc<Sender<T>>,
+    thread: Joined,
 }
 
 struct Joined(Option<JoinHandle<()>>);
@@ -29,11 +30,16 @@ impl<T: Send + 'static> Worker<T> {
         let refused = |reason: String| Cause::Refused { path: path.to_owned(), reason };
         let thread = Joined(Some(thread.map_err(|error| refused(error.to_string()))?));
         has_started.recv().unwrap_or_else(|_| Err("its thread broke down".into())).map_err(refused)?;
-        Ok(Self { inbox, _thread: thread })
+        Ok(Self { inbox: Arc::new(inbox), thread })
     }
 
-    pub fn inbox(&self) -> &Sender<T> {
+    pub fn inbox(&self) -> &Arc<Sender<T>> {
         &self.inbox
+    }
+
+    /// True if the thread has died.
+    pub fn has_ended(&self) -> bool {
+        self.thread.0.as_ref().is_none_or(JoinHandle::is_finished)
     }
 }
 

@@ -207,3 +207,35 @@ impl Reader {
 fn damaged(fault: String) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, fault)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Element, Layout, Writer};
+    use claw_testing::fuzz::{fuzz, mutated};
+
+    #[test]
+    fn fuzzed_headers_are_read_or_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let metadata = [
+            ("general.architecture", Value::Text("x".into())),
+            ("general.alignment", Value::Int(32)),
+            ("x.pooling_type", Value::Bool(true)),
+            ("tokens", Value::List(vec![Value::Text("é".into()); 3])),
+            ("scores", Value::List(vec![Value::Float(0.5); 3])),
+        ];
+        let tensor = Layout { name: "a".into(), shape: vec![2, 2], element: Element::F16 };
+        let mut writer = Writer::create(file.path(), &metadata.map(|(key, it)| (key.into(), it)), &[tensor]).unwrap();
+        writer.tensor(&[0; 8]).unwrap();
+        writer.finish().unwrap();
+        let (sample, mut read) = (std::fs::read(file.path()).unwrap(), 0);
+        fuzz(2000, |random| {
+            std::fs::write(file.path(), mutated(&sample, random)).unwrap();
+            match Header::read(file.path()) {
+                Ok(header) => read += usize::from(!header.size_label().is_empty() && !header.embeds()),
+                Err(error) => assert!(!matches!(error, GgufError::Read { .. }), "{error}"),
+            }
+        });
+        assert!(read > 100, "{read}");
+    }
+}

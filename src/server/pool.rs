@@ -15,7 +15,7 @@ use claw_engine::{AutoConfig, Embedder, Engine, LoadError, Settings, machine};
 use claw_gguf::Header;
 use claw_home::Home;
 
-/// How long a load waits for memory that a busy model holds.
+/// How long a load waits for memory that a busy model holds, and a shutdown for the models to end.
 const PATIENCE: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(200);
 
@@ -35,7 +35,6 @@ pub struct Pool {
 
 struct Resident {
     file: ModelFile,
-    fit: AutoConfig,
     worker: Worker,
     /// When the model was last used, and how long it stays loaded after that.
     stay: Mutex<(Instant, Duration)>,
@@ -45,7 +44,7 @@ enum Worker {
     Chat(Engine),
     Embeddings(Embedder),
     #[cfg(test)]
-    Other(Arc<dyn Model>),
+    Other(Arc<dyn Model>, AutoConfig),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,14 +75,14 @@ impl Pool {
 
     /// Returns the configuration that a model runs with, or would run with if it were loaded.
     pub fn fit(&self, file: &ModelFile, header: &Header) -> Result<AutoConfig, LoadError> {
-        let loaded = locked(&self.residents).iter().find(|it| it.file.path == file.path).map(|it| it.fit);
+        let loaded = locked(&self.residents).iter().find(|it| it.file.path == file.path).map(|it| it.worker.fit());
         let budget = self.budget.load(Ordering::Relaxed);
         loaded.map_or_else(|| AutoConfig::within(budget, &file.path, header, &self.settings_for(file, header)), Ok)
     }
 
     /// Returns each loaded model with its configuration and the time until it is unloaded if nobody uses it.
     pub fn loaded(&self) -> Vec<(ModelFile, AutoConfig, Duration)> {
-        locked(&self.residents).iter().map(|it| (it.file.clone(), it.fit, time_left(it))).collect()
+        locked(&self.residents).iter().map(|it| (it.file.clone(), it.worker.fit(), time_left(it))).collect()
     }
 
     /// Unloads a model now, or as soon as its requests are answered.
@@ -100,8 +99,16 @@ impl Pool {
         }
     }
 
+    /// Returns the name of a model whose thread is stuck, if there is one.
+    pub fn stuck(&self) -> Option<String> {
+        let is_stuck =
+            |resident: &&Arc<Resident>| matches!(&resident.worker, Worker::Chat(engine) if engine.is_stuck());
+        locked(&self.residents).iter().find(is_stuck).map(|resident| resident.file.name.clone())
+    }
+
+    /// Unloads all models, and gives up on a thread that does not end.
     pub async fn close(self: &Arc<Self>) {
-        self.remove(|_| true).await;
+        drop(tokio::time::timeout(PATIENCE, self.remove(|_| true)).await);
     }
 
     async fn sweep(self: &Arc<Self>) {
@@ -124,7 +131,15 @@ impl Pool {
     fn settings_for(&self, file: &ModelFile, header: &Header) -> Settings {
         let window = self.settings.window.filter(|_| !header.embeds());
         let draft_model = self.settings.draft_model.clone().filter(|_| self.drafted.as_ref() == Some(&file.path));
-        file.settings(&self.home, Settings { window, draft_model, ..self.settings.clone() })
+        file.settings(
+            &self.home,
+            Settings {
+                window,
+                window_grows: window.is_none() && !header.embeds(),
+                draft_model,
+                ..self.settings.clone()
+            },
+        )
     }
 
     fn load(&self, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, ApiError> {
@@ -137,16 +152,16 @@ impl Pool {
         let settings = self.settings_for(&file, &header);
         drop(header);
         let loaded = match has {
-            Purpose::Chat => Engine::load(&file.path, &settings).map(|it| (it.fit(), Worker::Chat(it))),
-            Purpose::Embeddings => Embedder::load(&file.path, &settings).map(|it| (it.fit(), Worker::Embeddings(it))),
+            Purpose::Chat => Engine::load(&file.path, &settings).map(Worker::Chat),
+            Purpose::Embeddings => Embedder::load(&file.path, &settings).map(Worker::Embeddings),
         };
-        let (fit, worker) = loaded.map_err(ApiError::internal)?;
-        tracing::info!("{}: {fit}", file.name);
-        Ok(self.add(file, fit, worker))
+        let worker = loaded.map_err(ApiError::internal)?;
+        tracing::info!("{}: {}", file.name, worker.fit());
+        Ok(self.add(file, worker))
     }
 
-    fn add(&self, file: ModelFile, fit: AutoConfig, worker: Worker) -> Lease {
-        let resident = Arc::new(Resident { file, fit, worker, stay: Mutex::new((Instant::now(), self.idle)) });
+    fn add(&self, file: ModelFile, worker: Worker) -> Lease {
+        let resident = Arc::new(Resident { file, worker, stay: Mutex::new((Instant::now(), self.idle)) });
         locked(&self.residents).push(Arc::clone(&resident));
         Lease(resident)
     }
@@ -185,8 +200,26 @@ impl Pool {
     /// Registers `model` as if it were loaded from `file` and used `bytes` of memory.
     #[cfg(test)]
     pub fn pretend(&self, file: ModelFile, model: Arc<dyn Model>, bytes: u64) -> Lease {
-        let fit = AutoConfig { window: model.window(), bytes, ..AutoConfig::likely("", 0, &self.settings).unwrap() };
-        self.add(file, fit, Worker::Other(model))
+        let window = model.window();
+        let fit = AutoConfig {
+            window,
+            first_window: window,
+            max_window: window,
+            bytes,
+            ..AutoConfig::likely("", 0, &self.settings).unwrap()
+        };
+        self.add(file, Worker::Other(model, fit))
+    }
+}
+
+impl Worker {
+    fn fit(&self) -> AutoConfig {
+        match self {
+            Self::Chat(engine) => engine.fit(),
+            Self::Embeddings(embedder) => embedder.fit(),
+            #[cfg(test)]
+            Self::Other(_, fit) => *fit,
+        }
     }
 }
 
@@ -214,7 +247,7 @@ impl Lease {
 
     pub fn model(&self) -> Result<&dyn Model, ApiError> {
         #[cfg(test)]
-        if let Worker::Other(model) = &self.0.worker {
+        if let Worker::Other(model, _) = &self.0.worker {
             return Ok(model.as_ref());
         }
         Ok(self.engine()?)

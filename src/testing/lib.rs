@@ -1,5 +1,6 @@
 //! Test utilities that several crates share.
 
+pub mod fuzz;
 pub mod scripted;
 
 use std::path::{Path, PathBuf};

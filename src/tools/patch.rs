@@ -158,6 +158,7 @@ mod tests {
     use serde_json::json;
 
     use crate::testing::{Scratch, seeded};
+    use claw_testing::fuzz::{fuzz, mutated_text};
 
     const PATCH: &str = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -7,9 +7,9 @@ x\n one\n-two\n+2\n\
         diff --git a/n b/n\n--- /dev/null\n+++ b/d/n\n@@ -0,0 +1 @@\n+new\n--- a/g\n+++ /dev/null\n@@\n-gone\n-- \n2.39.5\n";
@@ -180,6 +181,17 @@ mod tests {
         let told = scratch.call("file_patch", json!({"patch": "--- a/g\n+++ /dev/null\n@@\n-gone\n"}));
         assert!(told.starts_with("error: g was not deleted, because it has lines that the patch lacks."), "{told}");
         assert_eq!(scratch.bytes("g"), b"gone\nnew\n");
+    }
+
+    #[test]
+    fn fuzzed_patches_leave_the_files_alone_when_they_fail() {
+        let files = [("f", "one\r\ntwo\r\n\r\none"), ("g", "gone\n")];
+        fuzz(200, |random| {
+            let scratch = Scratch::with(&files);
+            if !scratch.call("file_patch", json!({"patch": mutated_text(PATCH, random)})).starts_with("Patched") {
+                assert_eq!(files.map(|(path, _)| scratch.bytes(path)), files.map(|(_, text)| text.as_bytes()));
+            }
+        });
     }
 
     proptest! {

@@ -13,7 +13,8 @@ use sections::{End, Signals};
 use stream::Parser;
 pub use stream::Stream;
 
-use super::shape::Shape;
+use super::schema::trial;
+use super::shape::{Checked, Shape};
 pub use loose::without_fence;
 
 use claw_chat::{Event, FinishReason, ToolCall};
@@ -30,6 +31,7 @@ pub struct ReplyParser {
     good_calls: usize,
     fault: Option<Fault>,
     has_reasoned: bool,
+    is_abandoned: Box<dyn Fn() -> bool>,
 }
 
 impl ReplyParser {
@@ -47,7 +49,12 @@ impl ReplyParser {
             good_calls: 0,
             fault: None,
             has_reasoned: false,
+            is_abandoned: Box::new(|| false),
         }
+    }
+
+    pub(super) fn until(self, is_abandoned: impl Fn() -> bool + 'static) -> Self {
+        Self { is_abandoned: Box::new(is_abandoned), ..self }
     }
 
     pub fn push(&mut self, text: &str) -> Vec<Event> {
@@ -98,13 +105,18 @@ impl ReplyParser {
             _ if self.good_calls > 0 => Ok(FinishReason::ToolCalls),
             (Some(End::Declined), _) if is_silent => Err(Fault::Declined),
             _ if is_silent && self.has_reasoned => Err(Fault::Silent),
-            (Some(End::Whole), Some(answer)) => match answer.schema.check(&self.text) {
+            (Some(End::Whole), Some(answer)) => match self.validate(answer, &self.text)? {
                 Ok(()) => Ok(FinishReason::Stop),
                 Err(reason) if answer.exact => Err(Fault::Beyond(format!("the answer breaks its schema: {reason}"))),
                 Err(reason) => Err(Fault::Answer { text: self.text.clone(), reason }),
             },
             _ => Ok(FinishReason::Stop),
         }
+    }
+
+    /// Checks `json` against its schema. The outer error says that this takes too long, so that no retry would help.
+    fn validate(&self, checked: &Checked, json: &str) -> Result<Result<(), String>, Fault> {
+        trial::check(&checked.schema, json, &self.is_abandoned).map_err(|error| Fault::Beyond(error.to_string()))
     }
 
     /// Passes on the events that the grammar guarantees to be valid, and buffers the rest until they are validated.
@@ -148,10 +160,17 @@ impl ReplyParser {
         if self.has_its_one_call() {
             return Vec::new();
         }
-        let Some(reason) = self.shape.tool(&call.name).and_then(|tool| tool.schema.check(&call.arguments).err()) else {
-            self.good_calls += 1;
-            let held = [Event::CallStart { id: call.id, name: call.name }, Event::CallArguments(call.arguments)];
-            return held.into_iter().filter(|_| !streamed).chain([Event::CallEnd]).collect();
+        let reason = match self.shape.tool(&call.name).map(|tool| self.validate(tool, &call.arguments)) {
+            None | Some(Ok(Ok(()))) => {
+                self.good_calls += 1;
+                let held = [Event::CallStart { id: call.id, name: call.name }, Event::CallArguments(call.arguments)];
+                return held.into_iter().filter(|_| !streamed).chain([Event::CallEnd]).collect();
+            }
+            Some(Ok(Err(reason))) => reason,
+            Some(Err(fault)) => {
+                self.fault = Some(fault);
+                return Vec::new();
+            }
         };
         match &mut self.fault {
             _ if streamed => {

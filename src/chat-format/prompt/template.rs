@@ -14,7 +14,7 @@ use super::python;
 const NAME: &str = "template";
 
 /// claw's built-in templates, keyed by the names that `families.toml` uses.
-pub const OWN: [(&str, &str); 14] = [
+pub const OWN: [(&str, &str); 15] = [
     ("chatml", asset!("chat-templates/chatml.jinja")),
     ("deepseek", asset!("chat-templates/deepseek.jinja")),
     ("gemma", asset!("chat-templates/gemma.jinja")),
@@ -23,6 +23,7 @@ pub const OWN: [(&str, &str); 14] = [
     ("glm", asset!("chat-templates/glm.jinja")),
     ("granite", asset!("chat-templates/granite.jinja")),
     ("harmony", asset!("chat-templates/harmony.jinja")),
+    ("lfm", asset!("chat-templates/lfm.jinja")),
     ("llama3", asset!("chat-templates/llama3.jinja")),
     ("minicpm", asset!("chat-templates/minicpm.jinja")),
     ("mistral", asset!("chat-templates/mistral.jinja")),

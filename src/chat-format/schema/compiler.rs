@@ -88,6 +88,7 @@ pub fn compile(
             compiler.exact &= root.shapes.len() == 1;
             objects::objects(&mut compiler, "arguments", &root.shapes, notation)
         }
+        Notation::Python => objects::objects(&mut compiler, "arguments", &root.shapes, notation),
         _ => compiler.shapes("value", &root.shapes),
     };
     let exact = compiler.exact && compiler.deepest < MAX_DEPTH;

@@ -51,6 +51,9 @@ pub fn member(compiler: &mut Compiler, key: &str, value: Expr, notation: Notatio
         Notation::Gemma if cannot_stand_bare => {
             (Quotes::Raw { open: GEMMA_QUOTE, close: GEMMA_QUOTE }, Expr::text(":"))
         }
+        Notation::Python if key.is_empty() || !key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c)) => {
+            (Quotes::Json, Expr::text("="))
+        }
         _ => notation.key_quotes(),
     };
     let quoted = Expr::text(&quote(compiler, key, quotes));

@@ -24,6 +24,7 @@ mod strings;
 mod tagged;
 #[cfg(test)]
 pub(super) mod tests;
+pub mod trial;
 mod walk;
 
 use jsonschema::Validator;
@@ -39,6 +40,7 @@ use super::gbnf::Rules;
 pub use compiler::Compiled;
 use objects::Keys;
 use tagged::PYTHON;
+use trial::Source;
 
 /// A JSON Schema that can be compiled to grammar rules and can validate a value.
 #[derive(Debug)]
@@ -47,6 +49,8 @@ pub struct Schema {
     root: Union,
     key_orders: Vec<Vec<String>>,
     must_be_object: bool,
+    /// The schema as it was written, if values have to be checked against it in a child process.
+    costly_source: Option<Source>,
 }
 
 impl Schema {
@@ -55,7 +59,7 @@ impl Schema {
         document::refuse_oversize(schema)?;
         let document = Document::read(schema)?;
         let form = normal::normal_form(&document)?;
-        Ok(Self::assemble(document, &form))
+        Ok(Self::assemble(document, &form, Source::Answer(schema.clone())))
     }
 
     /// Loads a tool's parameter schema. The value must be an object, and may have only the declared keys unless the
@@ -68,7 +72,7 @@ impl Schema {
         let closed_form = normal::normal_form(&closed)?;
         // A value that fits one closed branch of a `oneOf` may fit two of them as they were written.
         let written = closed.has_negation().then(|| Document::read(parameters)).transpose()?;
-        let mut schema = Self::assemble(closed, &closed_form);
+        let mut schema = Self::assemble(closed, &closed_form, Source::Arguments(parameters.clone()));
         if let Some(written) = written {
             let cover =
                 normal::normal_form(&written)?.zip(closed_form).map(|(written, closed)| written.covers(&closed));
@@ -98,13 +102,19 @@ impl Schema {
         self.validators.iter().try_for_each(|validator| check::validate(validator, &value))
     }
 
-    fn assemble(document: Document, form: &Form) -> Self {
+    fn assemble(document: Document, form: &Form, source: Source) -> Self {
         let root = match form {
             Some(_) => Union::of(form),
             None => Union { exact: false, ..Union::of(&normal::looser_form(&document)) },
         };
         let key_orders = document.key_orders();
-        Self { validators: vec![document.validator], root, key_orders, must_be_object: false }
+        Self {
+            validators: vec![document.validator],
+            root,
+            key_orders,
+            must_be_object: false,
+            costly_source: source.if_costly(),
+        }
     }
 
     /// Whether the argument `key` is always a string.
@@ -122,6 +132,13 @@ impl Schema {
         let may_be_text = branches.iter().flat_map(|(shapes, _)| shapes).any(Shape::is_string);
         let fits = |(shapes, form): &(Vec<Shape>, Option<CanonicalSchema>)| match form {
             _ if shapes.iter().all(Shape::is_string) => false,
+            // Only the kind of an array or an object counts, since checking what it holds may take long.
+            Some(_) if value.is_array() || value.is_object() => shapes.iter().any(|shape| match shape {
+                Shape::Literal(literal) => *literal == value,
+                Shape::Array(_) => value.is_array(),
+                Shape::Object(_) => value.is_object(),
+                _ => false,
+            }),
             Some(form) => {
                 let options = jsonschema::options().offline().should_validate_formats(true);
                 options.build(&form.to_json_schema()).is_ok_and(|validator| validator.is_valid(&value))

@@ -1,4 +1,4 @@
-//! The notations in which models write values: JSON, Gemma's syntax, and tagged arguments.
+//! The notations in which models write values: JSON, Gemma's syntax, keyword arguments and tagged arguments.
 
 use super::dfa::Dfa;
 use crate::gbnf::Expr;
@@ -8,6 +8,9 @@ pub enum Notation {
     Json,
     /// Gemma's `{key:3,text:<|"|>raw<|"|>}`, with no white space and no escapes. Keys are quoted only if they must be.
     Gemma,
+    /// The outermost object is written as Python's `(key=3, text="a")`. Values are JSON, and an argument may also be
+    /// `True`, `False` or `None`. Keys are quoted only if they must be.
+    Python,
     /// Each member of the outermost object is written as `before_key KEY before_value VALUE after_value`. A string
     /// value is raw text, and any other value is JSON.
     Tagged {
@@ -46,7 +49,7 @@ impl Notation {
 
     pub(super) fn quotes(self) -> Quotes {
         match self {
-            Self::Json => Quotes::Json,
+            Self::Json | Self::Python => Quotes::Json,
             Self::Gemma => Quotes::Raw { open: GEMMA_QUOTE, close: GEMMA_QUOTE },
             Self::Tagged { after_value, .. } => Quotes::Raw { open: "", close: after_value },
         }
@@ -57,6 +60,7 @@ impl Notation {
         match self {
             Self::Json => (Quotes::Json, Expr::seq([Expr::text(":"), Expr::rule("ws")])),
             Self::Gemma => (Quotes::Raw { open: "", close: ":" }, Expr::text("")),
+            Self::Python => (Quotes::Raw { open: "", close: "=" }, Expr::text("")),
             Self::Tagged { before_key, before_value, .. } => {
                 (Quotes::Raw { open: before_key, close: before_value }, Expr::text(""))
             }
@@ -69,6 +73,7 @@ impl Notation {
         match self {
             Self::Json => Some(Dfa::anything()),
             Self::Gemma => super::patterns::language(r"^[^\s:,{}\[\]<]([^\n:,{}\[\]<]*[^\s:,{}\[\]<])?$"),
+            Self::Python => super::patterns::language(r"^[A-Za-z_][A-Za-z0-9_]*$"),
             Self::Tagged { .. } => super::patterns::language(r"^[^\s<>]([^\n<>]*[^\s<>])?$"),
         }
     }
@@ -77,6 +82,7 @@ impl Notation {
         let (open, comma, close, space) = match self {
             Self::Json => (open, ",", close, Expr::rule("ws")),
             Self::Gemma => (open, ",", close, Expr::text("")),
+            Self::Python => ("(", ",", ")", Expr::rule("ws")),
             Self::Tagged { .. } => ("", "", "", Expr::text("")),
         };
         let separator = Expr::seq([Expr::text(comma), space.clone()]);

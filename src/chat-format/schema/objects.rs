@@ -161,7 +161,12 @@ fn in_order<'k>(compiler: &Compiler, keys: &BTreeSet<&'k str>, notation: Notatio
 
 fn member_value(compiler: &mut Compiler, hint: &str, form: &Form, notation: Notation) -> Option<Expr> {
     let Notation::Tagged { after_value, .. } = notation else {
-        return if form.is_some() { compiler.value(hint, form) } else { compiler.any_value() };
+        let json = if form.is_some() { compiler.value(hint, form) } else { compiler.any_value() };
+        return if notation == Notation::Python {
+            Some(tagged::or_python(json?, &Union::of(form).shapes))
+        } else {
+            json
+        };
     };
     let shapes = compiler.union(form);
     tagged::tagged_value(compiler, hint, &shapes, after_value)

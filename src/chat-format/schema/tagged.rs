@@ -12,6 +12,12 @@ use crate::gbnf::Expr;
 pub(super) const PYTHON: [(&str, Value); 3] =
     [("True", Value::Bool(true)), ("False", Value::Bool(false)), ("None", Value::Null)];
 
+/// Matches `json`, or Python's spelling of any constant among `shapes`.
+pub fn or_python(json: Expr, shapes: &[Shape]) -> Expr {
+    let constants = PYTHON.into_iter().filter(|(_, value)| shapes.contains(&Shape::Literal(value.clone())));
+    Expr::one_of(constants.map(|(word, _)| Expr::text(word)).chain([json]))
+}
+
 /// Matches a value followed by its closing tag, `close`.
 pub fn tagged_value(compiler: &mut Compiler, hint: &str, shapes: &[Shape], close: &'static str) -> Option<Expr> {
     let quotes = Quotes::Raw { open: "", close };

@@ -63,6 +63,8 @@ fn a_task_only_adds_to_the_prompt_with_and_without_thinking() {
     let generic = r#"{"tool_call": {"name": "read", "arguments": {"path": "PATH"}}}"#;
     assert_always_grows(&forgetful().with_generic_calls(true), "<think>\nI need PATH.\n</think>\n\n", generic);
     assert_always_grows(&ChatFormat::new(&header("smollm3", None), None).unwrap(), "I need PATH.\n</think>\n", HERMES);
+    let call = r#"<|tool_call_start|>[read(path="PATH")]<|tool_call_end|>"#;
+    assert_always_grows(&ChatFormat::new(&header("lfm2", None), None).unwrap(), "<think>I need PATH.</think>", call);
     let minicpm = ChatFormat::new(&header("llama", Some("<function name= <param name=")), None).unwrap();
     let call = r#"<function name="read"><param name="path">PATH</param></function>"#;
     assert_always_grows(&minicpm, "I need PATH.\n</think>\n\n", call);

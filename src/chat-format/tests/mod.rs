@@ -18,9 +18,9 @@ use super::wire::Format;
 use crate::matcher::Matcher;
 use claw_chat::{Event, FinishReason, Message, Request, ToolSpec};
 
-const FORMATS: [Format; 10] = {
+const FORMATS: [Format; 11] = {
     use Format::*;
-    [Hermes, Array, Xml, Llama, Gemma4, Mistral, Harmony, Glm, MiniCpm, Generic]
+    [Hermes, Array, Xml, Llama, Gemma4, Mistral, Harmony, Glm, MiniCpm, Lfm, Generic]
 };
 
 fn tool(name: &str, properties: Value, required: &[&str]) -> ToolSpec {
@@ -63,12 +63,14 @@ fn written(format: Format, calls: &[(&str, Value)]) -> String {
             }
             Format::Glm => format!("<tool_call>{name}{arguments}</tool_call>"),
             Format::MiniCpm => format!(r#"<function name="{name}">{arguments}</function>"#),
+            Format::Lfm => format!("{name}{arguments}"),
             Format::Generic => format!(r#"{{"tool_call": {json}}}"#),
         }
     };
     let calls: Vec<_> = calls.iter().map(call).collect();
     match format {
         Format::Array => format!("<tool_call>[{}]</tool_call>", calls.join(", ")),
+        Format::Lfm => format!("<|tool_call_start|>[{}]<|tool_call_end|>", calls.join(", ")),
         Format::Gemma4 | Format::Mistral => calls.concat(),
         _ => calls.join("\n"),
     }

@@ -41,6 +41,17 @@ fn a_minicpm_value_loses_its_cdata_wrapper_and_nothing_else() {
 }
 
 #[test]
+fn an_lfm_call_may_spell_constants_as_python_does() {
+    let properties = json!({"on": {"type": "boolean"}, "n": {"type": ["integer", "null"]}, "s": {"type": "string"}});
+    let shape = shape(Format::Lfm, &Request { tools: vec![tool("set", properties, &[])], ..request() });
+    let script = r#"<|tool_call_start|>[set(on=True, n=None, s="None"), set(on=false), set()]<|tool_call_end|>"#;
+    assert!(matcher(&shape).accepts(script));
+    assert!(!matcher(&shape).accepts(&script.replace("on=True", "on=None")));
+    let first = json!({"on": true, "n": null, "s": "None"});
+    read(&shape, script).is("", &[("set", first), ("set", json!({"on": false})), ("set", json!({}))]);
+}
+
+#[test]
 fn a_call_in_reasoning_counts_only_if_the_turn_ends_with_it() {
     for format in FORMATS {
         let shape = shape(format, &Request { think: true, ..request() });

@@ -7,6 +7,7 @@ mod glm;
 mod harmony;
 mod hermes;
 mod interface;
+mod lfm;
 mod llama;
 mod minicpm;
 mod mistral;
@@ -33,6 +34,7 @@ pub enum Format {
     Harmony,
     Glm,
     MiniCpm,
+    Lfm,
     Generic,
 }
 
@@ -48,6 +50,7 @@ impl Format {
             Self::Harmony => &harmony::Harmony,
             Self::Glm => &glm::Glm,
             Self::MiniCpm => &minicpm::MiniCpm,
+            Self::Lfm => &lfm::Lfm,
             Self::Generic => &generic::Generic,
         }
     }

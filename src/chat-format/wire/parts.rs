@@ -19,19 +19,24 @@ pub async fn json_call(stream: &Stream, arguments_key: &str) -> Option<()> {
 
 /// Parses one JSON object and streams it as the call's arguments.
 pub async fn json_arguments(stream: &Stream) -> Option<()> {
-    stream.expect("{").await?;
-    stream.write_arguments("{");
-    let (mut depth, mut in_string, mut escaped) = (1_usize, false, false);
+    stream.space().await;
+    stream.sees("{").await.then_some(())?;
+    json_text(stream).await
+}
+
+/// Streams the JSON object, array or string that comes next into the call's arguments.
+pub async fn json_text(stream: &Stream) -> Option<()> {
+    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
     let closes = |character: char| {
         match character {
             _ if escaped => escaped = false,
             '\\' if in_string => escaped = true,
             '"' => in_string = !in_string,
-            '{' if !in_string => depth += 1,
-            '}' if !in_string => depth -= 1,
+            '{' | '[' if !in_string => depth += 1,
+            '}' | ']' if !in_string => depth -= 1,
             _ => {}
         }
-        depth == 0
+        depth == 0 && !in_string
     };
     stream.through(closes, |json| stream.write_arguments(json)).await
 }

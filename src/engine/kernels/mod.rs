@@ -40,10 +40,10 @@ fn llama_has_matrix_unit() -> bool {
 /// True if the kernels would read nearly all of the model's weights as the file stores them. llama.cpp may repack the
 /// rest, and weights that are both mapped and repacked take memory twice.
 pub(crate) fn reads_in_place(header: &Header) -> bool {
-    let is_covered = |tensor: &&Tensor| match node::weight_type(tensor.kind) {
+    let is_covered = |tensor: &&Tensor| match node::weight_type(tensor.kind as sys::ggml_type) {
         // A tensor with more dimensions holds the experts of a mixture.
         Some(_) => tensor.shape.len() <= 2,
-        None => [sys::GGML_TYPE_F32, sys::GGML_TYPE_F16, sys::GGML_TYPE_BF16].contains(&tensor.kind),
+        None => [sys::GGML_TYPE_F32, sys::GGML_TYPE_F16, sys::GGML_TYPE_BF16].contains(&(tensor.kind as sys::ggml_type)),
     };
     let covered = header.tensors.iter().filter(is_covered).map(Tensor::elements).fold(0, u64::saturating_add);
     // ggml aborts if mapped weights are less aligned than its own buffers.

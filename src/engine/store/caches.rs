@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::companions::is_companion;
 use super::listing::is_model;
 use super::{Local, name};
 use claw_gguf::parts;
@@ -70,7 +71,7 @@ fn of_ollama(root: &Path, manifest: &Path) -> Option<Local> {
 
 fn of_gguf(program: &'static str, path: PathBuf) -> Option<Local> {
     let file = path.file_name()?.to_str()?;
-    (is_model(file) && parts(file)[0] == file && path.is_file()).then_some(())?;
+    (is_model(file) && !is_companion(file) && parts(file)[0] == file && path.is_file()).then_some(())?;
     Some(Local { program: Some(program), ..Local::at(path) })
 }
 

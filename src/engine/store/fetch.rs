@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::catalog::Source;
+use super::companions::without_companions;
 use super::download::{Downloader, partial_name};
 use super::hub::Hub;
 use super::import::{self, Import, ImportError};
-use super::listing::{Gguf, Listing, SourceFile};
+use super::listing::{Gguf, Listing, SourceFile, files_in};
 use super::local::link_or_copy;
 use super::target::Target;
 use super::{Progress, PullOptions, StoreError, name, remove_folder, space_check};
@@ -66,7 +67,8 @@ impl Fetch<'_> {
             Source::File(local) => return self.link(local),
             Source::Folder(folder) if !folder.is_dir() => return Err(StoreError::NoFolder(folder.clone())),
             Source::Folder(folder) => {
-                (Listing::of_folder(folder).map_err(StoreError::at(folder))?, OpenSource::Folder(folder))
+                let files = files_in(folder).map_err(StoreError::at(folder))?;
+                (Listing::new(without_companions(files)), OpenSource::Folder(folder))
             }
         };
         let mut fetched = match listing.gguf(self.target.quant()) {

@@ -11,7 +11,8 @@ use claw_gguf::parts;
 
 /// Quantisations to choose from if none was requested: the usual trade-off of size and quality first, then those
 /// closest to it.
-const PREFERRED: [&str; 10] = ["Q4_K_M", "Q4_K_S", "IQ4_XS", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0", "BF16", "F16"];
+const PREFERRED: [&str; 11] =
+    ["Q4_K_M", "Q4_K_XL", "Q4_K_S", "IQ4_XS", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0", "BF16", "F16"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SourceFile {
@@ -44,15 +45,6 @@ impl Listing {
             |part: &str| !matches!(part, "" | "." | "..") && !part.contains(|c: char| c == '\\' || c.is_control());
         files.retain(|file| file.path.split('/').all(is_plain));
         Self(files)
-    }
-
-    pub fn of_folder(folder: &Path) -> io::Result<Self> {
-        let file = |entry: std::fs::DirEntry| {
-            // The metadata is read through the path, so as to follow the symlinks that the hub's cache consists of.
-            let facts = entry.path().metadata().ok().filter(std::fs::Metadata::is_file)?;
-            Some(SourceFile { path: entry.file_name().into_string().ok()?, size: facts.len(), sha256: None })
-        };
-        Ok(Self::new(folder.read_dir()?.flatten().filter_map(file).collect()))
     }
 
     pub fn file(&self, path: &str) -> Option<&SourceFile> {
@@ -97,6 +89,16 @@ impl Listing {
         let parts = parts(&chosen.path).into_iter().map(part).collect::<Result<_, _>>()?;
         Ok(Gguf { parts, quant: wanted.map(str::to_uppercase).or_else(|| quant_of(&chosen.path)) })
     }
+}
+
+/// Returns the files directly in `folder`.
+pub fn files_in(folder: &Path) -> io::Result<Vec<SourceFile>> {
+    let file = |entry: std::fs::DirEntry| {
+        // The metadata is read through the path, so as to follow the symlinks that the hub's cache consists of.
+        let facts = entry.path().metadata().ok().filter(std::fs::Metadata::is_file)?;
+        Some(SourceFile { path: entry.file_name().into_string().ok()?, size: facts.len(), sha256: None })
+    };
+    Ok(folder.read_dir()?.flatten().filter_map(file).collect())
 }
 
 /// True if `name` is that of a GGUF model. Vision projectors, importance matrices and macOS's `._` files end in `.gguf`

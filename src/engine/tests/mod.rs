@@ -2,6 +2,7 @@
 
 mod devices;
 mod embeddings;
+mod growth;
 mod kernels;
 mod prompt_cache;
 mod random;
@@ -12,10 +13,11 @@ mod trained;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 
 use super::*;
-use claw_chat::{FinishReason, Message, Reply, Sampling, ToolCall, ToolChoice, ToolSpec, Transcript, Usage};
+use claw_chat::{Event, FinishReason, Message, Reply, Sampling, ToolCall, ToolChoice, ToolSpec, Transcript, Usage};
 
 /// Returns settings with one thread, since tests run in parallel and threads that wait for each other must not share a
 /// core.

@@ -44,6 +44,7 @@ async fn shared_random_models_give_only_valid_calls_in_every_format() {
         ("harmony", "qwen3", vendor("gpt-oss")),
         ("glm", "qwen3", vendor("glm4.7")),
         ("minicpm", "qwen3", own("minicpm")),
+        ("lfm", "qwen3", own("lfm")),
         ("generic", "llama3", vendor("phi3.5")),
         ("array", "qwen3", own("smollm2")),
     ];

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::grammar::Constraint;
+use crate::sampler::Sampler;
 use crate::testing::small_model;
 use claw_chat::{Logprobs, RawPrompt};
 

@@ -25,19 +25,36 @@ pub struct Facts {
     pub header: Header,
     /// The size that the context window can grow to, or `None` if the model cannot run on this machine.
     pub window: Option<usize>,
+    /// The size that the window starts with, for which claw's own agent sizes its prompts.
+    first_window: Option<usize>,
     pub modified: Timestamp,
 }
 
 impl Facts {
     pub fn read(app: &App, name: String, file: &ModelFile) -> Result<Self, ApiError> {
         let header = Header::read(&file.path).map_err(ApiError::internal)?;
-        let window = app.pool.fit(file, &header).ok().map(|fit| fit.max_window);
-        Ok(Self { name, file: file.clone(), header, window, modified: modified(&file.path).unwrap_or_default() })
+        let (window, first_window) =
+            app.pool.fit(file, &header).ok().map(|fit| (fit.max_window, fit.first_window)).unzip();
+        Ok(Self {
+            name,
+            file: file.clone(),
+            header,
+            window,
+            first_window,
+            modified: modified(&file.path).unwrap_or_default(),
+        })
     }
 
     /// Returns the facts about a model whose file cannot be read.
     pub fn without_header(file: ModelFile) -> Self {
-        Self { name: file.name.clone(), file, header: Header::default(), window: None, modified: Timestamp::default() }
+        Self {
+            name: file.name.clone(),
+            file,
+            header: Header::default(),
+            window: None,
+            first_window: None,
+            modified: Timestamp::default(),
+        }
     }
 
     fn for_v1(&self, api: Api) -> Value {
@@ -49,7 +66,7 @@ impl Facts {
             }),
             _ => json!({
                 "id": name, "object": "model", "created": modified.as_second(), "owned_by": "claw",
-                "context_length": window, "max_model_len": window,
+                "context_length": window, "max_model_len": window, "initial_context_length": self.first_window,
                 "task": if self.header.embeds() { "embedding" } else { "chat" },
             }),
         }

@@ -1,5 +1,6 @@
 mod cases;
 mod corpus;
+mod fuzz;
 mod random;
 pub mod texts;
 

@@ -24,7 +24,7 @@ fn number(random: &mut Rng) -> Value {
     }
 }
 
-fn value(random: &mut Rng, depth: usize) -> Value {
+pub fn value(random: &mut Rng, depth: usize) -> Value {
     match random.usize(..if depth == 0 { 4 } else { 6 }) {
         0 => pick(random, &[json!(null), json!(true), json!(false)]),
         1 | 2 => number(random),
@@ -58,7 +58,7 @@ fn object(random: &mut Rng, depth: usize) -> Value {
     object
 }
 
-fn schema(random: &mut Rng, depth: usize) -> Value {
+pub fn schema(random: &mut Rng, depth: usize) -> Value {
     let inner = |random: &mut Rng| schema(random, depth - 1);
     let keywords = match random.usize(..if depth == 0 { 5 } else { 11 }) {
         0 | 1 => {
@@ -103,6 +103,7 @@ fn what_an_exact_grammar_admits_passes_the_check_in_every_notation() {
     for seed in 0..ROUNDS {
         let parameters = object(&mut Rng::with_seed(seed), 2);
         let Ok(schema) = Schema::arguments(&parameters) else { continue };
+        finished += explore(&schema, Notation::Python, 3, &parameters);
         finished += NOTATIONS.map(|notation| explore(&schema, notation, 3, &parameters)).iter().sum::<usize>();
     }
     assert!(finished > 4 * ROUNDS as usize, "{finished}");

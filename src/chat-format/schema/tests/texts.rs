@@ -21,6 +21,11 @@ pub fn write(value: &Value, notation: Notation) -> String {
                 list(members.iter().map(|(key, value)| format!("{key}:{}", write(value, notation))).collect())
             )
         }
+        (Notation::Python, Value::Object(members)) => {
+            let is_bare = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+            let key = |key: &str| if is_bare(key) { key.to_owned() } else { json!(key).to_string() };
+            format!("({})", list(members.iter().map(|(name, value)| format!("{}={value}", key(name))).collect()))
+        }
         (Notation::Tagged { before_key, before_value, after_value }, Value::Object(members)) => {
             let raw = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
             members
@@ -44,6 +49,21 @@ pub fn read(text: &str, schema: &Schema, notation: Notation) -> String {
                 (Some(text), _) => json!(text.as_str()).to_string(),
                 (_, Some(key)) => format!("{}{}:", &found["before"], json!(key.as_str())),
                 _ => "null".to_owned(),
+            };
+            TOKEN.replace_all(text, translate).into_owned()
+        }
+        Notation::Python => {
+            static TOKEN: std::sync::LazyLock<Regex> = std::sync::LazyLock::new(|| {
+                Regex::new(r#""(?:[^"\\]|\\.)*"|(?<key>[\w-]+)=|[()=]|True|False|None"#).unwrap()
+            });
+            let translate = |found: &Captures| match (found.name("key"), &found[0]) {
+                (Some(key), _) => format!("{}:", json!(key.as_str())),
+                (_, "(") => "{".to_owned(),
+                (_, ")") => "}".to_owned(),
+                (_, "=") => ":".to_owned(),
+                (_, "None") => "null".to_owned(),
+                (_, word @ ("True" | "False")) => word.to_lowercase(),
+                (_, string) => string.to_owned(),
             };
             TOKEN.replace_all(text, translate).into_owned()
         }
