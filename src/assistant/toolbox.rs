@@ -60,7 +60,8 @@ impl Toolbox {
         let (assistant, mut registry) = (Assistant::open(home, self.database.clone())?, self.registry(window));
         let result_bytes = Registry::result_bytes(window.unwrap_or(ASSUMED_WINDOW));
         assistant.equip(&mut registry, &self.workspace, result_bytes);
-        let mut warnings = claw_mcp::connect_all(home, &mut registry, result_bytes).await?;
+        let (folder, servers) = (self.workspace.root(), claw_mcp::Servers::of(home)?.entries);
+        let mut warnings = claw_mcp::connect_in(folder, &servers, home, &mut registry, result_bytes).await;
         for part in profile::parts(home).unwrap_or_default().into_iter().filter(|part| part.is_cut) {
             warnings.push(format!(
                 "the model gets only the first {} bytes of {}; shorten it",

@@ -98,6 +98,7 @@ fn describe(model: &ModelFile, settings: &Settings, header: &Header, chat_format
         ("call format", chats.then(|| chat_format.format())),
         ("template", chats.then(|| chat_format.template())),
         ("sampling", sampling(model.sampling)),
+        ("thinking", model.thinking_sampling.and_then(sampling)),
     ];
     lines(rows)
 }
@@ -114,6 +115,7 @@ fn describe_unpulled(entry: &Entry, settings: &Settings) -> String {
         ("here", here),
         ("family", entry.family.clone()),
         ("sampling", sampling(entry.sampling)),
+        ("thinking", entry.thinking_sampling.and_then(sampling)),
     ])
 }
 

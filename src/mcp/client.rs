@@ -9,7 +9,7 @@ use rmcp::model;
 use crate::session::Session;
 use crate::supervisor::Supervisor;
 use crate::tool::McpTool;
-use crate::{Fault, McpError, ServerEntry, Servers, config};
+use crate::{Fault, McpError, ServerEntry, config};
 use claw_chat::ToolSpec;
 use claw_home::Home;
 use claw_tools::{Effect, Group, Registry};
@@ -31,11 +31,6 @@ pub struct Connection {
     server: Arc<Supervisor>,
     /// See [`ServerEntry::fingerprint`].
     program: String,
-}
-
-/// Like [`connect`], for every server configured in claw's home.
-pub async fn connect_all(home: &Home, registry: &mut Registry, result_bytes: usize) -> Result<Vec<String>, McpError> {
-    Ok(connect(&Servers::of(home)?.entries, home, registry, result_bytes).await)
 }
 
 /// Like [`connect_in`], with the current folder as the workspace.

@@ -16,7 +16,7 @@ mod tests;
 mod tool;
 mod transport;
 
-pub use client::{Connection, connect, connect_all, connect_in};
+pub use client::{Connection, connect, connect_in};
 pub use config::{Input, OAuthSettings, ServerEntry, Servers, add_servers, import, set_input_values};
 pub use fault::Fault;
 pub use oauth::{Login, logout};

@@ -17,6 +17,7 @@ use claw_agent::{Event, Goal};
 use claw_assistant::{Hooks, Models};
 use claw_background::{Host, Job, Queue, Scheduler, WarnOnce, Worker, now};
 use claw_chat::{Events, Model, Request};
+use claw_engine::PromptCacheDir;
 use claw_home::ModelCapabilities;
 use claw_providers::Provider;
 
@@ -74,7 +75,9 @@ impl Models for PoolModelProvider {
                 name.map_or_else(|| super::app::chosen_model(app), |it| Ok(it.into())).map_err(plain)?,
             );
             if let Some((provider, model)) = Provider::of(&home.config()?, &name)? {
-                return Ok((Box::new(provider.connect(&model).await?) as _, ModelCapabilities::of_remote(home, &name)));
+                let (remote, cache) = (provider.connect(&model).await?, PromptCacheDir::of(home, &home.config()?));
+                let remote = if cache.bytes > 0 { remote.caching_in(&cache.folder) } else { remote };
+                return Ok((Box::new(remote) as _, ModelCapabilities::of_remote(home, &name)));
             }
             let file = app.model_resolver.target(&name).map_err(plain)?;
             let (capabilities, lease) =

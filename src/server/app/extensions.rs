@@ -104,7 +104,9 @@ pub async fn servers(State(app): State<App>) -> Reply {
     reply(app, |app| {
         let row = |(name, entry): (String, ServerEntry)| {
             let host = entry.url.and_then(|url| Some(reqwest::Url::parse(&url).ok()?.host_str()?.to_owned()));
-            json!({"name": name, "target": entry.command.or(host), "is_disabled": entry.disabled})
+            // The command may be a whole command line, with a key in it.
+            let program = entry.command.and_then(|command| shlex::split(&command)?.into_iter().next());
+            json!({"name": name, "target": program.or(host), "is_disabled": entry.disabled})
         };
         Ok(Servers::of(&app.state.home).map_err(refused)?.entries.into_iter().map(row).collect())
     })
