@@ -47,7 +47,8 @@ fn namespace(name: &str, tool: Value) -> Value {
 }
 
 fn patch_tool() -> Value {
-    json!({"type": "custom", "name": "patch", "format": {"type": "grammar", "syntax": "lark", "definition": "start: X"}})
+    let format = json!({"type": "grammar", "syntax": "lark", "definition": "start: X"});
+    json!({"type": "custom", "name": "patch", "format": format})
 }
 
 fn user(text: &str) -> Value {

@@ -80,7 +80,9 @@ impl Model for Actor {
             for event in reply.drain(..) {
                 yield match event? {
                     Event::CallStart { name, .. } => Event::CallStart { id: new_id(step), name },
-                    Event::Finish { reason, usage } => Event::Finish { reason, usage: Usage { prompt_tokens, ..usage } },
+                    Event::Finish { reason, usage } => {
+                        Event::Finish { reason, usage: Usage { prompt_tokens, ..usage } }
+                    }
                     event => event,
                 };
             }

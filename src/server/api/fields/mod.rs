@@ -106,7 +106,10 @@ pub fn top_logprobs(field: &Field, wanted: bool) -> Result<Option<usize>, Error>
 }
 
 pub fn logprobs(logprobs: &[Logprobs]) -> Value {
-    let token = |Candidate { bytes, logprob }: &Candidate| json!({"token": String::from_utf8_lossy(bytes), "logprob": logprob, "bytes": bytes});
+    let token = |Candidate { bytes, logprob }: &Candidate| {
+        let text = String::from_utf8_lossy(bytes);
+        json!({"token": text, "logprob": logprob, "bytes": bytes})
+    };
     let entry = |logprobs: &Logprobs| {
         with(token(&logprobs.chosen), json!({"top_logprobs": Value::from_iter(logprobs.best.iter().map(token))}))
     };
