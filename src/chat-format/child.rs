@@ -11,8 +11,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const POLL: Duration = Duration::from_millis(2);
-/// How long a child that gives way runs at the normal priority. Usual work is done by then.
-const HEAD_START: Duration = Duration::from_millis(50);
 
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
@@ -22,7 +20,7 @@ pub type Abandoned<'a> = &'a dyn Fn() -> bool;
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub time: Duration,
-    /// True if the child gets only the CPU time that other work leaves.
+    /// True if the child runs at a low priority.
     pub gives_way: bool,
 }
 
@@ -54,11 +52,14 @@ pub fn run<T: DeserializeOwned>(
     let question = serde_json::to_vec(question).map_err(|error| Failure::Start(error.into()))?;
     command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().map_err(Failure::Start)?;
+    if limits.gives_way {
+        lower_priority(child.id());
+    }
     let (mut stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
     std::thread::scope(|threads| {
         threads.spawn(move || stdin.write_all(&question));
         let answer = threads.spawn(move || io::read_to_string(stdout));
-        supervise(&mut child, limits, is_abandoned);
+        supervise(&mut child, limits.time, is_abandoned);
         answer.join().ok().and_then(|answer| serde_json::from_str(&answer.ok()?).ok()).ok_or(Failure::Ended)
     })
 }
@@ -76,13 +77,9 @@ pub fn answer(answer: &impl Serialize) -> io::Result<()> {
 }
 
 /// Returns once the child has ended, and ends it if its time is up or its work is abandoned.
-fn supervise(child: &mut Child, Limits { time, mut gives_way }: Limits, is_abandoned: Abandoned) {
+fn supervise(child: &mut Child, time: Duration, is_abandoned: Abandoned) {
     let started = Instant::now();
     while matches!(child.try_wait(), Ok(None)) && started.elapsed() < time && !is_abandoned() {
-        if gives_way && started.elapsed() > HEAD_START {
-            lower_priority(child.id());
-            gives_way = false;
-        }
         // A child that has run for long is unlikely to end in the next moment.
         std::thread::sleep((started.elapsed() / 16).clamp(POLL, POLL * 25));
     }
@@ -92,8 +89,9 @@ fn supervise(child: &mut Child, Limits { time, mut gives_way }: Limits, is_aband
 
 #[cfg(unix)]
 fn lower_priority(process: u32) {
-    const NICEST: i32 = 19;
-    let _ = rustix::process::setpriority_process(rustix::process::Pid::from_raw(process as i32), NICEST);
+    /// A process this nice still gets a tenth of a busy core.
+    const NICENESS: i32 = 10;
+    let _ = rustix::process::setpriority_process(rustix::process::Pid::from_raw(process as i32), NICENESS);
 }
 
 #[cfg(not(unix))]

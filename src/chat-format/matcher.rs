@@ -1,6 +1,7 @@
 //! A test helper that runs llama.cpp's grammar matcher, over a vocabulary with one token per byte, and asserts that
 //! claw's agrees with it.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
@@ -28,6 +29,7 @@ static VOCABULARY: LazyLock<LlamaModel> = LazyLock::new(|| {
 pub struct Matcher {
     start: LlamaSampler,
     grammar: Arc<Grammar>,
+    own: RefCell<grammar::Matcher>,
     /// Literals such as `</think>`, which a random walk through free text would never spell by chance.
     markers: Vec<String>,
 }
@@ -43,26 +45,40 @@ impl Matcher {
         let start = LlamaSampler::grammar(&VOCABULARY, gbnf, "root").ok()?;
         let markers: BTreeSet<String> =
             MARKER.captures_iter(gbnf).map(|found| found[1].replace("\\n", "\n").replace("\\\"", "\"")).collect();
-        Some(Self { start, grammar: Arc::new(Grammar::parse(gbnf).unwrap()), markers: markers.into_iter().collect() })
+        let grammar = Arc::new(Grammar::parse(gbnf).unwrap());
+        Some(Self {
+            start,
+            own: grammar::Matcher::new(Arc::clone(&grammar)).into(),
+            grammar,
+            markers: markers.into_iter().collect(),
+        })
     }
 
     /// Whether a model could write `text` and then end.
     pub fn accepts(&self, text: &str) -> bool {
         let mut walk = Walk(self.start.clone());
         let accepts = text.bytes().all(|byte| walk.take(byte)) && walk.allows(END);
-        let mut own = grammar::Matcher::new(Arc::clone(&self.grammar));
-        let own_accepts = own.after(own.start(), text).is_some_and(|state| own.may_end(state));
         // No token holds a NUL, so it does not matter whether a grammar allows one.
-        assert!(own_accepts == accepts || text.contains('\0'), "llama.cpp says {accepts} to {text:?}");
+        assert!(self.own_accepts(text) == accepts || text.contains('\0'), "llama.cpp says {accepts} to {text:?}");
         accepts
     }
 
     /// Generates a random text that matches the grammar. Returns `None` if the walk exceeds `max_bytes`, and panics if
     /// the grammar has a dead end.
     pub fn sample(&self, seed: u64, max_bytes: usize) -> Option<String> {
-        let (text, mut own) = (self.walk(seed, max_bytes)?, grammar::Matcher::new(Arc::clone(&self.grammar)));
-        assert!(own.after(own.start(), &text).is_some_and(|state| own.may_end(state)), "claw refuses {text:?}");
-        Some(text)
+        self.walk(seed, max_bytes).inspect(|text| assert!(self.own_accepts(text), "claw refuses {text:?}"))
+    }
+
+    fn own_accepts(&self, text: &str) -> bool {
+        let accepts = |own: &mut grammar::Matcher| own.after(own.start(), text).is_some_and(|state| own.may_end(state));
+        let mut own = self.own.borrow_mut();
+        let verdict = accepts(&mut own);
+        if !own.is_exhausted() {
+            return verdict;
+        }
+        // The budget is for one text, and earlier ones have used some of it.
+        *own = grammar::Matcher::new(Arc::clone(&self.grammar));
+        accepts(&mut own)
     }
 
     fn walk(&self, seed: u64, max_bytes: usize) -> Option<String> {

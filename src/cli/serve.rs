@@ -48,7 +48,7 @@ pub struct Args {
     /// Unload a model that has not been used for this long [default: 600]
     #[arg(long, value_name = "SECONDS")]
     idle: Option<u32>,
-    /// Context window shared by a model's slots, in tokens [default: 8192, or what fits]
+    /// Context window shared by a model's slots, in tokens [default: grows as needed]
     #[arg(long, value_name = "TOKENS")]
     ctx: Option<NonZeroUsize>,
     #[command(flatten)]

@@ -65,6 +65,8 @@ pub struct AutoConfig {
 #[derive(Clone, Copy)]
 struct MemoryBudget {
     memory: u64,
+    /// All of the main memory, free or not.
+    total_memory: u64,
     gpus: u64,
     /// Free memory of the discrete GPUs. Integrated GPUs, including Apple's, use main memory and add nothing here.
     gpu_memory: u64,
@@ -125,7 +127,13 @@ impl AutoConfig {
             None => (budget.gpu_memory.saturating_sub(GPU_RESERVE) / layer_bytes) as u32,
         };
         let flash = Tuning { flash_attention: true, ..tuning };
-        let growth = Growth { estimate, max_bytes: bytes + budget.spare(bytes), tunings: [tuning, flash, smallest] };
+        let growth = Growth {
+            estimate,
+            max_bytes: bytes + budget.spare(bytes),
+            session_bytes: (budget.total_memory / 2).max(budget.gpu_memory),
+            is_on_gpu: budget.gpu_memory > 0,
+            tunings: [tuning, flash, smallest],
+        };
         let growth = Some(growth).filter(|growth| settings.window_grows && growth.max_window() > window);
         Ok(Self {
             window,
@@ -187,7 +195,12 @@ impl MemoryBudget {
         let mut gpus = devices::choose(&devices::gpus(), settings.device.as_deref())?;
         gpus.retain(|gpu| settings.gpu_layers != Some(0) && gpu.index < u64::BITS as usize);
         let gpu_memory = gpus.iter().filter(|gpu| gpu.kind == Kind::Discrete).map(|gpu| gpu.free_bytes).sum();
-        Ok(Self { memory, gpus: gpus.iter().map(|gpu| 1 << gpu.index).sum(), gpu_memory })
+        Ok(Self {
+            memory,
+            total_memory: machine::memory().total,
+            gpus: gpus.iter().map(|gpu| 1 << gpu.index).sum(),
+            gpu_memory,
+        })
     }
 
     /// Returns the memory that the KV cache of a model of `bytes` bytes can grow into. An eighth of the main memory is
@@ -262,7 +275,7 @@ mod tests {
         let fit = AutoConfig::choose(
             Path::new("q.gguf"),
             QWEN3_4B,
-            MemoryBudget { memory, gpus: gpu_memory.min(1), gpu_memory },
+            MemoryBudget { memory, total_memory: memory / 3 * 4, gpus: gpu_memory.min(1), gpu_memory },
             &settings,
         );
         fit.map(|fit| fit.to_string().replace(", threads 2", "")).map_err(|error| error.to_string())
@@ -280,7 +293,7 @@ mod tests {
     #[test]
     fn the_kernels_bring_flash_attention_and_mapped_weights_except_beside_a_gpu() {
         let choose = |gpus| {
-            let budget = MemoryBudget { memory: 6 * GB, gpus, gpu_memory: gpus * 2 * GB };
+            let budget = MemoryBudget { memory: 6 * GB, total_memory: 8 * GB, gpus, gpu_memory: gpus * 2 * GB };
             AutoConfig::choose(Path::new("q.gguf"), QWEN3_4B, budget, &Settings::default()).unwrap()
         };
         let has_kernels = kernels::best().is_some();
@@ -302,7 +315,7 @@ mod tests {
         let grown = |memory: u64, tokens: usize| {
             let (settings, budget) = (
                 Settings { window_grows: true, ..Settings::default() },
-                MemoryBudget { memory, gpus: 0, gpu_memory: 0 },
+                MemoryBudget { memory, total_memory: memory / 3 * 4, gpus: 0, gpu_memory: 0 },
             );
             let first = AutoConfig::choose(Path::new("q.gguf"), QWEN3_4B, budget, &settings).unwrap();
             let fit = first.growth?.fit_for(first, tokens, u64::MAX)?;
@@ -324,7 +337,7 @@ mod tests {
     #[test]
     fn only_a_failed_allocation_leads_to_fewer_layers() {
         let tries = |reason: &str, most: u32| {
-            let budget = MemoryBudget { memory: 6 * GB, gpus: 0b10, gpu_memory: 8 * GB };
+            let budget = MemoryBudget { memory: 6 * GB, total_memory: 8 * GB, gpus: 0b10, gpu_memory: 8 * GB };
             let (fit, mut tried) =
                 (AutoConfig::choose(Path::new("q"), QWEN3_4B, budget, &Settings::default()).unwrap(), vec![]);
             let outcome = fit.load(|fit| {

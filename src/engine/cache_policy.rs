@@ -22,25 +22,28 @@ pub fn save(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize)
     save_if_new(disk_cache, cache, slot, examples, cache.tokens(slot).len() / 4);
 }
 
-/// Saves what the slot has gained since it was last saved, because its context is about to be replaced.
-pub fn save_rest(disk_cache: &DiskCache, cache: &Cache, slot: usize) {
-    save_if_new(disk_cache, cache, slot, 0, 0);
+/// Saves what the slot has gained since it was last saved, because its context is about to be replaced. Returns
+/// false if that could not be stored.
+pub fn save_rest(disk_cache: &DiskCache, cache: &Cache, slot: usize) -> bool {
+    save_if_new(disk_cache, cache, slot, 0, 0)
 }
 
-fn save_if_new(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize, least_new: usize) {
+fn save_if_new(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize, least_new: usize) -> bool {
     let tokens = cache.tokens(slot);
     let examples = examples.min(tokens.len());
     if tokens.len() < WORTH_SAVING && examples < WORTH_RESTORING {
-        return;
+        return true;
     }
     let entries: Vec<_> = entries(disk_cache, cache).collect();
     let known = entries.iter().map(|(_, saved)| usable(cache, saved, tokens)).max().unwrap_or(0);
-    if (tokens.len() - known >= WORTH_SAVING.max(least_new) || known + WORTH_RESTORING / 2 <= examples)
-        && disk_cache.add(cache.state_bytes(slot), |file| cache.save(slot, file))
-        && cache.saves_every_start()
-    {
+    if tokens.len() - known < WORTH_SAVING.max(least_new) && known + WORTH_RESTORING / 2 > examples {
+        return true;
+    }
+    let is_saved = disk_cache.add(cache.state_bytes(slot), |file| cache.save(slot, file));
+    if is_saved && cache.saves_every_start() {
         entries.iter().filter(|(_, saved)| tokens.starts_with(saved)).for_each(|(entry, _)| entry.remove());
     }
+    is_saved
 }
 
 /// Replaces the prefix of `tokens` that the slot holds with a longer one from the disk cache, if there is one. The

@@ -1,7 +1,7 @@
-//! The threads on which texts are rendered and tokenised, away from the model's thread.
+//! The threads on which requests are parsed, rendered and tokenised, away from the model's thread.
 //!
 //! Work on a small input starts at once, on a thread of its own. Large inputs queue for two threads that give way to
-//! everything else, so that however many arrive, they take little memory and slow no reply down.
+//! everything else, so that however many arrive, they take little memory and hardly slow a reply down.
 
 use std::sync::LazyLock;
 
@@ -39,7 +39,7 @@ pub fn spawn<T: Send + 'static, W: FnOnce() -> Result<T, Error> + Send + 'static
     }
 }
 
-pub fn start_thread(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
+pub(super) fn start_thread(work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(work).map(drop).map_err(no_thread)
 }
 
@@ -47,8 +47,8 @@ fn no_thread(cause: impl std::fmt::Display) -> Error {
     Error::Failed(format!("cannot start a thread: {cause}"))
 }
 
-/// Gives the calling thread the lowest priority. Only on Linux does this call leave the other threads alone.
+/// Lowers the calling thread's priority, to a tenth of a busy core. Only on Linux does this call leave the other threads alone.
 fn give_way() {
     #[cfg(target_os = "linux")]
-    let _ = rustix::process::setpriority_process(None, 19);
+    let _ = rustix::process::setpriority_process(None, 10);
 }

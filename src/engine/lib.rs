@@ -21,7 +21,8 @@ mod job;
 #[doc(hidden)]
 pub mod kernels;
 mod kv_cache;
-mod lanes;
+#[doc(hidden)]
+pub mod lanes;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! Prepares a request before it gets a slot: renders its template, compiles its grammar and tokenises its prompt.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use llama_cpp_2::token::LlamaToken;
@@ -14,6 +15,8 @@ use claw_chat_format::ReplyPlan;
 
 /// What a message adds to the size of a request besides its text. Some templates look at every pair of messages.
 const MESSAGE_BYTES: usize = 128;
+/// Checking a byte of a client's grammar takes as long as tokenising this many.
+const GRAMMAR_WEIGHT: usize = 64;
 /// Size of the pieces in which a large request is tokenised until it is known not to fit.
 const PIECE_BYTES: usize = 16 << 10;
 
@@ -72,17 +75,21 @@ impl Prepared {
 
 /// Returns a measure in bytes of the work that preparing the request takes.
 pub fn size_of_request(request: &Request) -> usize {
-    let tools = request.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-    let rules = request.schema.iter().map(|it| it.to_string().len()).chain(request.grammar.iter().map(String::len));
-    let reasoning = request.messages.iter().map(|message| match message {
-        Message::Assistant(reply) => reply.reasoning.len() + MESSAGE_BYTES,
-        _ => MESSAGE_BYTES,
+    let schema = request.schema.iter().map(|schema| schema.to_string().len());
+    let grammar = request.grammar.iter().map(|grammar| grammar.len() * GRAMMAR_WEIGHT);
+    let rest = request.messages.iter().map(|message| match message {
+        Message::Assistant(reply) => {
+            reply.calls.iter().map(|call| call.id.len() + MESSAGE_BYTES).sum::<usize>() + reply.reasoning.len()
+        }
+        Message::Tool { call_id, .. } => call_id.len(),
+        _ => 0,
     });
-    texts(request).iter().map(|text| text.len()).chain(tools).chain(rules).chain(reasoning).sum()
+    let texts = texts(request).into_iter().map(|text| text.len());
+    texts.chain(schema).chain(grammar).chain(rest).sum::<usize>() + request.messages.len() * MESSAGE_BYTES
 }
 
 /// Returns the texts of a request that every template puts into the prompt.
-fn texts(request: &Request) -> Vec<&str> {
+fn texts(request: &Request) -> Vec<Cow<'_, str>> {
     let mut texts = vec![request.prefill.as_str()];
     match &request.raw {
         Some(RawPrompt::Text(text)) => texts.push(text),
@@ -93,11 +100,19 @@ fn texts(request: &Request) -> Vec<&str> {
         match message {
             Message::System(text) | Message::User(text) | Message::Tool { content: text, .. } => texts.push(text),
             Message::Assistant(reply) => {
-                texts.extend(reply.calls.iter().map(|call| call.arguments.as_str()).chain([reply.text.as_str()]));
+                texts.extend(
+                    reply
+                        .calls
+                        .iter()
+                        .flat_map(|call| [call.name.as_str(), &call.arguments])
+                        .chain([reply.text.as_str()]),
+                );
             }
         }
     }
-    texts
+    let tools =
+        request.tools.iter().flat_map(|tool| [Cow::from(&tool.description), tool.parameters.to_string().into()]);
+    texts.into_iter().map(Cow::from).chain(tools).collect()
 }
 
 /// Refuses a large request as soon as a part of it overfills the window. The error then has an estimate of its tokens.
@@ -106,7 +121,7 @@ fn refuse_if_far_too_long(vocabulary: &Vocabulary, request: &Request, window: us
     let bytes: usize = texts.iter().map(|text| text.len()).sum();
     check_length(bytes)?;
     let (mut read, mut tokens) = (0, 0);
-    for mut text in texts.into_iter().filter(|_| bytes >= LARGE_BYTES) {
+    for mut text in texts.iter().map(|text| &**text).filter(|_| bytes >= LARGE_BYTES) {
         while !text.is_empty() {
             let piece;
             (piece, text) = text.split_at(text.ceil_char_boundary(PIECE_BYTES));

@@ -35,11 +35,21 @@ impl<'a> Resizer<'a> {
     /// Returns the settings for a larger window that holds `tokens` tokens, or as many as the model may ever have.
     /// Returns `None` if the window is large enough, or cannot grow that far now.
     pub fn larger_for(&self, tokens: usize) -> Option<AutoConfig> {
-        let (current, tokens) = (*locked(self.current), tokens.min(self.first.max_window));
-        let growth = self.first.growth.filter(|_| tokens > current.window)?;
+        let tokens = tokens.min(self.first.max_window);
+        self.first.growth.filter(|_| tokens > self.window())?.fit_for(self.first, tokens, self.affordable_bytes())
+    }
+
+    /// Returns the largest window that the free memory allows now.
+    pub fn largest_now(&self) -> usize {
+        self.first.growth.map_or(0, |growth| growth.largest_within(self.affordable_bytes())).max(self.window())
+    }
+
+    fn affordable_bytes(&self) -> u64 {
         // A GPU refuses what it cannot allocate, but main memory is promised freely and runs out later.
-        let free = if current.gpus == 0 { machine::memory().available.saturating_sub(SPARED_BYTES) } else { u64::MAX };
-        growth.fit_for(self.first, tokens, current.bytes.saturating_add(free))
+        match self.first.growth.is_some_and(|growth| growth.is_on_gpu) {
+            true => u64::MAX,
+            false => machine::memory().available.saturating_sub(SPARED_BYTES) + locked(self.current).bytes,
+        }
     }
 
     /// Replaces `cache` with an empty one that has the settings `fit`, or else the best that can be allocated. Returns

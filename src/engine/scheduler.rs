@@ -16,12 +16,14 @@ use super::prepare::Shared;
 use super::prompt_cache::DiskCache;
 use super::resizer::Resizer;
 use super::speculative::{CostModel, Proposer};
-use super::{AutoConfig, broke_down, cache_policy};
+use super::{broke_down, cache_policy};
 use claw_chat::Error;
 use claw_util::locked;
 
 /// How long a window that has grown stays without a request, before its memory is given back.
 const GROWN_IDLE: Duration = Duration::from_secs(180);
+/// Number of jobs that may overtake a waiting one.
+const MAX_OVERTAKERS: usize = 8;
 
 /// The means of saving the model work: the disk cache and speculative decoding.
 pub struct Accelerators<'a> {
@@ -40,7 +42,7 @@ pub fn serve<'a>(
     step_start: &Mutex<Option<Instant>>,
 ) {
     let (idle, running, waiting) = ((0..cache.slot_count()).collect(), Vec::new(), VecDeque::new());
-    let mut scheduler = Scheduler { cache, resizer, accelerators, idle, running, waiting };
+    let mut scheduler = Scheduler { cache, resizer, accelerators, idle, running, waiting, overtakers: 0 };
     loop {
         let has_work = !scheduler.running.is_empty() || !scheduler.waiting.is_empty();
         let received = inbox.recv_timeout(if has_work { Duration::ZERO } else { GROWN_IDLE });
@@ -67,6 +69,8 @@ struct Scheduler<'a> {
     /// Jobs with their slots, oldest first.
     running: Vec<(usize, Job<'a>)>,
     waiting: VecDeque<Job<'a>>,
+    /// Number of jobs that have overtaken the first of those that wait.
+    overtakers: usize,
 }
 
 impl<'a> Scheduler<'a> {
@@ -116,15 +120,16 @@ impl<'a> Scheduler<'a> {
         let max_window = self.resizer.first.max_window;
         let Some(job) = self.waiting.pop_front_if(|_| self.resizer.window() < max_window) else { return true };
         let prompt = job.tokens().len();
-        self.grow(prompt + self.cache.batch_tokens());
+        if !self.grow(prompt + self.cache.batch_tokens()) {
+            self.grow(prompt + 1);
+        }
         if let Some(disk_cache) = &self.accelerators.disk_cache
             && let Some(saved) = cache_policy::worth_growing_for(disk_cache, &self.cache, job.tokens(), max_window)
         {
             self.grow(saved);
         }
-        let window = self.resizer.window();
-        if prompt > window {
-            job.fail(Error::WindowExceeded { prompt, window });
+        if prompt > self.resizer.window() {
+            job.fail(Error::WindowExceeded { prompt, window: self.resizer.largest_now().min(prompt) });
             return false;
         }
         self.waiting.push_front(job);
@@ -133,33 +138,41 @@ impl<'a> Scheduler<'a> {
 
     /// Makes the window hold `tokens` tokens, which empties the slots. Returns false if it stays as it is.
     fn grow(&mut self, tokens: usize) -> bool {
-        self.resizer.larger_for(tokens).inspect(|&fit| self.resize(fit)).is_some()
-    }
-
-    fn shrink(&mut self) {
-        if self.resizer.has_grown() {
-            self.resize(self.resizer.first);
-        }
-    }
-
-    /// Replaces the context. What the slots hold reaches the new one through the disk cache.
-    fn resize(&mut self, fit: AutoConfig) {
-        if let Some(disk_cache) = &self.accelerators.disk_cache {
-            let slots = self.idle.iter().chain(self.running.iter().map(|(slot, _)| slot));
-            slots.for_each(|&slot| cache_policy::save_rest(disk_cache, &self.cache, slot));
-        }
+        let Some(fit) = self.resizer.larger_for(tokens) else { return false };
+        self.save_slots();
         self.accelerators.disk_cache = self.resizer.resize(&mut self.cache, fit);
+        true
     }
 
-    /// Starts waiting jobs, in order, while there is a slot for them and the window has room for their tokens.
+    /// Returns to the first window, unless that would lose what a slot holds.
+    fn shrink(&mut self) {
+        if self.resizer.has_grown() && self.save_slots() {
+            self.accelerators.disk_cache = self.resizer.resize(&mut self.cache, self.resizer.first);
+        }
+    }
+
+    /// Saves the slots to the disk cache, through which they reach the next context. Returns false if one is not saved.
+    fn save_slots(&self) -> bool {
+        let Some(disk_cache) = &self.accelerators.disk_cache else { return false };
+        let slots = self.idle.iter().chain(self.running.iter().map(|(slot, _)| slot));
+        slots.filter(|&&slot| !cache_policy::save_rest(disk_cache, &self.cache, slot)).count() == 0
+    }
+
+    /// Starts waiting jobs, in order, while there is a slot for them and the window has room for their tokens. A few
+    /// may overtake one that has to wait for room.
     fn admit(&mut self) {
-        while let Some(job) = self.waiting.front() {
+        while !self.idle.is_empty() {
             // Without this headroom, a preempted job would be admitted straight away, and then preempted again.
-            let has_room =
-                || self.running.is_empty() || self.taken_with(job) + self.cache.batch_tokens() <= self.resizer.window();
-            let Some(index) = self.best_slot(job).filter(|_| has_room()) else { return };
-            let slot = self.idle.remove(index);
-            self.running.extend(self.waiting.pop_front().map(|job| (slot, job)));
+            let has_room = |job: &Job| {
+                self.running.is_empty() || self.taken_with(job) + self.cache.batch_tokens() <= self.resizer.window()
+            };
+            let Some(place) = self.waiting.iter().take(1 + MAX_OVERTAKERS - self.overtakers).position(has_room) else {
+                return;
+            };
+            self.overtakers = if place == 0 { 0 } else { self.overtakers + 1 };
+            let Some(job) = self.waiting.remove(place) else { return };
+            let slot = self.idle.remove(self.best_slot(&job).unwrap_or(0));
+            self.running.push((slot, job));
             self.begin(self.running.len() - 1);
         }
     }

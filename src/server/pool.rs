@@ -101,9 +101,7 @@ impl Pool {
 
     /// Returns the name of a model whose thread is stuck, if there is one.
     pub fn stuck(&self) -> Option<String> {
-        let is_stuck =
-            |resident: &&Arc<Resident>| matches!(&resident.worker, Worker::Chat(engine) if engine.is_stuck());
-        locked(&self.residents).iter().find(is_stuck).map(|resident| resident.file.name.clone())
+        locked(&self.residents).iter().find(|resident| is_stuck(resident)).map(|resident| resident.file.name.clone())
     }
 
     /// Unloads all models, and gives up on a thread that does not end.
@@ -223,8 +221,13 @@ impl Worker {
     }
 }
 
+fn is_stuck(resident: &Resident) -> bool {
+    matches!(&resident.worker, Worker::Chat(engine) if engine.is_stuck())
+}
+
+/// A model whose thread is stuck counts as busy, since unloading it would wait for that thread.
 fn is_busy(resident: &Arc<Resident>) -> bool {
-    Arc::strong_count(resident) > 1
+    Arc::strong_count(resident) > 1 || is_stuck(resident)
 }
 
 fn time_left(resident: &Arc<Resident>) -> Duration {

@@ -86,7 +86,7 @@ async fn deliver(State(app): State<App>, headers: HeaderMap, body: axum::body::B
     let body = read(body).await?;
     has_signature(&config.app_secret, &body, &headers).then_some(()).ok_or_else(stranger)?;
     blocking(move || {
-        let call = serde_json::from_slice(&body)
+        let call = crate::body::surrogates::parse(&String::from_utf8_lossy(&body))
             .map_err(|error| ApiError::invalid(format!("the body is not JSON: {error}")))?;
         whatsapp::receive(&Inbox { queue: app.state.queue()?, service: whatsapp::SERVICE }, &config, &call)
             .map_err(ApiError::internal)

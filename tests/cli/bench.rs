@@ -44,7 +44,7 @@ fn a_warmed_prefix_is_not_prefilled_again_until_the_cache_is_cleared() {
         let [cached, all] = ["cached_tokens", "prompt_tokens"].map(|key| usage[key].as_u64().unwrap());
         assert!(cached > least && all - cached < most_new, "{usage}");
     }
-    world.claw("cache list").ends(0, &["TOKENS", "of 2.0 GB"]);
+    world.claw("cache list").ends(0, &["TOKENS", "of 6.0 GB"]);
     world.claw("cache clear").ends(0, &["freed"]);
     assert!(files_in(&world.path("home/cache")).is_empty());
 }

@@ -7,33 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from conftest import ENVIRONMENT, MODEL, QUESTION, serving
+from hostile_requests import answering, hostile, nested_unevaluated
 from test_load import send
 
 ORDINARY = {"model": MODEL, "messages": QUESTION, "max_tokens": 8, "temperature": 0}
-
-
-def answering(schema):
-    return {**ORDINARY, "response_format": {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}}
-
-
-def nested_unevaluated(depth=32):
-    schema = {"type": "object", "properties": {"a": {"type": "integer"}}}
-    for _ in range(depth):
-        schema = {"allOf": [schema], "unevaluatedProperties": False}
-    return schema
-
-
-def doubling_references(depth=40):
-    parts = {f"d{level}": {"allOf": [{"$ref": f"#/$defs/d{level + 1}"}] * 2} for level in range(depth)}
-    return {"$ref": "#/$defs/d0", "$defs": {**parts, f"d{depth}": {"type": "object"}}}
-
-
-HOSTILE = [
-    answering(nested_unevaluated()),
-    answering(doubling_references()),
-    {**ORDINARY, "grammar": "root ::= " + '"a"? ' * 3000},
-    {**ORDINARY, "messages": [{"role": "user", "content": "Some words. " * 650_000}]},
-]
 
 
 def ask(server, body):
@@ -45,32 +22,33 @@ def children(server):
     return subprocess.run(["pgrep", "-P", str(server.pid)], capture_output=True, check=False).stdout.split()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
 
 
 def test_costly_requests_get_an_answer_and_so_does_an_ordinary_one_among_them(server):
-    with ThreadPoolExecutor(len(HOSTILE)) as clients:
-        outcomes = clients.map(lambda body: ask(server, body), HOSTILE)
+    with ThreadPoolExecutor(3) as clients:
+        outcomes = clients.map(lambda body: ask(server, {**ORDINARY, **body}), hostile(0).values())
         assert ask(server, ORDINARY)[0] == 200
         assert send(server, "/health", None).getresponse().status == 200
         outcomes = list(outcomes)
-    assert {status for status, _ in outcomes[:2]} <= {200, 400}, outcomes
-    assert "too ambiguous" in outcomes[2][1]["error"]["message"]
-    assert outcomes[3][1]["error"]["code"] == "context_length_exceeded"
+    schema, grammar, prompt = (reply["error"] for _, reply in outcomes)
+    assert "more time or memory" in schema["message"] and "too ambiguous" in grammar["message"]
+    assert prompt["code"] == "context_length_exceeded"
 
 
 def test_the_work_on_a_schema_ends_when_its_client_hangs_up(server):
-    # The filler gives the trial more time than this test waits.
-    connection = send(server, "/v1/chat/completions", answering({**nested_unevaluated(), "title": "x" * 7_000_000}))
+    # These trials would take two seconds each, one after another.
+    bodies = [{**ORDINARY, **answering(nested_unevaluated(depth))} for depth in range(28, 48)]
+    connections = [send(server, "/v1/chat/completions", body) for body in bodies]
     wait_until(lambda: children(server))
-    connection.close()
-    deadline = time.monotonic() + 40
-    wait_until(lambda: not children(server))
-    assert time.monotonic() < deadline
+    for connection in connections:
+        connection.close()
+    # There is a moment without a child between any two trials, so one look does not tell.
+    wait_until(lambda: not any(time.sleep(0.1) or children(server) for _ in range(5)), seconds=20)
 
 
 def test_a_model_with_a_damaged_header_is_refused_and_the_server_goes_on(server, tmp_path):

@@ -30,7 +30,16 @@
  * @returns {Promise<any>}
  */
 export async function api(path, body, method = body ? "POST" : "GET") {
-  return (await request(path, { method, body: body instanceof Blob ? body : JSON.stringify(body) })).json();
+  return (await request(path, { method, body: body instanceof Blob ? body : JSON.stringify(body, wellFormed) })).json();
+}
+
+/**
+ * Replaces half a character, which pasted text can hold and the server's JSON parser refuses.
+ * @param {string} _key
+ * @param {unknown} value
+ */
+function wellFormed(_key, value) {
+  return typeof value === "string" ? value.toWellFormed() : value;
 }
 
 /**

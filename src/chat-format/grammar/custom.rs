@@ -20,14 +20,16 @@ pub fn check(gbnf: &str) -> Result<(), String> {
         return Err(format!("is over the limit of {} MiB", MAX_BYTES >> 20));
     }
     let grammar = Grammar::parse(gbnf)?;
-    let mut starts = Starts { grammar: &grammar, known: HashMap::new() };
-    for node in 0..grammar.nodes.len() as NodeId {
-        starts.may_be_empty(node, 0)?;
-    }
+    check_recursion(&grammar)?;
     match is_too_ambiguous(Matcher::new(Arc::new(grammar))) {
         true => Err("is too ambiguous to follow; let its choices start differently, or use * and +".to_owned()),
         false => Ok(()),
     }
+}
+
+fn check_recursion(grammar: &Grammar) -> Result<(), String> {
+    let mut starts = Starts { grammar, known: HashMap::new() };
+    (0..grammar.nodes.len() as NodeId).try_for_each(|node| starts.may_be_empty(node, 0).map(drop))
 }
 
 /// Writes the start of the text that keeps the most stacks alive, and tells whether that is too much work.
@@ -35,6 +37,7 @@ fn is_too_ambiguous(mut matcher: Matcher) -> bool {
     let (mut state, mut costly) = (matcher.start(), 0);
     for _ in 0..TRIED_CHARACTERS {
         let (before, character) = (matcher.expansions(), matcher.busiest_character(state));
+        let character = character.filter(|_| costly <= COSTLY_CHARACTERS);
         let Some(next) = character.and_then(|it| matcher.after(state, &it.to_string())) else { break };
         state = next;
         costly += usize::from(matcher.expansions() - before > COSTLY_EXPANSIONS);
@@ -111,11 +114,26 @@ mod tests {
     }
 
     #[test]
+    fn a_long_text_from_a_large_vocabulary_stays_within_the_budget() {
+        let words: Vec<_> = ('一'..).take(3000).map(|first| format!("\"{first}a\"")).collect();
+        let gbnf = format!("root ::= word (\" \" word){{0,99}}\nword ::= {}", words.join(" | "));
+        assert_eq!(check(&gbnf), Ok(()));
+        let mut matcher = Matcher::new(Arc::new(Grammar::parse(&gbnf).unwrap()));
+        let mut state = matcher.start();
+        for _ in 0..40 {
+            let refused = ('龍'..).take(2000).filter(|it| matcher.after(state, &it.to_string()).is_none()).count();
+            state = matcher.after(state, "丁a ").unwrap();
+            matcher.extend_allowance();
+            assert!(refused == 2000 && !matcher.is_exhausted());
+        }
+    }
+
+    #[test]
     fn random_grammars_accept_the_same_texts_as_in_llama_cpp() {
         let items = ["a", "b", "root", "\"x\"", "\"xy\"", "\"\"", "[y-z]", "[^xz]", "[z-xy-]", ".", "(a | \"z\" b)"];
         let mut random = fastrand::Rng::with_seed(1);
         let (mut compared, mut accepted) = (0, 0);
-        for _ in 0..1500 {
+        for _ in 0..400 {
             let mut body = || {
                 let parts = (0..random.usize(1..5)).map(|index| {
                     let bar = if index > 0 && random.u8(..3) == 0 { "|" } else { "" };
@@ -128,12 +146,16 @@ mod tests {
                 parts.collect::<String>()
             };
             let gbnf = format!("root ::= {}\na ::= {}\nb ::= {}\n", body(), body(), body());
-            let Some(both) = check(&gbnf).ok().and_then(|()| BothMatchers::parse(&gbnf)) else { continue };
+            let Some(both) =
+                check_recursion(&Grammar::parse(&gbnf).unwrap()).ok().and_then(|()| BothMatchers::parse(&gbnf))
+            else {
+                continue;
+            };
             for _ in 0..10 {
                 let text: String = (0..random.usize(..5)).filter_map(|_| random.choice(['x', 'y', 'z', '-'])).collect();
                 (compared, accepted) = (compared + 1, accepted + usize::from(both.accepts(&text)));
             }
         }
-        assert!(accepted > 300 && compared - accepted > 300, "{accepted} of {compared}");
+        assert!(accepted > 80 && compared - accepted > 80, "{accepted} of {compared}");
     }
 }

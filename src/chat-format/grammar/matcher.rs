@@ -16,7 +16,7 @@ const ALLOWANCE: usize = 1_000_000;
 const ALLOWANCE_A_TOKEN: usize = 5000;
 /// Limit on all the work for one text, which bounds the memory at about 300 MB.
 const MAX_WORK: usize = 6_000_000;
-/// This many stacks can be compared with a character in the time that one is visited.
+/// This many classes can be compared with a character in the time that one stack is visited.
 const COMPARISONS_A_VISIT: usize = 16;
 
 /// A position in a grammar. It belongs to the [`Matcher`] that returned it.
@@ -42,8 +42,10 @@ struct Frame {
 
 #[derive(Default)]
 struct Stacks {
-    /// The stacks whose top frame matches a character.
-    heads: Vec<StackId>,
+    /// The stacks whose top frame matches one character, sorted by its code point.
+    texts: Vec<(u32, StackId)>,
+    /// The stacks whose top frame matches a class of characters.
+    classes: Vec<StackId>,
     may_end: bool,
     /// The state after each ASCII character. It is empty until one has been tried.
     ascii_steps: Vec<State>,
@@ -101,9 +103,7 @@ impl Matcher {
 
     /// True if the next character can be one of `code_points`.
     pub fn allows_any(&mut self, state: State, code_points: RangeInclusive<u32>) -> bool {
-        let heads = &self.states[state.0 as usize].heads;
-        self.work += heads.len() / COMPARISONS_A_VISIT;
-        !self.is_exhausted() && heads.iter().any(|&head| self.matches(head, &code_points))
+        !self.is_exhausted() && self.matching(state, code_points).next().is_some()
     }
 
     /// Allows the work for one more token.
@@ -122,16 +122,11 @@ impl Matcher {
 
     /// Returns the character that the most stacks start with, or `None` if no character can follow.
     pub(super) fn busiest_character(&self, state: State) -> Option<char> {
+        let Stacks { texts, classes, .. } = &self.states[state.0 as usize];
+        let lowest = |&stack: &StackId| self.ranges(stack).first().map(|&(low, _)| low);
         let mut counts = HashMap::<char, usize>::new();
-        for &head in &self.states[state.0 as usize].heads {
-            let Frame { node, at, .. } = self.frames[head as usize];
-            let first = match self.grammar.node(node) {
-                Node::Text(text) => Some(text[at as usize]),
-                Node::Class(ranges) => ranges.first().and_then(|&(low, _)| char::from_u32(low)),
-                _ => None,
-            };
-            first.into_iter().for_each(|first| *counts.entry(first).or_default() += 1);
-        }
+        let firsts = texts.iter().map(|&(first, _)| first).chain(classes.iter().filter_map(lowest));
+        firsts.filter_map(char::from_u32).for_each(|first| *counts.entry(first).or_default() += 1);
         counts.into_iter().max_by_key(|&(character, count)| (count, character)).map(|(character, _)| character)
     }
 
@@ -145,10 +140,8 @@ impl Matcher {
             _ if self.is_exhausted() => return DEAD,
             _ => {}
         }
-        let (heads, code_point) = (&self.states[state.0 as usize].heads, u32::from(character));
-        self.work += 1 + heads.len() / COMPARISONS_A_VISIT;
-        let matching = heads.iter().copied().filter(|&head| self.matches(head, &(code_point..=code_point)));
-        let left = matching.collect::<Vec<_>>().into_iter().map(|head| self.after_character(head)).collect();
+        let matching: Vec<_> = self.matching(state, character.into()..=character.into()).collect();
+        let left = matching.into_iter().map(|stack| self.after_character(stack)).collect();
         let next = self.state(left);
         if character.is_ascii() {
             let steps = &mut self.states[state.0 as usize].ascii_steps;
@@ -157,22 +150,28 @@ impl Matcher {
                 (*steps, self.work) = (vec![UNKNOWN; 128], self.work + 10);
             }
             steps[character as usize] = next;
-        } else {
+        } else if next != DEAD {
             self.other_steps.insert((state, character), next);
         }
         next
     }
 
-    fn matches(&self, head: StackId, code_points: &RangeInclusive<u32>) -> bool {
-        let Frame { node, at, .. } = self.frames[head as usize];
-        match self.grammar.node(node) {
-            Node::Text(text) => code_points.contains(&text[at as usize].into()),
-            Node::Class(ranges) => {
-                let first = ranges.partition_point(|(_, high)| high < code_points.start());
-                ranges.get(first).is_some_and(|(low, _)| low <= code_points.end())
-            }
-            _ => false,
-        }
+    /// Returns the stacks of `state` whose top frame matches one of `code_points`.
+    fn matching(&mut self, state: State, code_points: RangeInclusive<u32>) -> impl Iterator<Item = StackId> {
+        self.work += self.states[state.0 as usize].classes.len() / COMPARISONS_A_VISIT;
+        let (matcher, (low, high)) = (&*self, code_points.into_inner());
+        let Stacks { texts, classes, .. } = &matcher.states[state.0 as usize];
+        let texts = texts[texts.partition_point(|it| it.0 < low)..].iter().take_while(move |it| it.0 <= high);
+        let classes = classes.iter().copied().filter(move |&stack| {
+            let ranges = matcher.ranges(stack);
+            ranges.get(ranges.partition_point(|range| range.1 < low)).is_some_and(|range| range.0 <= high)
+        });
+        texts.map(|&(_, stack)| stack).chain(classes)
+    }
+
+    /// Returns the ranges of the class at the top of `stack`.
+    fn ranges(&self, stack: StackId) -> &[(u32, u32)] {
+        if let Node::Class(ranges) = self.grammar.node(self.frames[stack as usize].node) { ranges } else { &[] }
     }
 
     fn after_character(&mut self, head: StackId) -> StackId {
@@ -197,12 +196,15 @@ impl Matcher {
             if std::mem::replace(&mut self.visitors[stack as usize], state) == state {
                 continue;
             }
-            match grammar.node(self.frames[stack as usize].node) {
+            let frame = self.frames[stack as usize];
+            match grammar.node(frame.node) {
                 _ if stack == DONE => reached.may_end = true,
-                Node::Text(_) | Node::Class(_) => reached.heads.push(stack),
-                node => self.expand(node, self.frames[stack as usize], &mut pending),
+                Node::Text(text) => reached.texts.push((text[frame.at as usize].into(), stack)),
+                Node::Class(_) => reached.classes.push(stack),
+                node => self.expand(node, frame, &mut pending),
             }
         }
+        reached.texts.sort_unstable();
         self.states.push(reached);
         self.state_ids.insert(stacks, state);
         state

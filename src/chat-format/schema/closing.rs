@@ -17,17 +17,28 @@ const INNER_VALUES: [&str; 6] =
 /// Keywords with which a schema decides for itself whether undeclared keys are allowed.
 const OPENERS: [&str; 4] = ["additionalProperties", "patternProperties", "unevaluatedProperties", "propertyNames"];
 
+/// Limits on the work of [`close_if_safe`], which runs before any trial: the schema's size, and the schemas visited.
+const MAX_BYTES: usize = 256 << 10;
+const MAX_VISITS: usize = 20_000;
+
 /// Forbids undeclared keys in an answer's schema. Returns `root` unchanged unless it is certain that the closed schema
 /// can be satisfied and that every value that fits it also fits `root`.
 pub fn close_if_safe(root: Value) -> Value {
     let text = root.to_string();
     let is_risky =
         ["oneOf", "not", "if", "minProperties", "maxContains"].iter().any(|it| text.contains(&format!("\"{it}\":")));
-    if is_risky || root["properties"] == json!({}) || refuse_oversize(&root).is_err() { root } else { close(&root) }
+    if is_risky || text.len() > MAX_BYTES || root["properties"] == json!({}) || refuse_oversize(&root).is_err() {
+        return root;
+    }
+    close_within(&root, MAX_VISITS).unwrap_or(root)
 }
 
 /// Returns a copy of `root` in which objects that declare `properties` admit no other keys.
 pub fn close(root: &Value) -> Value {
+    close_within(root, usize::MAX).unwrap_or_else(|| root.clone())
+}
+
+fn close_within(root: &Value, mut visits: usize) -> Option<Value> {
     let mut wholes = Vec::new();
     let mut shared_parts = HashSet::new();
     let mut seen = HashSet::new();
@@ -41,6 +52,9 @@ pub fn close(root: &Value) -> Value {
             continue;
         }
         let parts = parts(root, place.clone());
+        let keywords = parts.iter().filter_map(|(_, schema)| schema.as_object()).flat_map(|schema| schema.values());
+        let members = keywords.map(|it| it.as_object().map(|it| it.len()).or(it.as_array().map(Vec::len)).unwrap_or(0));
+        visits = visits.checked_sub(parts.len() + members.sum::<usize>())?;
         shared_parts.extend(parts[1..].iter().map(|(at, _)| at.clone()));
         pending.extend(inner_values(&parts));
         // Below the root, an object with an empty `properties` is how many generators write a free map.
@@ -58,7 +72,7 @@ pub fn close(root: &Value) -> Value {
             }
         }
     }
-    closed
+    Some(closed)
 }
 
 /// If this schema is only a choice among other schemas or an alias of one, returns those schemas. Each of them

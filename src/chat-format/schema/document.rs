@@ -9,6 +9,9 @@ use super::check::shorten;
 use super::error::{MAX_NESTING, MAX_VALUES};
 use super::walk::{edited, members, subschemas};
 
+/// Limit on the JSON pointers of all values together. Walking a schema copies a long key for each value below it.
+const MAX_POINTER_BYTES: usize = 32 << 20;
+
 /// A valid schema, with its draft and its validator.
 pub struct Document {
     pub root: Value,
@@ -62,20 +65,20 @@ impl Document {
 
 /// Rejects a schema that is too large or too deep. Call it before anything that recurses over the schema, even a clone.
 pub fn refuse_oversize(root: &Value) -> Result<(), SchemaError> {
-    fn visit(value: &Value, depth: usize, count: &mut usize) -> Result<(), SchemaError> {
-        *count += 1;
-        if *count > MAX_VALUES {
-            return Err(SchemaError::TooLarge);
-        }
+    /// `left` has the number of values, and the bytes of their JSON pointers, that are still allowed.
+    fn visit(value: &Value, depth: usize, pointer: usize, left: &mut (usize, usize)) -> Result<(), SchemaError> {
+        *left = left.0.checked_sub(1).zip(left.1.checked_sub(pointer)).ok_or(SchemaError::TooLarge)?;
         if depth > MAX_NESTING {
             return Err(SchemaError::TooDeep { at: String::new() });
         }
-        members("", value).into_iter().try_for_each(|(step, inner)| match visit(inner, depth + 1, count) {
-            Err(SchemaError::TooDeep { at }) => Err(SchemaError::TooDeep { at: shorten(&(step + &at)) }),
-            other => other,
+        members("", value).into_iter().try_for_each(|(step, inner)| {
+            match visit(inner, depth + 1, pointer + step.len(), left) {
+                Err(SchemaError::TooDeep { at }) => Err(SchemaError::TooDeep { at: shorten(&(step + &at)) }),
+                other => other,
+            }
         })
     }
-    visit(root, 0, &mut 0)
+    visit(root, 0, 0, &mut (MAX_VALUES, MAX_POINTER_BYTES))
 }
 
 /// Rejects a minimum that exceeds its maximum. That is a mistake even if the value is optional, so it is reported

@@ -17,7 +17,7 @@ pub enum SchemaError {
     Unsatisfiable { at: String, cause: String },
     #[error("the schema nests more than {MAX_NESTING} levels deep at #{at}; move inner parts under $defs")]
     TooDeep { at: String },
-    #[error("the schema holds more than {MAX_VALUES} values; split it or shorten its lists")]
+    #[error("the schema holds more than {MAX_VALUES} values, or very long keys; split it or shorten its lists")]
     TooLarge,
     #[error(
         "this model's call format cannot carry {text:?} from the schema, because {marker:?} ends it or it has a NUL"

@@ -5,8 +5,8 @@
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{LazyLock, Mutex};
-use std::time::Duration;
+use std::sync::{LazyLock, Mutex, TryLockError};
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -30,11 +30,19 @@ const PLAIN_KEYWORDS: [&[&str]; 4] = [
 /// Size of a request's plain schemas from which they are tried as well.
 const MAX_PLAIN_BYTES: usize = 32 << 10;
 const MEMORY_BYTES: u64 = 512 << 20;
-/// A trial gets two seconds of CPU time, and two more for this many bytes of its input.
-const BYTES_A_STEP: usize = 100_000;
-/// A trial gives way to other work, so it may wait for the CPU much longer than it uses it.
+/// A trial gets two seconds of CPU time, or four if its input is at least this large.
+const LARGE_BYTES: usize = 100_000;
+/// A trial first runs at once, for this long. One that needs more waits for its turn, and starts again.
+const QUICK_TIME: Duration = Duration::from_millis(100);
+/// In its turn a trial gives way to other work, so it may wait for the CPU much longer than it uses it. A failure is
+/// remembered for as long.
 const PATIENCE: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(10);
 const REMEMBERED_SCHEMAS: usize = 4096;
+
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+/// The turn of the one long trial that may run, with the hashes and times of those that failed lately.
+static TURN: Mutex<Vec<(u64, Instant)>> = Mutex::new(Vec::new());
 
 /// A schema as the client wrote it.
 #[derive(Debug, Clone, Hash, Serialize, Deserialize)]
@@ -43,7 +51,7 @@ pub(super) enum Source {
     Arguments(Value),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Hash, Serialize, Deserialize)]
 enum Trial {
     Load(Vec<Source>),
     Check(Source, String),
@@ -77,7 +85,6 @@ impl Source {
 /// Loads the request's schemas in a child process, unless they are plain or have passed before. If that ends in time,
 /// loading them in this process will too.
 pub fn try_schemas(request: &Request, is_abandoned: Abandoned) -> Result<(), Error> {
-    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
     static PASSED: LazyLock<Mutex<HashSet<u64>>> = LazyLock::new(Mutex::default);
     let tools = request.tools.iter().map(|tool| Source::Arguments(tool.parameters.clone()));
     let sources: Vec<_> = tools.chain(request.schema.clone().map(Source::Answer)).collect();
@@ -104,8 +111,12 @@ pub(crate) fn check(schema: &Schema, json_text: &str, is_abandoned: Abandoned) -
 }
 
 fn run(trial: &Trial, is_abandoned: Abandoned) -> Result<Result<(), String>, Error> {
-    let limits = Limits { time: PATIENCE, gives_way: true };
-    match child::run(&[COMMAND.as_ref()], trial, limits, is_abandoned) {
+    let attempt = |time, gives_way| child::run(&[COMMAND.as_ref()], trial, Limits { time, gives_way }, is_abandoned);
+    let outcome = match attempt(QUICK_TIME, false) {
+        Err(Failure::Ended) => in_turn(HASHER.hash_one(trial), is_abandoned, || attempt(PATIENCE, true)),
+        outcome => outcome,
+    };
+    match outcome {
         Ok(verdict) => Ok(verdict),
         Err(Failure::NoProgram) => Ok(Ok(())),
         Err(Failure::Start(cause)) => Err(Error::Failed(format!("cannot start claw to try a schema: {cause}"))),
@@ -117,16 +128,37 @@ fn run(trial: &Trial, is_abandoned: Abandoned) -> Result<Result<(), String>, Err
     }
 }
 
+/// Runs `attempt` once no other long trial is running, unless the trial with this `hash` has just failed.
+fn in_turn<T>(hash: u64, is_abandoned: Abandoned, attempt: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    let mut failures = loop {
+        match TURN.try_lock() {
+            _ if is_abandoned() => return Err(Failure::Ended),
+            Ok(failures) => break failures,
+            Err(TryLockError::Poisoned(failures)) => break failures.into_inner(),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(POLL),
+        }
+    };
+    failures.retain(|(_, time)| time.elapsed() < PATIENCE);
+    if failures.iter().any(|&(failed, _)| failed == hash) {
+        return Err(Failure::Ended);
+    }
+    let outcome = attempt();
+    if matches!(outcome, Err(Failure::Ended)) && !is_abandoned() {
+        failures.push((hash, Instant::now()));
+    }
+    outcome
+}
+
 /// Entry point of the child process. Reads a trial from stdin, and writes its verdict to stdout.
 pub fn serve() -> std::io::Result<()> {
     let (trial, bytes) = child::question()?;
-    claw_util::os::limit_process(MEMORY_BYTES, Duration::from_secs(1 + (bytes / BYTES_A_STEP) as u64));
+    claw_util::os::limit_process(MEMORY_BYTES, Duration::from_secs(if bytes < LARGE_BYTES { 1 } else { 2 }));
     let verdict = match trial {
         Trial::Check(source, text) => source.load().map_err(|error| error.to_string()).and_then(|it| it.check(&text)),
         Trial::Load(sources) => {
             // A schema that fails to load does so again in the parent, which words the error.
             let mut rules = Rules::default();
-            for schema in sources.iter().map_while(|source| source.load().ok()) {
+            for schema in sources.iter().filter_map(|source| source.load().ok()) {
                 drop(schema.compile(&mut rules, &Notation::Json));
                 [json!({}), json!([]), json!(""), json!(0)].iter().for_each(|it| drop(schema.check(&it.to_string())));
             }

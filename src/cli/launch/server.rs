@@ -21,6 +21,9 @@ use claw_util::os;
 const LOG_FILE: &str = "launch.log";
 /// Stands for the server's API key in printed settings.
 const KEY_TO_FILL_IN: &str = "YOUR_CLAW_API_KEY";
+/// A large window is rounded down to a multiple of this. It varies with the free memory, and Claude Code's preamble
+/// varies with it, which would spoil the prompt cache.
+const WINDOW_STEP: usize = 8192;
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// An entry of `/v1/models`.
@@ -103,6 +106,7 @@ async fn describe(server: &ServerInfo, name: &str) -> anyhow::Result<Option<Back
         }
         let window =
             context_length.with_context(|| format!("{id} cannot run on this machine; `claw show {id}` says why"))?;
+        let window = if window > WINDOW_STEP * 3 { window / WINDOW_STEP * WINDOW_STEP } else { window };
         return Ok(Some(Backend { url: server.url.clone(), key: key.to_owned(), model: id, window }));
     }
     Ok(None)

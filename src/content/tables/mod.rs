@@ -22,6 +22,7 @@ mod load;
 mod numbers;
 mod query;
 mod quoting;
+mod ranking;
 mod revision;
 mod table;
 #[cfg(test)]
@@ -41,6 +42,7 @@ pub use format::Format;
 pub use load::Source;
 pub use query::{QueryError, Rows};
 pub use quoting::quoted;
+pub use ranking::completed;
 pub use table::Table;
 pub(super) use workbook::read as read_workbook;
 

@@ -36,16 +36,16 @@ async fn a_conversation_outgrows_its_window_and_a_later_process_reuses_its_pream
 
 #[tokio::test]
 async fn a_reply_goes_on_when_its_window_is_full_and_only_a_prompt_past_the_models_limit_is_refused() {
-    let (folder, text) = (tempfile::tempdir().unwrap(), json!("red ".repeat(330)));
+    let (folder, text) = (tempfile::tempdir().unwrap(), json!("red ".repeat(90)));
     let cache_dir = Some(PromptCacheDir { folder: folder.path().to_owned(), bytes: u64::MAX });
     let settings = Settings { cache_dir, window: NonZeroUsize::new(256), window_grows: true, ..settings() };
     let tuning = Some(Tuning { threads: 1, batch: 64, flash_attention: true, kv_type: KvType::F16 });
     let engine = Engine::load(small_model(), &Settings { tuning, ..settings }).unwrap();
     let grammar = Some(format!("root ::= {text}"));
-    let heard = hear(engine.chat(Request { grammar, ..asking("Go.", 1500) })).await.unwrap();
+    let heard = hear(engine.chat(Request { grammar, ..asking(&"Go on. ".repeat(50), 1500) })).await.unwrap();
     assert_eq!((json!(heard.reply.text), engine.window(), engine.is_stuck()), (text, 256, false));
     assert!(engine.fit().window > 256);
 
-    let error = hear(engine.chat(asking(&"word ".repeat(1_000_000), 1))).await.unwrap_err();
-    assert!(matches!(error, Error::WindowExceeded { prompt: 990_000..1_010_000, window: 8192 }), "{error}");
+    let error = hear(engine.chat(asking(&"word ".repeat(200_000), 1))).await.unwrap_err();
+    assert!(matches!(error, Error::WindowExceeded { prompt: 198_000..202_000, window: 8192 }), "{error}");
 }

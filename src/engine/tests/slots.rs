@@ -74,3 +74,17 @@ async fn a_seeds_reply_is_the_same_to_the_last_digit_whether_or_not_its_prompt_w
     assert!(first.len() > 10);
     assert_eq!(logprobs().await, first);
 }
+
+#[tokio::test]
+async fn a_short_request_overtakes_one_that_waits_for_room() {
+    let engine = engine(3, 768);
+    let endless = Request { grammar: Some("root ::= \"red \"{2000}".into()), ..asking(&"Count on. ".repeat(50), 500) };
+    let mut endless = engine.chat(endless);
+    (&mut endless).take(2).count().await;
+    let mut large = engine.chat(asking(&"Go on. ".repeat(200), 1));
+    large.next().await;
+    tokio::select! {
+        _ = hear(endless) => panic!("the large prompt held the short one up"),
+        short = hear(engine.chat(asking("Hello", 4))) => assert_eq!(short.unwrap().usage.reply_tokens, 4),
+    }
+}

@@ -44,7 +44,9 @@ impl Process {
         let (program, arguments) = command_line(entry, &search_path, &folder)?;
         let inherited = home.config().map_err(|error| Fault::Unusable(error.to_string()))?.shell.env;
         let mut command = launch::command(&program);
-        command.args(arguments).env_clear().envs(variables(&inherited)).envs(&entry.env).env("PATH", search_path);
+        command.args(arguments).env_clear().envs(variables(&inherited)).envs(&entry.env);
+        // An empty PATH would stand for the current folder, and replace the system's default.
+        command.envs((!search_path.is_empty()).then_some(("PATH", search_path)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         os::new_process_group(command.current_dir(folder).kill_on_drop(true));
         let unstartable = |error| Fault::Unusable(format!("cannot start {}: {error}", program.display()));

@@ -1,6 +1,6 @@
 //! Extracts a request's JSON body within size and time limits, and reserves the request's place in the queue.
 
-mod surrogates;
+pub mod surrogates;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +13,9 @@ use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::ApiError;
-use super::blocking::blocking;
 use super::state::App;
 use claw_chat::Field;
+use claw_engine::lanes;
 use claw_home::decode_text;
 
 const MAX_BYTES: usize = 16 << 20;
@@ -51,7 +51,9 @@ impl FromRequest<App> for Body {
             let message = format!("the body did not arrive within {} seconds; send it again", READ_TIME.as_secs());
             ApiError::new(StatusCode::REQUEST_TIMEOUT, "request_timeout", message)
         })??;
-        blocking(move || Ok(Self { json: parse(&bytes)?, bytes: bytes.len(), place })).await
+        let size = bytes.len();
+        // The permit goes with the work, so that a client that hangs up cannot leave bodies queued without a place.
+        lanes::spawn(size, move || Ok(parse(&bytes).map(|json| Self { json, bytes: size, place }))).await?
     }
 }
 

@@ -8,7 +8,7 @@ use super::answer::answer_from;
 use super::{Context, Scope, unblocked};
 use crate::{Action, Output, ToolError, Workspace};
 use claw_chat::{Message, Reply};
-use claw_content::tables::{Rows, Tables, quoted};
+use claw_content::tables::{Rows, Tables, completed, quoted};
 use claw_content::words::{query_terms, terms};
 use claw_prompts::fenced;
 
@@ -111,6 +111,9 @@ pub(super) async fn query(
     let mut fault = String::new();
     for _ in 0..TRIES {
         let sql = exchange.next(context).await?;
+        let named: Vec<_> = tables.named_in(&sql).collect();
+        // Rows that are saved get only the columns that were asked for.
+        let sql = completed(&sql, named.first().copied().filter(|_| named.len() == 1 && context.scope == Scope::Lines));
         let statement = sql.clone();
         let (outcome, missing);
         (tables, outcome, missing) = unblocked(move || {

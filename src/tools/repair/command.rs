@@ -11,6 +11,9 @@ const BY_FILE: [(&str, &str); 6] = [
     ("phpunit.xml", "vendor/bin/phpunit"),
     ("phpunit.xml.dist", "vendor/bin/phpunit"),
 ];
+const OWN_PYTESTS: [&str; 4] =
+    [".venv/bin/pytest", "venv/bin/pytest", ".venv/Scripts/pytest.exe", "venv/Scripts/pytest.exe"];
+const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 
 pub fn for_tests(workspace: &Workspace) -> Option<String> {
     let has = |path: &str| workspace.root().join(path).exists();
@@ -25,12 +28,12 @@ pub fn for_tests(workspace: &Workspace) -> Option<String> {
     }
     let files = workspace.reader().files_at(".").unwrap_or_default();
     if let Some(test) = files.iter().find(|path| path.ends_with(".py") && is_test(path)) {
-        let own = [".venv/bin/pytest", "venv/bin/pytest"].into_iter().find(|path| has(path));
+        let own = OWN_PYTESTS.into_iter().find(|path| has(path));
         let folder = test.rsplit_once('/').map(|(folder, _)| folder).filter(|it| !has(&format!("{it}/__init__.py")));
         return Some(match (own.or(which::which("pytest").is_ok().then_some("pytest")), folder) {
             (Some(pytest), _) => format!("{pytest} -q"),
-            (None, Some(folder)) => format!("python3 -m unittest discover -s {}", shlex::try_quote(folder).ok()?),
-            (None, None) => "python3 -m unittest".to_owned(),
+            (None, Some(folder)) => format!("{PYTHON} -m unittest discover -s {}", shlex::try_quote(folder).ok()?),
+            (None, None) => format!("{PYTHON} -m unittest"),
         });
     }
     regex!(r"(?im)^test\s*:").is_match(&text("Makefile")).then(|| "make test".to_owned())
