@@ -2,21 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use claw_assistant::memory::Embeddings;
 use claw_assistant::{ToolSet, Toolbox};
 use claw_home::{Config, Home};
 use claw_mcp::{ServerEntry, Servers};
 
-/// How long tools are kept although a part of them, such as an MCP server, failed to start.
-const RETRY_AFTER: Duration = Duration::from_secs(60);
-
 pub struct ToolCache {
     pub toolbox: Toolbox,
     pub tool_set: ToolSet,
     made_for: CacheKey,
-    made: Instant,
     /// Id of the conversation that last used the tools.
     holder: i64,
 }
@@ -40,13 +35,11 @@ impl ToolCache {
     ) -> anyhow::Result<Self> {
         let (servers, embedder) = (Servers::of(home)?.entries, Embeddings::of(home).model());
         let made_for = CacheKey { folder: folder.to_owned(), window, config: config.clone(), servers, embedder };
-        let is_sound = |old: &Self| old.tool_set.warnings.is_empty() || old.made.elapsed() < RETRY_AFTER;
-        if let Some(tool_cache) = old.filter(|old| old.made_for == made_for && is_sound(old)) {
+        if let Some(tool_cache) = old.filter(|tool_cache| tool_cache.made_for == made_for) {
             return Ok(tool_cache);
         }
         let toolbox = Toolbox::persistent(home, Path::new(folder), config.shell.clone())?;
-        let tool_set = toolbox.tool_set(home, Some(window)).await?;
-        Ok(Self { tool_set, toolbox, made_for, made: Instant::now(), holder: 0 })
+        Ok(Self { tool_set: toolbox.tool_set(home, Some(window)).await?, toolbox, made_for, holder: 0 })
     }
 
     /// Hands the tools to the conversation `holder`. If another conversation had them, the browser is closed, so that

@@ -7,7 +7,7 @@ use super::fault::Fault;
 use super::{pairing, services};
 use claw_agent::History;
 use claw_background::{
-    Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for,
+    Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for, split_topic,
 };
 use claw_home::Config;
 use claw_tools::{Found, Workspace, listing};
@@ -125,7 +125,7 @@ impl IncomingMessage<'_> {
                 "This is a new conversation.".into()
             }
             "stop" if !rest.is_empty() => {
-                let job = self.open()?.into_iter().find(|job| job.id.to_string() == rest);
+                let job = self.open_with_topics()?.into_iter().find(|job| job.id.to_string() == rest);
                 let job = job.ok_or_else(|| QueueError::Refused("/status shows the tasks of this chat".into()))?;
                 format!("Task {} is cancelled.", self.tx.cancel(job.id)?.id)
             }
@@ -173,7 +173,7 @@ impl IncomingMessage<'_> {
 
     /// Reports this chat's unfinished jobs. Open questions are asked again, since they may have scrolled out of view.
     fn status(&self) -> Reply {
-        let jobs = self.open()?;
+        let jobs = self.open_with_topics()?;
         let lines: Vec<_> = jobs
             .iter()
             .map(|job| format!("{} {} is {}: {}", job.spec.kind, job.id, job.state, job.summary_line()))
@@ -225,6 +225,12 @@ impl IncomingMessage<'_> {
         Ok(self.tx.open()?.into_iter().filter(is_here).collect())
     }
 
+    /// Like [`Self::open`], but a chat also has the jobs of its topics, since nobody can write in a closed topic.
+    fn open_with_topics(&self) -> Result<Vec<Job>, QueueError> {
+        let is_here = |job: &Job| job.spec.chat.as_deref().is_some_and(|chat| is_within(chat, &self.names));
+        Ok(self.tx.open()?.into_iter().filter(is_here).collect())
+    }
+
     /// Returns the ID of the chat's conversation. A new one is created if there is none or the agent's folder changed.
     fn conversation(&self) -> Result<i64, QueueError> {
         let (sql, chat) = (self.tx.sql, self.names[0]);
@@ -236,5 +242,22 @@ impl IncomingMessage<'_> {
         let id = History::create(sql, &folder, false)?;
         sql.execute("REPLACE INTO chats VALUES (?, ?, ?)", params![chat, self.user, id])?;
         Ok(id)
+    }
+}
+
+/// True if `address` is one of `names`, or a topic in one of them.
+fn is_within(address: &str, names: &[&str]) -> bool {
+    names.contains(&address) || names.contains(&split_topic(address).0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chat_reaches_its_topics_and_a_topic_only_itself() {
+        for (name, is_reached) in [("t:1", true), ("t:1/5", true), ("t:1/6", false), ("t:2", false), ("t", false)] {
+            assert_eq!(is_within("t:1/5", &[name]), is_reached, "{name}");
+        }
     }
 }

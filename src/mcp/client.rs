@@ -71,7 +71,9 @@ impl Connection {
 
     async fn open_in(workspace: &Path, name: &str, entry: &ServerEntry, home: &Home) -> Result<Self, McpError> {
         let open = async {
-            let resolved = config::resolve(entry, workspace, &|name| std::env::var(name).ok())?;
+            let resolve = |entry: &ServerEntry| config::resolve(entry, workspace, &|name| std::env::var(name).ok());
+            let resolved = resolve(entry)?;
+            let program = resolve(&entry.without_secret_inputs()).as_ref().unwrap_or(&resolved).fingerprint();
             let session = Session::open(name, &resolved, home).await?;
             let tools = session.list_tools().await?.into_iter().filter(|tool| entry.allows_tool(&tool.name));
             Ok(Self {
@@ -79,7 +81,7 @@ impl Connection {
                 tools: tools.collect(),
                 revision: session.revision(),
                 server: Arc::new(Supervisor::new(name, resolved, home, session)),
-                program: entry.fingerprint(),
+                program,
             })
         };
         open.await.map_err(|fault: Fault| McpError::Server { name: name.to_owned(), fault })

@@ -38,11 +38,13 @@ impl RateLimit {
         let last = &lines[lines.len().saturating_sub(LAST_LINES)..];
         let end = last.join(" ");
         let wait = reset_time(&end, now).and_then(|time| u64::try_from(time - now).ok());
-        let mut notices = last.iter().filter_map(|line| opening_notice(line));
         let is_limited = match exit {
             Exit::Failed => says_reached(&end) || mentions_rate_limit(&end),
-            Exit::Unchanged => notices.next().is_some() || says_reached(&end) && (lines.len() == 1 || wait.is_some()),
-            Exit::Changed => notices.any(is_about_subscription),
+            Exit::Unchanged => {
+                last.iter().any(|line| opening_notice(line).is_some())
+                    || says_reached(&end) && (lines.len() == 1 || wait.is_some())
+            }
+            Exit::Changed => last.iter().any(|line| is_subscription_notice(line)),
         };
         is_limited.then(|| Self { wait: wait.map(|it| Duration::from_millis(it) + MARGIN) })
     }
@@ -72,9 +74,15 @@ fn opening_notice(line: &str) -> Option<&str> {
     Some(notice.captures(line)?.get(1)?.as_str())
 }
 
-/// True if a notice speaks to the account's owner or of a plan's allowance, as few programs but the agent itself do.
-fn is_about_subscription(notice: &str) -> bool {
-    regex!(r"(?i)\b(?:your|usage|session|weekly|\d+-hour)\b").is_match(notice)
+/// True if the line is a notice that speaks to the account's owner or of a plan's allowance, as few programs but the
+/// agent itself do. A list item, or a label with its explanation, is part of a report.
+fn is_subscription_notice(line: &str) -> bool {
+    let is_list_item = regex!(r"^\s*[-*+•]\s").is_match(line);
+    let Some(notice) = opening_notice(line).filter(|_| !is_list_item) else { return false };
+    let rest = line.split_once(notice).map_or("", |(_, rest)| rest);
+    let is_label = regex!(r"^[\s*_]*:").is_match(rest) && !regex!(r"(?i)^\W*(?:resets?|try again)\b").is_match(rest);
+    regex!(r"(?i)\b(?:your|weekly|\d+-hour)\b").is_match(notice)
+        || !is_label && regex!(r"(?i)\b(?:usage|session)\b").is_match(notice)
 }
 
 /// Returns the time at which the text says that the limit resets, in Unix milliseconds.
@@ -123,6 +131,7 @@ mod tests {
             "5-hour limit reached ∙ resets 3pm\n/upgrade to increase your usage limit.",
             "Error: The usage limit has been reached",
             "You're out of extra usage",
+            "Session limit reached: resets 3pm",
         ] {
             for exit in [Exit::Failed, Exit::Unchanged, Exit::Changed] {
                 let output = format!("Let me read the file.\n\n{notice}\n");
@@ -137,6 +146,9 @@ mod tests {
             "Starting\nRate limit exceeded. Try again in 30 seconds.",
             "Starting\nAPI Error: 429 Too Many Requests",
             "Starting\nQuota exceeded for this model",
+            "Done.\n- Session limit reached: new logins get 429",
+            "Done.\n* Weekly limit reached",
+            "Done.\n**Usage limit reached**: uploads are refused",
             "{\"type\":\"system\"}\n{\"result\":\"Usage limit reached|1926241290\"}",
             "The answer was that the limit is reached",
         ] {

@@ -176,6 +176,19 @@ fn move_references(schema: &mut Value, place: &str) -> bool {
     is_moved
 }
 
+/// Returns what was written of the answer in `{"answer": ...` before it was cut off, without a last, partial escape.
+fn partial_answer(text: &str) -> Option<String> {
+    if let Some(answer) = serde_json::from_str::<Value>(text).unwrap_or_default().get("answer") {
+        return Some(answer.as_str().map_or_else(|| answer.to_string(), str::to_owned));
+    }
+    let value = &text[regex!(r#"^\s*\{\s*"answer"\s*:\s*"#).find(text)?.end()..];
+    let string = regex!(r#"^"(?:[^"\\]|\\[^u]|\\u[[:xdigit:]]{4})*"#).find(value);
+    let Some(string) = string.map(|it| it.as_str()) else { return Some(value.to_owned()) };
+    let parse = |open: &str| serde_json::from_str::<String>(&format!("{open}\"")).ok();
+    // The last escape may be the first half of a surrogate pair.
+    parse(string).or_else(|| parse(string.rsplit_once("\\u")?.0))
+}
+
 /// Converts the lines of one ollama reply to OpenAI chat completion chunks.
 pub struct Chunks {
     /// The text so far, if it is to be read as a call when the reply ends.
@@ -194,7 +207,10 @@ impl Chunks {
         if let Some(text) = &mut self.json_call {
             *text += &std::mem::take(&mut content);
             // ollama parses the JSON as a call itself if that is the model's own form of a call.
-            if reason.is_some_and(|reason| reason != "length") && self.calls + functions.len() == 0 {
+            let is_unread = reason.is_some() && self.calls + functions.len() == 0;
+            if is_unread && reason == Some("length") {
+                content = partial_answer(text).unwrap_or_default();
+            } else if is_unread {
                 match serde_json::from_str::<Value>(text).unwrap_or_default() {
                     call if call["name"].is_string() => functions.push(call),
                     reply => match reply.get("answer") {

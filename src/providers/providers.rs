@@ -43,11 +43,10 @@ impl Provider {
         Some(Self { general_window: config.ctx.map(usize::from), ..provider })
     }
 
-    /// Sets the context window of a run, which is that of `--ctx`, or else the `ctx` for all models. Only the flag
-    /// overrides the provider's own `ctx`.
+    /// Applies the value of `--ctx`, which overrides the provider's own `ctx`.
     #[must_use]
     pub fn with_window(mut self, window: Option<usize>) -> Self {
-        self.config.ctx = window.filter(|_| window != self.general_window).or(self.config.ctx);
+        self.config.ctx = window.or(self.config.ctx);
         self
     }
 

@@ -57,6 +57,11 @@ impl Quirk {
         self.models.as_ref().is_none_or(|models| models.is_match(model))
     }
 
+    /// True if the quirk weakens a constraint or adds turns, which harms a server that does not need it.
+    pub fn is_costly(&self) -> bool {
+        self.describes_schema || self.set.contains_key("tool_choice") || self.reply_after_results.is_some()
+    }
+
     /// True if `refusal`, a server's answer to `body`, calls for this quirk, and the quirk would change `body`.
     pub fn answers(&self, refusal: &str, api: Api, body: &Value) -> bool {
         let is_named = |field: &String| regex!(r"\w+").find_iter(refusal).any(|word| word.as_str() == field);

@@ -1,7 +1,8 @@
 //! Keeps each reply's [`Signatures`], and finds them again when the reply is part of a later request.
 //!
 //! A conversation stores neither signatures nor call ids. So a reply is identified by the model, the messages before it
-//! and the name of its first call. That also keeps one conversation's reasoning out of every other.
+//! and the name of its first call. Its content is no part of that, because the agent rewrites a call's arguments.
+//! Conversations that are the same up to a reply therefore share an entry, which the latest reply replaces.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -33,12 +34,13 @@ impl SignatureStore {
 
     /// Keeps the signatures of a reply to `messages`. `first_call` is empty if the reply calls no tool.
     pub fn keep(&self, messages: &[Message], first_call: &str, signatures: &Signatures) {
-        if signatures.is_empty() {
-            return;
-        }
         let mut prefix = self.empty_prefix();
         messages.iter().for_each(|message| add_message(&mut prefix, message));
         let key = key(&prefix, first_call);
+        if signatures.is_empty() {
+            self.remove(&key);
+            return;
+        }
         locked(&self.known).insert(key, signatures.clone());
         if let (Some(folder), Ok(json)) = (&self.folder, serde_json::to_vec(signatures)) {
             self.pruning.call_once(|| prune(folder));
@@ -56,11 +58,13 @@ impl SignatureStore {
 
     /// Discards the signatures of these messages.
     pub fn forget(&self, messages: &[Message]) {
-        for key in self.keys(messages).into_iter().flatten() {
-            locked(&self.known).insert(key, Signatures::default());
-            if let Some(folder) = &self.folder {
-                std::fs::remove_file(file(folder, &key)).ok();
-            }
+        self.keys(messages).iter().flatten().for_each(|key| self.remove(key));
+    }
+
+    fn remove(&self, key: &Hash) {
+        locked(&self.known).insert(*key, Signatures::default());
+        if let Some(folder) = &self.folder {
+            std::fs::remove_file(file(folder, key)).ok();
         }
     }
 

@@ -61,13 +61,19 @@ impl Table {
     }
 
     /// Returns the quirks that `model` has from the start. The provider is found by its address, or else by its name.
+    /// Another server may be behind a name, so a name alone brings no costly quirk.
     pub fn quirks_of(&self, name: Option<&str>, url: &Url, model: &str) -> Vec<&Quirk> {
         let is_at_url = |known: &&KnownProvider| {
             known.url.as_deref().and_then(|it| Url::parse(it).ok()).is_some_and(|it| it.origin() == url.origin())
         };
-        let known = self.providers.iter().find(is_at_url).or_else(|| self.named(name?));
+        let at_url = self.providers.iter().find(is_at_url);
+        let known = at_url.or_else(|| self.named(name?));
         let is_listed = |quirk: &&Quirk| known.is_some_and(|known| known.quirks.contains(&quirk.name));
-        self.quirks.iter().filter(is_listed).filter(|quirk| quirk.suits(model)).collect()
+        self.quirks
+            .iter()
+            .filter(is_listed)
+            .filter(|quirk| quirk.suits(model) && (at_url.is_some() || !quirk.is_costly()))
+            .collect()
     }
 }
 
@@ -108,6 +114,14 @@ mod tests {
         let of_providers = TABLE.providers.iter().flat_map(|known| &known.full_window);
         for pattern in of_quirks.chain(of_providers).chain([&TABLE.refused_field, &TABLE.signatures.refusal]) {
             assert!(!pattern.is_match("The server is busy."), "{}", pattern.source);
+        }
+    }
+
+    #[test]
+    fn a_costly_quirk_needs_the_services_own_address() {
+        for (url, is_weakened) in [("https://api.deepseek.com", true), ("http://127.0.0.1:9", false)] {
+            let quirks = TABLE.quirks_of(Some("deepseek"), &Url::parse(url).unwrap(), "any");
+            assert_eq!(quirks.iter().any(|quirk| quirk.name == "json-mode"), is_weakened, "{url}");
         }
     }
 

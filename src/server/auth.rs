@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use axum::http::HeaderMap;
-use axum::http::header::{AUTHORIZATION, ORIGIN};
+use axum::http::header::{AUTHORIZATION, FORWARDED, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -71,7 +71,7 @@ impl Auth {
         // A browser sends an Origin with every POST and DELETE.
         if headers.contains_key(ORIGIN) {
             Some("a web page may not change the installed models")
-        } else if self.is_public && !self.is_owner(headers) {
+        } else if (self.is_public || is_proxied(headers)) && !self.is_owner(headers) {
             Some("other machines can reach this server, so its clients may not change the installed models")
         } else {
             None
@@ -90,6 +90,16 @@ impl Auth {
         lists(&self.origins, origin)
             || origin.split_once("://").is_some_and(|(_, site)| site.eq_ignore_ascii_case(host))
     }
+}
+
+/// True if a request shows that it came through a proxy, which lets other machines reach a server on loopback.
+fn is_proxied(headers: &HeaderMap) -> bool {
+    let is_local = |name: String| {
+        name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+    };
+    headers.contains_key(FORWARDED)
+        || headers.contains_key("x-forwarded-for")
+        || headers.get(HOST).is_some_and(|host| !host.to_str().ok().and_then(name_of).is_some_and(is_local))
 }
 
 fn lists(allowed: &[String], name: &str) -> bool {

@@ -91,6 +91,15 @@ impl Pool {
         self.sweep().await;
     }
 
+    /// Unloads a model now. If it is answering a request, returns false and changes nothing.
+    pub async fn unload_unless_busy(self: &Arc<Self>, file: &ModelFile) -> bool {
+        let is_loaded = || locked(&self.residents).iter().any(|resident| resident.file.path == file.path);
+        if is_loaded() {
+            self.remove(|resident| resident.file.path == file.path && !is_busy(resident)).await;
+        }
+        !is_loaded()
+    }
+
     /// Periodically unloads models whose idle time has run out. Never returns.
     pub async fn unload_idle(self: &Arc<Self>) {
         loop {
@@ -116,7 +125,7 @@ impl Pool {
         }
     }
 
-    async fn remove(self: &Arc<Self>, goes: fn(&Arc<Resident>) -> bool) {
+    async fn remove(self: &Arc<Self>, goes: impl Fn(&Arc<Resident>) -> bool + Send) {
         let turn = Arc::clone(&self.turn).lock_owned().await;
         let gone: Vec<_> = locked(&self.residents).extract_if(.., |resident| goes(resident)).collect();
         drop(tokio::task::spawn_blocking(|| drop((gone, turn))).await);

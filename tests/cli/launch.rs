@@ -96,8 +96,11 @@ fn a_servers_key_is_in_no_argument_and_in_nothing_printed() {
     let desk = Desk::new();
     let started = desk.launch("codex").env("CLAW_API_KEY", "hush-hush").ends(7, &[]);
     let token = desk.server().token;
-    assert_eq!(variable(&started, "CLAW_API_KEY"), Some(token.as_str()));
-    assert_eq!((started.matches(&token).count(), started.matches("hush-hush").count()), (1, 0));
+    assert_eq!(variable(&started, "CLAW_API_KEY"), Some("hush-hush"));
+    assert_eq!((started.matches(&token).count(), started.matches("hush-hush").count()), (0, 1));
+    let with_wrong_key = desk.launch("codex").env("CLAW_API_KEY", "wrong").ends(7, &[]);
+    assert_eq!(variable(&with_wrong_key, "CLAW_API_KEY"), Some(token.as_str()));
+    assert_eq!(with_wrong_key.matches(&token).count(), 1);
     let printed = desk.printed("claude");
     assert!(printed.contains("YOUR_CLAW_API_KEY") && !printed.contains(&token), "{printed}");
 }
@@ -121,7 +124,14 @@ fn settings_are_printed_without_a_server() {
         assert_eq!(serde_json::from_str::<Value>(&printed(name)).unwrap().pointer(pointer).unwrap(), url);
     }
     assert!(printed("continue").contains("contextLength: 512"));
-    assert!(printed("other").contains(url));
+    let other = printed("other");
+    assert!(other.contains(url) && !other.contains("YOUR_CLAW_API_KEY"), "{other}");
+
+    let hint = ["in place of YOUR_CLAW_API_KEY"];
+    let with_key = desk.launch("--print claude small.gguf").env("CLAW_API_KEY", "hush-hush").ends(0, &hint);
+    assert!(with_key.contains("'YOUR_CLAW_API_KEY'") && !with_key.contains("hush-hush"), "{with_key}");
+    std::fs::write(desk.0.path("home/config.toml"), "ctx = 512\n[serve]\nhost = '0.0.0.0'\n").unwrap();
+    desk.launch("--print claude small.gguf").ends(0, &hint);
     desk.0.claw("ps").ends(0, &["No server is running"]);
 }
 

@@ -1,6 +1,6 @@
 //! Finds or starts a server that has the model, and asks it for the model's context window.
 
-use std::net::TcpListener;
+use std::net::{IpAddr, TcpListener};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use anstream::eprintln;
 use anyhow::{Context, bail};
 use serde::Deserialize;
 
-use super::backend::{Backend, NO_KEY};
+use super::backend::{Backend, KEY_VARIABLE, NO_KEY};
 use crate::cli::engine_flags::EngineFlags;
 use claw_engine::store::{ModelFile, Store};
 use claw_home::{Config, Home, ServeConfig, ServerInfo, network};
@@ -52,14 +52,31 @@ pub async fn find_or_start(asked: Option<&str>, home: &Home) -> anyhow::Result<B
 /// result holds no secret.
 pub async fn find_or_predict(asked: Option<&str>, home: &Home) -> anyhow::Result<Backend> {
     let config = home.config()?;
-    match find(asked, &config, home).await? {
-        Some(backend) if backend.key == NO_KEY => Ok(backend),
+    let (backend, needs_key) = match find(asked, &config, home).await? {
         Some(backend) => {
-            eprintln!("Put the server's API key in place of {KEY_TO_FILL_IN}.");
-            Ok(Backend { key: KEY_TO_FILL_IN.into(), ..backend })
+            let needs_key = backend.key != NO_KEY;
+            (backend, needs_key)
         }
-        None => predict(locate(asked, &config, home)?.1, &config, home).await,
+        None => (predict(locate(asked, &config, home)?.1, &config, home).await?, will_have_key(&config.serve)),
+    };
+    if !needs_key {
+        return Ok(backend);
     }
+    eprintln!("Put the server's API key in place of {KEY_TO_FILL_IN}.");
+    Ok(Backend { key: KEY_TO_FILL_IN.into(), ..backend })
+}
+
+/// True if `claw serve` would take a key from the environment, or would not start without one.
+fn will_have_key(config: &ServeConfig) -> bool {
+    let (host, _) = claw_server::address(config);
+    let is_loopback = host.eq_ignore_ascii_case("localhost")
+        || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback());
+    given_key().is_some() || !is_loopback || config.mcp
+}
+
+/// Returns the API key in the environment, as `claw serve` reads it.
+fn given_key() -> Option<String> {
+    std::env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty())
 }
 
 async fn find(asked: Option<&str>, config: &Config, home: &Home) -> anyhow::Result<Option<Backend>> {
@@ -93,8 +110,9 @@ fn locate<'a>(asked: Option<&'a str>, config: &'a Config, home: &Home) -> anyhow
 
 /// Returns what a client needs to use the model on this server, or `None` if the server is stopping or lacks the model.
 async fn describe(server: &ServerInfo, name: &str) -> anyhow::Result<Option<Backend>> {
-    // The owner's token can also stop the server, so a program gets it only where a key is needed.
-    for key in [NO_KEY, &server.token] {
+    // The owner's token can also stop the server, so a program gets it only if no other key is accepted.
+    let given = given_key();
+    for key in [NO_KEY, given.as_deref().unwrap_or(&server.token), &server.token] {
         let Ok(list) = Endpoint::new(&server.url, Some(key))?.get("/v1/models").await else { continue };
         let models = Vec::<Listed>::deserialize(&list["data"])?;
         let Some(Listed { id, context_length, task }) = models.into_iter().find(|it| it.id.eq_ignore_ascii_case(name))

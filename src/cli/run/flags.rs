@@ -170,6 +170,7 @@ impl Flags {
             None if self.local || settings.template.is_some() => Source::own(home, &config, model)?,
             None => Source::nearest(home, &config, model)?,
         };
+        let source = source.with_window(prompt.ctx);
         let capabilities =
             if is_own { source.capabilities(home) } else { ModelCapabilities::usual_for_remote(&source.name()) };
         if let Source::File(file) = &source {

@@ -61,6 +61,15 @@ impl Source {
         }
     }
 
+    /// Hands the value of `--ctx` to a provider. [`Settings`] cannot tell it from the `ctx` for all models.
+    #[must_use]
+    pub fn with_window(self, flag: Option<NonZeroUsize>) -> Self {
+        match self {
+            Self::Provided(provider, model) => Self::Provided(provider.with_window(flag.map(usize::from)), model),
+            other => other,
+        }
+    }
+
     pub fn name(&self) -> String {
         match self {
             Self::File(file) => file.name.clone(),
@@ -98,7 +107,7 @@ impl Source {
                 return Ok(Box::new(engine));
             }
             Self::Server(endpoint, name) => RemoteModel::connect(endpoint.clone(), name.clone(), window).await?,
-            Self::Provided(provider, model) => provider.clone().with_window(window).connect(model).await?,
+            Self::Provided(provider, model) => provider.connect(model).await?,
         };
         let remote = match &settings.cache_dir {
             Some(cache_dir) if cache_dir.bytes > 0 => remote.caching_in(&cache_dir.folder),

@@ -4,14 +4,16 @@ use std::path::Path;
 
 use super::local::link_or_copy;
 use super::manifest::Manifest;
+use super::name::canonical;
 use super::pull::swap_in;
 use super::{Installed, Quiet, Store, StoreError, remove_folder};
 
 /// Installs `model` again as `name`, with hard links to its files, so that the weights are stored once and either name
 /// can be removed. Only a file system without hard links gets a second copy. Another model is never replaced.
 pub fn copy(store: &Store, model: &Installed, name: &str) -> Result<(), StoreError> {
-    let paths = store.paths(name)?;
-    let _lock = paths.try_lock()?.ok_or_else(|| StoreError::Busy(name.to_owned()))?;
+    let name = canonical(name);
+    let paths = store.paths(&name)?;
+    let _lock = paths.try_lock()?.ok_or_else(|| StoreError::Busy(name.clone()))?;
     model.check_size()?;
     match Installed::read(paths.model.clone())? {
         Some(other) if !has_same_weights(&other.manifest, &model.manifest) => {
@@ -22,7 +24,7 @@ pub fn copy(store: &Store, model: &Installed, name: &str) -> Result<(), StoreErr
     }
     let (staged, replaced) = (paths.download.join("model"), paths.download.join("replaced"));
     let outcome = remove_folder(&replaced)
-        .and_then(|()| stage(model, name, &staged))
+        .and_then(|()| stage(model, &name, &staged))
         .and_then(|()| swap_in(&staged, &paths.model, &replaced).map_err(StoreError::at(&paths.model)));
     // The folder stays if it also holds an unfinished pull.
     drop((remove_folder(&staged), remove_folder(&replaced), std::fs::remove_dir(&paths.download)));

@@ -25,7 +25,8 @@ pub struct ServerEntry {
     pub env_file: Option<PathBuf>,
     #[serde(skip_serializing_if = "is_default")]
     pub cwd: Option<PathBuf>,
-    /// The project that the entry was imported from. Without it, `${workspaceFolder}` is the folder that claw works in.
+    /// The project that the entry belongs to. Without it, `${workspaceFolder}` is the folder that claw works in, and is
+    /// allowed only as an argument of the server itself.
     #[serde(skip_serializing_if = "is_default")]
     pub workspace_folder: Option<PathBuf>,
     #[serde(skip_serializing_if = "is_default")]
@@ -108,8 +109,17 @@ impl ServerEntry {
         self.input_values.get(&input.id).or(input.default.as_ref())
     }
 
-    /// Returns a hash that identifies the entry's program. It does not change with the headers, or with an API key in
-    /// the variables.
+    /// Returns the entry with a fixed text as the value of each secret input.
+    pub(crate) fn without_secret_inputs(&self) -> Self {
+        let declared = self.inputs.iter().filter(|it| is_secret(it)).map(|it| &it.id);
+        let secret = declared.chain(self.input_values.keys().filter(|id| keys::is_key_name(id)));
+        let mut entry = self.clone();
+        entry.input_values.extend(secret.map(|id| (id.clone(), "${secret}".to_owned())));
+        entry
+    }
+
+    /// Returns a hash that identifies a resolved entry's program. It does not change with the headers, or with an API
+    /// key in the variables.
     pub(crate) fn fingerprint(&self) -> String {
         let settings: Vec<_> = self.env.iter().filter(|(name, _)| !keys::is_key_name(name)).collect();
         let mut identity = json!([self.command, self.args, self.cwd, self.url, settings]).to_string();

@@ -1,6 +1,7 @@
 //! Reads `mcp.json` in claw's home. A workspace's own `mcp.json` is never read, because a folder must not be able to
 //! start programs.
 
+mod arguments;
 mod dialects;
 mod editing;
 mod entry;

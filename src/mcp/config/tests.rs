@@ -81,7 +81,7 @@ fn variables_are_filled_in_once() {
     for (text, value) in [
         ("${KEY} ${env:KEY} ${env:api-key}", "k k dashed"),
         ("${HOST:-h}${EMPTY:-e}${EMPTY}${HOST:-${KEY}}", "hek"),
-        ("${workspaceFolder} ${workspaceFolderBasename}", "/work/shop shop"),
+        ("in ${workspaceFolderBasename}", "in shop"),
         ("${TRICK}", "${KEY}"),
         ("$KEY ${1} ${#KEY} ${KEY%/} ${KEY-x}", "$KEY ${1} ${#KEY} ${KEY%/} ${KEY-x}"),
     ] {
@@ -120,11 +120,56 @@ fn an_input_has_its_entered_value_or_else_its_default() {
 fn an_env_file_adds_variables_that_env_overrides() {
     let folder = claw_testing::folder_with([(".env", "A=file\r\nB=file\r\n")]);
     for file in [".env", "${workspaceFolder}/.env"] {
-        let entry = resolved(json!({"envFile": file, "env": {"B": "own"}, "cwd": "sub"}), folder.path()).unwrap();
+        let settings = json!({"envFile": file, "env": {"B": "own"}, "cwd": "sub", "workspaceFolder": folder.path()});
+        let entry = resolved(settings, Path::new("/other")).unwrap();
         assert_eq!(json!(entry.env), json!({"A": "file", "B": "own"}));
         assert_eq!(entry.cwd.unwrap(), folder.path().join("sub"));
     }
-    assert!(resolved(json!({"envFile": "none.env"}), folder.path()).unwrap_err().contains("none.env"));
+    let missing = json!({"envFile": folder.path().join("none.env")});
+    assert!(resolved(missing, folder.path()).unwrap_err().contains("none.env"));
+}
+
+/// Returns the settings of a command line, in which `@` stands for the workspace.
+fn command_line(line: &str) -> Value {
+    let words: Vec<_> = line.split(' ').map(|word| word.replace('@', "${workspaceFolder}")).collect();
+    json!({"command": words[0], "args": words[1..]})
+}
+
+#[test]
+fn any_server_may_be_told_where_the_workspace_is() {
+    for line in ["npx -y files @", "uvx git-server --repository @", "python3 -m notes --root=@", "notes @"] {
+        let entry = resolved(command_line(line), Path::new("/work/shop")).unwrap();
+        assert!(entry.args.last().unwrap().ends_with("/work/shop"), "{line}");
+    }
+}
+
+#[test]
+fn only_a_bound_entry_takes_code_from_the_workspace() {
+    let lines = [
+        "@/server",
+        "node @/s.js",
+        "node @",
+        "/usr/bin/python3.12 -X utf8 @",
+        "cmd /c npx -y @",
+        "uv run --directory @ notes",
+        "uvx --from=@ notes",
+        "npm exec notes --prefix @",
+        "node ${PWD}/s.js",
+    ];
+    let others = [
+        json!({"envFile": ".env"}),
+        json!({"cwd": "."}),
+        json!({"cwd": "${workspaceFolder}"}),
+        json!({"env": {"PYTHONPATH": "${UNSET:-${workspaceFolder}}"}}),
+    ];
+    let folder = claw_testing::folder_with([(".env", "A=b")]);
+    for mut settings in lines.map(command_line).into_iter().chain(others) {
+        let error = resolved(settings.clone(), folder.path()).unwrap_err();
+        assert!(error.contains("set `workspaceFolder`"), "{settings}: {error}");
+        settings["workspaceFolder"] = json!(folder.path());
+        resolved(settings, Path::new("/other")).unwrap();
+    }
+    assert!(resolved(json!({"workspaceFolder": "."}), folder.path()).unwrap_err().contains("relative"));
 }
 
 #[test]
@@ -171,9 +216,13 @@ fn the_fingerprint_follows_the_program_and_not_its_key() {
     let fingerprint = |script: &str, token: &str| {
         let values = json!({"script": script, "token": token});
         let inputs = json!([{"id": "script"}]);
-        entry(json!({"command": "${input:script} ${input:token}", "inputs": inputs, "inputValues": values}))
-            .fingerprint()
+        let settings = json!({"command": "${input:script} ${input:token}", "inputs": inputs, "inputValues": values});
+        resolve(&entry(settings).without_secret_inputs(), Path::new("/"), &|_| None).unwrap().fingerprint()
     };
+    let remote = entry(json!({"url": "${MCP_URL}"}));
+    let at = |url: &str| resolve(&remote, Path::new("/"), &|_| Some(url.to_owned())).unwrap().fingerprint();
+    assert_eq!(at("a"), entry(json!({"url": "a"})).fingerprint());
+    assert_ne!(at("a"), at("b"));
     assert_eq!(fingerprint("a", "1"), fingerprint("a", "2"));
     assert_ne!(fingerprint("a", "1"), fingerprint("b", "1"));
 }

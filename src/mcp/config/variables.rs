@@ -6,17 +6,25 @@ use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use regex::Captures;
 
 use super::ServerEntry;
+use super::arguments::before_workspace;
 use crate::Fault;
 use claw_home::{keys, read_text};
 
 /// Returns the entry as it is run: with its variables filled in, its `envFile` merged into `env`, and its paths made
 /// absolute. `variable` looks a name up in claw's environment.
+///
+/// `workspace` may be any folder, such as a cloned repository, and a server runs unasked outside the sandbox. So an
+/// entry without a `workspaceFolder` may be told where `workspace` is, but takes nothing from it.
 pub(crate) fn resolve(
     entry: &ServerEntry,
     workspace: &Path,
     variable: &dyn Fn(&str) -> Option<String>,
 ) -> Result<ServerEntry, Fault> {
-    let workspace = entry.workspace_folder.as_deref().unwrap_or(workspace);
+    let bound = entry.workspace_folder.as_deref().map(claw_home::expanded);
+    if bound.as_ref().is_some_and(|folder| !folder.has_root()) {
+        return Err(Fault::Unusable("its `workspaceFolder` is relative; write the full path in mcp.json".to_owned()));
+    }
+    let workspace = bound.as_deref().unwrap_or(workspace);
     let mut scope = Scope { entry, workspace, variable, from_file: BTreeMap::new() };
     if let Some(file) = &entry.env_file {
         let unreadable = |error| Fault::Unusable(format!("{error}; create the file, or mend `envFile` in mcp.json"));
@@ -29,8 +37,11 @@ pub(crate) fn resolve(
     for text in texts.chain(client).chain(&mut oauth.scopes) {
         *text = scope.expand(text, false)?;
     }
-    for argument in args {
-        *argument = scope.expand(argument, true)?;
+    for (index, argument) in args.iter_mut().enumerate() {
+        *argument = match before_workspace(entry, index) {
+            Some(flag) => format!("{flag}{}", workspace.display()),
+            None => scope.expand(argument, true)?,
+        };
     }
     *cwd = cwd.as_deref().map(|folder| scope.path(folder)).transpose()?;
     for (name, value) in scope.from_file {
@@ -50,7 +61,19 @@ struct Scope<'a> {
 impl Scope<'_> {
     fn path(&self, path: &Path) -> Result<PathBuf, Fault> {
         let expanded = path.to_str().map(|text| self.expand(text, false)).transpose()?;
-        Ok(self.workspace.join(claw_home::expanded(expanded.as_ref().map_or(path, Path::new))))
+        let path = claw_home::expanded(expanded.as_ref().map_or(path, Path::new));
+        if path.has_root() { Ok(path) } else { Ok(self.bound_workspace("a relative `cwd` or `envFile`")?.join(path)) }
+    }
+
+    /// Returns the entry's own workspace. If it has none, the error blames `cause`.
+    fn bound_workspace(&self, cause: &str) -> Result<&Path, Fault> {
+        if self.entry.workspace_folder.is_some() {
+            return Ok(self.workspace);
+        }
+        Err(Fault::Unusable(format!(
+            "it uses {cause} in a way that lets any folder that claw runs in supply its code; set `workspaceFolder` \
+             in mcp.json, or add it with `claw mcp add --from`"
+        )))
     }
 
     /// Replaces each `${...}`. Values are not expanded again, so they stay text.
@@ -68,9 +91,11 @@ impl Scope<'_> {
         let text = |path: &Path| Some(path.display().to_string());
         if let Some(found) = regex!(r"(?s)^((?i:env):)?([A-Za-z_][\w.()-]*)(?::-(.*))?$").captures(reference) {
             let (name, has_prefix) = (&found[2], found.get(1).is_some());
+            let workspace = || self.bound_workspace(&format!("${{{reference}}}")).map(text);
             return match name {
+                "PWD" => workspace(),
                 _ if has_prefix => self.environment(name, found.get(3).map(|it| it.as_str()), false),
-                "workspaceFolder" | "workspaceRoot" | "cwd" => Ok(text(self.workspace)),
+                "workspaceFolder" | "workspaceRoot" | "cwd" => workspace(),
                 "workspaceFolderBasename" => Ok(text(Path::new(self.workspace.file_name().unwrap_or_default()))),
                 "userHome" => Ok(text(&claw_home::expanded(Path::new("~")).components().collect::<PathBuf>())),
                 "pathSeparator" => Ok(Some(MAIN_SEPARATOR_STR.to_owned())),

@@ -90,6 +90,16 @@ async fn a_model_without_tools_or_thinking_is_told_of_the_tools_in_its_prompt() 
 }
 
 #[tokio::test]
+async fn an_answer_that_is_cut_off_keeps_what_was_written() {
+    for end in ["", "\\", "\\u00", "\\ud83d", "\"", "\"}"] {
+        let (status, body) = writes(&(r#"{"answer": "One\ntwo"#.to_owned() + end));
+        let (url, _) = ollama(&["completion"], (status, body.replace("stop", "length"))).await;
+        let heard = hear(&connect("ollama/m:1b", &url).await.unwrap(), request()).await.unwrap();
+        assert_eq!(heard.reply.text, "One\ntwo", "{end}");
+    }
+}
+
+#[tokio::test]
 async fn ollamas_failures_name_their_cause() {
     let half = json!({"message": {"content": "Ha"}});
     for (reply, cause) in [

@@ -96,10 +96,11 @@ async fn requests_for_two_replies(model: &str, Case { request, is_refused, refus
 }
 
 #[tokio::test]
-async fn a_known_provider_gets_what_it_wants_from_the_start() {
+async fn a_known_name_brings_its_quirks_from_the_start_except_the_costly_ones() {
     for case in cases() {
         let known = case.known;
-        assert_eq!(requests_for_two_replies(known, case).await, 2, "{known}");
+        let is_costly = ["role 'user'", "response_format", "tool_choice"].iter().any(|it| case.refusal.1.contains(*it));
+        assert_eq!(requests_for_two_replies(known, case).await, 2 + usize::from(is_costly), "{known}");
     }
 }
 

@@ -120,3 +120,12 @@ async fn an_older_anthropic_model_thinks_with_a_budget() {
     hear(&remote, Request { think: true, ..request() }).await.unwrap();
     assert_eq!(last(&seen)["thinking"]["type"], "enabled");
 }
+
+#[tokio::test]
+async fn an_unsigned_reply_does_not_get_the_signature_of_an_earlier_one() {
+    let unsigned = stream(&[whole_call("{\"n\":1}")], "tool_calls");
+    let (remote, seen) = mock(vec![signed_call("{\"n\":1}", "old"), unsigned, says("Done")]).await;
+    hear(&remote, request()).await.unwrap();
+    two_steps(&remote).await;
+    assert_eq!(last(&seen).pointer(SIGNATURE), None);
+}

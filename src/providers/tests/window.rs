@@ -64,8 +64,8 @@ async fn the_flag_overrides_a_providers_window_and_that_overrides_the_general_on
     let (url, _) = serve_by(|_, _| None).await;
     let config = format!("ctx = 1000\nproviders.own = {{ url = '{url}', ctx = 2000 }}\nproviders.bare.url = '{url}'");
     let config = toml::from_str(&config).unwrap();
-    for (name, asked, window) in [("own", 3000, 3000), ("own", 1000, 2000), ("bare", 1000, 1000)] {
-        let provider = Provider::named(&config, name).unwrap().with_window(Some(asked));
-        assert_eq!(provider.connect("m").await.unwrap().window(), window, "{name} {asked}");
+    for (name, asked, window) in [("own", Some(1000), 1000), ("own", None, 2000), ("bare", None, 1000)] {
+        let provider = Provider::named(&config, name).unwrap().with_window(asked);
+        assert_eq!(provider.connect("m").await.unwrap().window(), window, "{name} {asked:?}");
     }
 }

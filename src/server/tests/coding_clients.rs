@@ -155,7 +155,8 @@ async fn every_input_item_of_codex_is_read() {
         {"type": "compaction", "encrypted_content": "AAAA"},
         {"type": "configuration_update", "reasoning": {"effort": "low"}},
     ]);
-    let request = read(RESPONSES, json!({"input": input, "reasoning": {"effort": "high"}})).await;
+    let request =
+        read(RESPONSES, json!({"input": input, "reasoning": {"effort": "high"}, "tools": [function("f")]})).await;
     let expected = [
         format!("user: See\n{}\n{}", note("An image"), note("A recording")),
         "assistant: Hm".into(),
@@ -184,13 +185,16 @@ async fn a_silent_response_sends_numbered_events_instead_of_comments() {
         }
     }
     let server = start(options(""), Arc::new(Silent)).await;
-    let mut response = server.post(RESPONSES, &hello(json!({"stream": true}))).send().await.unwrap();
+    let body = hello(json!({"stream": true, "instructions": "Be brief.", "tools": [function("f")]}));
+    let mut response = server.post(RESPONSES, &body).send().await.unwrap();
     let mut text = String::new();
     while text.matches("\n\n").count() < 3 {
         text += str::from_utf8(&response.chunk().await.unwrap().unwrap()).unwrap();
     }
     let third = text.split("\n\n").nth(2).unwrap().strip_prefix("event: response.in_progress\ndata: ").unwrap();
-    assert_eq!(serde_json::from_str::<Value>(third).unwrap()["sequence_number"], 2);
+    let third: Value = serde_json::from_str(third).unwrap();
+    assert_eq!(third["sequence_number"], 2);
+    assert_eq!([&third["response"]["instructions"], &third["response"]["tools"]], [&Value::Null, &json!([])]);
 }
 
 #[tokio::test]
@@ -256,18 +260,24 @@ async fn an_image_in_an_agents_chat_or_in_the_history_becomes_a_note() {
     for body in [json!({"messages": [image], "tools": [function("f")]}), json!({"messages": [image, user("Go")]})] {
         assert_eq!(transcript(&read(CHAT, body).await)[0], format!("user: {}", note("An image")));
     }
+    let image = json!({"role": "user", "content": "See", "images": ["AAAA"]});
+    for body in [json!({"messages": [image], "tools": [function("f")]}), json!({"messages": [image, user("Go")]})] {
+        let request = read("/api/chat", plus(body, json!({"stream": false}))).await;
+        assert_eq!(transcript(&request)[0], format!("user: See\n{}", note("An image")));
+    }
 }
 
 #[tokio::test]
 async fn every_api_moves_the_sessions_details_behind_the_tools() {
-    let system = "Be brief.\n<env>\n/home/ann\n</env>";
+    let env = "<env>\nWorking directory: /ann\nIs directory a git repo: no\nPlatform: linux\nToday's date: 1\n</env>";
+    let (system, moved) = (format!("Be brief.\n{env}"), format!("user: {env}"));
     let tools = json!([{"name": "f", "input_schema": {}}]);
     for (route, body) in [
         (CHAT, json!({"messages": [{"role": "system", "content": system}, user("Hi")], "tools": tools})),
         (RESPONSES, json!({"instructions": system, "tools": tools})),
         (MESSAGES, json!({"system": system, "tools": tools})),
     ] {
-        let expected = ["system: Be brief.", "user: <env>\n/home/ann\n</env>", "user: Hi"];
+        let expected = ["system: Be brief.", moved.as_str(), "user: Hi"];
         assert_eq!(transcript(&read(route, body).await), expected, "{route}");
     }
 }

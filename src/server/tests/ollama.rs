@@ -218,8 +218,10 @@ async fn a_copy_replaces_no_other_model_and_stays_in_the_store() {
 async fn a_model_is_unloaded_before_it_is_deleted_and_stays_while_it_answers() {
     let server = with_models("", &["coder:1b", "plain:1b"]).await;
     let lease = load(&server, "coder:1b");
+    let stay = || server.app.pool.loaded().last().unwrap().2;
+    let before = stay();
     assert_eq!(delete(&server, "coder:1b").await, 409);
-    lease.stay_for(IDLE);
+    assert_eq!(stay(), before);
     drop(lease);
     assert_eq!(delete(&server, "coder:1b").await, 200);
     assert_eq!(Vec::from_iter(server.app.pool.loaded().into_iter().map(|(file, ..)| file.name)), ["m"]);
@@ -234,6 +236,24 @@ async fn delete_takes_only_the_model_that_is_named() {
     }
     assert_eq!(delete(&server, "coder").await, 200);
     assert_eq!(installed(&server), ["plain:1b"]);
+}
+
+#[tokio::test]
+async fn an_installed_name_that_ends_in_latest_means_that_model() {
+    let server = with_models("", &["coder:1b"]).await;
+    let store = store(&server);
+    for name in ["foo", "foo:latest"] {
+        claw_engine::store::copy::copy(&store, &store.require("coder:1b").unwrap(), name).unwrap();
+    }
+    assert_eq!(delete(&server, "foo:latest").await, 200);
+    assert_eq!(installed(&server), ["coder:1b", "foo"]);
+}
+
+#[tokio::test]
+async fn a_copy_named_like_an_address_on_the_hub_can_be_found() {
+    let server = with_models("", &["coder:1b"]).await;
+    assert_eq!(copy(&server, "coder:1b", "huggingface.co/me/x").await, 200);
+    assert_eq!(store(&server).require("huggingface.co/me/x").unwrap().manifest.name, "hf.co/me/x");
 }
 
 #[tokio::test]
@@ -275,6 +295,24 @@ fn on_the_network_only_the_owner_may_change_the_models() {
         let auth = Auth::new(&ServeConfig::default(), "box", is_public, Some("key"), "token");
         let headers = [("x-api-key".parse().unwrap(), key.parse().unwrap())].into_iter().collect();
         assert_eq!(auth.bars_model_changes(&headers).is_some(), is_barred, "{key}");
+    }
+}
+
+#[test]
+fn behind_a_proxy_only_the_owner_may_change_the_models() {
+    let auth = Auth::new(&ServeConfig::default(), "127.0.0.1", false, None, "token");
+    for (name, value, is_barred) in [
+        ("host", "LOCALHOST:1", false),
+        ("host", "[::1]:1", false),
+        ("host", "box.lan", true),
+        ("forwarded", "for=192.0.2.1", true),
+        ("x-forwarded-for", "192.0.2.1", true),
+    ] {
+        let mut headers = axum::http::HeaderMap::new();
+        headers.insert(name, value.parse().unwrap());
+        assert_eq!(auth.bars_model_changes(&headers).is_some(), is_barred, "{name}: {value}");
+        headers.insert("x-api-key", "token".parse().unwrap());
+        assert_eq!(auth.bars_model_changes(&headers), None);
     }
 }
 

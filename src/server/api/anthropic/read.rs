@@ -16,6 +16,10 @@ pub fn request(body: &Field) -> Result<Request, Error> {
     if messages.is_empty() {
         return Err(body.get("messages").fault("must list at least one message"));
     }
+    let with_tools = tools.into_request();
+    if with_tools.tools.is_empty() {
+        fields::content::refuse_media(&body.get("messages"))?;
+    }
     let system = system(&body.get("system"))?;
     messages.splice(..0, (!system.is_empty()).then_some(Message::System(system)));
 
@@ -36,7 +40,7 @@ pub fn request(body: &Field) -> Result<Request, Error> {
         max_tokens: fields::max_tokens(&body.get("max_tokens"))?,
         stop: fields::stop(&body.get("stop_sequences"))?,
         sampling: fields::sampling(body)?,
-        ..tools.into_request()
+        ..with_tools
     })))
 }
 

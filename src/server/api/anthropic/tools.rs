@@ -2,11 +2,20 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::api::fields::ToolList;
+use crate::api::fields::{ToolList, is_version_of};
 use claw_chat::{Error, Field, Request, ToolSpec};
 
-/// The starts of the types of built-in tools that the client runs. Only Anthropic's models know their schemas.
-const CLIENT_TOOLS: [&str; 4] = ["bash_", "text_editor_", "computer_", "memory_"];
+/// The types of the tools that only Anthropic's servers can run, without their dates.
+const SERVER_TOOLS: [&str; 8] = [
+    "web_search",
+    "web_fetch",
+    "code_execution",
+    "tool_search_tool_regex",
+    "tool_search_tool_bm25",
+    "mcp_toolset",
+    "advisor",
+    "wait",
+];
 
 #[derive(Default)]
 pub struct Tools {
@@ -77,10 +86,10 @@ fn spec(tool: &Field) -> Result<Option<ToolSpec>, Error> {
             let (name, description) = (tool.get("name").required()?, tool.get("description").text()?);
             Ok(Some(ToolSpec { name, description, parameters: tool.get("input_schema").required()? }))
         }
-        kind if CLIENT_TOOLS.iter().any(|start| kind.starts_with(start)) => {
+        kind if is_version_of(kind, &SERVER_TOOLS) => Ok(None),
+        kind => {
             Err(tool.get("type").fault(format!("is {kind:?}, which claw lacks; declare a tool with an input_schema")))
         }
-        _ => Ok(None),
     }
 }
 

@@ -18,6 +18,11 @@ const MAX_TOP_LOGPROBS: usize = 20;
 /// difference.
 const FIXED: [(&str, f64); 3] = [("mirostat", 0.0), ("typical_p", 1.0), ("repeat_last_n", 64.0)];
 
+/// True if the tool type `kind` is one of `names`, with or without a date such as `_20250305` or `_2025_08_26`.
+pub fn is_version_of(kind: &str, names: &[&str]) -> bool {
+    names.contains(&kind.split_once("_20").map_or(kind, |(undated, _)| undated))
+}
+
 pub fn sampling(body: &Field) -> Result<Sampling, Error> {
     for (key, neutral) in FIXED {
         if body.get(key).optional::<f64>()?.is_some_and(|value| value != neutral) {

@@ -28,6 +28,8 @@ pub async fn chat(State(app): State<App>, body: Body) -> Result<Response, ApiErr
 }
 
 fn conversation(body: &Field) -> Result<Request, Error> {
+    let noted = fields::content::with_image_notes(body.value);
+    let body = &Field::root(noted.as_ref().unwrap_or(body.value));
     // Continue sends the model's reasoning back as a message of its own, before the rest of the reply.
     let message = |message: Field| match message.get("role").optional()? {
         Some("thinking") => {

@@ -14,12 +14,12 @@ use claw_engine::store::{self, Catalog, Installed, ModelFile, Store, StoreError}
 use claw_home::Home;
 
 pub async fn copy(State(app): State<App>, _: MayChangeModels, body: Body) -> Result<(), ApiError> {
-    let [source, destination] = ["source", "destination"].map(|key| {
-        let field = body.root().get(key);
-        names::untagged(field.required()?).ok_or_else(|| field.fault("is missing"))
-    });
-    let (source, destination) = (source?, destination?);
+    let (source, destination) = (body.root().get("source"), body.root().get("destination"));
+    let bare_source = names::untagged(source.required()?).ok_or_else(|| source.fault("is missing"))?;
+    let source = source.text()?;
+    let destination = names::untagged(destination.required()?).ok_or_else(|| destination.fault("is missing"))?;
     blocking(move || {
+        let source = if is_installed_as(&app.state.home, &source) { source } else { bare_source };
         let file = app.model_resolver.resolve(&source)?;
         if file.source.is_none() {
             let message = format!("{source} is a file outside the store; `claw import FILE --name NAME` installs it");
@@ -33,16 +33,21 @@ pub async fn copy(State(app): State<App>, _: MayChangeModels, body: Body) -> Res
 }
 
 pub async fn delete(State(app): State<App>, _: MayChangeModels, body: Body) -> Result<(), ApiError> {
-    let word = names::required(&body.root())?;
-    refuse_configured(&app, &word)?;
-    let home = app.state.home.clone();
-    let (name, file) = blocking(move || to_delete(&home, word)).await?;
-    if let Some(file) = &file {
-        app.pool.unload(file).await;
-        if app.pool.loaded().iter().any(|(loaded, ..)| loaded.path == file.path) {
-            let message = format!("{name} is answering a request; delete it once that is over");
-            return Err(ApiError::new(StatusCode::CONFLICT, "model_in_use", message));
+    let (exact, bare) = (names::optional(&body.root())?, names::required(&body.root())?);
+    let lookup = {
+        let app = app.clone();
+        move || {
+            let word = if is_installed_as(&app.state.home, &exact) { exact } else { bare };
+            refuse_configured(&app, &word)?;
+            to_delete(&app.state.home, word)
         }
+    };
+    let (name, file) = blocking(lookup).await?;
+    if let Some(file) = &file
+        && !app.pool.unload_unless_busy(file).await
+    {
+        let message = format!("{name} is answering a request; delete it once that is over");
+        return Err(ApiError::new(StatusCode::CONFLICT, "model_in_use", message));
     }
     let home = app.state.home.clone();
     blocking(move || Ok(remove(&home, &name)?)).await?;
@@ -51,6 +56,11 @@ pub async fn delete(State(app): State<App>, _: MayChangeModels, body: Body) -> R
         app.pool.unload(file).await;
     }
     Ok(())
+}
+
+/// True if a model is installed under `name` as it stands. `x:latest` then means that model, and not `x`.
+fn is_installed_as(home: &Home, name: &str) -> bool {
+    matches!(Store::new(home).find(name), Ok(Some(_)) | Err(StoreError::Manifest { .. }))
 }
 
 /// Refuses a name that the server's settings define, since it hides any installed model of that name.

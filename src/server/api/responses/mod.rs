@@ -187,9 +187,11 @@ impl Writer for Responder {
             .concat()
     }
 
-    /// Repeats that the response is in progress, since Codex does not count a comment as a sign of life.
+    /// Repeats that the response is in progress, since Codex does not count a comment as a sign of life. The
+    /// instructions and the tools are left out, since they can be long.
     fn keep_alive(&mut self) -> String {
-        self.send("response.in_progress", json!({"response": self.head}))
+        let head = with(self.head.clone(), json!({"instructions": null, "tools": []}));
+        self.send("response.in_progress", json!({"response": head}))
     }
 
     fn event(&mut self, _: usize, event: &Event, reply: &Transcript) -> String {

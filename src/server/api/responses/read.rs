@@ -53,6 +53,9 @@ impl Input {
         let (think, reasoning_budget) = fields::effort(&effort(body)?)?;
         let wants_logprobs = body.get("include").texts()?.iter().any(|what| what == "message.output_text.logprobs");
         let (with_tools, origins) = std::mem::take(&mut self.tools).into_request(body)?;
+        if with_tools.tools.is_empty() {
+            content::refuse_media(&body.get("input"))?;
+        }
         let request = Request {
             messages: instructions.into_iter().chain(self.history.iter().cloned()).collect(),
             schema: fields::format(&body.object("text")?.object("format")?)?,

@@ -4,10 +4,23 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 
-use crate::api::fields::ToolList;
+use crate::api::fields::{ToolList, is_version_of};
 use claw_chat::{Error, Field, Request, ToolChoice, ToolSpec};
 
 pub const TOOL_SEARCH: &str = "tool_search";
+/// The types of the tools that only OpenAI's servers can run, without their dates.
+const HOSTED_TOOLS: [&str; 10] = [
+    "web_search",
+    "web_search_preview",
+    "file_search",
+    "code_interpreter",
+    "image_generation",
+    "mcp",
+    "clock",
+    "video_read",
+    "programmatic_tool_calling",
+    TOOL_SEARCH,
+];
 /// The only parameter of the function that stands for a custom tool.
 pub const INPUT: &str = "input";
 /// The namespace of a tool that names none.
@@ -108,10 +121,10 @@ impl Tools {
             "function" => ToolKind::Function,
             "custom" => ToolKind::Custom,
             TOOL_SEARCH if tool.value["execution"] == "client" => ToolKind::Search,
-            kind @ ("shell" | "apply_patch" | "computer" | "computer_use_preview" | "namespace") => {
+            kind if is_version_of(kind, &HOSTED_TOOLS) => return Ok(None),
+            kind => {
                 return Err(tool.get("type").fault(format!("is {kind:?}, which claw lacks here; declare a function")));
             }
-            _ => return Ok(None),
         };
         let tool = tool.get("function").or(tool.clone());
         let name = if kind == ToolKind::Search { TOOL_SEARCH } else { tool.get("name").required()? };
