@@ -51,7 +51,9 @@ def send_hostile(address: str, kinds: list[str]) -> list[threading.Thread]:
 
 def main() -> None:
     claw, model = os.environ.get("CLAW", "target/release/claw"), (sys.argv[1:] or ["smollm2:135m"])[0]
-    with subprocess.Popen([claw, "serve", "--port", "0", "--model", model], stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [claw, "serve", "--port", "0", "--model", model], stderr=subprocess.PIPE, text=True
+    ) as server:
         found = server.stderr and re.search(r"http://(\S+)/v1", server.stderr.readline())
         address = found[1] if found else sys.exit("the server did not start")
         ordinary(address)
@@ -63,7 +65,9 @@ def main() -> None:
                 ratios.append(ordinary(address) / alone)
                 for client in clients:
                     client.join()
-            print(f"{kinds}: {statistics.median(ratios):.2f} times {alone:.2f} s, at most {max(ratios):.2f}", flush=True)
+            print(
+                f"{kinds}: {statistics.median(ratios):.2f} times {alone:.2f} s, at most {max(ratios):.2f}", flush=True
+            )
         send_hostile(address, every_kind)
         time.sleep(0.5)
         started = time.monotonic()

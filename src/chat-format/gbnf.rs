@@ -1,5 +1,5 @@
-//! Builds GBNF, llama.cpp's grammar notation. The gbnf crate prints the syntax tree, and this module adds escaping,
-//! brackets and rule names.
+//! Builds GBNF that llama.cpp can follow too, since `claw show --grammar` prints it for use elsewhere. The gbnf crate
+//! prints the syntax tree, and this module adds escaping, brackets and rule names.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;

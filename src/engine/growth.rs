@@ -3,8 +3,8 @@
 use super::memory_estimate::MemoryEstimate;
 use super::{AutoConfig, Tuning};
 
-/// The window that a coding agent's session soon needs. If only a quantised KV cache can hold it, that is taken from the
-/// first growth on, since a change of type costs a prefill of the whole conversation.
+/// The window that a coding agent's session soon needs. If only a quantised KV cache can hold it, that is taken from
+/// the first growth on, since a change of type costs a prefill of the whole conversation.
 const SESSION_WINDOW: usize = 32_768;
 
 /// What a context window may grow within.

@@ -47,7 +47,8 @@ fn no_thread(cause: impl std::fmt::Display) -> Error {
     Error::Failed(format!("cannot start a thread: {cause}"))
 }
 
-/// Lowers the calling thread's priority, to a tenth of a busy core. Only on Linux does this call leave the other threads alone.
+/// Lowers the calling thread's priority, to a tenth of a busy core. Only on Linux does this call leave the other
+/// threads alone.
 fn give_way() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::setpriority_process(None, 10);

@@ -1,6 +1,8 @@
 //! Computes a schema's normal form: references are resolved, and combinators and conditions are folded into a union of
 //! plain shapes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use jsonschema::canonical::{self, CanonicalKind, CanonicalSchema, CanonicalizeOptions, UnsatisfiableReason};
 use serde_json::{Map, Value};
 
@@ -51,7 +53,10 @@ fn options(document: &Document) -> CanonicalizeOptions<'static> {
 }
 
 fn normalise(document: &Document, root: &Value) -> Option<CanonicalSchema> {
-    options(document).canonicalize(root).ok().filter(|form| form.kind() != CanonicalKind::Raw)
+    // The crate panics on an integer whose `multipleOf` is far beyond `i64`. Such a schema is treated like any that it
+    // cannot model.
+    let form = catch_unwind(AssertUnwindSafe(|| options(document).canonicalize(root)));
+    form.ok()?.ok().filter(|form| form.kind() != CanonicalKind::Raw)
 }
 
 /// Builds the error for an unsatisfiable schema, pointing at the innermost part that admits no value.

@@ -24,8 +24,8 @@ pub fn completed(sql: &str, table: Option<&Table>) -> String {
     format!("SELECT {label}{selected} FROM {source} ORDER BY {key} {order} LIMIT {limit}")
 }
 
-/// Returns the column that names a row, if `key` is a column of numbers. Of the columns before it, that is the first that
-/// holds no numbers, or else the first.
+/// Returns the column that names a row, if `key` is a column of numbers. Of the columns before it, that is the first
+/// that holds no numbers, or else the first.
 fn label_of<'a>(table: &'a Table, key: &str) -> Option<&'a str> {
     let key = table.columns.iter().position(|it| it.name.eq_ignore_ascii_case(key) && it.kind == Type::Number)?;
     let label = table.columns[..key].iter().find(|it| it.kind != Type::Number).or(table.columns[..key].first())?;

@@ -43,7 +43,9 @@ pub(crate) fn reads_in_place(header: &Header) -> bool {
     let is_covered = |tensor: &&Tensor| match node::weight_type(tensor.kind as sys::ggml_type) {
         // A tensor with more dimensions holds the experts of a mixture.
         Some(_) => tensor.shape.len() <= 2,
-        None => [sys::GGML_TYPE_F32, sys::GGML_TYPE_F16, sys::GGML_TYPE_BF16].contains(&(tensor.kind as sys::ggml_type)),
+        None => {
+            [sys::GGML_TYPE_F32, sys::GGML_TYPE_F16, sys::GGML_TYPE_BF16].contains(&(tensor.kind as sys::ggml_type))
+        }
     };
     let covered = header.tensors.iter().filter(is_covered).map(Tensor::elements).fold(0, u64::saturating_add);
     // ggml aborts if mapped weights are less aligned than its own buffers.

@@ -19,7 +19,7 @@ fn resolved(value: Value, workspace: &Path) -> Result<ServerEntry, String> {
 }
 
 fn argument(text: &str) -> Result<String, String> {
-    Ok(resolved(json!({"command": "x", "args": [text]}), Path::new("/work/shop"))?.args.remove(0))
+    Ok(resolved(json!({"command": "x", "args": [text]}), Path::new("/srv/shop"))?.args.remove(0))
 }
 
 #[test]
@@ -138,8 +138,8 @@ fn command_line(line: &str) -> Value {
 #[test]
 fn any_server_may_be_told_where_the_workspace_is() {
     for line in ["npx -y files @", "uvx git-server --repository @", "python3 -m notes --root=@", "notes @"] {
-        let entry = resolved(command_line(line), Path::new("/work/shop")).unwrap();
-        assert!(entry.args.last().unwrap().ends_with("/work/shop"), "{line}");
+        let entry = resolved(command_line(line), Path::new("/srv/shop")).unwrap();
+        assert!(entry.args.last().unwrap().ends_with("/srv/shop"), "{line}");
     }
 }
 

@@ -9,10 +9,10 @@ use crate::grammar::{Grammar, Matcher};
 use crate::schema::walk::subschemas;
 use claw_testing::fuzz::{fuzz, mutated_text};
 
-const KEYWORDS: &str = "type enum const format pattern multipleOf minimum exclusiveMaximum minLength maxLength minItems \
-    maxItems minProperties maxProperties uniqueItems items prefixItems contains properties patternProperties required \
-    additionalProperties propertyNames dependentRequired dependentSchemas unevaluatedProperties unevaluatedItems allOf \
-    anyOf oneOf not if then else $ref $defs $schema $id";
+const KEYWORDS: &str = "type enum const format pattern multipleOf minimum exclusiveMaximum minLength maxLength \
+    minItems maxItems minProperties maxProperties uniqueItems items prefixItems contains properties \
+    patternProperties required additionalProperties propertyNames dependentRequired dependentSchemas \
+    unevaluatedProperties unevaluatedItems allOf anyOf oneOf not if then else $ref $defs $schema $id";
 
 fn odd_value(random: &mut Rng) -> Value {
     let numbers = json!([0, -1, 1e-300, 0.1, 1999, 2001, 1e308, -1e308, u64::MAX, i64::MIN, 7919]);
@@ -27,6 +27,16 @@ fn odd_value(random: &mut Rng) -> Value {
     }
 }
 
+struct ShownOnPanic<'a>(&'a Value);
+
+impl Drop for ShownOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the schema is {}", self.0);
+        }
+    }
+}
+
 #[test]
 fn fuzzed_schemas_are_refused_or_give_a_grammar_that_can_be_followed() {
     let (keywords, mut compiled) = (KEYWORDS.split_whitespace().collect::<Vec<_>>(), 0);
@@ -38,6 +48,7 @@ fn fuzzed_schemas_are_refused_or_give_a_grammar_that_can_be_followed() {
                 schema.insert(random.choice(&keywords).unwrap().to_string(), odd_value(random));
             }
         }
+        let _shown = ShownOnPanic(&written);
         let loaded = if random.bool() { Schema::new(&written) } else { Schema::arguments(&written) };
         let Ok(schema) = loaded else { return };
         let value = random::value(random, 2).to_string();
@@ -48,4 +59,11 @@ fn fuzzed_schemas_are_refused_or_give_a_grammar_that_can_be_followed() {
         compiled += 1;
     });
     assert!(compiled > 50, "{compiled}");
+}
+
+#[test]
+fn a_schema_on_which_the_normal_form_panics_is_loosened() {
+    let schema = Schema::new(&json!({"type": ["integer", "null"], "maximum": -549, "multipleOf": 1e308})).unwrap();
+    assert!(schema.check("null").is_ok() && schema.check("-550").is_err());
+    assert!(grammar(&schema, Notation::Json).is_ok());
 }
