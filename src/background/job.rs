@@ -39,6 +39,12 @@ pub struct Job {
     /// next try.
     pub delays: u8,
     pub not_before: i64,
+    /// Why the last try failed, while the job waits for its next one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error: Option<String>,
+    /// True if the job has ended with something to tell, and nobody has marked that as read in the inbox.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_unread: bool,
 }
 
 /// Describes a job: its goal, which agent runs it, and where the result goes.
@@ -64,6 +70,9 @@ pub struct JobSpec {
     /// Id of the conversation that the job was started from.
     pub origin: Option<i64>,
     pub schedule: Option<i64>,
+    /// IANA name of the sender's time zone, in which the times of new schedules are meant. `None` is this machine's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// For an edit or a retry, the index of the goal that this job replaces, along with all later goals.
     pub from: Option<u32>,
 }

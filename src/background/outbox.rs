@@ -29,6 +29,8 @@ pub struct OutgoingMessage {
     /// Number of the message's parts that have been delivered.
     pub sent: usize,
     pub post: DeliveryState,
+    /// Id of the job whose result or question this is.
+    pub job: Option<i64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -25,6 +25,8 @@ pub struct Caller {
     pub above: Vec<String>,
     pub origin: Option<i64>,
     pub chat: Option<String>,
+    /// The user's time zone, if it is not this machine's.
+    pub zone: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -103,7 +105,7 @@ impl Tool for SchedulingTool {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let Caller { permissions, folder, above, origin, chat, .. } = self.caller.clone();
+        let Caller { permissions, folder, above, origin, chat, zone, .. } = self.caller.clone();
         let job_spec = |kind, agents| {
             let words = text(arguments, "goal")?.trim().to_owned();
             Ok::<_, ToolError>(JobSpec {
@@ -135,8 +137,12 @@ impl Tool for SchedulingTool {
                 self.action(arguments, move |it| Ok(format!("Task {} is started.", it.start(&own, spec)?.id)))
             }
             Verb::Add => {
-                let schedule =
-                    Schedule::new(text(arguments, "when")?, None, job_spec(Kind::Schedule, permissions.ids())?, now());
+                let schedule = Schedule::new(
+                    text(arguments, "when")?,
+                    zone.as_deref(),
+                    job_spec(Kind::Schedule, permissions.ids())?,
+                    now(),
+                );
                 let schedule = Schedule { folder: Some(folder), ..schedule.map_err(failed)? };
                 self.action(arguments, move |tx| {
                     let schedule = tx.schedules().add(schedule)?;

@@ -189,6 +189,7 @@ impl Worker {
             above: job.spec.above.clone(),
             origin,
             chat: job.spec.chat.clone(),
+            zone: job.spec.zone.clone(),
         };
         tools::register(caller, *kind, &frontend.words, &mut registry);
         assistant.act_as(&permissions, &toolbox.workspace, &mut registry);

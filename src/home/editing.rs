@@ -19,6 +19,12 @@ pub struct SettingsWriter {
     _lock: FileLock,
 }
 
+/// `config.toml` with changes that have not been saved.
+pub struct ConfigDraft {
+    file: PathBuf,
+    document: DocumentMut,
+}
+
 impl SettingsWriter {
     pub(super) fn lock(home: &Path, config_file: PathBuf) -> Result<Self, HomeError> {
         let path = home.join(LOCK);
@@ -27,31 +33,66 @@ impl SettingsWriter {
         Ok(Self { config_file, _lock: lock.map_err(|cause| HomeError::Write { path, cause })? })
     }
 
+    /// Returns the file as it stands, for changes that are to be checked and saved together.
+    pub fn draft(&self) -> Result<ConfigDraft, HomeError> {
+        Ok(ConfigDraft { file: self.config_file.clone(), document: read_document(&self.config_file)? })
+    }
+
+    pub fn save(&self, ConfigDraft { file, document }: &ConfigDraft) -> Result<(), HomeError> {
+        let old = if file.exists() { read_text(file)? } else { String::new() };
+        self.write(file, &comments::carried_over(&old, &document.to_string()))
+    }
+
+    /// Applies [`ConfigDraft::set`], and saves the result.
+    pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
+        let mut draft = self.draft()?;
+        draft.set(key, value)?;
+        self.save(&draft)
+    }
+
+    /// Applies [`ConfigDraft::set_entry`], and saves the result.
+    pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
+        let mut draft = self.draft()?;
+        let has_changed = draft.set_entry(array, id, entry)?;
+        self.save(&draft).map(|()| has_changed)
+    }
+
+    /// Replaces a settings file. Only the owner can read it, since it may hold keys.
+    pub fn write(&self, file: &Path, text: &str) -> Result<(), HomeError> {
+        write_atomically(file, text.as_bytes())
+    }
+}
+
+impl ConfigDraft {
+    /// Returns the settings that the file would hold if it were saved now.
+    pub fn config(&self) -> Result<Config, HomeError> {
+        parse_toml(&self.file, &self.document.to_string())
+    }
+
     /// Changes a setting, or removes it if `value` is `None`. The value is parsed as TOML if the setting accepts the
     /// result, and is otherwise taken as a string.
-    pub fn set(&self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
-        let mut document = read_document(&self.config_file)?;
+    pub fn set(&mut self, key: &str, value: Option<&str>) -> Result<(), HomeError> {
         let value = value.map(|text| typed(key, text)).transpose()?;
-        let (table, name) = entry(&mut document, key).ok_or_else(|| refusal(key, "its table is a value"))?;
+        let (table, name) = entry(&mut self.document, key).ok_or_else(|| refusal(key, "its table is a value"))?;
         match (table.get(&name), value) {
             (_, Some(new)) => put(table, &name, new),
             // The key is not validated here, so that one that claw does not know can be removed too.
             (Some(_), None) => drop(table.remove(&name)),
             (None, None) => return check_key(key),
         }
-        self.save(&document)
+        Ok(())
     }
 
     /// Adds a table to an array such as `[[agents]]`, replacing any with the same id, or removes it if `entry` is
     /// `None`. Returns false if there was nothing to remove.
-    pub fn set_entry(&self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
-        let (mut document, refused) = (read_document(&self.config_file)?, |fault: &str| refusal(array, fault));
+    pub fn set_entry(&mut self, array: &str, id: &str, entry: Option<&impl Serialize>) -> Result<bool, HomeError> {
+        let refused = |fault: &str| refusal(array, fault);
         if entry.is_some() && !regex!(r"(?i)^[a-z0-9][a-z0-9_-]{0,63}$").is_match(id) {
             return Err(refused("an id has only letters, digits, - and _"));
         }
         let text = entry.map(toml::to_string).transpose().map_err(|error| refused(&error.to_string()))?;
         let new = text.map(|text| text.parse::<DocumentMut>()).transpose().map_err(|error| refused(error.message()))?;
-        let tables = document.entry(array).or_insert(toml_edit::array()).as_array_of_tables_mut();
+        let tables = self.document.entry(array).or_insert(toml_edit::array()).as_array_of_tables_mut();
         let tables = tables.ok_or_else(|| refused("write each entry under its own heading in double brackets"))?;
         let has_id =
             |table: &Table| table.get("id").and_then(Item::as_str).is_some_and(|it| it.eq_ignore_ascii_case(id));
@@ -65,18 +106,7 @@ impl SettingsWriter {
             (None, Some(new)) => tables.push(new.into_table()),
             (_, None) => tables.retain(|table| !has_id(table)),
         }
-        self.save(&document).map(|()| has_changed)
-    }
-
-    /// Replaces a settings file. Only the owner can read it, since it may hold keys.
-    pub fn write(&self, file: &Path, text: &str) -> Result<(), HomeError> {
-        write_atomically(file, text.as_bytes())
-    }
-
-    fn save(&self, document: &DocumentMut) -> Result<(), HomeError> {
-        let file = self.config_file.clone();
-        let old = if file.exists() { read_text(&file)? } else { String::new() };
-        self.write(&file, &comments::carried_over(&old, &document.to_string()))
+        Ok(has_changed)
     }
 }
 

@@ -22,11 +22,12 @@ use serde::de::DeserializeOwned;
 
 pub use capabilities::ModelCapabilities;
 pub use config::{
-    AdvisorConfig, AgentConfig, Api, AutoApprove, ChannelConfig, Config, Interval, ModelProfile, Planning, Provider,
-    ProviderConfig, ServeConfig, ShellConfig, ToolProfile, WebConfig, WebhookConfig,
+    AdvisorConfig, AgentConfig, AgentSchedule, Api, AutoApprove, ChannelConfig, ChannelsConfig, Config,
+    HeartbeatConfig, Interval, ModelProfile, Planning, Provider, ProviderConfig, ServeConfig, ShellConfig, ToolProfile,
+    WebConfig, WebhookConfig,
 };
 pub use database::{Database, json_column};
-use editing::SettingsWriter;
+pub use editing::{ConfigDraft, SettingsWriter};
 pub use error::HomeError;
 pub use files::{
     Format, clear_folder, decode_text, expanded, parse_toml, read_text, read_toml, size, write_atomically,

@@ -31,10 +31,19 @@ impl Examples {
     /// Builds a request from the examples, followed by the messages in `own`. The examples never change, so they are
     /// prefilled only once.
     pub fn request(&self, own: Vec<Message>, max_tokens: usize) -> Request {
+        self.request_with(fenced, own, max_tokens)
+    }
+
+    /// Builds a request whose reply has to satisfy `schema`. The examples' replies stand without a code block.
+    pub fn json_request(&self, message: String, schema: serde_json::Value, max_tokens: usize) -> Request {
+        Request { schema: Some(schema), ..self.request_with(str::to_owned, vec![Message::User(message)], max_tokens) }
+    }
+
+    fn request_with(&self, reply: fn(&str) -> String, own: Vec<Message>, max_tokens: usize) -> Request {
         let mut messages = vec![Message::System(self.instruction.trim().to_owned())];
         for (message, block) in &self.examples {
             messages.push(Message::User(message.trim().to_owned()));
-            messages.push(Message::Assistant(Reply { text: fenced(block.trim()), ..Reply::default() }));
+            messages.push(Message::Assistant(Reply { text: reply(block.trim()), ..Reply::default() }));
         }
         messages.extend(own);
         Request { messages, max_tokens: Some(max_tokens), now: Some(DATE), ..Request::default() }

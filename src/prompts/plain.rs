@@ -56,6 +56,19 @@ impl<'a> PlainModel<'a> {
         self.block_until(examples.request(messages, max_tokens), "```", "\n```").await
     }
 
+    /// Sends `message` after the examples called `name` in `examples.toml`, and returns a reply that is forced to
+    /// satisfy `schema`.
+    pub async fn json_like_examples(
+        &mut self,
+        name: &str,
+        message: String,
+        schema: serde_json::Value,
+        max_tokens: usize,
+    ) -> Result<String, Error> {
+        let examples = Examples::named(self.prompts, name).map_err(Error::InvalidRequest)?;
+        Ok(self.complete(examples.json_request(message, schema, max_tokens)).await?.reply.text)
+    }
+
     /// Returns the model's reply as trimmed text.
     pub async fn answer(&mut self, messages: Vec<Message>, max_tokens: usize) -> Result<String, Error> {
         let reply = self.complete(Request { messages, max_tokens: Some(max_tokens), ..Request::default() }).await?;

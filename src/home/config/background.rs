@@ -74,6 +74,13 @@ pub struct ChannelConfig {
     pub verify_token: Option<String>,
 }
 
+impl ChannelsConfig {
+    /// Returns each service's name with its settings.
+    pub fn all(&self) -> [(&'static str, &ChannelConfig); 3] {
+        [("telegram", &self.telegram), ("discord", &self.discord), ("whatsapp", &self.whatsapp)]
+    }
+}
+
 impl Default for TasksConfig {
     fn default() -> Self {
         Self { max_steps: None, watchdog: Interval::seconds(20 * 60) }

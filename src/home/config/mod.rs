@@ -14,9 +14,9 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::{Format, size};
-pub use agents::{AgentConfig, AutoApprove, ToolProfile};
-pub use background::{ChannelConfig, WebhookConfig};
-use background::{ChannelsConfig, HeartbeatConfig, TasksConfig};
+pub use agents::{AgentConfig, AgentSchedule, AutoApprove, ToolProfile};
+use background::TasksConfig;
+pub use background::{ChannelConfig, ChannelsConfig, HeartbeatConfig, WebhookConfig};
 pub use interval::Interval;
 pub use models::{AdvisorConfig, Api, ModelProfile, Planning, ProviderConfig};
 pub(crate) use web::ended_setting;
@@ -43,6 +43,9 @@ pub struct Config {
     /// Size limit of the prompt cache, in bytes.
     #[serde(default, alias = "cache-size", deserialize_with = "size")]
     pub cache_size: Option<u64>,
+    /// Seconds for which `claw run` keeps its model loaded in the background. 0 turns that off.
+    #[serde(alias = "keep-loaded")]
+    pub keep_loaded: Option<u32>,
     pub template: Option<PathBuf>,
     pub temperature: Option<f32>,
     pub seed: Option<u64>,

@@ -19,7 +19,7 @@ pub struct ProviderConfig {
     pub ctx: Option<usize>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
     OpenAi,
