@@ -35,6 +35,7 @@ pub struct Header {
 
 #[derive(Debug, Clone)]
 pub struct Tensor {
+    pub name: String,
     /// Dimensions, with the length of a row first.
     pub shape: Vec<u64>,
     /// ggml's number for the element type.
@@ -164,12 +165,12 @@ impl Reader {
     }
 
     fn tensor(&mut self) -> io::Result<Tensor> {
-        let (_name, rank) = (self.text()?, self.u32()?);
+        let (name, rank) = (self.text()?, self.u32()?);
         if rank > 4 {
             return Err(damaged(format!("a tensor has {rank} dimensions")));
         }
         let shape = (0..rank).map(|_| self.u64()).collect::<io::Result<_>>()?;
-        Ok(Tensor { shape, kind: self.u32()?, offset: self.u64()? })
+        Ok(Tensor { name, shape, kind: self.u32()?, offset: self.u64()? })
     }
 
     fn text(&mut self) -> io::Result<String> {

@@ -9,11 +9,13 @@ use super::Value;
 const VERSION: u32 = 3;
 const ALIGNMENT: u64 = 32;
 
-/// The unquantised element types, with ggml's numbers.
+/// The element types that claw writes itself, with ggml's numbers.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Element {
     F32 = 0,
     F16 = 1,
+    /// Blocks of an `f16` scale and 32 signed bytes.
+    Q8_0 = 8,
     Bf16 = 30,
 }
 
@@ -27,9 +29,13 @@ pub struct Layout {
 }
 
 impl Layout {
-    fn bytes(&self) -> u64 {
-        let width = if self.element == Element::F32 { 4 } else { 2 };
-        self.shape.iter().fold(width, |product, &length| product * length as u64)
+    pub fn bytes(&self) -> u64 {
+        let elements: u64 = self.shape.iter().map(|&length| length as u64).product();
+        match self.element {
+            Element::F32 => 4 * elements,
+            Element::F16 | Element::Bf16 => 2 * elements,
+            Element::Q8_0 => elements / 32 * 34,
+        }
     }
 }
 
