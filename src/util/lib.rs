@@ -1,9 +1,11 @@
 //! Small helpers for all of claw, and what differs between operating systems.
 
+mod control_chars;
 mod file_lock;
 mod macros;
 pub mod os;
 
+pub use control_chars::escape_control_chars;
 pub use file_lock::FileLock;
 #[doc(hidden)]
 pub use regex::Regex;

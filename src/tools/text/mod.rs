@@ -1,10 +1,9 @@
 //! Reads and writes text files in their own encodings, and formats their lines for a model.
 
-mod control_chars;
 mod document;
 mod lines;
 
-pub use control_chars::escape_control_chars;
+pub use claw_util::escape_control_chars;
 pub use document::Document;
 pub use lines::{Lines, Piece};
 
