@@ -1,6 +1,7 @@
 //! Flags shared by every command that loads a model. They override `config.toml`.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use claw_engine::store::Store;
 use claw_engine::{KvType, PromptCacheDir, Settings};
@@ -29,6 +30,9 @@ pub struct EngineFlags {
     /// A smaller model of the same family, so that speculative decoding also covers prose
     #[arg(long, value_name = "MODEL", conflicts_with = "no_draft")]
     pub draft_model: Option<String>,
+    /// The projector with which a GGUF file sees images [default: the one pulled with the model]
+    #[arg(long, value_name = "FILE")]
+    pub mmproj: Option<PathBuf>,
 }
 
 impl EngineFlags {
@@ -36,6 +40,7 @@ impl EngineFlags {
         let draft_model = self.draft_model.as_ref().map(|name| Store::new(home).locate(name)).transpose()?;
         Ok(Settings {
             draft_model: draft_model.map(|file| file.path),
+            projector: self.mmproj.as_deref().map(std::path::absolute).transpose()?,
             window: window.or(config.ctx),
             threads: self.threads.or(config.threads),
             device: self.device.clone().or(config.device.clone()),

@@ -83,6 +83,9 @@ fn options(args: Args, home: &Home) -> anyhow::Result<Options> {
     if args.engine.draft_model.is_some() && args.model.is_none() {
         anyhow::bail!("--draft-model guesses for one model; name that with --model");
     }
+    if args.engine.mmproj.is_some() && args.model.is_none() {
+        anyhow::bail!("--mmproj belongs to one model; name that with --model");
+    }
     let mut config = general.serve;
     config.host = args.host.or(config.host);
     config.port = args.port.or(config.port);

@@ -30,7 +30,7 @@ const WRITING_TIME: Duration = Duration::from_secs(600);
 const MAX_TOKENS: u32 = 1 << 24;
 
 /// The prompt cache's folder and its size limit.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PromptCacheDir {
     pub folder: PathBuf,
     pub bytes: u64,

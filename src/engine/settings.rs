@@ -9,7 +9,7 @@ use super::PromptCacheDir;
 use claw_chat::Sampling;
 
 /// How a model is loaded. Unset values are chosen to suit the machine.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Settings {
     /// Context window in tokens, which the conversations in progress share.
     pub window: Option<NonZeroUsize>,
@@ -39,6 +39,8 @@ pub struct Settings {
     pub no_kernels: bool,
     /// A smaller model that proposes tokens for speculative decoding, in addition to the built-in sources of drafts.
     pub draft_model: Option<PathBuf>,
+    /// The model's multimodal projector (`mmproj`), with which it sees images. It is loaded at the first image.
+    pub projector: Option<PathBuf>,
     /// Location of the prompt cache on disk. Without one, no cached prompt outlives the process.
     pub cache_dir: Option<PromptCacheDir>,
 }
