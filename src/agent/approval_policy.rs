@@ -25,9 +25,11 @@ impl ApprovalPolicy {
         // If the lookup fails, the user is asked, so that a remembered "never" is not bypassed.
         match self.approvals.as_ref().map_or(Ok(None), |approvals| approvals.of(preview)).ok()? {
             Some(false) => Some(false),
-            Some(true) => matches!(need, Need::Usual | Need::Unconfined | Need::Web | Need::Secret).then_some(true),
+            Some(true) => {
+                matches!(need, Need::Usual | Need::Unconfined | Need::Web | Need::Secret | Need::Review).then_some(true)
+            }
             None if need == Need::Web => self.has_web.then_some(true),
-            None => (need == Need::Usual && effect <= self.approved).then_some(true),
+            None => (matches!(need, Need::Usual | Need::Review) && effect <= self.approved).then_some(true),
         }
     }
 
@@ -37,6 +39,7 @@ impl ApprovalPolicy {
             (Need::AfterUntrustedText, _) => {
                 "The model has read text from the web or another program, which may have asked for this. Allow it?"
             }
+            (Need::Review, _) => "Is this what you meant?",
             (Need::Web, _) => "Send this to the web?",
             (Need::Secret, _) => "This file holds secrets, and the model is on another machine. Send it there?",
             (Need::LosesText, _) => "This takes most of the text out. Make this change?",

@@ -16,7 +16,26 @@ pub fn new_code(tx: &QueueTx) -> Result<String, QueueError> {
     let code = random_token()?[..DIGITS].to_uppercase();
     tx.sql.execute("DELETE FROM pairing_codes WHERE expires < ?", [tx.now])?;
     tx.sql.execute("REPLACE INTO pairing_codes VALUES (?, ?)", params![code, tx.now + LIFE_MINUTES * 60_000])?;
-    Ok(format!("{}-{}", &code[..DIGITS / 2], &code[DIGITS / 2..]))
+    Ok(grouped(&code))
+}
+
+/// Returns the pairing codes that can still be used, each with the time at which it expires.
+pub fn open_codes(tx: &QueueTx) -> Result<Vec<(String, i64)>, QueueError> {
+    let mut query = tx.sql.prepare("SELECT code, expires FROM pairing_codes WHERE expires >= ? ORDER BY expires")?;
+    let codes = query.query_map([tx.now], |row| Ok((grouped(&row.get::<_, String>(0)?), row.get(1)?)))?;
+    Ok(codes.collect::<Result<_, _>>()?)
+}
+
+/// Makes every pairing code invalid, and returns how many there were.
+pub fn cancel_codes(tx: &QueueTx) -> Result<usize, QueueError> {
+    let open = open_codes(tx)?.len();
+    tx.sql.execute("DELETE FROM pairing_codes", [])?;
+    Ok(open)
+}
+
+/// Puts a hyphen in the middle of a code, which makes it easier to copy by eye.
+fn grouped(code: &str) -> String {
+    code.split_at_checked(DIGITS / 2).map_or_else(|| code.to_owned(), |(start, end)| format!("{start}-{end}"))
 }
 
 /// Pairs the user if `text` is a valid code, which is then used up. Returns true if it was valid.

@@ -17,7 +17,7 @@ mod tool;
 mod transport;
 
 pub use client::{Connection, connect, connect_in};
-pub use config::{Input, OAuthSettings, ServerEntry, Servers, add_servers, import, set_input_values};
+pub use config::{Input, OAuthSettings, ServerEntry, Servers, add_servers, import, set_input_values, update_server};
 pub use fault::Fault;
 pub use oauth::{Login, logout};
 pub use server::McpServer;

@@ -43,6 +43,11 @@ impl Provider {
         Some(Self { general_window: config.ctx.map(usize::from), ..provider })
     }
 
+    /// Returns the names of the providers whose address claw knows.
+    pub fn known_names() -> impl Iterator<Item = &'static str> {
+        TABLE.providers.iter().filter(|known| known.url.is_some()).map(|known| known.name.as_str())
+    }
+
     /// Applies the value of `--ctx`, which overrides the provider's own `ctx`.
     #[must_use]
     pub fn with_window(mut self, window: Option<usize>) -> Self {

@@ -24,6 +24,8 @@ pub struct Action {
     pub must_know: Vec<String>,
     /// True if the action removes most of a file's text.
     pub loses_text: bool,
+    /// True if the action rests on how a model has read the user's words, which the user should see first.
+    pub needs_review: bool,
     pub sends: Option<Outgoing>,
     /// Name of the external program that produces the result, if any. Such a result is untrusted text.
     pub source: Option<String>,
@@ -56,6 +58,7 @@ impl Action {
             is_unconfined: false,
             must_know: Vec::new(),
             loses_text: false,
+            needs_review: false,
             sends: None,
             source: None,
             start,

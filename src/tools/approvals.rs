@@ -24,6 +24,12 @@ impl Approvals {
         Self { database, folder }
     }
 
+    /// Returns the folders for which anything is remembered.
+    pub fn folders(database: &Database) -> Result<Vec<String>, HomeError> {
+        let query = "SELECT DISTINCT folder FROM approvals ORDER BY folder";
+        database.read(|it| it.prepare(query)?.query_map([], |row| row.get(0))?.collect())
+    }
+
     /// Returns `Some(true)` if the action is always allowed, `Some(false)` if it is never allowed, and `None` if the
     /// user has said neither.
     pub fn of(&self, preview: &Preview) -> Result<Option<bool>, HomeError> {

@@ -35,6 +35,31 @@ pub fn add_servers(home: &Home, added: &[(String, ServerEntry)]) -> Result<(), M
     })
 }
 
+/// Changes a server's entry, while no other process can. Keys that keep their values keep their comments too.
+pub fn update_server<E: From<McpError>>(
+    home: &Home,
+    name: &str,
+    change: impl FnOnce(&ServerEntry) -> Result<ServerEntry, E>,
+) -> Result<(), E> {
+    let mut refusal = None;
+    edit(home, |servers, top| {
+        let object = find(servers, top, name)?.object_value_or_set();
+        let Ok(new) = change(&servers.entries[name]).map_err(|error| refusal = Some(error)) else { return Ok(()) };
+        let Value::Object(mut new) = json!(new) else { return Ok(()) };
+        for property in object.properties() {
+            let key = property.name().and_then(|key| key.decoded_value().ok()).unwrap_or_default();
+            match new.shift_remove(&key) {
+                None => property.remove(),
+                value if value == property.value().and_then(|old| old.to_serde_value()) => {}
+                Some(value) => property.set_value(input(value)),
+            }
+        }
+        new.into_iter().for_each(|(key, value)| drop(object.append(&key, input(value))));
+        Ok(())
+    })?;
+    refusal.map_or(Ok(()), Err)
+}
+
 pub(crate) fn remove_entry(home: &Home, name: &str) -> Result<(), McpError> {
     edit(home, |servers, top| find(servers, top, name).map(CstObjectProp::remove))
 }

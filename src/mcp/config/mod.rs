@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub(crate) use editing::remove_entry;
-pub use editing::{add_servers, set_input_values};
+pub use editing::{add_servers, set_input_values, update_server};
 pub use entry::{Input, OAuthSettings, ServerEntry};
 pub use import::import;
 pub(crate) use variables::resolve;
