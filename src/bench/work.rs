@@ -63,7 +63,7 @@ fn asking(system: &str, text: String, temperature: f32, max_tokens: usize) -> Re
     let [temperature, top_p] = [temperature, 0.95].map(Some);
     let system = (!system.is_empty()).then(|| Message::System(system.to_owned()));
     Request {
-        messages: system.into_iter().chain([Message::User(text)]).collect(),
+        messages: system.into_iter().chain([Message::user(text)]).collect(),
         sampling: Sampling { temperature, top_p, ..Sampling::default() },
         max_tokens: Some(max_tokens),
         single_call: true,

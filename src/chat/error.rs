@@ -1,7 +1,9 @@
 //! Why a request failed.
 
+use serde::{Deserialize, Serialize};
+
 /// A failed request, classified by who can fix it.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
 pub enum Error {
     /// The request cannot be honoured as it stands.
     #[error("{0}")]
@@ -21,6 +23,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Returns the error for an image that is sent to a model that reads only text.
+    pub fn blind() -> Self {
+        let reason = "this model cannot see images; use one that can, such as the one that `claw pull qwen3.5:2b` gets";
+        Self::InvalidRequest(reason.into())
+    }
+
     pub fn field(field: &str, reason: impl Into<String>) -> Self {
         Self::InvalidField { field: field.to_owned(), reason: reason.into() }
     }

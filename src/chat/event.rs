@@ -1,9 +1,9 @@
 //! The events that a model streams while it generates a reply.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// One step of a reply.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Event {
     /// The request has passed validation and is queued. Remote models do not send this event.
     Accepted {
@@ -36,14 +36,14 @@ pub enum Event {
 }
 
 /// The log probabilities at one position of the reply, before any penalty, grammar or temperature.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Logprobs {
     pub chosen: Candidate,
     /// The most likely tokens at this position, best first.
     pub best: Vec<Candidate>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     /// The token's bytes, which may start or end inside a UTF-8 character.
     pub bytes: Vec<u8>,
@@ -51,7 +51,7 @@ pub struct Candidate {
 }
 
 /// Why a reply ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FinishReason {
     Stop,
@@ -61,7 +61,7 @@ pub enum FinishReason {
 }
 
 /// Token counts and timings for a reply.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     /// Number of tokens in the prompt, including cached ones.
     pub prompt_tokens: usize,

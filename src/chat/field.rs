@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Image;
 use super::error::Error;
 
 /// A JSON value with its path, such as `messages[2].role`. A null value is treated as absent.
@@ -103,8 +104,15 @@ impl<'a> Field<'a> {
         match self.get("type").required()? {
             "text" | "input_text" | "output_text" | "reasoning_text" | "summary_text" => self.get("text").required(),
             "refusal" => self.get("refusal").text(),
-            kind => Err(self.get("type").fault(format!("is {kind:?}, but claw reads only text; leave this part out"))),
+            kind => {
+                Err(self.get("type").fault(format!("is {kind:?}, which claw cannot read here; leave this part out")))
+            }
         }
+    }
+
+    /// Reads an image from a data URL or bare base64.
+    pub fn image(&self) -> Result<Image, Error> {
+        Image::from_base64(self.required()?).map_err(|error| self.fault(error))
     }
 
     /// Returns an error if any of the unsupported `keys` is set. Absent, false and empty values are accepted.

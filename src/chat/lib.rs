@@ -1,14 +1,18 @@
 //! The types that make up a conversation, and the [`Model`] trait that replies to one.
 
+mod content;
 mod error;
 mod event;
 mod field;
+mod image;
 mod message;
 mod request;
 mod transcript;
 
 use futures_util::stream::BoxStream;
 
+pub use self::image::{Image, ImageError, MAX_IMAGES};
+pub use content::{Content, Part};
 pub use error::Error;
 pub use event::{Candidate, Event, FinishReason, Logprobs, Usage};
 pub use field::Field;
@@ -26,6 +30,11 @@ pub trait Model: Send + Sync {
 
     /// True if the model honours a request's `grammar` and `prefill`. Neither is sent to other programs' servers.
     fn is_steerable(&self) -> bool {
+        false
+    }
+
+    /// True if the model takes the images in a request's messages. One that does not refuses them with [`Error::blind`].
+    fn sees_images(&self) -> bool {
         false
     }
 

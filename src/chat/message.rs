@@ -1,25 +1,25 @@
 //! The messages of a conversation.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Field;
-use super::error::Error;
+use super::{Content, Error, Field, Part};
 
 /// One message in a conversation.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Message {
     System(String),
-    User(String),
+    User(Content),
     Assistant(Reply),
     /// The result of the tool call with this id.
     Tool {
         call_id: String,
-        content: String,
+        content: Content,
     },
 }
 
 /// An assistant message: the model's reasoning, text and tool calls.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
     pub reasoning: String,
     pub text: String,
@@ -27,7 +27,7 @@ pub struct Reply {
 }
 
 /// A model's request to run a tool.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
     pub name: String,
@@ -36,15 +36,39 @@ pub struct ToolCall {
 }
 
 impl Message {
+    pub fn user(content: impl Into<Content>) -> Self {
+        Self::User(content.into())
+    }
+
+    /// Returns the content of a user's message or a tool's result, which are the messages that can have images.
+    pub fn content(&self) -> Option<&Content> {
+        if let Self::User(content) | Self::Tool { content, .. } = self { Some(content) } else { None }
+    }
+
+    pub fn content_mut(&mut self) -> Option<&mut Content> {
+        if let Self::User(content) | Self::Tool { content, .. } = self { Some(content) } else { None }
+    }
+
+    /// Reads a message of Chat Completions or of ollama.
     pub fn from_json(message: Field) -> Result<Self, Error> {
-        message.without(&["images", "audio", "function_call"])?;
-        let content = message.get("content").content()?;
+        let images = message.get("images").each(|image| image.image().map(Part::Image))?;
+        let content = Content::from_json(&message.get("content"), Part::from_json)?;
+        Self::with_content(&message, images.into_iter().chain(content).collect())
+    }
+
+    /// Reads all of a message but its content, which the caller has read.
+    pub fn with_content(message: &Field, content: Content) -> Result<Self, Error> {
+        message.without(&["audio", "function_call"])?;
+        let text = || match content.has_images() {
+            true => Err(message.fault("has an image, which only a user's message or a tool's result can have")),
+            false => Ok(content.to_string()),
+        };
         Ok(match message.get("role").required()? {
-            "system" | "developer" => Message::System(content),
+            "system" | "developer" => Message::System(text()?),
             "user" => Message::User(content),
             "assistant" => Message::Assistant(Reply {
                 reasoning: message.get("reasoning_content").or(message.get("thinking")).text()?,
-                text: content,
+                text: text()?,
                 calls: message.get("tool_calls").each(call)?,
             }),
             "tool" | "function" => {

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::error::Error;
-use super::{Field, Message};
+use super::{Content, Field, Image, MAX_IMAGES, Message};
 
 /// A conversation, and the rules for its next turn.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Request {
     pub messages: Vec<Message>,
     /// Text that the reply starts with, and that the model continues.
@@ -40,6 +40,7 @@ pub struct Request {
     /// Requests logprobs for each token of the text, with this many of the most likely alternatives.
     pub logprobs: Option<usize>,
     /// The time that chat templates print. Keeping it fixed for a conversation keeps the prompt's prefix cached.
+    #[serde(with = "time_as_text")]
     pub now: Option<DateTime>,
 }
 
@@ -51,6 +52,22 @@ impl Request {
     pub fn callable_tools(&self) -> impl Iterator<Item = &ToolSpec> {
         let barred: std::collections::HashSet<_> = self.barred_tools.iter().collect();
         self.tools.iter().filter(move |tool| !barred.contains(&tool.name))
+    }
+
+    /// Returns the images of all messages, in order.
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.messages.iter().filter_map(Message::content).flat_map(Content::images)
+    }
+
+    /// Refuses any image if the model does not see, and more than [`MAX_IMAGES`] if it does.
+    pub fn check_images(&self, model_sees: bool) -> Result<(), Error> {
+        match self.images().count() {
+            1.. if !model_sees => Err(Error::blind()),
+            count if count > MAX_IMAGES => Err(Error::InvalidRequest(format!(
+                "there are {count} images, but the limit is {MAX_IMAGES}; send fewer"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Reads `messages` and the tools, and ignores other keys.
@@ -80,7 +97,7 @@ impl Request {
 }
 
 /// A prompt that the caller has formatted. Control tokens in it are parsed as control tokens.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum RawPrompt {
     Text(String),
     Tokens(Vec<u32>),
@@ -93,7 +110,7 @@ pub enum RawPrompt {
 }
 
 /// A tool, as a model sees it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
@@ -102,7 +119,7 @@ pub struct ToolSpec {
 }
 
 /// Whether the reply may, must or must not call a tool.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum ToolChoice {
     #[default]
     Auto,
@@ -170,6 +187,20 @@ fn tool_choice(choice: &Field) -> Result<ToolChoice, Error> {
     }
 }
 
+mod time_as_text {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    use super::DateTime;
+
+    pub fn serialize<S: Serializer>(time: &Option<DateTime>, serializer: S) -> Result<S::Ok, S::Error> {
+        time.map(|time| time.to_string()).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<DateTime>, D::Error> {
+        Option::<String>::deserialize(deserializer)?.map(|text| text.parse().map_err(de::Error::custom)).transpose()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -193,8 +224,25 @@ mod tests {
     }
 
     #[test]
-    fn an_image_is_refused_with_its_place() {
-        let error = messages(json!({"role": "user", "content": [{"type": "image_url"}]})).unwrap_err();
-        assert!(error.starts_with("messages[0].content[0].type is \"image_url\""), "{error}");
+    fn an_image_is_the_same_in_every_form() {
+        let image = Image::from_rgb(1, 1, vec![0; 3]).unwrap();
+        let (url, data) = (image.to_data_url(), image.to_base64());
+        let expected = [Message::User(Content::with_images([image], "What?"))];
+        for part in [
+            json!({"type": "image_url", "image_url": {"url": url}}),
+            json!({"type": "input_image", "image_url": url}),
+            json!({"type": "image", "source": {"type": "base64", "data": data}}),
+        ] {
+            let content = json!([part, {"type": "text", "text": "What?"}]);
+            assert_eq!(messages(json!({"role": "user", "content": content})).unwrap(), expected);
+        }
+        assert_eq!(messages(json!({"role": "user", "content": "What?", "images": [data]})).unwrap(), expected);
+    }
+
+    #[test]
+    fn an_address_is_refused_with_its_place() {
+        let part = json!({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}});
+        let error = messages(json!({"role": "user", "content": [part]})).unwrap_err();
+        assert!(error.starts_with("messages[0].content[0].image_url.url is an address"), "{error}");
     }
 }

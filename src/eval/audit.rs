@@ -25,6 +25,10 @@ impl<'a> Audit<'a> {
 }
 
 impl Model for Audit<'_> {
+    fn sees_images(&self) -> bool {
+        self.model.sees_images()
+    }
+
     fn is_steerable(&self) -> bool {
         self.model.is_steerable()
     }

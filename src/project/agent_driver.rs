@@ -134,7 +134,7 @@ impl Frontend for Watcher<'_> {
                 let shown = lines[lines.len().saturating_sub(if ok { 1 } else { RESULT_LINES })..].join("\n");
                 control.log(if ok { LogLevel::Detail } else { LogLevel::Bad }, &shown);
             }
-            Event::Reasoning { .. } | Event::Answer { .. } => {}
+            Event::Reasoning { .. } | Event::Sources { .. } | Event::Answer { .. } => {}
         }
     }
 
@@ -158,6 +158,10 @@ impl Frontend for Watcher<'_> {
 }
 
 impl Model for PausableModel<'_> {
+    fn sees_images(&self) -> bool {
+        self.0.model.sees_images()
+    }
+
     fn is_steerable(&self) -> bool {
         self.0.model.is_steerable()
     }

@@ -65,7 +65,7 @@ impl Rewrite {
     fn request(&self, goal: &claw_agent::Goal, options: &Options) -> Result<Request, Error> {
         let question = options.prompts.fill("draft.md", &json!({"path": self.path})).map_err(Error::InvalidRequest)?;
         let input = goal.input.as_deref().unwrap_or_default();
-        let asked = Message::User(format!("Input:\n{input}\n\n{}\n\n{question}", goal.words));
+        let asked = Message::user(format!("Input:\n{input}\n\n{}\n\n{question}", goal.words));
         Ok(Request {
             messages: options.system.clone().map(Message::System).into_iter().chain([asked]).collect(),
             stop: self.ends.iter().map(|end| format!("\n{end}")).chain([CLOSING.into()]).collect(),

@@ -75,10 +75,10 @@ impl Question {
         for (subject, parts) in self.examples.iter().filter_map(|example| example.split_first()) {
             let fields = self.answers.keys().cloned().zip(parts.iter().map(|part| json!(part)));
             let text = if has_grammar { parts.join(", ") } else { Value::from_iter(fields).to_string() };
-            messages.push(Message::User(quoted(subject)));
+            messages.push(Message::user(quoted(subject)));
             messages.push(Message::Assistant(Reply { text, ..Reply::default() }));
         }
-        messages.push(Message::User(quoted(subject)));
+        messages.push(Message::user(quoted(subject)));
         Request {
             messages,
             grammar: has_grammar.then(|| self.grammar()),

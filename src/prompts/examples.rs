@@ -36,13 +36,13 @@ impl Examples {
 
     /// Builds a request whose reply has to satisfy `schema`. The examples' replies stand without a code block.
     pub fn json_request(&self, message: String, schema: serde_json::Value, max_tokens: usize) -> Request {
-        Request { schema: Some(schema), ..self.request_with(str::to_owned, vec![Message::User(message)], max_tokens) }
+        Request { schema: Some(schema), ..self.request_with(str::to_owned, vec![Message::user(message)], max_tokens) }
     }
 
     fn request_with(&self, reply: fn(&str) -> String, own: Vec<Message>, max_tokens: usize) -> Request {
         let mut messages = vec![Message::System(self.instruction.trim().to_owned())];
         for (message, block) in &self.examples {
-            messages.push(Message::User(message.trim().to_owned()));
+            messages.push(Message::user(message.trim()));
             messages.push(Message::Assistant(Reply { text: reply(block.trim()), ..Reply::default() }));
         }
         messages.extend(own);

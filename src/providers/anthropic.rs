@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::request::{History, arguments_object, schema_instruction};
 use super::signatures::Signatures;
-use claw_chat::{Message, Request, ToolCall, ToolChoice};
+use claw_chat::{Content, Message, Part, Request, ToolCall, ToolChoice};
 
 /// Default for `max_tokens`, which the API requires.
 const MAX_TOKENS: usize = 4096;
@@ -58,8 +58,9 @@ fn messages(history: &History) -> Vec<Value> {
     for (message, signatures) in history.iter() {
         let (role, blocks) = match message {
             Message::System(_) => continue,
-            Message::User(words) => ("user", Vec::from_iter(text(words))),
+            Message::User(content) => ("user", content_blocks(content)),
             Message::Tool { call_id, content } => {
+                let content = if content.has_images() { json!(content_blocks(content)) } else { json!(content.text()) };
                 ("user", vec![json!({"type": "tool_result", "tool_use_id": call_id, "content": content})])
             }
             Message::Assistant(reply) => {
@@ -76,6 +77,17 @@ fn messages(history: &History) -> Vec<Value> {
         }
     }
     turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
+}
+
+fn content_blocks(content: &Content) -> Vec<Value> {
+    let block = |part: &Part| match part {
+        Part::Text(words) => text(words),
+        Part::Image(image) => {
+            let source = json!({"type": "base64", "media_type": image.media_type(), "data": image.to_base64()});
+            Some(json!({"type": "image", "source": source}))
+        }
+    };
+    content.parts().iter().filter_map(block).collect()
 }
 
 fn tool_use(call: &ToolCall) -> Value {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Endpoint;
+use super::images::stated_sight;
 use super::ollama::OllamaModel;
 use super::refusal::{Failure, count};
 use super::table::TABLE;
@@ -34,6 +35,8 @@ pub struct Discovered {
     pub model: String,
     pub protocol: Protocol,
     pub window: Option<usize>,
+    /// True if the model takes images. Most servers do not say, and are sent images until they refuse them.
+    pub sees: bool,
 }
 
 /// Looks up `model`, or the first chat model that the server lists. `window` is the user's context window.
@@ -56,7 +59,12 @@ pub async fn discover(endpoint: &Endpoint, model: Option<String>, window: Option
         _ => None,
     };
     if let Some(ollama) = ollama {
-        return Ok(Discovered { model, protocol: Protocol::Ollama(ollama), window: Some(ollama.window) });
+        return Ok(Discovered {
+            model,
+            protocol: Protocol::Ollama(ollama),
+            window: Some(ollama.window),
+            sees: ollama.sees,
+        });
     }
 
     let entry = listed.iter().find(|entry| entry["id"] == model).unwrap_or(&Value::Null);
@@ -66,7 +74,8 @@ pub async fn discover(endpoint: &Endpoint, model: Option<String>, window: Option
         _ if entry["owned_by"] == "claw" => Protocol::Claw,
         _ => Protocol::OpenAi,
     };
-    Ok(Discovered { model, protocol, window: stated.into_iter().chain(window).min() })
+    let sees = stated_sight(entry).unwrap_or(!matches!(protocol, Protocol::Claw));
+    Ok(Discovered { model, protocol, window: stated.into_iter().chain(window).min(), sees })
 }
 
 /// Asks ollama about a model. Returns `None` if the server lacks ollama's own API, as a proxy for only `/v1` does.

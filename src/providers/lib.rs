@@ -6,6 +6,7 @@ extern crate claw_util;
 mod anthropic;
 mod discovery;
 mod endpoint;
+mod images;
 mod json_repair;
 mod ollama;
 mod providers;
@@ -31,6 +32,7 @@ use serde_json::Value;
 
 use discovery::{Discovered, Protocol, discover};
 pub use endpoint::Endpoint;
+use images::Images;
 pub use providers::Provider;
 use quirk::Quirk;
 use refusal::{Failure, Refusal};
@@ -57,12 +59,13 @@ pub struct RemoteModel {
     /// The quirks that the table lists for the server, and then those that its refusals have called for.
     quirks: Arc<Mutex<Vec<&'static Quirk>>>,
     signatures: Arc<SignatureStore>,
+    images: Arc<Images>,
 }
 
 impl RemoteModel {
     /// Connects to `model`, or to the first chat model that the server lists if it is `None`.
     pub async fn connect(endpoint: Endpoint, model: Option<String>, window: Option<usize>) -> Result<Self, Error> {
-        let Discovered { model, protocol, window } = discover(&endpoint, model, window).await?;
+        let Discovered { model, protocol, window, sees } = discover(&endpoint, model, window).await?;
         let quirks = match protocol {
             Protocol::Claw => Vec::new(),
             _ => endpoint.quirks(&model),
@@ -71,6 +74,7 @@ impl RemoteModel {
             quirks: Arc::new(Mutex::new(quirks)),
             signatures: Arc::new(SignatureStore::new(format!("{endpoint} {model}"), None)),
             window: Arc::new(Window::new(window)),
+            images: Arc::new(Images::new(sees)),
             endpoint: Arc::new(endpoint),
             model,
             protocol,
@@ -99,14 +103,16 @@ impl RemoteModel {
     /// Sends `request` and returns the reply's chunks. If a refusal shows what the server wants instead, the request is
     /// changed and sent again.
     async fn chunks(&self, request: &Request) -> Result<Chunks, Error> {
+        request.check_images(self.sees_images())?;
         // A claw server counts the tokens itself, and its window may grow.
         if !self.is_claw() {
             self.window.check(request)?;
         }
+        let messages = self.images.sendable(&request.messages).await?;
         let mut request = request.clone();
         let mut changes = 0;
         loop {
-            let history = History::new(&request.messages, self.signatures.find(&request.messages));
+            let history = History::new(&messages, self.signatures.find(&request.messages));
             let quirks = locked(&self.quirks).clone();
             let body = self.body(&request, &history, &quirks);
             let refusal = match self.send(&request, &body).await {
@@ -182,6 +188,11 @@ impl RemoteModel {
 
     fn error(&self, failure: Failure, request: &Request) -> Error {
         match &failure {
+            Failure::Refused(refusal)
+                if request.images().next().is_some() && self.images.learn_blindness(&refusal.words) =>
+            {
+                Some(Error::blind())
+            }
             Failure::Refused(refusal) => refusal.overflow().map(|overflow| self.window.exceeded(&overflow, request)),
             Failure::Other(_) => None,
         }
@@ -192,6 +203,10 @@ impl RemoteModel {
 impl Model for RemoteModel {
     fn is_steerable(&self) -> bool {
         self.is_claw()
+    }
+
+    fn sees_images(&self) -> bool {
+        self.images.model_sees()
     }
 
     fn is_remote(&self) -> bool {

@@ -9,12 +9,13 @@ use serde_json::{Map, Value, json};
 use super::refusal::count;
 use super::request::{self, instruct, without_nulls};
 use super::window::ASSUMED_WINDOW;
-use claw_chat::{Message, Request, ToolCall, ToolChoice, ToolSpec};
+use claw_chat::{Image, Message, Request, ToolCall, ToolChoice, ToolSpec};
 
 /// What `/api/show` says about a model, and the context window that claw asks for.
 #[derive(Clone, Copy)]
 pub struct OllamaModel {
     pub window: usize,
+    pub sees: bool,
     has_tools: bool,
     can_think: bool,
 }
@@ -32,7 +33,9 @@ impl OllamaModel {
         let whole = trained.filter(|_| shown["remote_host"].is_string());
         let window = asked.or(own).or(whole).unwrap_or(ASSUMED_WINDOW).min(trained.unwrap_or(usize::MAX));
         let can = |name: &str| shown["capabilities"].as_array().is_none_or(|all| all.iter().any(|it| it == name));
-        Some(Self { window, has_tools: can("tools"), can_think: can("thinking") })
+        // Older versions list no capabilities, and drop images silently.
+        let sees = shown["capabilities"].is_array() && can("vision") || shown["projector_info"].is_object();
+        Some(Self { window, sees, has_tools: can("tools"), can_think: can("thinking") })
     }
 
     /// Builds the request body. `messages` replaces those of `request`.
@@ -90,12 +93,12 @@ impl OllamaModel {
         let mut names = HashMap::new();
         let mut converted = Vec::new();
         for message in messages {
-            converted.push(without_nulls(match message {
+            let mut json = match message {
                 Message::System(text) => json!({"role": "system", "content": text}),
-                Message::User(text) => json!({"role": "user", "content": text}),
+                Message::User(text) => json!({"role": "user", "content": text.text()}),
                 Message::Tool { call_id, content } if self.has_tools => {
                     let name = names.get(call_id);
-                    json!({"role": "tool", "content": content, "tool_call_id": call_id, "tool_name": name})
+                    json!({"role": "tool", "content": content.text(), "tool_call_id": call_id, "tool_name": name})
                 }
                 Message::Tool { content, .. } => json!({"role": "user", "content": format!("Result:\n{content}")}),
                 Message::Assistant(reply) if self.has_tools => {
@@ -112,7 +115,11 @@ impl OllamaModel {
                     let calls: String = reply.calls.iter().map(|call| format!("\n{}", function(call))).collect();
                     json!({"role": "assistant", "content": (reply.text.clone() + &calls).trim_start()})
                 }
-            }));
+            };
+            if let Some(content) = message.content().filter(|content| content.has_images()) {
+                json["images"] = content.images().map(Image::to_base64).collect();
+            }
+            converted.push(without_nulls(json));
         }
         converted
     }

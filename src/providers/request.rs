@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::signatures::Signatures;
-use claw_chat::{Message, Request, ToolCall, ToolChoice, ToolSpec};
+use claw_chat::{Content, Message, Part, Request, ToolCall, ToolChoice, ToolSpec};
 
 /// A request's messages as they are sent: with unique call ids, and with the signatures that each came with.
 pub struct History {
@@ -60,7 +60,7 @@ pub fn json(request: &Request, history: &History, model: &str, is_claw: bool) ->
     let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
     json!({
         "model": model,
-        "messages": Value::from_iter(history.iter().map(message)),
+        "messages": messages(history),
         "stream": true,
         "stream_options": {"include_usage": true},
         "tools": has_tools.then_some(tools),
@@ -105,11 +105,40 @@ pub fn arguments_object(call: &ToolCall) -> Value {
     serde_json::from_str(&call.arguments).ok().filter(Value::is_object).unwrap_or(json!({}))
 }
 
+/// Converts the history. The API takes no image in a tool's result, so those follow the results in a user message.
+fn messages(history: &History) -> Vec<Value> {
+    let mut messages = Vec::new();
+    let mut images = Vec::new();
+    let mut rest = history.iter().peekable();
+    while let Some(next) = rest.next() {
+        messages.push(message(next));
+        if let Message::Tool { content, .. } = next.0 {
+            images.extend(content.images().cloned().map(Part::Image));
+        }
+        if !images.is_empty() && !matches!(rest.peek(), Some((Message::Tool { .. }, _))) {
+            let heading = Part::Text("The images from those results:".into());
+            messages.push(user_message(&[heading].into_iter().chain(images.drain(..)).collect()));
+        }
+    }
+    messages
+}
+
+fn user_message(content: &Content) -> Value {
+    let part = |part: &Part| match part {
+        Part::Text(text) => json!({"type": "text", "text": text}),
+        Part::Image(image) => json!({"type": "image_url", "image_url": {"url": image.to_data_url()}}),
+    };
+    let content = if content.has_images() { content.parts().iter().map(part).collect() } else { json!(content.text()) };
+    json!({"role": "user", "content": content})
+}
+
 fn message((message, signatures): (&Message, &Signatures)) -> Value {
     match message {
         Message::System(text) => json!({"role": "system", "content": text}),
-        Message::User(text) => json!({"role": "user", "content": text}),
-        Message::Tool { call_id, content } => json!({"role": "tool", "tool_call_id": call_id, "content": content}),
+        Message::User(content) => user_message(content),
+        Message::Tool { call_id, content } => {
+            json!({"role": "tool", "tool_call_id": call_id, "content": content.text()})
+        }
         Message::Assistant(reply) => {
             let mut json = reply.to_json();
             for (field, value) in &signatures.reply {

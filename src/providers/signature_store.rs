@@ -96,8 +96,8 @@ fn key(prefix: &Hasher, first_call: &str) -> Hash {
 fn add_message(prefix: &mut Hasher, message: &Message) {
     match message {
         Message::System(text) => add_texts(prefix, ["system", text]),
-        Message::User(text) => add_texts(prefix, ["user", text]),
-        Message::Tool { content, .. } => add_texts(prefix, ["tool", content]),
+        Message::User(content) => add_texts(prefix, ["user", &content.text()]),
+        Message::Tool { content, .. } => add_texts(prefix, ["tool", &content.text()]),
         Message::Assistant(reply) => {
             add_texts(prefix, ["assistant", &reply.text]);
             reply.calls.iter().for_each(|call| add_texts(prefix, ["call", &call.name, &call.arguments]));

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::refusal::Overflow;
-use claw_chat::{Error, Message, Request};
+use claw_chat::{Error, Image, Message, Request};
 
 /// Context window, in tokens, that is assumed if the server does not report one.
 pub const ASSUMED_WINDOW: usize = 8192;
@@ -60,7 +60,8 @@ pub fn lower_max_tokens(overflow: &Overflow, max_tokens: usize) -> Option<usize>
 
 fn estimated_tokens(request: &Request) -> usize {
     let messages = request.messages.iter().map(|message| match message {
-        Message::System(text) | Message::User(text) | Message::Tool { content: text, .. } => text.len(),
+        Message::System(text) => text.len(),
+        Message::User(content) | Message::Tool { content, .. } => content.texts().map(str::len).sum(),
         Message::Assistant(reply) => {
             let calls: usize = reply.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum();
             reply.reasoning.len() + reply.text.len() + calls
@@ -68,5 +69,5 @@ fn estimated_tokens(request: &Request) -> usize {
     });
     let tools =
         request.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
-    messages.chain(tools).sum::<usize>() / BYTES_PER_TOKEN
+    messages.chain(tools).sum::<usize>() / BYTES_PER_TOKEN + request.images().count() * Image::ESTIMATED_TOKENS
 }

@@ -17,11 +17,18 @@ pub struct Scripted {
     choices: HashMap<&'static str, &'static str>,
     replies: Mutex<VecDeque<Script>>,
     requests: Mutex<Vec<Request>>,
+    sees: bool,
 }
 
 impl Scripted {
     pub fn new(replies: impl IntoIterator<Item = Script>) -> Self {
-        Self { choices: HashMap::new(), replies: Mutex::new(replies.into_iter().collect()), requests: Mutex::default() }
+        let replies = Mutex::new(replies.into_iter().collect());
+        Self { choices: HashMap::new(), replies, requests: Mutex::default(), sees: false }
+    }
+
+    /// Makes the model one that takes images.
+    pub fn seeing(self) -> Self {
+        Self { sees: true, ..self }
     }
 
     /// Makes the model answer this question of `choices.toml` with `word`.
@@ -44,6 +51,10 @@ impl Scripted {
 }
 
 impl Model for Scripted {
+    fn sees_images(&self) -> bool {
+        self.sees
+    }
+
     fn chat(&self, request: Request) -> Events {
         if let Some(choice) = request.schema.as_ref().and_then(|schema| self.choice(schema)) {
             return futures_util::stream::iter(choice).boxed();

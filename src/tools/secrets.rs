@@ -230,7 +230,8 @@ impl Masks {
     pub fn request(&self, mut request: Request) -> Request {
         for message in &mut request.messages {
             let texts = match message {
-                Message::System(text) | Message::User(text) | Message::Tool { content: text, .. } => vec![text],
+                Message::System(text) => vec![text],
+                Message::User(content) | Message::Tool { content, .. } => content.texts_mut().collect(),
                 Message::Assistant(Reply { reasoning, text, calls }) => {
                     calls.iter_mut().map(|call| &mut call.arguments).chain([reasoning, text]).collect()
                 }

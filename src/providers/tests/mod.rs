@@ -1,5 +1,6 @@
 //! Tests of a remote model against a mock server on loopback.
 
+mod images;
 mod ollama;
 mod quirks;
 mod signatures;

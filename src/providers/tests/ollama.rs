@@ -11,12 +11,12 @@ fn lines(messages: &[Value]) -> (u16, String) {
     (200, format!("{lines}{end}"))
 }
 
-fn writes(text: &str) -> (u16, String) {
+pub fn writes(text: &str) -> (u16, String) {
     lines(&Vec::from_iter(text.chars().map(|letter| json!({"content": letter}))))
 }
 
 /// Starts an ollama with one model, `m:1b`, which gives `reply` to every request.
-async fn ollama(capabilities: &'static [&str], reply: (u16, String)) -> (String, Seen) {
+pub async fn ollama(capabilities: &'static [&str], reply: (u16, String)) -> (String, Seen) {
     let shown = json!({"capabilities": capabilities, "model_info": {"llama.context_length": 32768}});
     serve_by(move |path, body| match path {
         "/v1/models" => Some((200, json!({"data": [{"id": "m:1b", "owned_by": "library"}]}).to_string())),

@@ -3,7 +3,7 @@
 use super::*;
 
 fn of_tokens(tokens: usize) -> Request {
-    Request { messages: vec![Message::User("word".repeat(tokens))], ..Request::default() }
+    Request { messages: vec![Message::user("word".repeat(tokens))], ..Request::default() }
 }
 
 /// Returns a server with a window of 4,096 tokens, which refuses as vLLM does, and takes every prompt for `prompt`.
