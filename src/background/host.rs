@@ -10,4 +10,10 @@ pub trait Host: Models {
     fn begin(&self, job: &Job, goal: &Goal, window: usize);
 
     fn show(&self, job: &Job, event: Event);
+
+    /// Called when a model has served a job, or has failed with `error`. `None` names the default model.
+    fn note_model(&self, _name: Option<&str>, _error: Option<&str>) {}
+
+    /// Called when a job has its tools, with a warning for each MCP server or tool that is left out.
+    fn note_tools(&self, _warnings: &[String]) {}
 }

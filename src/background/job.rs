@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::OutgoingMessage;
+use claw_agent::StoredImage;
 use claw_tools::Preview;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,6 +46,9 @@ pub struct Job {
     /// True if the job has ended with something to tell, and nobody has marked that as read in the inbox.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_unread: bool,
+    /// Id of the job that was started in place of this one, after it failed or was cancelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retried_as: Option<i64>,
 }
 
 /// Describes a job: its goal, which agent runs it, and where the result goes.
@@ -54,6 +58,8 @@ pub struct JobSpec {
     pub kind: Kind,
     pub words: String,
     pub input: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<StoredImage>,
     /// True if the input, or a page that the job has read, is untrusted text that anyone could have written.
     pub is_foreign: bool,
     /// True if a model wrote the goal.
@@ -70,6 +76,9 @@ pub struct JobSpec {
     /// Id of the conversation that the job was started from.
     pub origin: Option<i64>,
     pub schedule: Option<i64>,
+    /// Id of the webhook whose call started the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<String>,
     /// IANA name of the sender's time zone, in which the times of new schedules are meant. `None` is this machine's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub zone: Option<String>,
@@ -151,7 +160,11 @@ impl Job {
     /// Builds the chat message that asks `question`, with buttons if it is an approval request.
     pub fn asking(&self, chat: &str, question: &Question) -> OutgoingMessage {
         let approval = question.preview.is_some().then_some((question.id, question.can_remember));
-        OutgoingMessage { approval, ..OutgoingMessage::new(chat, self.heading() + &question.in_full()) }
+        OutgoingMessage {
+            approval,
+            job: Some(self.id),
+            ..OutgoingMessage::new(chat, self.heading() + &question.in_full())
+        }
     }
 }
 

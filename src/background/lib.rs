@@ -8,6 +8,7 @@ extern crate claw_util;
 
 mod error;
 mod host;
+mod inbox;
 mod job;
 mod job_frontend;
 mod outbox;
@@ -18,6 +19,8 @@ mod schedule;
 mod scheduler;
 #[cfg(test)]
 mod tests;
+mod time_fields;
+mod time_reading;
 mod timing;
 mod tool_cache;
 pub mod tools;
@@ -31,19 +34,20 @@ use std::time::Duration;
 use tokio::sync::watch;
 
 use claw_assistant::AgentPermissions;
-use claw_home::{Config, Database, Home, HomeError, WebhookConfig, expanded};
+use claw_home::{Config, Database, Home, HomeError, expanded};
 use claw_util::FileLock;
 pub use claw_util::now;
 pub use error::QueueError;
-use error::{Result, refused};
+use error::Result;
 pub use host::Host;
 pub use job::{Answer, Job, JobSpec, Kind, Question, State};
-pub use outbox::{DeliveryState, Outbox, OutgoingMessage, check_chat, split_topic};
+pub use outbox::{DeliveryState, Outbox, OutgoingMessage, channel_fault, check_chat, split_topic};
 pub use queue_tx::QueueTx;
 pub use replies::{answer_question, queue_message, route_message};
 pub use schedule::{Schedule, Schedules};
-pub use scheduler::{ROUTINES, Scheduler};
-pub use timing::{Timing, zone_named};
+pub use scheduler::{ROUTINES, Scheduler, active_hours};
+pub use time_reading::TimeReading;
+pub use timing::{Timing, local_time, zone_named};
 pub use worker::Worker;
 
 const LOCK: &str = "queue.lock";
@@ -127,17 +131,6 @@ pub fn folder_for(home: &Home, config: &Config, agents: &[String]) -> Result<Str
         drop(std::fs::create_dir_all(&usual));
     }
     Ok(permissions.folder(&usual)?)
-}
-
-/// Adds a webhook to the config, after checking for mistakes that would otherwise fail its first request.
-pub fn add_webhook(home: &Home, hook: &WebhookConfig) -> Result<()> {
-    let (writer, config) = (home.settings_writer()?, home.config()?);
-    AgentPermissions::of(&config, hook.agent.as_slice())?;
-    if hook.goal.trim().is_empty() || config.webhooks.iter().any(|other| other.id.eq_ignore_ascii_case(&hook.id)) {
-        return refused("a webhook needs a goal and a unique id");
-    }
-    let hook = WebhookConfig { to: hook.to.as_deref().map(check_chat).transpose()?, ..hook.clone() };
-    Ok(writer.set_entry("webhooks", &hook.id, Some(&hook)).map(drop)?)
 }
 
 /// Warns about an error in repeated work only once for as long as the same error persists.

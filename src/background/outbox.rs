@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::error::{Result, refused};
 use super::rows::json_rows;
+use claw_home::Config;
 
 /// How long an undelivered message is kept. The latest `ALWAYS_KEPT` messages do not expire, even if the clock is
 /// wrong.
@@ -70,6 +71,13 @@ pub fn check_chat(given: &str) -> Result<String> {
         "results go to telegram, discord or whatsapp, or to one chat, such as telegram:1234, or to a topic in it, such \
          as telegram:1234/56",
     )
+}
+
+/// Returns the reason that nothing can be sent to `chat`, if its channel is off.
+pub fn channel_fault(config: &Config, chat: &str) -> Option<String> {
+    let is_its = |service: &str| chat.split(':').next().is_some_and(|name| name.trim().eq_ignore_ascii_case(service));
+    let (service, _) = config.channels.all().into_iter().find(|(service, it)| is_its(service) && it.token.is_none())?;
+    Some(format!("nothing reaches {service}, which has no token; give it one in the channel's settings"))
 }
 
 /// Splits an address such as `telegram:1234/56` into its chat and its topic, if it has one.

@@ -7,17 +7,18 @@ use super::error::{QueueError, Result, refused};
 use super::outbox::Outbox;
 use super::rows::json_rows;
 use super::schedule::Schedules;
-use super::{Job, JobSpec, Kind, OutgoingMessage, Schedule, State, check_chat};
-use claw_agent::History;
+use super::{DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Schedule, State, check_chat};
+use claw_agent::{History, WORDS_FOR_IMAGE};
+use claw_chat::MAX_IMAGES;
 
 const MAX_OPEN: usize = 1000;
 /// Number of finished runs that are kept for each schedule, and for `BOOT.md`.
 const KEPT_RUNS: u32 = 50;
 /// A job fails after this many server crashes during it, since it is probably their cause.
 const MAX_CRASHES: u8 = 8;
-const OPEN: &str = "state IN ('queued', 'running', 'waiting', 'paused')";
+pub(super) const OPEN: &str = "state IN ('queued', 'running', 'waiting', 'paused')";
 /// SQL for a job's JSON. It gives null for damaged JSON, which would otherwise fail the whole query.
-const JOB: &str = "iif(json_valid(job), job, NULL)";
+pub(super) const JOB: &str = "iif(json_valid(job), job, NULL)";
 
 /// A transaction on the queue, with the current time in Unix milliseconds.
 pub struct QueueTx<'a> {
@@ -30,7 +31,7 @@ impl<'a> QueueTx<'a> {
         Self { sql, now }
     }
 
-    fn jobs(&self, condition: &str, parameters: impl Params) -> Result<Vec<Job>> {
+    pub(super) fn jobs(&self, condition: &str, parameters: impl Params) -> Result<Vec<Job>> {
         json_rows(self.sql, &format!("SELECT job FROM jobs WHERE {condition}"), parameters)
     }
 
@@ -44,10 +45,10 @@ impl<'a> QueueTx<'a> {
         self.jobs(&format!("{OPEN} ORDER BY id"), [])
     }
 
-    /// Returns all unfinished jobs, followed by up to `finished` of the latest finished jobs that are not messages.
-    pub fn recent(&self, finished: u32) -> Result<Vec<Job>> {
-        let others = self.jobs(&format!("NOT {OPEN} AND kind != 'message' ORDER BY id DESC LIMIT ?"), [finished])?;
-        Ok([self.open()?, others].concat())
+    /// Returns all unfinished jobs, followed by up to `finished` of the latest finished background jobs that were not
+    /// quiet.
+    pub fn recent(&self, finished: usize) -> Result<Vec<Job>> {
+        Ok([self.open()?, self.finished(|_| true, 0, finished)?].concat())
     }
 
     /// Returns a conversation's oldest unfinished job, or else its latest job.
@@ -87,13 +88,19 @@ impl<'a> QueueTx<'a> {
         self.add(History::create(self.sql, folder, true)?, spec)
     }
 
-    pub fn add(&self, conversation: i64, spec: JobSpec) -> Result<Job> {
+    pub fn add(&self, conversation: i64, mut spec: JobSpec) -> Result<Job> {
         let open: u32 = self.sql.query_row(&format!("SELECT count(*) FROM jobs WHERE {OPEN}"), [], |row| row.get(0))?;
+        if spec.words.trim().is_empty() && !spec.images.is_empty() {
+            spec.words = WORDS_FOR_IMAGE.to_owned();
+        }
         if spec.words.trim().is_empty() {
             return refused("the goal is empty; say what to do");
+        } else if spec.images.len() > MAX_IMAGES {
+            return refused(format!("a message can have {MAX_IMAGES} images; send fewer"));
         } else if open as usize >= MAX_OPEN && spec.kind != Kind::Message || open as usize >= 2 * MAX_OPEN {
             return Err(QueueError::Full(open as usize));
         }
+        spec.images.iter().try_for_each(|image| image.store(self.sql, conversation))?;
         let spec = JobSpec { chat: spec.chat.as_deref().map(check_chat).transpose()?, ..spec };
         self.sql
             .execute("INSERT INTO jobs VALUES (NULL, ?, ?, '', '')", params![conversation, spec.kind.to_string()])?;
@@ -145,21 +152,23 @@ impl<'a> QueueTx<'a> {
         let Some(job) = self.jobs(&format!("id = ? AND {OPEN}"), [id])?.pop() else { return Ok(()) };
         let state = if outcome.is_ok() { State::Done } else { State::Failed };
         let result = Some(outcome.unwrap_or_else(|reason| reason));
-        let mut job = Job { state, result, question: None, answer: None, ..job };
+        let mut job = Job { state, result, question: None, answer: None, last_error: None, ..job };
         let is_routine = matches!(job.spec.kind, Kind::Heartbeat | Kind::Boot);
         job.result.take_if(|text| is_routine && state == State::Done && is_all_clear(text));
         let before = job.spec.schedule.filter(|_| is_routine).map(|id| self.runs_of(id)).transpose()?;
         let is_old_news = before.iter().flatten().find(|it| it.is_over()).is_some_and(|it| it.result == job.result);
+        job.is_unread = job.spec.kind != Kind::Message && job.result.is_some() && !is_old_news;
         if let (Some(chat), Some(text), false) = (&job.spec.chat, &job.result, is_old_news) {
             let lead = if state == State::Failed { "There is no answer: " } else { "" };
             let changes = job.changes.as_ref().map(|changes| format!("\n\n{changes}")).unwrap_or_default();
-            self.outbox().add(OutgoingMessage::new(chat, format!("{}{lead}{text}{changes}", job.heading())))?;
+            let message = OutgoingMessage::new(chat, format!("{}{lead}{text}{changes}", job.heading()));
+            self.outbox().add(OutgoingMessage { job: Some(job.id), ..message })?;
         }
         // Steering messages that came too late for this run are queued as the next message.
         let words = std::mem::take(&mut job.steering).join("\n");
         if !words.is_empty() {
-            let JobSpec { agents, above, chat, is_owners, .. } = job.spec.clone();
-            self.add(job.conversation, JobSpec { words, agents, above, chat, is_owners, ..JobSpec::default() })?;
+            let JobSpec { agents, above, chat, is_owners, zone, .. } = job.spec.clone();
+            self.add(job.conversation, JobSpec { words, agents, above, chat, is_owners, zone, ..JobSpec::default() })?;
         }
         let job = self.save(job)?;
         if job.spec.schedule.is_some() || job.spec.kind == Kind::Boot {
@@ -199,7 +208,12 @@ impl<'a> QueueTx<'a> {
 
     /// Cancels a job. A running job stops at once.
     pub fn cancel(&self, id: i64) -> Result<Job> {
-        self.save(Job { state: State::Cancelled, result: Some("stopped".into()), ..self.unfinished(id)? })
+        let job = self.unfinished(id)?;
+        // A question that has not been sent yet could no longer be answered.
+        let mut unsent =
+            self.outbox().pending()?.into_iter().filter(|it| it.job == Some(id) && it.post != DeliveryState::Sending);
+        unsent.try_for_each(|message| self.outbox().remove(&message))?;
+        self.save(Job { state: State::Cancelled, result: Some("stopped".into()), last_error: None, ..job })
     }
 
     fn unfinished(&self, id: i64) -> Result<Job> {
@@ -217,10 +231,15 @@ impl<'a> QueueTx<'a> {
 
     /// Has a schedule run at once, unless its last run is unfinished.
     pub fn run_schedule(&self, id: i64) -> Result<Schedule> {
-        if let Some(run) = self.runs_of(id)?.iter().find(|run| !run.is_over()) {
-            return refused(format!("its last run, task {}, is still {}; runs never overlap", run.id, run.state));
-        }
+        self.check_no_open_run(id)?;
         self.schedules().save(Schedule { is_run_requested: true, ..self.schedules().get(id)? })
+    }
+
+    pub(super) fn check_no_open_run(&self, schedule: i64) -> Result<()> {
+        match self.runs_of(schedule)?.iter().find(|run| !run.is_over()) {
+            Some(run) => refused(format!("its last run, task {}, is still {}; runs never overlap", run.id, run.state)),
+            None => Ok(()),
+        }
     }
 }
 

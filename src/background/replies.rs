@@ -37,6 +37,7 @@ pub fn route_message(tx: &QueueTx, conversation: i64, chats: &[&str], spec: JobS
         let is_latest =
             is_own || current.as_ref().is_none_or(|it| it.updated <= job.updated || it.created <= job.created);
         let is_meant = match answer {
+            _ if !spec.images.is_empty() || spec.is_foreign => false,
             Answer::Words(_) if question.preview.is_some() => is_own && spec.input.is_none(),
             Answer::Words(_) => true,
             _ => is_latest,

@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::error::{Result, refused};
 use super::rows::json_rows;
-use super::{JobSpec, Kind, Timing, check_chat, zone_named};
-use claw_home::Interval;
+use super::{JobSpec, Kind, Timing, check_chat, local_time, zone_named};
+use claw_assistant::AgentPermissions;
+use claw_home::{AgentSchedule, Config, Interval};
 
 const MAX_SCHEDULES: usize = 200;
 /// Tolerance for clock changes. Setting the clock back by less than this runs nothing twice.
@@ -21,6 +22,9 @@ pub struct Schedule {
     pub id: i64,
     /// When the schedule runs, as the text form of a [`Timing`].
     pub when: String,
+    /// The words in which the time was given, if they are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phrase: Option<String>,
     /// IANA name of the time zone. It is `None` only on a machine whose own zone has no name.
     pub zone: Option<String>,
     #[serde(rename = "order")]
@@ -37,6 +41,17 @@ pub struct Schedule {
 }
 
 impl Schedule {
+    /// Creates the schedule that an agent's settings declare.
+    pub fn of_agent(id: &str, declared: &AgentSchedule, now: i64) -> Result<Self> {
+        let (words, agents, chat) = (declared.goal.clone(), vec![id.to_owned()], declared.to.clone());
+        let spec = JobSpec { kind: Kind::Schedule, words, agents, chat, ..JobSpec::default() };
+        match Self::new(&declared.when, declared.zone.as_deref(), spec, now)? {
+            schedule if schedule.runs_once() => refused("it has to repeat; `claw cron add` takes a single time"),
+            schedule if schedule.spec.words.trim().is_empty() => refused("the goal is empty; say what to do"),
+            schedule => Ok(schedule),
+        }
+    }
+
     pub fn new(when: &str, zone: Option<&str>, spec: JobSpec, now: i64) -> Result<Self> {
         let zone = zone_named(zone)?;
         let timing = Timing::parse(when, &zone, now)?;
@@ -46,6 +61,12 @@ impl Schedule {
     pub fn every(interval: Interval, zone: Option<&str>, spec: JobSpec, now: i64) -> Result<Self> {
         let timing = Timing::Every(interval);
         Self::with_timing(&timing, &timing, &zone_named(zone)?, spec, now)
+    }
+
+    /// Creates a schedule from a timing that was read from `phrase`.
+    pub fn phrased(timing: &Timing, phrase: &str, zone: &TimeZone, spec: JobSpec, now: i64) -> Result<Self> {
+        let phrase = format!("{:.200}", phrase.trim());
+        Ok(Self { phrase: Some(phrase.clone()), ..Self::with_timing(timing, phrase, zone, spec, now)? })
     }
 
     /// Creates a schedule. `when` is the timing as an error message quotes it.
@@ -86,10 +107,27 @@ impl Schedule {
 
     /// Formats the next run time in the schedule's own time zone, or returns "paused" or "over".
     pub fn next_run(&self) -> String {
-        match self.next.and_then(|next| Timestamp::from_millisecond(next).ok()) {
+        match self.next {
             _ if self.is_paused => "paused".to_owned(),
-            Some(next) => next.to_zoned_datetime(self.time_zone()).strftime("%a %Y-%m-%d %H:%M %:Q").to_string(),
+            Some(next) => local_time(next, &self.time_zone()),
             None => "over".to_owned(),
+        }
+    }
+
+    pub fn timing(&self) -> Result<Timing> {
+        Timing::parse(&self.when, &self.time_zone(), 0)
+    }
+
+    /// Returns the reason that the next run cannot start or report, if one is known in advance.
+    pub fn fault(&self, config: &Config) -> Option<String> {
+        let folder = AgentPermissions::of(config, &self.spec.agents)
+            .and_then(|agent| self.folder.clone().map(|it| agent.confined(it)).transpose());
+        match folder {
+            Err(error) => Some(error.to_string()),
+            Ok(Some(folder)) if !std::path::Path::new(&folder).is_dir() => {
+                Some(format!("its folder {folder} is gone; bring that back, or add the schedule anew"))
+            }
+            Ok(_) => super::outbox::channel_fault(config, self.spec.chat.as_deref()?),
         }
     }
 
@@ -134,6 +172,18 @@ impl Schedules<'_> {
         self.save(Schedule { id: self.sql.last_insert_rowid(), ..schedule })
     }
 
+    /// Gives the schedule `id` the time, goal, folder and addressee of `new`. It keeps its runs, and stays paused if it
+    /// is. An unchanged timing keeps its next run.
+    pub fn replace(&self, id: i64, new: Schedule) -> Result<Schedule> {
+        let old = self.own(id)?;
+        if new.spec.words.trim().is_empty() {
+            return refused("the goal is empty; say what to do");
+        }
+        let next = if (&old.when, &old.zone) == (&new.when, &new.zone) { old.next } else { new.next };
+        let spec = JobSpec { chat: new.spec.chat.as_deref().map(check_chat).transpose()?, ..new.spec };
+        self.save(Schedule { id, next, spec, is_paused: old.is_paused, is_run_requested: old.is_run_requested, ..new })
+    }
+
     pub(super) fn save(&self, schedule: Schedule) -> Result<Schedule> {
         let values = params![json!(schedule).to_string(), schedule.id];
         self.sql.execute("UPDATE schedules SET schedule = ? WHERE id = ?", values)?;
@@ -151,10 +201,16 @@ impl Schedules<'_> {
     }
 
     pub fn remove(&self, id: i64) -> Result<Schedule> {
+        let schedule = self.own(id)?;
+        self.delete(id).map(|()| schedule)
+    }
+
+    /// Returns a schedule that may be changed here, since the settings do not declare it.
+    fn own(&self, id: i64) -> Result<Schedule> {
         let schedule = self.get(id)?;
         match &schedule.source {
             Some(source) => refused(format!("schedule {id} comes from {source}; change that, or pause it")),
-            None => self.delete(id).map(|()| schedule),
+            None => Ok(schedule),
         }
     }
 

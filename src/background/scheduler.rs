@@ -43,22 +43,10 @@ impl Scheduler<'_> {
     pub fn declare(&self, config: &Config, now: i64) -> Result<()> {
         let heartbeat = self.routine(HEARTBEAT, Kind::Heartbeat, config).transpose().map(|spec| {
             let schedule = |spec| Schedule::every(config.heartbeat.every, config.heartbeat.zone.as_deref(), spec, now);
-            (HEARTBEAT.to_owned(), hours(config).and(spec).and_then(schedule))
+            (HEARTBEAT.to_owned(), active_hours(&config.heartbeat.hours).and(spec).and_then(schedule))
         });
         let of_agents = config.agents.iter().filter_map(|agent| {
-            let (it, agents) = (agent.schedule.as_ref()?, vec![agent.id.clone()]);
-            let spec = JobSpec {
-                kind: Kind::Schedule,
-                words: it.goal.clone(),
-                agents,
-                chat: it.to.clone(),
-                ..JobSpec::default()
-            };
-            let schedule = Schedule::new(&it.when, it.zone.as_deref(), spec, now).and_then(|it| match it.runs_once() {
-                true => refused("it has to repeat; `claw cron add` takes a single time"),
-                false => Ok(it),
-            });
-            Some((format!("the agent {}", agent.id), schedule))
+            Some((format!("the agent {}", agent.id), Schedule::of_agent(&agent.id, agent.schedule.as_ref()?, now)))
         });
         let declared: Vec<_> = heartbeat.into_iter().chain(of_agents).collect();
         let update = |tx: &QueueTx| {
@@ -92,17 +80,22 @@ impl Scheduler<'_> {
         let now = Timestamp::from_millisecond(tx.now).unwrap_or_default();
         let time = schedule.time_zone().to_datetime(now).time();
         let is_resting = schedule.spec.kind == Kind::Heartbeat && !is_run_requested && {
-            let (start, end) = hours(config)?;
+            let (start, end) = active_hours(&config.heartbeat.hours)?;
             if start < end { time < start || time >= end } else { time < start && time >= end }
         };
-        if !is_resting && tx.runs_of(id)?.iter().all(|run| run.is_over()) {
+        let is_free = tx.runs_of(id)?.iter().all(|run| run.is_over());
+        // A single run has no later time to fall back on, so it stays due until a run that was ordered by hand ends.
+        if !is_free && schedule.runs_once() {
+            return if is_run_requested { tx.schedules().save(schedule).map(drop) } else { Ok(()) };
+        }
+        if !is_resting && is_free {
             let spec = JobSpec { schedule: Some(id), ..schedule.spec.clone() };
             let folder = schedule.folder.clone().map_or_else(|| folder_for(&self.0.home, config, &spec.agents), Ok);
             tx.start(&folder.map_err(|it| QueueError::Refused(format!("schedule {id}: {it}")))?, spec)?;
         }
         schedule.advance(tx.now);
         if is_resting {
-            let (start, zone) = (hours(config)?.0, schedule.time_zone());
+            let (start, zone) = (active_hours(&config.heartbeat.hours)?.0, schedule.time_zone());
             schedule.next = next_time_of_day(start, &zone, now).map(Timestamp::as_millisecond);
         }
         if schedule.next.is_some() { tx.schedules().save(schedule).map(drop) } else { tx.schedules().delete(id) }
@@ -130,12 +123,12 @@ impl Scheduler<'_> {
 }
 
 /// Returns the start and the end of the heartbeat's active hours. Equal times mean the whole day.
-fn hours(config: &Config) -> Result<(Time, Time)> {
+pub fn active_hours(hours: &str) -> Result<(Time, Time)> {
     let time = |text: &str| {
         let (hour, minute) = text.split_once(':').unwrap_or((text, "0"));
         let hour = hour.trim().parse::<i8>().ok().map(|hour| if hour == 24 { 0 } else { hour })?;
         Time::new(hour, minute.trim().parse().ok()?, 0, 0).ok()
     };
-    let hours = config.heartbeat.hours.split_once(['-', '–']).and_then(|(start, end)| time(start).zip(time(end)));
-    hours.map_or_else(|| refused("write heartbeat.hours like 08:00-22:00"), Ok)
+    let hours = hours.split_once(['-', '–']).and_then(|(start, end)| time(start).zip(time(end)));
+    hours.map_or_else(|| refused("write the heartbeat's hours on the 24-hour clock, like 08:00-22:00"), Ok)
 }

@@ -12,9 +12,11 @@ use jiff::{Timestamp, ToSpan};
 use super::error::{QueueError, Result, refused};
 use claw_home::Interval;
 
-const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+pub(super) const DAYS: [&str; 7] = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const DAY: &str = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:days?)?";
-const MAX_BYTES: usize = 200;
+pub(super) const MAX_BYTES: usize = 200;
+/// Number of runs that are shown before a schedule is saved.
+const SHOWN_RUNS: usize = 3;
 
 #[derive(Debug, Clone)]
 pub enum Timing {
@@ -27,6 +29,17 @@ pub enum Timing {
 pub fn zone_named(name: Option<&str>) -> Result<TimeZone> {
     let unknown = |name: &str| refused(format!("there is no time zone \"{name:.60}\"; name one like Europe/Lisbon"));
     name.map_or_else(|| Ok(TimeZone::system()), |name| TimeZone::get(name.trim()).or_else(|_| unknown(name)))
+}
+
+/// Formats a time in Unix milliseconds as the clocks of `zone` show it.
+pub fn local_time(time: i64, zone: &TimeZone) -> String {
+    let time = Timestamp::from_millisecond(time).unwrap_or_default().to_zoned_datetime(zone.clone());
+    time.strftime("%a %Y-%m-%d %H:%M %:Q").to_string()
+}
+
+/// True if a text can only be meant as a cron line, be it a right one or not.
+pub(super) fn is_cron_line(text: &str) -> bool {
+    regex!(r"^\s*(?:@\w+\s*$|(?:[0-9*][0-9*,/-]*\s+){2}[0-9*?][^\s]*\s)").is_match(text)
 }
 
 impl Timing {
@@ -42,6 +55,26 @@ impl Timing {
                  \"every 2 hours\", \"in 20 minutes\", \"tomorrow at 17:00\", \"2031-05-04 09:00\" or \"30 8 * * *\""
             ))
         })
+    }
+
+    /// Returns the next three due times, or fewer if there are no more.
+    pub fn upcoming(&self, zone: &TimeZone, now: i64) -> Vec<i64> {
+        std::iter::successors(self.next(zone, now, now), |&last| self.next(zone, last, last)).take(SHOWN_RUNS).collect()
+    }
+
+    /// Says in words how often this is due.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Cron(cron) => cron.describe().trim_end_matches('.').to_owned(),
+            Self::Every(interval) => format!("Every {interval}"),
+            Self::Once(_) => "Once".to_owned(),
+        }
+    }
+
+    /// Says how often this is due, and when next, on one line.
+    pub fn preview(&self, zone: &TimeZone, now: i64) -> String {
+        let runs: Vec<_> = self.upcoming(zone, now).into_iter().map(|time| local_time(time, zone)).collect();
+        format!("{}: {}", self.describe(), runs.join(", "))
     }
 
     /// Returns the first due time after `now`, if any. An interval stays aligned with the `last` due time.
@@ -72,7 +105,7 @@ impl fmt::Display for Timing {
 
 /// Parses a cron expression. As in Vixie cron, a fixed time that a daylight saving change skips runs right after the
 /// change, and one that it repeats runs once.
-fn cron(text: &str) -> Result<Timing> {
+pub(super) fn cron(text: &str) -> Result<Timing> {
     let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true);
     let cron = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(text);
     cron.map(|cron| Timing::Cron(cron.into())).or_else(|fault| refused(format!("\"{text}\" is no cron line: {fault}")))

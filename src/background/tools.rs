@@ -2,15 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
+use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
 use super::error::{QueueError, Result, refused};
-use super::{JobSpec, Kind, Queue, QueueTx, Schedule, now};
+use super::{JobSpec, Kind, Queue, QueueTx, Schedule, TimeReading, now, zone_named};
 use claw_assistant::AgentPermissions;
 use claw_chat::ToolSpec;
 use claw_tools::arguments::Parameter::{Count, OptionalText, Text};
 use claw_tools::arguments::{count, optional_text, spec, text};
-use claw_tools::{Action, Effect, Group, Preview, Registry, Tool, ToolError};
+use claw_tools::{Action, Context, Effect, Group, Preview, Registry, Tool, ToolError};
 use claw_util::locked;
 
 pub const ASK: &str = "ask_user";
@@ -90,7 +91,7 @@ impl Tool for SchedulingTool {
             }
             (Verb::Add, _) => spec(
                 "schedule_add",
-                "Have something done later, or regularly. Give the time in English, like \"in 20 minutes\" or \
+                "Have something done later, or regularly. Give the time in the user's own words, like \"in 20 minutes\" or \
                 \"tomorrow at 17:00\". For a plain reminder, start the goal with \"Remind me:\".",
                 r#"when="every monday at 9:00", goal="Read plan.txt and tell me what is due""#,
                 &[Text("when"), Text("goal")],
@@ -105,20 +106,7 @@ impl Tool for SchedulingTool {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let Caller { permissions, folder, above, origin, chat, zone, .. } = self.caller.clone();
-        let job_spec = |kind, agents| {
-            let words = text(arguments, "goal")?.trim().to_owned();
-            Ok::<_, ToolError>(JobSpec {
-                kind,
-                words,
-                agents,
-                above: above.clone(),
-                chat: chat.clone(),
-                origin,
-                is_delegated: true,
-                ..JobSpec::default()
-            })
-        };
+        let Caller { permissions, folder, chat, .. } = self.caller.clone();
         // An agent sees only its own schedules, and a chat sees only those that report to it or its topics.
         let (ids, service) =
             (permissions.ids(), chat.as_ref().and_then(|chat| chat.split(':').next().map(String::from)));
@@ -132,22 +120,14 @@ impl Tool for SchedulingTool {
         Ok(match self.verb {
             Verb::Start => {
                 let (permissions, own) = self.delegate(optional_text(arguments, "agent")?).map_err(failed)?;
-                let mut spec = job_spec(Kind::Task, permissions.ids())?;
+                let mut spec = self.job_spec(arguments, Kind::Task, &permissions)?;
                 spec.above.extend((own != folder).then_some(folder));
                 self.action(arguments, move |it| Ok(format!("Task {} is started.", it.start(&own, spec)?.id)))
             }
             Verb::Add => {
-                let schedule = Schedule::new(
-                    text(arguments, "when")?,
-                    zone.as_deref(),
-                    job_spec(Kind::Schedule, permissions.ids())?,
-                    now(),
-                );
-                let schedule = Schedule { folder: Some(folder), ..schedule.map_err(failed)? };
-                self.action(arguments, move |tx| {
-                    let schedule = tx.schedules().add(schedule)?;
-                    Ok(format!("Schedule {} is set. Next: {}.", schedule.id, schedule.next_run()))
-                })
+                let when = text(arguments, "when")?;
+                let reading = TimeReading::without_model(when, &self.zone()?, now()).map_err(failed)?;
+                self.add(arguments, reading.ok_or_else(|| failed(TimeReading::unread(when, "there is none here")))?)?
             }
             Verb::List => self.action(arguments, move |tx| {
                 let line = |it: Schedule| {
@@ -165,9 +145,73 @@ impl Tool for SchedulingTool {
             }
         })
     }
+
+    /// Has the model read a time that is in none of the fixed forms. The user then sees its runs before it is saved.
+    fn plan_with<'a>(
+        &'a self,
+        arguments: &'a Value,
+        mut context: Context<'a>,
+    ) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
+        Box::pin(async move {
+            if self.verb != Verb::Add {
+                return self.plan(arguments);
+            }
+            let (when, zone) = (text(arguments, "when")?, self.zone()?);
+            if let Some(reading) = TimeReading::without_model(when, &zone, now()).map_err(failed)? {
+                return self.add(arguments, reading);
+            }
+            let reading = TimeReading::by_model(when, &zone, now(), &mut context.model).await.map_err(failed)?;
+            let mut action = self.add(arguments, reading)?;
+            action.needs_review = true;
+            Ok(action)
+        })
+    }
 }
 
 impl SchedulingTool {
+    fn add(&self, arguments: &Value, reading: TimeReading) -> Result<Action, ToolError> {
+        let (zone, now) = (self.zone()?, now());
+        let timing = match reading {
+            TimeReading::Clear(timing) => timing,
+            TimeReading::Unclear { question, options } => {
+                let options: String =
+                    options.iter().map(|timing| format!("\n- {}", timing.preview(&zone, now))).collect();
+                return Err(ToolError::Other(format!(
+                    "Nothing is set. Do not guess, but ask the user: {question}{options}"
+                )));
+            }
+        };
+        let spec = self.job_spec(arguments, Kind::Schedule, &self.caller.permissions)?;
+        let schedule = Schedule::phrased(&timing, text(arguments, "when")?, &zone, spec, now).map_err(failed)?;
+        let (schedule, runs) =
+            (Schedule { folder: Some(self.caller.folder.clone()), ..schedule }, timing.preview(&zone, now));
+        let preview = Preview::call(self.spec().name, format!("{}\n{runs}", schedule.spec.words));
+        let mut action = self
+            .action(arguments, move |tx| Ok(format!("Schedule {} is set. {runs}.", tx.schedules().add(schedule)?.id)));
+        action.preview = Some(preview);
+        Ok(action)
+    }
+
+    fn zone(&self) -> Result<jiff::tz::TimeZone, ToolError> {
+        zone_named(self.caller.zone.as_deref()).or_else(|_| zone_named(None)).map_err(failed)
+    }
+
+    fn job_spec(&self, arguments: &Value, kind: Kind, permissions: &AgentPermissions) -> Result<JobSpec, ToolError> {
+        let Caller { above, origin, chat, zone, .. } = self.caller.clone();
+        let words = text(arguments, "goal")?.trim().to_owned();
+        Ok(JobSpec {
+            kind,
+            words,
+            agents: permissions.ids(),
+            above,
+            chat,
+            origin,
+            zone,
+            is_delegated: true,
+            ..JobSpec::default()
+        })
+    }
+
     /// Returns the agent that is to run a task, and the folder that it runs in.
     fn delegate(&self, agent: Option<&str>) -> Result<(AgentPermissions, String)> {
         let Caller { queue, permissions, folder, .. } = &self.caller;

@@ -54,7 +54,7 @@ impl Worker {
             let news = self.queue.news();
             let claim = |tx: &QueueTx| {
                 tx.recover()?;
-                tx.next()?.map(|job| tx.save(Job { state: State::Running, ..job })).transpose()
+                tx.next()?.map(|job| tx.save(Job { state: State::Running, last_error: None, ..job })).transpose()
             };
             // An invalid config delays the jobs but does not fail them.
             let claimed = self
@@ -114,7 +114,7 @@ impl Worker {
         run_status: &RunStatus,
     ) -> anyhow::Result<Outcome> {
         let (Queue { home, database, .. }, JobSpec { kind, words, .. }) = (&self.queue, &job.spec);
-        let Stored { folder, conversation, .. } = self.stored(job)?;
+        let Stored { folder, conversation, model: chosen, .. } = self.stored(job)?;
         let begun = job
             .goal
             .and_then(|number| conversation.goals.get(number))
@@ -130,9 +130,10 @@ impl Worker {
         let agents = if job.spec.agents.is_empty() { conversation.agents() } else { job.spec.agents.clone() };
         let permissions = AgentPermissions::of(config, &agents)?;
         let folder = permissions.confined(folder)?;
-        let (model, capabilities) = match self.host.open(permissions.model()).await {
+        let model_name = chosen.as_deref().or(permissions.model());
+        let (model, capabilities) = match self.host.open(model_name).await {
             Ok(opened) => opened,
-            Err(error) => return Ok(Outcome::Unserved(format!("{error:#}"))),
+            Err(error) => return Ok(self.unserved(model_name, format!("{error:#}"))),
         };
         let options = permissions.options(home, config)?.suited_to(capabilities);
         if *kind == Kind::Schedule && begun.is_none() {
@@ -199,12 +200,14 @@ impl Worker {
         let advisor = claw_assistant::advisor(config, self.host.clone(), Some(database.clone()));
         let mut agent = toolbox.agent(registry, options, model.window(), Some(self.stored(job)?)).advised_by(advisor);
         self.hand_over(&mut agent, begun.is_some(), &assistant, model.window(), &mut frontend).await?;
+        self.host.note_tools(&tool_set.warnings);
         tool_set.warnings.iter().for_each(|warning| frontend.show(Event::Note { text: format!("warning: {warning}") }));
 
         let stop_reason = match agent.run(model.as_ref(), &mut frontend).await {
-            Err(claw_chat::Error::Failed(reason)) => return Ok(Outcome::Unserved(reason)),
+            Err(claw_chat::Error::Failed(reason)) => return Ok(self.unserved(model_name, reason)),
             stop_reason => stop_reason?,
         };
+        self.host.note_model(model_name, None);
         let (is_foreign, changes) = (agent.has_untrusted_text(), agent.goal().change_summary());
         let note = |job: &mut Job| {
             job.spec.is_foreign |= is_foreign;
@@ -250,6 +253,7 @@ impl Worker {
             return Ok(());
         }
         agent.ask_as_typed(&spec.words, spec.input.as_deref());
+        agent.attach(spec.images.clone());
         let number = agent.conversation().goals.len() - 1;
         self.queue.change(|tx| tx.edit(job.id, |job| job.goal = Some(number)))?;
         self.host.begin(job, agent.goal(), window);
@@ -270,6 +274,11 @@ impl Worker {
             goal.intent = Some(Intent::default());
         }
         Ok(())
+    }
+
+    fn unserved(&self, model: Option<&str>, reason: String) -> Outcome {
+        self.host.note_model(model, Some(&reason));
+        Outcome::Unserved(reason)
     }
 
     fn stored(&self, job: &Job) -> anyhow::Result<Stored> {
@@ -297,7 +306,7 @@ fn settle(tx: &QueueTx, id: i64, outcome: Outcome) -> Result<()> {
         Outcome::Unserved(reason) => {
             anstream::eprintln!("warning: task {id} is tried again later: {}", escape_control_chars(&reason));
             let (delays, not_before) = (job.delays + 1, tx.now + (60_000 << job.delays));
-            tx.save(Job { state: State::Queued, delays, not_before, ..job }).map(drop)
+            tx.save(Job { state: State::Queued, delays, not_before, last_error: Some(reason), ..job }).map(drop)
         }
         outcome => {
             let stalls = job.stalls + u8::from(matches!(outcome, Outcome::Stuck));

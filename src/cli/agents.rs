@@ -19,6 +19,7 @@ pub fn run(home: &Home) -> anyhow::Result<ExitCode> {
         [agent.id, model, tools, word(&agent.approve), agent.spawn.join(","), about]
             .map(|cell| escape_control_chars(&cell))
     };
+    super::config::warn_of_faults(home, Some("agents"));
     let head = ["ID", "MODEL", "TOOLS", "APPROVES", "STARTS", "DESCRIPTION"].map(String::from);
     print(&table(
         &[head].into_iter().chain(AgentPermissions::all(&home.config()?).into_iter().map(row)).collect::<Vec<_>>(),

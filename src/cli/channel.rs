@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use super::list::table;
 use super::task::note_idleness;
 use super::{escape_control_chars, print};
-use claw_background::{DeliveryState, Queue};
+use claw_background::{DeliveryState, OutgoingMessage, Queue};
 use claw_channels::{SERVICES, pairing};
 use claw_home::{Config, Home};
 
@@ -24,7 +24,11 @@ enum Command {
     #[command(alias = "ls")]
     List,
     /// Print a pairing code; whoever sends it to the bot gets access
-    Pair,
+    Pair {
+        /// Make every code that has not been used invalid instead
+        #[arg(long)]
+        cancel: bool,
+    },
     /// Revoke a paired user's access
     Unpair { service: String, user: String },
     /// Check the credentials, and send a test message
@@ -41,7 +45,10 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
     let (queue, config) = (Queue::of(home)?, home.config()?);
     match command.unwrap_or(Command::List) {
         Command::List => return list(&queue, &config),
-        Command::Pair => {
+        Command::Pair { cancel: true } => {
+            eprintln!("pairing codes cancelled: {}", queue.change(pairing::cancel_codes)?)
+        }
+        Command::Pair { cancel: false } => {
             print(&format!("{}\n", queue.change(pairing::new_code)?))?;
             eprintln!(
                 "Send this to your bot within {} minutes. It admits one person, to all that you can do.",
@@ -79,9 +86,15 @@ fn list(queue: &Queue, config: &Config) -> anyhow::Result<ExitCode> {
         let settings = claw_channels::settings(config, service)?.1;
         let users = queue.read(|tx| pairing::admitted(tx, service, settings))?.join(", ");
         let unsent = outbox.iter().filter(|message| message.service() == service).count().to_string();
+        let is_refused = |it: &OutgoingMessage| it.service() == service && matches!(it.post, DeliveryState::Refused(_));
         rows.push([
             service.into(),
-            if settings.token.is_some() { "on" } else { "no token" }.into(),
+            match (&settings.token, outbox.iter().any(is_refused)) {
+                (None, _) => "no token",
+                (Some(_), true) => "refusing",
+                (Some(_), false) => "on",
+            }
+            .into(),
             unsent,
             escape_control_chars(&users),
         ]);

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::list::table;
 use super::{escape_control_chars, print};
 use claw_assistant::{Hooks, hooks};
-use claw_background::add_webhook;
 use claw_home::{Home, WebhookConfig, random_token};
+use claw_settings::Editor;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -67,10 +67,9 @@ pub fn webhook(WebhookArgs { command }: WebhookArgs, home: &Home) -> anyhow::Res
         Command::Add { id, goal, hmac, agent, to } => {
             let key = random_token()?;
             let (secret, token) = (hmac.then(|| key.clone()), (!hmac).then(|| key.clone()));
-            add_webhook(
-                home,
-                &WebhookConfig { id: id.clone(), goal: goal.join(" "), token, secret, agent, to, ..Default::default() },
-            )?;
+            let webhook =
+                WebhookConfig { id: id.clone(), goal: goal.join(" "), token, secret, agent, to, ..Default::default() };
+            Editor::open(home)?.save_webhook(&webhook, None)?;
             let how =
                 if hmac { "sign the body with this key in X-Hub-Signature-256" } else { "send this as a Bearer token" };
             eprintln!("POST to /hooks/{id} on `claw serve`, and {how}:");

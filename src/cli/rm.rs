@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 
-use claw_engine::store::Store;
+use claw_engine::store::{Kind, Store};
 use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
@@ -21,8 +21,10 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     let default = home.config()?.model.filter(is_installed);
     let mut code = ExitCode::SUCCESS;
     for word in &args.models {
+        let users = users_of(word, home).unwrap_or_default();
         match store.remove(word) {
-            Ok(name) => eprintln!("removed {name}"),
+            Ok(name) if users.is_empty() => eprintln!("removed {name}"),
+            Ok(name) => eprintln!("removed {name}, which was used by {}", users.join(", ")),
             Err(error) => {
                 eprintln!("error: {error}");
                 code = ExitCode::FAILURE;
@@ -30,8 +32,7 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
         }
     }
     if default.is_some_and(|word| !is_installed(&word)) {
-        let next = store.installed()?.into_iter().filter(|model| model.manifest.chat && model.is_whole());
-        let next = next.max_by_key(|model| model.manifest.bytes).map(|model| model.manifest.name);
+        let next = store.best(Kind::Chat).ok().map(|model| model.name);
         home.set_default_model(next.as_deref())?;
         match next {
             Some(name) => eprintln!("the default model is now {name}"),
@@ -39,4 +40,10 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(code)
+}
+
+/// Returns the settings that name an installed model.
+fn users_of(word: &str, home: &Home) -> anyhow::Result<Vec<String>> {
+    let (name, config) = (Store::new(home).require(word)?.manifest.name, home.config()?);
+    Ok(claw_settings::users_of_model(home, &config, &name))
 }

@@ -14,7 +14,7 @@ use claw_assistant::AgentPermissions;
 use claw_background::{Job, JobSpec, Kind, Queue, State};
 use claw_home::Home;
 
-const FINISHED: u32 = 20;
+const FINISHED: usize = 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -63,6 +63,8 @@ enum Command {
     Resume { id: i64 },
     /// Cancel a task immediately
     Cancel { id: i64 },
+    /// Start a failed or cancelled task anew, or end a task's wait for its next try
+    Retry { id: i64 },
 }
 
 impl Assignment {
@@ -85,7 +87,10 @@ impl Assignment {
 pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let queue = Queue::of(home)?;
     let job = match command.unwrap_or(Command::List { json: false }) {
-        Command::List { json } => return list(&queue.read(|tx| tx.recent(FINISHED))?, json),
+        Command::List { json } => {
+            drop(home.config().inspect_err(|error| eprintln!("warning: no task runs until this is mended: {error}")));
+            return list(&queue.read(|tx| tx.recent(FINISHED))?, json);
+        }
         Command::Show { id } => return show(&queue.read(|tx| tx.job(id))?, &queue),
         Command::Wait { id } => return unless_interrupted(wait(id, &queue)).await?,
         Command::Start(assignment) => {
@@ -104,6 +109,7 @@ pub async fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode
         Command::Pause { id } => queue.change(|tx| tx.pause(id))?,
         Command::Resume { id } => queue.change(|tx| tx.resume(id))?,
         Command::Cancel { id } => queue.change(|tx| tx.cancel(id))?,
+        Command::Retry { id } => queue.change(|tx| tx.retry(id))?,
     };
     eprintln!("task {} is {}", job.id, job.state);
     if job.state == State::Queued {
@@ -133,7 +139,7 @@ fn list(jobs: &[Job], json: bool) -> anyhow::Result<ExitCode> {
         [
             job.id.to_string(),
             job.spec.kind.to_string(),
-            job.state.to_string(),
+            job.status(),
             time.strftime("%F %R").to_string(),
             escape_control_chars(&job.summary_line()),
         ]
@@ -146,13 +152,15 @@ fn show(job: &Job, queue: &Queue) -> anyhow::Result<ExitCode> {
     let stored = History(queue.database.clone()).get(job.conversation)?.context("its conversation has been deleted")?;
     let goal = job.goal.and_then(|number| stored.conversation.goals.get(number));
     let journal = goal.map_or_else(|| format!("> {}\n\n", job.spec.words), claw_agent::Goal::journal);
-    print_text(&format!("Task {} is {}, in {}\n\n{journal}{}", job.id, job.state, stored.folder, outcome(job)), |_| {
-        Style::new()
-    })
+    print_text(
+        &format!("Task {} is {}, in {}\n\n{journal}{}", job.id, job.status(), stored.folder, outcome(job)),
+        |_| Style::new(),
+    )
 }
 
 async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
     let mut has_warned = false;
+    let mut told_delays = 0;
     loop {
         let (news, job) = (queue.news(), queue.read(|tx| tx.job(id))?);
         if !matches!(job.state, State::Queued | State::Running) {
@@ -160,6 +168,10 @@ async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
             return Ok(ExitCode::from(if job.is_over() { u8::from(job.state != State::Done) } else { 5 }));
         } else if !std::mem::replace(&mut has_warned, true) {
             note_idleness(queue);
+        }
+        if let Some(error) = job.last_error.as_ref().filter(|_| job.delays > told_delays) {
+            told_delays = job.delays;
+            anstream::eprint!("{}", escape_control_chars(&retry_notice(&job, error)));
         }
         news.await;
     }
@@ -176,6 +188,11 @@ fn outcome(job: &Job) -> String {
         (_, Some(result)) if job.state == State::Done => format!("{result}\n"),
         (_, Some(reason)) => format!("There is no answer: {reason}\n"),
         _ if job.state == State::Done => "There was nothing to say.\n".into(),
-        _ => String::new(),
+        _ => job.last_error.as_ref().map(|error| retry_notice(job, error)).unwrap_or_default(),
     }
+}
+
+fn retry_notice(job: &Job, error: &str) -> String {
+    let next = claw_background::local_time(job.not_before, &jiff::tz::TimeZone::system());
+    format!("The last try failed: {error}\nThe next is on {next}; `claw task retry {}` tries now.\n", job.id)
 }

@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::ApiError;
+use super::app::{Connection, chosen_model};
 use super::pool::{Lease, Purpose};
 use super::state::App;
 use claw_agent::{Event, Goal};
@@ -19,11 +20,13 @@ use claw_background::{Host, Job, Queue, Scheduler, WarnOnce, Worker, now};
 use claw_chat::{Events, Model, Request};
 use claw_engine::PromptCacheDir;
 use claw_home::ModelCapabilities;
+use claw_mcp::Servers;
 use claw_providers::Provider;
 
 const TICK: Duration = Duration::from_secs(1);
 
-struct PoolModelProvider(App);
+/// Opens models from the server's pool or from a provider, and shows the queue's work on the page.
+pub struct PoolModelProvider(pub App);
 
 /// A leased model and the size of its context window. The model stays loaded until this is dropped.
 struct PooledModel(Lease, usize);
@@ -49,9 +52,11 @@ pub async fn run(app: App, cut: CancellationToken) {
     let working =
         tokio::task::spawn_blocking(move || Handle::current().block_on(cut.run_until_cancelled(worker.run())));
     let feeding = tokio::task::spawn_blocking(move || {
-        let channels = claw_channels::serve(&queue, &app.state.faults);
-        Handle::current()
-            .block_on(app.stopping.run_until_cancelled(async { tokio::join!(run_scheduler(&queue), channels) }));
+        let transcribe = async |recording| app.transcribe(recording).await.map_err(|failure| failure.message);
+        let channels = claw_channels::serve(&queue, &app.state.faults, transcribe);
+        Handle::current().block_on(app.stopping.run_until_cancelled(async {
+            tokio::join!(run_scheduler(&queue), channels, announce_channel_states(&app))
+        }));
     });
     drop(tokio::join!(working, feeding));
 }
@@ -66,14 +71,25 @@ async fn run_scheduler(queue: &Queue) {
     }
 }
 
+/// Tells the open pages whenever a channel connects, fails or recovers.
+async fn announce_channel_states(app: &App) {
+    let (faults, mut known) = (&app.state.faults, None);
+    loop {
+        let states = Some(claw_channels::SERVICES.map(|service| (faults.is_connected(service), faults.of(service))));
+        if states != known {
+            known = states;
+            app.state.changes.announce();
+        }
+        tokio::time::sleep(TICK).await;
+    }
+}
+
 impl Models for PoolModelProvider {
     fn open<'a>(&'a self, name: Option<&'a str>) -> BoxFuture<'a, anyhow::Result<(Box<dyn Model>, ModelCapabilities)>> {
         let (app, plain) = (&self.0, |failure: ApiError| anyhow::Error::msg(failure.message));
         Box::pin(async move {
-            let (home, name) = (
-                &app.state.home,
-                name.map_or_else(|| super::app::chosen_model(app), |it| Ok(it.into())).map_err(plain)?,
-            );
+            let (home, name) =
+                (&app.state.home, name.map_or_else(|| chosen_model(app), |it| Ok(it.into())).map_err(plain)?);
             if let Some((provider, model)) = Provider::of(&home.config()?, &name)? {
                 let (remote, cache) = (provider.connect(&model).await?, PromptCacheDir::of(home, &home.config()?));
                 let remote = if cache.bytes > 0 { remote.caching_in(&cache.folder) } else { remote };
@@ -89,6 +105,25 @@ impl Models for PoolModelProvider {
 }
 
 impl Host for PoolModelProvider {
+    fn note_model(&self, name: Option<&str>, error: Option<&str>) {
+        let (state, name) = (&self.0.state, name.map(str::to_owned).or_else(|| chosen_model(&self.0).ok()));
+        let provided =
+            state.home.config().ok().zip(name).and_then(|(config, name)| Provider::of(&config, &name).ok()?);
+        if let Some((provider, _)) = provided {
+            state.connections.note(Connection::Provider, &provider.name, error);
+            state.changes.announce();
+        }
+    }
+
+    fn note_tools(&self, warnings: &[String]) {
+        let state = &self.0.state;
+        for (name, _) in Servers::of(&state.home).unwrap_or_default().entries.iter().filter(|(_, it)| !it.disabled) {
+            let error = warnings.iter().find(|warning| warning.starts_with(&format!("the MCP server {name} ")));
+            state.connections.note(Connection::McpServer, name, error.map(String::as_str));
+            state.changes.announce();
+        }
+    }
+
     fn begin(&self, job: &Job, goal: &Goal, window: usize) {
         self.0.state.progress.begin(job, goal, window);
     }
@@ -99,6 +134,10 @@ impl Host for PoolModelProvider {
 }
 
 impl Model for PooledModel {
+    fn sees_images(&self) -> bool {
+        self.0.model().is_ok_and(|model| model.sees_images())
+    }
+
     fn is_steerable(&self) -> bool {
         self.0.model().is_ok_and(|model| model.is_steerable())
     }

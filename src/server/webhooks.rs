@@ -10,13 +10,14 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 
 use super::ApiError;
+use super::app::Connection;
 use super::auth::Secret;
 use super::blocking::blocking;
 use super::body::READ_TIME;
 use super::state::App;
 use claw_background::{JobSpec, Kind, folder_for};
 use claw_channels::{Inbox, is_signed, whatsapp};
-use claw_home::{Config, decode_text};
+use claw_home::{Config, WebhookConfig, decode_text};
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 const SIGNATURE: &str = "x-hub-signature-256";
@@ -38,6 +39,7 @@ async fn call(
     let body = read(body).await?;
     let has_token = given(&hook.token).is_some_and(|token| Secret::new(token.as_bytes()).is_in(&headers));
     if !has_token && !has_signature(&hook.secret, &body, &headers) {
+        note(&app, &hook, Some("a call was refused for its token or signature; give the sender this webhook's key"));
         return Err(stranger());
     }
     blocking(move || {
@@ -49,19 +51,11 @@ async fn call(
         let key = delivery.map(|id| format!("hook:{}:{}", hook.id, blake3::hash(id.as_bytes())));
         if !app.rates.admits(&hook) {
             let message = "this webhook is called too often; try again later, or raise its per_minute";
+            note(&app, &hook, Some(message));
             return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "rate_limit_exceeded", message));
         }
-        let input = Some(text).filter(|text| !text.trim().is_empty());
-        let (agents, is_foreign) = (Vec::from_iter(hook.agent), input.is_some() && !hook.trusted);
-        let spec = JobSpec {
-            kind: Kind::Webhook,
-            words: hook.goal,
-            input,
-            is_foreign,
-            agents,
-            chat: hook.to,
-            ..JobSpec::default()
-        };
+        note(&app, &hook, None);
+        let spec = job_spec(hook, Some(text).filter(|text| !text.trim().is_empty()));
         let job = app.state.queue()?.change(|tx| {
             let start = || tx.start(&folder_for(&app.state.home, &config, &spec.agents)?, spec);
             key.map_or(Ok(true), |key| tx.is_new(&key, WEEK_MILLISECONDS))?.then(start).transpose()
@@ -70,6 +64,28 @@ async fn call(
         Ok((status, Json(json!({"task": job.as_ref().map(|job| job.id), "is_repeat": job.is_none()}))))
     })
     .await
+}
+
+/// Returns the job that a call starts. `input` is the call's body.
+pub fn job_spec(hook: WebhookConfig, input: Option<String>) -> JobSpec {
+    JobSpec {
+        kind: Kind::Webhook,
+        words: hook.goal,
+        is_foreign: input.is_some() && !hook.trusted,
+        input,
+        agents: Vec::from_iter(hook.agent),
+        chat: hook.to,
+        webhook: Some(hook.id),
+        ..JobSpec::default()
+    }
+}
+
+/// Keeps the outcome of a call for the owner's page, which can say more than the caller is told. Anyone can make a
+/// call, so the open pages are told only when the outcome differs from the last.
+fn note(app: &App, hook: &WebhookConfig, error: Option<&str>) {
+    if app.state.connections.note(Connection::Webhook, &hook.id, error) {
+        app.state.changes.announce();
+    }
 }
 
 /// Answers the verification request that Meta sends once, when the webhook's URL is registered there.

@@ -54,14 +54,17 @@ pub fn disk(home: &Home) -> Finding {
 
 pub fn config(home: &Home) -> Finding {
     let check = || {
-        home.config()?;
+        let faults = claw_settings::faults(home, &home.config()?);
         Catalog::load(home)?;
         claw_mcp::Servers::of(home)?;
-        anyhow::Ok(())
+        anyhow::Ok(faults.iter().map(ToString::to_string).collect::<Vec<_>>())
     };
     match check() {
-        Ok(()) if home.config_file().exists() => Finding::ok("config", home.config_file().display()),
-        Ok(()) => Finding::ok("config", "the defaults hold"),
+        Ok(faults) if !faults.is_empty() => {
+            Finding::warning("config", faults.join(". "), "mend that; `claw config check` checks again")
+        }
+        Ok(_) if home.config_file().exists() => Finding::ok("config", home.config_file().display()),
+        Ok(_) => Finding::ok("config", "the defaults hold"),
         Err(error) => Finding::error("config", error, "fix that line; `claw config unset KEY` removes a setting"),
     }
 }

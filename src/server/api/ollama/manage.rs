@@ -10,7 +10,7 @@ use crate::body::Body;
 use crate::middleware::MayChangeModels;
 use crate::model_resolver::{not_found, unknown};
 use crate::state::App;
-use claw_engine::store::{self, Catalog, Installed, ModelFile, Store, StoreError};
+use claw_engine::store::{self, Catalog, Kind, ModelFile, Store, StoreError};
 use claw_home::Home;
 
 pub async fn copy(State(app): State<App>, _: MayChangeModels, body: Body) -> Result<(), ApiError> {
@@ -43,6 +43,11 @@ pub async fn delete(State(app): State<App>, _: MayChangeModels, body: Body) -> R
         }
     };
     let (name, file) = blocking(lookup).await?;
+    delete_model(&app, name, file).await
+}
+
+/// Unloads a model and deletes it, unless it is answering a request.
+pub async fn delete_model(app: &App, name: String, file: Option<ModelFile>) -> Result<(), ApiError> {
     if let Some(file) = &file
         && !app.pool.unload_unless_busy(file).await
     {
@@ -99,9 +104,8 @@ fn remove(home: &Home, name: &str) -> Result<(), StoreError> {
     let default = home.config()?.model.filter(is_installed);
     store.remove(name)?;
     if default.is_some_and(|word| !is_installed(&word)) {
-        let can_chat = |model: &Installed| model.manifest.chat && model.is_whole();
-        let next = store.installed()?.into_iter().filter(can_chat).max_by_key(|model| model.manifest.bytes);
-        home.set_default_model(next.as_ref().map(|model| model.manifest.name.as_str()))?;
+        let next = store.best(Kind::Chat).ok().map(|model| model.name);
+        home.set_default_model(next.as_deref())?;
     }
     Ok(())
 }

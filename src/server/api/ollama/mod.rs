@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use crate::ApiError;
 use crate::state::App;
 pub use chat::keep_alive;
+pub use manage::delete_model;
 
 /// The ollama version that this API was checked against. Clients compare it with the one that they need.
 const API_VERSION: &str = "0.24.0";
