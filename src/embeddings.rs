@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::OnceCell;
 
 use claw_assistant::memory::{EmbeddingModel, MULTILINGUAL};
-use claw_engine::store::{Installed, Store};
+use claw_engine::store::{Installed, Kind, Store};
 use claw_engine::{Embedder, Settings};
 use claw_home::Home;
 
@@ -19,7 +19,7 @@ struct LazyEmbedder {
 /// Returns the multilingual embedding model if it is installed, or else the smallest one.
 pub fn installed_model(home: &Home) -> Option<Box<dyn EmbeddingModel>> {
     let models = Store::new(home).installed().unwrap_or_default().into_iter();
-    let usable = models.filter(|model| !model.manifest.chat && model.is_whole());
+    let usable = models.filter(|model| model.manifest.kind == Kind::Embedding && model.is_whole());
     let model = usable.min_by_key(|model| (model.manifest.name != MULTILINGUAL, model.manifest.bytes))?;
     Some(Box::new(LazyEmbedder { model, embedder: OnceCell::new() }))
 }

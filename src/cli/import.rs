@@ -28,21 +28,31 @@ pub struct Args {
     /// Quantisation to convert safetensors to, or to pick from a folder [default: Q4_K_M, Q8_0 below 1B]
     #[arg(long, requires = "source", value_parser = NonEmptyStringValueParser::new())]
     quant: Option<String>,
+    /// The projector with which a GGUF file's model sees images [default: one that lies beside the file]
+    #[arg(long, requires = "source", value_name = "FILE")]
+    mmproj: Option<PathBuf>,
+    /// Leave out a projector that lies beside the GGUF file
+    #[arg(long, requires = "source", conflicts_with = "mmproj")]
+    no_mmproj: bool,
 }
 
-pub async fn run(Args { source, from, name, quant }: Args, home: &Home) -> anyhow::Result<ExitCode> {
+pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
+    let Args { source, from, name, quant, mmproj, no_mmproj } = args;
     let Some(source) = source else { return list(&cached(from.as_deref())) };
     let store = Store::new(home);
     if is_bundle(&source) {
         ensure!(name.is_none() && quant.is_none(), "a bundle is installed as it is; leave out --name and --quant");
+        ensure!(mmproj.is_none() && !no_mmproj, "a bundle is installed as it is, with any projector that it has");
         let models = claw_engine::store::unpack(&store, &source, &Meter::new())?;
         models.iter().for_each(announce);
         return Ok(ExitCode::SUCCESS);
     }
-    let local = locate(&source, from.as_deref())?;
+    let mut local = locate(&source, from.as_deref())?;
     ensure!(quant.is_none() || local.path.is_dir(), "a GGUF file is installed as it is; leave out --quant");
+    ensure!(mmproj.is_none() || !local.path.is_dir(), "--mmproj goes with a GGUF file; name one in that folder");
+    local.projector = mmproj.or(local.projector);
     // Skip the memory check, since this machine may only be used to put a bundle together.
-    let options = PullOptions { name, quant, force: true, ..PullOptions::default() };
+    let options = PullOptions { name, quant, force: true, no_projector: no_mmproj, ..PullOptions::default() };
     let pulled = claw_engine::store::import_local(&store, local, &options, &Meter::new()).await?;
     announce(&pulled);
     Ok(ExitCode::SUCCESS)

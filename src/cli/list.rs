@@ -6,7 +6,7 @@ use anstream::eprintln;
 use console::{Alignment, measure_text_width, pad_str};
 
 use super::output::size;
-use claw_engine::store::{Catalog, Store};
+use claw_engine::store::{Catalog, Kind, Store};
 use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
@@ -28,7 +28,8 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
             true => "installed",
             false => "damaged",
         };
-        rows.push([model.name, model.quant.unwrap_or_default(), size(model.bytes), status.into(), model.source]);
+        let (quant, kind) = (model.quant.unwrap_or_default(), label(model.kind, model.projector.is_some()));
+        rows.push([model.name, quant, size(model.bytes), status.into(), kind, model.source]);
     }
     if args.all {
         for entry in Catalog::load(home)?.entries() {
@@ -36,7 +37,8 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
                 let (quant, bytes) =
                     (entry.quant.clone().unwrap_or_default(), entry.size.map(size).unwrap_or_default());
                 let source = entry.sources.first().map(ToString::to_string).unwrap_or_default();
-                rows.push([entry.name.clone(), quant, bytes, "-".into(), source]);
+                let kind = label(entry.kind, entry.projector.is_some());
+                rows.push([entry.name.clone(), quant, bytes, "-".into(), kind, source]);
             }
         }
     }
@@ -44,8 +46,13 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
         eprintln!("No model is installed. `claw pull qwen3:4b` fetches one, and `claw list --all` shows the others.");
         return Ok(ExitCode::SUCCESS);
     }
-    rows.insert(0, ["NAME", "QUANT", "SIZE", "STATUS", "SOURCE"].map(String::from));
+    rows.insert(0, ["NAME", "QUANT", "SIZE", "STATUS", "KIND", "SOURCE"].map(String::from));
     super::print(&table(&rows))
+}
+
+/// Says what a model is for, in one word.
+pub fn label(kind: Kind, sees: bool) -> String {
+    if sees { format!("{kind}+vision") } else { kind.to_string() }
 }
 
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {

@@ -11,7 +11,7 @@ use clap::builder::NonEmptyStringValueParser;
 use super::meter::Meter;
 use super::output::size;
 use super::run::approval::{self, Answer};
-use claw_engine::store::{PullOptions, Pulled, Store, StoreError};
+use claw_engine::store::{Kind, PullOptions, Pulled, Store, StoreError};
 use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
@@ -30,16 +30,20 @@ pub struct Args {
     /// Pull the model even if it is too large for this machine's memory
     #[arg(long)]
     force: bool,
+    /// Leave out the projector (mmproj) with which the model sees images; a later pull adds it
+    #[arg(long)]
+    no_mmproj: bool,
     /// Warm the prompt cache after the pull without asking; =false skips the offer
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     warm: Option<bool>,
 }
 
 pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
-    let Args { model, quant, name, limit_rate, force, warm } = args;
-    let pulled = pull_with(home, &model, &PullOptions { quant, name, limit_rate, force }).await?;
+    let Args { model, quant, name, limit_rate, force, no_mmproj, warm } = args;
+    let options = PullOptions { quant, name, limit_rate, force, no_projector: no_mmproj };
+    let pulled = pull_with(home, &model, &options).await?;
     let model = pulled.model.manifest;
-    if model.chat
+    if model.kind == Kind::Chat
         && (warm == Some(true) || warm.is_none() && !pulled.was_installed && is_offer_taken(&model.name).await)
     {
         super::cache::warm(Some(model.name), home).await?;
@@ -72,7 +76,8 @@ pub fn announce(pulled: &Pulled) {
     let state = if pulled.was_installed { "is already installed" } else { "is installed" };
     let quant = model.quant.as_ref().map(|quant| format!("{quant}, ")).unwrap_or_default();
     let default = if pulled.became_default { ", and is now the default model" } else { "" };
-    eprintln!("{} {state} ({quant}{}){default}", model.name, size(model.bytes));
+    let projector = if model.projector.is_some() { " with its projector" } else { "" };
+    eprintln!("{} {state} ({quant}{}{projector}){default}", model.name, size(model.bytes));
 }
 
 fn rate(text: &str) -> Result<NonZeroU64, &'static str> {

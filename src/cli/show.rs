@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::Context;
 use bytesize::ByteSize;
 
+use super::list::label;
 use super::print;
 use super::run::{Flags, PromptFlags, read_json};
 use claw_chat::{Field, Request, Sampling};
 use claw_chat_format::ChatFormat;
-use claw_engine::store::{Entry, ModelFile, Store};
+use claw_engine::store::{Entry, Kind, ModelFile, Store};
 use claw_engine::{AutoConfig, LoadError, Settings};
 use claw_gguf::{Header, Value};
 use claw_home::Home;
@@ -59,6 +60,7 @@ pub async fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     if !args.prompt && !args.grammar {
         return print(&describe(&model, &plan.settings, &header, &chat_format));
     }
+    Kind::of(&header).require(Kind::Chat, &model.name)?;
 
     let request = match &args.chat {
         Some(file) => {
@@ -77,23 +79,27 @@ pub async fn run(mut args: Args, home: &Home) -> anyhow::Result<ExitCode> {
 fn describe(model: &ModelFile, settings: &Settings, header: &Header, chat_format: &ChatFormat) -> String {
     let is_split = header.count("split.count") > Some(1);
     let trained = header.setting("context_length").and_then(Value::as_count);
-    let here = verdict(AutoConfig::new(&model.path, header, settings));
+    let kind = Kind::of(header);
+    let here = (kind != Kind::Speech).then(|| verdict(AutoConfig::new(&model.path, header, settings)));
+    let projector = settings.projector.as_ref();
+    let bytes = header.file_bytes + projector.and_then(|path| path.metadata().ok()).map_or(0, |facts| facts.len());
     let family = match model.family.as_deref().filter(|&listed| listed != chat_format.family()) {
         Some(listed) => format!("{}, though the catalog says {listed}", chat_format.family()),
         None => chat_format.family().to_owned(),
     };
-    let chats = !header.embeds();
+    let chats = kind.serves(Kind::Chat);
     let rows = [
         ("name", Some(model.name.clone())),
         ("path", Some(model.path.display().to_string())),
+        ("projector", projector.map(|path| path.display().to_string())),
+        ("kind", Some(label(kind, projector.is_some()))),
         ("source", model.source.clone()),
         ("licence", model.licence.clone().or(header.text("general.license").map(str::to_owned))),
-        ("size", (!is_split).then(|| ByteSize(header.file_bytes).display().si().to_string())),
+        ("size", (!is_split).then(|| ByteSize(bytes).display().si().to_string())),
         ("parameters", (!is_split).then(|| header.size_label())),
         ("architecture", Some(header.architecture().to_owned())),
         ("trained for", trained.map(|tokens| format!("{tokens} tokens"))),
-        ("here", Some(here)),
-        ("makes", header.embeds().then(|| "embeddings".to_owned())),
+        ("here", here),
         ("family", chats.then_some(family)),
         ("call format", chats.then(|| chat_format.format())),
         ("template", chats.then(|| chat_format.template())),
@@ -104,11 +110,13 @@ fn describe(model: &ModelFile, settings: &Settings, header: &Header, chat_format
 }
 
 fn describe_unpulled(entry: &Entry, settings: &Settings) -> String {
-    let here =
-        entry.size.map(|bytes| verdict(AutoConfig::likely(&entry.name, bytes, settings)) + " (judged by its size)");
+    // The estimate assumes the context window of a chat model.
+    let size = entry.size.filter(|_| entry.kind.serves(Kind::Chat));
+    let here = size.map(|bytes| verdict(AutoConfig::likely(&entry.name, bytes, settings)) + " (judged by its size)");
     lines([
         ("name", Some(entry.name.clone())),
         ("state", Some(format!("not installed; `claw pull {}` fetches it", entry.name))),
+        ("kind", Some(label(entry.kind, entry.projector.is_some()))),
         ("source", entry.sources.first().map(ToString::to_string)),
         ("licence", entry.licence.clone()),
         ("size", entry.size.map(|bytes| ByteSize(bytes).display().si().to_string())),

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 
-use claw_engine::store::Store;
+use claw_engine::store::{Kind, Store};
 use claw_gguf::Header;
 use claw_home::Home;
 use claw_providers::Provider;
@@ -28,7 +28,7 @@ pub fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
 
 fn local(name: &str, home: &Home) -> anyhow::Result<String> {
     let model = Store::new(home).locate(name)?;
-    Header::read(&model.path)?;
+    Kind::of(&Header::read(&model.path)?).require(Kind::Chat, &model.name)?;
     Ok(match model.source {
         Some(_) => model.name,
         None => std::path::absolute(&model.path)?.display().to_string(),

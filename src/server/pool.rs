@@ -10,8 +10,8 @@ use axum::http::StatusCode;
 use super::blocking::blocking;
 use super::{ApiError, locked};
 use claw_chat::Model;
-use claw_engine::store::ModelFile;
-use claw_engine::{AutoConfig, Embedder, Engine, LoadError, Settings, machine};
+use claw_engine::store::{Kind, ModelFile, WrongKind};
+use claw_engine::{AutoConfig, Embedder, Engine, LoadError, Reranker, Settings, machine};
 use claw_gguf::Header;
 use claw_home::Home;
 
@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_millis(200);
 pub struct Pool {
     home: Home,
     settings: Settings,
-    /// Path of the model that the draft model in the settings belongs to, for speculative decoding.
+    /// Path of the model that the draft model and the projector in the settings belong to.
     pub drafted: Option<PathBuf>,
     idle: Duration,
     residents: Mutex<Vec<Arc<Resident>>>,
@@ -31,6 +31,15 @@ pub struct Pool {
     /// Bytes of memory that were available with no model loaded. The current figure is not enough, because the
     /// operating system counts memory-mapped weights as available.
     budget: AtomicU64,
+    /// Held with a [`Reservation`], whose bytes are in `reserved`.
+    reserving: tokio::sync::Mutex<()>,
+    reserved: AtomicU64,
+}
+
+/// Memory that is set aside until this is dropped, for a model that does not stay loaded.
+pub struct Reservation<'a> {
+    pool: &'a Pool,
+    _only_one: tokio::sync::MutexGuard<'a, ()>,
 }
 
 struct Resident {
@@ -43,6 +52,7 @@ struct Resident {
 enum Worker {
     Chat(Engine),
     Embeddings(Embedder),
+    Rerank(Reranker),
     #[cfg(test)]
     Other(Arc<dyn Model>, AutoConfig),
 }
@@ -51,6 +61,7 @@ enum Worker {
 pub enum Purpose {
     Chat,
     Embeddings,
+    Rerank,
 }
 
 /// A handle that keeps a model loaded until it is dropped.
@@ -59,18 +70,42 @@ pub struct Lease(Arc<Resident>);
 impl Pool {
     pub fn new(home: Home, settings: Settings, idle: Duration) -> Self {
         let budget = machine::memory().available.into();
-        Self { home, settings, drafted: None, idle, residents: Mutex::default(), turn: Arc::default(), budget }
+        Self {
+            home,
+            settings,
+            drafted: None,
+            idle,
+            residents: Mutex::default(),
+            turn: Arc::default(),
+            budget,
+            reserving: Default::default(),
+            reserved: AtomicU64::new(0),
+        }
     }
 
     /// Returns a lease on a model, and loads it if necessary. A model that cannot serve `purpose` is rejected before it
     /// is loaded.
     pub async fn lease(self: &Arc<Self>, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, ApiError> {
+        // A pull may have added the projector since the model was loaded.
+        let is_outdated = |it: &Arc<Resident>| it.file.path == file.path && it.file.projector != file.projector;
+        if file.projector.is_some() && locked(&self.residents).iter().any(|it| is_outdated(it) && !is_busy(it)) {
+            self.remove(|it| is_outdated(it) && !is_busy(it)).await;
+        }
         if let Some(lease) = self.resident(&file.path) {
             return Ok(lease);
         }
         // The load continues if the client disconnects, and holds the lock until it has finished.
         let (pool, turn) = (Arc::clone(self), Arc::clone(&self.turn).lock_owned().await);
         blocking(move || (pool.resident(&file.path).map_or_else(|| pool.load(file, purpose), Ok), turn).0).await
+    }
+
+    /// Makes room for `bytes`, once the reservation before this one has ended.
+    pub async fn reserve(self: &Arc<Self>, name: &str, bytes: u64) -> Result<Reservation<'_>, ApiError> {
+        let reservation = Reservation { pool: self, _only_one: self.reserving.lock().await };
+        let (pool, name, turn) = (Arc::clone(self), name.to_owned(), Arc::clone(&self.turn).lock_owned().await);
+        let _turn = blocking(move || pool.evict_for(&name, || Ok(bytes)).map(|()| turn)).await?;
+        self.reserved.store(bytes, Ordering::Relaxed);
+        Ok(reservation)
     }
 
     /// Returns the configuration that a model runs with, or would run with if it were loaded.
@@ -135,15 +170,19 @@ impl Pool {
         locked(&self.residents).iter().find(|resident| resident.file.path == path).cloned().map(Lease)
     }
 
-    fn settings_for(&self, file: &ModelFile, header: &Header) -> Settings {
+    /// Returns the settings that a model is loaded with.
+    pub fn settings_for(&self, file: &ModelFile, header: &Header) -> Settings {
         let window = self.settings.window.filter(|_| !header.embeds());
-        let draft_model = self.settings.draft_model.clone().filter(|_| self.drafted.as_ref() == Some(&file.path));
+        let is_given = self.drafted.as_ref() == Some(&file.path);
+        let draft_model = self.settings.draft_model.clone().filter(|_| is_given);
+        let projector = self.settings.projector.clone().filter(|_| is_given);
         file.settings(
             &self.home,
             Settings {
                 window,
                 window_grows: window.is_none() && !header.embeds(),
                 draft_model,
+                projector,
                 ..self.settings.clone()
             },
         )
@@ -151,16 +190,19 @@ impl Pool {
 
     fn load(&self, file: ModelFile, purpose: Option<Purpose>) -> Result<Lease, ApiError> {
         let header = Header::read(&file.path).map_err(ApiError::internal)?;
-        let has = if header.embeds() { Purpose::Embeddings } else { Purpose::Chat };
-        if let Some(wanted) = purpose.filter(|&wanted| wanted != has) {
-            return Err(unfit(&file, wanted));
+        let kind = Kind::of(&header);
+        let own = [Purpose::Chat, Purpose::Embeddings, Purpose::Rerank].into_iter().find(|it| kind.serves(it.kind()));
+        let wanted = purpose.or(own).unwrap_or(Purpose::Chat);
+        if own != Some(wanted) {
+            return Err(unfit(&file, kind, wanted));
         }
-        self.evict_for(&file, &header)?;
+        self.evict_for(&file.name, || Ok(self.fit(&file, &header).map_err(ApiError::internal)?.bytes))?;
         let settings = self.settings_for(&file, &header);
         drop(header);
-        let loaded = match has {
+        let loaded = match wanted {
             Purpose::Chat => Engine::load(&file.path, &settings).map(Worker::Chat),
             Purpose::Embeddings => Embedder::load(&file.path, &settings).map(Worker::Embeddings),
+            Purpose::Rerank => Reranker::load(&file.path, &settings).map(Worker::Rerank),
         };
         let worker = loaded.map_err(ApiError::internal)?;
         tracing::info!("{}: {}", file.name, worker.fit());
@@ -174,7 +216,7 @@ impl Pool {
     }
 
     /// Unloads the least recently used models until this one fits in memory with the rest, or no other is left.
-    fn evict_for(&self, file: &ModelFile, header: &Header) -> Result<(), ApiError> {
+    fn evict_for(&self, name: &str, bytes: impl Fn() -> Result<u64, ApiError>) -> Result<(), ApiError> {
         let started = Instant::now();
         loop {
             let (available, others) = (machine::memory().available, self.loaded());
@@ -183,13 +225,13 @@ impl Pool {
                 return Ok(());
             }
             let budget = self.budget.fetch_max(available, Ordering::Relaxed).max(available);
-            let left = budget.saturating_sub(others.iter().map(|(_, fit, _)| fit.bytes).sum());
-            if self.fit(file, header).map_err(ApiError::internal)?.bytes <= left.min(available) {
+            let taken = others.iter().map(|(_, fit, _)| fit.bytes).sum::<u64>() + self.reserved.load(Ordering::Relaxed);
+            if bytes()? <= budget.saturating_sub(taken).min(available) {
                 return Ok(());
             }
             if self.take_least_used().is_none() {
                 if started.elapsed() > PATIENCE {
-                    let message = format!("{} needs the memory that a busy model holds; try again shortly", file.name);
+                    let message = format!("{name} needs the memory that a busy model holds; try again shortly");
                     return Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "model_unavailable", message));
                 }
                 std::thread::sleep(TICK);
@@ -219,11 +261,30 @@ impl Pool {
     }
 }
 
+impl Purpose {
+    fn kind(self) -> Kind {
+        match self {
+            Self::Chat => Kind::Chat,
+            Self::Embeddings => Kind::Embedding,
+            Self::Rerank => Kind::Reranker,
+        }
+    }
+}
+
 impl Worker {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Embeddings(_) => Kind::Embedding,
+            Self::Rerank(_) => Kind::Reranker,
+            _ => Kind::Chat,
+        }
+    }
+
     fn fit(&self) -> AutoConfig {
         match self {
             Self::Chat(engine) => engine.fit(),
             Self::Embeddings(embedder) => embedder.fit(),
+            Self::Rerank(reranker) => reranker.fit(),
             #[cfg(test)]
             Self::Other(_, fit) => *fit,
         }
@@ -244,12 +305,9 @@ fn time_left(resident: &Arc<Resident>) -> Duration {
     if is_busy(resident) { stay } else { stay.saturating_sub(used.elapsed()) }
 }
 
-fn unfit(file: &ModelFile, wanted: Purpose) -> ApiError {
-    let reason = match wanted {
-        Purpose::Chat => "only makes embeddings; name a chat model",
-        Purpose::Embeddings => "makes no embeddings; `claw pull all-minilm` fetches a model that does",
-    };
-    ApiError::invalid(format!("the model {} {reason}", file.name)).in_field("model")
+fn unfit(file: &ModelFile, is: Kind, wanted: Purpose) -> ApiError {
+    let error = WrongKind { name: file.name.clone(), is, wanted: wanted.kind() };
+    ApiError::invalid(format!("the model {error}")).in_field("model")
 }
 
 impl Lease {
@@ -266,18 +324,33 @@ impl Lease {
     }
 
     pub fn engine(&self) -> Result<&Engine, ApiError> {
-        let Worker::Chat(engine) = &self.0.worker else { return Err(unfit(&self.0.file, Purpose::Chat)) };
+        let Worker::Chat(engine) = &self.0.worker else { return Err(self.unfit(Purpose::Chat)) };
         Ok(engine)
     }
 
     pub fn embedder(&self) -> Result<&Embedder, ApiError> {
-        let Worker::Embeddings(embedder) = &self.0.worker else { return Err(unfit(&self.0.file, Purpose::Embeddings)) };
+        let Worker::Embeddings(embedder) = &self.0.worker else { return Err(self.unfit(Purpose::Embeddings)) };
         Ok(embedder)
+    }
+
+    pub fn reranker(&self) -> Result<&Reranker, ApiError> {
+        let Worker::Rerank(reranker) = &self.0.worker else { return Err(self.unfit(Purpose::Rerank)) };
+        Ok(reranker)
+    }
+
+    fn unfit(&self, wanted: Purpose) -> ApiError {
+        unfit(&self.0.file, self.0.worker.kind(), wanted)
     }
 
     /// Sets how long the model stays loaded once it is idle.
     pub fn stay_for(&self, time: Duration) {
         locked(&self.0.stay).1 = time;
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.pool.reserved.store(0, Ordering::Relaxed);
     }
 }
 

@@ -10,8 +10,7 @@ use super::measure::{Choice, TOPIC, measure, prepare};
 use super::report;
 use crate::cli::print;
 use crate::eval::Score;
-use claw_engine::store::Store;
-use claw_gguf::Header;
+use claw_engine::store::{Kind, Store};
 use claw_home::Home;
 
 #[derive(Debug, clap::Args)]
@@ -32,7 +31,7 @@ pub struct Args {
 pub async fn run(Args { others, choice, fresh, json }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let (tasks, mut rows) = (choice.tasks()?, Vec::new());
     let installed = Store::new(home).installed()?;
-    let chats = installed.into_iter().filter(|model| !Header::read(&model.path()).is_ok_and(|header| header.embeds()));
+    let chats = installed.into_iter().filter(|model| model.manifest.kind.serves(Kind::Chat));
     for name in chats.map(|model| model.manifest.name).chain(others) {
         let skip = |error: anyhow::Error| eprintln!("warning: {name} is left out: {error}");
         let Ok((source, settings, setup)) =

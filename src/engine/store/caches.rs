@@ -12,6 +12,7 @@ use claw_gguf::parts;
 use claw_home::read_text;
 
 const OLLAMA_WEIGHTS: &str = "application/vnd.ollama.image.model";
+const OLLAMA_PROJECTOR: &str = "application/vnd.ollama.image.projector";
 const OLLAMA_LICENCE: &str = "application/vnd.ollama.image.license";
 
 /// Returns the models in each program's default folders. If `folder` is given, searches only that, in every program's
@@ -66,7 +67,8 @@ fn of_ollama(root: &Path, manifest: &Path) -> Option<Local> {
     let model = model.trim_start_matches("registry.ollama.ai/").trim_start_matches("library/");
     let name = if tag == "latest" { model.to_owned() } else { format!("{model}:{tag}") };
     let (path, licence) = (blob(OLLAMA_WEIGHTS).filter(|path| path.is_file())?, blob(OLLAMA_LICENCE));
-    name::is_valid(&name).then_some(Local { name, path, licence, program: Some("ollama"), will_stay: false })
+    let projector = blob(OLLAMA_PROJECTOR);
+    name::is_valid(&name).then_some(Local { name, path, licence, projector, program: Some("ollama"), will_stay: false })
 }
 
 fn of_gguf(program: &'static str, path: PathBuf) -> Option<Local> {

@@ -31,6 +31,7 @@ impl ModelFile {
             thinking_sampling: self.thinking_sampling,
             generic_calls: self.capabilities(home).generic_calls,
             tuning,
+            projector: settings.projector.or_else(|| self.projector.clone()),
             ..settings
         }
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use super::manifest::Manifest;
-use super::{Local, StoreError, name};
+use super::{Kind, Local, StoreError, name};
 use claw_chat::Sampling;
 use claw_home::{Format, Home, ModelProfile, read_toml, size};
 
@@ -29,11 +29,15 @@ pub struct Catalog {
 pub struct Entry {
     #[serde(deserialize_with = "valid_name")]
     pub name: String,
+    #[serde(default)]
+    pub kind: Kind,
     pub family: Option<String>,
-    /// About how many bytes the installed model takes.
+    /// About how many bytes the installed model takes, with its projector.
     #[serde(default, deserialize_with = "size", skip_serializing)]
     pub size: Option<u64>,
     pub quant: Option<String>,
+    /// For a model that sees images, the quantisation of the projector to take.
+    pub projector: Option<String>,
     #[serde(alias = "license")]
     pub licence: Option<String>,
     #[serde(default)]
@@ -136,6 +140,8 @@ impl Entry {
     fn or(self, defaults: Self) -> Self {
         Self {
             name: defaults.name,
+            kind: if self.kind == Kind::default() { defaults.kind } else { self.kind },
+            projector: self.projector.or(defaults.projector),
             family: self.family.or(defaults.family),
             profile: self.profile.or(defaults.profile),
             _led: None,
@@ -216,6 +222,9 @@ mod tests {
             let described = entry.family.is_some() && entry.size.is_some() && entry.licence.is_some();
             assert!(described && entry.quant.is_some() && !entry.sources.is_empty(), "{}", entry.name);
             assert_eq!(catalog.matching(&entry.name).len(), 1);
+        }
+        for kind in [Kind::Chat, Kind::Embedding, Kind::Reranker, Kind::Speech] {
+            assert_eq!(catalog.entry(kind.suggestion()).unwrap().kind, kind);
         }
         assert_eq!(catalog.starters(u64::MAX).len(), catalog.starters.len());
     }

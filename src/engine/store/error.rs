@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 
+use super::Kind;
 use super::bundle::BundleError;
 use super::hub::HubError;
 use super::import::ImportError;
@@ -17,6 +18,11 @@ pub enum StoreError {
     NotPulled(String),
     #[error("{0} is not installed; `claw list` shows what is")]
     NotInstalled(String),
+    #[error("no {0} model is installed; `claw pull {name}` fetches one", name = .0.suggestion())]
+    NoneOfKind(Kind),
+    /// `lacking` is an installed model whose projector can be added.
+    #[error("no installed model sees images; {}", sight_advice(.lacking.as_deref()))]
+    NoneThatSees { lacking: Option<String> },
     #[error("no model is called {word:?}; {}", advice(.nearest.as_deref()))]
     Unknown { word: String, nearest: Option<String> },
     #[error("{word} could be {}; give the whole name", .names.join(", "))]
@@ -76,6 +82,8 @@ pub enum StoreError {
     NotGguf { file: String, place: String },
     #[error("{file} in {place} is {kind}, which cannot run by itself; choose the model that it was made for")]
     Companion { file: String, place: String, kind: &'static str },
+    #[error("{file} cannot be this model's projector: {fault}; take the mmproj file that was published with the model")]
+    BadProjector { file: PathBuf, fault: String },
     #[error("cannot import {place}: {cause}")]
     Import { place: String, cause: Box<ImportError> },
     #[error("cannot use {path}: {cause}")]
@@ -109,6 +117,13 @@ fn advice(nearest: Option<&str>) -> String {
     match nearest {
         Some(name) => format!("did you mean {name}?"),
         None => "`claw list --all` shows the names".into(),
+    }
+}
+
+fn sight_advice(lacking: Option<&str>) -> String {
+    match lacking {
+        Some(name) => format!("`claw pull {name}` adds the projector with which that one does"),
+        None => "`claw pull qwen3.5:2b` fetches one that does".into(),
     }
 }
 

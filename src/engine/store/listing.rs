@@ -1,5 +1,6 @@
 //! The files that a source holds, and which of them make up the model.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
@@ -13,6 +14,9 @@ use claw_gguf::parts;
 /// closest to it.
 const PREFERRED: [&str; 11] =
     ["Q4_K_M", "Q4_K_XL", "Q4_K_S", "IQ4_XS", "Q4_0", "MXFP4", "Q5_K_M", "Q6_K", "Q8_0", "BF16", "F16"];
+
+/// The same for a projector, which loses too much below eight bits.
+const PREFERRED_PROJECTORS: [&str; 4] = ["Q8_0", "F16", "BF16", "F32"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct SourceFile {
@@ -89,6 +93,26 @@ impl Listing {
         let parts = parts(&chosen.path).into_iter().map(part).collect::<Result<_, _>>()?;
         Ok(Gguf { parts, quant: wanted.map(str::to_uppercase).or_else(|| quant_of(&chosen.path)) })
     }
+
+    /// Returns the projector for the model at the path `model`. Among several, the one whose name is closest to the
+    /// model's wins, and then the quantisation `wanted`, or else the most usual one.
+    pub fn projector(&self, model: &str, wanted: Option<&str>) -> Option<&SourceFile> {
+        let model = title_of(model);
+        let rank = |path: &str| {
+            let title = title_of(path);
+            let quant = wanted.into_iter().chain(PREFERRED_PROJECTORS).position(|quant| has_word(path, quant));
+            let shared = title.intersection(&model).count();
+            (!title.is_subset(&model), Reverse(shared), quant.unwrap_or(usize::MAX), path.to_owned())
+        };
+        self.0.iter().filter(|file| is_projector(file.name())).min_by_key(|file| rank(&file.path))
+    }
+
+    /// True if the names show that `projector` was made for `model`: it is named after it, or there is no other model.
+    pub fn pairs(&self, model: &str, projector: &str) -> bool {
+        let (model, projector) = (title_of(model), title_of(projector));
+        let mut models = self.0.iter().filter(|file| is_model(file.name()));
+        !projector.is_empty() && projector.is_subset(&model) || models.all(|file| title_of(&file.path) == model)
+    }
 }
 
 /// Returns the files directly in `folder`.
@@ -106,6 +130,20 @@ pub fn files_in(folder: &Path) -> io::Result<Vec<SourceFile>> {
 pub fn is_model(name: &str) -> bool {
     let name = name.to_lowercase();
     name.ends_with(".gguf") && !name.contains("mmproj") && !name.ends_with("imatrix.gguf") && !name.starts_with('.')
+}
+
+fn is_projector(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.ends_with(".gguf") && name.contains("mmproj") && !name.starts_with('.')
+}
+
+/// Returns the words of a file's name that say which model it is, in capitals.
+fn title_of(path: &str) -> BTreeSet<String> {
+    let name = parts(path).swap_remove(0).rsplit('/').next().unwrap_or_default().to_uppercase();
+    let name = quant_of(&name).map_or(name.clone(), |quant| name.replace(&quant, ""));
+    let name = name.split("-00001-OF-").next().unwrap_or_default();
+    let words = name.split(|character: char| !character.is_alphanumeric());
+    words.filter(|word| !matches!(*word, "" | "GGUF" | "MMPROJ" | "MODEL" | "UD")).map(String::from).collect()
 }
 
 /// True if `path` contains `word` as a whole word, in any case. An underscore may precede it but not follow it, since
@@ -130,8 +168,7 @@ mod tests {
     use super::*;
 
     fn choose(paths: &[&str], wanted: Option<&str>) -> Result<Vec<String>, String> {
-        let files = paths.iter().map(|&path| SourceFile { path: path.into(), ..SourceFile::default() }).collect();
-        Listing::new(files).gguf(wanted).map(|gguf| gguf.parts.into_iter().map(|part| part.path).collect())
+        listing(paths).gguf(wanted).map(|gguf| gguf.parts.into_iter().map(|part| part.path).collect())
     }
 
     #[test]
@@ -148,6 +185,29 @@ mod tests {
         assert_eq!(choose(&["m-F16.gguf", "m-Q8_0.gguf"], None).unwrap(), ["m-Q8_0.gguf"]);
         assert_eq!(choose(&["README.md", "model.gguf"], None).unwrap(), ["model.gguf"]);
         assert!(choose(&["a.gguf", "b.gguf"], None).unwrap_err().ends_with("a.gguf, b.gguf"));
+    }
+
+    fn listing(paths: &[&str]) -> Listing {
+        Listing::new(paths.iter().map(|&path| SourceFile { path: path.into(), ..SourceFile::default() }).collect())
+    }
+
+    #[test]
+    fn a_projector_is_chosen_by_its_models_name_and_then_by_its_quantisation() {
+        let plain = listing(&["m-Q4_K_M.gguf", "mmproj-BF16.gguf", "mmproj-F16.gguf", "mmproj-F32.gguf"]);
+        assert_eq!(plain.projector("m-BF16.gguf", None).unwrap().path, "mmproj-F16.gguf");
+        assert_eq!(plain.projector("m-Q4_K_M.gguf", Some("bf16")).unwrap().path, "mmproj-BF16.gguf");
+        assert_eq!(plain.projector("m-Q4_K_M.gguf", Some("Q8_0")).unwrap().path, "mmproj-F16.gguf");
+        let sized = listing(&["mmproj-m-2b-Q8_0.gguf", "m-8b.mmproj-f16.gguf", "._mmproj-m-8b-Q8_0.gguf"]);
+        assert_eq!(sized.projector("Q4/m-8B-Q4_0-00001-of-00002.gguf", None).unwrap().path, "m-8b.mmproj-f16.gguf");
+        assert_eq!(listing(&["m-F16.gguf"]).projector("m-F16.gguf", None), None);
+    }
+
+    #[test]
+    fn among_several_models_a_projector_has_to_be_named_after_its_own() {
+        assert!(listing(&["a-Q8_0.gguf", "a-UD-Q4_K_XL.gguf"]).pairs("a-Q8_0.gguf", "mmproj-model-f16.gguf"));
+        let mixed = listing(&["a-Q8_0.gguf", "b-Q8_0.gguf"]);
+        let projectors = ["mmproj-a-F16.gguf", "mmproj-b-F16.gguf", "mmproj-F16.gguf"];
+        assert_eq!(projectors.map(|projector| mixed.pairs("a-Q8_0.gguf", projector)), [true, false, false]);
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub struct Local {
     pub name: String,
     pub path: PathBuf,
     pub licence: Option<PathBuf>,
+    /// The projector of a GGUF file. If it is `None`, one is looked for beside that file.
+    pub projector: Option<PathBuf>,
     /// The program in whose cache the model was found.
     pub program: Option<&'static str>,
     /// True if the model is in that program's default folder, and so not on removable storage.
@@ -30,7 +32,7 @@ impl Local {
         let (name, is_split) = (name.to_lowercase(), parts(&name).len() > 1);
         let name = name.trim_end_matches(".gguf");
         let name = if is_split { &name[..name.len() - "-00001-of-00002".len()] } else { name };
-        Self { name: name.to_owned(), path, licence: None, program: None, will_stay: false }
+        Self { name: name.to_owned(), path, licence: None, projector: None, program: None, will_stay: false }
     }
 
     /// Returns the models that `word` names. The tag and a `PROGRAM:` prefix are both optional.
@@ -54,7 +56,8 @@ pub async fn import_local(
     local.path = std::path::absolute(&local.path).map_err(StoreError::at(&local.path))?;
     let name = options.name.clone().unwrap_or(local.name.clone());
     let source = if local.path.is_dir() { Source::Folder(local.path) } else { Source::File(local) };
-    let target = Target::single(name, source, options.quant.as_deref());
+    let mut target = Target::single(name, source, options.quant.as_deref());
+    target.wants_projector = !options.no_projector;
     let (model, was_installed) =
         ensure_installed(store, &target, options, &Catalog::load(&store.home)?, progress).await?;
     finish_install(store, model, was_installed)
@@ -81,6 +84,7 @@ impl Fetch<'_> {
             link_or_copy(&real, &self.staged.join(&file), local.will_stay, self.progress)?;
             fetched.files.push(file);
         }
+        fetched.has_projector = self.link_projector(local, &self.staged.join(&fetched.files[0]))?;
         if let Some(Ok(_)) = local.licence.as_ref().map(|file| std::fs::copy(file, self.staged.join("LICENSE"))) {
             fetched.licences.push("LICENSE".into());
         }

@@ -3,25 +3,30 @@
 //! In the home, `models/<slug>/` holds an installed model, `downloads/<slug>/` an unfinished pull, and `locks/<slug>`
 //! keeps two processes from working on one model.
 
+mod best;
 mod bundle;
 mod caches;
 mod capabilities;
 mod catalog;
 mod checksums;
 mod companions;
+mod conversion;
 pub mod copy;
 mod download;
 mod error;
 mod fetch;
 mod hub;
 mod import;
+mod kind;
 mod listing;
 mod local;
 mod manifest;
 mod name;
 mod progress;
+mod projector;
 mod pull;
 mod space_check;
+mod supply;
 mod target;
 
 use std::fs::File;
@@ -33,6 +38,7 @@ pub use caches::cached;
 pub use catalog::{Catalog, Entry};
 pub use checksums::sum_of_file;
 pub use error::StoreError;
+pub use kind::{Kind, WrongKind};
 pub use local::{Local, import_local};
 pub use manifest::Installed;
 pub use progress::{Progress, Quiet};
@@ -53,6 +59,8 @@ pub struct ModelFile {
     pub name: String,
     /// Path of the GGUF file, or of the first part of a split model.
     pub path: PathBuf,
+    /// Path of the projector, if the model sees images.
+    pub projector: Option<PathBuf>,
     pub sampling: Sampling,
     /// What replaces `sampling` for a request that thinks.
     pub thinking_sampling: Option<Sampling>,
@@ -89,11 +97,15 @@ impl Store {
 
     /// Finds a pulled model by its name, which is never treated as a path.
     pub fn pulled(&self, name: &str) -> Result<Option<ModelFile>, StoreError> {
-        let Some(model) = self.find(name)? else { return Ok(None) };
+        self.find(name)?.map(|model| self.file_of(model)).transpose()
+    }
+
+    fn file_of(&self, model: Installed) -> Result<ModelFile, StoreError> {
         model.check_size()?;
         let (path, entry) = (model.path(), Catalog::entry_of(&self.home, &model.manifest)?);
         let Entry { sampling, thinking_sampling, profile, family, licence, .. } = entry.unwrap_or_default();
-        Ok(Some(ModelFile {
+        Ok(ModelFile {
+            projector: model.projector_path(),
             name: model.manifest.name,
             path,
             sampling,
@@ -102,7 +114,7 @@ impl Store {
             family,
             licence,
             source: Some(model.manifest.source),
-        }))
+        })
     }
 
     /// Returns the installed model that `word` names, even if its files are incomplete, or an error if there is none.
@@ -266,7 +278,7 @@ mod tests {
             let (name, source, files) = (name.into(), origin.into(), vec!["m.gguf".into()]);
             let quant = Some("Q8_0".into());
             let origin = origin.into();
-            let manifest = Manifest { name, origin, source, quant, chat: true, files, bytes: 4, ..Manifest::default() };
+            let manifest = Manifest { name, origin, source, quant, files, bytes: 4, ..Manifest::default() };
             std::fs::create_dir_all(&folder).unwrap();
             manifest.write(&folder).unwrap();
             std::fs::write(folder.join("m.gguf"), "GGUF").unwrap();
@@ -335,7 +347,7 @@ mod tests {
     #[test]
     fn a_damaged_manifest_hides_no_other_model_and_can_be_removed() {
         let (_home, store) = store_with(&[("good", "/a"), ("bad", "/b")]);
-        std::fs::write(store.paths("bad").unwrap().model.join("manifest.toml"), "version = 2").unwrap();
+        std::fs::write(store.paths("bad").unwrap().model.join("manifest.toml"), "version = 3").unwrap();
         assert_eq!(store.installed().unwrap().len(), 1);
         assert!(store.locate("bad").unwrap_err().to_string().contains("update claw"));
         store.remove("bad").unwrap();

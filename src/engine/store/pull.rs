@@ -9,9 +9,10 @@ use super::catalog::Source;
 use super::fetch::{Fetch, Fetched};
 use super::hub::HubError;
 use super::manifest::Manifest;
+use super::projector::{self, Search};
 use super::target::Target;
 use super::{
-    Catalog, Installed, ModelPaths, Progress, Store, StoreError, companions, name, remove_folder, sum_of_file,
+    Catalog, Installed, Kind, ModelPaths, Progress, Store, StoreError, companions, name, remove_folder, sum_of_file,
 };
 use claw_gguf::{GgufError, Header};
 use claw_util::FileLock;
@@ -25,6 +26,8 @@ pub struct PullOptions {
     pub limit_rate: Option<NonZeroU64>,
     /// Pulls a model that is too large for this machine's memory.
     pub force: bool,
+    /// Leaves out the projector that is published beside a GGUF model.
+    pub no_projector: bool,
 }
 
 /// The outcome of a pull or an import.
@@ -58,7 +61,7 @@ pub async fn pull(
 
 /// Finishes an installation, and makes a chat model the default if there is none.
 pub(super) fn finish_install(store: &Store, model: Installed, was_installed: bool) -> Result<Pulled, StoreError> {
-    let became_default = model.manifest.chat && store.home.config()?.model.is_none();
+    let became_default = model.manifest.kind == Kind::Chat && store.home.config()?.model.is_none();
     if became_default {
         store.home.set_default_model(Some(&model.manifest.name))?;
     }
@@ -74,28 +77,66 @@ pub(super) async fn ensure_installed(
     progress: &dyn Progress,
 ) -> Result<(Installed, bool), StoreError> {
     let paths = store.paths(&target.name)?;
-    if let Some(model) = existing(store, target, &paths, options)? {
+    let is_complete = |model: &Installed| !lacks_projector(model, target);
+    if let Some(model) = existing(store, target, &paths, options)?.filter(is_complete) {
         return Ok((model, true));
     }
     let _lock = wait_for_lock(&paths, &target.name, progress).await?;
-    if let Some(model) = existing(store, target, &paths, options)? {
-        return Ok((model, true));
-    }
     let (work, staged) = (paths.download.join("work"), paths.download.join("model"));
     let fetch = Fetch { target, options, progress, partials: &paths.download, work: &work, staged: &staged };
-    let outcome = first_that_serves(&fetch).await.and_then(|(source, fetched)| {
-        let manifest = seal(&fetch, source, fetched, catalog)?;
-        swap_in(&staged, &paths.model, &work.join("replaced")).map_err(StoreError::at(&paths.model))?;
-        Ok((Installed { manifest, folder: paths.model.clone() }, false))
-    });
+    let outcome = match existing(store, target, &paths, options)? {
+        Some(model) if is_complete(&model) => return Ok((model, true)),
+        Some(model) => complete(&fetch, model, &paths, catalog).await,
+        None => install(&fetch, &paths, catalog).await,
+    };
     // Only downloads are worth keeping for a retry. Whatever cannot be deleted here is deleted by the next pull.
-    let spent = if outcome.is_ok() { vec![&paths.download] } else { vec![&work, &staged] };
+    let spent = if matches!(outcome, Ok((_, false))) { vec![&paths.download] } else { vec![&work, &staged] };
     spent.into_iter().for_each(|folder| drop(remove_folder(folder)));
     let _ = std::fs::remove_dir(&paths.download);
     outcome
 }
 
-/// Returns the installed model that makes this pull unnecessary, if there is one.
+async fn install(fetch: &Fetch<'_>, paths: &ModelPaths, catalog: &Catalog) -> Result<(Installed, bool), StoreError> {
+    let (source, fetched) = first_that_serves(fetch).await?;
+    let manifest = seal(fetch, source, fetched, catalog)?;
+    swap_in(fetch.staged, &paths.model, &fetch.work.join("replaced")).map_err(StoreError::at(&paths.model))?;
+    Ok((Installed { manifest, folder: paths.model.clone() }, false))
+}
+
+/// True if the model's projector is damaged, or if it has none and the target may.
+fn lacks_projector(model: &Installed, target: &Target) -> bool {
+    let Manifest { kind, projector, text_only, .. } = &model.manifest;
+    let is_on_hub = matches!(target.sources[..], [Source::Repository(_)]);
+    let may_have_one = target.projector_quant.is_some() || !(is_on_hub && *text_only);
+    match projector {
+        Some(_) => !model.is_whole(),
+        None => target.wants_projector && kind.serves(Kind::Chat) && may_have_one,
+    }
+}
+
+/// Adds the projector to a model whose weights are installed. If none is to be had, the model stays as it is.
+async fn complete(
+    fetch: &Fetch<'_>,
+    mut model: Installed,
+    paths: &ModelPaths,
+    catalog: &Catalog,
+) -> Result<(Installed, bool), StoreError> {
+    match fetch.add_projector(&model).await? {
+        Search::Added(model) => return Ok((*model, false)),
+        Search::Unanswered(error) if !model.is_whole() => return Err(error),
+        // The damaged projector was converted together with the weights.
+        Search::Absent if !model.is_whole() => return install(fetch, paths, catalog).await,
+        Search::Unanswered(error) => fetch.progress.note(&format!("cannot look for its projector: {error}")),
+        Search::Absent => {
+            fetch.note_missing_projector();
+            model.manifest.text_only = true;
+            model.manifest.write(&model.folder)?;
+        }
+    }
+    Ok((model, true))
+}
+
+/// Returns the installed model that has the weights of this pull, if there is one.
 fn existing(
     store: &Store,
     target: &Target,
@@ -114,7 +155,7 @@ fn existing(
     let has_quant = |model: &Installed| target.asked_quant.as_ref().is_none_or(|asked| model.manifest.has_quant(asked));
     // A local file is always imported again, since another file of the same name may have replaced it.
     let is_file = matches!(target.sources[..], [Source::File(_)]);
-    Ok(model.filter(|_| !is_file).filter(has_quant).filter(Installed::is_whole))
+    Ok(model.filter(|_| !is_file).filter(has_quant).filter(Installed::has_weights))
 }
 
 async fn wait_for_lock(paths: &ModelPaths, name: &str, progress: &dyn Progress) -> Result<FileLock, StoreError> {
@@ -155,7 +196,7 @@ async fn first_that_serves(fetch: &Fetch<'_>) -> Result<(String, Fetched), Store
 /// Checks that the staged files are a GGUF model, puts them safely on disk, and writes their manifest.
 fn seal(fetch: &Fetch, source: String, fetched: Fetched, catalog: &Catalog) -> Result<Manifest, StoreError> {
     let Fetch { target, staged, progress, .. } = *fetch;
-    let (mut bytes, mut chat) = (0, false);
+    let (mut bytes, mut kind) = (0, None);
     for file in &fetched.files {
         let path = staged.join(file);
         let header = Header::read(&path).map_err(|error| match error {
@@ -166,14 +207,23 @@ fn seal(fetch: &Fetch, source: String, fetched: Fetched, catalog: &Catalog) -> R
             return Err(StoreError::Companion { file: file.clone(), place: source, kind });
         }
         claw_util::os::sync(&path).map_err(StoreError::at(&path))?;
-        let talks = header.text("tokenizer.chat_template").is_some()
-            || [&target.origin, &target.name].iter().any(|name| catalog.entry(name).is_some());
-        chat |= talks && !header.embeds();
+        kind.get_or_insert_with(|| Kind::of(&header));
         bytes += header.file_bytes;
     }
     let (name, origin) = (target.name.clone(), target.origin.clone());
-    let Fetched { files, licences, quant, promised } = fetched;
-    let mut manifest = Manifest { name, origin, source, quant, chat, files, bytes, licences, ..Manifest::default() };
+    // claw has templates of its own for the catalog's chat models.
+    let is_listed = [&origin, &name].into_iter().filter_map(|name| catalog.entry(name)).any(|it| it.kind == Kind::Chat);
+    let kind = kind.filter(|&kind| !(kind == Kind::Base && is_listed)).unwrap_or(Kind::Chat);
+    let Fetched { files, has_projector, licences, quant, promised } = fetched;
+    let mut manifest = Manifest { name, origin, source, quant, kind, files, bytes, licences, ..Manifest::default() };
+    if has_projector {
+        let projector = projector::describe(&staged.join(projector::FILE))?;
+        manifest.bytes += projector.bytes;
+        manifest.projector = Some(projector);
+    } else if target.wants_projector {
+        fetch.note_missing_projector();
+        manifest.text_only = true;
+    }
     let summed = |file: &String| Ok((file.clone(), sum_of_file(&staged.join(file), progress)?));
     manifest.sums = manifest.all_files().map(summed).collect::<Result<_, StoreError>>()?;
     if promised.iter().any(|(file, sum)| manifest.sums.get(file) != Some(sum)) {

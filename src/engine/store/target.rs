@@ -16,6 +16,10 @@ pub struct Target {
     pub asked_quant: Option<String>,
     /// The quantisation that the catalog gives.
     usual_quant: Option<String>,
+    /// True if a projector is taken where the source has one.
+    pub wants_projector: bool,
+    /// The projector's quantisation, if the catalog says that the model has a projector.
+    pub projector_quant: Option<String>,
 }
 
 impl Target {
@@ -27,6 +31,8 @@ impl Target {
                 sources: entry.sources.clone(),
                 asked_quant: None,
                 usual_quant: entry.quant.clone(),
+                wants_projector: entry.projector.is_some(),
+                projector_quant: entry.projector.clone(),
             },
             (Some(address), _) => Self::on_hub(address).ok_or_else(|| StoreError::BadAddress(word.to_owned()))?,
             _ if Path::new(word).exists() || name::looks_like_path(word) => Self::in_folder(Path::new(word))?,
@@ -46,6 +52,7 @@ impl Target {
             return Err(StoreError::TwoQuants(tag, flag.clone()));
         }
         target.name = options.name.clone().unwrap_or(target.name);
+        target.wants_projector &= !options.no_projector;
         Ok(target)
     }
 
@@ -71,6 +78,14 @@ impl Target {
 
     pub fn single(name: String, source: Source, quant: Option<&str>) -> Self {
         let asked_quant = quant.map(String::from);
-        Self { name, origin: source.to_string(), sources: vec![source], asked_quant, usual_quant: None }
+        Self {
+            name,
+            origin: source.to_string(),
+            sources: vec![source],
+            asked_quant,
+            usual_quant: None,
+            wants_projector: true,
+            projector_quant: None,
+        }
     }
 }

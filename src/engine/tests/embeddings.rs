@@ -17,7 +17,7 @@ async fn original(file: &str) -> Vec<u8> {
     std::fs::read(kept).unwrap()
 }
 
-fn cosine(one: &[f32], other: &[f32]) -> f32 {
+pub fn cosine(one: &[f32], other: &[f32]) -> f32 {
     let dot = |one: &[f32], other: &[f32]| one.iter().zip(other).map(|(a, b)| a * b).sum::<f32>();
     dot(one, other) / (dot(one, one) * dot(other, other)).sqrt()
 }

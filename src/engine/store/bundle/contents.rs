@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::BundleError;
 use crate::store::checksums::sum_of_text;
-use crate::store::manifest::{self, Manifest};
+use crate::store::manifest::{self, Format, Manifest};
 use crate::store::name;
-use claw_home::Format;
 
 pub const FILE: &str = "bundle.toml";
 pub const SUMS: &str = "SHA256SUMS";
@@ -40,7 +39,7 @@ impl Contents {
     pub fn parse(text: &str, sums: &str) -> Result<Self, BundleError> {
         let unreadable = |error: toml::de::Error| BundleError::Altered(format!("{FILE}: {:?}", error.message()));
         let version = text.parse::<toml::Table>().map_err(unreadable)?.get("version").and_then(toml::Value::as_integer);
-        if let Some(version @ 2..) = version {
+        if let Some(version @ 3..) = version {
             return Err(BundleError::Newer(version));
         }
         let contents: Self = toml::from_str(text).map_err(unreadable)?;
@@ -79,7 +78,8 @@ impl Contents {
                 return Err(BundleError::Altered(format!("its description of {} makes no sense", model.name)));
             }
             for file in model.all_files() {
-                if !is_inside(file) || file.contains('/') || file.eq_ignore_ascii_case(manifest::FILE) {
+                let is_reserved = [manifest::FILE, manifest::DRAFT].iter().any(|name| file.eq_ignore_ascii_case(name));
+                if !is_inside(file) || file.contains('/') || is_reserved {
                     return Err(BundleError::Escapes(file.clone()));
                 }
                 self.find(&format!("{folder}/{file}")).ok_or(BundleError::Altered(format!("it lacks {file}")))?;
@@ -134,6 +134,6 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_named_before_it_is_read() {
-        assert!(matches!(Contents::parse("version = 2\nshape = 'new'", ""), Err(BundleError::Newer(2))));
+        assert!(matches!(Contents::parse("version = 3\nshape = 'new'", ""), Err(BundleError::Newer(3))));
     }
 }

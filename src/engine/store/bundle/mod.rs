@@ -25,7 +25,7 @@ pub enum BundleError {
     Altered(String),
     #[error("the bundle's entry {0:?} points outside the store; do not trust where it came from")]
     Escapes(String),
-    #[error("the bundle has format {0}, and this claw reads format 1; update claw")]
+    #[error("the bundle has format {0}, and this claw reads formats 1 and 2; update claw")]
     Newer(i64),
     #[error("parts of that size would number over {}; give a larger --split", parts::MAX_PARTS)]
     TooManyParts,

@@ -11,9 +11,8 @@ use super::contents::{self, Contents, Packed};
 use super::{BundleError, is_stream, parts};
 use crate::store::catalog::Source;
 use crate::store::checksums::{Summing, sum_of_file, sum_of_text};
-use crate::store::manifest::Manifest;
+use crate::store::manifest::{Format, Manifest};
 use crate::store::{Catalog, Installed, Progress, Store, StoreError};
-use claw_home::Format;
 
 const LICENCES: &str = "LICENCES.txt";
 /// Upper bound on a tar's overhead for one file.
@@ -69,7 +68,7 @@ fn plan_export(
     progress: &dyn Progress,
 ) -> Result<Plan, StoreError> {
     let part_bytes = options.part_bytes.map(u64::from);
-    let contents = Contents { version: Format, part_bytes, models: Vec::new(), files: Vec::new() };
+    let contents = Contents { version: Format::Two, part_bytes, models: Vec::new(), files: Vec::new() };
     let mut plan = Plan { contents, originals: Vec::new(), licences: String::new() };
     for word in words {
         let model = store.require(word)?;

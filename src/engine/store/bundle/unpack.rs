@@ -10,7 +10,7 @@ use super::parts::Parts;
 use super::{BundleError, is_stream};
 use crate::store::checksums::{Summing, sum_of_file};
 use crate::store::local::link_or_copy;
-use crate::store::manifest::Manifest;
+use crate::store::manifest::{Manifest, Projector};
 use crate::store::pull::finish_install;
 use crate::store::pull::swap_in;
 use crate::store::{Installed, ModelPaths, Progress, Pulled, Store, StoreError, name, remove_folder, space_check};
@@ -176,11 +176,12 @@ impl Import<'_> {
             let (manifest, paths) = (described(model, contents), self.store.paths(&model.name)?);
             locks.push(paths.try_lock()?.ok_or_else(|| StoreError::Busy(model.name.clone()))?);
             let staged = self.stage.join(contents::folder_of(&model.name).unwrap_or_default());
-            for file in &manifest.files {
+            for file in manifest.ggufs() {
                 let path = staged.join(file);
                 Header::read(&path).map_err(|_| BundleError::Altered(format!("{file} is no GGUF file")))?;
                 claw_util::os::sync(&path).map_err(StoreError::at(&path))?;
             }
+            let manifest = manifest.upgraded(&staged);
             manifest.write(&staged)?;
             moves.push((staged, paths.model.clone(), self.stage.join(format!("replaced-{number}"))));
             models.push(Installed { manifest, folder: paths.model });
@@ -203,8 +204,10 @@ fn described(model: &Manifest, contents: &Contents) -> Manifest {
     let folder = contents::folder_of(&model.name).unwrap_or_default();
     let packed = |file: &String| contents.find(&format!("{folder}/{file}"));
     let sums = model.all_files().filter_map(|file| Some((file.clone(), packed(file)?.sha256.clone()))).collect();
-    let bytes = model.files.iter().filter_map(packed).map(|file| file.bytes).fold(0, u64::saturating_add);
-    Manifest { sums, bytes, ..model.clone() }
+    let size = |file: &String| packed(file).map_or(0, |packed| packed.bytes);
+    let bytes = model.ggufs().map(size).fold(0, u64::saturating_add);
+    let projector = model.projector.as_ref().map(|it| Projector { file: it.file.clone(), bytes: size(&it.file) });
+    Manifest { sums, bytes, projector, ..model.clone() }
 }
 
 fn check(file: &Packed, sum: &str) -> Result<(), StoreError> {

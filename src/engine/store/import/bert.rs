@@ -1,18 +1,24 @@
-//! Imports BERT models, as sentence-transformers uses them to embed a text.
+//! Imports BERT models, as sentence-transformers uses them to embed a text or to score a pair of texts.
 
 use std::path::Path;
 
+use candle_core::safetensors::MmapedSafetensors;
+use candle_core::{DType, Device, Tensor};
 use serde_json::Value as Json;
 
 use super::config::Config;
 use super::weights::Slot;
 use super::{ImportError, Metadata, read_json};
-use claw_gguf::Value;
+use crate::reranker::SECOND_SEGMENT;
+use crate::store::kind::RANK_POOLING;
+use claw_gguf::{Element, Value};
 
 pub const MODULES: &str = "modules.json";
 pub const POOLING: &str = "1_Pooling/config.json";
 /// Prefix of the tensor names in a model that was saved with a task head.
 pub const PREFIX: &str = "bert.";
+/// Name of a reranker's last layer, which never has that prefix.
+pub const CLASSIFIER: &str = "classifier";
 
 /// Returns the metadata for the model's pooling type. The default is mean pooling.
 pub fn settings(folder: &Path) -> Result<Metadata, ImportError> {
@@ -35,10 +41,18 @@ pub fn settings(folder: &Path) -> Result<Metadata, ImportError> {
     Ok(vec![("bert.pooling_type".into(), Value::Int(number))])
 }
 
+/// Returns the metadata of a reranker.
+pub fn ranking(config: &Config) -> Metadata {
+    let offset = config.has_second_segment().then_some((SECOND_SEGMENT, config.vocabulary as i64));
+    let settings = [("bert.pooling_type", RANK_POOLING as i64)].into_iter().chain(offset);
+    settings.map(|(key, number)| (key.to_owned(), Value::Int(number))).collect()
+}
+
 pub fn slots(config: &Config) -> Vec<Slot> {
     let &Config { width, feed_forward, .. } = config;
     let slot = |from: String, to: String, shape: &[usize]| Slot {
-        widened: shape.len() == 1 || ["token_types.weight", "position_embd.weight"].contains(&to.as_str()),
+        element: (shape.len() == 1 || ["token_types.weight", "position_embd.weight"].contains(&to.as_str()))
+            .then_some(Element::F32),
         from,
         to,
         shape: shape.to_vec(),
@@ -49,8 +63,11 @@ pub fn slots(config: &Config) -> Vec<Slot> {
         ("token_type_embeddings", "token_types", config.token_types),
         ("position_embeddings", "position_embd", config.context as usize),
     ];
-    let tables = tables
+    let mut tables = tables
         .map(|(from, to, rows)| slot(format!("embeddings.{from}.weight"), format!("{to}.weight"), &[rows, width]));
+    if config.has_second_segment() {
+        tables[0] = Slot { has_second_segment: true, element: Some(Element::F32), ..tables[0].clone() };
+    }
 
     let per_layer = [
         ("attention.self.query", "attn_q", vec![width, width]),
@@ -68,11 +85,22 @@ pub fn slots(config: &Config) -> Vec<Slot> {
             .map(|(from, to, shape)| (format!("encoder.layer.{layer}.{from}"), format!("blk.{layer}.{to}"), shape))
     });
     let first = ("embeddings.LayerNorm".to_owned(), "token_embd_norm".to_owned(), vec![width]);
-    let with_biases = [first].into_iter().chain(layers).flat_map(|(from, to, shape)| {
+    let head = [("pooler.dense", "cls", vec![width, width]), (CLASSIFIER, "cls.output", vec![1, width])];
+    let head = head.into_iter().filter(|_| config.ranks).map(|(from, to, shape)| (from.into(), to.into(), shape));
+    let with_biases = [first].into_iter().chain(layers).chain(head).flat_map(|(from, to, shape)| {
         [("weight", &shape[..]), ("bias", &shape[..1])]
             .map(|(part, shape)| slot(format!("{from}.{part}"), format!("{to}.{part}"), shape))
     });
     tables.into_iter().chain(with_biases).collect()
+}
+
+/// Returns the token embedding `name` followed by a copy for the second text of a pair. llama.cpp adds the first token
+/// type to every token, so the copy carries the difference to the second.
+pub fn with_second_segment(source: &MmapedSafetensors, name: &str) -> candle_core::Result<Tensor> {
+    let load = |name: &str| source.load(name, &Device::Cpu)?.to_dtype(DType::F32);
+    let (words, types) = (load(name)?, load(&name.replace("word_embeddings", "token_type_embeddings"))?);
+    let second = words.broadcast_add(&(types.get(1)? - types.get(0)?)?)?;
+    Tensor::cat(&[words, second], 0)
 }
 
 /// True if a tensor is left over from training, and plays no part in an embedding.

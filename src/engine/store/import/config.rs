@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::rope::Rope;
-use super::{ImportError, Metadata, read_json};
+use super::{ImportError, Metadata, read_json, vision};
 use claw_gguf::Value;
 
 pub const FILE: &str = "config.json";
@@ -63,6 +63,10 @@ pub struct Config {
     pub context: u32,
     /// Number of token types (segments) that a BERT model distinguishes.
     pub token_types: usize,
+    /// True for a BERT whose head scores a pair of texts.
+    pub ranks: bool,
+    /// True if this is the text model of one that sees images.
+    pub sees: bool,
     epsilon: f64,
 }
 
@@ -88,6 +92,14 @@ impl Config {
     }
 
     fn parse(json: &Json) -> Result<Self, ImportError> {
+        if !json["model_type"].as_str().is_some_and(|name| vision::MODEL_TYPES.contains(&name)) {
+            return Self::parse_text(json);
+        }
+        let text = Self::parse_text(&json["text_config"])?;
+        Ok(Self { sees: true, tied: json["tie_word_embeddings"].as_bool().unwrap_or(text.tied), ..text })
+    }
+
+    fn parse_text(json: &Json) -> Result<Self, ImportError> {
         let architecture = Architecture::of(json)?;
         if let Some(feature) = unsupported_feature(architecture, json) {
             return Err(ImportError::Unsupported(feature.into()));
@@ -110,13 +122,15 @@ impl Config {
                 _ => given.rms_norm_eps.unwrap_or(1e-6),
             },
             token_types: given.type_vocab_size.unwrap_or(2),
+            ranks: architecture == Architecture::Bert && classifies(json),
+            sees: false,
         };
         config.check().map_err(|fault| ImportError::faulty(FILE, fault))?;
         Ok(config)
     }
 
     fn check(&self) -> Result<(), String> {
-        for (key, value, limit) in [
+        check_ranges([
             ("num_hidden_layers", self.layers, MAX_LAYERS),
             ("hidden_size", self.width, MAX_DIMENSION),
             ("intermediate_size", self.feed_forward, MAX_DIMENSION),
@@ -126,17 +140,23 @@ impl Config {
             ("vocab_size", self.vocabulary, MAX_DIMENSION),
             ("type_vocab_size", self.token_types, 1024),
             ("max_position_embeddings", self.context as usize, i32::MAX as usize),
-        ] {
-            if !(1..=limit).contains(&value) {
-                return Err(format!("{key} is {value}, and must be from 1 to {limit}"));
-            }
-        }
+        ])?;
         let fills_width = !matches!(self.architecture, Architecture::Qwen2 | Architecture::Bert)
             || self.heads * self.head_width == self.width;
         if !(self.heads.is_multiple_of(self.kv_heads) && self.head_width.is_multiple_of(2) && fills_width) {
             return Err("the number and size of the attention heads do not fit together".into());
         }
         Ok(())
+    }
+
+    /// True if each token gets a second row in the embedding, which a reranker uses for the document.
+    pub fn has_second_segment(&self) -> bool {
+        self.ranks && self.token_types > 1
+    }
+
+    /// Returns the number of rows of the token embedding in the GGUF file.
+    pub fn token_rows(&self) -> usize {
+        if self.has_second_segment() { self.vocabulary * 2 } else { self.vocabulary }
     }
 
     pub fn metadata(&self) -> Metadata {
@@ -150,7 +170,7 @@ impl Config {
             ("attention.head_count_kv", self.kv_heads),
             ("attention.key_length", self.head_width),
             ("attention.value_length", self.head_width),
-            ("vocab_size", self.vocabulary),
+            ("vocab_size", self.token_rows()),
         ];
         let epsilon = Value::Float(self.epsilon);
         let particular = if self.architecture == Architecture::Bert {
@@ -169,6 +189,18 @@ impl Config {
     }
 }
 
+/// Checks that each setting, given as its key, value and limit, is from 1 to that limit.
+pub fn check_ranges<const N: usize>(settings: [(&str, usize, usize); N]) -> Result<(), String> {
+    match settings.into_iter().find(|(_, value, limit)| !(1..=*limit).contains(value)) {
+        Some((key, value, limit)) => Err(format!("{key} is {value}, and must be from 1 to {limit}")),
+        None => Ok(()),
+    }
+}
+
+fn classifies(json: &Json) -> bool {
+    json["architectures"][0] == "BertForSequenceClassification"
+}
+
 /// Returns a setting that llama.cpp would ignore for this architecture, if there is one. Such a model would load but
 /// produce nonsense.
 fn unsupported_feature(architecture: Architecture, json: &Json) -> Option<&'static str> {
@@ -182,6 +214,7 @@ fn unsupported_feature(architecture: Architecture, json: &Json) -> Option<&'stat
         (!is_bert && activation.is_some_and(|name| name != "silu"), "an activation other than SiLU"),
         (is_bert && activation.is_some_and(|name| !name.starts_with("gelu")), "an activation other than GELU"),
         (is_bert && json["position_embedding_type"].as_str().is_some_and(|it| it != "absolute"), "relative positions"),
+        (classifies(json) && json["id2label"].as_object().is_none_or(|it| it.len() != 1), "more than one label"),
         (json["use_sliding_window"] == true && json["sliding_window"].is_number(), "sliding-window attention"),
         (json["partial_rotary_factor"].as_f64().is_some_and(|share| share != 1.0), "partial RoPE"),
         (architecture == Architecture::SmolLm3 && !skips_every_fourth, "its own choice of layers without RoPE"),

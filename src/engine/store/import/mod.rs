@@ -6,8 +6,10 @@
 mod bert;
 mod config;
 mod rope;
+mod vision;
 mod vocab;
 mod weights;
+mod whisper;
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -16,15 +18,17 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::convert::ConvertError;
-use claw_gguf::Value;
+use crate::convert::{ConvertError, Quant};
+use claw_gguf::{Element, Value};
 use claw_home::{HomeError, read_text};
 use config::{Architecture, Config};
+use vision::Vision;
+pub use whisper::Whisper;
 
 const INDEX: &str = "model.safetensors.index.json";
 
 /// The files besides the weights that an import reads, where the model has them.
-pub const SETTINGS_FILES: [&str; 8] = [
+pub const SETTINGS_FILES: [&str; 9] = [
     "config.json",
     "generation_config.json",
     "tokenizer.json",
@@ -33,6 +37,7 @@ pub const SETTINGS_FILES: [&str; 8] = [
     INDEX,
     bert::MODULES,
     bert::POOLING,
+    vision::PREPROCESSOR,
 ];
 
 /// Size limit for each of the [`SETTINGS_FILES`]. The largest `tokenizer.json` in use takes 33 MB.
@@ -43,7 +48,8 @@ type Metadata = Vec<(String, Value)>;
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
     #[error(
-        "its architecture is {0}, and claw converts llama, smollm3, qwen2, qwen3 and bert; pull a GGUF build of it"
+        "its architecture is {0}, and claw converts llama, smollm3, qwen2, qwen3, idefics3, smolvlm, bert and whisper; \
+         pull a GGUF build of it"
     )]
     Architecture(String),
     #[error("claw does not convert a model with {0}; pull a GGUF build of it")]
@@ -77,19 +83,21 @@ impl ImportError {
 pub struct Import {
     config: Config,
     metadata: Metadata,
+    vision: Option<Vision>,
 }
 
 impl Import {
     /// Reads the [`SETTINGS_FILES`] in `folder`. Trial vocabularies are written to `scratch`.
     pub fn prepare(folder: &Path, name: &str, scratch: &Path) -> Result<Self, ImportError> {
         let config = Config::read(folder)?;
+        let vision = Vision::read(folder, &config)?;
         let mut metadata = config.metadata();
         if config.architecture == Architecture::Bert {
-            metadata.extend(bert::settings(folder)?);
+            metadata.extend(if config.ranks { bert::ranking(&config) } else { bert::settings(folder)? });
         }
         metadata.push(("general.name".into(), Value::Text(name.into())));
         vocab::append(&mut metadata, folder, &config, &scratch.join("vocabulary.gguf"))?;
-        Ok(Self { config, metadata })
+        Ok(Self { config, metadata, vision })
     }
 
     pub fn parameters(&self) -> u64 {
@@ -98,8 +106,31 @@ impl Import {
 
     /// Streams the safetensors files `shards` into the GGUF file `to`.
     pub fn convert(&self, shards: &[PathBuf], to: &Path) -> Result<(), ImportError> {
-        weights::convert(&self.config, &self.metadata, shards, to)
+        let projectors = self.vision.as_ref().map(|vision| vision.slots(Element::F16)).unwrap_or_default();
+        weights::convert(&self.config, &self.metadata, &projectors, shards, to)
     }
+
+    /// Returns about how large the projector will be, if the model has one.
+    pub fn projector_bytes(&self, quant: Quant) -> Option<u64> {
+        let slots = self.vision.as_ref()?.slots(projector_element(quant));
+        Some(slots.iter().map(|slot| slot.layout(Element::F32).bytes()).sum())
+    }
+
+    /// Writes the finished projector, for a model that is to be quantised to `quant`.
+    pub fn convert_projector(&self, shards: &[PathBuf], quant: Quant, to: &Path) -> Result<(), ImportError> {
+        let vision = self.vision.as_ref().ok_or(ImportError::Missing("image encoder".into()))?;
+        weights::copy(&vision.metadata(), &vision.slots(projector_element(quant)), shards, to)
+    }
+}
+
+/// True if the settings in `folder` are those of a model that [`Whisper`] converts, instead of [`Import`].
+pub fn is_whisper(folder: &Path) -> bool {
+    matches!(read_json::<serde_json::Value>(folder, config::FILE), Ok(Some(json)) if json["model_type"] == "whisper")
+}
+
+/// Returns the type of a projector's matrices. It is never below eight bits, where an image encoder loses too much.
+fn projector_element(quant: Quant) -> Element {
+    if quant.bits >= 16.0 { Element::F16 } else { Element::Q8_0 }
 }
 
 /// Returns the names of the files that hold the weights. Some models ship a second copy, which is left out.

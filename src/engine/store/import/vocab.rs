@@ -112,7 +112,7 @@ fn append_word_pieces(
     else {
         return Err(ImportError::Unsupported("a tokenizer other than BERT's WordPiece".into()));
     };
-    let tokens = tokens(tokenizer, config.vocabulary, false)?;
+    let tokens = tokens(tokenizer, config.token_rows(), false)?;
     let texts = tokens.iter().map(|(text, kind)| match (kind, text.strip_prefix("##")) {
         (Kind::Normal, Some(rest)) if !rest.is_empty() => rest.to_owned(),
         (Kind::Normal, _) => format!("▁{text}"),
@@ -160,7 +160,7 @@ fn append_unigrams(
     let ModelWrapper::Unigram(unigram) = tokenizer.get_model() else {
         return Err(ImportError::faulty(FILE, "it has no unigrams"));
     };
-    let tokens = tokens(tokenizer, config.vocabulary, false)?;
+    let tokens = tokens(tokenizer, config.token_rows(), false)?;
     let scores = unigram.iter().map(|(_, score)| *score).chain(std::iter::repeat(0.0)).take(tokens.len());
     let (&[opening, closing], Some(unknown)) = (&encode(tokenizer, "", true)?[..], tokenizer.token_to_id("<unk>"))
     else {
