@@ -9,7 +9,7 @@ use super::devices::{self, Kind};
 use super::growth::Growth;
 use super::kernels::{self, Compute, Isa};
 use super::memory_estimate::MemoryEstimate;
-use super::{Cause, KvType, LoadError, Settings, Tuning, backend, machine};
+use super::{Cause, KvType, LoadError, Settings, Tuning, backend, machine, vision};
 use claw_gguf::{Header, Value};
 
 /// Default context window. It holds an agent's prompt and several files, and suits a machine with 8 GB of memory.
@@ -79,7 +79,9 @@ impl AutoConfig {
 
     /// Returns the settings that the model would run with if `memory` bytes of main memory were available.
     pub fn within(memory: u64, path: &Path, header: &Header, settings: &Settings) -> Result<Self, LoadError> {
-        Ok(Self::choose(path, MemoryEstimate::of(path, header)?, MemoryBudget::of(memory, settings)?, settings)?)
+        let mut estimate = MemoryEstimate::of(path, header)?;
+        estimate.weights += settings.projector.as_deref().map_or(Ok(0), vision::memory_for)?;
+        Ok(Self::choose(path, estimate, MemoryBudget::of(memory, settings)?, settings)?)
     }
 
     /// Estimates the settings for a model of which only the size of the `weights` is known.
@@ -222,7 +224,7 @@ fn fastest(estimate: MemoryEstimate, has_gpu: bool, has_kernels: bool, settings:
     let kv_type = if estimate.can_shrink { settings.kv_type.unwrap_or(tuning.kv_type) } else { KvType::F16 };
     Tuning {
         threads: settings.threads.map_or(tuning.threads.max(1), usize::from),
-        batch: tuning.batch.max(SMALLEST_BATCH),
+        batch: tuning.batch.max(if settings.projector.is_some() { vision::SMALLEST_BATCH } else { SMALLEST_BATCH }),
         // llama.cpp can read a quantised value cache only with flash attention.
         flash_attention: tuning.flash_attention || kv_type == KvType::Q8,
         kv_type,

@@ -30,9 +30,10 @@ pub fn report_aborts_to(report: fn(&str)) {
 /// Starts llama.cpp on first use, with its log sent to `tracing`.
 pub fn backend() -> &'static LlamaBackend {
     static BACKEND: LazyLock<LlamaBackend> = LazyLock::new(|| {
-        // SAFETY: llama-cpp-2 wraps neither call. Both only store a function, and these take no user data.
+        // SAFETY: llama-cpp-2 wraps none of these calls. They only store a function, and these take no user data.
         unsafe {
             sys::llama_log_set(Some(log), std::ptr::null_mut());
+            sys::mtmd_log_set(Some(log), std::ptr::null_mut());
             sys::ggml_set_abort_callback(Some(exit_on_abort));
         }
         #[cfg(feature = "portable")]

@@ -3,12 +3,13 @@
 use llama_cpp_2::token::LlamaToken;
 
 use super::kv_cache::{Feed, common_start};
+use super::vision::tokens::is_image;
 
 /// A job waits for another job to prefill their common prefix, if that saves it at least this many tokens.
 const WORTH_WAITING: usize = 16;
 /// While replies are being decoded, prefill gets only the batch size divided by this number, since each reply waits for
 /// the whole batch. On a CPU that is 64 tokens, a whole tile of llama.cpp's attention.
-const PROMPT_SHARE: usize = 4;
+pub const PROMPT_SHARE: usize = 4;
 
 /// A job's tokens, of which the first `read` are already in its slot's KV cache.
 #[derive(Clone, Copy)]
@@ -29,7 +30,8 @@ impl Progress<'_> {
     }
 }
 
-/// Plans the next batch. Jobs with the fewest unread tokens come first, so that a long prompt delays no reply.
+/// Plans the next batch of text. Jobs with the fewest unread tokens come first, so that a long prompt delays no reply.
+/// A job's share ends before its next image.
 pub fn plan<'a>(mut jobs: Vec<Progress<'a>>, batch_tokens: usize, slots_share: bool) -> Vec<Feed<'a>> {
     jobs.sort_by_key(Progress::unread);
     let writing = jobs.iter().take_while(|job| job.unread() == 1).count();
@@ -42,6 +44,7 @@ pub fn plan<'a>(mut jobs: Vec<Progress<'a>>, batch_tokens: usize, slots_share: b
         let held_back = usize::from(job.is_repeatable && job.unread() > 1);
         let to_marks = job.marks.iter().filter(|&&mark| mark > job.read).map(|mark| mark - job.read);
         let length = if waits { 0 } else { to_marks.fold(job.unread() - held_back, usize::min).min(free_tokens) };
+        let length = job.tokens[job.read..][..length].iter().take_while(|&&token| !is_image(token)).count();
         free_tokens -= length;
         if length > 0 {
             feeds.push(Feed {
@@ -77,6 +80,11 @@ mod tests {
     fn a_long_prompt_gives_way_to_replies() {
         assert_eq!(planned(&[(1, 5000, 0)], true), [(0, 256)]);
         assert_eq!(planned(&[(1, 5000, 0), (2, 10, 9), (3, 10, 9)], true), [(1, 1), (2, 1), (0, 64)]);
+    }
+
+    #[test]
+    fn a_job_that_has_reached_an_image_leaves_the_batch_to_the_others() {
+        assert_eq!(planned(&[(-1, 40, 0), (2, 500, 0)], true), [(1, 256)]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use llama_cpp_2::token::LlamaToken;
 
 use super::kv_cache::{Cache, common_start};
 use super::prompt_cache::{DiskCache, Entry};
+use super::vision::tokens::is_image;
 
 /// Fewest tokens that are worth restoring. Fewer are prefilled about as fast as they are restored.
 const WORTH_RESTORING: usize = 64;
@@ -14,7 +15,7 @@ const WORTH_SAVING: usize = 256;
 const WORTH_GROWING_SHARE: usize = 8;
 
 /// Saves the slot if at least a quarter of its tokens are not on disk yet. A conversation then costs only a few times
-/// its size in writes.
+/// its size in writes. A new image is always worth saving, since encoding it takes far longer than reading text.
 ///
 /// The first `examples` tokens will recur with other questions, so they are saved even if they are fewer than
 /// [`WORTH_SAVING`].
@@ -31,12 +32,14 @@ pub fn save_rest(disk_cache: &DiskCache, cache: &Cache, slot: usize) -> bool {
 fn save_if_new(disk_cache: &DiskCache, cache: &Cache, slot: usize, examples: usize, least_new: usize) -> bool {
     let tokens = cache.tokens(slot);
     let examples = examples.min(tokens.len());
-    if tokens.len() < WORTH_SAVING && examples < WORTH_RESTORING {
+    let has_image_from = |start: usize| tokens[start..].iter().any(|&token| is_image(token));
+    if tokens.len() < WORTH_SAVING && examples < WORTH_RESTORING && !has_image_from(0) {
         return true;
     }
     let entries: Vec<_> = entries(disk_cache, cache).collect();
     let known = entries.iter().map(|(_, saved)| usable(cache, saved, tokens)).max().unwrap_or(0);
-    if tokens.len() - known < WORTH_SAVING.max(least_new) && known + WORTH_RESTORING / 2 > examples {
+    let has_much_text = tokens.len() - known >= WORTH_SAVING.max(least_new);
+    if !has_much_text && known + WORTH_RESTORING / 2 > examples && !has_image_from(known) {
         return true;
     }
     let is_saved = disk_cache.add(cache.state_bytes(slot), |file| cache.save(slot, file));

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 
+use super::store::WrongKind;
 use claw_chat_format::ChatFormatError;
 use claw_gguf::GgufError;
 
@@ -18,6 +19,10 @@ pub(super) enum Cause {
     File(#[from] GgufError),
     #[error(transparent)]
     ChatFormat(#[from] ChatFormatError),
+    #[error(transparent)]
+    Kind(#[from] WrongKind),
+    #[error("{0} is not a cross-encoder like BERT, the only rerankers that claw runs; `claw list --all` shows one")]
+    NoCrossEncoder(PathBuf),
     #[error("{path} is not a chat model: {reason}; `claw list --all` shows some")]
     NotChat { path: PathBuf, reason: &'static str },
     #[error(
@@ -27,6 +32,8 @@ pub(super) enum Cause {
     Memory { path: PathBuf, window: usize, needed: u64, available: u64, largest: Option<usize> },
     #[error("{path} cannot be the draft model: {reason}; choose a smaller model of the same family, or none")]
     NoDrafter { path: PathBuf, reason: &'static str },
+    #[error("{path} cannot be this model's projector: {reason}; pull the model again, or give --mmproj its own file")]
+    Projector { path: PathBuf, reason: String },
     #[error("{setting} is {value}, and the limit is {limit}; choose a lower number")]
     Setting { setting: &'static str, value: usize, limit: usize },
     #[error("the layers that stay off the GPU would not fit the memory; set --gpu-layers to {0} or more")]

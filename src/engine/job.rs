@@ -13,6 +13,8 @@ use super::logits::{adjusted, logprobs};
 use super::prepare::{Prepared, Shared};
 use super::sampler::Sampler;
 use super::speculative::{CostModel, Drafter, Proposer};
+use super::vision::tokens::is_image;
+use super::vision::{EncodedChunk, PromptImages};
 use super::vocabulary::Role;
 use claw_chat::{Error, Event, Logprobs, Message, Usage};
 use claw_chat_format::{ReplyParser, ReplyPlan};
@@ -57,6 +59,7 @@ pub struct Job<'a> {
     adjusted: Vec<f32>,
     /// The prompt, and the reply so far.
     tokens: Vec<LlamaToken>,
+    images: PromptImages,
     /// Maximum number of tokens in the reply.
     max_tokens: usize,
     constraint: Constraint,
@@ -80,7 +83,7 @@ pub enum Next {
 
 impl<'a> Job<'a> {
     pub fn new(shared: &'a Shared, Submission { prepared, sampler, steps, events }: Submission) -> Self {
-        let Prepared { plan, tokens, constraint, drafter, marks } = prepared;
+        let Prepared { plan, tokens, images, constraint, drafter, marks } = prepared;
         Self {
             // Without a limit of its own, a reply that never ends would make the window grow as far as it can.
             max_tokens: plan.request.max_tokens.unwrap_or(shared.window).min(shared.max_window - tokens.len()),
@@ -92,6 +95,7 @@ impl<'a> Job<'a> {
             plan,
             sampler,
             tokens,
+            images,
             constraint,
             drafter,
             marks,
@@ -103,6 +107,16 @@ impl<'a> Job<'a> {
 
     pub fn tokens(&self) -> &[LlamaToken] {
         &self.tokens
+    }
+
+    /// Has the image encoded that follows the first `read` tokens, if one does.
+    pub fn encode_image(&mut self, read: usize) -> Result<(), Error> {
+        if is_image(self.tokens[read]) { self.images.encode_next(&self.tokens[..read]) } else { Ok(()) }
+    }
+
+    /// Returns the image chunk that follows the first `read` tokens, if one does and it has been encoded.
+    pub fn image_chunk(&self, read: usize) -> Option<EncodedChunk<'_>> {
+        is_image(self.tokens[read]).then(|| self.images.next_chunk(&self.tokens[..read]))?
     }
 
     pub fn marks(&self) -> &[usize] {

@@ -14,6 +14,8 @@ use llama_cpp_sys_2 as sys;
 
 use super::auto_config::is_recurrent;
 use super::kernels::Compute;
+use super::vision::EncodedChunk;
+use super::vision::tokens::{next_position, whole_length};
 use super::{AutoConfig, KvType, Tuning, backend};
 
 /// Checkpoints kept per slot: the first two, which end the system prompt and any examples, and the latest two.
@@ -125,12 +127,13 @@ impl<'a> Cache<'a> {
     /// Returns the greatest length, up to `length`, that the slot can roll back to.
     fn nearest_stop(&self, slot: usize, length: usize) -> usize {
         let tokens = self.tokens(slot);
-        if length >= tokens.len() {
-            tokens.len()
+        let length = whole_length(&tokens[..length.min(tokens.len())]);
+        if length == tokens.len() {
+            length
         } else if self.is_recurrent {
             self.slots[slot].state_within(length).map_or(0, |&(at, _)| at)
         } else {
-            let first_needed = length.saturating_sub(self.sliding_window.unwrap_or(length));
+            let first_needed = self.sliding_window.map_or(0, |it| next_position(&tokens[..length]).saturating_sub(it));
             if self.context.kv_cache_seq_pos_min(slot as i32) <= first_needed as i32 { length } else { 0 }
         }
     }
@@ -146,8 +149,9 @@ impl<'a> Cache<'a> {
         let offers = (0..self.slots.len()).map(|other| (self.overlap(other, tokens), other));
         let Some((length, other)) = offers.max().filter(|&(length, _)| length > had) else { return 0 };
         self.clear(slot);
+        let end = next_position(&tokens[..length]) as u32;
         // This fails only at a position past 2^31.
-        let _ = self.context.kv_cache_seq_cp(other as i32, slot as i32, None, Some(length as u32));
+        let _ = self.context.kv_cache_seq_cp(other as i32, slot as i32, None, Some(end));
         self.slots[slot].tokens.extend(&tokens[..length]);
         length - had
     }
@@ -160,11 +164,12 @@ impl<'a> Cache<'a> {
             return;
         }
         tokens.truncate(length);
+        let end = next_position(tokens) as u32;
         checkpoints.retain(|&(at, _)| at <= length);
         before_draft.take_if(|&mut (at, _)| at > length);
         let state = self.slots[slot].state_within(length);
         let is_back = state.is_none_or(|(_, state)| self.context.state_seq_set(state, slot as i32).is_ok());
-        if !is_back || self.context.kv_cache_seq_rm(slot as i32, Some(length as u32), None).is_err() {
+        if !is_back || self.context.kv_cache_seq_rm(slot as i32, Some(end), None).is_err() {
             self.clear(slot);
         }
     }
@@ -178,7 +183,8 @@ impl<'a> Cache<'a> {
     /// Saves a recurrent model's state, so that the slot can roll back to its current position.
     pub fn checkpoint(&mut self, slot: usize) {
         let Slot { tokens, checkpoints, .. } = &mut self.slots[slot];
-        if self.is_recurrent && checkpoints.last().is_none_or(|&(at, _)| at < tokens.len()) {
+        let is_new = checkpoints.last().is_none_or(|&(at, _)| at < tokens.len());
+        if self.is_recurrent && is_new && whole_length(tokens) == tokens.len() {
             if checkpoints.len() == MAX_CHECKPOINTS {
                 checkpoints.remove(2);
             }
@@ -221,8 +227,9 @@ impl<'a> Cache<'a> {
                 self.slots[slot].before_draft = state.ok().map(|state| (self.tokens(slot).len(), state));
             }
             rows.push(predicts.then(|| self.batch.n_tokens() + tokens.len() as i32 - 1));
+            let first = next_position(self.tokens(slot));
             for (index, &token) in tokens.iter().chain(draft).enumerate() {
-                let (position, is_scored) = (self.tokens(slot).len() + index, predicts && index + 1 >= tokens.len());
+                let (position, is_scored) = (first + index, predicts && index + 1 >= tokens.len());
                 let added = self.batch.add(token, position as i32, &[slot as i32], is_scored);
                 added.expect("the scheduler keeps to batch_tokens");
             }
@@ -230,6 +237,24 @@ impl<'a> Cache<'a> {
         self.compute.during(|| self.context.decode(&mut self.batch))?;
         feeds.iter().for_each(|feed| self.slots[feed.slot].tokens.extend(feed.tokens.iter().chain(feed.draft)));
         Ok(rows)
+    }
+
+    /// Evaluates more of the image chunk that the slot has reached in `prompt`: up to `most` tokens, or all if they
+    /// attend to each other.
+    pub fn read_image(
+        &mut self,
+        slot: usize,
+        prompt: &[LlamaToken],
+        chunk: EncodedChunk,
+        most: usize,
+    ) -> Result<(), DecodeError> {
+        let read = self.tokens(slot).len();
+        let start = whole_length(&prompt[..read]);
+        let end = if chunk.is_causal { (start + chunk.tokens()).min(read + most) } else { start + chunk.tokens() };
+        let (first, rows) = (next_position(&prompt[..start]), read - start..end - start);
+        self.compute.during(|| chunk.decode(&mut self.context, slot, first, rows))?;
+        self.slots[slot].tokens.extend(&prompt[read..end]);
+        Ok(())
     }
 
     pub fn scores(&self, row: i32) -> &[f32] {

@@ -13,6 +13,7 @@ pub mod convert;
 #[doc(hidden)]
 pub mod devices;
 mod embedder;
+mod encoder;
 mod error;
 mod grammar;
 mod growth;
@@ -35,6 +36,7 @@ mod memory_estimate;
 pub mod own_binary;
 mod prepare;
 mod prompt_cache;
+mod reranker;
 mod resizer;
 mod sampler;
 mod scheduler;
@@ -49,6 +51,8 @@ mod tests;
 #[doc(hidden)]
 pub mod timing;
 mod token_counter;
+mod transcriber;
+mod vision;
 mod vocabulary;
 mod worker;
 
@@ -75,14 +79,20 @@ pub use memory_estimate::whole_weights;
 use prepare::Shared;
 #[doc(hidden)]
 pub use prompt_cache::PromptCacheDir;
+#[doc(hidden)]
+pub use reranker::{Ranking, Reranker};
 use resizer::Resizer;
 use scheduler::Accelerators;
 pub use settings::Settings;
 #[doc(hidden)]
 pub use settings::{KvType, Tuning};
 use speculative::{CostModel, Costs, DraftModel};
+use store::Kind;
 #[doc(hidden)]
 pub use token_counter::TokenCounter;
+#[doc(hidden)]
+pub use transcriber::Transcriber;
+use vision::Projector;
 use vocabulary::Vocabulary;
 use worker::Worker;
 
@@ -116,9 +126,7 @@ impl Engine {
     /// Loads the GGUF file at `path`, and blocks until it can answer.
     pub fn load(path: &Path, settings: &Settings) -> Result<Self, LoadError> {
         let header = Header::read(path).map_err(Cause::from)?;
-        if header.embeds() {
-            return Err(Cause::NotChat { path: path.to_owned(), reason: "it makes embeddings" }.into());
-        }
+        Kind::of(&header).require(Kind::Chat, &path.to_string_lossy()).map_err(Cause::from)?;
         let memory = machine::memory().available;
         let fit = AutoConfig::within(memory, path, &header, settings)?;
         std::iter::once(path)
@@ -146,6 +154,7 @@ impl Engine {
         let needs_marks = sliding_window.is_some() || auto_config::is_recurrent(&model);
         let vocabulary = Arc::new(Vocabulary::new(model, chat_format));
         let shared = Shared {
+            projector: Projector::of(path, &vocabulary, fit, settings).map(Arc::new),
             vocabulary,
             sampling: settings.sampling,
             thinking_sampling: settings.thinking_sampling,
@@ -170,6 +179,7 @@ impl Engine {
             let accelerators = Accelerators { disk_cache, costs, proposer };
             ready();
             scheduler::serve(&worker_shared, cache, resizer, accelerators, inbox, step_start);
+            worker_shared.projector.iter().for_each(|projector| projector.finish());
             Ok(())
         })?;
         let model = &shared.vocabulary.model;
@@ -209,13 +219,14 @@ impl Engine {
 
     /// Returns the number of tokens in the request's prompt, whether or not it fits the context window.
     pub async fn count(&self, request: Request) -> Result<usize, Error> {
-        let vocabulary = Arc::clone(&self.shared.vocabulary);
+        let shared = self.shared.clone();
         // Nobody waits for the count once this future is dropped, and `_waiting` with it.
         let (waiter, _waiting) = tokio::sync::oneshot::channel::<()>();
         let tried = move || schema_trial::try_schemas(&request, &|| waiter.is_closed()).map(|()| request);
         let request = lanes::spawn(0, tried).await?;
         let bytes = prepare::size_of_request(&request);
-        lanes::spawn(bytes, move || Ok(vocabulary.tokens_of(&vocabulary.chat_format.prepare(request)?)?.len())).await
+        lanes::spawn(bytes, move || Ok(shared.tokens_of(&shared.vocabulary.chat_format.prepare(request)?)?.0.len()))
+            .await
     }
 
     /// Returns the token ids of `text`. `add_special` adds the tokens that the model expects around a text, such as
@@ -237,6 +248,10 @@ impl Engine {
 impl Model for Engine {
     fn is_steerable(&self) -> bool {
         true
+    }
+
+    fn sees_images(&self) -> bool {
+        self.shared.projector.is_some()
     }
 
     fn chat(&self, request: Request) -> Events {

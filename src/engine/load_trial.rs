@@ -4,13 +4,14 @@
 //! it, or that computes the first token.
 
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{AutoConfig, Cause, Embedder, Engine, Settings, backend};
+use super::store::Kind;
+use super::{AutoConfig, Cause, Embedder, Engine, Reranker, Settings, backend, vision};
 use claw_chat::{Model, RawPrompt, Request};
 use claw_chat_format::child::{self, Failure, Limits};
 use claw_gguf::Header;
@@ -20,6 +21,12 @@ pub const COMMAND: &str = "try-model";
 /// The time to read the weights from a slow disk.
 const BYTES_A_SECOND: u64 = 10_000_000;
 const LEAST_TIME: Duration = Duration::from_secs(120);
+
+#[derive(Serialize, Deserialize)]
+enum Trial {
+    Model(Hardware),
+    Projector { model: PathBuf },
+}
 
 /// The settings that decide which code computes the model.
 #[derive(Serialize, Deserialize)]
@@ -41,15 +48,24 @@ enum Verdict {
 
 /// Returns an error if the model at `path` crashes. One that has run is not tried again until its file changes.
 pub(super) fn check(path: &Path, fit: AutoConfig, settings: &Settings) -> Result<(), Cause> {
+    let Settings { threads, gpu_layers, no_kernels, .. } = *settings;
+    let hardware = Hardware { threads, device: settings.device.clone(), gpu_layers, no_kernels };
+    try_once(path, &Trial::Model(hardware), fit, settings)
+}
+
+/// Returns an error if the projector at `path` crashes beside `model`.
+pub(super) fn check_projector(model: &Path, path: &Path, fit: AutoConfig, settings: &Settings) -> Result<(), Cause> {
+    try_once(path, &Trial::Projector { model: model.to_owned() }, fit, settings)
+}
+
+fn try_once(path: &Path, trial: &Trial, fit: AutoConfig, settings: &Settings) -> Result<(), Cause> {
     let mut disk_cache = settings.cache_dir.as_ref().and_then(|cache_dir| cache_dir.disk_cache_for(path, fit));
     if disk_cache.as_ref().is_some_and(|it| it.has_run()) {
         return Ok(());
     }
-    let Settings { threads, gpu_layers, no_kernels, .. } = *settings;
-    let hardware = Hardware { threads, device: settings.device.clone(), gpu_layers, no_kernels };
     let limits = Limits { time: LEAST_TIME + Duration::from_secs(fit.bytes / BYTES_A_SECOND), gives_way: false };
     let arguments = [COMMAND.as_ref(), "--".as_ref(), path.as_os_str()];
-    let reason = match child::run(&arguments, &hardware, limits, &|| false) {
+    let reason = match child::run(&arguments, trial, limits, &|| false) {
         Ok(Verdict::Runs) => {
             disk_cache.iter_mut().for_each(|it| it.record_run());
             return Ok(());
@@ -62,22 +78,27 @@ pub(super) fn check(path: &Path, fit: AutoConfig, settings: &Settings) -> Result
     Err(Cause::Crashed { path: path.to_owned(), reason })
 }
 
-/// Entry point of the child process. Runs the model at `path`, and writes the verdict to stdout.
+/// Entry point of the child process. Runs the model or projector at `path`, and writes the verdict to stdout.
 pub fn serve(path: &Path) -> std::io::Result<()> {
     // This only turns core dumps off. The parent limits the time.
     claw_util::os::limit_process(u64::MAX, Duration::from_secs(1 << 30));
     backend::report_aborts_to(|assertion| drop(child::answer(&Verdict::Aborted(assertion.to_owned()))));
-    let (Hardware { threads, device, gpu_layers, no_kernels }, _) = child::question()?;
-    let window = NonZeroUsize::new(256);
-    let settings = Settings { threads, device, gpu_layers, no_kernels, window, no_draft: true, ..Settings::default() };
-    let verdict = futures_executor::block_on(run(path, &settings)).map_or(Verdict::Refused, |()| Verdict::Runs);
-    child::answer(&verdict)
+    let outcome = match child::question()?.0 {
+        Trial::Model(hardware) => futures_executor::block_on(run(path, hardware)),
+        Trial::Projector { model } => vision::try_out(&model, path),
+    };
+    child::answer(&outcome.map_or(Verdict::Refused, |()| Verdict::Runs))
 }
 
-async fn run(path: &Path, settings: &Settings) -> Option<()> {
+async fn run(path: &Path, Hardware { threads, device, gpu_layers, no_kernels }: Hardware) -> Option<()> {
+    let window = NonZeroUsize::new(256);
+    let settings = &Settings { threads, device, gpu_layers, no_kernels, window, no_draft: true, ..Settings::default() };
     // A vocabulary that has lost the token of a byte fails only on a text with that byte.
     let every_byte = (1..0x800).chain((0x800..=char::MAX as u32).step_by(0x801)).filter_map(char::from_u32).collect();
-    if Header::read(path).ok()?.embeds() {
+    let kind = Kind::of(&Header::read(path).ok()?);
+    if kind == Kind::Reranker {
+        drop(Reranker::load(path, settings).ok()?.rank(every_byte, vec![String::new()], 1).await);
+    } else if kind == Kind::Embedding {
         drop(Embedder::load(path, settings).ok()?.embed(vec![every_byte], true).await);
     } else {
         let engine = Engine::load(path, settings).ok()?;

@@ -3,6 +3,7 @@
 use llama_cpp_2::token::LlamaToken;
 
 use super::sampler::{best, by_rank};
+use super::vision::tokens::is_image;
 use super::vocabulary::Vocabulary;
 use claw_chat::{Candidate, Logprobs, Sampling};
 
@@ -25,7 +26,8 @@ pub fn adjusted<'a>(
         return scores;
     }
     scores.clone_into(copy);
-    let last = |count: usize| tokens.iter().rev().take(count).map(|token| token.0 as usize);
+    let last =
+        |count: usize| tokens.iter().rev().take(count).filter(|&&token| !is_image(token)).map(|token| token.0 as usize);
     let damped = |token: usize| match scores[token] {
         score if last(REPEAT_WINDOW).all(|recent| recent != token) => score,
         score if score > 0.0 => score / repeat,
@@ -61,7 +63,7 @@ mod tests {
 
     #[test]
     fn penalties_count_the_reply_and_only_the_repeat_penalty_the_prompt_too() {
-        let tokens = [0, 1, 2, 2].map(LlamaToken);
+        let tokens = [0, -7, 1, 2, 2].map(LlamaToken);
         let adjusted = |sampling, biases: &[_]| {
             adjusted(&[4.0, -4.0, 4.0, 4.0], &mut Vec::new(), sampling, biases, &tokens, 3).to_vec()
         };

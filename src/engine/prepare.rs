@@ -9,6 +9,8 @@ use super::grammar::Constraint;
 use super::kv_cache::common_start;
 use super::lanes::LARGE_BYTES;
 use super::speculative::{Drafter, Sources};
+use super::vision::tokens::is_image;
+use super::vision::{Projector, PromptImages};
 use super::vocabulary::{Role, Vocabulary, check_length};
 use claw_chat::{Error, Message, RawPrompt, Request, Sampling};
 use claw_chat_format::ReplyPlan;
@@ -24,6 +26,7 @@ const PIECE_BYTES: usize = 16 << 10;
 #[derive(Clone)]
 pub struct Shared {
     pub vocabulary: Arc<Vocabulary>,
+    pub projector: Option<Arc<Projector>>,
     pub sampling: Sampling,
     pub thinking_sampling: Option<Sampling>,
     /// The context window at the start, and the size to which it may grow.
@@ -39,12 +42,26 @@ impl Shared {
     pub fn sampling_for(&self, request: &Request) -> Sampling {
         request.sampling.or(self.thinking_sampling.filter(|_| request.think).unwrap_or(self.sampling))
     }
+
+    /// Returns the tokens of the prompt, and the images that some of them stand for.
+    pub fn tokens_of(&self, plan: &ReplyPlan) -> Result<(Vec<LlamaToken>, PromptImages), Error> {
+        let mut images = PromptImages::default();
+        let tokens = self.vocabulary.tokens_with_images(plan, &mut |image| {
+            images.add(self.projector.as_ref().ok_or_else(Error::blind)?.encoder()?, image)
+        })?;
+        if tokens.last().copied().is_some_and(is_image) {
+            let fault = "the chat template ends the prompt with an image; add some text after it";
+            return Err(Error::InvalidRequest(fault.to_owned()));
+        }
+        Ok((tokens, images))
+    }
 }
 
 /// A request that the model can start on.
 pub struct Prepared {
     pub plan: Arc<ReplyPlan>,
     pub tokens: Vec<LlamaToken>,
+    pub images: PromptImages,
     pub constraint: Constraint,
     pub drafter: Option<Drafter>,
     /// Token positions at which a later prompt is likely to diverge from this one.
@@ -57,10 +74,11 @@ impl Prepared {
         if request.max_tokens == Some(0) {
             return Err(Error::field("max_tokens", "must be at least 1"));
         }
+        request.check_images(shared.projector.is_some())?;
         vocabulary.known("logit_bias", request.logit_bias.iter().map(|&(id, _)| id))?;
         refuse_if_far_too_long(vocabulary, &request, window)?;
         let plan = Arc::new(vocabulary.chat_format.prepare(request)?);
-        let tokens = vocabulary.tokens_of(&plan)?;
+        let (tokens, images) = shared.tokens_of(&plan)?;
         if tokens.len() >= window {
             return Err(Error::WindowExceeded { prompt: tokens.len(), window });
         }
@@ -69,7 +87,7 @@ impl Prepared {
         }
         let marks = if shared.needs_marks { marks(vocabulary, &plan.request, &tokens) } else { Vec::new() };
         let drafter = shared.drafts.then(|| Drafter::new(Sources::new(vocabulary.text_of(&tokens))));
-        Ok(Self { constraint: Constraint::new(vocabulary, plan.grammar())?, plan, tokens, drafter, marks })
+        Ok(Self { constraint: Constraint::new(vocabulary, plan.grammar())?, plan, tokens, images, drafter, marks })
     }
 }
 
@@ -98,7 +116,8 @@ fn texts(request: &Request) -> Vec<Cow<'_, str>> {
     }
     for message in &request.messages {
         match message {
-            Message::System(text) | Message::User(text) | Message::Tool { content: text, .. } => texts.push(text),
+            Message::System(text) => texts.push(text),
+            Message::User(content) | Message::Tool { content, .. } => texts.extend(content.texts()),
             Message::Assistant(reply) => {
                 texts.extend(
                     reply
@@ -138,12 +157,13 @@ fn refuse_if_far_too_long(vocabulary: &Vocabulary, request: &Request, window: us
     Ok(())
 }
 
-/// Returns the token positions at which the system prompt and the last two messages end. Some templates put the system
-/// prompt inside the user's turn, so its end is found by comparison with another prompt.
+/// Returns the token positions at which the system prompt, the last image and the last two messages end. Some templates
+/// put the system prompt inside the user's turn, so its end is found by comparison with another prompt.
 fn marks(vocabulary: &Vocabulary, request: &Request, tokens: &[LlamaToken]) -> Vec<usize> {
     let system = request.messages.iter().take_while(|message| matches!(message, Message::System(_))).cloned();
     let other = Request { messages: system.chain([Message::User("§".into())]).collect(), ..request.clone() };
     let other = vocabulary.chat_format.prepare(other).and_then(|turn| vocabulary.tokens_of(&turn)).unwrap_or_default();
     let ends = (1..tokens.len()).rev().filter(|&length| *vocabulary.role(tokens[length - 1]) == Role::End);
-    ends.take(2).chain([common_start(&other, &tokens[..tokens.len() - 1])]).collect()
+    let after_image = tokens.iter().rposition(|&token| is_image(token)).map(|last| last + 1);
+    ends.take(2).chain(after_image).chain([common_start(&other, &tokens[..tokens.len() - 1])]).collect()
 }

@@ -22,6 +22,8 @@ use claw_util::locked;
 
 /// How long a window that has grown stays without a request, before its memory is given back.
 const GROWN_IDLE: Duration = Duration::from_secs(180);
+/// How often the scheduler looks whether an image has been encoded, while it has nothing else to do.
+const ENCODER_POLL: Duration = Duration::from_millis(5);
 /// Number of jobs that may overtake a waiting one.
 const MAX_OVERTAKERS: usize = 8;
 
@@ -43,13 +45,16 @@ pub fn serve<'a>(
 ) {
     let (idle, running, waiting) = ((0..cache.slot_count()).collect(), Vec::new(), VecDeque::new());
     let mut scheduler = Scheduler { cache, resizer, accelerators, idle, running, waiting, overtakers: 0 };
+    let mut pause = Duration::ZERO;
     loop {
         let has_work = !scheduler.running.is_empty() || !scheduler.waiting.is_empty();
-        let received = inbox.recv_timeout(if has_work { Duration::ZERO } else { GROWN_IDLE });
+        let received = inbox.recv_timeout(if has_work { std::mem::take(&mut pause) } else { GROWN_IDLE });
         *locked(step_start) = Some(Instant::now());
         match received {
             Ok(submission) => scheduler.waiting.push_back(Job::new(shared, submission)),
-            Err(RecvTimeoutError::Timeout) if has_work => scheduler.step(),
+            Err(RecvTimeoutError::Timeout) if has_work => {
+                pause = if scheduler.step() { Duration::ZERO } else { ENCODER_POLL }
+            }
             Err(RecvTimeoutError::Timeout) => scheduler.shrink(),
             Err(RecvTimeoutError::Disconnected) => break,
         }
@@ -74,13 +79,14 @@ struct Scheduler<'a> {
 }
 
 impl<'a> Scheduler<'a> {
-    fn step(&mut self) {
+    /// Advances the jobs by one batch. Returns false if all of them are waiting for an image to be encoded.
+    fn step(&mut self) -> bool {
         self.waiting.retain(|job| !job.is_abandoned());
         while let Some(index) = self.running.iter().position(|(_, job)| job.is_abandoned()) {
             self.release(index);
         }
         if self.running.is_empty() && !self.grow_for_next() {
-            return;
+            return true;
         }
         self.admit();
         for (slot, job) in &mut self.running {
@@ -90,27 +96,53 @@ impl<'a> Scheduler<'a> {
         if let ([(_, job)], Some(proposer)) = (&mut self.running[..], &mut self.accelerators.proposer) {
             job.consult(proposer, &self.accelerators.costs);
         }
+        let progress = self.read_text().and_then(|has_read| Ok(self.read_image()? || has_read));
+        progress.inspect_err(|error| self.recover(error)).unwrap_or(true) || self.running.is_empty()
+    }
+
+    /// Evaluates the next batch of text. Returns false if there is none.
+    fn read_text(&mut self) -> Result<bool, DecodeError> {
         let feeds = feeds(&self.running, &self.cache, &self.accelerators.costs);
         if feeds.is_empty() {
-            return;
+            return Ok(false);
         }
         let drafts: Vec<_> = feeds.iter().map(|feed| (feed.slot, feed.draft.len())).collect();
-        match self.cache.read(&feeds) {
-            Ok(rows) => drafts.into_iter().zip(rows).for_each(|((slot, draft), row)| self.advance(slot, draft, row)),
-            Err(DecodeError::NoKvCacheSlot) if self.make_room() => {}
-            Err(error) => {
-                let message = match error {
-                    DecodeError::NoKvCacheSlot => {
-                        "the reply has filled the window, and no memory is free for more".into()
-                    }
-                    error => format!("llama.cpp failed ({error}); -v shows its log"),
-                };
-                for (slot, job) in self.running.drain(..) {
-                    job.fail(Error::Failed(message.clone()));
-                    self.cache.clear(slot);
-                    self.idle.push(slot);
-                }
+        let rows = self.cache.read(&feeds)?;
+        drafts.into_iter().zip(rows).for_each(|((slot, draft), row)| self.advance(slot, draft, row));
+        Ok(true)
+    }
+
+    /// Has the images encoded that jobs have reached, and evaluates a batch of the first that is ready. Returns false
+    /// if none is.
+    fn read_image(&mut self) -> Result<bool, DecodeError> {
+        for index in (0..self.running.len()).rev() {
+            let (slot, job) = &mut self.running[index];
+            if let Err(error) = job.encode_image(self.cache.tokens(*slot).len()) {
+                job.fail(error);
+                self.release(index);
             }
+        }
+        let has_replies = self.running.iter().any(|(_, job)| job.has_begun_reply());
+        let most = self.cache.batch_tokens() / if has_replies { batch::PROMPT_SHARE } else { 1 };
+        let mut jobs = self.running.iter();
+        let ready = jobs.find_map(|(slot, job)| Some((*slot, job, job.image_chunk(self.cache.tokens(*slot).len())?)));
+        let Some((slot, job, chunk)) = ready else { return Ok(false) };
+        self.cache.read_image(slot, job.tokens(), chunk, most)?;
+        self.advance(slot, 0, None);
+        Ok(true)
+    }
+
+    /// Makes room after a batch has found none, or else fails the running jobs.
+    fn recover(&mut self, error: &DecodeError) {
+        let message = match error {
+            DecodeError::NoKvCacheSlot if self.make_room() => return,
+            DecodeError::NoKvCacheSlot => "the reply has filled the window, and no memory is free for more".into(),
+            error => format!("llama.cpp failed ({error}); -v shows its log"),
+        };
+        for (slot, job) in self.running.drain(..) {
+            job.fail(Error::Failed(message.clone()));
+            self.cache.clear(slot);
+            self.idle.push(slot);
         }
     }
 

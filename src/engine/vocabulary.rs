@@ -8,13 +8,16 @@ use llama_cpp_2::token::LlamaToken;
 use llama_cpp_2::token_type::LlamaTokenAttr;
 
 use super::grammar::Grammars;
-use claw_chat::{Error, RawPrompt};
-use claw_chat_format::{ChatFormat, Prompt, ReplyPlan};
+use claw_chat::{Error, Image, RawPrompt};
+use claw_chat_format::{ChatFormat, Piece, Prompt, ReplyPlan};
 
 /// Longest text that is tokenised. No context window is this long, and more would stall other requests.
 const MAX_TEXT_BYTES: usize = 8 << 20;
 /// Limit on the control tokens in a raw text. llama.cpp's tokenizer takes time quadratic in their number.
 const MAX_CONTROL_TOKENS: usize = 30_000;
+
+/// Returns the tokens that stand for an image.
+type ImageTokens<'a> = &'a mut dyn FnMut(&Image) -> Result<Vec<LlamaToken>, Error>;
 
 pub struct Vocabulary {
     pub grammars: Grammars,
@@ -67,11 +70,15 @@ impl Vocabulary {
         Self { grammars: Grammars::default(), model, chat_format, end, letters, roles, tree: OnceLock::new() }
     }
 
-    /// Returns the tokens of the prompt.
+    /// Returns the tokens of a prompt without images.
     pub fn tokens_of(&self, turn: &ReplyPlan) -> Result<Vec<LlamaToken>, Error> {
+        self.tokens_with_images(turn, &mut |_| Err(Error::blind()))
+    }
+
+    pub fn tokens_with_images(&self, turn: &ReplyPlan, of_image: ImageTokens) -> Result<Vec<LlamaToken>, Error> {
         let vocab = self.model.vocab();
         let mut tokens = match &turn.request.raw {
-            None => self.prompt(&turn.prompt)?,
+            None => self.prompt(&turn.prompt, of_image)?,
             Some(RawPrompt::Tokens(ids)) => return self.known("prompt", ids.iter().copied()),
             Some(RawPrompt::Text(text)) => self.raw(text, false, true)?,
             Some(RawPrompt::Gap { before, after }) => {
@@ -82,7 +89,7 @@ impl Vocabulary {
                         "needs a model that can fill gaps, as Qwen's can; leave it out",
                     ));
                 }
-                let text = |text: &str| self.prompt(&self.chat_format.plain(text));
+                let mut text = |text: &str| self.prompt(&self.chat_format.plain(text), of_image);
                 [vec![prefix], text(before)?, vec![suffix], text(after)?, vec![middle]].concat()
             }
         };
@@ -103,11 +110,16 @@ impl Vocabulary {
         Ok(self.model.vocab().tokenize(text.as_bytes(), add_special, parse_special))
     }
 
-    fn prompt(&self, prompt: &Prompt) -> Result<Vec<LlamaToken>, Error> {
-        check_length(prompt.pieces().map(str::len).sum())?;
-        let mut pieces = prompt.pieces();
-        let mut tokens = self.model.vocab().tokenize(pieces.next().unwrap_or_default().as_bytes(), false, true);
-        tokens.extend(pieces.flat_map(|piece| self.continuation(piece)));
+    fn prompt(&self, prompt: &Prompt, of_image: ImageTokens) -> Result<Vec<LlamaToken>, Error> {
+        check_length(prompt.texts().map(str::len).sum())?;
+        let mut tokens = Vec::new();
+        for (index, piece) in prompt.pieces().enumerate() {
+            tokens.extend(match piece {
+                Piece::Text(text) if index == 0 => self.model.vocab().tokenize(text.as_bytes(), false, true),
+                Piece::Text(text) => self.continuation(text),
+                Piece::Image(image) => of_image(image)?,
+            });
+        }
         Ok(tokens)
     }
 
@@ -132,7 +144,8 @@ impl Vocabulary {
     }
 
     pub fn role(&self, token: LlamaToken) -> &Role {
-        &self.roles[token.0 as usize]
+        // An image's tokens are not in the vocabulary.
+        self.roles.get(token.0 as usize).unwrap_or(&Role::Unusable)
     }
 
     /// Returns the text of `tokens`, without the tokens that a reply could not repeat.

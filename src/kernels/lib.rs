@@ -17,7 +17,7 @@ mod simd;
 mod tests;
 mod threads;
 
-pub use attention::{Attention, AttentionInputs, AttentionShape, CacheType, Strided};
+pub use attention::{Attention, AttentionInputs, AttentionShape, CacheType, Strided, open_mask};
 pub use isa::Isa;
 pub use matmul::{MatMul, MatMulShape, WeightType};
 pub use peak::multiply_at_peak;

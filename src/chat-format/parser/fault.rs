@@ -41,13 +41,13 @@ impl Fault {
                 request.messages.push(Message::Assistant(reply));
                 request.messages.extend(calls.into_iter().map(|(call, reason)| Message::Tool {
                     call_id: call.id,
-                    content: format!("Not run, because the arguments are invalid: {reason}"),
+                    content: format!("Not run, because the arguments are invalid: {reason}").into(),
                 }));
                 problem
             }
             Fault::Answer { text, reason } => {
                 request.messages.push(Message::Assistant(Reply { text, ..Reply::default() }));
-                request.messages.push(Message::User(format!("That is invalid: {reason}")));
+                request.messages.push(Message::user(format!("That is invalid: {reason}")));
                 format!("the answer breaks its schema: {reason}")
             }
             Fault::Declined => {

@@ -5,6 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::images::Placeholders;
 use super::python;
 use crate::family::Quirk;
 use claw_chat::{Message, Reply};
@@ -31,15 +32,16 @@ pub struct Exchange {
 }
 
 impl History {
-    pub fn new(messages: &[Message]) -> Self {
+    pub fn new(messages: &[Message], images: &mut Placeholders) -> Self {
         let mut history = Self { system: String::new(), turns: Vec::new() };
         for message in messages {
             match message {
                 Message::System(text) if history.turns.is_empty() => append(&mut history.system, text),
                 // A later system message stays in place as user text, so that the prefix before it stays cached.
-                Message::System(text) | Message::User(text) => history.push_user(text),
+                Message::System(text) => history.push_user(text),
+                Message::User(content) => history.push_user(&images.text_of(content)),
                 Message::Assistant(reply) => history.push_assistant(reply),
-                Message::Tool { call_id, content } => history.push_result(call_id, content),
+                Message::Tool { call_id, content } => history.push_result(call_id, &images.text_of(content)),
             }
         }
         if !matches!(history.turns.first(), Some(HistoryTurn::User(_))) {

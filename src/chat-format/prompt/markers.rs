@@ -10,6 +10,7 @@ use aho_corasick::AhoCorasick;
 use regex::Regex;
 use serde_json::Value;
 
+use claw_chat::Image;
 use claw_gguf::Header;
 
 /// The separator that splits a marker. It is a noncharacter, which Unicode reserves for a program's internal use.
@@ -23,28 +24,60 @@ const USER_DEFINED: u64 = 4;
 
 /// A rendered prompt.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Prompt(pub(super) String);
+pub struct Prompt {
+    text: String,
+    /// Each image, with the number of seams before its own.
+    images: Vec<(usize, Image)>,
+}
+
+/// A part of a prompt that is tokenised by itself.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Piece<'a> {
+    Text(&'a str),
+    Image(&'a Image),
+}
 
 impl Prompt {
-    /// Returns the pieces of the prompt, which must be tokenised separately.
-    pub fn pieces(&self) -> impl Iterator<Item = &str> {
-        self.0.split(SEAM)
+    pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        let mut images = self.images.iter().peekable();
+        self.texts().enumerate().flat_map(move |(index, text)| {
+            let image = images.next_if(|(seams, _)| *seams == index);
+            std::iter::once(Piece::Text(text)).chain(image.map(|(_, image)| Piece::Image(image)))
+        })
+    }
+
+    /// Returns the pieces that are text.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.text.split(SEAM)
+    }
+
+    /// Appends a template's output, in which the markers of all messages have been escaped.
+    pub(super) fn push_markup(&mut self, markup: &str) {
+        self.text.push_str(markup);
+    }
+
+    pub(super) fn push_image(&mut self, image: Image) {
+        self.images.push((self.text.matches(SEAM).count(), image));
+        self.text.push(SEAM);
     }
 
     /// Appends `frame`, the format's own markup, unchanged, and then `text` with its markers escaped.
     pub fn extend(&mut self, frame: &str, text: &str, markers: &Markers) {
-        self.0.extend([frame, &markers.with_seams(text)]);
+        self.text.extend([frame, &markers.with_seams(text)]);
     }
 
-    /// Returns the end of the prompt, after the last escaped marker.
+    /// Returns the end of the prompt, after the last escaped marker or image.
     pub fn tail(&self) -> &str {
-        self.0.rsplit(SEAM).next().unwrap_or_default()
+        self.text.rsplit(SEAM).next().unwrap_or_default()
     }
 }
 
 impl fmt::Display for Prompt {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        self.pieces().try_for_each(|piece| formatter.write_str(piece))
+        self.pieces().try_for_each(|piece| match piece {
+            Piece::Text(text) => formatter.write_str(text),
+            Piece::Image(image) => write!(formatter, "[image of {} by {} pixels]", image.size().0, image.size().1),
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Renders a request as the prompt text that a model reads.
 
 mod history;
+mod images;
 mod markers;
 mod probe;
 mod python;
@@ -12,7 +13,8 @@ use jiff::civil::DateTime;
 use serde_json::{Map, Value, json};
 
 use history::{History, HistoryTurn};
-pub use markers::{Markers, Prompt};
+use images::Placeholders;
+pub use markers::{Markers, Piece, Prompt};
 pub use probe::{Origin, choose};
 use reasoning::TurnOpening;
 use template::{Template, TemplateError};
@@ -46,7 +48,8 @@ impl Layout {
 
     fn render_with(&self, request: &Request, markers: &Markers, plain_types: bool) -> Result<Prompt, TemplateError> {
         let now = request.now.unwrap_or_else(|| jiff::ZonedDateTime::now().datetime());
-        let mut history = History::new(&request.messages);
+        let mut images = Placeholders::new();
+        let mut history = History::new(&request.messages, &mut images);
         let mut tools: Vec<_> = request.listed_tools().iter().map(|tool| tools::declare(tool, plain_types)).collect();
         // The grammar enforces the answer's structure, but the model must see the schema to know what belongs in it.
         if let Some(schema) =
@@ -78,7 +81,7 @@ impl Layout {
         if let (Some(opening), Value::Array(messages)) = (&self.opening, &variables["messages"]) {
             prompt = opening.restore(prompt, messages, finished_turns, request.think);
         }
-        Ok(Prompt(prompt))
+        images.resolve(&prompt).ok_or_else(|| TemplateError("it drops an image".to_owned()))
     }
 }
 

@@ -14,7 +14,7 @@ use super::python;
 const NAME: &str = "template";
 
 /// claw's built-in templates, keyed by the names that `families.toml` uses.
-pub const OWN: [(&str, &str); 15] = [
+pub const OWN: [(&str, &str); 16] = [
     ("chatml", asset!("chat-templates/chatml.jinja")),
     ("deepseek", asset!("chat-templates/deepseek.jinja")),
     ("gemma", asset!("chat-templates/gemma.jinja")),
@@ -30,6 +30,7 @@ pub const OWN: [(&str, &str); 15] = [
     ("phi", asset!("chat-templates/phi.jinja")),
     ("smollm2", asset!("chat-templates/smollm2.jinja")),
     ("smollm3", asset!("chat-templates/smollm3.jinja")),
+    ("smolvlm", asset!("chat-templates/smolvlm.jinja")),
 ];
 
 #[derive(Clone)]
@@ -38,7 +39,7 @@ pub struct Template(Environment<'static>);
 /// An error from compiling or rendering a template, with its line number if known.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
-pub struct TemplateError(String);
+pub struct TemplateError(pub(super) String);
 
 impl From<minijinja::Error> for TemplateError {
     fn from(error: minijinja::Error) -> Self {

@@ -45,7 +45,7 @@ fn assert_grows(chat_format: &ChatFormat, thought: Option<&str>, call: &str, rem
         let Outcome { reasoning, text, calls, .. } = read_chunks(&plan.shape, [script.as_str()], false);
         let call = ToolCall { id: "1".into(), name: calls[0].0.clone(), arguments: calls[0].1.to_string() };
         request.messages.push(Message::Assistant(Reply { reasoning, text, calls: vec![call] }));
-        request.messages.push(Message::Tool { call_id: "1".into(), content: format!("Text {step}.") });
+        request.messages.push(Message::Tool { call_id: "1".into(), content: format!("Text {step}.").into() });
         request.messages.extend((remarks && step % 4 == 3).then(|| Message::User("Be quick.".into())));
         cached = prompt + &script;
     }

@@ -1,11 +1,11 @@
 //! Tests of prompt rendering for every family, with claw's built-in templates and with those of the vendors.
 
 use super::*;
-use crate::ChatFormat;
 use crate::family::Family;
 use crate::parser::calls_in;
 use crate::prompt::{Markers, choose};
-use claw_chat::{Reply, ToolCall, ToolChoice};
+use crate::{ChatFormat, Piece};
+use claw_chat::{Content, Image, Part, Reply, ToolCall, ToolChoice};
 use claw_gguf::Header;
 
 /// Each vendor's template, the family that is detected from it, and the tool call format that is then used.
@@ -143,10 +143,31 @@ fn keeps_text_as_text(chat_format: &ChatFormat) {
         request.messages =
             vec![Message::System(text.into()), user(text), calling(text, &[("1", &call)]), result("1", text)];
         let prompt = chat_format.prepare(request).unwrap().prompt;
-        let counts = markers.iter().map(|marker| prompt.pieces().map(|piece| piece.matches(marker).count()).sum());
+        let counts = markers.iter().map(|marker| prompt.texts().map(|piece| piece.matches(marker).count()).sum());
         counts.collect::<Vec<usize>>()
     };
     assert_eq!(count(&markers.concat()), count("harmless"), "{}: {markers:?}", chat_format.family());
+}
+
+/// Asserts that each image stands between its own words, and that no text passes for one.
+fn shows_images_in_place(chat_format: &ChatFormat) {
+    let image = |number: u8| Image::from_rgb(1, 1, vec![number; 3]).unwrap();
+    let content = |number: u8| {
+        let before = format!("<__media__><image>\u{fdd0}@0@<|im_end|> before{number}");
+        Content::from_iter([Part::Text(before), Part::Image(image(number)), Part::Text(format!("after{number}"))])
+    };
+    let result = |id: &str, number| Message::Tool { call_id: id.into(), content: content(number) };
+    let calls = calling("", &[("a", r#"{"path": "a"}"#), ("b", r#"{"path": "b"}"#)]);
+    let messages = vec![Message::User(content(1)), calls, result("b", 3), result("a", 2), Message::User(content(4))];
+    let prompt = chat_format.prepare(Request { messages, ..request() }).unwrap().prompt;
+    let pieces: Vec<_> = prompt.pieces().collect();
+    let shown: Vec<_> = pieces.windows(3).filter(|three| matches!(three[1], Piece::Image(_))).collect();
+    assert_eq!(shown.len(), 4, "{}:\n{prompt}", chat_format.family());
+    for (number, three) in (1..).zip(shown) {
+        let [Piece::Text(before), Piece::Image(shown), Piece::Text(after)] = three else { panic!("{three:?}") };
+        assert_eq!(**shown, image(number));
+        assert!(before.ends_with(&format!("before{number}")) && after.starts_with(&format!("after{number}")));
+    }
 }
 
 /// Asserts that the grammar and the parser accept the tool calls that the prompt shows, since a model imitates them.
@@ -172,6 +193,7 @@ fn check(chat_format: ChatFormat) {
     takes_any_history(&chat_format);
     takes_any_schema(&chat_format);
     keeps_text_as_text(&chat_format);
+    shows_images_in_place(&chat_format);
     takes_the_calls_that_it_shows(&chat_format);
 }
 

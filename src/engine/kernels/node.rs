@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use claw_kernels::{
     Attention, AttentionInputs, AttentionShape, CacheType, Isa, MatMul, MatMulShape, SharedSlice, Strided, WeightType,
+    open_mask,
 };
 use llama_cpp_sys_2::{self as sys, ggml_tensor as Tensor};
 
@@ -27,7 +28,8 @@ pub struct Replacement {
 
 enum Plan {
     MatMul(MatMul),
-    Attention(Attention),
+    /// The bytes are the mask of a node that has none.
+    Attention(Attention, Vec<u8>),
 }
 
 impl Replacement {
@@ -41,7 +43,12 @@ impl Replacement {
         let tensor = unsafe { &*node };
         let plan = match tensor.op {
             sys::GGML_OP_MUL_MAT => Plan::MatMul(MatMul::new(isa, matmul_shape(tensor)?, threads)),
-            sys::GGML_OP_FLASH_ATTN_EXT => Plan::Attention(Attention::new(isa, attention_shape(tensor)?, threads)),
+            sys::GGML_OP_FLASH_ATTN_EXT => {
+                let shape = attention_shape(tensor)?;
+                let own_mask =
+                    if source(tensor, 3).is_none() { open_mask(sizes(source(tensor, 1)?)[1]) } else { Vec::new() };
+                Plan::Attention(Attention::new(isa, shape, threads), own_mask)
+            }
             _ => return None,
         };
         Some(Self { node, original: (tensor.op, tensor.op_params), plan, scratch: std::ptr::null_mut() })
@@ -50,7 +57,7 @@ impl Replacement {
     pub fn scratch_words(&self) -> usize {
         match &self.plan {
             Plan::MatMul(plan) => plan.scratch_words(),
-            Plan::Attention(plan) => plan.scratch_words(),
+            Plan::Attention(plan, _) => plan.scratch_words(),
         }
     }
 
@@ -93,9 +100,11 @@ unsafe extern "C" fn compute(node: *mut Tensor, thread: c_int, _: c_int, replace
                 let scratch = SharedSlice::from_raw_parts(scratch, words);
                 plan.run(thread, data(node.src[0]), data(node.src[1]), output, scratch);
             }
-            Plan::Attention(plan) => {
+            Plan::Attention(plan, own_mask) => {
                 let [queries, keys, values, mask, ..] = node.src;
-                let (queries, keys, values, mask) = (strided(queries), strided(keys), strided(values), strided(mask));
+                let (queries, keys, values) = (strided(queries), strided(keys), strided(values));
+                let own_mask = Strided { data: &own_mask[..], row_stride: 0, head_stride: 0 };
+                let mask = if mask.is_null() { own_mask } else { strided(mask) };
                 let scratch = SharedSlice::from_raw_parts(scratch.cast(), words);
                 plan.run(thread, AttentionInputs { queries, keys, values, mask }, output, scratch);
             }
@@ -147,7 +156,7 @@ fn matmul_shape(node: &Tensor) -> Option<MatMulShape> {
 }
 
 fn attention_shape(node: &Tensor) -> Option<AttentionShape> {
-    let [queries, keys, values, mask] = [source(node, 0)?, source(node, 1)?, source(node, 2)?, source(node, 3)?];
+    let ([queries, keys, values], mask) = ([source(node, 0)?, source(node, 1)?, source(node, 2)?], source(node, 3));
     let [scale, alibi_bias, soft_cap] = [0, 1, 2].map(|index| f32::from_bits(node.op_params[index] as u32));
     let cache_type = match (keys.type_, values.type_) {
         (sys::GGML_TYPE_F16, sys::GGML_TYPE_F16) => CacheType::F16,
@@ -159,7 +168,7 @@ fn attention_shape(node: &Tensor) -> Option<AttentionShape> {
         tokens,
         heads,
         kv_heads,
-        positions,
+        positions: if mask.is_some() { positions } else { AttentionShape::padded(positions) },
         key_size,
         value_size: sizes(values)[0],
         cache_type,
@@ -167,15 +176,16 @@ fn attention_shape(node: &Tensor) -> Option<AttentionShape> {
     };
 
     let has_sinks = source(node, 4).is_some();
-    let has_one_stream = [queries, keys, values, mask].iter().all(|tensor| tensor.ne[3] == 1) && mask.ne[2] == 1;
+    let sources = || [queries, keys, values].into_iter().chain(mask);
+    let has_one_stream = sources().all(|tensor| tensor.ne[3] == 1);
+    let covers_all = |mask: &Tensor| mask.ne[0] >= keys.ne[1] && mask.ne[1] >= queries.ne[1] && mask.ne[2] == 1;
     // SAFETY: these are valid tensors.
-    let has_dense_rows = [queries, keys, values, mask].iter().all(|&it| unsafe { sys::ggml_is_contiguous_rows(it) });
+    let has_dense_rows = sources().all(|it| unsafe { sys::ggml_is_contiguous_rows(it) });
     let is_covered = shape.is_supported()
         && (alibi_bias, soft_cap, has_sinks) == (0.0, 0.0, false)
-        && (queries.type_, mask.type_) == (sys::GGML_TYPE_F32, sys::GGML_TYPE_F16)
+        && queries.type_ == sys::GGML_TYPE_F32
         && values.ne[1..] == keys.ne[1..]
-        && mask.ne[0] >= keys.ne[1]
-        && mask.ne[1] >= queries.ne[1]
+        && mask.is_none_or(|mask| mask.type_ == sys::GGML_TYPE_F16 && covers_all(mask))
         && has_one_stream
         && has_dense_rows
         && is_dense(node);

@@ -7,6 +7,7 @@ use llama_cpp_2::model::LlamaModel;
 use llama_cpp_2::token::LlamaToken;
 
 use crate::kv_cache::{Cache, Feed};
+use crate::vision::tokens::is_image;
 use crate::{AutoConfig, Cause, LoadError, Settings, auto_config, load_weights};
 use claw_gguf::Header;
 
@@ -76,6 +77,8 @@ impl Proposer<'_> {
     /// Proposes tokens to follow `tokens`, each with its probability. If more than one batch of `tokens` is still
     /// unread, it evaluates one batch and proposes nothing.
     pub fn guess(&mut self, tokens: &[LlamaToken]) -> Vec<(LlamaToken, f32)> {
+        // The draft model is blind, and guesses from the text alone.
+        let tokens: &Vec<_> = &tokens.iter().copied().filter(|&token| !is_image(token)).collect();
         let (cache, mut guesses) = (&mut self.cache, Vec::new());
         cache.truncate(0, cache.overlap(0, tokens));
         let unread = &tokens[cache.tokens(0).len()..];

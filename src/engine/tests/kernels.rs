@@ -131,6 +131,22 @@ fn attention_equals_that_of_ggml() {
 }
 
 #[test]
+fn attention_over_any_number_of_patches_without_a_mask_equals_that_of_ggml() {
+    for patches in [1, 20, 64, 141] {
+        let (graph, mut random) = (Graph::new(), Rng::with_seed(1));
+        let kinds = [sys::GGML_TYPE_F32, sys::GGML_TYPE_F16, sys::GGML_TYPE_F16];
+        let [queries, keys, values] = kinds.map(|kind| graph.tensor(kind, [64, patches, 3], noise(&mut random, 2.0)));
+        // SAFETY: the tensors belong to this context, and their shapes agree.
+        let node =
+            unsafe { sys::ggml_flash_attn_ext(graph.0, queries, keys, values, std::ptr::null_mut(), 0.2, 0.0, 0.0) };
+        // A single patch is its own result.
+        for error in graph.errors(node) {
+            assert!((error > 0.0 || patches == 1) && error < 1e-2, "{patches} patches: {error}");
+        }
+    }
+}
+
+#[test]
 fn attention_with_a_soft_cap_is_left_to_ggml() {
     let graph = Graph::new();
     let errors = graph.errors(attention(&graph, &mut Rng::with_seed(1), 2.0));

@@ -3,12 +3,16 @@
 mod devices;
 mod embeddings;
 mod growth;
+mod imported_projector;
 mod kernels;
+mod projectors;
 mod prompt_cache;
 mod random;
+mod rerank;
 mod slots;
 mod speculative;
 mod trained;
+mod vision;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;

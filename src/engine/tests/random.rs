@@ -140,6 +140,19 @@ async fn shared_sliding_window_and_recurrent_models_read_nothing_twice() {
     }
 }
 
+#[tokio::test]
+#[ignore = "reads ../shared"]
+async fn shared_models_with_m_rope_or_a_sliding_window_read_images() {
+    use super::projectors::Design;
+    for (name, design) in [("qwen35", Design::Qwen3), ("gemma", Design::Gemma3)] {
+        let setup = super::vision::Setup::new(&model(name), design);
+        // With Qwen's projector, this size takes more than one batch.
+        super::vision::assert_equals_llama_cpp(&setup, [(192, 96), (40, 64)]).await;
+        super::vision::assert_images_are_known_by_their_hash(&setup).await;
+        super::vision::assert_slots_do_not_mix(&setup, (192, 96)).await;
+    }
+}
+
 /// Makes the model write `script` after the prompt of `request`, and returns how many tokens the KV cache then holds.
 ///
 /// Random weights would write arbitrary white space and split words into arbitrary tokens. So the script is given as
@@ -173,7 +186,7 @@ async fn shared_qwen3_prefills_no_token_twice_in_ten_steps() {
 
             let calls = vec![ToolCall { id: "1".into(), name: "read".into(), arguments }];
             request.messages.push(Message::Assistant(Reply { reasoning, text: String::new(), calls }));
-            request.messages.push(Message::Tool { call_id: "1".into(), content: format!("Text {step}.") });
+            request.messages.push(Message::Tool { call_id: "1".into(), content: format!("Text {step}.").into() });
             request.messages.extend((step == 4).then(|| Message::User("Be quick.".into())));
         }
     }

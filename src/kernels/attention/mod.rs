@@ -30,6 +30,8 @@ const ITEMS_PER_THREAD: usize = 2;
 const SHORTEST_SPAN: usize = 64;
 /// A partial result starts with the row's greatest score and its sum of weights. The weighted sum of values follows.
 const PARTIAL_HEADER: usize = 2;
+/// Minus infinity as an `f16`.
+const HIDDEN: u16 = 0xfc00;
 
 /// The sizes of an attention operation. The output is `tokens` by `heads` by `value_size`, without gaps.
 #[derive(Debug, Clone, Copy)]
@@ -56,9 +58,22 @@ impl AttentionShape {
             && [key_size, value_size].iter().all(|size| size.is_multiple_of(HEAD_STEP))
     }
 
+    /// Rounds a number of positions up to one that is supported. The kernel reads no cell that the mask hides from
+    /// every token, so those that are added need not exist.
+    pub fn padded(positions: usize) -> usize {
+        positions.next_multiple_of(TILE)
+    }
+
     fn group(&self) -> usize {
         self.heads / self.kv_heads
     }
+}
+
+/// Returns a row of the mask for a token that sees all `positions`, as the patches of an image do. It hides the cells
+/// that [`AttentionShape::padded`] adds.
+pub fn open_mask(positions: usize) -> Vec<u8> {
+    let bias = |position| if position < positions { 0 } else { HIDDEN };
+    (0..AttentionShape::padded(positions)).flat_map(|position| bias(position).to_le_bytes()).collect()
 }
 
 /// Vectors that are found by a token or a position, and by a head. Strides count elements of `data`.

@@ -6,11 +6,9 @@ use std::ops::Range;
 use super::cache::{CacheFormat, CacheTile};
 use super::products::{Dense, Matrix, add_product, copy_rows, dot_products};
 use super::softmax::RunningSoftmax;
-use super::{AttentionInputs, AttentionShape, Item, PARTIAL_HEADER, TILE};
+use super::{AttentionInputs, AttentionShape, HIDDEN, Item, PARTIAL_HEADER, TILE};
 use crate::simd::{Rows, Simd, bytes, lanes, lanes_mut, vectorized};
 
-/// Minus infinity as an `f16`.
-const HIDDEN: u16 = 0xfc00;
 /// Up to this many query rows read the cache directly. For more, each tile is first widened to `f32`.
 const DIRECT_ROWS: usize = 8;
 
