@@ -8,6 +8,7 @@ extern crate claw_util;
 pub use claw_chat as chat;
 pub use claw_engine as engine;
 
+mod background_model;
 mod bench;
 pub mod cli;
 mod embeddings;

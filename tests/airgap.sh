@@ -2,6 +2,7 @@
 # Case D4. Started in an unpacked bundle, with a new home, in a network namespace that has nothing in it.
 set -euo pipefail
 claw=$PWD/bin/claw
+export CLAW_KEEP_LOADED=0
 ip link set lo up
 trap 'jobs -rp | xargs -r kill || true' EXIT
 

@@ -127,6 +127,6 @@ fn advice_request(run: &Run<'_>, instructions: &str) -> Request {
         let arguments = clip(&step.call.arguments.to_string());
         case += &format!("\n\nCall: {} {arguments}\nResult:\n{}", step.call.name, clip(&step.result));
     }
-    let messages = vec![Message::System(instructions.trim().to_owned()), Message::User(case)];
+    let messages = vec![Message::System(instructions.trim().to_owned()), Message::user(case)];
     Request { messages, max_tokens: Some(MAX_TOKENS), ..Request::default() }
 }

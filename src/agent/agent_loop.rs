@@ -136,6 +136,7 @@ async fn conclude(run: &mut Run<'_>, mut reply: ModelReply, frontend: &mut impl 
     } else if !run.session.goal_mut().footnotes.is_empty() {
         let text = run.session.goal_mut().footnote_text();
         reply.answer += &text;
+        frontend.show(Event::Sources { sources: run.session.goal().sources.clone() });
         frontend.show(Event::Answer { text });
     }
     run.session.goal_mut().reasoning = reply.reasoning;

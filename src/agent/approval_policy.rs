@@ -19,6 +19,11 @@ impl ApprovalPolicy {
     /// The policy that approves nothing in advance.
     pub const NONE: Self = Self { approved: Effect::Read, has_web: false, approvals: None };
 
+    /// Returns this policy as it would be with `--yes`.
+    pub fn with_yes(&self) -> Self {
+        Self { approved: self.approved.max(Effect::Run), has_web: self.has_web, approvals: self.approvals.clone() }
+    }
+
     /// Returns whether the action is allowed or denied in advance, or `None` if the user has to be asked.
     pub fn given(&self, preview: &Preview, need: Need) -> Option<bool> {
         let effect = if matches!(preview, Preview::Diff { .. }) { Effect::Write } else { Effect::Run };

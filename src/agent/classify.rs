@@ -63,7 +63,7 @@ pub async fn needs_no_tools(run: &mut Run<'_>, frontend: &mut impl Frontend) -> 
     }
     let is_pasted = goal.words.len() > PASTED_BYTES || goal.words.trim().lines().count() >= PASTED_LINES;
     let choice = match &goal.brief.skill {
-        _ if goal.input.is_some() || is_pasted => run.choose("input", &goal.words, frontend).await,
+        _ if goal.input.is_some() || !goal.images.is_empty() || is_pasted => run.choose("input", &goal.words, frontend).await,
         Some(skill) => {
             let subject = format!("Instructions: {skill}\nRequest: {}", goal.words);
             run.choose("skill_needs", &subject, frontend).await

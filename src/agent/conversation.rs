@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::prompt::{self, GoalContext};
 use super::record::{Call, Compaction, Goal, Outcome, Step};
+use super::undone;
 use claw_chat::{Message, ToolSpec};
 
 const LEFT_OUT: &str = "(left out to save room)";
@@ -126,7 +127,9 @@ impl Conversation {
             let is_new = |tool: &&ToolSpec| goal.tools.contains(&tool.name) && !described.contains(tool);
             let tools: Vec<_> = context.loaded_tools.iter().filter(is_new).collect();
             let has_heading = context.has_headings;
-            let surroundings = GoalContext { instructions, summary, tools: &tools, has_heading, ..told.news(goal) };
+            let undone = self.undone_news(number);
+            let undone = undone.as_deref();
+            let surroundings = GoalContext { instructions, summary, undone, tools: &tools, has_heading, ..told.news(goal) };
             messages.push(prompt::goal(goal, &surroundings));
             described.extend(tools);
             self.add_steps(number, context.finishes, &mut messages);
@@ -134,6 +137,13 @@ impl Conversation {
                 .extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, context.finishes)));
         }
         messages
+    }
+
+    /// Says what the user has undone or redone between the goal at `number` and the last one that is shown before it.
+    fn undone_news(&self, number: usize) -> Option<String> {
+        let before = self.shown().take_while(|(earlier, _)| *earlier < number).last();
+        let told = before.map(|(_, goal)| goal.undone.as_slice()).unwrap_or_default();
+        undone::news(&self.goals[..number], told, &self.goals[number].undone)
     }
 
     /// Appends a goal's steps to `messages`, with the advice and the remarks that came between them.
@@ -150,7 +160,7 @@ impl Conversation {
             }
             for remark in goal.remarks.iter().filter(|remark| remark.after == done) {
                 messages.extend(remark.answer.iter().flat_map(|answer| prompt::answer(answer, finishes)));
-                messages.push(Message::User(remark.text.clone()));
+                messages.push(Message::user(remark.text.clone()));
             }
             let kept = step.filter(|_| (number, done) >= self.cuts.dropped);
             reply.extend(kept.map(|step| if (number, done) < self.cuts.shrunk { shrunk(step) } else { step.clone() }));
@@ -163,14 +173,15 @@ impl Conversation {
         for (number, goal) in self.shown() {
             let steps = if number + 1 == self.goals.len() { self.visible_steps() } else { &[] };
             let finding =
-                |step: &Step| step.source.clone().unwrap_or(format!("{}:\n{}", step.call.summary_line(), step.result));
+                |step: &Step| step.evidence.clone().unwrap_or(format!("{}:\n{}", step.call.summary_line(), step.result));
             let findings: String =
                 steps.iter().filter(|step| !step.is_repeat).map(|step| finding(step) + "\n\n").collect();
             let words = findings + &goal.request();
             let input = goal.digest.clone().or(goal.input.clone());
-            let said = Goal { words, input, brief: goal.brief.clone(), ..Goal::default() };
+            let said = Goal { words, input, images: goal.images.clone(), brief: goal.brief.clone(), ..Goal::default() };
             let summary = summary.take();
-            let surroundings = GoalContext { summary: summary.as_deref(), files: None, ..told.news(goal) };
+            let undone = self.undone_news(number);
+            let surroundings = GoalContext { summary: summary.as_deref(), undone: undone.as_deref(), files: None, ..told.news(goal) };
             messages.push(prompt::goal(&said, &surroundings));
             messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, false)));
         }
@@ -201,6 +212,8 @@ impl Conversation {
         let latest_step = (last, self.goals[last].steps.len().saturating_sub(1));
         if self.shrink_before((last, 0)) {
             Some("earlier results are left out")
+        } else if self.hide_images_before(last) {
+            Some("earlier images are left out")
         } else if self.cuts.summarised < last {
             self.cuts.summarised += (last - self.cuts.summarised).div_ceil(2);
             self.cuts.dropped = self.cuts.dropped.max((self.cuts.summarised, 0));
@@ -215,6 +228,27 @@ impl Conversation {
         } else {
             None
         }
+    }
+
+    /// Summarises every goal but the last, and removes the long results of that one too if it has its answer. Returns
+    /// true if anything was removed.
+    pub(super) fn compact_earlier_goals(&mut self) -> bool {
+        let Some(last) = self.goals.len().checked_sub(1) else { return false };
+        let has_shrunk = self.shrink_before((last + usize::from(self.unfinished().is_none()), 0));
+        let has_earlier = self.shown().any(|(number, goal)| number < last && !goal.is_pinned);
+        self.cuts.summarised = self.cuts.summarised.max(last);
+        self.cuts.dropped = self.cuts.dropped.max((last, 0));
+        has_shrunk || has_earlier
+    }
+
+    /// Takes the images of the goals before `end` out of the context window. Returns true if there were any.
+    fn hide_images_before(&mut self, end: usize) -> bool {
+        let images = self.goals[..end].iter_mut().flat_map(|goal| &mut goal.images);
+        let hidden = images.map(|image| std::mem::take(&mut image.is_shown)).filter(|&was_shown| was_shown).count();
+        if hidden > 0 {
+            self.cuts.imageless = end;
+        }
+        hidden > 0
     }
 
     /// Removes the long texts from all steps before `end`. Returns true if that makes the prompt shorter.

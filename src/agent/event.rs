@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use claw_chat::Usage;
-use claw_tools::Preview;
+use claw_tools::{Preview, Proposal, Source};
 
 /// Displays a run and answers its approval requests. To cancel a run, drop its future.
 #[expect(async_fn_in_trait, reason = "the loop runs on one task, so its futures need not be Send")]
@@ -13,6 +13,11 @@ pub trait Frontend {
 
     /// Asks whether the change or command that was just shown may go ahead.
     async fn approve(&mut self, preview: &Preview, need: Need) -> Approval;
+
+    /// Like [`Self::approve`], for a change that the user may first edit with [`Proposal::revise`].
+    async fn approve_proposal(&mut self, preview: &Preview, need: Need, _proposal: &Proposal) -> Approval {
+        self.approve(preview, need).await
+    }
 
     /// Returns false if the run has been paused, so that no further tool call may start.
     fn may_act(&mut self) -> bool {
@@ -59,6 +64,8 @@ pub enum Need {
     Secret,
     /// The change removes most of a file's text, which a model seldom intends.
     LosesText,
+    /// A model has interpreted the user's words, such as a time, and may have got them wrong.
+    Review,
 }
 
 /// One thing that happens in a run. Serialised, it is a line of `claw run --json`.
@@ -105,6 +112,10 @@ pub enum Event {
         name: String,
         ok: bool,
         content: String,
+    },
+    /// The sources of the answer. The [`Event::Answer`] that follows has their footnotes.
+    Sources {
+        sources: Vec<Source>,
     },
     /// The next piece of the streamed answer.
     Answer {

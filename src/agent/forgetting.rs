@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Goal;
+use claw_tools::Source;
 
 const FORGOTTEN: &str = "(forgotten)";
 
@@ -21,6 +22,7 @@ fn texts(goal: &mut Goal) -> Vec<&mut String> {
     texts.extend(goal.brief.recalled.iter_mut().chain(&mut goal.fragments).chain(&mut goal.hits));
     texts.extend(goal.remarks.iter_mut().flat_map(|remark| remark.answer.iter_mut().chain([&mut remark.text])));
     texts.extend(goal.footnotes.iter_mut().chain(&mut goal.unfinished));
+    texts.extend(goal.sources.iter_mut().flat_map(Source::texts_mut));
     texts.extend(goal.advisor_replies.iter_mut().map(|advice| &mut advice.text));
     texts.extend(goal.advice.iter_mut().map(|(_, advice)| advice));
     for step in &mut goal.steps {

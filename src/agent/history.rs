@@ -4,9 +4,11 @@ use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Transaction, params};
 use serde_json::json;
 
+use super::branches::{self, NEW_KEY};
 use super::forgetting::forget;
 use super::stored::Stored;
-use super::{Conversation, Goal};
+use super::{Conversation, Goal, StoredImage, stored_image};
+use claw_chat::Image;
 use claw_home::{Database, HomeError, json_column};
 use claw_util::now;
 
@@ -51,21 +53,35 @@ impl History {
             let read = |query: &str| -> rusqlite::Result<Vec<Goal>> {
                 let damaged = || Goal { words: DAMAGED.to_owned(), is_damaged: true, ..Goal::default() };
                 database
-                    .prepare(query)?
+                    .prepare_cached(query)?
                     .query_map([id], |row| Ok(json_column(row, 0).unwrap_or_else(|_| damaged())))?
                     .collect()
             };
             let goals = read("SELECT goal FROM goals WHERE conversation = ? ORDER BY number")?;
             let replaced = read("SELECT goal FROM replaced_goals WHERE conversation = ? ORDER BY id")?;
-            let query = "SELECT folder, updated, revision, cuts, title FROM conversations WHERE id = ?";
-            let stored = database.query_row(query, [id], |row| {
+            let query = "SELECT folder, updated, revision, cuts, title, model, is_pinned FROM conversations WHERE id = ?";
+            let (keys, nodes) = (Self::keys(database, id)?, branches::nodes(database, id)?);
+            let stored = database.prepare_cached(query)?.query_row([id], |row| {
                 let updated = Timestamp::from_millisecond(row.get(1)?).unwrap_or_default();
                 let conversation = Conversation { goals, cuts: json_column(row, 3).unwrap_or_default() };
                 let (folder, title) = (row.get(0).unwrap_or_default(), row.get(4).unwrap_or_default());
-                Ok(Stored { id, folder, title, updated, revision: row.get(2)?, conversation, replaced })
+                let (revision, model, is_pinned) = (row.get(2)?, row.get(5)?, row.get(6)?);
+                Ok(Stored { id, folder, title, model, is_pinned, updated, revision, conversation, keys, replaced, nodes })
             });
             stored.optional()
         })
+    }
+
+    /// Returns the image with this hash, if a conversation has it.
+    pub fn image(&self, hash: &str) -> Result<Option<Image>, HomeError> {
+        self.0.read(|database| stored_image::read(database, hash))
+    }
+
+    /// Reads a conversation's images too, so that its JSON and Markdown include them.
+    pub fn with_images(&self, mut stored: Stored) -> Result<Stored, HomeError> {
+        let mut images = stored.conversation.goals.iter_mut().chain(&mut stored.replaced).flat_map(|it| &mut it.images);
+        self.0.read(|database| images.try_for_each(|image| image.load(database)))?;
+        Ok(stored)
     }
 
     /// Creates an empty conversation and returns its id.
@@ -75,27 +91,11 @@ impl History {
         Ok(id)
     }
 
-    pub fn rename(&self, id: i64, title: Option<&str>) -> Result<(), HomeError> {
-        self.0.write(|it| it.execute("UPDATE conversations SET title = ? WHERE id = ?", params![title, id]).map(drop))
-    }
-
-    pub fn pin(&self, id: i64, number: u32, is_pinned: bool) -> Result<(), HomeError> {
+    /// Pins or unpins the goal with this key.
+    pub fn pin(&self, id: i64, key: i64, is_pinned: bool) -> Result<(), HomeError> {
         let update =
-            "UPDATE goals SET goal = json_set(goal, '$.is_pinned', json(?)) WHERE conversation = ? AND number = ?";
-        self.0.write(|it| it.execute(update, params![is_pinned.to_string(), id, number]).map(drop))
-    }
-
-    /// Keeps the first `goals` goals and moves the rest to the replaced goals. It also resets compaction, so that the
-    /// kept goals return to the context window in full.
-    pub fn rewind(&self, id: i64, goals: u32) -> Result<(), HomeError> {
-        self.0.write(|it| {
-            let later = "FROM goals WHERE conversation = ? AND number >= ?";
-            let keep =
-                format!("INSERT INTO replaced_goals SELECT NULL, conversation, number, goal {later} ORDER BY number");
-            it.execute(&keep, params![id, goals])?;
-            it.execute(&format!("DELETE {later}"), params![id, goals])?;
-            it.execute("UPDATE conversations SET cuts = '{}', revision = revision + 1 WHERE id = ?", [id]).map(drop)
-        })
+            "UPDATE goals SET goal = json_set(goal, '$.is_pinned', json(?)) WHERE conversation = ? AND key = ?";
+        self.0.write(|it| it.execute(update, params![is_pinned.to_string(), id, key]).map(drop))
     }
 
     pub fn delete(&self, ids: &[i64]) -> Result<(), HomeError> {
@@ -132,6 +132,10 @@ impl Log {
         self.place.map(|(id, _)| id)
     }
 
+    pub(super) fn load(&self, image: &mut StoredImage) -> Result<(), HomeError> {
+        self.database.read(|database| image.load(database))
+    }
+
     /// Updates the stored copy of the last goal, unless another process has continued the conversation.
     pub(super) fn amend(&self, Conversation { goals, .. }: &Conversation) -> Result<(), HomeError> {
         let Some(((id, revision), goal)) = self.place.zip(goals.last()) else { return Ok(()) };
@@ -161,10 +165,11 @@ impl Log {
                 None => ((insert(database, &self.folder, &cuts)?, 0), 0),
             };
             for (number, goal) in (0_i64..).zip(goals).skip(first) {
+                goal.images.iter().try_for_each(|image| image.store(database, place.0))?;
                 // A damaged row is not overwritten, since part of it may still be readable.
-                let on_conflict = if goal.is_damaged { "IGNORE" } else { "REPLACE" };
+                let on_conflict = if goal.is_damaged { "NOTHING" } else { "UPDATE SET goal = ?3" };
                 database.execute(
-                    &format!("INSERT OR {on_conflict} INTO goals VALUES (?, ?, ?)"),
+                    &format!("INSERT INTO goals VALUES (?1, ?2, ?3, {NEW_KEY}) ON CONFLICT DO {on_conflict}"),
                     params![place.0, number, json!(goal).to_string()],
                 )?;
             }

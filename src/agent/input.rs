@@ -1,9 +1,10 @@
-//! Handles input that cannot go into the conversation unchanged: a long text, or a table.
+//! Handles input that cannot go into the conversation unchanged: a long text, a table, or images.
 
+use super::attachments;
 use super::intent::{Intent, Wants};
 use super::run::Run;
-use super::{Event, Frontend, StopReason};
-use claw_chat::Error;
+use super::{Attachment, Event, Frontend, StopReason, images};
+use claw_chat::{Error, Image};
 use claw_content::tables;
 use claw_tools::{Context, Digest, InputJob, Registry};
 
@@ -27,10 +28,27 @@ pub fn ends_of_pasted(message: &str, window: usize) -> Option<String> {
 /// Replaces long or tabular input with a digest. If the answer is as long as the input, as a translation is, this
 /// produces the answer itself. Returns a stop reason if the run is over.
 pub async fn digest_input(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Result<Option<StopReason>, Error> {
+    images::prepare(run)?;
     let goal = run.session.goal();
-    let is_new = goal.digest.is_none() && goal.intent.is_none() && goal.steps.is_empty();
-    let Some(input) = goal.input.as_deref().filter(|_| is_new) else { return Ok(None) };
-    let is_long = input.len() > run.setup.window * BYTES_A_TOKEN;
+    if goal.digest.is_some() || goal.intent.is_some() || !goal.steps.is_empty() {
+        return Ok(None);
+    }
+    if images::need_reading(run, frontend).await {
+        let reading = images::read(run, frontend).await?;
+        let goal = run.session.goal_mut();
+        goal.digest = Some(goal.input.iter().map(|input| format!("{input}\n\n")).chain([reading]).collect());
+        run.session.save(frontend);
+    }
+    let goal = run.session.goal();
+    let Some(input) = goal.digest.as_deref().or(goal.input.as_deref()) else { return Ok(None) };
+    let image_tokens = goal.images.iter().filter(|image| image.is_shown).count() * Image::ESTIMATED_TOKENS;
+    let text_tokens = run.setup.window - image_tokens.min(run.setup.window / 2);
+    // The name above an attached table would hide that it is one.
+    let input = match Attachment::split(input)[..] {
+        [(_, text)] if tables::extension_for(text).is_some() => text,
+        _ => input,
+    };
+    let is_long = input.len() > text_tokens * BYTES_A_TOKEN;
     let is_table =
         input.len() > TABLE_BYTES && run.setup.options.asks_first() && tables::extension_for(input).is_some();
     if !(is_long || is_table || input.len() > PARTED_BYTES && run.setup.options.asks_first()) {
@@ -51,7 +69,7 @@ pub async fn digest_input(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Re
         return Ok(None);
     }
     let (mut context, reports) = Context::new(run.model, &run.setup.options.prompts, &goal.words);
-    let max_bytes = Registry::result_bytes(run.setup.window).max(run.setup.window * 3 / 4);
+    let max_bytes = Registry::result_bytes(run.setup.window).max(text_tokens * 3 / 4);
     let work = async move { claw_tools::digest(&mut context, input, job, max_bytes).await };
     let Ok(digest) = run.supervise(work, reports, frontend).await else { return Ok(Some(StopReason::Refused)) };
     match digest.map_err(|error| Error::InvalidRequest(error.for_user()))? {
@@ -61,8 +79,19 @@ pub async fn digest_input(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Re
             }
             Ok(Some(if answer.trim().is_empty() { StopReason::Silent } else { run.session.report(answer, frontend) }))
         }
-        Digest::Shorter(text, footnote) => {
+        Digest::Rows(rows, footnote, sources) => {
             let goal = run.session.goal_mut();
+            goal.footnotes.extend(footnote);
+            attachments::cite(goal, sources);
+            let (sources, footnotes) = (goal.sources.clone(), goal.footnote_text());
+            frontend.show(Event::Answer { text: rows.clone() });
+            frontend.show(Event::Sources { sources });
+            frontend.show(Event::Answer { text: footnotes.clone() });
+            Ok(Some(run.session.report(rows + &footnotes, frontend)))
+        }
+        Digest::Shorter(text, footnote, sources) => {
+            let goal = run.session.goal_mut();
+            attachments::cite(goal, sources);
             goal.digest = Some(text);
             goal.footnotes.extend(footnote);
             goal.intent = intent;

@@ -6,15 +6,19 @@
 mod advisor;
 mod agent_loop;
 mod approval_policy;
+mod attachments;
+mod branches;
 mod checks;
 mod classify;
 mod conversation;
 mod event;
 mod forgetting;
 mod history;
+mod images;
 mod input;
 mod intent;
 mod listen;
+mod listing;
 mod options;
 mod orientation;
 mod prompt;
@@ -27,19 +31,26 @@ mod session;
 mod setup;
 mod step;
 mod stored;
+mod stored_image;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod undone;
+mod window;
 
 pub use advisor::Advisor;
 pub use approval_policy::ApprovalPolicy;
+pub use attachments::Attachment;
+pub use branches::Node;
 use claw_chat::{Error, Model, Request};
 use claw_prompts::{Prompts, Question};
 use claw_tools::{Journal, Registry, Turn, Workspace};
 pub use conversation::Conversation;
 pub use event::{Approval, Event, Frontend, Need, StopReason, progress};
 pub use history::{History, Log};
+pub use images::WORDS_FOR_IMAGE;
 pub use intent::Intent;
+pub use listing::{Detail, Listed};
 pub use options::{Aid, Options};
 use orientation::new_goal;
 use record::Step;
@@ -50,7 +61,9 @@ use session::Session;
 use setup::Setup;
 use step::Progress;
 pub use stored::Stored;
+pub use stored_image::StoredImage;
 use trust::MaskedModel;
+pub use undone::JournalTurn;
 
 /// Returns the prompts if their demonstrations and questions parse, or else a message that says what is wrong.
 pub fn checked(prompts: Prompts) -> Result<Prompts, String> {
@@ -115,6 +128,16 @@ impl Agent {
         self
     }
 
+    /// Goes on with the conversation of `previous`, which had another model or other tools.
+    pub fn take_over(&mut self, previous: Self) {
+        self.session = previous.session;
+    }
+
+    /// Replaces the options. The tools stay those that the first options chose.
+    pub fn set_options(&mut self, options: Options) {
+        self.setup.options = options;
+    }
+
     pub fn conversation(&self) -> &Conversation {
         &self.session.conversation
     }
@@ -138,6 +161,7 @@ impl Agent {
         // The goal lists the files, so what a crashed command left behind is repaired first.
         Journal::recover(&self.setup.workspace);
         let goal = new_goal(&self.setup, words, input, !self.session.conversation.goals.is_empty());
+        let goal = Goal { undone: undone::turns(&self.session.conversation.goals, &self.setup.workspace), ..goal };
         self.turn = Turn::new(&self.setup.workspace, words, None);
         self.session.conversation.begin(goal, self.setup.window);
     }
@@ -149,6 +173,21 @@ impl Agent {
             Some(ends) => self.ask(&ends, Some(message)),
             None => self.ask(message, input),
         }
+    }
+
+    /// Adds images to the goal that was just given.
+    pub fn attach(&mut self, images: impl IntoIterator<Item = impl Into<StoredImage>>) {
+        let goal = self.goal();
+        goal.images.extend(images.into_iter().map(Into::into));
+        if goal.images.is_empty() {
+            return;
+        }
+        if goal.words.trim().is_empty() {
+            goal.words = WORDS_FOR_IMAGE.to_owned();
+        }
+        // The goal is about its images, and search hits from the workspace would compete with them.
+        goal.hits.clear();
+        goal.strong_hit = None;
     }
 
     /// Records the current goal's file changes as part of this turn of the undo journal.
@@ -216,7 +255,13 @@ impl Agent {
             frontend.show(Event::Note { text: format!("warning: {warning}") });
         }
         let mut run = Run { setup: &self.setup, session: &mut self.session, turn: &self.turn, model: &model };
-        let outcome = agent_loop::work(&mut run, self.advisor.as_ref(), self.pending.take(), frontend).await;
+        let seemed_to_see = model.sees_images();
+        let mut outcome = agent_loop::work(&mut run, self.advisor.as_ref(), self.pending.take(), frontend).await;
+        // A remote model may turn out to be blind only when it refuses an image. A vision model then looks for it.
+        if outcome.is_err() && seemed_to_see && !model.sees_images() {
+            run.session.goal_mut().intent = None;
+            outcome = agent_loop::work(&mut run, self.advisor.as_ref(), None, frontend).await;
+        }
         if outcome.is_err() {
             self.session.save(frontend);
         }

@@ -6,8 +6,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::intent::Intent;
+use super::StoredImage;
 use super::record::{Call, Goal, Step};
-use claw_chat::{Message, Reply, ToolCall, ToolSpec};
+use claw_chat::{Content, Part, Message, Reply, ToolCall, ToolSpec};
 use claw_prompts::Prompts;
 use claw_tools::{Registry, description};
 
@@ -63,6 +64,7 @@ pub struct GoalContext<'a> {
     pub notes: Option<&'a str>,
     pub skill: Option<&'a str>,
     pub tasks: Option<&'a str>,
+    pub undone: Option<&'a str>,
     pub tools: &'a [&'a ToolSpec],
     pub has_heading: bool,
 }
@@ -91,22 +93,26 @@ pub fn drop_example(tool: &mut ToolSpec) {
 
 /// Appends advice to the message that it was given after, which is a goal or a tool result.
 pub fn advise(message: Option<&mut Message>, advice: &str) {
-    if let Some(Message::User(text) | Message::Tool { content: text, .. }) = message {
-        *text += &format!("\n\nAdvice: {advice}");
+    if let Some(content) = message.and_then(Message::content_mut) {
+        content.push_str(&format!("\n\nAdvice: {advice}"));
     }
 }
 
 /// Builds the user message for a goal. The goal's own text comes last, where a small model pays most attention.
 pub fn goal(
     goal: &Goal,
-    &GoalContext { instructions, summary, files, notes, skill, tasks, tools, has_heading }: &GoalContext,
+    &GoalContext { instructions, summary, files, notes, skill, tasks, undone, tools, has_heading }: &GoalContext,
 ) -> Message {
     let lines = |lines: &[String]| (!lines.is_empty()).then(|| lines.join("\n"));
     let tools = lines(&tools.iter().copied().map(description).collect::<Vec<_>>());
     let [hits, absent, recalled] = [&goal.hits, &goal.absent, &goal.brief.recalled].map(|it| lines(it));
+    let input = goal.digest.as_deref().or(goal.input.as_deref());
+    let images: Vec<_> = goal.images.iter().filter_map(StoredImage::shown).collect();
+    let is_image_lost = images.len() < goal.images.len() && input.is_none();
     let parts = [
         ("Notes on this folder, from AGENTS.md", instructions),
         ("Earlier in this conversation", summary),
+        ("Since your last answer", undone),
         ("More tools", tools.as_deref()),
         ("Files", files),
         ("No such file yet", absent.as_deref()),
@@ -115,12 +121,17 @@ pub fn goal(
         ("What the user has told you before", recalled.as_deref()),
         ("Background tasks", tasks),
         ("Follow these instructions", skill),
-        ("Input", goal.digest.as_deref().or(goal.input.as_deref())),
+        ("Input", input),
+        ("Image", is_image_lost.then_some("(The user attached one, which you can no longer see.)")),
     ];
     let context: String =
         parts.iter().filter_map(|(title, text)| Some(format!("{title}:\n{}\n\n", (*text)?))).collect();
     let heading = goal.intent.as_ref().filter(|_| has_heading).and_then(Intent::heading);
-    Message::User(context + &heading.map(|heading| heading + "\n").unwrap_or_default() + &goal.words)
+    let words = heading.map(|heading| heading + "\n").unwrap_or_default() + &goal.words;
+    let mut content = Content::from(context);
+    images.into_iter().for_each(|image| content.push(Part::Image(image)));
+    content.push_str(&words);
+    Message::User(content)
 }
 
 /// Builds the assistant message with one reply's tool calls, followed by a message for each result.
@@ -137,7 +148,7 @@ pub fn exchange(steps: &[Step]) -> Vec<Message> {
     let results = steps
         .iter()
         .enumerate()
-        .map(|(index, step)| Message::Tool { call_id: id(index), content: step.result.clone() });
+        .map(|(index, step)| Message::Tool { call_id: id(index), content: step.result.as_str().into() });
     std::iter::once(Message::Assistant(reply)).chain(results).collect()
 }
 

@@ -4,8 +4,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::StoredImage;
 use super::intent::{Intent, Wants};
-use claw_tools::{Effect, Output, PathChange};
+use claw_tools::{Effect, Output, PathChange, Source};
 use claw_util::is_default;
 
 /// The change summary names this many paths for each kind of change, and counts the rest.
@@ -18,7 +19,10 @@ pub struct Goal {
     pub words: String,
     /// Text that was piped in or attached to the message.
     pub input: Option<String>,
-    /// The text that the model gets instead of an input that is too long: notes, passages or the result of a query.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<StoredImage>,
+    /// The text that the model gets instead of an input that is too long (notes, passages or the result of a query),
+    /// and what a vision model has read in the images.
     #[serde(skip_serializing_if = "is_default")]
     pub digest: Option<String>,
     /// The list of the workspace's files when the goal was given.
@@ -59,6 +63,9 @@ pub struct Goal {
     /// Lines that claw itself appends to the answer, such as where it was found or which query produced it.
     #[serde(skip_serializing_if = "is_default")]
     pub footnotes: Vec<String>,
+    /// The passages and query results that the footnotes name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sources: Vec<Source>,
     /// The reason that there is no answer, if the review rejected the model's answer.
     #[serde(skip_serializing_if = "is_default")]
     pub unfinished: Option<String>,
@@ -67,6 +74,9 @@ pub struct Goal {
     /// Ids of the undo journal's turns that hold this goal's changes. There are several if it continued after an undo.
     #[serde(skip_serializing_if = "is_default")]
     pub turns: Vec<i64>,
+    /// Ids of the earlier goals' turns that were undone when this goal was given.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undone: Vec<i64>,
     /// Partial answers that a cancellation or an error cut off.
     #[serde(skip_serializing_if = "is_default")]
     pub fragments: Vec<String>,
@@ -165,9 +175,9 @@ pub struct Step {
     /// True if the check for unread files is skipped, because the files are known to have been read outside this run.
     #[serde(skip)]
     pub is_vouched: bool,
-    /// The source text that the result was derived from.
+    /// The text that the result was derived from.
     #[serde(skip)]
-    pub source: Option<String>,
+    pub evidence: Option<String>,
     #[serde(skip)]
     pub deliverable: Option<String>,
     /// The command that the tool tried and failed to make pass.
@@ -209,6 +219,9 @@ pub struct Compaction {
     pub examples: bool,
     /// Steps before this position are left out entirely.
     pub dropped: (usize, usize),
+    /// Number of goals, from the start, whose images are left out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub imageless: usize,
 }
 
 impl Goal {
@@ -297,7 +310,8 @@ impl Goal {
         let steps =
             self.steps.iter().map(|step| format!("{} {}\n{}", step.call.name, step.call.arguments, step.result));
         let blocks = self.input.iter().cloned().chain(steps).map(|block| led("    ", &block));
-        [led("> ", &self.request())].into_iter().chain(blocks).collect()
+        let images = (1..).zip(&self.images).map(|(number, image)| format!("![Image {number}][{}]\n\n", image.hash));
+        [led("> ", &self.request())].into_iter().chain(images).chain(blocks).collect()
     }
 }
 
@@ -329,7 +343,7 @@ impl Step {
         self.is_not_started = output.is_not_started;
         self.changes.extend(output.changes);
         self.loaded = output.loaded;
-        self.source = output.source;
+        self.evidence = output.evidence;
         self.deliverable = output.deliverable;
         self.failing = output.failing;
     }

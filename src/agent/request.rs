@@ -83,7 +83,7 @@ impl RequestBuilder<'_> {
         if goal.wants() == Wants::Text {
             if let (Some(Message::User(words)), None) = (request.messages.last_mut(), &self.setup.options.schema) {
                 let rule = self.setup.options.prompts.fill("input.md", &json!({"language": goal.language()}));
-                *words += &format!("\n\n{}", rule.unwrap_or_default());
+                words.push_str(&format!("\n\n{}", rule.unwrap_or_default()));
             }
             request = with_low_temperature(request);
         }

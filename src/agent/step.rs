@@ -54,6 +54,8 @@ pub async fn execute(run: &mut Run<'_>, step: Step, frontend: &mut impl Frontend
 
     let footnotes = &mut run.session.goal_mut().footnotes;
     footnotes.extend(output.footnote.clone().filter(|footnote| !footnotes.contains(footnote)));
+    let sources = &mut run.session.goal_mut().sources;
+    sources.extend(output.source.take().filter(|source| !sources.contains(source)));
     let step = run.session.last_step();
     step.settle(ok.then_some(effect), output);
     let has_same_result = earlier.is_some_and(|it| it.result == step.result) && step.changes.is_empty();
@@ -156,6 +158,7 @@ async fn approval(
         {
             Need::AfterUntrustedText
         }
+        _ if action.needs_review => Need::Review,
         Effect::Store => return Approval::Yes,
         _ if action.is_unconfined => Need::Unconfined,
         _ if action.loses_text && !was_warned(earlier) => Need::LosesText,
@@ -164,7 +167,10 @@ async fn approval(
     // The step is saved first, since the approval may come after a restart.
     run.session.save(frontend);
     frontend.show(preview.clone().into());
-    frontend.approve(&preview, need).await
+    match &action.proposal {
+        Some(proposal) => frontend.approve_proposal(&preview, need, proposal).await,
+        None => frontend.approve(&preview, need).await,
+    }
 }
 
 async fn run_action(
@@ -188,11 +194,15 @@ async fn run_action(
     // make them.
     run.turn.take_program_changes();
     let started = Instant::now();
+    let proposal = action.proposal.clone();
     let result = action.run_in(run.turn).await;
     run.session.last_step().millis = started.elapsed().as_millis() as u64;
     run.session.last_step().changes = run.turn.take_program_changes();
     note_turn(run);
-    result
+    match proposal {
+        Some(proposal) => Ok(proposal.report(result?)),
+        None => result,
+    }
 }
 
 fn note_turn(run: &mut Run<'_>) {

@@ -34,6 +34,10 @@ impl Model for MaskedModel<'_> {
         self.model.window()
     }
 
+    fn sees_images(&self) -> bool {
+        self.model.sees_images()
+    }
+
     fn is_steerable(&self) -> bool {
         self.model.is_steerable()
     }
@@ -74,7 +78,9 @@ pub fn is_made_up(outgoing: &Outgoing, conversation: &Conversation, registry: &R
 pub fn has_untrusted_text(conversation: &Conversation, registry: &Registry, trusted: Option<&str>) -> bool {
     let is_untrusted =
         |step: &Step| brings_web_text(step, registry) || step.program.as_deref().is_some_and(|it| Some(it) != trusted);
-    conversation.shown().any(|(_, goal)| goal.is_foreign) || shown_steps(conversation).any(is_untrusted)
+    // An image can hold text that its sender has not noticed.
+    let has_untrusted_input = |goal: &Goal| goal.is_foreign || !goal.images.is_empty();
+    conversation.shown().any(|(_, goal)| has_untrusted_input(goal)) || shown_steps(conversation).any(is_untrusted)
 }
 
 fn brings_web_text(step: &Step, registry: &Registry) -> bool {

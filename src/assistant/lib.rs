@@ -24,7 +24,7 @@ pub use memory::Memory;
 pub use models::{Models, advisor};
 pub use permissions::{AgentError, AgentPermissions};
 pub use skills::Skills;
-pub use toolbox::{CONTENT_CACHE, ToolSet, Toolbox};
+pub use toolbox::{CONTENT_CACHE, ToolSet, Toolbox, find_sense_models_with};
 
 use claw_agent::{Agent, Brief, Event, Frontend};
 use claw_home::{Database, Home, HomeError, WebConfig};
@@ -78,6 +78,11 @@ impl Assistant {
     /// Adds recalled notes and a matching skill to the agent's current goal. Anything that cannot be read is skipped
     /// with a warning.
     pub async fn brief(&self, agent: &mut Agent, frontend: &mut impl Frontend) {
+        self.brief_with(None, agent, frontend).await;
+    }
+
+    /// Like [`Self::brief`], but a `chosen` skill takes the place of the one that matches.
+    pub async fn brief_with(&self, chosen: Option<&skills::Skill>, agent: &mut Agent, frontend: &mut impl Frontend) {
         let Some(words) = agent.conversation().goals.last().map(|goal| goal.words.clone()) else { return };
         agent.goal().agents =
             Some(self.permissions.ids()).filter(|ids| *ids != AgentPermissions::default().ids()).unwrap_or_default();
@@ -85,6 +90,7 @@ impl Assistant {
             hooks.tell("new_conversation", json!({"message": words})).await;
         }
         if self.permissions.agent().minimal_prompt {
+            agent.goal().brief.skill = chosen.map(skills::Skill::instructions);
             return;
         }
         let (mut brief, mut faults) = (Brief::default(), Vec::new());
@@ -100,7 +106,7 @@ impl Assistant {
         }
         match Skills::of(&self.home) {
             Ok(skills) => {
-                if let Some(skill) = skills.relevant_to(&words) {
+                if let Some(skill) = chosen.or_else(|| skills.relevant_to(&words)) {
                     frontend.show(Event::Note { text: format!("The skill {} is used.", skill.name) });
                     let limit = skills::MAX_BODY_BYTES;
                     faults.extend(

@@ -1,6 +1,7 @@
 //! Sets up a workspace's tools, in the same way for every command that offers them.
 
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use anstream::eprintln;
 
@@ -10,10 +11,19 @@ use claw_agent::{Agent, Conversation, History, Options, Stored};
 use claw_home::{Database, Home, ShellConfig};
 use claw_mcp::McpServer;
 use claw_providers::ASSUMED_WINDOW;
-use claw_tools::{Approvals, Registry, Sandbox, Workspace};
+use claw_tools::{Approvals, Registry, Sandbox, SenseModels, Workspace};
 
 /// The folder in the home for indexes and large tables.
 pub const CONTENT_CACHE: &str = "cache/content";
+
+static SENSE_MODELS: OnceLock<SenseFinder> = OnceLock::new();
+
+type SenseFinder = fn(&Home) -> Arc<dyn SenseModels>;
+
+/// Sets how this process finds vision and speech models. Until it is called, only a chat model that sees reads images.
+pub fn find_sense_models_with(finder: SenseFinder) {
+    SENSE_MODELS.get_or_init(|| finder);
+}
 
 /// A workspace with its database and shell settings, from which tools and agents are built.
 pub struct Toolbox {
@@ -36,6 +46,7 @@ impl Toolbox {
     pub fn ephemeral(home: &Home, folder: &Path, mut shell: ShellConfig) -> anyhow::Result<Self> {
         shell.read.push(home.join(skills::FOLDER));
         let workspace = Workspace::open(folder)?.excluding_home(home).indexed(None, Embeddings::for_index(home));
+        let workspace = workspace.with_sense_models(SENSE_MODELS.get().map(|find| find(home)));
         Ok(Self { workspace, database: None, shell })
     }
 

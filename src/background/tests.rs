@@ -405,3 +405,79 @@ fn words_that_come_too_late_for_a_chats_job_are_answered_in_that_chat() {
     assert_eq!(next.chat.as_deref(), Some("telegram:7"));
     assert!(next.is_owners);
 }
+
+#[tokio::test]
+async fn a_job_whose_model_fails_says_so_and_can_be_tried_at_once() {
+    let world = World::new("", [vec![Err(claw_chat::Error::Failed("401 Unauthorized".into()))], answer("Sorted")]);
+    world.start(Kind::Task, "Go");
+    let user = async {
+        while !world.jobs()[0].needs_user() {
+            world.queue.news().await;
+        }
+        assert_eq!((world.jobs()[0].status().as_str(), world.jobs()[0].error()), ("retrying", Some("401 Unauthorized")));
+        world.queue.change(|tx| tx.retry(1)).unwrap();
+        world.until(1, State::Done).await
+    };
+    assert_eq!(world.serving(user).await.error(), None);
+}
+
+#[test]
+fn a_failed_task_is_started_anew_only_once() {
+    let world = World::new("", []);
+    world.start(Kind::Task, "Go");
+    world.queue.change(|tx| tx.finish(1, Err("It broke".into()))).unwrap();
+    assert_eq!([1, 1].map(|id| world.queue.change(|tx| tx.retry(id)).unwrap().id), [2, 2]);
+    assert_eq!(world.queue.read(|tx| tx.unread()).unwrap(), []);
+}
+
+#[test]
+fn quiet_heartbeats_stay_out_of_the_inbox_and_hide_no_task() {
+    let world = World::new("", []);
+    for (kind, result) in [(Kind::Task, "Sorted")].into_iter().chain([(Kind::Heartbeat, "All clear"); 3]) {
+        let id = world.start(kind, "Go").id;
+        world.queue.change(|tx| tx.finish(id, Ok(result.into()))).unwrap();
+    }
+    let ids = |jobs: Vec<Job>| jobs.iter().map(|job| job.id).collect::<Vec<_>>();
+    assert_eq!(ids(world.queue.read(|tx| tx.recent(2)).unwrap()), [1]);
+    assert_eq!(ids(world.queue.read(|tx| tx.unread()).unwrap()), [1]);
+    world.queue.change(|tx| tx.mark_read(&[1])).unwrap();
+    assert_eq!(world.queue.read(|tx| tx.unread()).unwrap(), []);
+}
+
+#[test]
+fn a_single_run_is_kept_while_one_that_was_ordered_by_hand_is_unfinished() {
+    let (world, start) = (World::new("", []), at("2031-01-01"));
+    world.schedule("in 1 hour", "UTC", start);
+    world.queue.change(|tx| tx.run_schedule(1)).unwrap();
+    half_hours(start, 3).for_each(|now| Scheduler(&world.queue).tick(now).unwrap());
+    assert_eq!(world.jobs().len(), 1);
+    world.queue.change(|tx| tx.cancel(1)).unwrap();
+    assert_eq!(world.runs(half_hours(start + 3 * HOUR, 2), ""), ["01 03:00"]);
+}
+
+#[test]
+fn a_schedule_recovers_from_a_clock_that_was_a_year_ahead() {
+    let (world, start) = (World::new("", []), at("2031-01-01"));
+    world.schedule("every day at 8:30", "UTC", start);
+    world.runs([at("2032-01-01")], "");
+    assert_eq!(world.runs(half_hours(start, 12), ""), ["01 08:30"]);
+}
+
+#[tokio::test]
+async fn the_tool_saves_a_time_that_the_model_has_read_only_once_it_is_confirmed() {
+    let fields = json!({"english": "", "kind": "repeating", "days": ["monday"], "clock": "7:00", "daytime": "evening"});
+    let add = calls("schedule_add", json!({"when": "montags abends um 7", "goal": "Remind me: bins"}));
+    let world = World::new("", [add, says(&fields.to_string()), answer("Set")]);
+    let spec = JobSpec { words: "Go".into(), zone: Some("Asia/Tokyo".into()), ..JobSpec::default() };
+    let job = world.queue.change(|tx| tx.start(world.folder.path().to_str().unwrap(), spec)).unwrap();
+    let schedules = || world.queue.read(|tx| tx.schedules().all()).unwrap();
+    let user = async {
+        let question = world.until(1, State::Waiting).await.question.unwrap().in_full();
+        assert_eq!(question.matches("19:00 Asia/Tokyo").count(), 3, "{question}");
+        assert_eq!(schedules(), []);
+        world.say(job.conversation, "yes");
+        world.until(1, State::Done).await
+    };
+    world.serving(user).await;
+    assert_eq!((schedules()[0].when.as_str(), schedules()[0].zone.as_deref()), ("0 19 * * 1", Some("Asia/Tokyo")));
+}

@@ -94,7 +94,6 @@ impl TimeFields {
         let number = |least: u32, most: u32| json!({"type": "integer", "minimum": least, "maximum": most});
         let days = [&NEAR_DAYS[..], &WEEKDAYS, &GROUPS_OF_DAYS].concat();
         json!({
-            "title": "time",
             "type": "object",
             "properties": {
                 // A small model fills the fields better after it has translated the text.

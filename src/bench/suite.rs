@@ -50,6 +50,8 @@ pub struct Suite<'a> {
     pub peer: Option<&'a dyn Model>,
     /// Callback that is told which benchmark is running, and which had to be skipped.
     pub progress: &'a dyn Fn(&str),
+    /// Callback that gets each figure as soon as it is known.
+    pub measured: &'a dyn Fn(&Figure),
 }
 
 /// A figure's name and unit, and the function that computes its value from a timing.
@@ -85,28 +87,29 @@ impl Suite<'_> {
                 let is_warm = Timing::of(&engine, work::story(&prefix, 4, 1)).await?.usage.cached_tokens > 0;
                 starts[1].samples.extend(is_warm.then(|| started.elapsed().as_secs_f64()));
             }
-            figures.splice(..0, starts.into_iter().filter(|figure| !figure.samples.is_empty()));
+            figures.splice(..0, self.report(starts.into_iter().filter(|figure| !figure.samples.is_empty())));
         }
         if plan.has("prose") {
             figures.extend(self.prose(&engine, &prefix).await?);
         }
         figures.extend(self.agent_work(&engine).await?);
         if plan.has("grammar") {
-            figures.extend(self.grammar(engine.replay()?));
+            figures.extend(self.report(self.grammar(engine.replay()?)));
         }
         if plan.has("memory") {
             (self.progress)("timing: memory");
-            figures.push(Figure::new("peak memory", Unit::Gigabytes, vec![machine::peak_memory() as f64 / 1e9]));
+            let peak = Figure::new("peak memory", Unit::Gigabytes, vec![machine::peak_memory() as f64 / 1e9]);
+            figures.extend(self.report([peak]));
             let [bytes, products] =
                 [engine.weight_bytes(), engine.prefill_products()].map(|it| it.filter(|_| fit.gpus == 0));
             drop(engine);
             let bandwidth = limit("memory bandwidth", Unit::GigabytesASecond, limits::bandwidth(fit.tuning.threads));
             let decode = share("writing, of that bandwidth", &bandwidth, bytes, &figures, "write at depth 0");
-            figures.extend([bandwidth].into_iter().chain(decode));
+            figures.extend(self.report([bandwidth].into_iter().chain(decode)));
             if let Some(isa) = kernels::best() {
                 let peak = limit("8-bit products", Unit::BillionsASecond, limits::arithmetic(isa, fit.tuning.threads));
                 let prefill = share("reading, of those products", &peak, products, &figures, "read at depth 0");
-                figures.extend([peak].into_iter().chain(prefill));
+                figures.extend(self.report([peak].into_iter().chain(prefill)));
             }
         }
         Ok(Report::new(name, fit, figures))
@@ -235,7 +238,12 @@ impl Suite<'_> {
         for figure in figures.extract_if(.., |figure| figure.samples.is_empty()) {
             (self.progress)(&format!("left out: the model did not do the work for \"{}\"", figure.name));
         }
-        Ok(figures)
+        Ok(self.report(figures))
+    }
+
+    /// Passes `figures` to the callback, and returns them.
+    fn report(&self, figures: impl IntoIterator<Item = Figure>) -> Vec<Figure> {
+        figures.into_iter().inspect(self.measured).collect()
     }
 
     /// Returns a function to call before each round. It returns false once the round or time limit is reached.
@@ -270,7 +278,7 @@ mod tests {
     #[tokio::test]
     async fn both_sides_get_the_same_requests_and_none_is_sent_twice() {
         let [own, peer] = [(); 2].map(|()| Scripted::new((0..3).map(|_| says("Once.")).collect::<Vec<_>>()));
-        let suite = Suite { plan: Plan::QUICK, peer: Some(&peer), progress: &|_| {} };
+        let suite = Suite { plan: Plan::QUICK, peer: Some(&peer), progress: &|_| {}, measured: &|_| {} };
         let gauges: [Gauge; 2] =
             [("a".into(), Unit::Seconds, &|it| Some(it.whole)), ("b".into(), Unit::Seconds, &|_| None)];
         let figures = suite.time(&own, 3, &gauges, &|_| work::story("", 20, 1)).await.unwrap();

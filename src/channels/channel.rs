@@ -6,6 +6,9 @@ use super::fault::Fault;
 use super::inbox::Inbox;
 use super::markup::Markup;
 
+/// Called when a service has accepted the credentials.
+pub(super) type OnConnected<'a> = &'a (dyn Fn() + Sync);
+
 pub(super) trait Channel: Send + Sync {
     fn markup(&self) -> &'static Markup;
 
@@ -18,7 +21,10 @@ pub(super) trait Channel: Send + Sync {
     fn identify(&self) -> BoxFuture<'_, Result<String, Fault>>;
 
     /// Passes incoming messages to the inbox until the connection fails.
-    fn listen<'a>(&'a self, inbox: &'a Inbox) -> BoxFuture<'a, Fault>;
+    fn listen<'a>(&'a self, inbox: &'a Inbox, on_connected: OnConnected<'a>) -> BoxFuture<'a, Fault>;
+
+    /// Returns the file of a photo or a recording. `source` is what its message gave for it.
+    fn download<'a>(&'a self, source: &'a str) -> BoxFuture<'a, Result<Vec<u8>, Fault>>;
 
     fn send<'a>(&'a self, chat: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>>;
 

@@ -17,7 +17,8 @@ use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
 use super::Inbox;
-use super::channel::{Channel, Part};
+use super::arrivals::{Media, MediaKind};
+use super::channel::{Channel, OnConnected, Part};
 use super::fault::Fault;
 use super::http::{self, id};
 use super::inbox::{Content, Incoming};
@@ -30,6 +31,7 @@ const AGENT: &str = concat!("DiscordBot (claw, ", env!("CARGO_PKG_VERSION"), ")"
 /// intent.
 const INTENTS: u32 = 1 << 9 | 1 << 12;
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
+const IS_VOICE_MESSAGE: u64 = 1 << 13;
 const MAX_MISSES: u8 = 8;
 const HELLO_TIME: Duration = Duration::from_secs(30);
 /// Delay before reconnecting after a refusal that only the user can fix.
@@ -105,7 +107,7 @@ impl Discord {
         Ok(Socket::from_raw_socket(stream, Role::Client, None).await)
     }
 
-    async fn follow(&self, inbox: &Inbox) -> Result<Infallible, Fault> {
+    async fn follow(&self, inbox: &Inbox, on_connected: OnConnected<'_>) -> Result<Infallible, Fault> {
         let mut session = self.session.lock().await;
         let connected =
             timeout(HELLO_TIME, self.connect(session.as_ref())).await.unwrap_or_else(|_| Err(lost("is silent")));
@@ -153,7 +155,10 @@ impl Discord {
                     session.take_if(|_| event["d"] != true);
                     return Err(lost("has ended the session"));
                 }
-                Some(DISPATCH) => self.dispatch(&event, &mut session, inbox).await?,
+                Some(DISPATCH) => {
+                    on_connected();
+                    self.dispatch(&event, &mut session, inbox).await?;
+                }
                 _ => {}
             }
         }
@@ -172,7 +177,11 @@ impl Discord {
                 data["mentions"].as_array().is_some_and(|users| users.iter().any(|it| it["id"] == *session.bot));
             let words = text(&data["content"]).replace("<@!", "<@").replace(&format!("<@{}>", session.bot), "");
             if is_private || is_mentioned {
-                let content = if words.trim().is_empty() { Content::Other } else { Content::Text(words) };
+                let content = match media(data) {
+                    media if !media.is_empty() => Content::Media { caption: words, media, album: None },
+                    _ if words.trim().is_empty() => Content::Other,
+                    _ => Content::Text(words),
+                };
                 inbox.accept(Incoming { id, chat, is_private, user: text(&data["author"]["id"]), content })?;
             }
         } else if let (true, Some(value)) = (event["t"] == "INTERACTION_CREATE", data["data"]["custom_id"].as_str()) {
@@ -199,6 +208,16 @@ impl Discord {
         session.sequence = event["s"].clone();
         Ok(())
     }
+}
+
+/// Returns the images and recordings among a message's attachments.
+fn media(message: &Value) -> Vec<Media> {
+    let is_voice = message["flags"].as_u64().is_some_and(|flags| flags & IS_VOICE_MESSAGE != 0);
+    let media = |file: &Value| {
+        let kind = if is_voice { MediaKind::Voice } else { MediaKind::of(file["content_type"].as_str()?)? };
+        Some(Media { kind, source: id(&file["url"])? })
+    };
+    message["attachments"].as_array().into_iter().flatten().filter_map(media).collect()
 }
 
 async fn say(socket: &mut Socket, op: u64, data: Value) -> Result<(), Fault> {
@@ -230,8 +249,13 @@ impl Channel for Discord {
         })
     }
 
-    fn listen<'a>(&'a self, inbox: &'a Inbox) -> BoxFuture<'a, Fault> {
-        Box::pin(async { self.follow(inbox).await.unwrap_err() })
+    fn listen<'a>(&'a self, inbox: &'a Inbox, on_connected: OnConnected<'a>) -> BoxFuture<'a, Fault> {
+        Box::pin(async move { self.follow(inbox, on_connected).await.unwrap_err() })
+    }
+
+    /// An attachment's URL is signed, so the token is not sent.
+    fn download<'a>(&'a self, url: &'a str) -> BoxFuture<'a, Result<Vec<u8>, Fault>> {
+        Box::pin(async move { http::download(http::client(url)?.get(url).header(USER_AGENT, AGENT)).await })
     }
 
     fn send<'a>(&'a self, chat: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>> {

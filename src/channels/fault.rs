@@ -1,10 +1,10 @@
 //! Failed requests to a chat service, and the delay before each retry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use claw_background::WarnOnce;
+use claw_background::{QueueError, WarnOnce};
 use claw_util::locked;
 
 pub(super) const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -25,14 +25,35 @@ pub enum Fault {
     Refused(String),
 }
 
-/// The current error of each service, if any.
+impl Fault {
+    /// Returns the fault for a failure of the database, which may pass.
+    pub(super) fn later(error: QueueError) -> Self {
+        Self::Later(error.to_string(), None)
+    }
+}
+
+/// The current error of each service, if any, and which services are connected.
 #[derive(Default)]
-pub struct Faults(Mutex<BTreeMap<(&'static str, &'static str), WarnOnce>>);
+pub struct Faults {
+    /// By service, and by the work that failed.
+    current: Mutex<BTreeMap<(&'static str, &'static str), WarnOnce>>,
+    connected: Mutex<BTreeSet<&'static str>>,
+}
 
 impl Faults {
     pub fn of(&self, service: &str) -> Option<String> {
-        let all = locked(&self.0);
+        let all = locked(&self.current);
         all.iter().filter(|((its, _), _)| *its == service).find_map(|(_, warn_once)| warn_once.0.clone())
+    }
+
+    /// True if the service has accepted the credentials, and the connection has not failed since.
+    pub fn is_connected(&self, service: &str) -> bool {
+        locked(&self.connected).contains(service)
+    }
+
+    pub(super) fn set_connected(&self, service: &'static str, is_connected: bool) {
+        let mut connected = locked(&self.connected);
+        if is_connected { connected.insert(service) } else { connected.remove(service) };
     }
 
     pub(super) fn note<T>(
@@ -41,7 +62,7 @@ impl Faults {
         work: &'static str,
         outcome: Result<T, impl std::fmt::Display>,
     ) -> Option<T> {
-        locked(&self.0).entry((service, work)).or_default().about(service, outcome)
+        locked(&self.current).entry((service, work)).or_default().about(service, outcome)
     }
 }
 

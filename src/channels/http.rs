@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, Url, redirect};
+use reqwest::{Client, RequestBuilder, Response, Url, redirect};
 use serde_json::Value;
 
 use super::fault::Fault;
@@ -11,6 +11,7 @@ use claw_home::network;
 const CONNECT_TIME: Duration = Duration::from_secs(15);
 /// Request timeout. It is longer than a long poll, and enough to upload a file on a slow connection.
 const ANSWER_TIME: Duration = Duration::from_secs(120);
+const MAX_DOWNLOAD_BYTES: usize = 25 << 20;
 const LONGEST_WAIT_SECONDS: f64 = 3600.0;
 /// Error codes with which WhatsApp reports a rate limit, instead of using the HTTP status.
 const RATE_CODES: [u64; 4] = [4, 80007, 130429, 131056];
@@ -26,13 +27,31 @@ pub fn client(address: &str) -> Result<Client, Fault> {
 }
 
 pub async fn json(request: RequestBuilder) -> Result<Value, Fault> {
+    Ok(send(request).await?.json().await.unwrap_or_default())
+}
+
+/// Returns the body of the response, and stops reading once it is over the limit.
+pub async fn download(request: RequestBuilder) -> Result<Vec<u8>, Fault> {
+    let mut response = send(request).await?;
+    let announced = response.content_length().unwrap_or(0);
+    let mut bytes = Vec::new();
+    while announced.max(bytes.len() as u64) <= MAX_DOWNLOAD_BYTES as u64 {
+        match response.chunk().await.map_err(unreached)? {
+            Some(chunk) => bytes.extend(chunk),
+            None => return Ok(bytes),
+        }
+    }
+    Err(Fault::Refused(format!("it is over the limit of {} MiB; send a smaller one", MAX_DOWNLOAD_BYTES >> 20)))
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Fault> {
     let response = request.timeout(ANSWER_TIME).send().await.map_err(unreached)?;
     let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
     let header = network::retry_after(&response);
     let body: Value = response.json().await.unwrap_or_default();
-    if status.is_success() {
-        return Ok(body);
-    }
     let said = [&body["description"], &body["error"]["message"], &body["message"]].into_iter().find_map(Value::as_str);
     let reason = format!("it answered {status}: {:.300}", said.unwrap_or("no reason was given"));
     let seconds = body["parameters"]["retry_after"].as_f64().or(body["retry_after"].as_f64()).or(header);

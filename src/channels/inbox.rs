@@ -3,7 +3,9 @@
 
 use rusqlite::{OptionalExtension, params};
 
+use super::arrivals::{self, Arrival, Media};
 use super::fault::Fault;
+use super::fetcher::Fetched;
 use super::{pairing, services};
 use claw_agent::History;
 use claw_background::{
@@ -12,7 +14,7 @@ use claw_background::{
 use claw_home::Config;
 use claw_tools::{Found, Workspace, listing};
 
-const HELP: &str = "Write to me as you would on the page.\n/new starts a new conversation\n/stop stops what I am doing\n\
+const HELP: &str = "Write to me, or send a photo or a voice note.\n/new starts a new conversation\n/stop stops what I am doing\n\
     /status tells what that is\n/files FOLDER lists files\n/get FILE sends one\n/again repeats what may not have arrived";
 /// How long message IDs are kept to detect duplicates. WhatsApp retries a delivery for up to a week.
 const MEMORY_MILLISECONDS: i64 = 8 * 24 * 3600 * 1000;
@@ -40,7 +42,9 @@ pub(super) enum Content {
     Text(String),
     /// A button press, with the button's value.
     Button(String),
-    /// A picture, a voice message or the like.
+    /// Photos or recordings, with their caption, and the id of their album if they are part of one.
+    Media { caption: String, media: Vec<Media>, album: Option<String> },
+    /// A video, a sticker or the like.
     Other,
 }
 
@@ -52,6 +56,7 @@ struct IncomingMessage<'a> {
     /// The chat's address, followed by the bare service name if messages addressed to the service go to this chat.
     names: Vec<&'a str>,
     user: &'a str,
+    is_private: bool,
     agents: Vec<String>,
 }
 
@@ -64,7 +69,7 @@ impl Inbox {
                 tx.outbox().update(&OutgoingMessage { post: DeliveryState::Refused(reason.to_owned()), ..message })
             })
         };
-        self.queue.change(refuse).map_err(|error| Fault::Later(error.to_string(), None))
+        self.queue.change(refuse).map_err(Fault::later)
     }
 
     /// Handles one incoming message. On an error nothing is stored, and the service must deliver the message again.
@@ -72,51 +77,84 @@ impl Inbox {
         let (service, chat) = (self.service, format!("{}:{chat}", self.service));
         let accept = |tx: &QueueTx| {
             let config = self.queue.home.config()?;
-            let settings = services::settings(&config, service).map_err(|it| QueueError::Refused(it.to_string()))?.1;
-            let admitted = pairing::admitted(tx, service, settings)?;
             let has_paired = matches!(&content, Content::Text(text) if pairing::redeem(tx, service, &user, text)?);
-            if !has_paired && !admitted.contains(&user)
-                || !tx.is_new(&format!("{service}:{id}"), MEMORY_MILLISECONDS)?
-            {
+            let Some(incoming) = self.admit(tx, &config, &chat, &user, is_private)? else { return Ok(()) };
+            if !tx.is_new(&format!("{service}:{id}"), MEMORY_MILLISECONDS)? {
                 return Ok(());
             }
-            let names = [chat.as_str()]
-                .into_iter()
-                .chain((is_private && admitted.first() == Some(&user)).then_some(service))
-                .collect();
-            let incoming = IncomingMessage {
-                inbox: self,
-                tx,
-                config: &config,
-                names,
-                user: &user,
-                agents: Vec::from_iter(settings.agent.clone()),
-            };
             tx.outbox().handed_to(&chat)?.iter().try_for_each(|message| tx.outbox().remove(message))?;
             incoming.resend(|post| matches!(post, DeliveryState::Refused(_)))?;
-            let reply = match &content {
+            incoming.reply(match content {
                 _ if has_paired => Ok(Some(format!("You are paired. {HELP}"))),
                 Content::Text(text) => incoming.text(text.trim()),
-                Content::Button(value) => incoming.button(value),
-                Content::Other => Ok(Some("I can read only text.".into())),
-            };
-            match reply {
-                Ok(reply) => reply.map_or(Ok(()), |reply| tx.outbox().add(OutgoingMessage::new(&chat, reply))),
-                Err(error @ QueueError::Database(_)) => Err(error),
-                Err(error) => tx.outbox().add(OutgoingMessage::new(&chat, format!("That is not done: {error}."))),
-            }
+                Content::Button(value) => incoming.button(&value),
+                Content::Media { caption, media, album } => {
+                    incoming.say(Arrival { words: caption.trim().into(), media, album, ..Arrival::default() })
+                }
+                Content::Other => Ok(Some("I can read only text, images and recordings.".into())),
+            })
         };
-        self.queue.change(accept).map_err(|error| Fault::Later(error.to_string(), None))
+        self.queue.change(accept).map_err(Fault::later)
+    }
+
+    /// Replaces an arrival with its job, or with the reply that gives the reason why there is none.
+    pub(super) fn complete(&self, arrival: &Arrival, fetched: Result<Fetched, String>) -> Result<(), Fault> {
+        let complete = |tx: &QueueTx| {
+            if !arrivals::is_current(tx, arrival)? {
+                return Ok(());
+            }
+            arrivals::remove(tx, arrival)?;
+            let config = self.queue.home.config()?;
+            // The sender may have been unpaired meanwhile.
+            let Some(incoming) = self.admit(tx, &config, &arrival.chat, &arrival.user, arrival.is_private)? else {
+                return Ok(());
+            };
+            incoming.reply(fetched.map_err(QueueError::Refused).and_then(|Fetched { spec, heard }| {
+                // The sender sees what was heard, since a speech model makes mistakes.
+                incoming.reply(Ok(heard.map(|heard| format!("I heard: {heard}"))))?;
+                incoming.route(spec)
+            }))
+        };
+        self.queue.change(complete).map_err(Fault::later)
+    }
+
+    /// Returns the context for a message, or `None` if its sender is not authorised.
+    fn admit<'a>(
+        &'a self,
+        tx: &'a QueueTx<'a>,
+        config: &'a Config,
+        chat: &'a str,
+        user: &'a str,
+        is_private: bool,
+    ) -> Result<Option<IncomingMessage<'a>>, QueueError> {
+        let settings = services::settings(config, self.service).map_err(|it| QueueError::Refused(it.to_string()))?.1;
+        let Some(rank) = pairing::admitted(tx, self.service, settings)?.iter().position(|it| it == user) else {
+            return Ok(None);
+        };
+        let names = [chat].into_iter().chain((is_private && rank == 0).then_some(self.service)).collect();
+        let agents = Vec::from_iter(settings.agent.clone());
+        Ok(Some(IncomingMessage { inbox: self, tx, config, names, user, is_private, agents }))
     }
 }
 
 type Reply = Result<Option<String>, QueueError>;
 
 impl IncomingMessage<'_> {
+    /// Posts a reply, or the reason for a refusal.
+    fn reply(&self, reply: Reply) -> Result<(), QueueError> {
+        let text = match reply {
+            Ok(text) => text,
+            Err(error @ QueueError::Database(_)) => return Err(error),
+            Err(error) => Some(format!("That is not done: {error}.")),
+        };
+        text.map_or(Ok(()), |text| self.tx.outbox().add(OutgoingMessage::new(self.names[0], text)))
+    }
+
     fn text(&self, text: &str) -> Reply {
+        let say = || self.say(Arrival { words: text.into(), ..Arrival::default() });
         // In a group, Telegram puts the bot's name after a command.
         let command = regex!(r"(?is)^/([a-z]+)(?:@\w+)?(?:\s+(.*))?$").captures(text);
-        let Some(command) = command else { return self.say(text) };
+        let Some(command) = command else { return say() };
         let rest = command.get(2).map_or("", |rest| rest.as_str());
         Ok(Some(match command[1].to_lowercase().as_str() {
             "new" => {
@@ -135,21 +173,29 @@ impl IncomingMessage<'_> {
             "files" | "ls" | "get" => return self.fetch(rest),
             "again" if self.resend(|post| *post == DeliveryState::Doubtful)? => return Ok(None),
             "again" => "As far as I know, everything has arrived.".into(),
-            "yes" | "no" | "always" => return self.say(text),
+            "yes" | "no" | "always" => return say(),
             _ => HELP.into(),
         }))
     }
 
-    fn say(&self, text: &str) -> Reply {
-        if self.messages()?.len() >= MAX_WAITING {
+    /// Passes a message on to the agent. It waits if it has media, or if an earlier message of the chat still does.
+    fn say(&self, message: Arrival) -> Reply {
+        let earlier = self.arrivals()?;
+        if self.messages()?.len() + earlier.len() >= MAX_WAITING {
             return Err(QueueError::Refused(format!("{MAX_WAITING} messages are already waiting; /status shows them")));
+        } else if message.media.is_empty() && earlier.is_empty() {
+            return self.route(JobSpec { words: message.words, ..JobSpec::default() });
         }
+        let (chat, user) = (self.names[0].into(), self.user.into());
+        arrivals::add(self.tx, Arrival { chat, user, is_private: self.is_private, ..message }).map(|()| None)
+    }
+
+    fn route(&self, spec: JobSpec) -> Reply {
         let spec = JobSpec {
-            words: text.into(),
             agents: self.agents.clone(),
             chat: Some(self.names[0].into()),
             is_owners: self.names.len() > 1,
-            ..JobSpec::default()
+            ..spec
         };
         claw_background::route_message(self.tx, self.conversation()?, &self.names, spec).map(|_| None)
     }
@@ -166,9 +212,11 @@ impl IncomingMessage<'_> {
 
     /// Cancels this chat's unfinished messages. Returns true if there were any.
     fn stop(&self) -> Result<bool, QueueError> {
+        let arrivals = self.arrivals()?;
+        arrivals.iter().try_for_each(|arrival| arrivals::remove(self.tx, arrival))?;
         let messages = self.messages()?;
         messages.iter().try_for_each(|job| self.tx.cancel(job.id).map(drop))?;
-        Ok(!messages.is_empty())
+        Ok(!messages.is_empty() || !arrivals.is_empty())
     }
 
     /// Reports this chat's unfinished jobs. Open questions are asked again, since they may have scrolled out of view.
@@ -177,6 +225,7 @@ impl IncomingMessage<'_> {
         let lines: Vec<_> = jobs
             .iter()
             .map(|job| format!("{} {} is {}: {}", job.spec.kind, job.id, job.state, job.summary_line()))
+            .chain(self.arrivals()?.first().map(|_| "I am reading your photo or recording.".to_owned()))
             .collect();
         self.tx.outbox().add(OutgoingMessage::new(
             self.names[0],
@@ -214,6 +263,10 @@ impl IncomingMessage<'_> {
             self.tx.outbox().update(&OutgoingMessage { post: DeliveryState::Due, ..message.clone() })
         })?;
         Ok(!outbox.is_empty())
+    }
+
+    fn arrivals(&self) -> Result<Vec<Arrival>, QueueError> {
+        arrivals::of_chat(self.tx, self.names[0])
     }
 
     fn messages(&self) -> Result<Vec<Job>, QueueError> {

@@ -3,9 +3,11 @@
 #[macro_use]
 extern crate claw_util;
 
+mod arrivals;
 mod channel;
 mod discord;
 mod fault;
+mod fetcher;
 mod http;
 mod inbox;
 mod markup;
@@ -34,8 +36,9 @@ fn open(service: &str, config: &ChannelConfig) -> Result<Box<dyn Channel>, Fault
     })
 }
 
-/// Runs each channel that has a token, and restarts it when its settings change. Never returns.
-pub async fn serve(queue: &Queue, faults: &Faults) {
+/// Runs each channel that has a token, and restarts it when its settings change. Never returns. `transcribe`
+/// returns what is said in a recording, or the reason that it cannot.
+pub async fn serve(queue: &Queue, faults: &Faults, transcribe: impl AsyncFn(Vec<u8>) -> Result<String, String>) {
     let follow = async |service: &'static str| {
         let read = || queue.home.config().ok().and_then(|config| Some(settings(&config, service).ok()?.1.clone()));
         loop {
@@ -47,28 +50,31 @@ pub async fn serve(queue: &Queue, faults: &Faults) {
             };
             tokio::select! {
                 () = changes => {}
-                () = run(service, &config, queue, faults) => {}
+                () = run(service, &config, queue, faults, &transcribe) => {}
             }
         }
     };
     futures_util::future::join_all(SERVICES.map(follow)).await;
 }
 
-async fn run(service: &'static str, config: &ChannelConfig, queue: &Queue, faults: &Faults) {
+async fn run(service: &'static str, config: &ChannelConfig, queue: &Queue, faults: &Faults, transcribe: &impl AsyncFn(Vec<u8>) -> Result<String, String>) {
+    faults.set_connected(service, false);
     for work in ["listening", "sending"] {
         faults.note(service, work, Ok::<_, Fault>(()));
     }
     let channel = config.token.as_ref().and_then(|_| faults.note(service, "listening", open(service, config)));
     let Some(channel) = channel else { return std::future::pending().await };
     let inbox = Inbox { queue: queue.clone(), service };
+    let on_connected = || faults.set_connected(service, true);
     let listen = async {
         let mut backoff = Backoff::default();
         loop {
-            let (started, mut listening) = (Instant::now(), channel.listen(&inbox));
+            let (started, mut listening) = (Instant::now(), channel.listen(&inbox, &on_connected));
             let fault = match tokio::time::timeout(10 * FIRST_PAUSE, &mut listening).await {
                 Ok(fault) => fault,
                 Err(_) => (faults.note(service, "listening", Ok::<_, Fault>(())), listening.await).1,
             };
+            faults.set_connected(service, false);
             if started.elapsed() > MAX_BACKOFF {
                 backoff = Backoff::default();
             }
@@ -77,7 +83,8 @@ async fn run(service: &'static str, config: &ChannelConfig, queue: &Queue, fault
         }
     };
     let sender = sender::Sender { channel: channel.as_ref(), service, config, queue };
-    tokio::join!(listen, sender.run(faults));
+    let fetcher = fetcher::Fetcher { channel: channel.as_ref(), inbox: &inbox, transcribe };
+    tokio::join!(listen, fetcher.run(), sender.run(faults));
 }
 
 /// Checks the credentials, and sends a test message to `chat`, or else to the first authorised user. Returns a

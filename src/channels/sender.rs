@@ -80,7 +80,7 @@ impl Sender<'_> {
         let chat = match message.chat.split_once(':') {
             Some((_, chat)) => chat.to_owned(),
             None => {
-                let admitted = self.queue.read(|tx| pairing::admitted(tx, self.service, self.config)).map_err(later)?;
+                let admitted = self.queue.read(|tx| pairing::admitted(tx, self.service, self.config)).map_err(Fault::later)?;
                 let owner = admitted
                     .first()
                     .ok_or(Fault::Refused("nobody is paired; `claw channel pair` gives a code".into()))?;
@@ -134,10 +134,6 @@ impl Sender<'_> {
     }
 
     fn store(&self, change: impl FnOnce(&QueueTx) -> Result<(), QueueError>) -> Result<(), Fault> {
-        self.queue.change(change).map_err(later)
+        self.queue.change(change).map_err(Fault::later)
     }
-}
-
-fn later(error: QueueError) -> Fault {
-    Fault::Later(error.to_string(), None)
 }

@@ -6,7 +6,8 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::Inbox;
-use super::channel::{Channel, Part};
+use super::arrivals::{Media, MediaKind};
+use super::channel::{Channel, OnConnected, Part};
 use super::fault::Fault;
 use super::http::{self, id};
 use super::inbox::{Content, Incoming};
@@ -31,12 +32,15 @@ pub const MARKUP: Markup = Markup {
 pub struct Telegram {
     client: Client,
     base: String,
+    /// The URL under which the bot's files are downloaded.
+    files: String,
 }
 
 impl Telegram {
     pub fn new(config: &ChannelConfig, token: &str) -> Result<Self, Fault> {
         let url = config.url.as_deref().unwrap_or(URL).trim_end_matches('/');
-        Ok(Self { client: http::client(url)?, base: format!("{url}/bot{}", token.trim_start_matches("bot")) })
+        let bot = format!("bot{}", token.trim_start_matches("bot"));
+        Ok(Self { client: http::client(url)?, base: format!("{url}/{bot}"), files: format!("{url}/file/{bot}") })
     }
 
     fn request(&self, method: &str) -> RequestBuilder {
@@ -79,12 +83,16 @@ impl Telegram {
     }
 
     /// Polls for updates until an error occurs. A request's offset acknowledges all earlier updates to Telegram.
-    async fn poll(&self, inbox: &Inbox) -> Result<std::convert::Infallible, Fault> {
+    async fn poll(&self, inbox: &Inbox, on_connected: OnConnected<'_>) -> Result<std::convert::Infallible, Fault> {
         let mut offset = 0;
+        // The first poll returns at once, which shows that the connection works.
+        let mut seconds = 0;
         loop {
             let asked =
-                json!({"offset": offset, "timeout": POLL_SECONDS, "allowed_updates": ["message", "callback_query"]});
+                json!({"offset": offset, "timeout": seconds, "allowed_updates": ["message", "callback_query"]});
             let updates = self.call("getUpdates", asked).await?;
+            on_connected();
+            seconds = POLL_SECONDS;
             // Each offset is used only once, because Telegram picks a random next update ID after a week of silence.
             offset = 0;
             for update in updates.as_array().into_iter().flatten() {
@@ -108,7 +116,7 @@ fn incoming(update: &Value) -> Option<Incoming> {
     let content = match press {
         Some(press) => Content::Button(text(&press["data"])?),
         None if is_about_topic => return None,
-        None => text(&message["text"]).map(Content::Text).or(is_private.then_some(Content::Other))?,
+        None => text(&message["text"]).map(Content::Text).or_else(|| media(message)).or(is_private.then_some(Content::Other))?,
     };
     let user = id(&press.unwrap_or(message)["from"]["id"])?;
     let mut chat = id(&message["chat"]["id"]).unwrap_or(user.clone());
@@ -117,6 +125,19 @@ fn incoming(update: &Value) -> Option<Incoming> {
         chat = format!("{chat}/{topic}");
     }
     Some(Incoming { id: id(&update["update_id"])?, chat, user, is_private, content })
+}
+
+fn media(message: &Value) -> Option<Content> {
+    // A photo comes in several sizes.
+    let largest = message["photo"].as_array().and_then(|sizes| sizes.iter().max_by_key(|it| it["width"].as_u64()));
+    let (kind, file) = match (largest, message.get("voice"), message.get("audio")) {
+        (Some(photo), ..) => (MediaKind::Image, photo),
+        (_, Some(voice), _) if message["forward_origin"].is_null() => (MediaKind::Voice, voice),
+        (_, Some(audio), _) | (.., Some(audio)) => (MediaKind::Recording, audio),
+        _ => (MediaKind::of(message["document"]["mime_type"].as_str()?)?, &message["document"]),
+    };
+    let media = vec![Media { kind, source: id(&file["file_id"])? }];
+    Some(Content::Media { caption: id(&message["caption"]).unwrap_or_default(), media, album: id(&message["media_group_id"]) })
 }
 
 /// True if Telegram refused a message because its topic has been deleted or closed.
@@ -135,8 +156,15 @@ impl Channel for Telegram {
         })
     }
 
-    fn listen<'a>(&'a self, inbox: &'a Inbox) -> BoxFuture<'a, Fault> {
-        Box::pin(async { self.poll(inbox).await.unwrap_err() })
+    fn listen<'a>(&'a self, inbox: &'a Inbox, on_connected: OnConnected<'a>) -> BoxFuture<'a, Fault> {
+        Box::pin(async move { self.poll(inbox, on_connected).await.unwrap_err() })
+    }
+
+    fn download<'a>(&'a self, file_id: &'a str) -> BoxFuture<'a, Result<Vec<u8>, Fault>> {
+        Box::pin(async move {
+            let path = id(&self.call("getFile", json!({"file_id": file_id})).await?["file_path"]).unwrap_or_default();
+            http::download(self.client.get(format!("{}/{path}", self.files))).await
+        })
     }
 
     fn send<'a>(&'a self, address: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>> {

@@ -1,12 +1,15 @@
 //! The WhatsApp channel, which uses the Cloud API. Meta delivers incoming messages to the server by signed webhook.
 
+use std::time::Duration;
+
 use futures_util::future::BoxFuture;
 use reqwest::Client;
 use reqwest::multipart::{self, Form};
 use serde_json::{Value, json};
 
 use super::Inbox;
-use super::channel::{Channel, Part, required};
+use super::arrivals::{Media, MediaKind};
+use super::channel::{Channel, OnConnected, Part, required};
 use super::fault::Fault;
 use super::http::{self, id};
 use super::inbox::{Content, Incoming};
@@ -15,6 +18,8 @@ use claw_home::ChannelConfig;
 
 pub const SERVICE: &str = "whatsapp";
 const URL: &str = "https://graph.facebook.com/v25.0";
+/// How often the token is checked. A temporary one expires within a day.
+const CHECK_INTERVAL: Duration = Duration::from_secs(900);
 /// MIME types by extension. WhatsApp accepts only a few document types, so any other file is sent as plain text under
 /// its own name.
 const TYPES: [(&str, &str); 4] = [
@@ -36,6 +41,7 @@ pub(super) const MARKUP: Markup = Markup {
 
 pub(super) struct WhatsApp {
     client: Client,
+    base: String,
     /// API URL of the bot's phone number.
     url: String,
     token: String,
@@ -68,8 +74,23 @@ fn incoming(message: &Value) -> Option<Incoming> {
     let other = (message["type"] != "reaction").then_some(Content::Other);
     // A user who has a username may hide their phone number.
     let user = id(&message["from"]).or(id(&message["from_user_id"]))?;
-    let content = text.map(Content::Text).or(button.map(Content::Button)).or(other)?;
+    let content = text.map(Content::Text).or(button.map(Content::Button)).or_else(|| media(message)).or(other)?;
     Some(Incoming { id: id(&message["id"])?, chat: user.clone(), user, is_private: true, content })
+}
+
+fn media(message: &Value) -> Option<Content> {
+    let file = &message[message["type"].as_str()?];
+    let context = &message["context"];
+    let is_forwarded = context["forwarded"] == true || context["frequently_forwarded"] == true;
+    let kind = match message["type"].as_str()? {
+        "image" => MediaKind::Image,
+        "audio" if file["voice"] == true && !is_forwarded => MediaKind::Voice,
+        "audio" => MediaKind::Recording,
+        "document" => MediaKind::of(file["mime_type"].as_str()?)?,
+        _ => return None,
+    };
+    let media = vec![Media { kind, source: id(&file["id"])? }];
+    Some(Content::Media { caption: id(&file["caption"]).unwrap_or_default(), media, album: None })
 }
 
 impl WhatsApp {
@@ -77,7 +98,7 @@ impl WhatsApp {
         required(SERVICE, "app_secret", &config.app_secret)?;
         let base = config.url.as_deref().unwrap_or(URL).trim_end_matches('/');
         let url = format!("{base}/{}", required(SERVICE, "phone_id", &config.phone_id)?);
-        Ok(Self { client: http::client(base)?, url, token: token.into() })
+        Ok(Self { client: http::client(base)?, base: base.into(), url, token: token.into() })
     }
 
     async fn upload(&self, name: &str, bytes: &[u8]) -> Result<Value, Fault> {
@@ -109,8 +130,25 @@ impl Channel for WhatsApp {
         Box::pin(async { Ok(id(&http::json(request).await?["display_phone_number"]).unwrap_or_default()) })
     }
 
-    fn listen<'a>(&'a self, _: &'a Inbox) -> BoxFuture<'a, Fault> {
-        Box::pin(std::future::pending())
+    /// Messages come by webhook, so this only keeps checking the token.
+    fn listen<'a>(&'a self, _: &'a Inbox, on_connected: OnConnected<'a>) -> BoxFuture<'a, Fault> {
+        Box::pin(async move {
+            loop {
+                match self.identify().await {
+                    Ok(_) => on_connected(),
+                    Err(fault) => return fault,
+                }
+                tokio::time::sleep(CHECK_INTERVAL).await;
+            }
+        })
+    }
+
+    fn download<'a>(&'a self, media_id: &'a str) -> BoxFuture<'a, Result<Vec<u8>, Fault>> {
+        Box::pin(async move {
+            let lookup = self.client.get(format!("{}/{media_id}", self.base)).bearer_auth(&self.token);
+            let url = id(&http::json(lookup).await?["url"]).unwrap_or_default();
+            http::download(http::client(&url)?.get(url).bearer_auth(&self.token)).await
+        })
     }
 
     fn send<'a>(&'a self, chat: &'a str, part: &'a Part) -> BoxFuture<'a, Result<(), Fault>> {

@@ -81,7 +81,12 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let (plan, earlier) = (plan(&args)?, args.compare.as_deref().map(earlier).transpose()?);
     let (peer, against) = peer(&args).await?.unzip();
     let progress = |news: &str| eprintln!("{}", escape_control_chars(news));
-    let suite = Suite { plan, peer: peer.as_ref().map(|peer| peer as &dyn Model), progress: &progress };
+    let measured = |figure: &Figure| {
+        let peer = figure.peer_median().map(|median| format!("; the peer {}", figure.unit.show(median)));
+        eprintln!("  {}: {}{}", figure.name, figure.unit.show(figure.median()), peer.unwrap_or_default());
+    };
+    let peer = peer.as_ref().map(|peer| peer as &dyn Model);
+    let suite = Suite { plan, peer, progress: &progress, measured: &measured };
     let report = Report { against, ..unless_interrupted(suite.run(&file.name, &file.path, &settings)).await?? };
     print(&if args.json {
         serde_json::to_string(&report)? + "\n"

@@ -11,7 +11,8 @@ use claw_agent::{Agent, ApprovalPolicy};
 use claw_assistant::{Assistant, Toolbox, profile};
 use claw_chat::{Message, Request, ToolChoice};
 use claw_chat_format::ChatFormat;
-use claw_engine::{AutoConfig, TokenCounter};
+use claw_engine::store::ModelFile;
+use claw_engine::{AutoConfig, Settings, TokenCounter};
 use claw_gguf::Header;
 use claw_home::Home;
 use claw_tools::Registry;
@@ -31,10 +32,36 @@ pub struct Args {
     flags: PromptFlags,
 }
 
+/// Counts tokens as a model file does, without loading its weights.
+pub struct PromptCounter {
+    counter: TokenCounter,
+    chat_format: ChatFormat,
+}
+
+impl PromptCounter {
+    pub fn new(model: &ModelFile, settings: &Settings) -> anyhow::Result<Self> {
+        let chat_format = ChatFormat::new(&Header::read(&model.path)?, settings.template.as_deref())?;
+        let chat_format = chat_format.with_generic_calls(settings.generic_calls);
+        Ok(Self { counter: TokenCounter::load(&model.path)?, chat_format })
+    }
+
+    pub fn text(&self, text: &str) -> anyhow::Result<usize> {
+        Ok(self.counter.count(text)?)
+    }
+
+    /// Returns the tokens of the request's prompt, without its images.
+    pub fn request(&self, mut request: Request) -> anyhow::Result<usize> {
+        for content in request.messages.iter_mut().filter_map(Message::content_mut) {
+            *content = content.to_string().into();
+        }
+        self.text(&self.chat_format.prepare(request)?.prompt.to_string())
+    }
+}
+
 /// Builds the agent that `claw run` would use in this folder, and gives it `goal`. MCP servers are left out, because
 /// they would have to be started.
 pub async fn asked(goal: &str, plan: Plan, home: &Home) -> anyhow::Result<Agent> {
-    let toolbox = Toolbox::ephemeral(home, &plan.permissions.place(), plan.shell)?;
+    let toolbox = Toolbox::ephemeral(home, &plan.folder, plan.shell)?;
     let (mut assistant, mut registry) = (Assistant::open(home, home.database().ok())?, toolbox.registry(None));
     assistant.equip(&mut registry, &toolbox.workspace, Registry::result_bytes(ANY_WINDOW));
     assistant.act_as(&plan.permissions, &toolbox.workspace, &mut registry);
@@ -48,12 +75,9 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let mut flags = Flags::local(None);
     flags.prompt = args.flags;
     let (model, plan) = flags.local_plan(home)?;
-    let (header, counter) = (Header::read(&model.path)?, TokenCounter::load(&model.path)?);
-    let chat_format =
-        ChatFormat::new(&header, plan.settings.template.as_deref())?.with_generic_calls(plan.settings.generic_calls);
+    let (header, counter) = (Header::read(&model.path)?, PromptCounter::new(&model, &plan.settings)?);
     let window = AutoConfig::new(&model.path, &header, &plan.settings).ok().map(|fit| fit.window);
     let agent = asked(&args.goal.join(" "), plan, home).await?;
-    let tokens = |request: Request| anyhow::Ok(counter.count(&chat_format.prepare(request)?.prompt.to_string())?);
 
     let request = agent.first_request();
     let (tools, late_tools, barred_tools) = Default::default();
@@ -61,17 +85,17 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let system = request.messages.first().filter(|first| matches!(first, Message::System(_)));
     let bare =
         Request { messages: system.into_iter().chain(request.messages.last()).cloned().collect(), ..request.clone() };
-    let total = tokens(request)?;
+    let total = counter.request(request)?;
 
     let mut parts = Vec::new();
     for part in profile::parts(home)? {
         let cut = if part.is_cut { format!(", cut at {} bytes", profile::MAX_BYTES) } else { String::new() };
-        parts.push((format!("{}{cut}", part.file), counter.count(&part.text)?));
+        parts.push((format!("{}{cut}", part.file), counter.text(&part.text)?));
     }
-    parts.push(("the usual tools".into(), total.saturating_sub(tokens(toolless)?)));
-    parts.push(("worked examples".into(), total.saturating_sub(tokens(bare)?)));
+    parts.push(("the usual tools".into(), total.saturating_sub(counter.request(toolless)?)));
+    parts.push(("worked examples".into(), total.saturating_sub(counter.request(bare)?)));
     for (name, text) in agent.goal_parts() {
-        parts.push((name.into(), counter.count(&text)?));
+        parts.push((name.into(), counter.text(&text)?));
     }
     let rest = total.saturating_sub(parts.iter().map(|(_, tokens)| tokens).sum());
     parts.insert(0, ("instructions and template".into(), rest));

@@ -66,7 +66,7 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Show { id } => print_text(&stored(&history, id)?.markdown(), |_| Style::new()),
         Command::Export { ids, markdown: as_markdown } => {
             for id in or_all(ids)? {
-                let it = stored(&history, id)?;
+                let it = history.with_images(stored(&history, id)?)?;
                 print_text(&if as_markdown { it.markdown() } else { format!("{}\n", it.json()) }, |_| Style::new())?;
             }
             Ok(ExitCode::SUCCESS)

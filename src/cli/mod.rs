@@ -5,6 +5,7 @@ mod agents;
 mod approvals;
 mod bench;
 mod cache;
+mod candidates;
 mod changes;
 mod channel;
 mod config;
@@ -36,6 +37,7 @@ mod quickstart;
 mod rm;
 mod run;
 mod runner;
+mod senses;
 mod serve;
 mod service;
 mod show;
@@ -44,6 +46,7 @@ mod skills;
 mod stop;
 mod task;
 mod tools;
+mod transcribe;
 mod update;
 mod use_model;
 mod verify;
@@ -57,6 +60,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 
+use crate::background_model;
 use claw_chat_format::{child, schema_trial};
 use claw_content::isolation;
 use claw_engine::load_trial;
@@ -88,10 +92,14 @@ struct Cli {
 enum Command {
     /// Work on a goal in this folder, or chat if no goal is given
     Run(run::Args),
+    /// Chat with the agent in this folder
+    Chat(run::ChatArgs),
     /// Turn a goal into a plan, and work through it
     Project(project::Args),
     /// Pull the best model for this machine, and try it on a small task
     Quickstart,
+    /// Write down what is said in a recording
+    Transcribe(transcribe::Args),
     /// Download a model, or import one from safetensors
     Pull(pull::Args),
     /// Install a bundle, a GGUF file, safetensors, or a model cached by ollama, LM Studio or Hugging Face
@@ -150,18 +158,22 @@ enum Command {
     Plugins(project::overrides::PluginsArgs),
     /// Review and trust new or changed files in .claw
     Trust(project::overrides::TrustArgs),
-    /// List the running servers and their loaded models
+    /// List the loaded models: the background model, and those of the running servers
     Ps,
-    /// Stop the server, or unload one model
+    /// Stop the background model and the server, or unload one model
     Stop(stop::Args),
     /// Index this folder now, so that searches need not wait for it
     Index,
     #[command(name = isolation::COMMAND, hide = true)]
-    ReadFile { name: String },
+    ReadFile { name: String, page: Option<usize> },
     #[command(name = schema_trial::COMMAND, hide = true)]
     TrySchema,
     #[command(name = load_trial::COMMAND, hide = true)]
     TryModel { path: PathBuf },
+    #[command(name = background_model::COMMAND, hide = true)]
+    KeepModel,
+    #[command(name = candidates::COMMAND, hide = true)]
+    Candidates { line: String },
     /// List the agent's tools
     Tools,
     /// List, show, search, export or delete stored conversations
@@ -211,9 +223,27 @@ enum Command {
     },
 }
 
+impl Command {
+    /// True if the command loads a model in its own process, and so needs the memory of the background model.
+    fn loads_own_model(&self) -> bool {
+        matches!(
+            self,
+            Self::Serve(_)
+                | Self::Launch(_)
+                | Self::Project(_)
+                | Self::Runner
+                | Self::Bench(_)
+                | Self::Eval(_)
+                | Self::Leaderboard(_)
+                | Self::Probe(_)
+        )
+    }
+}
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     claw_assistant::memory::find_embedding_models_with(crate::embeddings::installed_model);
+    claw_assistant::find_sense_models_with(senses::pulled_models);
     let cli = Cli::parse();
     if cli.verbose {
         let log = tracing_subscriber::fmt().with_writer(io::stderr).without_time().with_level(false).with_target(false);
@@ -223,7 +253,7 @@ pub fn main() -> ExitCode {
     network::settle(cli.offline);
     let outcome = match cli.command {
         _ if cli.version => print(&version()),
-        Some(Command::ReadFile { name }) => isolation::serve(&name).map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Some(Command::ReadFile { name, page }) => isolation::serve(&name, page).map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Some(Command::TrySchema) => schema_trial::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Some(Command::TryModel { path }) => load_trial::serve(&path).map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Some(command) => dispatch(command, cli.home),
@@ -247,9 +277,16 @@ fn dispatch(command: Command, home: Option<PathBuf>) -> anyhow::Result<ExitCode>
 }
 
 async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
+    if command.loads_own_model() {
+        background_model::release(home).await;
+    }
     match command {
         Command::Run(args) => run::run(args, home).await,
+        Command::Chat(args) => run::chat(args, home).await,
+        Command::KeepModel => background_model::serve(home).await.map(|()| ExitCode::SUCCESS),
+        Command::Candidates { line } => candidates::run(&line, home),
         Command::Quickstart => quickstart::run(home).await,
+        Command::Transcribe(args) => transcribe::run(args, home).await,
         Command::Pull(args) => pull::run(args, home).await,
         Command::Import(args) => import::run(args, home).await,
         Command::Export(args) => export::run(&args, home),
@@ -266,7 +303,7 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Memory(args) => memory::run(args, home).await,
         Command::Skills(args) => skills::run(args, home).await,
         Command::Task(args) => task::run(args, home).await,
-        Command::Cron(args) => cron::run(args, home),
+        Command::Cron(args) => cron::run(args, home).await,
         Command::Channel(args) => channel::run(args, home).await,
         Command::Webhook(args) => hooks::webhook(args, home),
         Command::Hooks(args) => hooks::run(&args, home).await,

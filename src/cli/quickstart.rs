@@ -10,11 +10,12 @@ use super::escape_control_chars;
 use super::pull::pull;
 use super::run::{Flags, Session, exit_code};
 use super::signals::termination;
+use crate::background_model;
 use claw_agent::StopReason;
 use claw_assistant::Toolbox;
 use claw_assistant::memory::MULTILINGUAL;
 use claw_engine::machine;
-use claw_engine::store::Catalog;
+use claw_engine::store::{Catalog, Entry};
 use claw_home::Home;
 use claw_providers::Provider;
 use claw_tools::Effect;
@@ -30,7 +31,11 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
             "{name} runs on this machine. To use it in place of a download, press Ctrl-C, and run: claw use {model}"
         );
     }
-    let model = best_model(home).await?;
+    background_model::release(home).await;
+    let starters = starters(home)?;
+    let memory = ByteSize(machine::memory().available).display().si();
+    eprintln!("The best model that fits {memory} of available memory is {}.", starters[0].name);
+    let model = pull_first(&starters, home).await?;
     eprintln!("A second, small model lets claw search your files by meaning, in any language.");
     if let Err(error) = pull(home, MULTILINGUAL).await {
         eprintln!("warning: files are searched by their words alone until `claw pull {MULTILINGUAL}` works: {error}");
@@ -60,17 +65,23 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Pulls the best model that fits in memory and returns its name. If the hub refuses one, it tries the next.
-async fn best_model(home: &Home) -> anyhow::Result<String> {
-    let catalog = Catalog::load(home)?;
+/// Returns the catalog's starters that fit in memory, best first. There is at least one.
+pub fn starters(home: &Home) -> anyhow::Result<Vec<Entry>> {
     let available = machine::memory().available;
-    let (starters, memory) = (catalog.starters(available), ByteSize(available).display().si());
+    let starters: Vec<_> = Catalog::load(home)?.starters(available).into_iter().cloned().collect();
     if starters.is_empty() {
+        let memory = ByteSize(available).display().si();
         bail!("no model in the catalog fits the {memory} of memory that is available; close other programs");
     }
-    for (rank, entry) in starters.into_iter().enumerate() {
-        let which = if rank == 0 { "best" } else { "next" };
-        eprintln!("The {which} model that fits {memory} of available memory is {}.", entry.name);
+    Ok(starters)
+}
+
+/// Pulls the first of `starters` that the hub does not refuse, and returns its name.
+pub async fn pull_first(starters: &[Entry], home: &Home) -> anyhow::Result<String> {
+    for (rank, entry) in starters.iter().enumerate() {
+        if rank > 0 {
+            eprintln!("The next model that fits is {}.", entry.name);
+        }
         match pull(home, &entry.name).await {
             Ok(pulled) => return Ok(pulled.model.manifest.name),
             Err(error) if error.is_refusal() => eprintln!("The hub refuses it: {error}"),

@@ -65,6 +65,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let (stopping, first) = (server.stopping(), termination()?);
     eprintln!("claw serves {}/v1; Ctrl-C or `claw stop` ends it", server.server_info().url);
     eprintln!("Your assistant is at {}", server.login_link());
+    super::config::warn_of_faults(home, None);
     loaded.inspect(|loaded| eprintln!("{loaded}"));
     let impatience = async {
         stopping.run_until_cancelled(interruption(first)).await;

@@ -21,7 +21,7 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let (permissions, folder) = (AgentPermissions::of(&home.config()?, &[])?, toolbox.workspace.key());
     if let Ok(queue) = Queue::of(home) {
         let caller =
-            Caller { queue, permissions: permissions.clone(), folder, above: Vec::new(), origin: None, chat: None };
+            Caller { queue, permissions: permissions.clone(), folder, above: Vec::new(), origin: None, chat: None, zone: None };
         claw_background::tools::register(caller, Kind::Message, &Default::default(), &mut registry);
     }
     permissions.confine(&mut registry);

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+const VISION_MODEL: &str = "qwen3.5:2b";
+const SPEECH_MODEL: &str = "whisper:base";
+
 /// The reason why a file cannot be read or written. Each message is worded to follow the file's name.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum ContentError {
@@ -11,8 +14,12 @@ pub enum ContentError {
     TooLarge(u64),
     #[error("is protected by a password; save a copy without one")]
     Password,
-    #[error("is a scan, with pictures and no text; run it through OCR first")]
+    #[error("is a scan, which takes a model that sees; `claw pull {VISION_MODEL}` gets one")]
     Scan,
+    #[error("is an image, which takes a model that sees; `claw pull {VISION_MODEL}` gets one")]
+    Image,
+    #[error("is a recording, which takes a speech model; `claw pull {SPEECH_MODEL}` gets one")]
+    Recording,
     #[error("is damaged, or not what its name says ({0}); open it, and save it again")]
     Damaged(String),
     #[error("took over {0} s to read; split it")]

@@ -4,6 +4,7 @@
 //! killed or crash without harm.
 
 use std::io::{self, Read, Write};
+use std::panic::UnwindSafe;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::{OnceLock, mpsc};
@@ -12,6 +13,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::documents;
 use super::error::ContentError;
 use super::kind::Kind;
 use super::tables::{Sheet, read_workbook};
@@ -32,22 +34,29 @@ pub fn use_program(binary: PathBuf) {
 }
 
 /// Entry point of the child process. Reads a file's bytes from stdin and writes the parsed content to stdout as JSON.
-pub fn serve(name: &str) -> io::Result<()> {
+/// With a `page`, it writes the picture of that page.
+pub fn serve(name: &str, page: Option<usize>) -> io::Result<()> {
     claw_util::os::limit_process(MEMORY_LIMIT, TIME_LIMIT);
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
-    match Kind::of(name) {
-        Kind::Table(_) => reply(&read_workbook(name, &bytes)),
+    match (Kind::of(name), page) {
+        (_, Some(page)) => reply(&documents::page_image(&bytes, page)),
+        (Kind::Table(_), _) => reply(&read_workbook(name, &bytes)),
         _ => reply(&read_document(name, &bytes)),
     }
 }
 
 pub(super) fn document(name: &str, bytes: &[u8], time: Duration) -> Result<Text, ContentError> {
-    isolated(name, bytes, time, read_document)
+    isolated(name, None, bytes, time, || read_document(name, bytes))
 }
 
 pub(super) fn sheets(name: &str, bytes: &[u8], time: Duration) -> Result<Vec<Sheet>, ContentError> {
-    isolated(name, bytes, time, read_workbook)
+    isolated(name, None, bytes, time, || read_workbook(name, bytes))
+}
+
+/// Returns a 1-based page of a PDF file as a PNG file, or `None` if the page is blank.
+pub fn page_image(pdf: &[u8], page: usize) -> Result<Option<Vec<u8>>, ContentError> {
+    isolated("file.pdf", Some(page), pdf, TIME_LIMIT, || documents::page_image(pdf, page))
 }
 
 fn read_document(name: &str, bytes: &[u8]) -> Result<Text, ContentError> {
@@ -65,16 +74,17 @@ fn reply(outcome: &impl Serialize) -> io::Result<()> {
 
 fn isolated<T: DeserializeOwned>(
     name: &str,
+    page: Option<usize>,
     bytes: &[u8],
     time: Duration,
-    read: fn(&str, &[u8]) -> Result<T, ContentError>,
+    read: impl FnOnce() -> Result<T, ContentError> + UnwindSafe,
 ) -> Result<T, ContentError> {
     let broke_down = || ContentError::Damaged("its reader broke down".to_owned());
     let Some(program) = PROGRAM.get() else {
-        return std::panic::catch_unwind(|| read(name, bytes)).unwrap_or_else(|_| Err(broke_down()));
+        return std::panic::catch_unwind(read).unwrap_or_else(|_| Err(broke_down()));
     };
     let mut command = Command::new(program);
-    command.args([COMMAND, &format!("file.{}", super::extension(name))]);
+    command.args([COMMAND, &format!("file.{}", super::extension(name))]).args(page.map(|it| it.to_string()));
     let started = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
     let mut child =
         started.map_err(|error| ContentError::Other(format!("needs a reader that cannot start: {error}")))?;

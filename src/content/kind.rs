@@ -9,6 +9,10 @@ pub enum Kind {
     Code,
     Document(documents::Format),
     Table(tables::Format),
+    /// A picture, which only a vision model can read.
+    Image,
+    /// A sound or video file, which only a speech model can read.
+    Recording,
 }
 
 impl Kind {
@@ -16,7 +20,18 @@ impl Kind {
         let extension = extension(path);
         let code = code::is_code(&extension).then_some(Self::Code);
         let document = documents::Format::of(&extension).map(Self::Document);
-        code.or(document).or(tables::Format::of(&extension).map(Self::Table)).unwrap_or(Self::Text)
+        let other = match extension.as_str() {
+            "png" | "jpg" | "jpeg" | "jfif" | "webp" | "gif" | "heic" | "heif" | "avif" => Self::Image,
+            "wav" | "mp3" | "m4a" | "m4b" | "aac" | "flac" | "ogg" | "oga" | "opus" | "weba" | "webm" | "mp4" | "mka" => {
+ Self::Recording }
+            _ => Self::Text,
+        };
+        code.or(document).or(tables::Format::of(&extension).map(Self::Table)).unwrap_or(other)
+    }
+
+    /// True if the file has no text until a model has read it.
+    pub fn needs_model(self) -> bool {
+        matches!(self, Self::Image | Self::Recording)
     }
 
     /// True if the file's raw bytes cannot be shown or edited as text.
@@ -24,6 +39,7 @@ impl Kind {
         match self {
             Self::Document(format) => format.is_binary(),
             Self::Table(format) => format.is_binary(),
+            Self::Image | Self::Recording => true,
             Self::Text | Self::Code => false,
         }
     }

@@ -27,15 +27,17 @@ pub use file::{MAX_FILE_BYTES, extension};
 pub use kind::Kind;
 pub use text::Text;
 
-/// Reads a file of any kind as text.
+/// Reads a file as text. It fails for a scan, an image or a recording.
 pub fn read_file(path: &str, bytes: &[u8]) -> Result<Text, ContentError> {
-    read_file_within(path, bytes, isolation::TIME_LIMIT)
+    read_text_layer(path, bytes, isolation::TIME_LIMIT)?.unless_unread(path)
 }
 
-pub fn read_file_within(path: &str, bytes: &[u8], time: Duration) -> Result<Text, ContentError> {
+/// Reads the text that a file holds as text. What only a model can read is listed in its `unread_pages`.
+pub fn read_text_layer(path: &str, bytes: &[u8], time: Duration) -> Result<Text, ContentError> {
     match Kind::of(path) {
         Kind::Document(_) => isolation::document(path, bytes, time),
         Kind::Table(tables::Format::Workbook) => Ok(tables::as_text(&isolation::sheets(path, bytes, time)?).into()),
+        Kind::Image | Kind::Recording => Ok(Text::unread()),
         _ => Text::plain(bytes),
     }
 }

@@ -12,8 +12,6 @@ const WORKING_BYTES: u64 = 300 << 20;
 /// llama.cpp allocates its cache in steps of this many tokens.
 const WINDOW_STEP: u64 = 256;
 const MAX_LAYERS: u64 = 512;
-/// llama.cpp's `pooling_type` value for a reranker.
-const RANKING: u64 = 4;
 /// Largest context window for an embedding model. It evaluates its whole window in one batch, whose buffers grow
 /// quadratically.
 const MAX_EMBEDDING_WINDOW: u64 = 2048;
@@ -50,9 +48,9 @@ impl MemoryEstimate {
         let reason = match header.architecture() {
             _ if weights == 0 => Some("it has no weights"),
             _ if header.text("general.type") == Some("adapter") => Some("it is an adapter for another model"),
+            "whisper" => Some("it transcribes speech"),
             _ if header.list("tokenizer.ggml.tokens").is_empty() => Some("it has no vocabulary"),
             "t5" | "t5encoder" => Some("it has an encoder"),
-            _ if header.setting("pooling_type").and_then(Value::as_count) == Some(RANKING) => Some("it ranks texts"),
             _ => None,
         };
         match reason {

@@ -46,7 +46,7 @@ impl Replay {
             ToolSpec { name: name.into(), description: String::new(), parameters }
         };
         let turn = vocabulary.chat_format.prepare(Request {
-            messages: vec![Message::User([CONTENT; 100].join("\n"))],
+            messages: vec![Message::user([CONTENT; 100].join("\n"))],
             tools: ["append", "create", "insert", "replace"].map(tool).into(),
             tool_choice: ToolChoice::Required,
             single_call: true,

@@ -14,11 +14,13 @@ use claw_util::locked;
 pub const FILE: &str = "claw.db";
 /// The schema migrations. A file's `user_version` is the number that have been applied. A released migration must never
 /// change.
-const MIGRATIONS: [&str; 4] = [
+const MIGRATIONS: [&str; 6] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
+    include_str!("migrations/5.sql"),
+    include_str!("migrations/6.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -63,6 +65,12 @@ impl Database {
     /// Runs `work` in a write transaction, so that all of its changes are stored or none.
     pub fn write<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T, HomeError> {
         self.transact(TransactionBehavior::Immediate, work)
+    }
+
+    /// Returns a value that differs after any process has changed the database. SQLite's `data_version` covers only
+    /// other connections, so this connection's own count joins it.
+    pub fn change_mark(&self) -> Result<(i64, u64), HomeError> {
+        self.read(|it| Ok((it.pragma_query_value(None, "data_version", |row| row.get(0))?, it.total_changes())))
     }
 
     /// Truncates the write-ahead log, which still holds the pages of deleted rows.

@@ -19,7 +19,7 @@ macro_rules! files {
 }
 
 /// The built-in prompts, as pairs of file name and text.
-pub const BUILT_IN: [(&str, &str); 28] = files![
+pub const BUILT_IN: [(&str, &str); 30] = files![
     "system.md",
     "free.md",
     "demonstrations.toml",
@@ -38,6 +38,8 @@ pub const BUILT_IN: [(&str, &str); 28] = files![
     "file-extract.md",
     "file-each.md",
     "file-repair.md",
+    "image-text.md",
+    "image-describe.md",
     "draft.md",
     "advisor-plan.md",
     "advisor-rescue.md",

@@ -10,7 +10,7 @@ use claw_chat::{Error, Event, FinishReason, Message, Model, Request, Sampling, T
 
 /// A model wrapper for standalone prompts.
 pub struct PlainModel<'a> {
-    model: &'a dyn Model,
+    pub model: &'a dyn Model,
     pub prompts: &'a Prompts,
     /// Callback that receives every event, to show progress and count tokens.
     watch: Box<dyn FnMut(&Event) + 'a>,

@@ -12,6 +12,7 @@ use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::ApiError;
+use super::api::fit_images;
 use super::pool::Lease;
 use super::state::App;
 use claw_chat::{Error, Event, Request, Transcript};
@@ -65,7 +66,8 @@ impl Exchange {
     ) -> Result<Self, ApiError> {
         let mut exchange = Self { events: SelectAll::new(), replies: Vec::new(), app, lease, _place: place };
         for (choice, request) in requests.into_iter().enumerate() {
-            let mut events = exchange.lease.model()?.chat(request);
+            let model = exchange.lease.model()?;
+            let mut events = model.chat(fit_images(request, model.sees_images())?);
             let mut reply = Transcript::default();
             let first = events.next().await.transpose()?;
             if let Some(accepted @ Event::Accepted { .. }) = &first {

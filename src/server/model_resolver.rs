@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::http::StatusCode;
 
 use super::ApiError;
-use claw_engine::store::{ModelFile, Store, StoreError};
+use claw_engine::store::{Kind, ModelFile, Store, StoreError};
 use claw_home::Home;
 
 pub struct ModelResolver {
@@ -46,6 +46,11 @@ impl ModelResolver {
             (None, Some(target)) => self.target(target),
             (None, None) => Err(unknown(name)),
         }
+    }
+
+    /// Returns the largest installed model of a kind.
+    pub fn best(&self, kind: Kind) -> Result<ModelFile, ApiError> {
+        Store::new(&self.home).best(kind).map_err(unusable)
     }
 
     /// Returns every name to list for clients, with its model. The default model comes first.

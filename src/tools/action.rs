@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::preview::Preview;
-use super::{Output, Program, ToolError, Turn, watch_program};
+use super::{Output, Program, Proposal, ToolError, Turn, watch_program};
 
 /// What an action sends to the web.
 #[derive(Debug, Clone, PartialEq)]
@@ -26,6 +26,8 @@ pub struct Action {
     pub loses_text: bool,
     /// True if the action rests on how a model has read the user's words, which the user should see first.
     pub needs_review: bool,
+    /// The change, if the user can edit it before approving it.
+    pub proposal: Option<Proposal>,
     pub sends: Option<Outgoing>,
     /// Name of the external program that produces the result, if any. Such a result is untrusted text.
     pub source: Option<String>,
@@ -59,6 +61,7 @@ impl Action {
             must_know: Vec::new(),
             loses_text: false,
             needs_review: false,
+            proposal: None,
             sends: None,
             source: None,
             start,

@@ -33,7 +33,9 @@ mod replace;
 mod sandbox;
 mod search;
 mod secrets;
+mod senses;
 mod shell;
+mod source;
 mod sql;
 mod target;
 #[cfg(test)]
@@ -46,6 +48,7 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
 pub use action::{Action, Outgoing};
+pub use changes::Proposal;
 pub use approvals::Approvals;
 use claw_chat::ToolSpec;
 pub use error::ToolError;
@@ -58,6 +61,9 @@ pub use output::{Output, PathChange, Withheld};
 pub use preview::Preview;
 pub use registry::Registry;
 pub use sandbox::{Confinement, Sandbox, launch, variables};
+pub use secrets::is_secret_name;
+pub use senses::{Note, SenseModels, Senses};
+pub use source::Source;
 pub use text::escape_control_chars;
 pub use workspace::{FileVersion, Found, Snapshot, Workspace, base_name, listing};
 

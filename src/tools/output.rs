@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::FileVersion;
+use super::{FileVersion, Source};
 
 const DELIVERED_START_BYTES: usize = 200;
 
@@ -20,12 +20,13 @@ pub struct Output {
     /// The files whose text the model has seen or written in this call, each with its version.
     pub known: Vec<(String, FileVersion)>,
     pub changes: Vec<PathChange>,
-    /// The source material that `text` was derived from, if `text` is not that material itself.
-    pub source: Option<String>,
+    /// The material that `text` was derived from, if `text` is not that material itself.
+    pub evidence: Option<String>,
     /// Text that goes to the user verbatim, such as a summary or many rows. The model need not repeat it.
     pub deliverable: Option<String>,
-    /// A citation that the user sees below the answer: the file and page, or the query.
+    /// Lines that the user sees below the answer: its source, and any caveats.
     pub footnote: Option<String>,
+    pub source: Option<Source>,
     /// A command that still fails after every repair that the tool could try.
     pub failing: Option<String>,
     /// The names of the tools that the model may call from now on.
@@ -58,6 +59,17 @@ impl Output {
             self.succeeded = self.succeeded.map(|_| false);
         }
         self
+    }
+
+    /// Names the source of the text, which also becomes the first line of the footnote.
+    pub(super) fn citing(self, source: Source) -> Self {
+        Self { footnote: Some(source.footnote()), source: Some(source), ..self }
+    }
+
+    /// Adds lines to the footnote.
+    pub(super) fn noting(self, lines: impl IntoIterator<Item = String>) -> Self {
+        let footnote = self.footnote.into_iter().chain(lines).reduce(|all, next| format!("{all}\n{next}"));
+        Self { footnote, ..self }
     }
 
     /// Creates an output whose full text goes to the user. The model gets only the start, since prefilling all of it

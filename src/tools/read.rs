@@ -1,12 +1,16 @@
 //! The `file_read` tool, which shows one page of a file with line numbers.
 
+use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::arguments::{self, Parameter::*};
 use super::text::{Lines, Piece, numbered};
-use super::{Action, Effect, Output, Tool, ToolError, Workspace};
+use super::workspace::Reader;
+use super::{Action, Context, Effect, Output, Tool, ToolError, Workspace, senses};
 use claw_chat::ToolSpec;
+use claw_content::Kind;
+use claw_content::documents::Format;
 
 const DEFAULT_LIMIT: u64 = 100;
 /// Maximum number of bytes read past a page to count the lines for its footer, so that showing one page of a huge log
@@ -31,6 +35,30 @@ impl Tool for FileRead {
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
         let path = self.workspace.existing_file(arguments::text(arguments, "path")?)?;
+        let lines = self.workspace.reader().lines(&path)?;
+        self.show(path, lines, arguments)
+    }
+
+    fn plan_with<'a>(
+        &'a self,
+        arguments: &'a Value,
+        context: Context<'a>,
+    ) -> LocalBoxFuture<'a, Result<Action, ToolError>> {
+        Box::pin(async move {
+            let path = self.workspace.existing_file(arguments::text(arguments, "path")?)?;
+            if !(Kind::of(&path).needs_model() || Kind::of(&path) == Kind::Document(Format::Pdf)) {
+                return self.plan(arguments);
+            }
+            let mut text = context.senses(&self.workspace).read_until(&path, Some(senses::deadline())).await?;
+            text.body += &text.caveat().map(|caveat| format!("({caveat})")).unwrap_or_default();
+            let lines = Reader::lines_of(&path, &text)?;
+            self.show(path, lines, arguments)
+        })
+    }
+}
+
+impl FileRead {
+    fn show(&self, path: String, lines: Lines, arguments: &Value) -> Result<Action, ToolError> {
         let page = Page {
             first_line: arguments::optional_count(arguments, "start_line")?.unwrap_or(1),
             skipped_columns: arguments::optional_count(arguments, "start_column")?.map_or(0, |column| column - 1),
@@ -38,7 +66,6 @@ impl Tool for FileRead {
             max_bytes: self.max_bytes,
             ..Page::default()
         };
-        let lines = self.workspace.reader().lines(&path)?;
         let known = self.workspace.file_version(&path).map(|version| (path.clone(), version)).into_iter().collect();
         Ok(Action::blocking(None, move |token| Ok(Output { known, ..page.read(path, lines, &token)?.into() })))
     }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 pub use address::{AddressPolicy, names_url};
 use claw_home::WebConfig;
 use claw_tools::{Group, Registry, Workspace};
-pub use open::show;
+pub use open::{show, show_as_app};
 
 /// Bytes of a tool result that are reserved for its title and footer.
 const FRAME_BYTES: usize = 400;

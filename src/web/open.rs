@@ -2,12 +2,15 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::process::Command;
 
 use super::address;
+use super::browser::find_program;
 use claw_chat::ToolSpec;
 use claw_home::network;
 use claw_tools::arguments::{Parameter, spec, text};
@@ -23,15 +26,25 @@ pub struct Open {
 /// Opens a file or URL, trying each of the system's launchers until one succeeds.
 pub async fn show(target: impl AsRef<OsStr>) -> io::Result<()> {
     for launcher in open::commands(target) {
-        let mut launcher = tokio::process::Command::from(launcher);
-        claw_util::os::new_process_group(launcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
-        let Ok(mut child) = launcher.spawn() else { continue };
-        match tokio::time::timeout(PATIENCE, child.wait()).await {
-            Ok(status) if !status.as_ref().is_ok_and(|status| status.success()) => {}
-            _ => return Ok(()),
+        if starts(launcher.into()).await {
+            return Ok(());
         }
     }
     Err(io::Error::other("no application has opened it"))
+}
+
+/// Opens a URL in a window of its own, without tabs or an address bar. Only browsers that are built on Chromium can.
+pub async fn show_as_app(url: &str, browser: Option<&Path>) -> io::Result<()> {
+    let mut command = Command::new(find_program(browser)?);
+    command.arg(format!("--app={url}"));
+    if starts(command).await { Ok(()) } else { Err(io::Error::other("it has failed to start")) }
+}
+
+async fn starts(mut launcher: Command) -> bool {
+    claw_util::os::new_process_group(launcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()));
+    let Ok(mut child) = launcher.spawn() else { return false };
+    let ending = tokio::time::timeout(PATIENCE, child.wait()).await.ok();
+    ending.is_none_or(|status| status.is_ok_and(|status| status.success()))
 }
 
 impl Tool for Open {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::world::{Outcome, QWEN, QWEN_FILE, World};
 
 /// Path of the test model. It is pulled once from the real hub, into a home folder that is kept between runs.
-static MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
     let claw = |line: &str| {
         let home = std::env::home_dir().unwrap().join(".cache/claw-tests");
         Command::new(env!("CARGO_BIN_EXE_claw")).env("CLAW_HOME", home).args(line.split(' ')).ends(0, &[])

@@ -30,10 +30,12 @@ impl World {
         self.folder.path().join(name)
     }
 
-    /// Returns a claw command with the arguments in `line`. Its environment is cleared of tokens and proxies.
+    /// Returns a claw command with the arguments in `line`. Its environment is cleared of tokens and proxies, and it
+    /// leaves no model loaded.
     pub fn claw(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_claw"));
         command.env_clear().env("HOME", self.folder.path()).env("CLAW_HOME", self.path("home"));
+        command.env("CLAW_KEEP_LOADED", "0");
         command.env("HF_ENDPOINT", &self.hub.url).current_dir(self.folder.path()).args(line.split(' '));
         command
     }

@@ -22,8 +22,11 @@ def until(condition, seconds=120):
 
 
 @contextlib.contextmanager
-def answering(answer):
-    """Yields the URL of a server that answers each POST with `answer(path, body)`, but for claw's own questions."""
+def answering(answer, files=None):
+    """Yields the URL of a server that answers each POST with `answer(path, body)`, but for claw's own questions.
+
+    `files` has the bytes to answer a GET with, by its path.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -35,6 +38,13 @@ def answering(answer):
                 self.send_response(200)
                 self.end_headers()
                 self.wfile.write(json.dumps(reply).encode())
+
+        def do_GET(self):
+            if self.path not in (files or {}):
+                return self.send_error(501)
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(files[self.path])
 
         def log_message(self, *_):
             pass

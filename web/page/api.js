@@ -1,36 +1,55 @@
-// The server's API, and the shapes of its answers.
+// The client of the server's API.
+
+/** A request that repeats the one before it within this time is the second half of a double click. */
+const DOUBLE_CLICK_MILLISECONDS = 700;
+
+/** A refusal by the server, or the lack of an answer, which has the status 0. */
+export class ApiError extends Error {
+  /**
+   * @param {number} status
+   * @param {{message: string, code?: string, param?: string | null}} error `param` names the field that is wrong.
+   */
+  constructor(status, { message, code, param }) {
+    super(message);
+    this.status = status;
+    this.code = code ?? null;
+    this.field = param ?? null;
+  }
+}
+
+/** The latest change that was requested. Its key serves again until `expires`. */
+let latest = { request: "", key: "", expires: 0 };
 
 /**
- * @typedef {{name: string, arguments: object, result: string | null, ok: boolean, millis: number}} Entry
- * @typedef {{words: string, input: string | null, is_pinned: boolean, reasoning: string, log: Entry[],
- *   answer: {text: string, html: string}, added: string[], unfinished: string | null, changes: string | null}} Turn
- * @typedef {{path?: string, diff?: string, command?: string, name?: string, arguments?: string}} Preview
- * @typedef {{id: number, text: string, preview: Preview | null, can_remember: boolean}} Question
- * @typedef {"once" | "always" | "no" | {words: string}} Answer
- * @typedef {{id: number, conversation: number, kind: string, state: string, goal: string, result: string | null,
- *   question: Question | null, is_over: boolean}} Task
- * @typedef {{name: string, text: string, template: string}} File
- * @typedef {{number: number, turn: Turn, status: string, notes: string[], question: Question | null, window: number,
- *   used: number, tokens_a_second: number | null, trouble: string | null, has_begun: boolean, is_over: boolean}} Live
- * @typedef {{id: number, title: string, folder: string, turns: Turn[], live: Live | null, tasks: Task[],
- *   undo: (Recorded | null)[]}} Conversation
- * @typedef {{turn: number, is_undone: boolean}} Recorded
- * @typedef {{id: number, title: string, updated: number, is_busy: boolean}} Listed
- * @typedef {{name: string, bytes: number | null, chats: boolean,
- *   fit: {error?: string, bytes?: number, window?: number} | null}} Model
- * @typedef {{name: string, step: string, done: number, total: number, error: string | null, is_over: boolean}} Pull
- * @typedef {{current: string | null, installed: Model[], catalog: Model[], advised: string | null, pull: Pull | null}} Models
- */
-
-/**
- * With a body it is a POST. A refusal is thrown, and `main.js` shows what nobody catches.
+ * Reads JSON from a route under `/app`, or posts `body` to it. A refusal is thrown as an {@link ApiError}.
+ *
+ * Each change carries an idempotency key, so the server makes it only once. The same request gets the same key after a
+ * double click, and after an attempt that had no answer.
  * @param {string} path
  * @param {object} [body]
- * @param {string} [method]
+ * @param {{method?: string, key?: string, signal?: AbortSignal}} [options]
  * @returns {Promise<any>}
  */
-export async function api(path, body, method = body ? "POST" : "GET") {
-  return (await request(path, { method, body: body instanceof Blob ? body : JSON.stringify(body, wellFormed) })).json();
+export async function api(path, body, { method = body ? "POST" : "GET", key, signal } = {}) {
+  if (method === "GET") return (await request(path, { signal })).json();
+  if (body instanceof Blob) return (await request(path, { method, body, signal })).json();
+  const json = JSON.stringify(body, wellFormed);
+  const text = `${method} ${path} ${json}`;
+  const isRepeated = latest.request === text && Date.now() < latest.expires;
+  const attempt = (latest = { request: text, key: key ?? (isRepeated ? latest.key : newKey()), expires: Infinity });
+  try {
+    const headers = { "idempotency-key": attempt.key };
+    const answer = await (await request(path, { method, body: json, headers, signal })).json();
+    attempt.expires = Date.now() + DOUBLE_CLICK_MILLISECONDS;
+    return answer;
+  } finally {
+    dispatchEvent(new Event("requested-change"));
+  }
+}
+
+/** Returns a random key. `crypto.randomUUID` exists only on localhost and https. */
+export function newKey() {
+  return crypto.getRandomValues(new BigUint64Array(2)).join("-");
 }
 
 /**
@@ -43,32 +62,19 @@ function wellFormed(_key, value) {
 }
 
 /**
- * The data of each server-sent event. An `EventSource` cannot send the token.
- * @param {string} path
- * @param {AbortSignal} signal
- */
-export async function* events(path, signal) {
-  const reader = (await request(path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
-  for (let chunk; (chunk = (await reader?.read())?.value) !== undefined;) {
-    const lines = (unfinished + chunk).split("\n");
-    unfinished = lines.pop() ?? "";
-    yield* lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice("data:".length)));
-  }
-}
-
-/**
+ * Returns the response of a route under `/app`, whatever its type.
  * @param {string} path
  * @param {RequestInit} [options]
  */
-export async function request(path, options) {
-  const headers = { authorization: `Bearer ${localStorage.getItem("token")}`, "content-type": "application/json" };
-  const response = await fetch(`/app/${path}`, { ...options, headers }).catch(() =>
-    Promise.reject(new Error("claw does not answer; start it with `claw serve`")),
-  );
+export async function request(path, options = {}) {
+  const authorization = `Bearer ${localStorage.getItem("token")}`;
+  const headers = { authorization, "content-type": "application/json", ...options.headers };
+  const response = await fetch(`/app/${path}`, { ...options, headers }).catch((cause) => {
+    if (options.signal?.aborted) throw cause;
+    throw new ApiError(0, { message: "claw does not answer; start it with `claw serve`" });
+  });
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event("locked"));
-  if (response.status === 413) throw new Error("that is over the limit of 4 MiB; send less");
   const isJson = response.headers.get("content-type") === "application/json";
-  throw new Error(isJson ? (await response.json()).error.message : await response.text());
+  throw new ApiError(response.status, isJson ? (await response.json()).error : { message: await response.text() });
 }

@@ -1,109 +1,95 @@
-// Logs in, lists the conversations, and joins the parts of the page.
+// The shell of the page: the login, the sidebar, and the screen that the address names.
 
-import { api } from "./api.js";
-import { openConversation, send, stop, suggestion } from "./chat.js";
-import { startComposer } from "./composer.js";
-import { byId, fill, icon, make, toast } from "./dom.js";
-import { firstModel, models, refreshModels } from "./models.js";
-import { openSettings, startSettings } from "./settings.js";
+import { render } from "preact";
+import { useEffect, useState } from "preact/hooks";
+import { Chat } from "./chat/chat.js";
+import { ConversationList } from "./chat/list.js";
+import { listen, startEvents } from "./events.js";
+import { Inbox, InboxLinks } from "./inbox/inbox.js";
+import { Settings } from "./settings/settings.js";
+import { Icon, html, isComposing, toast } from "./ui.js";
 
-const SUGGESTIONS = [
-  "What is in this folder?",
-  "Remember that I prefer short answers",
-  "Search the web for today's weather in Oslo",
-];
-const search = /** @type {HTMLInputElement} */ (byId("search"));
-
-async function route() {
+/** Returns the parts of the address: `#12` is a conversation, and `#settings/models` a tab of the settings. */
+function currentRoute() {
   const token = location.hash.match(/^#token=(\w+)/)?.[1];
   if (token) {
-    history.replaceState(null, "", "/");
     localStorage.setItem("token", token);
+    history.replaceState(null, "", "/");
   }
-  if (byId("app").hidden) {
-    await api("conversations?q=");
-    [byId("app").hidden, byId("locked").hidden] = [false, true];
-    refreshModels().finally(drawWelcome);
-  }
-  showSidebar(false);
-  await openConversation(Number(location.hash.slice(1)) || null);
-  if (matchMedia("(hover: hover)").matches) byId("message").focus();
+  return location.hash.slice(1).split("/");
 }
 
-async function drawList() {
-  const query = search.value;
-  const all = /** @type {import("./api.js").Listed[]} */ (await api(`conversations?q=${encodeURIComponent(query)}`));
-  const rows = all.map(({ id, title, updated, is_busy }) => {
-    const [href, when] = [
-      `#${id}`,
-      new Date(updated).toLocaleDateString(undefined, { day: "numeric", month: "short" }),
-    ];
-    const link = make(
-      "a",
-      { href, title, ariaCurrent: location.hash === href ? "page" : null },
-      make("span", {}, title),
-      make("small", {}, is_busy ? "at work" : when),
-    );
-    return make("li", {}, link);
+/**
+ * @param {string} type
+ * @param {(event: any) => unknown} listener
+ */
+function useWindowEvent(type, listener) {
+  useEffect(() => {
+    addEventListener(type, listener);
+    return () => removeEventListener(type, listener);
   });
-  if (query === search.value)
-    fill(
-      byId("conversations"),
-      ...rows,
-      query && !rows.length && make("li", { className: "note" }, "Nothing matches."),
-    );
 }
 
-function drawWelcome() {
-  const isHere = !models.current?.includes("/") || models.installed.some(({ name }) => name === models.current);
-  const greeting = () => [
-    make("h2", {}, "What can I do for you?"),
-    make(
-      "p",
-      {},
-      `${isHere ? "The model runs on this machine." : "Your messages go to the model's server."} Changes and commands wait for your approval.`,
-    ),
-    make("div", { className: "suggestions" }, ...SUGGESTIONS.map(suggestion)),
-  ];
-  fill(
-    byId("welcome"),
-    make("img", { src: "/assets/icon.svg", alt: "" }),
-    ...(models.current ? greeting() : firstModel(() => openSettings("Models"))),
-  );
-  byId("model").textContent = models.current ?? "No model";
+function App() {
+  const [route, setRoute] = useState(currentRoute);
+  const [refusedToken, setRefusedToken] = useState(/** @type {string | null} */ (null));
+  useWindowEvent("hashchange", () => setRoute(currentRoute()));
+  useWindowEvent("locked", () => setRefusedToken(localStorage.getItem("token")));
+  if (refusedToken !== localStorage.getItem("token") && localStorage.getItem("token")) {
+    return html`<${Shell} route=${route} />`;
+  }
+  return html`<main class="welcome">
+    <img src="/assets/icon.svg" alt="" />
+    <h1>This assistant is private</h1>
+    <p>Run <code>claw open</code> in a terminal, or use the link that <code>claw serve</code> printed.</p>
+  </main>`;
 }
 
-/** @param {boolean} isOpen On a narrow screen, where it covers the conversation. */
-function showSidebar(isOpen) {
-  byId("app").classList.toggle("with-sidebar", isOpen);
-  byId("menu").ariaExpanded = `${isOpen}`;
+/** @param {{route: string[]}} props */
+function Shell({ route }) {
+  const [hasSidebar, setSidebar] = useState(false);
+  const [isConnected, setConnected] = useState(true);
+  useEffect(() => listen((event) => event.kind === "connection" && setConnected(event.isOpen)), []);
+  useEffect(() => void (hasSidebar && document.getElementById("search")?.focus()), [hasSidebar]);
+  useWindowEvent("open-sidebar", () => setSidebar(true));
+  useWindowEvent("keydown", (/** @type {KeyboardEvent} */ event) => {
+    if (isComposing(event) || document.querySelector("dialog[open], [popover=auto]:popover-open")) return;
+    if (event.key === "Escape") return hasSidebar ? setSidebar(false) : dispatchEvent(new Event("stop"));
+    if (event.altKey && event.code === "KeyN") {
+      location.hash = "";
+    } else if ((event.ctrlKey || event.metaKey) && event.key === "k") {
+      setSidebar(matchMedia("(width < 46rem)").matches);
+      document.getElementById("search")?.focus();
+    } else return;
+    event.preventDefault();
+  });
+  const [screen] = route;
+  const id = /^\d+$/.test(screen) ? Number(screen) : null;
+  const Screen = screen === "settings" ? Settings : id !== null || screen === "" ? Chat : Inbox;
+  /** @param {MouseEvent & {target: Element}} event */
+  const closeAfterLink = (event) => event.target.closest("a") && setSidebar(false);
+  return html`<div id="app" class=${hasSidebar ? "with-sidebar" : ""}>
+    <nav id="sidebar" aria-label="Main" onClick=${closeAfterLink}>
+      <div class="brand"><img src="/assets/icon.svg" alt="" />claw</div>
+      <a class="button" href="#" aria-keyshortcuts="Alt+N"><${Icon} name="plus" />New conversation</a>
+      <div><${InboxLinks} route=${route} /></div>
+      <${ConversationList} current=${id} />
+      <a class="place" href="#settings" aria-current=${screen === "settings" ? "page" : null}>
+        <${Icon} name="sliders" />Settings
+      </a>
+    </nav>
+    <div id="shade" onClick=${() => setSidebar(false)}></div>
+    <main>
+      ${
+        !isConnected &&
+        html`<p class="offline" role="alert">claw does not answer. Start it with <code>claw serve</code>.</p>`
+      }
+      <${Screen} route=${route} id=${id} />
+    </main>
+  </div>`;
 }
 
-/** @param {KeyboardEvent} event */
-function shortcut(event) {
-  if (document.querySelector("dialog[open]")) return;
-  if (event.key === "Escape") return byId("app").matches(".with-sidebar") ? showSidebar(false) : stop();
-  if (event.altKey && event.code === "KeyN") byId("new").click();
-  else if ((event.ctrlKey || event.metaKey) && event.key === "k") (showSidebar(true), search.focus());
-  else return;
-  event.preventDefault();
-}
-
-for (const element of document.querySelectorAll("[data-icon]"))
-  element.prepend(icon(element.getAttribute("data-icon") ?? ""));
-addEventListener("unhandledrejection", ({ reason }) => byId("locked").hidden && toast(reason.message, true));
-addEventListener("locked", () => ([byId("app").hidden, byId("locked").hidden] = [true, false]));
-addEventListener("conversations", drawList);
-addEventListener("models", drawWelcome);
-addEventListener("hashchange", route);
-addEventListener("keydown", shortcut);
-search.oninput = drawList;
-byId("stop").onclick = stop;
-byId("menu").onclick = () => (showSidebar(true), byId("new").focus());
-byId("shade").onclick = byId("new").onclick = byId("conversations").onclick = () => showSidebar(false);
-byId("model").onclick = () => openSettings("Models");
-byId("open-tasks").onclick = () => openSettings("Tasks");
-byId("open-settings").onclick = () => openSettings("Models");
-startComposer(send);
-startSettings();
-route();
+addEventListener("unhandledrejection", ({ reason }) => reason?.status !== 401 && toast(reason.message, true));
+document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
+render(html`<${App} />`, /** @type {HTMLElement} */ (document.getElementById("root")));
+startEvents();

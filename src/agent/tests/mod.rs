@@ -1,6 +1,7 @@
 //! Tests of the agent loop, with a scripted model and real tools.
 
 mod calls;
+mod images;
 mod review;
 mod steering;
 mod turns;
@@ -110,7 +111,7 @@ impl Bench {
     /// Returns the text of the last message in this request.
     fn last_told(&self, request: usize) -> &str {
         match self.requests[request].messages.last().unwrap() {
-            Message::User(text) | Message::Tool { content: text, .. } => text,
+            Message::User(content) | Message::Tool { content, .. } => content.texts().last().unwrap_or_default(),
             other => panic!("a request ends with {other:?}"),
         }
     }

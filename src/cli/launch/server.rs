@@ -120,7 +120,7 @@ async fn describe(server: &ServerInfo, name: &str) -> anyhow::Result<Option<Back
             return Ok(None);
         };
         if task != "chat" {
-            bail!("{id} only makes embeddings; name a chat model");
+            bail!("{id} is a model for {task}; name a chat model");
         }
         let window =
             context_length.with_context(|| format!("{id} cannot run on this machine; `claw show {id}` says why"))?;

@@ -1,113 +1,110 @@
-//! The interactive chat.
+//! The interactive chat: reads a line, and runs it as a command or sends it to the agent.
 
 use std::process::ExitCode;
 
-use anstream::eprintln;
-use rustyline::error::ReadlineError;
-use rustyline::{Behavior, Config, DefaultEditor};
-
-use super::Session;
-use super::terminal::is_command;
-use crate::cli::{changes, escape_control_chars, print, tools};
+use super::attachments::Attachments;
+use super::mentions::Mentions;
+use super::{Flags, Session, commands, own_command};
 use claw_assistant::purge;
+use claw_assistant::skills::Skill;
 use claw_home::Home;
-use claw_tools::{Direction, OnConflict};
+use claw_terminal::{Editor, Typed};
 
-const HISTORY_LINES: usize = 1000;
-/// Delimiter that opens and closes a multi-line message.
-const FENCE: &str = "\"\"\"";
-const HELP: &str = "\
-/help    Show this
-/tools   List the agent's tools
-/diff    Show what the last turn changed; /diff ID, what that turn did
-/undo    Take that back; /undo ID takes back that turn
-/redo    Make a turn that was taken back again
-/pin     Keep your last message and its answer, however full the window gets
-/retry   Go on with a goal that was stopped
-/clear   Start a new conversation
-/bye     Leave; so does Ctrl-D
-\"\"\"      Begin and end a message of several lines
-Ctrl-C   Stop the turn; a line that you type during it goes to the model
-Up       Bring back an earlier line; Ctrl-R searches them";
+pub struct Chat {
+    pub session: Session,
+    /// The flags that the chat was started with, as commands have changed them since.
+    pub flags: Flags,
+    pub home: Home,
+    /// What goes with the next message.
+    pub pending: Attachments,
+    pub is_over: bool,
+}
 
-pub async fn run(mut session: Session, home: &Home) -> anyhow::Result<ExitCode> {
-    let config = Config::builder().auto_add_history(true).max_history_size(HISTORY_LINES)?;
-    let mut editor = DefaultEditor::with_config(config.behavior(Behavior::PreferTerm).build())?;
-    // Errors with the input history are ignored, so that the chat works with a read-only home folder.
-    let history = home.join(purge::TYPED_LINES);
-    drop(std::fs::create_dir_all(home.join("")));
-    drop(editor.load_history(&history));
-    if let Some(last) = session.agent.conversation().goals.last() {
-        let answer = last.answer.as_deref().unwrap_or("(It has no answer yet; /retry goes on with it.)");
-        eprintln!("{}", escape_control_chars(&format!("The conversation ended with:\n>>> {}\n{answer}", last.words)));
-    }
-    eprintln!("Type a goal or a question. /help lists the commands.");
-    loop {
-        let fullness = session.agent.fullness();
-        // Input is read on a separate thread, so that a signal can end the chat while it waits.
-        let mut typing = tokio::task::spawn_blocking(move || (read_message(&mut editor, fullness), editor));
-        let reads_ahead = session.is_local;
-        let message;
-        (message, editor) = tokio::select! {
-            typed = &mut typing => typed?,
-            // A prefill error is ignored here. It recurs with the next goal, and is reported then.
-            _ = session.read_ahead(false), if reads_ahead => typing.await?,
-        };
-        let message = match message {
-            Ok(message) => message,
-            Err(ReadlineError::Interrupted) => {
-                eprintln!("Ctrl-D or /bye leaves.");
-                continue;
-            }
-            Err(ReadlineError::Eof) => return Ok(ExitCode::SUCCESS),
-            Err(ReadlineError::Io(error)) if error.kind() == std::io::ErrorKind::InvalidData => {
-                eprintln!("That was not UTF-8; check the terminal's encoding.");
-                continue;
-            }
-            Err(error) => return Err(error.into()),
-        };
-        drop(editor.append_history(&history));
-        match message.trim().to_lowercase().as_str() {
-            "" => {}
-            "/help" | "/?" => eprintln!("{HELP}"),
-            "/tools" if session.options.tools => {
-                print(&(tools::describe(session.agent.registry()) + tools::LEGEND))?;
-            }
-            "/tools" => eprintln!("There are none, because of --no-tools."),
-            "/pin" if session.agent.pin(&mut session.terminal) => eprintln!("That message is pinned."),
-            "/pin" => eprintln!("There is no message to pin yet."),
-            "/retry" if session.agent.resume() => drop(session.work(std::future::pending::<()>()).await),
-            "/retry" => eprintln!("No goal is unfinished."),
-            "/clear" => {
-                session.forget();
-                eprintln!("This is a new conversation.");
-            }
-            "/bye" | "/exit" | "/quit" => return Ok(ExitCode::SUCCESS),
-            line if let Some(command) = regex!(r"(?i)^/(diff|undo|redo)(?:\s+#?(\d{1,18}))?$").captures(line) => {
-                let (id, workspace) = (command.get(2).and_then(|id| id.as_str().parse().ok()), session.workspace());
-                let outcome = match &command[1] {
-                    "diff" => changes::diff(id, workspace),
-                    "undo" => changes::restore(id, Direction::Undo, OnConflict::Refuse, workspace),
-                    _ => changes::restore(id, Direction::Redo, OnConflict::Refuse, workspace),
-                };
-                drop(outcome.inspect_err(|error| eprintln!("error: {error}")));
-            }
-            word if is_command(word) => {
-                eprintln!("There is no command {word}; /help lists them.");
-            }
-            _ => {
-                session.ask(&message, None).await;
-                session.work(std::future::pending::<()>()).await;
+impl Chat {
+    pub async fn run(mut self) -> anyhow::Result<ExitCode> {
+        let mut editor = Editor::new(self.home.join(purge::TYPED_LINES));
+        self.recap();
+        self.session.terminal.note("Type a goal or a question. /help lists the commands, and @ names a file.");
+        while !self.is_over {
+            match self.read(&mut editor).await? {
+                Typed::Line(line) => {
+                    if let Err(error) = self.handle(&line).await {
+                        self.session.terminal.error(&format!("{error:#}"));
+                    }
+                }
+                Typed::Interrupted => self.session.terminal.note("Ctrl-D or /bye leaves."),
+                Typed::Eof => break,
             }
         }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Shows how a resumed conversation ended.
+    pub fn recap(&mut self) {
+        let Session { agent, terminal, .. } = &mut self.session;
+        let Some(last) = agent.conversation().goals.last() else { return };
+        terminal.note(&format!("The conversation ended with:\n>>> {:.500}", last.words));
+        match &last.answer {
+            Some(answer) => terminal.markdown(answer),
+            None => terminal.note("It has no answer yet; /retry goes on with it."),
+        }
+    }
+
+    /// Waits for the user's next line. Meanwhile a local model reads the part of the next prompt that is known.
+    async fn read(&mut self, editor: &mut Editor) -> std::io::Result<Typed> {
+        editor.set_commands(commands::completions(self));
+        editor.set_folder(self.session.workspace().root());
+        editor.queue(self.session.terminal.typed_ahead());
+        let fullness = self.session.agent.fullness();
+        let prompt = if fullness > 0 { format!("{fullness}% full >>> ") } else { ">>> ".to_owned() };
+        let mut typing = std::pin::pin!(editor.read(&prompt));
+        let reads_ahead = self.session.is_local();
+        tokio::select! {
+            typed = &mut typing => typed,
+            // A prefill error is ignored here. It recurs with the next goal, and is reported then.
+            _ = self.session.read_ahead(false), if reads_ahead => typing.await,
+        }
+    }
+
+    async fn handle(&mut self, line: &str) -> anyhow::Result<()> {
+        if let Some(command) = line.trim().strip_prefix('!').filter(|command| !command.starts_with('[')) {
+            self.run_own_command(command.trim()).await
+        } else if let Some((name, argument)) = commands::split(line) {
+            commands::run(self, name, argument).await
+        } else {
+            self.send(line, None).await
+        }
+    }
+
+    async fn run_own_command(&mut self, command: &str) -> anyhow::Result<()> {
+        anyhow::ensure!(!command.is_empty(), "put a command after the !, as in `!git status`");
+        self.pending.add_text(own_command::run(command, self.session.workspace().root()).await?);
+        self.session.terminal.note("That output goes with your next message.");
+        Ok(())
+    }
+
+    /// Has the agent work on `message`, by the instructions of `skill` if one is given.
+    pub async fn send(&mut self, message: &str, skill: Option<&Skill>) -> anyhow::Result<()> {
+        let Mentions { words, files, has_request } = Mentions::find(message, self.session.workspace().root());
+        if !files.is_empty() {
+            let attached = unless_stopped(self.session.attach(&files)).await?;
+            self.pending.extend(attached);
+            let names: Vec<_> = files.iter().filter_map(|file| Some(file.file_name()?.to_string_lossy())).collect();
+            let hint = if has_request { "" } else { " Now say what to do." };
+            self.session.terminal.note(&format!("Attached {}.{hint}", names.join(", ")));
+        }
+        if has_request {
+            self.session.ask(&words, std::mem::take(&mut self.pending), skill).await;
+            self.session.work(std::future::pending::<()>()).await;
+        }
+        Ok(())
     }
 }
 
-fn read_message(editor: &mut DefaultEditor, fullness: usize) -> Result<String, ReadlineError> {
-    let line = editor.readline(&if fullness > 0 { format!("{fullness}% full >>> ") } else { ">>> ".to_owned() })?;
-    let Some(mut text) = line.strip_prefix(FENCE).map(str::to_owned) else { return Ok(line) };
-    while !text.trim_end().ends_with(FENCE) {
-        text = format!("{text}\n{}", editor.readline("... ")?);
+/// Runs `work`, or drops it and fails on Ctrl-C.
+pub async fn unless_stopped<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::select! {
+        outcome = work => outcome,
+        _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
     }
-    Ok(text.trim_end().trim_end_matches(FENCE).trim_matches('\n').to_owned())
 }

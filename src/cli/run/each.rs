@@ -70,7 +70,8 @@ pub async fn run(
     let columns = Columns::of(schema, format);
     let mut answers = Answers::open(home, &json!([FORMAT, workspace.key(), plan.source.key(), goal, schema]));
     let mut terminal = Terminal::new(false, ApprovalPolicy::NONE);
-    let model = plan.source.open(&plan.settings, Some(&mut terminal)).await?;
+    terminal.set_quiet(plan.is_quiet);
+    let model = plan.open_model(&mut terminal).await?;
     let (mut context, mut reports) = Context::new(model.as_ref(), &plan.options.prompts, &goal);
 
     let work = async {

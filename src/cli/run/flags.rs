@@ -2,24 +2,27 @@
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use serde_json::Value;
 
-use super::Source;
 use super::source::SLOTS;
+use super::{Plan, Source};
+use crate::background_model;
 use crate::cli::engine_flags::EngineFlags;
-use claw_agent::Options;
+use claw_agent::{Options, Stored};
+use claw_background::Queue;
 use claw_assistant::{AgentError, AgentPermissions};
 use claw_engine::Settings;
 use claw_engine::store::ModelFile;
-use claw_home::{Config, Home, ModelCapabilities, ModelProfile, ShellConfig, read_text};
+use claw_home::{Config, Home, ModelCapabilities, ModelProfile, ServerInfo, ShellConfig, read_text};
 use claw_project::{ProjectState, overrides};
 use claw_providers::Endpoint;
 use claw_tools::{Effect, Workspace, escape_control_chars};
 
 /// Flags that affect the prompt. `claw show` and `claw context` take them too.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub struct PromptFlags {
     /// A name from `claw list` or `claw providers`, or the path of a GGUF file [default: the one set by `claw use`]
     #[arg(short, long)]
@@ -32,10 +35,10 @@ pub struct PromptFlags {
     system: Option<String>,
     /// Let the model reason before each step, which is slower
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    think: Option<bool>,
+    pub(super) think: Option<bool>,
     /// Chat only, with no access to files or commands
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    no_tools: Option<bool>,
+    pub(super) no_tools: Option<bool>,
     /// Agent profile for the model [default: the one chosen by the catalog or `claw probe`]
     #[arg(long, ignore_case = true)]
     pub profile: Option<ModelProfile>,
@@ -50,7 +53,7 @@ pub struct PromptFlags {
     pub ctx: Option<NonZeroUsize>,
 }
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Clone, Default, clap::Args)]
 pub struct Flags {
     #[command(flatten)]
     pub prompt: PromptFlags,
@@ -59,7 +62,7 @@ pub struct Flags {
     yes: Option<bool>,
     /// Change nothing: no edits, no commands, no notes or schedules
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    read_only: Option<bool>,
+    pub(super) read_only: Option<bool>,
     /// Let the model search the web and open URLs of its choice, without asking
     #[arg(long)]
     web: bool,
@@ -89,31 +92,44 @@ pub struct Flags {
     /// API key for --url
     #[arg(long, value_name = "KEY", env = "CLAW_API_KEY", hide_env_values = true)]
     api_key: Option<String>,
-    /// Load the model in this process, even while `claw serve` runs
+    /// Load the model in this process, not in the background or in `claw serve`
     #[arg(long)]
     local: bool,
     /// Agent IDs (an agent and its ancestors) of the conversation being resumed. `--agent` overrides them.
     #[arg(skip)]
-    pub inherited_agents: Option<Vec<String>>,
-}
-
-/// The full configuration of a run, validated before the model is loaded.
-pub struct Plan {
-    pub source: Source,
-    pub settings: Settings,
-    pub options: Options,
-    pub json: bool,
-    /// The most powerful effect that a tool may have without approval.
-    pub approved: Effect,
-    pub has_web: bool,
-    pub shell: ShellConfig,
-    pub permissions: AgentPermissions,
+    inherited_agents: Option<Vec<String>>,
+    /// The folder of the conversation being resumed.
+    #[arg(skip)]
+    inherited_folder: Option<String>,
 }
 
 impl Flags {
     /// Returns default flags for `model`, with `--local` set so that a running `claw serve` is not used.
     pub fn local(model: Option<String>) -> Self {
         Self { prompt: PromptFlags { model, ..PromptFlags::default() }, local: true, ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn for_model(mut self, name: String) -> Self {
+        self.prompt.model = Some(name);
+        // These two belong to the model that the run was started with.
+        self.engine.draft_model = None;
+        self.engine.mmproj = None;
+        self
+    }
+
+    pub fn has_url(&self) -> bool {
+        self.url.is_some()
+    }
+
+    /// Takes the agent and the folder of a stored conversation, whose paths would mean other files anywhere else. A
+    /// folder that no longer exists may have been moved, so the current one is used then.
+    pub fn resume(&mut self, stored: &Stored, home: &Home) -> anyhow::Result<()> {
+        let job = Queue::of(home)?.read(|tx| tx.current_in(stored.id))?;
+        let agents = job.map(|job| job.spec.agents).filter(|agents| !agents.is_empty());
+        self.inherited_agents = Some(agents.unwrap_or_else(|| stored.conversation.agents()));
+        self.inherited_folder = Some(stored.folder.clone()).filter(|folder| Path::new(folder).is_dir());
+        Ok(())
     }
 
     /// Returns the model's file and a plan that loads it in this process. Fails if the model is remote.
@@ -151,14 +167,22 @@ impl Flags {
         let (options, model) =
             (permissions.options(home, &config)?, prompt.model.or(permissions.model().map(String::from)));
         let options = Options { schema, max_steps: self.max_steps.map(usize::from).or(options.max_steps), ..options };
-        let (workspace, mut warnings) = (Workspace::open(&permissions.place())?.excluding_home(home), Vec::new());
+        let folder = match self.inherited_folder {
+            Some(folder) => permissions.confined(folder)?.into(),
+            None => permissions.place(),
+        };
+        let (workspace, mut warnings) = (Workspace::open(&folder)?.excluding_home(home), Vec::new());
         let options = Options {
             prompts: overrides::prompts(&workspace, &ProjectState::of(home, &workspace), &mut warnings)?,
             ..options
         };
         warnings.iter().for_each(|warning| anstream::eprintln!("warning: {}", escape_control_chars(warning)));
+        // `-v` shows the log of this process's engine, and a server already keeps models loaded.
+        let is_kept = !self.local && !tracing::enabled!(tracing::Level::INFO) && ServerInfo::running(home).is_empty();
+        let keep = if is_kept { background_model::keep_time(&config)? } else { Duration::ZERO };
         let mut settings = Settings {
-            slots: SLOTS.filter(|_| options.tools),
+            // The background model serves runs with tools and without.
+            slots: SLOTS.filter(|_| options.tools || !keep.is_zero()),
             template: prompt.template.or(config.template.as_ref().map(|file| home.join("").join(file))),
             ..engine
         };
@@ -166,8 +190,10 @@ impl Flags {
         let is_own = self.url.is_none();
         let source = match self.url {
             Some(url) => Source::Server(Endpoint::new(&url, key)?, model),
-            // A custom template needs an in-process model, because a running server would not use it.
-            None if self.local || settings.template.is_some() => Source::own(home, &config, model)?,
+            // A running server would use neither a custom template nor a projector.
+            None if self.local || settings.template.is_some() || settings.projector.is_some() => {
+                Source::own(home, &config, model)?
+            }
             None => Source::nearest(home, &config, model)?,
         };
         let source = source.with_window(prompt.ctx);
@@ -186,7 +212,7 @@ impl Flags {
             Effect::Read
         };
         let (json, has_web) = (self.json.or(config.json).unwrap_or(false), self.web || permissions.has_web());
-        Ok(Plan { source, settings, options, json, approved, has_web, shell, permissions })
+        Ok(Plan { home: home.clone(), folder, source, settings, keep, options, json, is_quiet: false, approved, has_web, shell, permissions })
     }
 }
 

@@ -9,7 +9,7 @@ use super::terminal::Terminal;
 use crate::cli::engine_flags::EngineFlags;
 use claw_assistant::Models;
 use claw_chat::Model;
-use claw_engine::store::{ModelFile, Store};
+use claw_engine::store::{Kind, ModelFile, Store};
 use claw_engine::{Engine, Settings};
 use claw_home::{Config, Home, ModelCapabilities, ServerInfo};
 use claw_providers::{Endpoint, Provider, RemoteModel};
@@ -24,6 +24,10 @@ pub enum Source {
     Server(Endpoint, Option<String>),
     Provided(Provider, String),
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("no model is installed; `claw quickstart` fetches one that fits this machine, and --model takes any GGUF file")]
+pub struct NoModel;
 
 /// Opens models through [`Source::nearest`], which prefers a running `claw serve` to loading them again.
 pub struct Nearest(pub Home);
@@ -96,14 +100,16 @@ impl Source {
     pub async fn open(
         &self,
         settings: &Settings,
-        mut terminal: Option<&mut Terminal>,
+        terminal: Option<&mut Terminal>,
     ) -> anyhow::Result<Box<dyn Model>> {
         let window = settings.window.map(usize::from);
         let remote = match self {
             Self::File(file) => {
-                terminal.iter_mut().for_each(|terminal| terminal.loading(&file.name));
                 let engine = Engine::load(&file.path, settings)?;
-                terminal.iter_mut().for_each(|terminal| terminal.loaded(&file.name, engine.fit()));
+                if let Some(terminal) = terminal {
+                    let fit = engine.fit();
+                    terminal.loaded(&file.name, &fit.to_string(), fit.window, fit.tuning.threads);
+                }
                 return Ok(Box::new(engine));
             }
             Self::Server(endpoint, name) => RemoteModel::connect(endpoint.clone(), name.clone(), window).await?,
@@ -139,9 +145,7 @@ fn locate(home: &Home, name: Option<String>) -> anyhow::Result<ModelFile> {
     let store = Store::new(home);
     match name {
         Some(name) => Ok(store.locate(&name)?),
-        None if store.installed()?.is_empty() => {
-            bail!("no model is installed; `claw pull qwen3:4b` fetches one, and --model takes any GGUF file")
-        }
+        None if !store.installed()?.iter().any(|model| model.manifest.kind.serves(Kind::Chat)) => Err(NoModel.into()),
         None => bail!("there is no default model; choose one from `claw list` with `claw use NAME` or --model"),
     }
 }

@@ -3,6 +3,7 @@
 mod mail;
 mod office;
 mod open_document;
+mod page_image;
 mod pages;
 mod pdf;
 #[cfg(test)]
@@ -13,6 +14,8 @@ use office_oxide::DocumentFormat;
 
 use super::error::ContentError;
 use super::text::Text;
+pub(super) use page_image::page_image;
+pub(super) use pages::{paged, tidied};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Format {

@@ -6,6 +6,7 @@ mod files;
 mod search;
 #[cfg(test)]
 mod tests;
+mod transcripts;
 mod vectors;
 
 use std::collections::{BTreeSet, HashMap};
@@ -24,9 +25,10 @@ use files::{Role, is_within};
 pub use search::{Hit, Query};
 pub use vectors::{Embedding, likeness, packed};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const SCHEMA: &str = "
-CREATE TABLE files (id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, version TEXT NOT NULL, role INTEGER NOT NULL, fault TEXT);
+CREATE TABLE files (id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE, version TEXT NOT NULL, role INTEGER NOT NULL, fault TEXT, is_unread INTEGER);
+CREATE TABLE transcripts (path TEXT NOT NULL, page INTEGER NOT NULL, version TEXT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (path, page));
 CREATE TABLE passages (id INTEGER PRIMARY KEY, file INTEGER NOT NULL, place INTEGER NOT NULL, line INTEGER NOT NULL, page INTEGER, text TEXT NOT NULL);
 CREATE INDEX passages_by_file ON passages (file);
 CREATE VIRTUAL TABLE words USING fts5 (text, path, content = '', contentless_delete = 1, tokenize = \"ascii tokenchars '_'\");
@@ -112,6 +114,7 @@ impl Index {
         let transaction = self.connection.transaction()?;
         for path in known.keys().filter(|path| is_within(path, scope) && !paths.contains(path.as_str())) {
             remove(&transaction, path)?;
+            transaction.prepare_cached("DELETE FROM transcripts WHERE path = ?")?.execute([path])?;
         }
         transaction.commit()
     }
@@ -211,11 +214,15 @@ fn remove(index: &Transaction, path: &str) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn store(
-    index: &Transaction,
-    Listed { path, version }: &Listed,
-    text: Result<Text, ContentError>,
-) -> rusqlite::Result<()> {
+fn store(index: &Transaction, listed: &Listed, text: Result<Text, ContentError>) -> rusqlite::Result<()> {
+    let Listed { path, version } = listed;
+    index.prepare_cached("DELETE FROM transcripts WHERE path = ? AND version != ?")?.execute([path, version])?;
+    let text = match text {
+        Ok(text) => Ok(transcripts::with_transcripts(index, listed, text)?),
+        fault => fault,
+    };
+    let is_unread = text.as_ref().is_ok_and(|text| !text.unread_pages.is_empty());
+    let text = text.and_then(|text| text.unless_unread(path));
     // A passage whose text is unchanged keeps its embedding.
     let sql = "SELECT text, vector FROM files JOIN passages ON file = files.id JOIN vectors ON passage = passages.id WHERE path = ?";
     let vectors: HashMap<String, Vec<u8>> =
@@ -225,11 +232,12 @@ fn store(
         _ if is_test(path) && Kind::of(path) == Kind::Code => Role::Test,
         Kind::Code => Role::Source,
         Kind::Table(_) => Role::Data,
-        Kind::Text | Kind::Document(_) => Role::Prose,
+        Kind::Text | Kind::Document(_) | Kind::Image | Kind::Recording => Role::Prose,
     };
-    let fault = text.as_ref().err().filter(|_| Kind::of(path).is_binary()).map(ContentError::to_string);
-    let mut insert = index.prepare_cached("INSERT INTO files (path, version, role, fault) VALUES (?, ?, ?, ?)")?;
-    let file = insert.insert(params![path, version, role as u8, fault])?;
+    let is_document = Kind::of(path).is_binary() && !Kind::of(path).needs_model();
+    let fault = text.as_ref().err().filter(|_| is_document).map(ContentError::to_string);
+    let mut insert = index.prepare_cached("INSERT INTO files (path, version, role, fault, is_unread) VALUES (?, ?, ?, ?, ?)")?;
+    let file = insert.insert(params![path, version, role as u8, fault, is_unread])?;
     let Ok(text) = text else { return Ok(()) };
     let body =
         &text.body[..text.body.floor_char_boundary(if role == Role::Prose { MAX_PROSE_BYTES } else { MAX_DATA_BYTES })];

@@ -143,6 +143,12 @@ impl Tables {
         describe::describe(&self.connection, &self.tables, request, max_bytes)
     }
 
+    /// Shows the rows that suit `request` best, if there is only one table.
+    pub fn telling_rows(&self, request: &str, max_bytes: usize) -> Option<String> {
+        let [table] = &self.tables[..] else { return None };
+        describe::telling_rows(&self.connection, table, request, max_bytes)
+    }
+
     /// Lists the minimum and maximum of each number or date column, and the number of distinct values in each other
     /// column.
     pub fn ranges(&mut self, max_bytes: usize) -> String {

@@ -9,7 +9,7 @@ use rusqlite::types::Value;
 use super::Column;
 use super::column::{Type, show};
 use super::load::UNION;
-use super::query::nearest;
+use super::query::{collect, nearest};
 use super::quoting::quoted;
 use super::table::Table;
 use crate::words::{query_terms, terms};
@@ -53,6 +53,31 @@ pub fn describe(connection: &Connection, tables: &[Table], request: &str, max_by
         }
     }
     text[..text.floor_char_boundary(max_bytes)].trim_end().to_owned()
+}
+
+/// Returns as many rows of a table as fit in `max_bytes`, in the file's order. The first and the last row are chosen
+/// first, and then those that share the rarest words with `request`.
+pub fn telling_rows(connection: &Connection, table: &Table, request: &str, max_bytes: usize) -> Option<String> {
+    let sql = format!("SELECT rowid, * FROM {} LIMIT {COMPARED_VALUES}", quoted(&table.name, '"'));
+    let rows = collect(&mut connection.prepare(&sql).ok()?, COMPARED_VALUES).ok()?;
+    let cell = |value: &Value| format!("{:.MAX_SAMPLE_CHARACTERS$}", show(value).replace(['\r', '\n'], " "));
+    let lines: Vec<_> = rows.rows.iter().map(|row| row.iter().map(cell).collect::<Vec<_>>().join(" | ")).collect();
+    let words: Vec<HashSet<_>> = lines.iter().map(|line| terms(line).into_iter().collect()).collect();
+    let rarity = |term: &String| lines.len() / words.iter().filter(|it| it.contains(term)).count().max(1);
+    let wanted: Vec<_> = query_terms(request).into_iter().map(|term| (rarity(&term), term)).collect();
+    let score = |row: usize| wanted.iter().filter(|(_, term)| words[row].contains(term)).map(|it| it.0).sum::<usize>();
+
+    let mut order: Vec<_> = (0..lines.len()).collect();
+    order.sort_by_cached_key(|&row| Reverse((row == 0 || row + 1 == table.rows, score(row))));
+    let header = rows.columns.join(" | ");
+    let mut bytes = header.len();
+    order.retain(|&row| {
+        bytes += lines[row].len() + 1;
+        bytes <= max_bytes
+    });
+    order.sort_unstable();
+    let shown = order.iter().map(|&row| format!("\n{}", lines[row])).reduce(|all, line| all + &line)?;
+    Some(format!("{} rows:\n{header}{shown}", if order.len() == table.rows { "All" } else { "Some" }))
 }
 
 /// Returns a hint with the nearest values for each string that a query looks for in a column that does not contain

@@ -38,6 +38,7 @@ pub use cell::{Cell, Sheet};
 pub use column::Column;
 pub use database::Tables;
 pub use edit::{Edited, edit};
+pub use export::to_file;
 pub use format::Format;
 pub use load::Source;
 pub use query::{QueryError, Rows};

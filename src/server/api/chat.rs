@@ -35,8 +35,7 @@ fn request(body: &Field) -> Result<Request, Error> {
     let (think, budget) = fields::effort(&body.get("reasoning_effort").or(body.object("reasoning")?.get("effort")))?;
     // llama-server's clients say "no limit" with -1.
     let given_budget = body.get("reasoning_budget").within(-1..=i64::MAX)?;
-    let with_notes = fields::content::with_notes(body.value);
-    let conversation = Request::from_json(&Field::root(with_notes.as_ref().unwrap_or(body.value)))?;
+    let conversation = fields::content::conversation(body, fields::content::message)?;
     Ok(fields::stable_first(Request {
         think: body.object("chat_template_kwargs")?.get("enable_thinking").optional()?.unwrap_or(think),
         late_tools: body.object("claw")?.get("late_tools").optional()?.unwrap_or(0),

@@ -1,6 +1,7 @@
 //! The routes of the model APIs. Each module parses one API's requests and writes its responses.
 
 mod anthropic;
+mod audio;
 mod blocks;
 mod chat;
 mod completions;
@@ -11,6 +12,7 @@ mod llama_server;
 mod models;
 mod ollama;
 mod openai;
+mod rerank;
 mod response_store;
 mod responses;
 mod stored_responses;
@@ -23,6 +25,8 @@ use axum::routing::{get, post};
 
 use super::state::App;
 use super::{ApiError, health, metrics_routes};
+pub use fields::content::fit_images;
+pub use ollama::delete_model;
 pub use response_store::ResponseStore;
 
 pub fn routes() -> Router<App> {
@@ -32,10 +36,16 @@ pub fn routes() -> Router<App> {
         .route("/v1/responses", post(responses::create))
         .route("/v1/responses/{id}", get(stored_responses::retrieve).delete(stored_responses::delete))
         .route("/v1/embeddings", post(embeddings::for_openai))
+        .route("/v1/rerank", post(rerank::create))
+        .route("/v2/rerank", post(rerank::create))
+        .route("/v1/reranking", post(rerank::create))
+        .route("/rerank", post(rerank::create))
+        .route("/reranking", post(rerank::create))
         .route("/v1/models", get(models::list))
         .route("/v1/models/{*id}", get(models::retrieve))
         .route("/v1/messages", post(anthropic::create))
         .route("/v1/messages/count_tokens", post(anthropic::count_tokens))
+        .merge(audio::routes())
         .merge(ollama::routes())
         .route("/api/embed", post(embeddings::for_ollama))
         .route("/api/embeddings", post(embeddings::for_older_ollama))

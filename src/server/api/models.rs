@@ -13,7 +13,7 @@ use crate::ApiError;
 use crate::blocking::blocking;
 use crate::error::Api;
 use crate::state::App;
-use claw_engine::store::ModelFile;
+use claw_engine::store::{Kind, ModelFile};
 use claw_gguf::Header;
 
 pub type Outcome = Result<Json<Value>, ApiError>;
@@ -28,6 +28,7 @@ pub struct Facts {
     /// The size that the window starts with, for which claw's own agent sizes its prompts.
     first_window: Option<usize>,
     pub modified: Timestamp,
+    pub sees: bool,
 }
 
 impl Facts {
@@ -38,6 +39,7 @@ impl Facts {
         Ok(Self {
             name,
             file: file.clone(),
+            sees: app.pool.settings_for(file, &header).projector.is_some(),
             header,
             window,
             first_window,
@@ -54,22 +56,34 @@ impl Facts {
             window: None,
             first_window: None,
             modified: Timestamp::default(),
+            sees: false,
         }
     }
 
     fn for_v1(&self, api: Api) -> Value {
         let Self { name, window, modified, .. } = self;
+        // This is the form in which OpenRouter lists what a model takes.
+        let architecture = json!({"input_modalities": if self.sees { &["text", "image"][..] } else { &["text"] }});
         match api {
             Api::Anthropic => json!({
                 "id": name, "type": "model", "display_name": name, "created_at": modified.to_string(),
-                "lifecycle": "active", "max_input_tokens": window, "max_tokens": window,
+                "lifecycle": "active", "max_input_tokens": window, "max_tokens": window, "architecture": architecture,
             }),
             _ => json!({
                 "id": name, "object": "model", "created": modified.as_second(), "owned_by": "claw",
                 "context_length": window, "max_model_len": window, "initial_context_length": self.first_window,
-                "task": if self.header.embeds() { "embedding" } else { "chat" },
+                "task": task(Kind::of(&self.header)), "architecture": architecture,
             }),
         }
+    }
+}
+
+fn task(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Chat | Kind::Base => "chat",
+        Kind::Embedding => "embedding",
+        Kind::Reranker => "rerank",
+        Kind::Speech => "transcription",
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{ApiError, locked};
 use claw_chat::Message;
 
 const MAX_RESPONSES: usize = 1000;
-const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 128 << 20;
 
 /// The stored responses, oldest first.
 #[derive(Default)]

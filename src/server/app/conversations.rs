@@ -1,54 +1,48 @@
 //! The web app's routes for stored conversations, the same ones that `claw history` lists.
 
+use std::collections::HashMap;
+
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
-use axum::http::StatusCode;
 use axum::http::header::CONTENT_DISPOSITION;
+use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::reply::{Reply, refused, reply};
-use super::view::{self, TurnView};
+use super::live::Live;
+use super::reply::{Reply, conflict, refused, reply};
+use super::view::TurnView;
+use super::{folder, undo};
 use crate::ApiError;
 use crate::blocking::blocking;
 use crate::state::App;
-use claw_agent::{Goal, History, Stored};
+use claw_agent::{Detail, History, Listed, Stored};
 use claw_assistant::purge;
-use claw_background::{Job, folder_for};
-use claw_tools::{Direction, Journal, OnConflict, Workspace};
+use claw_background::{Job, State as JobState};
+use claw_engine::store::{Kind, Store};
+use claw_providers::Provider;
 
-const LISTED: usize = 200;
+/// Number of conversations on a page of the list.
+const PAGE: u32 = 50;
 const MAX_TITLE_CHARACTERS: usize = 120;
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Search {
+    pub q: String,
+    offset: u32,
+}
+
 #[derive(Deserialize)]
-pub struct Attachment {
-    #[serde(default)]
+pub struct Named {
     name: String,
 }
 
 #[derive(Deserialize)]
-pub struct Search {
-    #[serde(default)]
-    pub q: String,
-}
-
-#[derive(Deserialize)]
-pub struct Title {
-    title: String,
-}
-
-#[derive(Deserialize)]
-pub struct Pin {
-    number: u32,
-    is_pinned: bool,
-}
-
-#[derive(Deserialize)]
-pub struct Restoration {
-    /// The id of a turn in the journal.
-    turn: i64,
+pub struct Extent {
+    /// Number of turns to return, counted from the end. The default is all.
+    last: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -58,112 +52,133 @@ pub enum Form {
     Json,
 }
 
-pub async fn list(State(app): State<App>, Query(Search { q }): Query<Search>) -> Reply {
+pub async fn list(State(app): State<App>, Query(Search { q, offset }): Query<Search>) -> Reply {
     reply(app, move |app| {
         let history = app.state.history()?;
-        let all = history.own_ids(None).map_err(ApiError::internal)?.into_iter().filter_map(|id| history.get(id).ok()?);
-        let row = |stored: Stored| {
-            let job = current(app, stored.id).ok().flatten();
-            let is_busy = job.as_ref().is_some_and(|job| !job.is_over());
-            json!({"id": stored.id, "title": title(&stored, job), "updated": stored.updated.as_millisecond(), "is_busy": is_busy})
+        let mut page = if q.trim().is_empty() {
+            history.page(offset, PAGE + 1).map_err(ApiError::internal)?
+        } else {
+            let matches = |listed: &Listed| {
+                history.get(listed.id).ok().flatten().is_some_and(|it| it.has_words_starting(q.split_whitespace()))
+            };
+            let all = history.page(0, u32::MAX).map_err(ApiError::internal)?;
+            all.into_iter().filter(matches).skip(offset as usize).take(PAGE as usize + 1).collect()
         };
-        Ok(all.filter(|stored| stored.has_all(q.split_whitespace())).take(LISTED).map(row).collect())
+        let next = (page.len() > PAGE as usize).then(|| offset.saturating_add(PAGE));
+        page.truncate(PAGE as usize);
+        let open = app.state.queue()?.read(|tx| tx.open())?;
+        let states: HashMap<_, _> = open.iter().rev().map(|job| (job.conversation, job.state)).collect();
+        let row = |Listed { id, title: own, updated, is_pinned }| {
+            let title = title(&own, || current(app, id).ok().flatten());
+            json!({"id": id, "title": title, "updated": updated, "is_pinned": is_pinned, "state": states.get(&id)})
+        };
+        Ok(json!({"conversations": Value::from_iter(page.into_iter().map(row)), "next": next}))
     })
     .await
 }
 
-pub async fn create(State(app): State<App>) -> Reply {
-    reply(app, |app| {
-        let folder = folder_for(&app.state.home, &app.state.home.config().map_err(refused)?, &[])?;
-        Ok(json!({"id": app.state.queue()?.change(|tx| Ok(History::create(tx.sql, &folder, false)?))?}))
-    })
-    .await
-}
-
-pub async fn show(State(app): State<App>, Path(id): Path<i64>) -> Reply {
+pub async fn show(State(app): State<App>, Path(id): Path<i64>, Query(Extent { last }): Query<Extent>) -> Reply {
     reply(app, move |app| {
         // Read the job before the turns, so that a finished job has already stored all of its turns.
         let (job, stored) = (current(app, id)?, stored(app, id)?);
-        // The job may be stale, because the conversation may have been continued in a terminal.
-        let is_latest = |job: &&Job| !job.is_over() || job.goal.map_or(job.updated >= stored.updated.as_millisecond(), |it| it + 1 >= stored.conversation.goals.len());
-        let live = job.as_ref().filter(is_latest).map(|job| app.state.progress.of(job, &stored));
-        let tasks = Value::from_iter(app.state.queue()?.read(|tx| tx.reporting_to(id, None, false))?.iter().map(view::task));
-        let turns: Vec<_> = stored.conversation.goals.iter().map(TurnView::from).collect();
-        let recorded = journal(app, &stored).ok().and_then(|journal| journal.stored_turns().ok()).unwrap_or_default();
-        let undo = |goal: &Goal| {
-            let turn = recorded.iter().find(|turn| goal.turns.contains(&turn.id))?;
-            Some(json!({"turn": turn.id, "is_undone": turn.undone.is_some()}))
+        let (goals, history) = (&stored.conversation.goals, app.state.history()?);
+        let first = goals.len().saturating_sub(last.unwrap_or(usize::MAX));
+        let turn = |(number, goal)| {
+            let versions = stored.versions(number);
+            let changes = versions.iter().filter_map(|&key| undo::changes_of(&history, key, stored.goal(key)?));
+            let changes: Vec<_> = changes.collect();
+            json!({"key": stored.keys[number], "versions": versions, "changes": changes, "turn": TurnView::from(goal)})
         };
-        let undo: Vec<_> = stored.conversation.goals.iter().map(undo).collect();
-        Ok(json!({"id": id, "title": title(&stored, job), "tasks": tasks, "folder": stored.folder, "turns": turns, "live": live, "undo": undo}))
+        Ok(json!({
+            "id": id,
+            "title": title(stored.name(), || job.clone()),
+            "given_title": stored.title,
+            "folder": stored.folder,
+            "model": stored.model,
+            "is_pinned": stored.is_pinned,
+            "first": first,
+            "turns": Value::from_iter(goals.iter().enumerate().skip(first).map(turn)),
+            "live": job.as_ref().and_then(|job| live(app, job, &stored)),
+        }))
     })
     .await
 }
 
-pub async fn rename(State(app): State<App>, Path(id): Path<i64>, Json(Title { title }): Json<Title>) -> Reply {
+/// Returns the state of the job, unless the conversation has since gone on in a terminal or to another branch.
+fn live(app: &App, job: &Job, stored: &Stored) -> Option<Live> {
+    if job.is_over() && job.updated < stored.updated.as_millisecond() {
+        return None;
+    }
+    let mut live = app.state.progress.of(job, stored);
+    if let Some(error) = app.state.home.config().err().filter(|_| job.state == JobState::Queued) {
+        live.waiting = Some(format!("Nothing runs until the settings are mended: {error}"));
+    }
+    Some(live)
+}
+
+/// Changes the title, folder, model or pin.
+pub async fn set(State(app): State<App>, Path(id): Path<i64>, Json(detail): Json<Detail>) -> Reply {
     reply(app, move |app| {
-        let title = Some(format!("{:.MAX_TITLE_CHARACTERS$}", title.trim())).filter(|title| !title.is_empty());
-        done(app.state.history()?.rename(stored(app, id)?.id, title.as_deref()))
+        let detail = match detail {
+            Detail::Title { to, was } => {
+                let to = to.map(|title| format!("{:.MAX_TITLE_CHARACTERS$}", title.trim()));
+                Detail::Title { to: to.filter(|title| !title.is_empty()), was }
+            }
+            Detail::Folder { to, was } => {
+                Detail::Folder { to: folder::checked(app, &to, &idle(app, id)?.conversation.agents())?, was }
+            }
+            Detail::Model { to, was } => {
+                Detail::Model { to: to.map(|name| checked_model(app, &name)).transpose()?, was }
+            }
+            pin @ Detail::Pin { .. } => pin,
+        };
+        let id = stored(app, id)?.id;
+        match app.state.queue()?.change(|tx| Ok(History::set(tx.sql, id, &detail)?))? {
+            true => Ok(json!({})),
+            false => Err(conflict("that was changed elsewhere in the meantime; look at it, and try again")),
+        }
     })
     .await
 }
 
-pub async fn pin(State(app): State<App>, Path(id): Path<i64>, Json(pin): Json<Pin>) -> Reply {
-    reply(app, move |app| done(app.state.history()?.pin(idle(app, id)?.id, pin.number, pin.is_pinned))).await
+/// Checks a model's name before the conversation that is to use it exists.
+pub async fn check_model(State(app): State<App>, Query(Named { name }): Query<Named>) -> Reply {
+    reply(app, move |app| Ok(json!({"name": checked_model(app, &name)?}))).await
+}
+
+/// Returns the full name of a model that a conversation can use.
+pub fn checked_model(app: &App, name: &str) -> Result<String, ApiError> {
+    let (home, name) = (&app.state.home, name.trim());
+    if Provider::of(&home.config().map_err(refused)?, name).map_err(refused)?.is_some() {
+        return Ok(name.to_owned());
+    }
+    let name = app.model_resolver.target(name)?.name;
+    if let Ok(model) = Store::new(home).require(&name) {
+        model.manifest.kind.require(Kind::Chat, &name).map_err(refused)?;
+    }
+    Ok(name)
 }
 
 pub async fn delete(State(app): State<App>, Path(id): Path<i64>) -> Reply {
     reply(app, move |app| {
-        done(purge::delete_conversations(&app.state.home, &app.state.history()?.0, &[idle(app, id)?.id], false))
-    })
-    .await
-}
-
-pub async fn diff(State(app): State<App>, Path((id, turn)): Path<(i64, i64)>) -> Reply {
-    reply(app, move |app| {
-        let journal = journal_with(app, &stored(app, id)?, turn)?;
-        let turn = journal.choose(Some(turn), Direction::Undo).map_err(refused)?;
-        Ok(json!({"diff": journal.diff(&journal.load(turn).map_err(refused)?)}))
-    })
-    .await
-}
-
-pub async fn undo(State(app): State<App>, Path(id): Path<i64>, Json(Restoration { turn }): Json<Restoration>) -> Reply {
-    reply(app, move |app| restore(app, id, turn, Direction::Undo)).await
-}
-
-pub async fn redo(State(app): State<App>, Path(id): Path<i64>, Json(Restoration { turn }): Json<Restoration>) -> Reply {
-    reply(app, move |app| restore(app, id, turn, Direction::Redo)).await
-}
-
-fn restore(app: &App, id: i64, turn: i64, direction: Direction) -> Result<Value, ApiError> {
-    let journal = journal_with(app, &idle(app, id)?, turn)?;
-    let outcome = journal.restore(Some(turn), direction, OnConflict::Refuse).map_err(refused)?;
-    let left: Vec<_> = outcome.left.iter().map(|(path, reason)| format!("{path}: {reason}")).collect();
-    if left.is_empty() {
+        let ids = [idle(app, id)?.id];
+        purge::delete_conversations(&app.state.home, &app.state.history()?.0, &ids, false).map_err(refused)?;
         Ok(json!({}))
-    } else {
-        Err(refused(format!("this is not restored: {:.1000}", left.join("; "))))
-    }
+    })
+    .await
 }
 
 pub async fn export(
     State(app): State<App>,
     Path((id, form)): Path<(i64, Form)>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let stored = blocking(move || stored(&app, id)).await?;
+    let stored =
+        blocking(move || app.state.history()?.with_images(stored(&app, id)?).map_err(ApiError::internal)).await?;
     let (extension, text) = match form {
         Form::Md => ("md", stored.markdown()),
         Form::Json => ("json", format!("{:#}\n", stored.json())),
     };
     Ok(([(CONTENT_DISPOSITION, format!("attachment; filename=\"conversation-{id}.{extension}\""))], text))
-}
-
-/// Returns the text of an uploaded file. The file's name selects the parser, as it does for a file in the workspace.
-pub async fn attach(Query(Attachment { name }): Query<Attachment>, bytes: Bytes) -> Reply {
-    let read = move || claw_content::read_file(&name, &bytes).map_err(|cause| refused(format!("it {cause}")));
-    let text = blocking(read).await?;
-    Ok(Json(json!({"text": text.caveat().map(|caveat| caveat + "\n").unwrap_or_default() + &text.body})))
 }
 
 pub fn stored(app: &App, id: i64) -> Result<Stored, ApiError> {
@@ -174,36 +189,19 @@ pub fn stored(app: &App, id: i64) -> Result<Stored, ApiError> {
 }
 
 pub fn busy() -> ApiError {
-    ApiError::new(StatusCode::CONFLICT, "busy", "this conversation is still running; wait for it, or stop it")
+    conflict("this conversation is still running; wait for it, or stop it")
 }
 
-fn idle(app: &App, id: i64) -> Result<Stored, ApiError> {
+/// Returns the conversation, or an error if a job is at work in it.
+pub fn idle(app: &App, id: i64) -> Result<Stored, ApiError> {
     if current(app, id)?.is_some_and(|job| !job.is_over()) { Err(busy()) } else { stored(app, id) }
 }
 
 /// Returns a conversation's title. It falls back to the job's message, because the first goal is stored only after the
 /// model has loaded.
-fn title(stored: &Stored, job: Option<Job>) -> String {
-    let sent = || job.map(|job| job.spec.words);
-    let title = Some(stored.name().to_owned()).filter(|name| !name.is_empty()).or_else(sent);
+fn title(own: &str, job: impl FnOnce() -> Option<Job>) -> String {
+    let title = if own.is_empty() { job().map(|job| job.summary_line()) } else { Some(own.to_owned()) };
     format!("{:.MAX_TITLE_CHARACTERS$}", title.as_deref().unwrap_or("New conversation"))
-}
-
-fn journal(app: &App, stored: &Stored) -> Result<Journal, ApiError> {
-    let (home, workspace) = (&app.state.home, Workspace::open(stored.folder.as_ref()).map_err(refused)?);
-    Journal::of(&workspace.excluding_home(home).journaled(home, Ok(&app.state.history()?.0))).map_err(refused)
-}
-
-/// Returns the conversation's undo journal, or an error if `turn` does not belong to the conversation.
-fn journal_with(app: &App, stored: &Stored, turn: i64) -> Result<Journal, ApiError> {
-    match stored.conversation.goals.iter().chain(&stored.replaced).any(|goal| goal.turns.contains(&turn)) {
-        true => journal(app, stored),
-        false => Err(refused("that turn is not in this conversation; reload the page")),
-    }
-}
-
-fn done(outcome: Result<(), impl ToString>) -> Result<Value, ApiError> {
-    outcome.map(|()| json!({})).map_err(refused)
 }
 
 /// Returns the conversation's running job, or else its most recent one.

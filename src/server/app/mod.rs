@@ -1,19 +1,23 @@
 //! The web app: its page at `/`, and under `/app` the API that the page calls.
 
 mod assets;
-mod background;
-mod connections;
+mod attachments;
 mod conversations;
-mod extensions;
+mod events;
+mod folder;
+mod idempotency;
 mod live;
 mod login;
+mod manage;
 mod markdown;
 mod models;
 mod pull;
 mod reply;
 mod run;
-mod settings;
 mod state;
+mod tables;
+mod turns;
+mod undo;
 mod view;
 
 use axum::Router;
@@ -23,40 +27,44 @@ use axum::routing::{get, post};
 
 use super::state::App;
 pub use login::login_link;
+pub use manage::Connection;
 pub use models::chosen_model;
 pub use state::AppState;
 
 const MAX_BODY_BYTES: usize = 4 << 20;
 
 pub fn routes(app: &App) -> Router<App> {
+    let uploads = DefaultBodyLimit::max(attachments::MAX_BYTES);
     let api = Router::new()
-        .route("/conversations", get(conversations::list).post(conversations::create))
-        .route("/conversations/{id}", get(conversations::show).delete(conversations::delete))
-        .route("/conversations/{id}/title", post(conversations::rename))
-        .route("/conversations/{id}/pin", post(conversations::pin))
-        .route("/conversations/{id}/undo", post(conversations::undo))
-        .route("/conversations/{id}/redo", post(conversations::redo))
-        .route("/conversations/{id}/diff/{turn}", get(conversations::diff))
+        .route("/events", get(events::stream))
+        .route("/conversations", get(conversations::list).merge(post(run::start).layer(uploads)))
+        .route("/conversations/{id}", get(conversations::show).post(conversations::set).delete(conversations::delete))
         .route("/conversations/{id}/export/{form}", get(conversations::export))
-        .route("/conversations/{id}/messages", post(run::send))
-        .route("/conversations/{id}/live", get(run::watch))
-        .route("/conversations/{id}/stop", post(run::stop))
+        .route("/conversations/{id}/messages", post(run::send).layer(uploads))
+        .route("/conversations/{id}/changes", get(undo::list))
+        .route("/conversations/{id}/turns/{key}/attachments", get(turns::attachments))
+        .route("/conversations/{id}/turns/{key}/pin", post(turns::pin))
+        .route("/conversations/{id}/turns/{key}/switch", post(turns::switch))
+        .route("/conversations/{id}/turns/{key}/diff", get(undo::diff))
+        .route("/conversations/{id}/turns/{key}/undo", post(undo::undo))
+        .route("/conversations/{id}/turns/{key}/redo", post(undo::redo))
+        .route("/conversations/{id}/turns/{key}/tables/{index}", get(tables::csv))
+        .route("/model", get(conversations::check_model))
+        .route("/attachment", post(attachments::read).layer(uploads))
+        .route("/dictation", post(attachments::dictation).layer(uploads))
+        .route("/images/{hash}", get(attachments::image))
+        .route("/folders", get(folder::usual))
+        .route("/folder", get(folder::list))
+        .route("/file", get(folder::text))
+        .route("/download", get(folder::download))
+        .route("/stop", post(run::stop))
         .route("/approval", post(run::approve))
-        .route("/tasks", get(background::tasks).post(background::change_tasks))
-        .route("/schedules", get(background::schedules).post(background::change_schedules))
-        .route("/channels", get(connections::channels).post(connections::change_channels))
-        .route("/agents", get(connections::agents).post(connections::change_agents))
-        .route("/webhooks", get(connections::webhooks).post(connections::change_webhooks))
-        .route("/providers", get(connections::providers).post(connections::change_providers))
-        .route("/attachment", post(conversations::attach))
         .route("/models", get(models::list).post(models::change))
-        .route("/settings", get(settings::show).post(settings::set))
-        .route("/profile", get(settings::profile).post(settings::save_profile))
-        .route("/memory", get(extensions::notes).post(extensions::change_memory))
-        .route("/skills", get(extensions::skills).post(extensions::change_skills))
-        .route("/mcp", get(extensions::servers).post(extensions::change_servers))
+        .route("/models/fits", get(models::fits))
+        .merge(manage::routes())
+        .route_layer(from_fn_with_state(app.clone(), idempotency::once))
         .route_layer(from_fn_with_state(app.clone(), login::check))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES));
-    let page = Router::new().route("/", get(assets::page)).route("/assets/{name}", get(assets::file));
+    let page = Router::new().route("/", get(assets::page)).route("/assets/{*name}", get(assets::file));
     page.nest("/app", api).layer(map_response(assets::guarded))
 }

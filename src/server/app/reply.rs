@@ -1,6 +1,7 @@
 //! Builds the JSON replies of the web app's routes.
 
 use axum::Json;
+use axum::http::StatusCode;
 use serde_json::Value;
 
 use crate::ApiError;
@@ -24,4 +25,9 @@ pub(super) async fn reply_later(
 
 pub(super) fn refused(error: impl ToString) -> ApiError {
     ApiError::invalid(error.to_string())
+}
+
+/// The refusal of a request that was made on an outdated view of the state.
+pub(super) fn conflict(message: impl Into<String>) -> ApiError {
+    ApiError::new(StatusCode::CONFLICT, "conflict", message)
 }

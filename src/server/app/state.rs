@@ -3,7 +3,10 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
+use super::events::Changes;
+use super::idempotency::Replies;
 use super::live;
+use super::manage::ConnectionStates;
 use super::pull::Pull;
 use crate::ApiError;
 use claw_agent::History;
@@ -23,7 +26,10 @@ pub struct AppState {
     /// True if this server is the one that processes the queue for its home directory.
     pub runs_queue: AtomicBool,
     pub progress: live::Progress,
+    pub changes: Changes,
+    pub(super) replies: Replies,
     pub faults: Faults,
+    pub connections: ConnectionStates,
     pub(super) pull: Mutex<Option<Arc<Pull>>>,
 }
 
@@ -36,7 +42,10 @@ impl AppState {
             queue: Mutex::default(),
             runs_queue: AtomicBool::default(),
             progress: live::Progress::default(),
+            changes: Changes::default(),
+            replies: Replies::default(),
             faults: Faults::default(),
+            connections: ConnectionStates::default(),
             pull: Mutex::default(),
         }
     }

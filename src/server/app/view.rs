@@ -4,24 +4,31 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::markdown;
-use claw_agent::{Event, Goal, Outcome};
+use claw_agent::{Attachment, Event, Goal, Outcome, StoredImage};
 use claw_background::{Job, Question};
+use claw_tools::Source;
 
 #[derive(Clone, Default, Serialize)]
 pub struct TurnView {
     pub words: String,
-    pub input: Option<String>,
+    /// The name of each attached text, if it has one. The texts are fetched only when they are opened.
+    pub attached: Vec<Option<String>>,
+    /// The hashes of the attached images.
+    pub images: Vec<StoredImage>,
     pub is_pinned: bool,
     pub reasoning: String,
     pub log: Vec<Entry>,
     #[serde(serialize_with = "with_html")]
     pub answer: String,
+    /// True if the answer was cut off, and is only what had been written by then.
+    pub is_partial: bool,
+    pub sources: Vec<Source>,
+    /// The footnotes that say more than the sources do.
+    pub footnotes: Vec<String>,
     /// Messages that the user added while the turn was running.
     pub added: Vec<String>,
     /// Why the turn is unfinished, if it is.
     pub unfinished: Option<String>,
-    /// A one-line summary of what the turn changed, if anything.
-    pub changes: Option<String>,
 }
 
 /// One tool call in a turn's log.
@@ -35,9 +42,22 @@ pub struct Entry {
     pub millis: u64,
 }
 
+/// The turn of a job whose message the agent has not received.
+impl From<&Job> for TurnView {
+    fn from(Job { spec, state, result, .. }: &Job) -> Self {
+        Self {
+            words: spec.words.clone(),
+            attached: names_in(spec.input.as_deref()),
+            images: spec.images.clone(),
+            answer: result.clone().filter(|_| *state == claw_background::State::Done).unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+}
+
 impl From<&Goal> for TurnView {
     fn from(
-        goal @ Goal { words, input, steps, advice, advisor_replies, reasoning, answer, is_pinned, .. }: &Goal,
+        goal @ Goal { words, input, steps, advice, advisor_replies, reasoning, answer, sources, is_pinned, .. }: &Goal,
     ) -> Self {
         let thoughts =
             steps.iter().map(|step| &step.reasoning).chain(advice.iter().map(|(_, advice)| advice)).chain([reasoning]);
@@ -56,25 +76,26 @@ impl From<&Goal> for TurnView {
                 Entry { name: "advisor".into(), arguments, result, ok: true, millis: 0 },
             );
         }
+        let cited: Vec<_> = sources.iter().map(Source::footnote).collect();
         Self {
             words: words.clone(),
-            input: input.clone(),
+            attached: names_in(input.as_deref()),
+            images: goal.images.clone(),
             is_pinned: *is_pinned,
             reasoning: thoughts.map(|it| it.trim()).filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n\n"),
             log,
-            answer: answer.as_deref().or(goal.fragment()).unwrap_or_default().to_owned(),
+            answer: goal.bare_answer().or(goal.fragment()).unwrap_or_default().to_owned(),
+            is_partial: answer.is_none(),
+            sources: sources.iter().filter(|_| answer.is_some()).cloned().collect(),
+            footnotes: goal.footnotes.iter().filter(|it| answer.is_some() && !cited.contains(it)).cloned().collect(),
             added: goal.users_words().skip(1).map(str::to_owned).collect(),
             unfinished: goal.unfinished.clone(),
-            changes: goal.change_summary(),
         }
     }
 }
 
-pub fn task(job: &Job) -> Value {
-    json!({
-        "id": job.id, "conversation": job.conversation, "kind": job.spec.kind, "state": job.state, "goal": job.summary_line(),
-        "result": job.result, "question": job.open_question().map(question), "is_over": job.is_over(),
-    })
+fn names_in(input: Option<&str>) -> Vec<Option<String>> {
+    input.into_iter().flat_map(Attachment::split).map(|(name, _)| name.map(str::to_owned)).collect()
 }
 
 pub fn question(Question { id, text, preview, can_remember }: &Question) -> Value {

@@ -81,7 +81,7 @@ async fn a_body_is_json_within_the_limits_in_any_usual_encoding() {
         (b"[]".to_vec(), 400),
         (Vec::new(), 400),
         ("{\"a\":".repeat(100_000).into_bytes(), 400),
-        (vec![b' '; 40 << 20], 413),
+        (vec![b' '; 70 << 20], 413),
     ] {
         assert_eq!(status(server.post(CHAT, &json!({})).body(body)).await, expected);
     }

@@ -1,17 +1,20 @@
 //! Tests of the channels and webhooks, against loopback mocks of each service's API.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::IntoResponse;
 use futures_util::{SinkExt, StreamExt};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 
+use super::images::dot;
 use super::*;
 use claw_background::{Queue, State};
 use claw_channels::pairing;
+use claw_chat::Image;
 
 /// A mock of a service's REST API. It answers messages with the errors in `troubles`, in order, and rejects a message
 /// that is over its length limit.
@@ -23,6 +26,9 @@ struct Service {
     updates: Vec<Value>,
     confirmed: usize,
     gateway: String,
+    /// The files that users have sent, by their ids.
+    files: HashMap<&'static str, Vec<u8>>,
+    downloads: usize,
 }
 
 #[derive(Clone)]
@@ -35,8 +41,11 @@ impl Mock {
         let service = mock.0.clone();
         let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
             tokio::time::sleep(Duration::from_millis(10)).await;
+            if let Some(file) = locked(&service).download(uri.path(), &headers) {
+                return file.into_response();
+            }
             let (status, answer) = locked(&service).answer(uri.path(), &headers, &body);
-            (StatusCode::from_u16(status).unwrap(), axum::Json(answer))
+            (StatusCode::from_u16(status).unwrap(), axum::Json(answer)).into_response()
         };
         tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
         mock
@@ -64,11 +73,30 @@ impl Mock {
 }
 
 impl Service {
+    /// Serves a file as Telegram does, as Discord does without a key, or as WhatsApp does with one.
+    fn download(&mut self, path: &str, headers: &HeaderMap) -> Option<Vec<u8>> {
+        let folder = match headers.get("authorization") {
+            None if path.starts_with("/file/") => "/file/botgood/media/",
+            None => "/attachments/",
+            Some(key) => (key == "Bearer good").then_some("/lookaside/")?,
+        };
+        let file = self.files.get(path.strip_prefix(folder)?)?.clone();
+        self.downloads += 1;
+        Some(file)
+    }
+
     fn answer(&mut self, path: &str, headers: &HeaderMap, body: &[u8]) -> (u16, Value) {
         let body = serde_json::from_slice(body).unwrap_or_else(|_| json!(String::from_utf8_lossy(body)));
         let key = headers.get("authorization").and_then(|key| key.to_str().ok());
         if !path.starts_with("/botgood/") && !matches!(key, Some("Bot good" | "Bearer good")) {
             return (401, json!({"ok": false, "error_code": 401, "description": "Unauthorized"}));
+        } else if path.ends_with("/getFile") {
+            return match body["file_id"].as_str().filter(|id| self.files.contains_key(id)) {
+                Some(id) => (200, json!({"ok": true, "result": {"file_path": format!("media/{id}")}})),
+                None => (400, json!({"ok": false, "description": "Bad Request: file is too big"})),
+            };
+        } else if self.files.contains_key(&path[1..]) {
+            return (200, json!({"url": format!("http://{}/lookaside{path}", headers["host"].to_str().unwrap())}));
         } else if path.ends_with("/getUpdates") {
             self.confirmed = self.confirmed.max(body["offset"].as_u64().unwrap() as usize);
             return (
@@ -103,8 +131,11 @@ async fn eventually<T>(find: impl Fn() -> Option<T>) -> Option<T> {
 }
 
 async fn serve(config: &str, replies: impl IntoIterator<Item = Script>) -> (Running, Queue, TempDir) {
-    let (server, folder) =
-        (assistant(Arc::new(Scripted::new(replies))).await, claw_testing::folder_with([("docs/plan.txt", "the plan")]));
+    serve_model(config, Arc::new(Scripted::new(replies))).await
+}
+
+async fn serve_model(config: &str, model: Arc<Scripted>) -> (Running, Queue, TempDir) {
+    let (server, folder) = (assistant(model).await, claw_testing::folder_with([("docs/plan.txt", "the plan")]));
     let home = Home::at(server.home.path());
     let config = format!("serve.workspace = '{}'\n{config}", folder.path().display());
     claw_home::write_atomically(&home.config_file(), config.as_bytes()).unwrap();
@@ -264,6 +295,138 @@ async fn a_schedule_reports_to_the_telegram_topic_that_it_was_made_in() {
     assert_eq!(mock.gets("Reminder: stretch").await["message_thread_id"], 7);
 }
 
+/// Returns a model that sees, and takes each message with an attachment for a question about it.
+fn seeing(replies: impl IntoIterator<Item = Script>) -> Arc<Scripted> {
+    Arc::new(Scripted::new(replies).seeing().choosing("input", "answer question"))
+}
+
+fn images_in(model: &Scripted, request: usize) -> Vec<Image> {
+    model.requests()[request].images().cloned().collect()
+}
+
+fn from_telegram_user(user: u32, content: Value) -> Value {
+    json!({"message": plus(json!({"from": {"id": user}, "chat": {"id": user, "type": "private"}}), content)})
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_telegram_album_is_one_message_that_stays_before_the_next_text() {
+    let (mock, model) = (Mock::start().await, seeing([says("Two dots"), answers("Later")]));
+    locked(&mock.0).files = [("a", dot(1).bytes().to_vec()), ("b", dot(2).bytes().to_vec())].into();
+    let sizes = json!([{"file_id": "small", "width": 90}, {"file_id": "a", "width": 1280}]);
+    let document = json!({"file_id": "b", "mime_type": "image/png"});
+    mock.update(from_telegram_user(1, json!({"photo": sizes})));
+    mock.update(from_telegram_user(2, json!({"photo": sizes, "media_group_id": "9", "caption": "Compare these"})));
+    mock.update(from_telegram_user(2, json!({"document": document, "media_group_id": "9"})));
+    mock.write(2, "And then?");
+    let config = format!("channels.telegram = {{ token = 'good', url = '{}', allow = [2] }}", mock.1);
+    let (server, _, _folder) = serve_model(&config, model.clone()).await;
+    mock.gets("Later").await;
+    assert_eq!(mock.texts(), ["Two dots", "Later"]);
+    assert_eq!(images_in(&model, 0), [dot(1), dot(2)]);
+    assert!(format!("{:?}", model.requests()[0].messages).contains("Compare these"));
+    assert_eq!(locked(&mock.0).downloads, 2, "a stranger's photo is not fetched");
+    assert!(server.app.state.faults.is_connected("telegram"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn media_that_cannot_be_read_get_a_reply_that_says_why() {
+    let (mock, (_server, _, _folder)) = serve_telegram([]).await;
+    let heic = b"\0\0\0\x18ftypheic\0\0\0\0".to_vec();
+    locked(&mock.0).files = [("dot", dot(1).bytes().to_vec()), ("heic", heic), ("huge", vec![0; 26 << 20])].into();
+    for (content, reason) in [
+        (json!({"photo": [{"file_id": "dot"}]}), "cannot see images"),
+        (json!({"voice": {"file_id": "dot"}}), "claw pull whisper"),
+        (json!({"document": {"file_id": "heic", "mime_type": "image/heic"}}), "HEIC"),
+        (json!({"audio": {"file_id": "huge"}}), "25 MiB"),
+        (json!({"audio": {"file_id": "withheld"}}), "file is too big"),
+    ] {
+        mock.update(from_telegram_user(2, content));
+        mock.gets(reason).await;
+    }
+}
+
+/// Runs the channels alone, with a speech model that hears a recording's bytes as text, until `until` completes.
+async fn hearing<T>(queue: &Queue, until: impl Future<Output = T>) -> T {
+    let faults = claw_channels::Faults::default();
+    let transcribe = async |bytes: Vec<u8>| match String::from_utf8(bytes).unwrap() {
+        said if said == "endless" => std::future::pending().await,
+        said => Ok(said),
+    };
+    tokio::select! {
+        outcome = until => outcome,
+        () = claw_channels::serve(queue, &faults, transcribe) => unreachable!(),
+    }
+}
+
+#[tokio::test]
+async fn a_voice_note_counts_as_typed_but_a_forwarded_one_does_not() {
+    let (mock, home, folder) = (Mock::start().await, TempDir::new().unwrap(), TempDir::new().unwrap());
+    let channel = format!("channels.telegram = {{ token = 'good', url = '{}', allow = [2] }}", mock.1);
+    let queue = Queue::of(&Home::at(home.path())).unwrap();
+    std::fs::write(queue.home.config_file(), format!("serve.workspace = '{}'\n{channel}", folder.path().display())).unwrap();
+    locked(&mock.0).files = [("long", b"endless".into()), ("quiet", b"".into()), ("note", b"Buy milk".into())].into();
+    let voice = |id: &str| json!({"voice": {"file_id": id}});
+    mock.update(from_telegram_user(2, voice("long")));
+    hearing(&queue, eventually(|| (locked(&mock.0).downloads == 1).then_some(()))).await.unwrap();
+
+    let after_a_restart = async {
+        eventually(|| (locked(&mock.0).downloads == 2).then_some(())).await.unwrap();
+        mock.write(2, "/stop");
+        mock.gets("Stopped.").await;
+        for content in [voice("note"), plus(voice("note"), json!({"forward_origin": {}})), voice("quiet")] {
+            mock.update(from_telegram_user(2, content));
+        }
+        mock.gets("no speech").await;
+    };
+    hearing(&queue, after_a_restart).await;
+    assert_eq!(mock.texts()[1], "I heard: Buy milk");
+    let [own, forwarded] = &queue.read(|it| it.open()).unwrap()[..] else { panic!("two notes have speech") };
+    assert_eq!((own.spec.words.as_str(), own.spec.is_foreign), ("Buy milk", false));
+    assert!(forwarded.spec.is_foreign && forwarded.spec.input.as_ref().unwrap().ends_with("Buy milk"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_discord_attachment_is_fetched_without_the_token() {
+    let (mock, listener) = (Mock::start().await, TcpListener::bind("127.0.0.1:0").await.unwrap());
+    locked(&mock.0).gateway = format!("ws://{}", listener.local_addr().unwrap());
+    locked(&mock.0).files = [("a", dot(1).bytes().to_vec())].into();
+    let model = seeing([says("A dot")]);
+    let config = format!("channels.discord = {{ token = 'good', url = '{}', allow = [7] }}", mock.1);
+    let _serving = serve_model(&config, model.clone()).await;
+    let (mut gateway, _) = Gateway::accept(&listener).await;
+    gateway.say(json!({"op": 0, "t": "READY", "s": 1, "d": {"user": {"id": "42"}}})).await;
+    for (id, kind, flags, reply) in [(2, "image/png", 0, "A dot"), (3, "audio/ogg", 1 << 13, "claw pull whisper")] {
+        let files = json!([{"url": format!("{}/attachments/a", mock.1), "content_type": kind}]);
+        let message = json!({"id": id, "channel_id": "9", "author": {"id": "7"}, "flags": flags, "attachments": files});
+        gateway.say(json!({"op": 0, "t": "MESSAGE_CREATE", "s": id, "d": message})).await;
+        mock.gets(reply).await;
+    }
+    assert_eq!(images_in(&model, 0), [dot(1)]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_whatsapp_photo_is_answered_and_a_late_reply_waits_for_the_next_message() {
+    let (mock, model) = (Mock::start().await, seeing([says("A dot")]));
+    locked(&mock.0).files = [("a", dot(1).bytes().to_vec())].into();
+    let keys = "token = 'good', phone_id = '5', app_secret = 'secret', allow = ['447001']";
+    let (server, queue, _folder) = serve_model(&format!("channels.whatsapp = {{ {keys}, url = '{}' }}", mock.1), model.clone()).await;
+    let deliver = async |change: Value| {
+        let call = json!({"entry": [{"changes": [{"value": plus(change, json!({"metadata": {"phone_number_id": "5"}}))}]}]});
+        let request = server.post("/channels/whatsapp", &call).header("x-hub-signature-256", signature("secret", &call));
+        assert_eq!(answer(request).await.0, 200);
+    };
+    let message = |kind: &str| json!({"messages": [{"id": kind, "from": "447001", "type": kind, kind: {"id": "a"}}]});
+    deliver(message("image")).await;
+    eventually(|| queue.read(|it| it.outbox().handed_to("whatsapp:447001")).unwrap().pop()).await.unwrap();
+    assert_eq!(images_in(&model, 0), [dot(1)]);
+
+    let late = json!({"recipient_id": "447001", "errors": [{"code": 131047, "title": "Re-engagement message"}]});
+    deliver(json!({"statuses": [late]})).await;
+    deliver(message("audio")).await;
+    mock.gets("claw pull whisper").await;
+    assert_eq!(mock.texts()[..2], ["A dot", "A dot"]);
+}
+
 /// One connection to Discord's gateway.
 struct Gateway(WebSocketStream<tokio::net::TcpStream>);
 
@@ -368,7 +531,7 @@ async fn whatsapp_takes_only_signed_calls_and_each_once() {
     assert!(mock.gets("Made").await["to"] == "447001" && folder.path().join("new.txt").exists());
     deliver("secret", "4", text("/get docs/plan.txt")).await;
     assert_eq!(mock.gets("\"document\"").await["document"], json!({"id": "55", "filename": "plan.txt"}));
-    deliver("secret", "5", json!({"type": "image"})).await;
+    deliver("secret", "5", json!({"type": "sticker"})).await;
     mock.gets("only text").await;
 }
 

@@ -2,6 +2,7 @@
 
 use futures_util::StreamExt;
 
+use super::images::dot;
 use super::*;
 use claw_chat::{Events, Message, ToolChoice};
 
@@ -35,7 +36,7 @@ fn transcript(request: &Request) -> Vec<String> {
 }
 
 fn note(what: &str) -> String {
-    format!("[{what} was left out, because this model reads only text.]")
+    format!("[{what} was left out, because this model cannot read it.]")
 }
 
 fn function(name: &str) -> Value {
@@ -142,7 +143,7 @@ async fn tools_that_arrive_later_are_described_where_they_arrive() {
 
 #[tokio::test]
 async fn every_input_item_of_codex_is_read() {
-    let (words, image) = (json!({"type": "input_text", "text": "See"}), json!({"type": "input_image"}));
+    let (words, image) = (json!({"type": "input_text", "text": "See"}), json!({"type": "input_image", "image_url": dot(0).to_data_url()}));
     let input = json!([
         {"type": "message", "role": "user", "content": [words, image, {"type": "input_audio"}]},
         {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}], "content": null},
@@ -208,7 +209,7 @@ async fn the_attribution_line_of_claude_code_is_dropped() {
 
 #[tokio::test]
 async fn every_content_block_of_claude_code_is_read() {
-    let (words, image) = (json!({"type": "text", "text": "Text"}), json!({"type": "image", "source": {}}));
+    let (words, image) = (json!({"type": "text", "text": "Text"}), json!({"type": "image", "source": {"data": dot(0).to_base64()}}));
     let result = json!([
         image,
         {"type": "document", "source": {"type": "base64", "data": "AAAA"}},
@@ -256,14 +257,14 @@ async fn a_deferred_tool_is_hidden_until_a_block_refers_to_it() {
 
 #[tokio::test]
 async fn an_image_in_an_agents_chat_or_in_the_history_becomes_a_note() {
-    let image = json!({"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]});
+    let image = json!({"role": "user", "content": [{"type": "image_url", "image_url": {"url": dot(0).to_data_url()}}]});
     for body in [json!({"messages": [image], "tools": [function("f")]}), json!({"messages": [image, user("Go")]})] {
         assert_eq!(transcript(&read(CHAT, body).await)[0], format!("user: {}", note("An image")));
     }
-    let image = json!({"role": "user", "content": "See", "images": ["AAAA"]});
+    let image = json!({"role": "user", "content": "See", "images": [dot(0).to_base64()]});
     for body in [json!({"messages": [image], "tools": [function("f")]}), json!({"messages": [image, user("Go")]})] {
         let request = read("/api/chat", plus(body, json!({"stream": false}))).await;
-        assert_eq!(transcript(&request)[0], format!("user: See\n{}", note("An image")));
+        assert_eq!(transcript(&request)[0], format!("user: {}\nSee", note("An image")));
     }
 }
 

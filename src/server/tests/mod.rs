@@ -5,10 +5,11 @@ mod app;
 mod auth;
 mod channels;
 mod coding_clients;
+mod images;
 mod ollama;
-mod page;
 mod scripted_server;
 mod serving;
+mod settings;
 
 use reqwest::{Client, RequestBuilder};
 use serde_json::{Value, json};

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::change::Change;
-use super::{Disk, Entry, Failure, Kind, folders_above};
+use super::{Disk, Entry, Failure, Kind, Proposal, folders_above};
 use crate::preview::Preview;
 use crate::text::Document;
 use crate::{Action, Found, Output, ToolError, Workspace, secrets};
@@ -72,7 +72,7 @@ impl Editor<'_> {
 
     /// Builds the action that applies `changes`, creates any folders that they need, and returns `report` to the model.
     pub(crate) fn changing(&self, changes: Vec<Change>, preview: Preview, report: String) -> Result<Action, ToolError> {
-        let mut changes = self.with_folders(changes);
+        let changes = self.with_folders(changes);
         changes.iter().try_for_each(|change| self.check_writable(change))?;
         changes
             .iter()
@@ -81,7 +81,10 @@ impl Editor<'_> {
         let rewritten = changes.iter().filter(|change| change.rewrites_file() && !change.old.bytes.is_empty());
         let must_know = rewritten.map(|change| change.path.clone()).collect();
         let loses_text = changes.iter().any(Change::loses_text);
+        let planned = Proposal::new(changes);
+        let proposal = planned.text().map(|_| planned.clone());
         let action = Action::blocking_in_turn(Some(preview), move |turn, token| {
+            let mut changes = planned.changes();
             let writer = turn.as_ref().map(|turn| crate::journal::Writer::of(turn.workspace())).transpose()?;
             if token.is_cancelled() {
                 return Err(ToolError::Other("Cancelled.".to_owned()));
@@ -104,7 +107,7 @@ impl Editor<'_> {
             }
             Ok(Output { changes: changes.iter().map(Change::summary).collect(), ..Output::from(report) })
         });
-        Ok(Action { must_know, loses_text, ..action })
+        Ok(Action { must_know, loses_text, proposal, ..action })
     }
 
     /// Applies changes without recording them in the journal.

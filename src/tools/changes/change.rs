@@ -12,7 +12,7 @@ use crate::text::Document;
 use claw_content::tables::Format;
 
 /// Time limit for computing a diff. After it, the diff is still correct but may not be minimal.
-const DIFF_TIME: Duration = Duration::from_secs(1);
+pub(super) const DIFF_TIME: Duration = Duration::from_secs(1);
 
 /// A rewrite counts as a large loss of text if it drops at least this many bytes and two thirds of the file.
 const LARGE_LOSS_BYTES: usize = 500;

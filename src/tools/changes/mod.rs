@@ -5,9 +5,11 @@ mod change;
 mod disk;
 mod entry;
 mod objects;
+mod proposal;
 
 pub use action::{Editor, MAX_MIB};
 pub use change::{Change, preview, shown};
 pub use disk::{Disk, Failure, folders_above, moves};
 pub use entry::{Attributes, Entry, Identity, Kind, Object};
 pub use objects::{Objects, hashed};
+pub use proposal::Proposal;

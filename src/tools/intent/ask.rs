@@ -11,10 +11,11 @@ use super::folder::describe_folder;
 use super::long::{condense, transform};
 use super::passages::{answer_from_hits, ask_passages, find_passages, look_further};
 use super::table::{ask_tables, related_tables};
+use super::unread::ask_unread;
 use super::{Context, Scope, unblocked};
 use crate::arguments::{self, Parameter::Text};
 use crate::search::{fitting, symbol_report};
-use crate::{Action, Effect, Found, Output, Tool, ToolError, Workspace};
+use crate::{Action, Effect, Found, Output, Source, Tool, ToolError, Workspace, senses};
 use claw_chat::ToolSpec;
 use claw_content::{Kind, Text as FileText, code, logs};
 use claw_prompts::fenced;
@@ -60,6 +61,12 @@ impl Tool for FileAsk {
                 Found::Folder(path) => self.ask_folder(&path, question, &mut context).await?,
                 _ => self.ask_each(self.workspace.reader().files_at(given)?, question, &mut context).await?,
             };
+            if let Some(Source::File { path } | Source::Passage { path, .. }) = &output.source
+                && self.workspace.index().has_transcript(path)
+            {
+                let caveat = format!("A model turned {path} into text, and may have made mistakes.");
+                output = output.noting([caveat]);
+            }
             if output.text.len() > self.max_bytes {
                 output.text.truncate(output.text.floor_char_boundary(self.max_bytes));
                 output.text += "\n(This is only the start. To save all of it, call file_change with a new path.)";
@@ -75,14 +82,27 @@ impl FileAsk {
             let tables = related_tables(&self.workspace, path, context.search_text(question)).await?;
             return ask_tables(context, tables, question, self.max_bytes).await;
         }
-        let (workspace, file) = (self.workspace.clone(), path.to_owned());
-        let text = unblocked(move || workspace.reader().read_text(&file)).await?;
-        if text.body.trim().is_empty() {
-            return Ok(Output::from("(empty file)".to_owned()));
+        let mut senses = context.senses(&self.workspace);
+        if Kind::of(path) == Kind::Image && matches!(context.scope, Scope::Lines | Scope::Whole) {
+            let answer = senses.look_at_file(path, question).await?;
+            return Ok(Output::from(answer).citing(Source::File { path: path.to_owned() }));
         }
-        let output = self.ask_text(path, &text, question, context).await?;
-        let footnote = output.footnote.into_iter().chain(text.caveat()).reduce(|all, next| format!("{all}\n{next}"));
-        Ok(Output { footnote, ..output })
+        let known = senses.known(path).await?;
+        let is_search = context.scope == Scope::Lines;
+        // A few pages of pictures in a document are read only if its text lacks the answer.
+        if is_search && (1..=known.text.page_starts.len() / 2).contains(&known.text.unread_pages.len()) {
+            let output = self.ask_text(path, &known.text, question, context).await?;
+            if !output.lacks_answer || !senses.can_read(path) {
+                return Ok(output.noting(known.text.caveat()));
+            }
+        }
+        let text = senses.complete(path, known, is_search.then(senses::deadline)).await?;
+        drop(senses);
+        if text.body.trim().is_empty() {
+            let told = if Kind::of(path) == Kind::Recording { "(no speech)" } else { "(empty file)" };
+            return Ok(Output::from(told.to_owned()).noting(text.caveat()));
+        }
+        Ok(self.ask_text(path, &text, question, context).await?.noting(text.caveat()))
     }
 
     async fn ask_text(
@@ -114,24 +134,22 @@ impl FileAsk {
             _ => condense(context, path, body, question, self.max_bytes).await?,
         };
         let answer = answer_from(context, path, &shown, shown.trim_end() != body.trim_end(), question).await?;
-        let source = Some(format!("{path}:\n{}", fenced(&shown)));
+        let evidence = Some(format!("{path}:\n{}", fenced(&shown)));
         if context.scope == Scope::Summary {
-            return Ok(Output { source, ..Output::delivering(answer) });
+            return Ok(Output { evidence, ..Output::delivering(answer) });
         }
         if context.scope != Scope::Sum && !is_answer(context, &answer).await {
-            return Ok(Output { source, lacks_answer: true, ..Output::from(answer) });
+            return Ok(Output { evidence, lacks_answer: true, ..Output::from(answer) });
         }
         let best_line = match context.scope {
             Scope::Sum => None,
             _ => Ranking::new(body, &format!("{answer} {question}")).best_line(),
         };
-        let place = match best_line {
-            Some(line) => text
-                .page_of(line)
-                .map_or_else(|| format!("{path}, line {}", line + 1), |page| format!("{path}, page {page}")),
-            None => path.to_owned(),
+        let source = match best_line.filter(|_| Kind::of(path) != Kind::Image) {
+            Some(line) => Source::passage(path, line, text.page_of(line), None),
+            None => Source::File { path: path.to_owned() },
         };
-        Ok(Output { source, footnote: Some(format!("({place})")), ..Output::from(answer) })
+        Ok(Output { evidence, ..Output::from(answer) }.citing(source))
     }
 
     async fn ask_folder(&self, folder: &str, question: &str, context: &mut Context<'_>) -> Result<Output, ToolError> {
@@ -155,10 +173,7 @@ impl FileAsk {
         if let Some(place) = named {
             let report = symbol_report(&self.workspace, &place.name, self.max_bytes / 2)?;
             let answer = answer_from(context, "the code", &report, true, question).await?;
-            return Ok(Output {
-                footnote: Some(format!("({}, line {})", place.path, place.line + 1)),
-                ..Output::from(answer)
-            });
+            return Ok(Output::from(answer).citing(Source::passage(&place.path, place.line, None, None)));
         }
         let only_file = || self.workspace.reader().files_at(folder).ok().filter(|files| files.len() == 1)?.pop();
         let needs_file = |path: &String| {
@@ -170,10 +185,23 @@ impl FileAsk {
         if let Some(output) = answer_from_hits(context, &hits, question).await? {
             return Ok(output);
         }
-        let faults = self.workspace.index().unreadable(folder)?;
-        let faults = faults.iter().take(MAX_NAMED_FAULTS).map(|(path, fault)| format!("{path} {fault}."));
-        let gaps = faults.chain((unsearched > 0).then(|| format!("{unsearched} files were not searched.")));
-        let footnote = fitting(gaps, self.max_bytes);
+        match ask_unread(&self.workspace, folder, question, context).await? {
+            Ok(output) => Ok(output),
+            Err(faults) => self.report_no_answer(folder, faults, unsearched),
+        }
+    }
+
+    /// Says that a folder lacks the answer, and which of its files were not searched.
+    fn report_no_answer(&self, folder: &str, mut faults: Vec<String>, unsearched: usize) -> Result<Output, ToolError> {
+        let (unreadable, mut unread) = (self.workspace.index().unreadable(folder)?, self.workspace.index().unread(folder)?);
+        unread.retain(|path| unreadable.iter().all(|(named, _)| named != path));
+        faults.extend(unreadable.iter().map(|(path, fault)| format!("{path} {fault}.")));
+        faults.truncate(MAX_NAMED_FAULTS);
+        faults.extend((unsearched > 0).then(|| format!("{unsearched} files were not searched.")));
+        faults.extend(unread.first().map(|first| {
+            format!("Images, scans and recordings that were not read: {}, such as {first}. `claw index` reads them.", unread.len())
+        }));
+        let footnote = fitting(faults.into_iter(), self.max_bytes);
         Ok(Output { footnote, ..Output::from("The folder does not have the answer. Tell the user that.".to_owned()) })
     }
 
@@ -205,8 +233,7 @@ impl FileAsk {
                 Output { text: rows.text(self.max_bytes / 10), ..Output::delivering(rows.markdown(SHOWN_BYTES)) }
             }
         };
-        let footnote = output.footnote.into_iter().chain(failures).reduce(|all, next| format!("{all}\n{next}"));
-        Ok(Output { footnote, ..output })
+        Ok(output.noting(failures))
     }
 }
 

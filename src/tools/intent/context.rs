@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::preview::Preview;
-use crate::{Action, ToolError};
+use crate::{Action, Senses, ToolError, Workspace};
 use claw_chat::{Message, Model};
 use claw_prompts::{PlainModel, Prompts};
 
@@ -80,7 +80,7 @@ impl<'a> Context<'a> {
         values["request"] = json!(self.words_beside(said));
         values["language"] = json!(self.language);
         let text = self.model.prompts.fill(name, &values);
-        text.map(Message::User).map_err(|fault| ToolError::Other(format!("Tell the user that {fault}.")))
+        text.map(Message::user).map_err(|fault| ToolError::Other(format!("Tell the user that {fault}.")))
     }
 
     pub(super) fn words_beside(&self, said: &str) -> String {
@@ -96,6 +96,13 @@ impl<'a> Context<'a> {
 
     pub(crate) fn note(&self, text: impl Into<String>) {
         drop(self.reports.send(Report::Note(text.into())));
+    }
+
+    /// Returns the senses for this conversation, which report their progress as notes.
+    pub fn senses(&self, workspace: &Workspace) -> Senses<'a> {
+        let reports = self.reports.clone();
+        let senses = Senses::new(workspace, move |text| drop(reports.send(Report::Note(text))));
+        senses.beside(self.model.model, self.model.prompts)
     }
 
     /// Shows the next part of a long answer.

@@ -126,8 +126,7 @@ impl FileCreator<'_> {
             let result = format!("The result of {sql}:\n{}", rows.text(self.max_bytes));
             return self.write(path, Some((source, &result)), instruction, context).await.map(Some);
         }
-        let (workspace, file) = (self.workspace.clone(), source.to_owned());
-        let text = unblocked(move || workspace.reader().read_text(&file)).await?.body;
+        let text = context.senses(self.workspace).read_file(source).await?.body;
         let job = context.model.choose("text_job", context.request).await.map(|choice| choice.word).unwrap_or_default();
         Ok(Some(match job.as_str() {
             "convert" => text,

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::answer::MAX_ANSWER_TOKENS;
 use super::long::condense;
-use super::{Context, unblocked};
+use super::Context;
 use crate::{ToolError, Workspace};
 use claw_chat::{FinishReason, Message, Request};
 use claw_content::tables::Tables;
@@ -26,8 +26,7 @@ pub async fn answer_for_file(
     request: &str,
     schema: Option<&Value>,
 ) -> Result<Value, ToolError> {
-    let (own, file) = (workspace.clone(), path.to_owned());
-    let text = unblocked(move || own.reader().read_text(&file)).await?.body;
+    let text = context.senses(workspace).read_file(path).await?.body;
     if text.trim().is_empty() {
         return Err(ToolError::Other(format!("{path} is empty.")));
     }
@@ -73,7 +72,7 @@ pub(super) async fn tabulate(
     }
     let line = context
         .model
-        .like_examples("columns", vec![Message::User(context.search_text(request))], MAX_ANSWER_TOKENS)
+        .like_examples("columns", vec![Message::user(context.search_text(request))], MAX_ANSWER_TOKENS)
         .await?;
     let columns = line
         .iter()

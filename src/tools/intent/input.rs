@@ -4,7 +4,7 @@ use super::excerpt::Ranking;
 use super::long::{condense, extract, transform_showing};
 use super::table::ask_tables;
 use super::{Context, Report, Scope};
-use crate::ToolError;
+use crate::{Source, ToolError};
 use claw_content::index::{Index, Listed, Query};
 use claw_content::tables::{self, Tables};
 use claw_content::{ContentError, logs};
@@ -26,8 +26,11 @@ pub enum InputJob {
 
 /// The result of processing piped or attached input.
 pub enum Digest {
-    /// Text that replaces the input in the conversation, and an optional footnote for the answer.
-    Shorter(String, Option<String>),
+    /// Text that replaces the input in the conversation, an optional footnote for the answer, and where the text is
+    /// from.
+    Shorter(String, Option<String>, Vec<Source>),
+    /// The result of a query, which is the complete answer, with its footnote and its source.
+    Rows(String, Option<String>, Vec<Source>),
     /// The complete answer, and whether the user has already been shown it.
     Answer(String, bool),
 }
@@ -48,12 +51,13 @@ pub async fn digest(
             .map_err(|cause| ToolError::content(TITLE, cause))?;
         let output = ask_tables(context, tables, request, max_bytes).await?;
         return Ok(match output.deliverable {
-            Some(rows) => Digest::Answer(format!("{rows}\n\n{}", output.footnote.unwrap_or_default()), false),
-            None => Digest::Shorter(output.source.unwrap_or(output.text), output.footnote),
+            Some(rows) => Digest::Rows(rows, output.footnote, Vec::from_iter(output.source)),
+            None => Digest::Shorter(output.evidence.unwrap_or(output.text), output.footnote, Vec::from_iter(output.source)),
         });
     }
     let log = logs::collapsed(input).filter(|_| job != InputJob::Transform && job != InputJob::Extract);
     let text = log.as_deref().unwrap_or(input);
+    let mut sources = Vec::new();
     let shorter = match job {
         InputJob::Transform => {
             let reports = context.reports.clone();
@@ -66,7 +70,11 @@ pub async fn digest(
             Ranking::new(text, request).excerpt(max_bytes, max_bytes).text + "\n(These are only parts of it.)"
         }
         InputJob::Question => match passages(text, request).map_err(|cause| ToolError::content(TITLE, cause))? {
-            Some(passages) => passages,
+            Some((passages, lines)) => {
+                // A collapsed log has other line numbers than the input.
+                sources.extend(lines.into_iter().filter(|_| log.is_none()).map(|line| Source::passage(TITLE, line, None, None)));
+                passages
+            }
             None => condense(context, TITLE, text, request, max_bytes).await?,
         },
         InputJob::Summarize => {
@@ -74,11 +82,11 @@ pub async fn digest(
             condense(context, TITLE, text, request, max_bytes).await?
         }
     };
-    Ok(Digest::Shorter(shorter, None))
+    Ok(Digest::Shorter(shorter, None, sources))
 }
 
-/// Returns the passages that best match a question, in text order, or `None` if no passage matches well.
-fn passages(text: &str, question: &str) -> Result<Option<String>, ContentError> {
+/// Returns the passages that best match a question, in text order and with their 0-based lines, or `None` if no passage matches well.
+fn passages(text: &str, question: &str) -> Result<Option<(String, Vec<usize>)>, ContentError> {
     let mut index = Index::in_memory()?;
     let deadline = std::time::Instant::now() + claw_content::isolation::TIME_LIMIT;
     index.update(&[Listed { path: "-".to_owned(), version: String::new() }], deadline, |_| {
@@ -91,5 +99,6 @@ fn passages(text: &str, question: &str) -> Result<Option<String>, ContentError> 
     Ok(hits
         .iter()
         .map(|hit| format!("(from line {})\n{}", hit.line + 1, hit.text.trim()))
-        .reduce(|all, next| format!("{all}\n\n{next}")))
+        .reduce(|all, next| format!("{all}\n\n{next}"))
+        .map(|passages| (passages, hits.iter().map(|hit| hit.line).collect())))
 }

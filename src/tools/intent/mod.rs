@@ -20,6 +20,7 @@ mod rewriter;
 mod table;
 #[cfg(test)]
 pub(super) mod tests;
+mod unread;
 
 pub use ask::FileAsk;
 pub use change::FileChange;

@@ -8,9 +8,9 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::answer::{answer_from, is_answer};
 use super::excerpt::Ranking;
+use super::unread::ask_unread;
 use super::{Context, Scope, unblocked};
-use crate::search::place;
-use crate::{Output, ToolError, Workspace};
+use crate::{Output, Source, ToolError, Workspace};
 use claw_content::index::Hit;
 use claw_prompts::fenced;
 
@@ -51,7 +51,7 @@ pub(super) async fn find_passages(
             }
             (0, 0) => break backlog,
             _ => {
-                context.note("The index is not complete yet; `claw index` completes it.");
+                context.note("warning: the index is not complete yet; `claw index` completes it.");
                 break backlog;
             }
         }
@@ -75,8 +75,8 @@ pub(super) async fn ask_passages(
         let excerpt = Ranking::new(&text, "").excerpt(max_bytes, max_bytes);
         let is_part = excerpt.shown_lines.is_some();
         let answer = answer_from(context, path, &excerpt.text, is_part, question).await?;
-        let extent = if is_part { "(Only the start and the end were read.)".to_owned() } else { format!("({path})") };
-        return Ok(Output { footnote: Some(extent), ..Output::from(answer) });
+        let extent = is_part.then(|| "Only the start and the end were read.".to_owned());
+        return Ok(Output::from(answer).citing(Source::File { path: path.to_owned() }).noting(extent));
     }
     let missing = Output { lacks_answer: true, ..format!("{path} does not say.").into() };
     Ok(answer_from_hits(context, &hits, question).await?.unwrap_or(missing))
@@ -100,7 +100,11 @@ pub(super) async fn look_further(
     if let Some(table) = hits.first().filter(|hit| workspace.reader().is_table(&hit.path)) {
         return Ok(format!("{path} does not say. Ask the table {}.", table.path).into());
     }
-    Ok(match answer_from_hits(context, &hits, question).await? {
+    let found = match answer_from_hits(context, &hits, question).await? {
+        None => ask_unread(workspace, ".", question, context).await?.ok(),
+        found => found,
+    };
+    Ok(match found {
         Some(found) => Output { text: format!("{path} does not say, but another file does:\n{}", found.text), ..found },
         None => format!("{path} does not say, and a search finds it in no other file. Tell the user that.").into(),
     })
@@ -126,12 +130,9 @@ pub(super) async fn answer_from_hits(
         let text = batch.iter().map(passage).collect::<Vec<_>>().join("\n\n");
         let answer = answer_from(context, &title, &text, true, question).await?;
         if is_answer(context, &answer).await {
-            let footnote = Some(source_of(&batch, &answer, question));
-            return Ok(Some(Output {
-                footnote,
-                source: Some(format!("{title}:\n{}", fenced(&text))),
-                ..Output::from(answer)
-            }));
+            let source = source_of(&batch, &answer, question);
+            let evidence = Some(format!("{title}:\n{}", fenced(&text)));
+            return Ok(Some(Output { evidence, ..Output::from(answer) }.citing(source)));
         }
     }
     Ok(None)
@@ -139,7 +140,7 @@ pub(super) async fn answer_from_hits(
 
 /// Returns a citation for an answer. If one sentence supports the answer, it is quoted, so that the reader can check it
 /// quickly.
-fn source_of(hits: &[&Hit], answer: &str, question: &str) -> String {
+fn source_of(hits: &[&Hit], answer: &str, question: &str) -> Source {
     let lines =
         hits.iter().flat_map(|&hit| (hit.line..).zip(hit.text.lines()).map(move |(number, line)| (hit, number, line)));
     let lines: Vec<_> = lines.collect();
@@ -150,15 +151,17 @@ fn source_of(hits: &[&Hit], answer: &str, question: &str) -> String {
     if let Some((_, (hit, line, sentence))) =
         shares.max_by_key(|(shared, _)| *shared).filter(|(shared, _)| shared * 2 > wanted.len())
     {
-        return format!("({}: \"{}\")", place(hit, line), truncate_str(sentence.trim(), MAX_QUOTED_COLUMNS, "…"));
+        let quote = truncate_str(sentence.trim(), MAX_QUOTED_COLUMNS, "…").into_owned();
+        return Source::passage(&hit.path, line, hit.page, Some(quote));
     }
     // The answer joins several sentences, or is in another language.
     let text = lines.iter().map(|&(.., line)| line).collect::<Vec<_>>().join("\n");
     let best = hits.iter().max_by(|one, other| one.score.total_cmp(&other.score)).expect("a batch is never empty");
-    match Ranking::new(&text, &format!("{answer} {question}")).best_line() {
-        Some(index) => format!("({})", place(lines[index].0, lines[index].1)),
-        None => format!("({})", place(best, best.best_line().0)),
-    }
+    let (hit, line) = match Ranking::new(&text, &format!("{answer} {question}")).best_line() {
+        Some(index) => (lines[index].0, lines[index].1),
+        None => (*best, best.best_line().0),
+    };
+    Source::passage(&hit.path, line, hit.page, None)
 }
 
 /// Returns the text's lowercase character trigrams. They match across inflected forms of a word, and in scripts without

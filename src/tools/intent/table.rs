@@ -6,7 +6,7 @@ use rusqlite::types::Value;
 
 use super::answer::answer_from;
 use super::{Context, Scope, unblocked};
-use crate::{Action, Output, ToolError, Workspace};
+use crate::{Action, Output, Source, ToolError, Workspace};
 use claw_chat::{Message, Reply};
 use claw_content::tables::{Rows, Tables, completed, quoted};
 use claw_content::words::{query_terms, terms};
@@ -73,20 +73,19 @@ pub(super) async fn ask_tables(
         })
         .await?;
     }
-    let mut paths: Vec<_> = tables.named_in(&sql).map(|table| table.path.as_str()).collect();
+    let mut paths: Vec<_> = tables.named_in(&sql).map(|table| table.path.clone()).collect();
     paths.dedup();
-    let paths = paths.join(", ");
     // If the query found no rows and the table is small, the model reads the whole table instead.
     if let Some(all) =
         (rows.is_empty() && context.scope == Scope::Lines).then(|| small_table(&mut tables, &sql)).flatten()
     {
-        let answer = answer_from(context, &paths, &all, false, question).await?;
-        return Ok(Output { footnote: Some(format!("({paths}: all rows)")), ..answer.into() });
+        let path = paths.concat();
+        let answer = answer_from(context, &path, &all, false, question).await?;
+        let footnote = Some(format!("({path}: all rows)"));
+        return Ok(Output { footnote, source: Some(Source::File { path }), ..answer.into() });
     }
-    let notes: String =
-        [tables.missing_values(&sql), tables.notes_for(&sql)].concat().iter().map(|it| format!("\n{it}")).collect();
-    let footnote = Some(format!("({paths}: {}){notes}", sql.split_whitespace().collect::<Vec<_>>().join(" ")));
-    let source = Some(format!("The result of {sql}:\n{}", fenced(&rows.text(max_bytes))));
+    let notes = [tables.missing_values(&sql), tables.notes_for(&sql)].concat();
+    let evidence = Some(format!("The result of {sql}:\n{}", fenced(&rows.text(max_bytes))));
     let output = match context.scope {
         _ if rows.count == 1 => (rows.record(max_bytes / 4) + &tables.units_for(&sql)).into(),
         _ if rows.count <= RETOLD_ROWS => (rows.text(max_bytes / 4) + &tables.units_for(&sql)).into(),
@@ -95,7 +94,7 @@ pub(super) async fn ask_tables(
         }
         _ => Output { text: rows.text(max_bytes / 20), ..Output::delivering(rows.markdown(SHOWN_BYTES)) },
     };
-    Ok(Output { footnote, source, ..output })
+    Ok(Output { evidence, ..output }.citing(Source::table(paths, &sql, &rows)).noting(notes))
 }
 
 /// Has the model write a SELECT for the question, and returns the tables, the SQL and its rows. An SQL error, an
@@ -169,13 +168,14 @@ async fn start_exchange(
 ) -> Result<(Tables, Exchange), ToolError> {
     let request = context.search_text(said);
     let (tables, description) = unblocked(move || {
-        let description = tables.describe(&request, max_bytes / 2);
+        let mut description = tables.describe(&request, max_bytes / 2);
+        description.extend(tables.telling_rows(&request, max_bytes / 4).map(|rows| format!("\n{rows}")));
         Ok((tables, description))
     })
     .await?;
     let own_words = Some(context.words_beside(said)).filter(|words| !words.is_empty());
     let own_words = own_words.map(|words| format!("The user wrote: {words}\n")).unwrap_or_default();
-    Ok((tables, Exchange { name, messages: vec![Message::User(format!("{description}\n\n{own_words}{said}"))] }))
+    Ok((tables, Exchange { name, messages: vec![Message::user(format!("{description}\n\n{own_words}{said}"))] }))
 }
 
 impl Exchange {
@@ -189,7 +189,7 @@ impl Exchange {
     }
 
     fn object(&mut self, fault: &str) {
-        self.messages.push(Message::User(format!("{fault:.600}\nWrite it again, corrected.")));
+        self.messages.push(Message::user(format!("{fault:.600}\nWrite it again, corrected.")));
     }
 }
 

@@ -15,7 +15,7 @@ pub async fn call(scratch: &Scratch, model: &Scripted, tool: &str, arguments: Va
 }
 
 /// Calls a tool and returns its output, granting every approval that it requests.
-async fn output(
+pub async fn output(
     scratch: &Scratch,
     model: &Scripted,
     tool: &str,

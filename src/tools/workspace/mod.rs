@@ -19,10 +19,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use cap_std::fs::{Dir, File};
 
-use super::ToolError;
 use super::budget::Budget;
 use super::changes::Editor;
 use super::secrets::{Guard, Secrets};
+use super::{SenseModels, ToolError};
 pub use boundary::Access;
 use boundary::Boundary;
 use claw_content::index::Embedding;
@@ -32,7 +32,7 @@ use context::ContextFinder;
 pub use file_version::FileVersion;
 pub use overview::listing;
 use paths::Paths;
-use reading::Reader;
+pub(crate) use reading::Reader;
 pub use repository::Repository;
 use search::SearchIndex;
 pub use snapshot::{Snapshot, is_cache_name};
@@ -52,6 +52,7 @@ pub struct Workspace {
     journal: Arc<Storage>,
     secrets: Arc<Mutex<Guard>>,
     search: Arc<search::Search>,
+    sense_models: Option<Arc<dyn SenseModels>>,
     /// A file that the tools cannot see. They can see the files in `fixed`, but cannot change them.
     hidden: Option<&'static str>,
     fixed: Arc<BTreeSet<String>>,
@@ -87,6 +88,7 @@ impl Workspace {
                 journal: Arc::new(Storage::Temporary(OnceLock::new())),
                 secrets: Arc::default(),
                 search: Arc::default(),
+                sense_models: None,
                 hidden: None,
                 fixed: Arc::default(),
             })
@@ -131,6 +133,16 @@ impl Workspace {
 
     pub(super) fn hides(&self, path: &str) -> bool {
         self.hidden.is_some_and(|hidden| hidden.eq_ignore_ascii_case(path))
+    }
+
+    /// Lets the tools read scans, images and recordings with these models.
+    #[must_use]
+    pub fn with_sense_models(self, models: Option<Arc<dyn SenseModels>>) -> Self {
+        Self { sense_models: models, ..self }
+    }
+
+    pub(crate) fn sense_models(&self) -> Option<&dyn SenseModels> {
+        self.sense_models.as_deref()
     }
 
     /// Stores the index and large tables in the `cache` folder, and enables semantic search if an embedding model is

@@ -11,6 +11,7 @@ use crate::ToolError;
 use crate::budget::Budget;
 use crate::text::Lines;
 use crate::workspace::Walk;
+use claw_content::index::Listed;
 use claw_content::tables::{self, Format, Source, Tables};
 use claw_content::{ContentError, Kind, MAX_FILE_BYTES, Text, documents, isolation};
 
@@ -26,14 +27,28 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Returns the text of a file of any supported type. `path` must be resolved.
+    /// Returns the text of a file, with what a model has read from it before. `path` must be resolved.
+    /// [`crate::Senses`] also reads what no model has read yet.
     pub fn read_text(&self, path: &str) -> Result<Text, ToolError> {
+        self.known_text(path)?.unless_unread(path).map_err(|cause| ToolError::content(path, cause))
+    }
+
+    /// Like [`Self::read_text`], but also succeeds if all of the file is unread.
+    pub(crate) fn known_text(&self, path: &str) -> Result<Text, ToolError> {
         self.workspace.secrets().check_released(path)?;
-        self.read_within(path, isolation::TIME_LIMIT).map_err(|cause| ToolError::content(path, cause))
+        let text = self.read_within(path, isolation::TIME_LIMIT).map_err(|cause| ToolError::content(path, cause))?;
+        let Some(version) = self.workspace.file_version(path).filter(|_| !text.unread_pages.is_empty()) else {
+            return Ok(text);
+        };
+        let file = Listed { path: path.to_owned(), version: version.version() };
+        self.workspace.index().with_index(|index| index.with_transcripts(&file, text))
     }
 
     pub(super) fn read_within(&self, path: &str, time: Duration) -> Result<Text, ContentError> {
-        claw_content::read_file_within(path, &self.bytes(path)?, time)
+        if Kind::of(path).needs_model() {
+            return Ok(Text::unread());
+        }
+        claw_content::read_text_layer(path, &self.bytes(path)?, time)
     }
 
     /// Opens a file for reading line by line. `path` must be resolved. In a document, each page's first line is
@@ -43,7 +58,10 @@ impl Reader<'_> {
         if !(Kind::of(path).is_binary() || is_mail) || Kind::of(path) == Kind::Table(Format::Sqlite) {
             return Lines::new(path, self.workspace.open_file(path)?);
         }
-        let text = self.read_text(path)?;
+        Self::lines_of(path, &self.read_text(path)?)
+    }
+
+    pub(crate) fn lines_of(path: &str, text: &Text) -> Result<Lines, ToolError> {
         let line = |(number, line): (usize, &str)| match text.page_starts.binary_search(&number) {
             Ok(page) => format!("[page {}] {line}\n", page + 1),
             Err(_) => format!("{line}\n"),
@@ -64,7 +82,7 @@ impl Reader<'_> {
     }
 
     /// Loads the tables in the given files. The paths must be resolved.
-    pub(crate) fn tables(&self, paths: &[String]) -> Result<Tables, ToolError> {
+    pub fn tables(&self, paths: &[String]) -> Result<Tables, ToolError> {
         if paths.len() > MAX_TABLE_FILES {
             return Err(ToolError::Other(format!("That is over {MAX_TABLE_FILES} files. Name fewer.")));
         }
@@ -125,7 +143,7 @@ impl Reader<'_> {
         if files.is_empty() { Err(ToolError::Other(format!("No file matches {missing}."))) } else { Ok(files) }
     }
 
-    fn bytes(&self, path: &str) -> Result<Vec<u8>, ContentError> {
+    pub(crate) fn bytes(&self, path: &str) -> Result<Vec<u8>, ContentError> {
         let unreadable = |cause: &dyn std::fmt::Display| ContentError::Other(format!("cannot be read ({cause})"));
         let file = self.workspace.open_file(path).map_err(|error| unreadable(&error))?;
         let size = file.metadata().map_err(|error| unreadable(&error))?.len();

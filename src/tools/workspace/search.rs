@@ -100,6 +100,16 @@ impl SearchIndex<'_> {
         self.with_index(|index| index.faults(scope))
     }
 
+    /// Returns the scans, images and recordings in `scope` that no model has read yet.
+    pub fn unread(&self, scope: &str) -> Result<Vec<String>, ToolError> {
+        self.with_index(|index| index.unread(scope))
+    }
+
+    /// True if a model has turned some of this file into text.
+    pub(crate) fn has_transcript(&self, path: &str) -> bool {
+        Kind::of(path).is_binary() && self.with_index(|index| index.has_transcript(path)).unwrap_or(false)
+    }
+
     /// True if the file may be indexed. Hidden files often hold secrets, so their text is neither stored nor searched.
     pub(crate) fn may_index(&self, path: &str) -> bool {
         !is_hidden(path)
@@ -179,7 +189,7 @@ impl SearchIndex<'_> {
             }
             Kind::Table(claw_content::tables::Format::Sqlite) => Ok(path.to_owned().into()),
             Kind::Document(_) if bytes > MAX_DOCUMENT_BYTES => Ok(path.to_owned().into()),
-            Kind::Document(_) => self.workspace.reader().read_within(path, patience),
+            Kind::Document(_) | Kind::Image | Kind::Recording => self.workspace.reader().read_within(path, patience),
             _ if bytes <= MAX_INDEXED_BYTES * if is_prose { 16 } else { 1 } => {
                 self.workspace.reader().read_within(path, patience)
             }

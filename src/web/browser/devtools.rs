@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-const PROGRAMS: [&str; 8] = [
+const PROGRAMS: [&str; 10] = [
     "chromium",
     "chromium-browser",
     "google-chrome",
@@ -20,6 +20,8 @@ const PROGRAMS: [&str; 8] = [
     "brave-browser",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    r"C:\Program Files\Google\Chrome\Application\chrome.exe",
+    r"C:\Program Files (x86)\Microsoft\Edge\Application\msedge.exe",
 ];
 /// Chromium's flags. By default it bypasses the proxy for loopback and UDP, and contacts its vendor's servers.
 const FLAGS: &str = "--headless --remote-debugging-pipe --proxy-bypass-list=<-loopback> --disable-quic \
@@ -28,6 +30,13 @@ const FLAGS: &str = "--headless --remote-debugging-pipe --proxy-bypass-list=<-lo
     --disable-extensions --disable-dev-shm-usage --mute-audio --password-store=basic --use-mock-keychain";
 const PATIENCE: Duration = Duration::from_secs(30);
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+/// Returns the path of `program` or, without one, of an installed browser that is built on Chromium.
+pub fn find_program(program: Option<&Path>) -> io::Result<PathBuf> {
+    let names = program.map_or_else(|| PROGRAMS.map(PathBuf::from).to_vec(), |program| vec![program.to_owned()]);
+    let program = names.iter().find_map(|name| which::which(name).ok());
+    program.ok_or_else(|| io::Error::other("it is not installed, or web.browser has to name its program"))
+}
 
 pub struct DevTools {
     child: Child,
@@ -47,10 +56,7 @@ impl DevTools {
         if cfg!(windows) {
             return Err(io::Error::other("claw cannot drive a browser on Windows; web_read can fetch the page"));
         }
-        let names = program.map_or_else(|| PROGRAMS.map(PathBuf::from).to_vec(), |program| vec![program.to_owned()]);
-        let program = names.iter().find_map(|name| which::which(name).ok());
-        let program =
-            program.ok_or_else(|| io::Error::other("it is not installed, or web.browser has to name its program"))?;
+        let program = find_program(program)?;
         let profile = tempfile::Builder::new().prefix("claw-browser-").tempdir()?;
         // Chromium reads the protocol from file descriptor 3 and writes it to 4.
         let mut command = Command::new("sh");

@@ -18,6 +18,7 @@ use claw_home::network;
 use claw_tools::arguments::Parameter::{Count, OptionalCount, OptionalText, Text};
 use claw_tools::arguments::{count, optional_count, optional_text, spec, text};
 use claw_tools::{Action, Effect, Group, Outgoing, Registry, Tool, ToolError};
+pub(crate) use devtools::find_program;
 pub use tab::Tab;
 
 /// Size limit for one page of a snapshot. It is lower than for other tool results, since every step returns a snapshot.

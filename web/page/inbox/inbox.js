@@ -15,16 +15,18 @@ import {
 } from "../settings/entry.js";
 import { Button, Icon, ScreenHeader, html } from "../ui.js";
 import { NotifyButton, useNotifications } from "./notifications.js";
+import { ProposalRow } from "./proposals.js";
 import { Schedules } from "./schedules.js";
 import { TaskRow } from "./task.js";
 import { Tasks } from "./tasks.js";
 
+/** @import {Proposal} from "./proposals.js" */
 /** @import {Delivery, Task} from "./task.js" */
 
 /**
  * @typedef {{id: number, goal: string, error: string}} BrokenSchedule
  * @typedef {{count: number, config_error: string | null, tasks: Task[], has_more: boolean, unread: number[],
- *   undelivered: Delivery[], schedules: BrokenSchedule[]}} InboxContents
+ *   undelivered: Delivery[], schedules: BrokenSchedule[], proposals?: Proposal[]}} InboxContents
  */
 
 const PLACES = /** @type {const} */ ([
@@ -66,8 +68,14 @@ function Arrivals() {
   const listing = useListing();
   const { data, error } = useLive(`inbox?${listing.query}`);
   const inbox = /** @type {InboxContents | undefined} */ (data);
-  const finished = inbox?.tasks.filter(({ state }) => state === "done") ?? [];
+  /** @param {string} wanted */
+  const proposals = (wanted) => inbox?.proposals?.filter(({ state }) => state === wanted).map(proposalRow) ?? [];
+  const finished = [
+    ...(inbox?.tasks.filter(({ state }) => state === "done").map(taskRow) ?? []),
+    ...proposals("applied"),
+  ];
   const needs = [
+    ...proposals("waiting"),
     ...(inbox?.tasks.filter(({ state }) => state !== "done").map(taskRow) ?? []),
     ...(inbox?.undelivered.map(deliveryRow) ?? []),
     ...(inbox?.schedules.map(scheduleRow) ?? []),
@@ -82,9 +90,10 @@ function Arrivals() {
         <${ListTrouble} error=${error} />
         ${inbox?.config_error && html`<${ConfigTrouble} message=${inbox.config_error} />`}
         ${needs.length > 0 && html`<${Section} key="needs" title="Needs you"><${Entries}>${needs}<//><//>`}
-        ${finished.length > 0 && html`<${Section} key="finished" title="Finished"><${Entries}>${finished.map(taskRow)}<//><//>`}
+        ${finished.length > 0 && html`<${Section} key="finished" title="Finished"><${Entries}>${finished}<//><//>`}
         ${
           inbox?.count === 0 &&
+          finished.length === 0 &&
           html`<div class="all-clear">
             <${Icon} name="inbox" />
             <h2>Nothing needs you</h2>
@@ -102,6 +111,11 @@ function Arrivals() {
 /** @param {Task} task */
 function taskRow(task) {
   return html`<${TaskRow} key=${task.id} task=${task} />`;
+}
+
+/** @param {Proposal} proposal */
+function proposalRow(proposal) {
+  return html`<${ProposalRow} key=${`proposal ${proposal.id}`} proposal=${proposal} />`;
 }
 
 /** @param {Delivery} delivery */

@@ -40,7 +40,7 @@ export function NotifyButton() {
  * @param {InboxContents} inbox
  * @returns {Notice[]}
  */
-function noticesOf({ tasks, undelivered }) {
+function noticesOf({ tasks, undelivered, proposals = [] }) {
   const ofTasks = tasks.map((task) => ({
     tag: `task ${task.id} ${task.is_over ? "over" : (task.question?.id ?? task.state)}`,
     title: `${stateOf(task)[0]}: ${task.goal}`,
@@ -52,19 +52,39 @@ function noticesOf({ tasks, undelivered }) {
     title: `Not delivered to ${chat}`,
     body: error ?? "",
   }));
-  return [...ofTasks, ...ofMessages];
+  const ofProposals = proposals
+    .filter(({ state }) => state === "waiting")
+    .map(({ id, subject, error }) => ({
+      tag: `proposal ${id}`,
+      title: `A repair of ${subject} is proposed`,
+      body: error,
+    }));
+  return [...ofTasks, ...ofMessages, ...ofProposals];
 }
 
 /** @param {Notice} notice */
 function notify({ tag, title, body, isInConversation }) {
-  const shortBody = body.slice(0, MAX_BODY_CHARACTERS);
-  if (document.hasFocus() || window.Notification?.permission !== "granted") {
-    if (!isInConversation && !/^#(inbox|tasks)$/.test(location.hash)) toast(`${title}\n${shortBody}`.trim());
-    return;
+  if (notifyIfAway({ tag, title, body }, "inbox") || isInConversation) return;
+  if (!/^#(inbox|tasks)$/.test(location.hash)) toast(`${title}\n${body.slice(0, MAX_BODY_CHARACTERS)}`.trim());
+}
+
+/**
+ * Shows the browser's notification if the page is not in front, and returns whether it did.
+ * @param {Notice} notice
+ * @param {string} route Where a click on it leads.
+ */
+export function notifyIfAway({ tag, title, body }, route) {
+  if (document.hasFocus() || window.Notification?.permission !== "granted") return false;
+  const options = { tag, body: body.slice(0, MAX_BODY_CHARACTERS), icon: "/assets/icon-192.png" };
+  try {
+    // Every open tab makes this notification, and the browser shows only one for each tag.
+    new Notification(title, options).onclick = () => {
+      location.hash = route;
+      focus();
+    };
+    return true;
+  } catch {
+    // A phone's browser grants the permission, but takes notifications only from a service worker.
+    return false;
   }
-  // Every open tab makes this notification, and the browser shows only one for each tag.
-  new Notification(title, { tag, body: shortBody, icon: "/assets/icon-192.png" }).onclick = () => {
-    location.hash = "inbox";
-    focus();
-  };
 }

@@ -1,6 +1,7 @@
 // One background task, with its state, its last error and what can be done next.
 
 import { api } from "../api.js";
+import { Prose } from "../chat/prose.js";
 import { QuestionCard } from "../question.js";
 import { Entry, RowButton, shortTime } from "../settings/entry.js";
 import { IconButton, html, sentence } from "../ui.js";
@@ -80,8 +81,7 @@ export function TaskRow({ task }) {
       </p>`
     }
     ${state === "blocked" && html`<p class="note">config.toml cannot be read. The <a href="#inbox">inbox</a> names the line.</p>`}
-    ${answer && html`<div class="prose result" dir="auto" dangerouslySetInnerHTML=${{ __html: answer.html }} />`}
-    ${changes && html`<p class="note">${changes}</p>`}
+    ${answer && html`<${Prose} markup=${answer.html} />`} ${changes && html`<p class="note">${changes}</p>`}
     ${question && html`<${QuestionCard} key=${question.id} question=${question} />`}
   <//>`;
 }

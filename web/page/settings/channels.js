@@ -40,7 +40,7 @@ function Pairing({ codes }) {
     <strong>Send this code to your bot</strong>
     ${codes.map(
       ({ code, expires }) =>
-        html`<pre class="code">${code}</pre>
+        html`<pre class="secret">${code}</pre>
           <small>It holds until ${shortTime(expires)}, and admits one person to all that you can do.</small>`,
     )}
     <div class="row end">

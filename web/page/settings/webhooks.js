@@ -115,7 +115,7 @@ function showKey(key) {
       html`<${Dialog} title="The webhook is saved" onClose=${() => close()}>
         <div class="body">
           <p>This is its key, which is shown only once.</p>
-          <pre class="code">${key}</pre>
+          <pre class="secret">${key}</pre>
           <p class="note">Send it as a Bearer token, or sign the body with it in X-Hub-Signature-256.</p>
           <div class="row end">
             <${Button} onClick=${() => copy(key)}>Copy<//>

@@ -41,6 +41,7 @@ pub async fn create(State(app): State<App>, body: Body) -> Result<Response, ApiE
 pub async fn count_tokens(State(app): State<App>, body: Body) -> Result<Json<Value>, ApiError> {
     let request = read::request(&body.root())?;
     let lease = app.lease(&body.root(), Purpose::Chat).await?;
+    let request = fields::content::fit_images(request, lease.model()?.sees_images())?;
     Ok(Json(json!({"input_tokens": lease.engine()?.count(request).await?})))
 }
 

@@ -18,7 +18,7 @@ pub fn request(body: &Field) -> Result<Request, Error> {
     }
     let with_tools = tools.into_request();
     if with_tools.tools.is_empty() {
-        fields::content::refuse_media(&body.get("messages"))?;
+        fields::content::refuse_unusable(&body.get("messages"))?;
     }
     let system = system(&body.get("system"))?;
     messages.splice(..0, (!system.is_empty()).then_some(Message::System(system)));

@@ -2,13 +2,13 @@
 
 use super::tools::Tools;
 use crate::api::fields::content;
-use claw_chat::{Error, Field, Message, Reply, ToolCall};
+use claw_chat::{Content, Error, Field, Message, Part, Reply, ToolCall};
 
 pub fn turn(turn: &Field, tools: &mut Tools) -> Result<Vec<Message>, Error> {
     let content = turn.get("content");
     match turn.get("role").required()? {
-        "user" if content.value.is_array() => content.each(|block| from_user(&block, tools)),
-        "user" => Ok(vec![Message::User(content.required()?)]),
+        "user" if content.value.is_array() => content.each(|block| from_user(&block, tools)).map(joined_at_images),
+        "user" => Ok(vec![Message::user(content.required::<&str>()?)]),
         "assistant" => Ok(vec![Message::Assistant(from_assistant(&content, tools)?)]),
         "system" => Ok(Vec::from_iter(Some(text(&content, tools)?).filter(|it| !it.is_empty()).map(Message::System))),
         _ => Err(turn.get("role").fault("must be user, assistant or system")),
@@ -17,11 +17,34 @@ pub fn turn(turn: &Field, tools: &mut Tools) -> Result<Vec<Message>, Error> {
 
 fn from_user(block: &Field, tools: &mut Tools) -> Result<Message, Error> {
     if block.value["type"] != "tool_result" {
-        return block_text(block, tools).map(Message::User);
+        return read_block(block, tools).map(Message::User);
     }
-    let lead = if block.get("is_error").flag()? { "Error: " } else { "" };
-    let content = lead.to_owned() + &text(&block.get("content"), tools)?;
+    let mut content = blocks(&block.get("content"), tools)?;
+    if block.get("is_error").flag()? {
+        let mut marked = Content::from("Error: ");
+        for part in content {
+            match part {
+                Part::Text(text) => marked.push_str(&text),
+                image => marked.push(image),
+            }
+        }
+        content = marked;
+    }
     Ok(Message::Tool { call_id: block.get("tool_use_id").required()?, content })
+}
+
+/// Makes one message of an image and the user's blocks after it, which ask about it.
+fn joined_at_images(blocks: Vec<Message>) -> Vec<Message> {
+    let mut messages = Vec::new();
+    for block in blocks {
+        match (messages.last_mut(), block) {
+            (Some(Message::User(earlier)), Message::User(content)) if earlier.has_images() => {
+                content.into_iter().for_each(|part| earlier.push(part));
+            }
+            (_, block) => messages.push(block),
+        }
+    }
+    messages
 }
 
 fn from_assistant(content: &Field, tools: &mut Tools) -> Result<Reply, Error> {
@@ -44,40 +67,47 @@ fn from_assistant(content: &Field, tools: &mut Tools) -> Result<Reply, Error> {
             // follows says what came of them.
             "redacted_thinking" | "fallback" | "server_tool_use" | "mcp_tool_use" | "mcp_tool_listing" => {}
             kind if str::ends_with(kind, "_tool_result") => {}
-            _ => reply.text += &block_text(&block, tools)?,
+            _ => reply.text += &content::as_text(read_block(&block, tools)?),
         }
         Ok(())
     })?;
     Ok(reply)
 }
 
-/// Reads a string, or a list of blocks, which are joined with newlines.
 fn text(content: &Field, tools: &mut Tools) -> Result<String, Error> {
-    if content.value.is_array() { Ok(content.each(|it| block_text(&it, tools))?.join("\n")) } else { content.text() }
+    blocks(content, tools).map(content::as_text)
 }
 
-fn block_text(block: &Field, tools: &mut Tools) -> Result<String, Error> {
-    match block.get("type").required()? {
+/// Reads a string, or a list of blocks.
+fn blocks(content: &Field, tools: &mut Tools) -> Result<Content, Error> {
+    if !content.value.is_array() {
+        return content.text().map(Content::from);
+    }
+    Ok(content.each(|block| read_block(&block, tools))?.into_iter().flatten().collect())
+}
+
+fn read_block(block: &Field, tools: &mut Tools) -> Result<Content, Error> {
+    Ok(match block.get("type").required()? {
         "document" => {
             let source = block.object("source")?;
             let body = match source.get("type").optional()? {
-                Some("text") => source.get("data").text()?,
-                Some("content") => content::text(&source.get("content"))?,
-                _ => content::left_out("A document"),
+                Some("text") => source.get("data").text()?.into(),
+                Some("content") => content::parts(&source.get("content"))?,
+                _ => content::left_out("A document").into(),
             };
-            Ok(lines([block.get("title").text()?, block.get("context").text()?, body]))
+            headed(block, ["title", "context"], body)?
         }
-        "search_result" => {
-            Ok(lines([block.get("title").text()?, block.get("source").text()?, content::text(&block.get("content"))?]))
-        }
-        "browser_state" => Ok(content::left_out("The state of a browser")),
-        "tool_reference" => Ok(tools.refer(block.get("tool_name").required()?)),
-        "tool_addition" => tools.add(&block.object("tool")?),
-        "tool_removal" => tools.remove(&block.object("tool")?),
-        _ => content::part(block),
-    }
+        "search_result" => headed(block, ["title", "source"], content::parts(&block.get("content"))?)?,
+        "browser_state" => content::left_out("The state of a browser").into(),
+        "tool_reference" => tools.refer(block.get("tool_name").required()?).into(),
+        "tool_addition" => tools.add(&block.object("tool")?)?.into(),
+        "tool_removal" => tools.remove(&block.object("tool")?)?.into(),
+        _ => Content::from_iter([content::part(block)?]),
+    })
 }
 
-fn lines(texts: [String; 3]) -> String {
-    Vec::from_iter(texts.into_iter().filter(|text| !text.is_empty())).join("\n")
+/// Returns `body` after the block's texts under `keys`, each on a line.
+fn headed(block: &Field, keys: [&str; 2], body: Content) -> Result<Content, Error> {
+    let headings = keys.into_iter().map(|key| block.get(key).text().map(Part::Text));
+    headings.chain(body.into_iter().map(Ok)).collect()
 }

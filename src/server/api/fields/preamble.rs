@@ -87,7 +87,7 @@ pub fn stable_first(mut request: Request) -> Request {
     if moved.sections.is_empty() {
         return request;
     }
-    request.messages.insert(leading, Message::User([moved.stable, moved.sections].concat().join("\n\n")));
+    request.messages.insert(leading, Message::user([moved.stable, moved.sections].concat().join("\n\n")));
     request.messages.retain(|message| !matches!(message, Message::System(text) if text.is_empty()));
     // Some templates begin with today's date, which would make each day start with an empty cache. These clients tell
     // the model the date themselves.
@@ -220,7 +220,8 @@ mod tests {
         ) {
             let characters = |messages: &[Message]| {
                 let texts = messages.iter().map(|message| match message {
-                    Message::System(text) | Message::User(text) => text.as_str(),
+                    Message::System(text) => text.as_str(),
+                    Message::User(content) => content.texts().next().unwrap_or_default(),
                     _ => "",
                 });
                 let mut all: Vec<_> = texts.flat_map(str::chars).filter(|&it| it != '\n').collect();

@@ -15,7 +15,7 @@ use crate::error::Api;
 use crate::exchange::{Exchange, Writer};
 use crate::pool::Purpose;
 use crate::state::App;
-use claw_chat::{Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
+use claw_chat::{Content, Error, Event, Field, FinishReason, Logprobs, Message, RawPrompt, Reply, Request, Transcript};
 
 /// The duration used for a negative `keep_alive`, which means forever.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -28,31 +28,35 @@ pub async fn chat(State(app): State<App>, body: Body) -> Result<Response, ApiErr
 }
 
 fn conversation(body: &Field) -> Result<Request, Error> {
-    let noted = fields::content::with_image_notes(body.value);
-    let body = &Field::root(noted.as_ref().unwrap_or(body.value));
     // Continue sends the model's reasoning back as a message of its own, before the rest of the reply.
     let message = |message: Field| match message.get("role").optional()? {
         Some("thinking") => {
             Ok(Message::Assistant(Reply { reasoning: message.get("content").content()?, ..Reply::default() }))
         }
-        _ => Message::from_json(message),
+        _ => fields::content::message(message),
     };
-    Ok(fields::continued(Request { messages: body.get("messages").each(message)?, ..Request::with_tools(body)? }))
+    fields::content::conversation(body, message).map(fields::continued)
 }
 
 pub async fn generate(State(app): State<App>, body: Body) -> Result<Response, ApiError> {
     let root = body.root();
-    root.without(&["images", "template", "context"])?;
+    root.without(&["template", "context"])?;
+    let images = root.get("images").each(|image| image.image())?;
     let [prompt, after, system] = ["prompt", "suffix", "system"].map(|key| root.get(key).text());
     let (prompt, after, system) = (prompt?, after?, system?);
+    let is_raw = root.get("raw").flag()?;
+    if !images.is_empty() && (is_raw || !after.is_empty()) {
+        return Err(root.get("images").fault("cannot go with raw or suffix; leave those out").into());
+    }
     let request = if !after.is_empty() {
         Some(Request { raw: Some(RawPrompt::Gap { before: prompt, after }), ..Request::default() })
-    } else if prompt.is_empty() {
+    } else if prompt.is_empty() && images.is_empty() {
         None
-    } else if root.get("raw").flag()? {
+    } else if is_raw {
         Some(Request { raw: Some(RawPrompt::Text(prompt)), ..Request::default() })
     } else {
-        Some(Request { messages: vec![Message::System(system), Message::User(prompt)], ..Request::default() })
+        let question = Message::User(Content::with_images(images, prompt));
+        Some(Request { messages: vec![Message::System(system), question], ..Request::default() })
     };
     answer(app, body, request, Route::Generate).await
 }

@@ -17,6 +17,7 @@ use crate::state::App;
 use claw_chat::Sampling;
 use claw_chat_format::ChatFormat;
 use claw_engine::convert::Quant;
+use claw_engine::store::Kind;
 use claw_gguf::Header;
 
 /// How llama.cpp finds the prefix, suffix and middle tokens for fill-in-the-middle: by either of two keys in the
@@ -63,7 +64,7 @@ pub async fn show(State(app): State<App>, body: Body) -> Outcome {
             "license": header.text("general.license").or(file.licence.as_deref()).unwrap_or_default(),
             "modelfile": "", "parameters": parameters(facts), "template": template(header, fim),
             "details": details(facts), "model_info": model_info(facts),
-            "capabilities": capabilities(header, fim.is_some()), "modified_at": modified.to_string(),
+            "capabilities": capabilities(facts, fim.is_some()), "modified_at": modified.to_string(),
         })
     })
     .await
@@ -152,12 +153,16 @@ fn scalar(value: &claw_gguf::Value) -> Option<Value> {
 }
 
 /// Lists what the model can do. Every chat model can call tools, since claw has a format for those without their own.
-fn capabilities(header: &Header, inserts: bool) -> Vec<&'static str> {
-    if header.embeds() {
-        return vec!["embedding"];
+fn capabilities(Facts { header, sees, .. }: &Facts, inserts: bool) -> Vec<&'static str> {
+    match Kind::of(header) {
+        Kind::Chat | Kind::Base => {}
+        Kind::Embedding => return vec!["embedding"],
+        // ollama has no word for these.
+        Kind::Reranker | Kind::Speech => return Vec::new(),
     }
     // A family may have members that cannot think, whose templates have neither a tag nor a switch for it.
     let may_think = header.text("tokenizer.chat_template").is_none_or(|it| it.to_lowercase().contains("think"));
     let thinks = may_think && ChatFormat::new(header, None).is_ok_and(|chat_format| chat_format.can_think());
-    ["completion", "tools"].into_iter().chain(inserts.then_some("insert")).chain(thinks.then_some("thinking")).collect()
+    let optional = [inserts.then_some("insert"), thinks.then_some("thinking"), sees.then_some("vision")];
+    ["completion", "tools"].into_iter().chain(optional.into_iter().flatten()).collect()
 }

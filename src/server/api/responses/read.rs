@@ -7,7 +7,7 @@ use super::tools::{INPUT, Origins, TOOL_SEARCH, Tools, flat_name};
 use crate::ApiError;
 use crate::api::ResponseStore;
 use crate::api::fields::{self, content};
-use claw_chat::{Error, Field, Message, Reply, Request, ToolCall};
+use claw_chat::{Content, Error, Field, Message, Part, Reply, Request, ToolCall};
 
 /// A request's conversation, and the tools that it and the body declare.
 pub struct Input {
@@ -30,7 +30,7 @@ impl Input {
         input.tools.declare(&body.get("tools"))?;
         let items = body.get("input");
         match items.value.as_str() {
-            Some(text) => input.history.push(Message::User(text.to_owned())),
+            Some(text) => input.history.push(Message::user(text)),
             None if items.value.as_array().is_some_and(|items| items.len() > claw_chat_format::MAX_MESSAGES) => {
                 let reason = format!("has over {} items; send fewer", claw_chat_format::MAX_MESSAGES);
                 return Err(items.fault(reason).into());
@@ -54,7 +54,7 @@ impl Input {
         let wants_logprobs = body.get("include").texts()?.iter().any(|what| what == "message.output_text.logprobs");
         let (with_tools, origins) = std::mem::take(&mut self.tools).into_request(body)?;
         if with_tools.tools.is_empty() {
-            content::refuse_media(&body.get("input"))?;
+            content::refuse_unusable(&body.get("input"))?;
         }
         let request = Request {
             messages: instructions.into_iter().chain(self.history.iter().cloned()).collect(),
@@ -75,10 +75,10 @@ impl Input {
         let is_message = item.get("role").is_given() || !item.get("id").is_given();
         let kind = item.get("type").optional()?.unwrap_or(if is_message { "message" } else { "item_reference" });
         let message = match kind {
-            "message" => message(item)?,
+            "message" => content::message(item.clone())?,
             "agent_message" => {
                 let text = content::text(&item.get("content"))?;
-                Message::User(format!("Message from the agent {}:\n{text}", item.get("author").text()?))
+                Message::user(format!("Message from the agent {}:\n{text}", item.get("author").text()?))
             }
             "reasoning" => {
                 let reasoning = item.get("content").or(item.get("summary")).content()?;
@@ -91,19 +91,19 @@ impl Input {
             }
             "tool_search_call" => call(item, TOOL_SEARCH.into(), item.get("arguments").value.to_string())?,
             "local_shell_call" => call(item, "local_shell".into(), item.get("action").value.to_string())?,
-            "function_call_output" | "custom_tool_call_output" => result(item, content::text(&item.get("output"))?)?,
+            "function_call_output" | "custom_tool_call_output" => result(item, content::parts(&item.get("output"))?)?,
             "local_shell_call_output" => Message::Tool {
                 call_id: item.get("call_id").or(item.get("id")).required()?,
-                content: content::text(&item.get("output"))?,
+                content: content::parts(&item.get("output"))?,
             },
             "tool_search_output" => {
                 let found = self.tools.load(&item.get("tools"))?;
-                result(item, if found.is_empty() { "No tool was found.".into() } else { found })?
+                result(item, if found.is_empty() { "No tool was found.".into() } else { found.into() })?
             }
             "additional_tools" if self.history.is_empty() => return self.tools.redeclare(&item.get("tools")),
             "additional_tools" => Message::System(self.tools.load(&item.get("tools"))?),
             "compaction" | "compaction_summary" | "context_compaction" => {
-                Message::User(content::left_out("An encrypted summary of the earlier conversation"))
+                Message::user(content::left_out("An encrypted summary of the earlier conversation"))
             }
             "configuration_update" | "other" => return Ok(()),
             // A conversation that began on OpenAI's servers can have calls of hosted tools, which have no results here.
@@ -139,15 +139,6 @@ fn effort<'a>(body: &Field<'a>) -> Result<Field<'a>, Error> {
     Ok(effort)
 }
 
-fn message(item: &Field) -> Result<Message, Error> {
-    let text = || content::text(&item.get("content"));
-    match item.get("role").required()? {
-        "system" | "developer" => text().map(Message::System),
-        "user" => text().map(Message::User),
-        _ => Message::from_json(item.clone()),
-    }
-}
-
 fn called_name(item: &Field) -> Result<String, Error> {
     Ok(flat_name(item.get("namespace").optional()?, item.get("name").required()?))
 }
@@ -158,9 +149,9 @@ fn call(item: &Field, name: String, arguments: String) -> Result<Message, Error>
 }
 
 /// Converts a tool's output. Codex sends one without a call for an event that the model did not ask for.
-fn result(item: &Field, content: String) -> Result<Message, Error> {
+fn result(item: &Field, content: Content) -> Result<Message, Error> {
     Ok(match item.get("call_id").optional()? {
         Some(call_id) => Message::Tool { call_id, content },
-        None => Message::User(format!("Result of a tool:\n{content}")),
+        None => Message::User([Part::Text("Result of a tool:".into())].into_iter().chain(content).collect()),
     })
 }
