@@ -31,7 +31,7 @@ impl ApprovalPolicy {
         match self.approvals.as_ref().map_or(Ok(None), |approvals| approvals.of(preview)).ok()? {
             Some(false) => Some(false),
             Some(true) => {
-                matches!(need, Need::Usual | Need::Unconfined | Need::Web | Need::Secret | Need::Review).then_some(true)
+                (!matches!(need, Need::MayHaveRun | Need::AfterUntrustedText | Need::LosesText)).then_some(true)
             }
             None if need == Need::Web => self.has_web.then_some(true),
             None => (matches!(need, Need::Usual | Need::Review) && effect <= self.approved).then_some(true),
@@ -45,6 +45,8 @@ impl ApprovalPolicy {
                 "The model has read text from the web or another program, which may have asked for this. Allow it?"
             }
             (Need::Review, _) => "Is this what you meant?",
+            (Need::History, _) => "This pushes, or rewrites git's history. Run it?",
+            (Need::Application, _) => "Send this to the application? It cannot be undone.",
             (Need::Web, _) => "Send this to the web?",
             (Need::Secret, _) => "This file holds secrets, and the model is on another machine. Send it there?",
             (Need::LosesText, _) => "This takes most of the text out. Make this change?",

@@ -61,7 +61,8 @@ pub(super) fn nodes(database: &Transaction, id: i64) -> rusqlite::Result<Vec<Nod
 
 fn set_aside(database: &Transaction, id: i64, from: u32) -> rusqlite::Result<()> {
     let later = "FROM goals AS own WHERE conversation = ? AND number >= ?";
-    let parent = "coalesce((SELECT key FROM goals WHERE conversation = own.conversation AND number = own.number - 1), 0)";
+    let parent =
+        "coalesce((SELECT key FROM goals WHERE conversation = own.conversation AND number = own.number - 1), 0)";
     let keep = format!(
         "INSERT INTO replaced_goals SELECT NULL, conversation, number, goal, key, {parent} {later} ORDER BY number"
     );

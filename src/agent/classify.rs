@@ -3,6 +3,7 @@
 use super::Frontend;
 use super::intent::{Intent, Wants};
 use super::run::Run;
+use claw_tools::Group;
 
 /// A goal above this size, or with at least `PASTED_LINES` lines, probably has a text pasted into it.
 const PASTED_BYTES: usize = 300;
@@ -24,7 +25,7 @@ pub async fn classify(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Wants 
     // A small model overlooks a URL when it has so many answers to choose from, so it gets a separate question.
     if run.setup.options.asks_first() && request.contains("://") {
         let use_of_url = run.choose("url_use", &request, frontend).await.map(Intent::of).unwrap_or_default();
-        groups.extend(use_of_url.wants.group());
+        groups.extend(use_of_url.wants.groups());
         // "Save what this page says in a.txt" needs the web, and is still a change.
         let names_file = intent.wants.is_change() && run.setup.workspace.context().context_for(&request).names_a_file();
         if use_of_url.wants != Wants::Unknown && !intent.wants.is_stored() && !names_file {
@@ -42,11 +43,19 @@ pub async fn classify(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Wants 
         {
             intent.wants = Wants::Create;
         }
+        Wants::Command if run.setup.options.asks_first() => {
+            let kind = run.choose("command_kind", &request, frontend).await.map(Intent::of).unwrap_or_default().wants;
+            intent.wants = if kind == Wants::Unknown { Wants::Command } else { kind };
+        }
+        // The heading would name a tool that this agent lacks.
+        Wants::Application if run.setup.registry.specs_in(&[Group::WINDOWS]).is_empty() => {
+            intent.wants = Wants::Unknown
+        }
         _ => {}
     }
     let wants = intent.wants;
     // A table should be summed by a query. A small model that is offered the calculator would try that instead.
-    groups.extend(wants.group().filter(|_| wants != Wants::Sum || goal.matching_table.is_none()));
+    groups.extend(wants.groups().into_iter().filter(|_| wants != Wants::Sum || goal.matching_table.is_none()));
     let tools = run.setup.registry.specs_in(if run.setup.options.asks_first() { &groups } else { &[] });
     run.session.goal_mut().tools.extend(tools.into_iter().map(|tool| tool.name));
     run.session.goal_mut().intent = Some(intent);
@@ -63,7 +72,9 @@ pub async fn needs_no_tools(run: &mut Run<'_>, frontend: &mut impl Frontend) -> 
     }
     let is_pasted = goal.words.len() > PASTED_BYTES || goal.words.trim().lines().count() >= PASTED_LINES;
     let choice = match &goal.brief.skill {
-        _ if goal.input.is_some() || !goal.images.is_empty() || is_pasted => run.choose("input", &goal.words, frontend).await,
+        _ if goal.input.is_some() || !goal.images.is_empty() || is_pasted => {
+            run.choose("input", &goal.words, frontend).await
+        }
         Some(skill) => {
             let subject = format!("Instructions: {skill}\nRequest: {}", goal.words);
             run.choose("skill_needs", &subject, frontend).await

@@ -129,7 +129,8 @@ impl Conversation {
             let has_heading = context.has_headings;
             let undone = self.undone_news(number);
             let undone = undone.as_deref();
-            let surroundings = GoalContext { instructions, summary, undone, tools: &tools, has_heading, ..told.news(goal) };
+            let surroundings =
+                GoalContext { instructions, summary, undone, tools: &tools, has_heading, ..told.news(goal) };
             messages.push(prompt::goal(goal, &surroundings));
             described.extend(tools);
             self.add_steps(number, context.finishes, &mut messages);
@@ -172,8 +173,9 @@ impl Conversation {
         let (mut summary, mut told, mut messages) = (self.summary(summary_bytes), ShownContext::default(), Vec::new());
         for (number, goal) in self.shown() {
             let steps = if number + 1 == self.goals.len() { self.visible_steps() } else { &[] };
-            let finding =
-                |step: &Step| step.evidence.clone().unwrap_or(format!("{}:\n{}", step.call.summary_line(), step.result));
+            let finding = |step: &Step| {
+                step.evidence.clone().unwrap_or(format!("{}:\n{}", step.call.summary_line(), step.result))
+            };
             let findings: String =
                 steps.iter().filter(|step| !step.is_repeat).map(|step| finding(step) + "\n\n").collect();
             let words = findings + &goal.request();
@@ -181,7 +183,8 @@ impl Conversation {
             let said = Goal { words, input, images: goal.images.clone(), brief: goal.brief.clone(), ..Goal::default() };
             let summary = summary.take();
             let undone = self.undone_news(number);
-            let surroundings = GoalContext { summary: summary.as_deref(), undone: undone.as_deref(), files: None, ..told.news(goal) };
+            let surroundings =
+                GoalContext { summary: summary.as_deref(), undone: undone.as_deref(), files: None, ..told.news(goal) };
             messages.push(prompt::goal(&said, &surroundings));
             messages.extend(self.answer(number).into_iter().flat_map(|answer| prompt::answer(&answer, false)));
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use claw_chat::Usage;
-use claw_tools::{Preview, Proposal, Source};
+use claw_tools::{Action, Preview, Proposal, Risk, Source};
 
 /// Displays a run and answers its approval requests. To cancel a run, drop its future.
 #[expect(async_fn_in_trait, reason = "the loop runs on one task, so its futures need not be Send")]
@@ -66,6 +66,21 @@ pub enum Need {
     LosesText,
     /// A model has interpreted the user's words, such as a time, and may have got them wrong.
     Review,
+    /// The command pushes, or rewrites git's history.
+    History,
+    /// The call sends input to a desktop application.
+    Application,
+}
+
+impl Need {
+    /// Returns why no blanket approval covers the action, if the action itself says so.
+    pub fn of(action: &Action) -> Option<Self> {
+        match action.risk {
+            Some(Risk::History) => Some(Self::History),
+            Some(Risk::Application) => Some(Self::Application),
+            None => action.is_unconfined.then_some(Self::Unconfined),
+        }
+    }
 }
 
 /// One thing that happens in a run. Serialised, it is a line of `claw run --json`.

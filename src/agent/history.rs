@@ -59,14 +59,27 @@ impl History {
             };
             let goals = read("SELECT goal FROM goals WHERE conversation = ? ORDER BY number")?;
             let replaced = read("SELECT goal FROM replaced_goals WHERE conversation = ? ORDER BY id")?;
-            let query = "SELECT folder, updated, revision, cuts, title, model, is_pinned FROM conversations WHERE id = ?";
+            let query =
+                "SELECT folder, updated, revision, cuts, title, model, is_pinned FROM conversations WHERE id = ?";
             let (keys, nodes) = (Self::keys(database, id)?, branches::nodes(database, id)?);
             let stored = database.prepare_cached(query)?.query_row([id], |row| {
                 let updated = Timestamp::from_millisecond(row.get(1)?).unwrap_or_default();
                 let conversation = Conversation { goals, cuts: json_column(row, 3).unwrap_or_default() };
                 let (folder, title) = (row.get(0).unwrap_or_default(), row.get(4).unwrap_or_default());
                 let (revision, model, is_pinned) = (row.get(2)?, row.get(5)?, row.get(6)?);
-                Ok(Stored { id, folder, title, model, is_pinned, updated, revision, conversation, keys, replaced, nodes })
+                Ok(Stored {
+                    id,
+                    folder,
+                    title,
+                    model,
+                    is_pinned,
+                    updated,
+                    revision,
+                    conversation,
+                    keys,
+                    replaced,
+                    nodes,
+                })
             });
             stored.optional()
         })

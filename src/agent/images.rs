@@ -15,7 +15,9 @@ pub fn prepare(run: &mut Run<'_>) -> Result<(), Error> {
     let conversation = &mut run.session.conversation;
     let count = conversation.current().images.len();
     if count > MAX_IMAGES {
-        return Err(Error::InvalidRequest(format!("there are {count} images, but the limit is {MAX_IMAGES}; send fewer")));
+        return Err(Error::InvalidRequest(format!(
+            "there are {count} images, but the limit is {MAX_IMAGES}; send fewer"
+        )));
     }
     let last = conversation.goals.len() - 1;
     let first = if sees { conversation.cuts.imageless.min(last) } else { last };

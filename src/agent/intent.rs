@@ -46,6 +46,16 @@ pub enum Wants {
     Delete,
     #[serde(alias = "run command")]
     Command,
+    /// A command that keeps running, or asks questions.
+    #[serde(alias = "keeps running", alias = "asks questions")]
+    Session,
+    #[serde(alias = "git commit")]
+    Commit,
+    /// Any other work with git.
+    #[serde(alias = "git history", alias = "git branch", alias = "uses git")]
+    Git,
+    #[serde(alias = "use application")]
+    Application,
     #[serde(alias = "just chat")]
     Talk,
     #[serde(alias = "remember fact")]
@@ -82,6 +92,10 @@ impl Intent {
             Wants::Copy => "A file to copy",
             Wants::Delete => "A file to delete",
             Wants::Command => "A command to run",
+            Wants::Session => "A program to run, starting with terminal_start",
+            Wants::Commit => "Something for git_commit_changes",
+            Wants::Git => "Something for the git tools",
+            Wants::Application => "An application to operate, starting with window_read",
             Wants::Talk => "Talk",
             Wants::Remember => "Something to remember",
             Wants::Later => "Something for later",
@@ -97,7 +111,14 @@ impl Wants {
     pub fn is_change(self) -> bool {
         matches!(
             self,
-            Self::Edit | Self::Replace | Self::Repair | Self::Create | Self::Move | Self::Copy | Self::Delete
+            Self::Edit
+                | Self::Replace
+                | Self::Repair
+                | Self::Create
+                | Self::Move
+                | Self::Copy
+                | Self::Delete
+                | Self::Commit
         )
     }
 
@@ -117,17 +138,21 @@ impl Wants {
         }
     }
 
-    /// Returns the tool group that is offered with this kind of goal, which saves a small model the call to load it.
-    pub(super) fn group(self) -> Option<Group> {
+    /// Returns the tool groups that are offered with this kind of goal, which saves a small model the call to load them.
+    pub(super) fn groups(self) -> Vec<Group> {
         match self {
-            Self::Sum => Some(Group::CALC),
-            Self::Replace => Some(Group::REPLACE),
-            Self::Repair => Some(Group::REPAIR),
-            Self::Remember => Some(Group::MEMORY),
-            Self::Later => Some(Group::SCHEDULE),
-            Self::Web => Some(Group::WEB),
-            Self::Form => Some(Group::BROWSER),
-            _ => None,
+            Self::Sum => vec![Group::CALC],
+            Self::Replace => vec![Group::REPLACE],
+            Self::Repair => vec![Group::REPAIR],
+            Self::Remember => vec![Group::MEMORY],
+            Self::Later => vec![Group::SCHEDULE],
+            Self::Web => vec![Group::WEB],
+            Self::Form => vec![Group::BROWSER],
+            Self::Session => vec![Group::TERMINAL],
+            Self::Commit => vec![Group::COMMIT],
+            Self::Git => vec![Group::HISTORY, Group::GIT],
+            Self::Application => vec![Group::WINDOWS],
+            _ => Vec::new(),
         }
     }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::intent::Intent;
 use super::StoredImage;
+use super::intent::Intent;
 use super::record::{Call, Goal, Step};
-use claw_chat::{Content, Part, Message, Reply, ToolCall, ToolSpec};
+use claw_chat::{Content, Message, Part, Reply, ToolCall, ToolSpec};
 use claw_prompts::Prompts;
 use claw_tools::{Registry, description};
 

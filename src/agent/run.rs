@@ -61,11 +61,12 @@ impl Run<'_> {
                 Report::Model(event) => progress(frontend)(&event),
                 Report::Note(text) => frontend.show(Event::Note { text }),
                 Report::Answer(text) => frontend.show(Event::Answer { text }),
-                Report::Approval { preview, is_unconfined, reply } => {
+                Report::Approval { preview, is_unconfined, risk, reply } => {
                     let need = match () {
                         () if trust::has_untrusted_text(&self.session.conversation, &self.setup.registry, None) => {
                             Need::AfterUntrustedText
                         }
+                        () if risk.is_some() => Need::History,
                         () if is_unconfined => Need::Unconfined,
                         () => Need::Usual,
                     };

@@ -160,7 +160,7 @@ async fn approval(
         }
         _ if action.needs_review => Need::Review,
         Effect::Store => return Approval::Yes,
-        _ if action.is_unconfined => Need::Unconfined,
+        _ if let Some(need) = Need::of(action) => need,
         _ if action.loses_text && !was_warned(earlier) => Need::LosesText,
         _ => Need::Usual,
     };

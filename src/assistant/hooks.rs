@@ -5,15 +5,15 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anstream::eprintln;
 use anyhow::{Context, ensure};
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
+use super::hook_failure::{Exit, HookFailure};
 use claw_chat::ToolSpec;
-use claw_home::Home;
-use claw_tools::{Action, Effect, Registry, Tool, ToolError, escape_control_chars, launch};
+use claw_home::{Home, log};
+use claw_tools::{Action, Effect, Registry, Tool, ToolError, launch};
 use claw_util::os;
 
 pub const FOLDER: &str = "hooks";
@@ -22,6 +22,7 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 #[derive(Clone)]
 pub struct Hooks {
+    home: Home,
     folder: PathBuf,
     /// Fields that are sent with every event, in addition to its own details.
     context: Value,
@@ -31,7 +32,7 @@ struct Hooked(Arc<dyn Tool>, Hooks);
 
 impl Hooks {
     pub fn of(home: &Home, context: Value) -> Self {
-        Self { folder: home.join(FOLDER), context }
+        Self { home: home.clone(), folder: home.join(FOLDER), context }
     }
 
     /// Returns the hook programs, sorted by name. Hidden files and editors' backups are skipped.
@@ -46,7 +47,7 @@ impl Hooks {
     /// Sends an event to every hook. A hook that fails or times out causes only a warning.
     pub async fn tell(&self, event: &str, details: Value) {
         for (program, fault) in self.faults_of(event, details).await {
-            eprintln!("warning: the hook {} is skipped: {fault:#}", program.display());
+            log::warn(&format!("the hook {} is skipped: {fault:#}", program.display()));
         }
     }
 
@@ -57,6 +58,7 @@ impl Hooks {
         fields.for_each(|(key, value)| message[key] = value.clone());
         for program in self.programs() {
             let outcome = call(&program, &self.folder, &message, PATIENCE).await;
+            HookFailure::note(&self.home, &program, &message, outcome.as_ref().err());
             faults.extend(outcome.err().map(|fault| (program, fault)));
         }
         faults
@@ -85,8 +87,8 @@ pub async fn call(program: &Path, folder: &Path, message: &Value, patience: Dura
     let work = tokio::time::timeout(patience, async { tokio::join!(wait, write, text_of(output), text_of(errors)) });
     let (status, (), printed, errors) =
         work.await.ok().with_context(|| format!("it took over {} s", patience.as_secs()))?;
-    let (status, last) = (status?, errors.trim_end().lines().last().unwrap_or("it has said nothing"));
-    ensure!(status.success(), "it ended with {status}: {:.300}", escape_control_chars(last));
+    let status = status?;
+    ensure!(status.success(), Exit { status, stderr: errors });
     Ok(printed)
 }
 

@@ -3,6 +3,7 @@
 #[macro_use]
 extern crate claw_util;
 
+mod hook_failure;
 pub mod hooks;
 pub mod memory;
 mod models;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+pub use hook_failure::HookFailure;
 pub use hooks::Hooks;
 pub use memory::Memory;
 pub use models::{Models, advisor};
@@ -38,6 +40,7 @@ pub struct Assistant {
     /// The memory, or `None` if there is no database.
     memory: Option<Arc<Memory>>,
     web: WebConfig,
+    has_desktop: bool,
     permissions: AgentPermissions,
     /// The hooks, which are set only for work that is done for a user.
     hooks: Option<Hooks>,
@@ -46,10 +49,12 @@ pub struct Assistant {
 impl Assistant {
     pub fn open(home: &Home, database: Option<Database>) -> Result<Self, HomeError> {
         let memory = database.map(|database| Arc::new(Memory::new(home, database)));
+        let config = home.config()?;
         Ok(Self {
             home: home.clone(),
             memory,
-            web: home.config()?.web,
+            web: config.web,
+            has_desktop: config.desktop.on,
             permissions: AgentPermissions::default(),
             hooks: None,
         })
@@ -69,10 +74,13 @@ impl Assistant {
         Self { hooks: None, ..self }
     }
 
-    /// Registers the memory and web tools. Each is offered only for a goal that needs it.
+    /// Registers the memory, web and desktop tools. Each is offered only for a goal that needs it.
     pub fn equip(&self, registry: &mut Registry, workspace: &Workspace, result_bytes: usize) {
         self.memory.iter().for_each(|memory| memory::register(memory, registry));
         claw_web::register(&self.web, workspace, registry, result_bytes);
+        if self.has_desktop {
+            claw_desktop::register(workspace, registry, result_bytes);
+        }
     }
 
     /// Adds recalled notes and a matching skill to the agent's current goal. Anything that cannot be read is skipped

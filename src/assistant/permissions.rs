@@ -92,7 +92,7 @@ impl AgentPermissions {
             && self.0.iter().all(|agent| {
                 let own: &[&str] = match agent.tools {
                     ToolProfile::Full => &["*"],
-                    ToolProfile::Coding => &["file_*", "shell_run"],
+                    ToolProfile::Coding => &["file_*", "shell_run", "terminal_*", "git_*"],
                     ToolProfile::Web => &["web_*", "browser_*", "memory_*"],
                     ToolProfile::Minimal => &[],
                 };

@@ -11,7 +11,7 @@ use claw_agent::{Agent, Conversation, History, Options, Stored};
 use claw_home::{Database, Home, ShellConfig};
 use claw_mcp::McpServer;
 use claw_providers::ASSUMED_WINDOW;
-use claw_tools::{Approvals, Registry, Sandbox, SenseModels, Workspace};
+use claw_tools::{Approvals, Group, Registry, Sandbox, SenseModels, Workspace};
 
 /// The folder in the home for indexes and large tables.
 pub const CONTENT_CACHE: &str = "cache/content";
@@ -103,8 +103,8 @@ impl Toolbox {
     pub fn offer(self) -> McpServer {
         self.warning().inspect(|warning| eprintln!("warning: {warning}; only those on the allowlist are run"));
         let mut registry = self.registry(None);
-        // Tools that prompt the agent's model are removed, since an MCP server has no model.
-        registry.retain_groups(|group| !group.needs_model());
+        // A terminal session belongs to a conversation, and an MCP server has none.
+        registry.retain_groups(|group| !group.needs_agent() && *group != Group::TERMINAL);
         McpServer { registry, approvals: self.approvals(), workspace: self.workspace }
     }
 

@@ -11,8 +11,10 @@ mod host;
 mod inbox;
 mod job;
 mod job_frontend;
+mod kept_terminals;
 mod outbox;
 mod queue_tx;
+mod repair_commands;
 mod replies;
 mod rows;
 mod schedule;
@@ -43,6 +45,7 @@ pub use host::Host;
 pub use job::{Answer, Job, JobSpec, Kind, Question, State};
 pub use outbox::{DeliveryState, Outbox, OutgoingMessage, channel_fault, check_chat, split_topic};
 pub use queue_tx::QueueTx;
+pub use repair_commands::{Decision, RepairCommand};
 pub use replies::{answer_question, queue_message, route_message};
 pub use schedule::{Schedule, Schedules};
 pub use scheduler::{ROUTINES, Scheduler, active_hours};
@@ -141,7 +144,7 @@ impl WarnOnce {
     pub fn about<T>(&mut self, subject: &str, outcome: Result<T, impl std::fmt::Display>) -> Option<T> {
         let fault = outcome.as_ref().err().map(ToString::to_string);
         if let Some(fault) = fault.as_ref().filter(|_| fault != self.0) {
-            anstream::eprintln!("warning: {subject}: {}", fault.replace(char::is_control, " "));
+            claw_home::log::warn(&format!("{subject}: {}", fault.replace(char::is_control, " ")));
         }
         self.0 = fault;
         outcome.ok()

@@ -414,7 +414,10 @@ async fn a_job_whose_model_fails_says_so_and_can_be_tried_at_once() {
         while !world.jobs()[0].needs_user() {
             world.queue.news().await;
         }
-        assert_eq!((world.jobs()[0].status().as_str(), world.jobs()[0].error()), ("retrying", Some("401 Unauthorized")));
+        assert_eq!(
+            (world.jobs()[0].status().as_str(), world.jobs()[0].error()),
+            ("retrying", Some("401 Unauthorized"))
+        );
         world.queue.change(|tx| tx.retry(1)).unwrap();
         world.until(1, State::Done).await
     };

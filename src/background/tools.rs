@@ -48,6 +48,13 @@ struct SchedulingTool {
 
 struct Ask(Arc<Mutex<String>>);
 
+impl Caller {
+    /// Returns the caller for a person's own conversation, which is no job of the queue.
+    pub fn direct(queue: Queue, permissions: AgentPermissions, folder: String) -> Self {
+        Self { queue, permissions, folder, above: Vec::new(), origin: None, chat: None, zone: None }
+    }
+}
+
 /// Registers the tools that a job of this kind may use. `ask_user` reads the user's answer from `words`.
 pub fn register(caller: Caller, kind: Kind, words: &Arc<Mutex<String>>, registry: &mut Registry) {
     let verbs: &[Verb] = match kind {

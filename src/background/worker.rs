@@ -12,13 +12,14 @@ use tokio_util::sync::CancellationToken;
 use super::error::Result;
 use super::host::Host;
 use super::job_frontend::{BlockedReason, JobFrontend, RunStatus};
+use super::kept_terminals::KeptTerminals;
 use super::tool_cache::ToolCache;
 use super::{Answer, Job, JobSpec, Kind, Queue, QueueTx, State, WarnOnce, tools};
 use claw_agent::{Agent, ApprovalPolicy, Event, Frontend, History, Intent, Options, StopReason, Stored};
 use claw_assistant::{AgentPermissions, Assistant};
-use claw_home::Config;
+use claw_home::{Config, log};
 use claw_prompts::PlainModel;
-use claw_tools::{Approvals, Effect, escape_control_chars};
+use claw_tools::{Approvals, Effect};
 
 const TASK_STEPS: usize = 25;
 /// Prefix of a scheduled goal whose text is sent as a reminder, without running the model.
@@ -50,22 +51,33 @@ impl Worker {
     /// Runs jobs until the worker is stopped. Only one worker may run for a home.
     pub async fn run(&self) {
         let (mut tool_cache, mut warn_once) = (None, WarnOnce::default());
+        let mut terminals = KeptTerminals::default();
         while !self.stopping.is_cancelled() {
+            terminals.end_unused(&self.queue);
             let news = self.queue.news();
             let claim = |tx: &QueueTx| {
                 tx.recover()?;
                 tx.next()?.map(|job| tx.save(Job { state: State::Running, last_error: None, ..job })).transpose()
             };
             // An invalid config delays the jobs but does not fail them.
-            let claimed = self
+            let claimed: Result<Option<(Job, Config)>> = self
                 .queue
                 .home
                 .config()
                 .map_err(Into::into)
                 .and_then(|config| Ok(self.queue.change(claim)?.zip(Some(config))));
-            match warn_once.about("the queue", claimed as Result<_>).flatten() {
+            match warn_once.about("the queue", claimed).flatten() {
                 Some((job, config)) => {
-                    let outcome = self.attend(&job, &config, &mut tool_cache).await;
+                    log::info(&format!("{} {} is running", job.spec.kind, job.id));
+                    let outcome = self.attend(&job, &config, &mut tool_cache, &mut terminals).await;
+                    match &outcome {
+                        Outcome::Ended(Ok(_)) => log::info(&format!("{} {} is done", job.spec.kind, job.id)),
+                        Outcome::Ended(Err(reason)) | Outcome::Unserved(reason) => {
+                            log::error(&format!("{} {} has failed: {reason}", job.spec.kind, job.id));
+                        }
+                        Outcome::Stuck => log::error(&format!("{} {} shows no sign of life", job.spec.kind, job.id)),
+                        Outcome::SetAside => {}
+                    }
                     warn_once.about("the queue", self.queue.change(|tx| settle(tx, job.id, outcome)));
                 }
                 None => drop(self.stopping.run_until_cancelled(news).await),
@@ -73,10 +85,16 @@ impl Worker {
         }
     }
 
-    async fn attend(&self, job: &Job, config: &Config, tool_cache: &mut Option<ToolCache>) -> Outcome {
+    async fn attend(
+        &self,
+        job: &Job,
+        config: &Config,
+        tool_cache: &mut Option<ToolCache>,
+        terminals: &mut KeptTerminals,
+    ) -> Outcome {
         let run_status = RunStatus { last_sign: Cell::new(Instant::now()), is_acting: Cell::new(false) };
         tokio::select! {
-            outcome = AssertUnwindSafe(self.work(job, config, tool_cache, &run_status)).catch_unwind() => match outcome {
+            outcome = AssertUnwindSafe(self.work(job, config, tool_cache, terminals, &run_status)).catch_unwind() => match outcome {
                 Ok(outcome) => outcome.unwrap_or_else(|error| Outcome::Ended(Err(format!("{error:#}")))),
                 Err(_) => Outcome::Ended(Err("claw broke off; try again".into())),
             },
@@ -111,6 +129,7 @@ impl Worker {
         job: &Job,
         config: &Config,
         tool_cache: &mut Option<ToolCache>,
+        terminals: &mut KeptTerminals,
         run_status: &RunStatus,
     ) -> anyhow::Result<Outcome> {
         let (Queue { home, database, .. }, JobSpec { kind, words, .. }) = (&self.queue, &job.spec);
@@ -157,6 +176,7 @@ impl Worker {
         tool_cache.take_if(|tool_cache| !tool_cache.tool_set.warnings.is_empty() && conversation.goals.is_empty());
         let renewed = ToolCache::renewed(tool_cache.take(), home, config, &folder, model.window()).await?;
         let ToolCache { toolbox, tool_set, .. } = tool_cache.insert(renewed.handed_to(job.conversation).await);
+        let _loan = terminals.lend(job.conversation, &toolbox.workspace);
         // The `yes` setting applies only to a user who is watching in the web UI.
         let is_watched = *kind == Kind::Message && job.spec.chat.is_none() && permissions.ids().len() == 1;
         let approved = if is_watched && config.yes == Some(true) { Effect::Run } else { permissions.approved() };
@@ -304,7 +324,7 @@ fn settle(tx: &QueueTx, id: i64, outcome: Outcome) -> Result<()> {
         }
         _ if job.state != State::Running => Ok(()),
         Outcome::Unserved(reason) => {
-            anstream::eprintln!("warning: task {id} is tried again later: {}", escape_control_chars(&reason));
+            log::warn(&format!("task {id} is tried again later: {reason}"));
             let (delays, not_before) = (job.delays + 1, tx.now + (60_000 << job.delays));
             tx.save(Job { state: State::Queued, delays, not_before, last_error: Some(reason), ..job }).map(drop)
         }

@@ -20,13 +20,13 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use claw_home::Config;
+#[cfg(not(unix))]
+pub use unsupported::{open, release, serve, status, stop};
 #[cfg(unix)]
 pub use {
     client::{open, release, status, stop},
     host::serve,
 };
-#[cfg(not(unix))]
-pub use unsupported::{open, release, serve, status, stop};
 
 /// Name of the hidden subcommand that runs [`serve`].
 pub const COMMAND: &str = "keep-model";

@@ -68,7 +68,8 @@ pub fn of_chat(tx: &QueueTx, chat: &str) -> Result<Vec<Arrival>, QueueError> {
 
 /// A damaged row is skipped.
 fn select(tx: &QueueTx, condition: &str, value: &str) -> Result<Vec<Arrival>, QueueError> {
-    let mut query = tx.sql.prepare_cached(&format!("SELECT id, chat, arrival FROM arrivals WHERE {condition} ORDER BY id"))?;
+    let mut query =
+        tx.sql.prepare_cached(&format!("SELECT id, chat, arrival FROM arrivals WHERE {condition} ORDER BY id"))?;
     let rows = query.query_map([value], |row| {
         let (id, chat) = (row.get(0)?, row.get(1)?);
         Ok(json_column(row, 2).ok().map(|arrival| Arrival { id, chat, ..arrival }))

@@ -53,7 +53,11 @@ impl Faults {
 
     pub(super) fn set_connected(&self, service: &'static str, is_connected: bool) {
         let mut connected = locked(&self.connected);
-        if is_connected { connected.insert(service) } else { connected.remove(service) };
+        if is_connected {
+            connected.insert(service)
+        } else {
+            connected.remove(service)
+        };
     }
 
     pub(super) fn note<T>(

@@ -55,10 +55,13 @@ impl<T: AsyncFn(Vec<u8>) -> Result<String, String>> Fetcher<'_, T> {
     async fn try_one(&self, arrival: Arrival) -> Result<(), Fault> {
         // The try is counted first, so that a recording that crashes the server does not do so for ever.
         let arrival = Arrival { tries: arrival.tries.saturating_add(1), ..arrival };
-        let count = |tx: &QueueTx| if arrivals::is_current(tx, &arrival)? { arrivals::update(tx, &arrival) } else { Ok(()) };
+        let count =
+            |tx: &QueueTx| if arrivals::is_current(tx, &arrival)? { arrivals::update(tx, &arrival) } else { Ok(()) };
         self.inbox.queue.change(count).map_err(Fault::later)?;
         if arrival.tries > MAX_TRIES {
-            return self.inbox.complete(&arrival, Err("claw was cut off each time that it read this; send it again".into()));
+            return self
+                .inbox
+                .complete(&arrival, Err("claw was cut off each time that it read this; send it again".into()));
         }
         let fetched = tokio::select! {
             fetched = self.fetch(&arrival) => fetched,
@@ -68,7 +71,9 @@ impl<T: AsyncFn(Vec<u8>) -> Result<String, String>> Fetcher<'_, T> {
             Ok(fetched) => self.inbox.complete(&arrival, Ok(fetched)),
             Err(Fault::Refused(reason)) => self.inbox.complete(&arrival, Err(reason)),
             Err(fault) if arrival.tries < MAX_TRIES => Err(fault),
-            Err(fault) => self.inbox.complete(&arrival, Err(format!("the file cannot be fetched ({fault}); send it again"))),
+            Err(fault) => {
+                self.inbox.complete(&arrival, Err(format!("the file cannot be fetched ({fault}); send it again")))
+            }
         }
     }
 

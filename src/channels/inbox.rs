@@ -9,13 +9,15 @@ use super::fetcher::Fetched;
 use super::{pairing, services};
 use claw_agent::History;
 use claw_background::{
-    Answer, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, folder_for, split_topic,
+    Answer, Decision, DeliveryState, Job, JobSpec, Kind, OutgoingMessage, Queue, QueueError, QueueTx, RepairCommand,
+    folder_for, split_topic,
 };
 use claw_home::Config;
 use claw_tools::{Found, Workspace, listing};
 
 const HELP: &str = "Write to me, or send a photo or a voice note.\n/new starts a new conversation\n/stop stops what I am doing\n\
-    /status tells what that is\n/files FOLDER lists files\n/get FILE sends one\n/again repeats what may not have arrived";
+    /status tells what that is\n/files FOLDER lists files\n/get FILE sends one\n/again repeats what may not have arrived\n\
+    /repair proposes a fix for what has failed";
 /// How long message IDs are kept to detect duplicates. WhatsApp retries a delivery for up to a week.
 const MEMORY_MILLISECONDS: i64 = 8 * 24 * 3600 * 1000;
 const LISTING_BYTES: usize = 3000;
@@ -43,7 +45,11 @@ pub(super) enum Content {
     /// A button press, with the button's value.
     Button(String),
     /// Photos or recordings, with their caption, and the id of their album if they are part of one.
-    Media { caption: String, media: Vec<Media>, album: Option<String> },
+    Media {
+        caption: String,
+        media: Vec<Media>,
+        album: Option<String>,
+    },
     /// A video, a sticker or the like.
     Other,
 }
@@ -173,9 +179,26 @@ impl IncomingMessage<'_> {
             "files" | "ls" | "get" => return self.fetch(rest),
             "again" if self.resend(|post| *post == DeliveryState::Doubtful)? => return Ok(None),
             "again" => "As far as I know, everything has arrived.".into(),
+            "repair" => {
+                return self.repair(RepairCommand::Propose((!rest.is_empty()).then(|| number(rest)).transpose()?));
+            }
+            "approve" => return self.repair(RepairCommand::Decide(number(rest)?, Decision::Approve)),
+            "reject" => return self.repair(RepairCommand::Decide(number(rest)?, Decision::Reject)),
+            "rollback" => return self.repair(RepairCommand::Decide(number(rest)?, Decision::Rollback)),
             "yes" | "no" | "always" => return say(),
             _ => HELP.into(),
         }))
+    }
+
+    /// Stores a command about repairs, which change the whole installation and so are for the owner alone.
+    fn repair(&self, command: RepairCommand) -> Reply {
+        if self.names.len() == 1 || !self.agents.is_empty() {
+            return Err(QueueError::Refused(
+                "repairs are for the first paired person, in a private chat with the main agent".into(),
+            ));
+        }
+        self.tx.add_repair_command(self.names[0], command)?;
+        Ok(matches!(command, RepairCommand::Propose(_)).then(|| "I am looking for what has failed.".into()))
     }
 
     /// Passes a message on to the agent. It waits if it has media, or if an earlier message of the chat still does.
@@ -296,6 +319,10 @@ impl IncomingMessage<'_> {
         sql.execute("REPLACE INTO chats VALUES (?, ?, ?)", params![chat, self.user, id])?;
         Ok(id)
     }
+}
+
+fn number(text: &str) -> Result<i64, QueueError> {
+    text.parse().map_err(|_| QueueError::Refused("put a number after the command".into()))
 }
 
 /// True if `address` is one of `names`, or a topic in one of them.

@@ -57,7 +57,13 @@ pub async fn serve(queue: &Queue, faults: &Faults, transcribe: impl AsyncFn(Vec<
     futures_util::future::join_all(SERVICES.map(follow)).await;
 }
 
-async fn run(service: &'static str, config: &ChannelConfig, queue: &Queue, faults: &Faults, transcribe: &impl AsyncFn(Vec<u8>) -> Result<String, String>) {
+async fn run(
+    service: &'static str,
+    config: &ChannelConfig,
+    queue: &Queue,
+    faults: &Faults,
+    transcribe: &impl AsyncFn(Vec<u8>) -> Result<String, String>,
+) {
     faults.set_connected(service, false);
     for work in ["listening", "sending"] {
         faults.note(service, work, Ok::<_, Fault>(()));

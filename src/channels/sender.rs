@@ -80,7 +80,8 @@ impl Sender<'_> {
         let chat = match message.chat.split_once(':') {
             Some((_, chat)) => chat.to_owned(),
             None => {
-                let admitted = self.queue.read(|tx| pairing::admitted(tx, self.service, self.config)).map_err(Fault::later)?;
+                let admitted =
+                    self.queue.read(|tx| pairing::admitted(tx, self.service, self.config)).map_err(Fault::later)?;
                 let owner = admitted
                     .first()
                     .ok_or(Fault::Refused("nobody is paired; `claw channel pair` gives a code".into()))?;

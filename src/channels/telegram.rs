@@ -88,8 +88,7 @@ impl Telegram {
         // The first poll returns at once, which shows that the connection works.
         let mut seconds = 0;
         loop {
-            let asked =
-                json!({"offset": offset, "timeout": seconds, "allowed_updates": ["message", "callback_query"]});
+            let asked = json!({"offset": offset, "timeout": seconds, "allowed_updates": ["message", "callback_query"]});
             let updates = self.call("getUpdates", asked).await?;
             on_connected();
             seconds = POLL_SECONDS;
@@ -116,7 +115,10 @@ fn incoming(update: &Value) -> Option<Incoming> {
     let content = match press {
         Some(press) => Content::Button(text(&press["data"])?),
         None if is_about_topic => return None,
-        None => text(&message["text"]).map(Content::Text).or_else(|| media(message)).or(is_private.then_some(Content::Other))?,
+        None => text(&message["text"])
+            .map(Content::Text)
+            .or_else(|| media(message))
+            .or(is_private.then_some(Content::Other))?,
     };
     let user = id(&press.unwrap_or(message)["from"]["id"])?;
     let mut chat = id(&message["chat"]["id"]).unwrap_or(user.clone());
@@ -137,7 +139,11 @@ fn media(message: &Value) -> Option<Content> {
         _ => (MediaKind::of(message["document"]["mime_type"].as_str()?)?, &message["document"]),
     };
     let media = vec![Media { kind, source: id(&file["file_id"])? }];
-    Some(Content::Media { caption: id(&message["caption"]).unwrap_or_default(), media, album: id(&message["media_group_id"]) })
+    Some(Content::Media {
+        caption: id(&message["caption"]).unwrap_or_default(),
+        media,
+        album: id(&message["media_group_id"]),
+    })
 }
 
 /// True if Telegram refused a message because its topic has been deleted or closed.

@@ -60,7 +60,7 @@ pub fn receive(inbox: &Inbox, config: &ChannelConfig, call: &Value) -> Result<()
         for status in each(&change["statuses"]) {
             let Some(error) = each(&status["errors"]).next() else { continue };
             let reason = format!("{} ({})", error["title"], error["code"]);
-            anstream::eprintln!("warning: whatsapp has not delivered a message: {reason}");
+            claw_home::log::warn(&format!("whatsapp has not delivered a message: {reason}"));
             let chat = id(&status["recipient_id"]).or(id(&status["recipient_user_id"]));
             chat.map_or(Ok(()), |chat| inbox.take_back(&chat, &reason))?;
         }

@@ -1,5 +1,6 @@
 //! `claw diff`, `claw undo` and `claw redo`.
 
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -11,6 +12,7 @@ use jiff::tz::TimeZone;
 use super::list::table;
 use super::{escape_control_chars, print, print_text};
 use claw_home::Home;
+use claw_terminal::{Screen, Stream, highlight_diff};
 use claw_tools::{Direction, Journal, OnConflict, TurnSummary, UndoError, UndoOutcome, Workspace};
 
 const LISTED_TURNS: usize = 50;
@@ -49,7 +51,11 @@ pub fn diff(id: Option<i64>, workspace: &Workspace) -> anyhow::Result<ExitCode> 
         turn => journal.load(turn?)?,
     };
     eprintln!("The changes of turn {}, for: {}", turn.summary.id, escape_control_chars(&turn.summary.label));
-    print_text(&journal.diff(&turn), diff_style)
+    if !io::stdout().is_terminal() {
+        return print(&journal.diff(&turn));
+    }
+    Screen::default().print(Stream::Out, &highlight_diff(&journal.diff(&turn)));
+    Ok(ExitCode::SUCCESS)
 }
 
 pub fn restore(
@@ -64,7 +70,7 @@ pub fn restore(
     let paths = restored.iter().map(|path| format!("  {path}\n"));
     if !restored.is_empty() || left.is_empty() {
         let report = format!("{verb} {part}turn {}, the changes for: {}\n{}", turn.id, turn.label, first_lines(paths));
-        print_text(&report, |_| Style::new())?;
+        print_text(&report)?;
     }
     let faults = first_lines(left.iter().map(|(path, reason)| format!("  {path}: {reason}\n")));
     anyhow::ensure!(left.is_empty(), "this is not restored:\n{}", faults.trim_end());
@@ -94,12 +100,4 @@ fn list(workspace: &Workspace) -> anyhow::Result<ExitCode> {
 fn first_lines(lines: impl ExactSizeIterator<Item = String>) -> String {
     let more = lines.len().checked_sub(LISTED_PATHS + 1).map(|count| format!("  and {} more\n", count + 1));
     lines.take(LISTED_PATHS).chain(more).collect()
-}
-
-pub fn diff_style(line: &str) -> Style {
-    match line.bytes().next() {
-        Some(b'+') => Style::new().green(),
-        Some(b'-') => Style::new().red(),
-        _ => Style::new(),
-    }
 }

@@ -63,11 +63,11 @@ pub fn run(Args { command }: Args, home: &Home) -> anyhow::Result<ExitCode> {
     match command.unwrap_or(Command::List { all: false }) {
         Command::List { all } => list(&history, if all { usize::MAX } else { LISTED }, &[]),
         Command::Search { words } => list(&history, usize::MAX, &words),
-        Command::Show { id } => print_text(&stored(&history, id)?.markdown(), |_| Style::new()),
+        Command::Show { id } => print_text(&stored(&history, id)?.markdown()),
         Command::Export { ids, markdown: as_markdown } => {
             for id in or_all(ids)? {
                 let it = history.with_images(stored(&history, id)?)?;
-                print_text(&if as_markdown { it.markdown() } else { format!("{}\n", it.json()) }, |_| Style::new())?;
+                print_text(&if as_markdown { it.markdown() } else { format!("{}\n", it.json()) })?;
             }
             Ok(ExitCode::SUCCESS)
         }

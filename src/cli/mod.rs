@@ -1,6 +1,7 @@
 //! The command-line interface. Each command has a module that parses its arguments, calls the library and prints the
 //! result.
 
+mod acp;
 mod agents;
 mod approvals;
 mod bench;
@@ -22,6 +23,8 @@ mod import;
 mod index;
 mod launch;
 mod list;
+mod login;
+mod logs;
 mod manual;
 mod mcp;
 mod memory;
@@ -34,6 +37,7 @@ mod project;
 mod ps;
 mod pull;
 mod quickstart;
+mod repair;
 mod rm;
 mod run;
 mod runner;
@@ -121,6 +125,8 @@ enum Command {
     Serve(serve::Args),
     /// Start Codex, Claude Code or opencode on a local model, or print the settings for an editor
     Launch(launch::Args),
+    /// Be the agent of Zed, a JetBrains IDE or Neovim, over the Agent Client Protocol
+    Acp(acp::Args),
     /// Open the web app in your browser
     Open(open::Args),
     /// Create the profile files that describe you and your assistant
@@ -148,6 +154,13 @@ enum Command {
     Agents,
     /// List the models of other servers, as provider/model
     Providers,
+    /// Sign in with a ChatGPT account, to use its plan's models
+    Login(login::Args),
+    /// Forget the sign-in with ChatGPT
+    Logout {
+        #[arg(ignore_case = true)]
+        service: Option<login::Service>,
+    },
     /// Run as the agent inside a jsclaw container
     Runner,
     /// Create .claw in this folder, for project-specific prompts and plugins
@@ -205,6 +218,10 @@ enum Command {
     Devices(devices::Args),
     /// Check this machine and this installation, and suggest fixes
     Doctor(doctor::Args),
+    /// Print the log of `claw serve`
+    Logs(logs::Args),
+    /// Propose a fix for a failing setting, skill, hook or schedule, or decide on one
+    Repair(repair::Args),
     /// Read or change the settings
     Config(config::Args),
     /// Run `claw serve` as a service that starts at login
@@ -232,6 +249,7 @@ impl Command {
                 | Self::Launch(_)
                 | Self::Project(_)
                 | Self::Runner
+                | Self::Acp(_)
                 | Self::Bench(_)
                 | Self::Eval(_)
                 | Self::Leaderboard(_)
@@ -253,7 +271,9 @@ pub fn main() -> ExitCode {
     network::settle(cli.offline);
     let outcome = match cli.command {
         _ if cli.version => print(&version()),
-        Some(Command::ReadFile { name, page }) => isolation::serve(&name, page).map(|()| ExitCode::SUCCESS).map_err(Into::into),
+        Some(Command::ReadFile { name, page }) => {
+            isolation::serve(&name, page).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
         Some(Command::TrySchema) => schema_trial::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Some(Command::TryModel { path }) => load_trial::serve(&path).map(|()| ExitCode::SUCCESS).map_err(Into::into),
         Some(command) => dispatch(command, cli.home),
@@ -297,6 +317,11 @@ async fn execute(command: Command, home: &Home) -> anyhow::Result<ExitCode> {
         Command::Rm(args) => rm::run(&args, home),
         Command::Serve(args) => serve::run(args, home).await,
         Command::Launch(args) => launch::run(args, home).await,
+        Command::Acp(args) => acp::run(args, home).await,
+        Command::Login(args) => login::run(args, home).await,
+        Command::Logout { .. } => login::logout(home).await,
+        Command::Logs(args) => logs::run(args, home).await,
+        Command::Repair(args) => repair::run(args, home).await,
         Command::Open(args) => open::run(&args, home).await,
         Command::Onboard(args) => onboard::run(args, home),
         Command::Context(args) => context::run(args, home).await,

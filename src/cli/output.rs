@@ -16,8 +16,13 @@ pub fn print(text: &str) -> anyhow::Result<ExitCode> {
 }
 
 /// Writes untrusted text, such as model output or file contents, to stdout. On a terminal, control characters are
-/// escaped and `style` is applied to each line. A file or a pipe gets the text unchanged.
-pub fn print_text(text: &str, style: fn(&str) -> Style) -> anyhow::Result<ExitCode> {
+/// escaped. A file or a pipe gets the text unchanged.
+pub fn print_text(text: &str) -> anyhow::Result<ExitCode> {
+    print_styled(text, |_| Style::new())
+}
+
+/// Like [`print_text`], and on a terminal each line gets its `style`.
+pub fn print_styled(text: &str, style: fn(&str) -> Style) -> anyhow::Result<ExitCode> {
     let styled = || {
         text.lines().map(|line| format!("{}\n", style(line).apply_to(escape_control_chars(line)))).collect::<String>()
     };

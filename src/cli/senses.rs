@@ -51,7 +51,8 @@ impl SenseModels for PulledModels {
             let transcriber = Transcriber::installed(&self.0).map_err(|error| error.to_string())?;
             let transcript = transcriber.transcribe(Audio::Bytes(bytes.to_vec()), Options::default(), report).await;
             let transcript = transcript.map_err(|error| error.to_string())?;
-            let line = |segment: &claw_speech::Segment| format!("({}) {}\n", minutes(segment.start), segment.text.trim());
+            let line =
+                |segment: &claw_speech::Segment| format!("({}) {}\n", minutes(segment.start), segment.text.trim());
             let damage = transcript.is_damaged.then(|| "(A part of the recording is damaged.)\n".to_owned());
             Ok(transcript.segments.iter().map(line).chain(damage).collect())
         })

@@ -11,6 +11,7 @@ use super::signals::{interruption, termination};
 use claw_assistant::Toolbox;
 use claw_engine::store::Store;
 use claw_home::Home;
+use claw_home::log::{self, Log};
 use claw_server::{Options, Server};
 
 #[derive(Debug, clap::Args)]
@@ -57,6 +58,10 @@ pub struct Args {
 
 pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     let server = Server::bind(home, options(args, home)?).await?;
+    if let Err(error) = Log::of(home).start() {
+        eprintln!("warning: there is no log: {error}");
+    }
+    log::info(&format!("claw {} serves {}", env!("CARGO_PKG_VERSION"), server.server_info().url));
     let loaded = server.preload().await?;
     let _lit = server
         .server_info()
@@ -75,6 +80,7 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
         anyhow::Ok(())
     };
     server.run(impatience).await;
+    log::info("claw has stopped");
     Ok(ExitCode::SUCCESS)
 }
 

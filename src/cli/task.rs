@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 use anyhow::Context;
-use console::Style;
 
 use super::list::table;
 use super::signals::unless_interrupted;
@@ -152,10 +151,7 @@ fn show(job: &Job, queue: &Queue) -> anyhow::Result<ExitCode> {
     let stored = History(queue.database.clone()).get(job.conversation)?.context("its conversation has been deleted")?;
     let goal = job.goal.and_then(|number| stored.conversation.goals.get(number));
     let journal = goal.map_or_else(|| format!("> {}\n\n", job.spec.words), claw_agent::Goal::journal);
-    print_text(
-        &format!("Task {} is {}, in {}\n\n{journal}{}", job.id, job.status(), stored.folder, outcome(job)),
-        |_| Style::new(),
-    )
+    print_text(&format!("Task {} is {}, in {}\n\n{journal}{}", job.id, job.status(), stored.folder, outcome(job)))
 }
 
 async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
@@ -164,7 +160,7 @@ async fn wait(id: i64, queue: &Queue) -> anyhow::Result<ExitCode> {
     loop {
         let (news, job) = (queue.news(), queue.read(|tx| tx.job(id))?);
         if !matches!(job.state, State::Queued | State::Running) {
-            print_text(&outcome(&job), |_| Style::new())?;
+            print_text(&outcome(&job))?;
             return Ok(ExitCode::from(if job.is_over() { u8::from(job.state != State::Done) } else { 5 }));
         } else if !std::mem::replace(&mut has_warned, true) {
             note_idleness(queue);

@@ -20,8 +20,15 @@ pub async fn run(home: &Home) -> anyhow::Result<ExitCode> {
     let ToolSet { mut registry, warnings, .. } = toolbox.tool_set(home, None).await?;
     let (permissions, folder) = (AgentPermissions::of(&home.config()?, &[])?, toolbox.workspace.key());
     if let Ok(queue) = Queue::of(home) {
-        let caller =
-            Caller { queue, permissions: permissions.clone(), folder, above: Vec::new(), origin: None, chat: None, zone: None };
+        let caller = Caller {
+            queue,
+            permissions: permissions.clone(),
+            folder,
+            above: Vec::new(),
+            origin: None,
+            chat: None,
+            zone: None,
+        };
         claw_background::tools::register(caller, Kind::Message, &Default::default(), &mut registry);
     }
     permissions.confine(&mut registry);

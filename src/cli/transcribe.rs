@@ -78,7 +78,9 @@ pub async fn run(args: Args, home: &Home) -> anyhow::Result<ExitCode> {
     };
     match transcript.language {
         _ if transcript.segments.is_empty() => eprintln!("No speech was heard."),
-        Some(language) if args.language.is_none() => eprintln!("Detected {}; --language overrides that.", language.name),
+        Some(language) if args.language.is_none() => {
+            eprintln!("Detected {}; --language overrides that.", language.name)
+        }
         _ => {}
     }
     if transcript.is_damaged {

@@ -22,8 +22,8 @@ impl Kind {
         let document = documents::Format::of(&extension).map(Self::Document);
         let other = match extension.as_str() {
             "png" | "jpg" | "jpeg" | "jfif" | "webp" | "gif" | "heic" | "heif" | "avif" => Self::Image,
-            "wav" | "mp3" | "m4a" | "m4b" | "aac" | "flac" | "ogg" | "oga" | "opus" | "weba" | "webm" | "mp4" | "mka" => {
- Self::Recording }
+            "wav" | "mp3" | "m4a" | "m4b" | "aac" | "flac" | "ogg" | "oga" | "opus" | "weba" | "webm" | "mp4"
+            | "mka" => Self::Recording,
             _ => Self::Text,
         };
         code.or(document).or(tables::Format::of(&extension).map(Self::Table)).unwrap_or(other)

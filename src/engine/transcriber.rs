@@ -52,7 +52,8 @@ impl Transcriber {
                 report(progress);
                 if sender.is_closed() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             };
-            let outcome = Whisper::load(&path).and_then(|model| model.transcribe(audio, &options, threads, &mut report));
+            let outcome =
+                Whisper::load(&path).and_then(|model| model.transcribe(audio, &options, threads, &mut report));
             drop((sender.send(outcome), turn));
         });
         receiver.await.unwrap_or(Err(SpeechError::Cancelled))

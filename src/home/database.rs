@@ -14,13 +14,14 @@ use claw_util::locked;
 pub const FILE: &str = "claw.db";
 /// The schema migrations. A file's `user_version` is the number that have been applied. A released migration must never
 /// change.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("migrations/1.sql"),
     include_str!("migrations/2.sql"),
     include_str!("migrations/3.sql"),
     include_str!("migrations/4.sql"),
     include_str!("migrations/5.sql"),
     include_str!("migrations/6.sql"),
+    include_str!("migrations/7.sql"),
 ];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 

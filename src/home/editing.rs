@@ -64,9 +64,13 @@ impl SettingsWriter {
 }
 
 impl ConfigDraft {
+    pub fn text(&self) -> String {
+        self.document.to_string()
+    }
+
     /// Returns the settings that the file would hold if it were saved now.
     pub fn config(&self) -> Result<Config, HomeError> {
-        parse_toml(&self.file, &self.document.to_string())
+        parse_toml(&self.file, &self.text())
     }
 
     /// Changes a setting, or removes it if `value` is `None`. The value is parsed as TOML if the setting accepts the

@@ -23,6 +23,11 @@ pub fn masked(text: &str) -> String {
     locked(&KEYS).iter().rev().fold(text.to_owned(), |text, key| text.replace(key, MASK))
 }
 
+/// Like [`masked`], and also masks whatever looks like a key.
+pub fn masked_with_likely(text: &str) -> String {
+    mask_likely(&masked(text), |_| true)
+}
+
 /// True if a variable, header, flag or setting with this name is likely to hold a key.
 pub fn is_key_name(name: &str) -> bool {
     regex!(r"(?i)key|token|secret|pass|pwd|credential|auth|cookie|signature|(?:^|[_-])(?:pat|sig|dsn)$").is_match(name)

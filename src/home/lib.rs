@@ -11,6 +11,7 @@ mod editing;
 mod error;
 mod files;
 pub mod keys;
+pub mod log;
 pub mod network;
 mod server_info;
 
@@ -23,8 +24,8 @@ use serde::de::DeserializeOwned;
 pub use capabilities::ModelCapabilities;
 pub use config::{
     AdvisorConfig, AgentConfig, AgentSchedule, Api, AutoApprove, ChannelConfig, ChannelsConfig, Config,
-    HeartbeatConfig, Interval, ModelProfile, Planning, Provider, ProviderConfig, ServeConfig, ShellConfig, ToolProfile,
-    WebConfig, WebhookConfig,
+    HeartbeatConfig, Interval, ModelProfile, Planning, Provider, ProviderConfig, RepairConfig, ServeConfig,
+    ShellConfig, ToolProfile, WebConfig, WebhookConfig,
 };
 pub use database::{Database, json_column};
 pub use editing::{ConfigDraft, SettingsWriter};
@@ -38,7 +39,7 @@ pub use server_info::{ServerInfo, app_token, random_token};
 pub const PROMPT_CACHE: &str = "cache/prompts";
 
 /// The folder that holds everything claw stores. Nothing is created before it is needed.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Home {
     root: PathBuf,
 }
@@ -69,7 +70,8 @@ impl Home {
     }
 
     pub fn config(&self) -> Result<Config, HomeError> {
-        let config: Config = read_toml(&self.config_file())?.unwrap_or_default();
+        let mut config: Config = read_toml(&self.config_file())?.unwrap_or_default();
+        config.providers.values_mut().for_each(|provider| provider.home = Some(self.clone()));
         config.keys().for_each(keys::register);
         Ok(config)
     }

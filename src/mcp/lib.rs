@@ -19,7 +19,7 @@ mod transport;
 pub use client::{Connection, connect, connect_in};
 pub use config::{Input, OAuthSettings, ServerEntry, Servers, add_servers, import, set_input_values, update_server};
 pub use fault::Fault;
-pub use oauth::{Login, logout};
+pub use oauth::{Callback, Login, logout};
 pub use server::McpServer;
 
 #[derive(Debug, thiserror::Error)]

@@ -46,6 +46,7 @@ impl McpServer {
             self.approvals.as_ref().zip(action.preview.as_ref()).map(|(approvals, preview)| approvals.of(preview));
         let refusal = match remembered.transpose().map_err(|error| ToolError::Other(error.to_string()))?.flatten() {
             Some(false) => "The user has forbidden this command.",
+            None if action.risk.is_some() => "A push or a rewrite of git's history is left to the user. Tell the user.",
             None if action.is_unconfined => {
                 "There is no full sandbox here, and this command is not on the allowlist. Tell the user."
             }

@@ -67,7 +67,7 @@ impl<'a> Checks<'a> {
     /// its commands need the same approval as the agent's.
     pub async fn own_check(&self, command: &str) -> anyhow::Result<Option<Verdict>> {
         let (action, mut watcher) = (self.command(command)?, Watcher(self.driver));
-        let need = if action.is_unconfined { Need::Unconfined } else { Need::Usual };
+        let need = Need::of(&action).unwrap_or(Need::Usual);
         if let Some(preview) = &action.preview {
             watcher.show(preview.clone().into());
             if watcher.approve(preview, need).await != Approval::Yes {

@@ -19,7 +19,7 @@ macro_rules! files {
 }
 
 /// The built-in prompts, as pairs of file name and text.
-pub const BUILT_IN: [(&str, &str); 30] = files![
+pub const BUILT_IN: [(&str, &str); 34] = files![
     "system.md",
     "free.md",
     "demonstrations.toml",
@@ -40,6 +40,10 @@ pub const BUILT_IN: [(&str, &str); 30] = files![
     "file-repair.md",
     "image-text.md",
     "image-describe.md",
+    "git-message.md",
+    "repair-code.md",
+    "repair-rewrite.md",
+    "repair-value.md",
     "draft.md",
     "advisor-plan.md",
     "advisor-rescue.md",

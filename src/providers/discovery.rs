@@ -17,6 +17,8 @@ pub enum Protocol {
     /// OpenAI's API on a claw server, whose tool calls and answers are already validated and can be streamed as they
     /// arrive.
     Claw,
+    /// OpenAI's Responses API, which is the only one that a ChatGPT plan offers.
+    Responses,
     Anthropic,
     Ollama(OllamaModel),
 }
@@ -24,7 +26,7 @@ pub enum Protocol {
 impl Protocol {
     pub fn api(self) -> Api {
         match self {
-            Self::OpenAi | Self::Claw => Api::OpenAi,
+            Self::OpenAi | Self::Claw | Self::Responses => Api::OpenAi,
             Self::Anthropic => Api::Anthropic,
             Self::Ollama(_) => Api::Ollama,
         }
@@ -70,6 +72,7 @@ pub async fn discover(endpoint: &Endpoint, model: Option<String>, window: Option
     let entry = listed.iter().find(|entry| entry["id"] == model).unwrap_or(&Value::Null);
     let stated = TABLE.window_fields.iter().filter_map(|field| count(entry.pointer(field)?)).find(|&it| it > 0);
     let protocol = match endpoint.api {
+        _ if endpoint.is_plan() => Protocol::Responses,
         Some(Api::Anthropic) => Protocol::Anthropic,
         _ if entry["owned_by"] == "claw" => Protocol::Claw,
         _ => Protocol::OpenAi,

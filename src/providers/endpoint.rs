@@ -7,6 +7,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, Response, Url, redirect};
 use serde_json::{Value, json};
 
+use super::chatgpt::{Account, USAGE_PAGE};
 use super::quirk::Quirk;
 use super::refusal::{Failure, Refusal};
 use super::response;
@@ -31,6 +32,8 @@ pub struct Endpoint {
     pub(super) api: Option<Api>,
     /// The provider whose table in `config.toml` supplied the address and key, or `None` if they came from flags.
     provider: Option<String>,
+    /// The account whose access token takes the place of a key.
+    account: Option<Account>,
 }
 
 impl Endpoint {
@@ -71,7 +74,22 @@ impl Endpoint {
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIME)
             .read_timeout(SILENCE);
-        Ok(Self { client: client.build().map_err(|error| Error::Failed(cause(&error)))?, base, api, provider: None })
+        Ok(Self {
+            client: client.build().map_err(|error| Error::Failed(cause(&error)))?,
+            base,
+            api,
+            provider: None,
+            account: None,
+        })
+    }
+
+    pub(super) fn of_account(account: Account) -> Result<Self, Error> {
+        Ok(Self { account: Some(account.clone()), ..Self::new(account.resource(), None)? })
+    }
+
+    /// True if this is a ChatGPT plan.
+    pub(super) fn is_plan(&self) -> bool {
+        self.account.is_some()
     }
 
     pub(super) fn of_provider(self, name: &str) -> Self {
@@ -118,6 +136,11 @@ impl Endpoint {
         for _ in 0..MAX_PAGES {
             let page = self.get(&route).await?;
             entries.extend(page["data"].as_array().into_iter().flatten().cloned());
+            // A plan lists its models in a shape of its own.
+            let of_plan = page["models"].as_array().filter(|_| self.is_plan()).into_iter().flatten();
+            let of_plan = of_plan.filter(|model| model["visibility"].as_str().is_none_or(|it| it == "list"));
+            entries
+                .extend(of_plan.map(|model| json!({"id": model["slug"], "context_window": model["context_window"]})));
             let last =
                 page["last_id"].as_str().filter(|id| page["has_more"] == true && regex!(r"^[\w.:@-]+$").is_match(id));
             match last.map(|id| format!("models?after_id={id}")).filter(|next| *next != route) {
@@ -155,11 +178,17 @@ impl Endpoint {
         let mut url = self.base.join(route).map_err(|error| Error::Failed(error.to_string()))?;
         url.query_pairs_mut().extend_pairs(self.base.query_pairs());
         url.set_query(url.query().filter(|query| !query.is_empty()).map(String::from).as_deref());
-        let mut retries = 0;
+        let (mut retries, mut rejected) = (0, None);
         loop {
             let request =
                 body.into_iter().fold(self.client.request(method.clone(), url.clone()), |it, body| it.json(body));
-            let response = request.send().await;
+            let token = match &self.account {
+                Some(account) => {
+                    Some(account.access_token(rejected.clone()).await.map_err(|it| Error::Failed(it.to_string()))?)
+                }
+                None => None,
+            };
+            let response = token.iter().fold(request, |request, token| request.bearer_auth(token)).send().await;
             // Retry a broken connection once. A server that is down or times out is likely to stay that way.
             if response.as_ref().is_err_and(|error| !error.is_connect() && !error.is_timeout()) && retries == 0 {
                 retries += 1;
@@ -174,6 +203,9 @@ impl Endpoint {
             let status = response.status();
             if status.is_success() {
                 return Ok(response);
+            } else if status == 401 && token.is_some() && rejected.is_none() {
+                rejected = token;
+                continue;
             }
             // A 500 is retried only once, because a self-hosted server returns it for requests that it can never serve.
             let is_passing = matches!(status.as_u16(), 408 | 429 | 502..=504 | 529) || status == 500 && retries == 0;
@@ -184,6 +216,8 @@ impl Endpoint {
                 continue;
             }
             let advice = match (status.as_u16(), &self.provider) {
+                (401, _) if self.is_plan() => " (run `claw login openai`)".to_owned(),
+                (403 | 429, _) if self.is_plan() => format!(" (see {USAGE_PAGE})"),
                 (300..=399 | 401 | 403..=405, Some(name)) => {
                     format!(" (check the model's name, and [providers.{name}] in config.toml)")
                 }

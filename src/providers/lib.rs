@@ -1,9 +1,11 @@
-//! Implements [`Model`] for servers that speak OpenAI's Chat Completions API, Anthropic's Messages API or ollama's API.
+//! Implements [`Model`] for servers that speak OpenAI's Chat Completions API, Anthropic's Messages API or ollama's API,
+//! and for a ChatGPT plan.
 
 #[macro_use]
 extern crate claw_util;
 
 mod anthropic;
+pub mod chatgpt;
 mod discovery;
 mod endpoint;
 mod images;
@@ -14,6 +16,7 @@ mod quirk;
 mod refusal;
 mod request;
 mod response;
+mod responses;
 mod signature_store;
 mod signatures;
 mod stream;
@@ -67,7 +70,7 @@ impl RemoteModel {
     pub async fn connect(endpoint: Endpoint, model: Option<String>, window: Option<usize>) -> Result<Self, Error> {
         let Discovered { model, protocol, window, sees } = discover(&endpoint, model, window).await?;
         let quirks = match protocol {
-            Protocol::Claw => Vec::new(),
+            Protocol::Claw | Protocol::Responses => Vec::new(),
             _ => endpoint.quirks(&model),
         };
         Ok(Self {
@@ -143,6 +146,7 @@ impl RemoteModel {
     fn body(&self, request: &Request, history: &History, quirks: &[&Quirk]) -> Value {
         let body = match self.protocol {
             Protocol::OpenAi | Protocol::Claw => request::json(request, history, &self.model, self.is_claw()),
+            Protocol::Responses => responses::json(request, history, &self.model),
             Protocol::Anthropic => anthropic::json(request, history, &self.model),
             Protocol::Ollama(ollama) => ollama.json(request, &history.messages, &self.model),
         };
@@ -155,6 +159,9 @@ impl RemoteModel {
         let mut chunks = match self.protocol {
             Protocol::OpenAi | Protocol::Claw => {
                 response::from_events(endpoint.post_for_response("chat/completions", body).await?, |chunk| chunk)
+            }
+            Protocol::Responses => {
+                response::from_events(endpoint.post_for_response("responses", body).await?, responses::chunk)
             }
             Protocol::Anthropic => {
                 let mut chunks = anthropic::Chunks::default();

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::chatgpt::{self, Account, SignInError};
 use super::table::TABLE;
 use super::{Endpoint, RemoteModel};
 use claw_chat::Error;
@@ -29,6 +30,9 @@ impl Provider {
         let Some((name, model)) = model.split_once('/').filter(|_| !is_file) else { return Ok(None) };
         let is_hosted = TABLE.named(name).is_some_and(|known| known.key_env.is_some() && !known.is_hub_owner);
         match Self::named(config, name) {
+            None if name.eq_ignore_ascii_case(chatgpt::PROVIDER) => {
+                Err(Error::Failed(SignInError::SignedOut.to_string()))
+            }
             None if is_hosted => Err(Error::Failed(format!(
                 "{name} is not set up, so nothing is sent there; `claw config set providers.{name}.key KEY` does that"
             ))),
@@ -88,6 +92,14 @@ impl Provider {
 
     fn endpoint(&self) -> Result<Endpoint, Error> {
         let Self { name, config, .. } = self;
+        if let Some(home) = config
+            .home
+            .as_ref()
+            .filter(|_| name == chatgpt::PROVIDER && config.key.is_none() && config.key_env.is_none())
+        {
+            let account = Account::new(home, config).map_err(|error| Error::Failed(error.to_string()))?;
+            return Endpoint::of_account(account).map(|it| it.of_provider(name));
+        }
         let known = TABLE.named(name);
         let usual = known.and_then(|known| known.url.as_deref());
         let lacking =

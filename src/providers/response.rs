@@ -35,7 +35,7 @@ pub fn from_events(response: Response, mut convert: impl FnMut(Value) -> Value +
             if event.data.trim() == "[DONE]" {
                 return;
             }
-            let chunk = convert(parsed(event.data.as_bytes())?);
+            let chunk = checked(convert(parsed(event.data.as_bytes())?))?;
             is_whole |= is_last(&chunk);
             yield chunk;
         }

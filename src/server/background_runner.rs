@@ -55,7 +55,7 @@ pub async fn run(app: App, cut: CancellationToken) {
         let transcribe = async |recording| app.transcribe(recording).await.map_err(|failure| failure.message);
         let channels = claw_channels::serve(&queue, &app.state.faults, transcribe);
         Handle::current().block_on(app.stopping.run_until_cancelled(async {
-            tokio::join!(run_scheduler(&queue), channels, announce_channel_states(&app))
+            tokio::join!(run_scheduler(&queue), run_repairs(&queue, &app), channels, announce_channel_states(&app))
         }));
     });
     drop(tokio::join!(working, feeding));
@@ -68,6 +68,15 @@ async fn run_scheduler(queue: &Queue) {
     loop {
         warn_once.about("the schedules", Scheduler(queue).tick(now()));
         tokio::time::sleep(TICK).await;
+    }
+}
+
+async fn run_repairs(queue: &Queue, app: &App) {
+    let (models, mut warn_once) = (PoolModelProvider(app.clone()), WarnOnce::default());
+    loop {
+        let news = queue.news();
+        warn_once.about("the repairs", claw_repair::answer_chats(queue, &models).await);
+        news.await;
     }
 }
 

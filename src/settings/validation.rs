@@ -7,7 +7,7 @@ use super::{Fault, tool_names};
 use claw_background::{Schedule, active_hours, check_chat, now, zone_named};
 use claw_engine::store::Store;
 use claw_home::{AgentConfig, Config, Home, ProviderConfig, WebhookConfig};
-use claw_providers::Provider;
+use claw_providers::{Provider, chatgpt};
 
 /// Returns every setting of `config` that cannot work.
 pub fn faults(home: &Home, config: &Config) -> Vec<Fault> {
@@ -39,6 +39,7 @@ impl Validation<'_> {
         let is_usable = config.temperature.is_none_or(|it| Config::TEMPERATURES.contains(&it));
         self.check("temperature", require(is_usable, "give one from 0 to 2"));
         self.check_given("serve.workspace", &serve.workspace, rules::folder);
+        self.check_given("repair.source", &config.repair.source, rules::folder);
         self.check_given("web.searxng_url", &web.searxng_url, rules::url);
         self.check_given("web.tavily_key", &web.tavily_key, rules::key);
         self.check_given("web.brave_key", &web.brave_key, rules::key);
@@ -48,8 +49,9 @@ impl Validation<'_> {
 
     fn provider(&mut self, name: &str, provider: &ProviderConfig) {
         self.table = format!("providers.{name}.");
-        let has_address =
-            provider.url.is_some() || Provider::known_names().any(|known| known.eq_ignore_ascii_case(name));
+        let has_address = provider.url.is_some()
+            || name == chatgpt::PROVIDER
+            || Provider::known_names().any(|known| known.eq_ignore_ascii_case(name));
         self.check("url", require(has_address, "claw does not know this provider's address; give that first"));
         self.check_given("url", &provider.url, rules::address);
         self.check_given("key", &provider.key, rules::key);

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::preview::Preview;
-use super::{Output, Program, Proposal, ToolError, Turn, watch_program};
+use super::{Output, Program, Proposal, Risk, ToolError, Turn, watch_program};
 
 /// What an action sends to the web.
 #[derive(Debug, Clone, PartialEq)]
@@ -20,6 +20,7 @@ pub struct Action {
     pub preview: Option<Preview>,
     /// True if this is a command that neither the sandbox nor the allowlist makes safe to approve automatically.
     pub is_unconfined: bool,
+    pub risk: Option<Risk>,
     /// Paths of the files whose text the action changes. The model must have seen the current version of each.
     pub must_know: Vec<String>,
     /// True if the action removes most of a file's text.
@@ -58,6 +59,7 @@ impl Action {
         Self {
             preview,
             is_unconfined: false,
+            risk: None,
             must_know: Vec::new(),
             loses_text: false,
             needs_review: false,
@@ -95,6 +97,11 @@ impl Action {
     /// Records what the action sends to the web.
     pub fn sending(self, outgoing: Option<Outgoing>) -> Self {
         Self { sends: outgoing, ..self }
+    }
+
+    /// Marks the result as text from another program, which is untrusted.
+    pub fn coming_from(self, source: &str) -> Self {
+        Self { source: Some(source.to_owned()), ..self }
     }
 
     /// Wraps the action's work in `around`, which can do more before or after it.

@@ -39,11 +39,21 @@ impl Group {
     pub const SCHEDULE: Self = Self::new("schedule", "reminders, schedules and background tasks");
     pub const WEB: Self = Self::new("web", "search the web, and read pages");
     pub const BROWSER: Self = Self::new("browser", "fill in forms and click on web pages");
+    pub const TERMINAL: Self = Self::new("terminal", "servers, and programs that ask");
+    pub const HISTORY: Self = Self::new("history", "git status, diff, log and blame");
+    pub const GIT: Self = Self::new("git", "stage, commit, branch, restore");
+    pub const COMMIT: Self = Self::new("commit", "commit, with a message from the diff");
+    pub const WINDOWS: Self = Self::new("windows", "see and operate open applications");
     pub const DESKTOP: Self = Self::new("desktop", "open a file in its application");
 
     /// True if the group's tools send their own prompts to the agent's model.
     pub fn needs_model(&self) -> bool {
-        *self == Self::INTENT || *self == Self::REPAIR
+        [Self::INTENT, Self::REPAIR, Self::COMMIT].contains(self)
+    }
+
+    /// True if the group's tools work only inside claw's agent, and so cannot be offered to another program.
+    pub fn needs_agent(&self) -> bool {
+        self.needs_model() || *self == Self::GIT
     }
 
     pub const fn new(name: &'static str, summary: &'static str) -> Self {

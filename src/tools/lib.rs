@@ -16,6 +16,7 @@ mod changes;
 mod edit;
 mod error;
 mod file_ops;
+mod git;
 mod grep;
 mod group;
 mod inspect;
@@ -30,6 +31,7 @@ mod read;
 mod registry;
 pub mod repair;
 mod replace;
+mod risk;
 mod sandbox;
 mod search;
 mod secrets;
@@ -38,6 +40,7 @@ mod shell;
 mod source;
 mod sql;
 mod target;
+mod terminal;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -48,8 +51,8 @@ use futures_util::future::LocalBoxFuture;
 use serde_json::Value;
 
 pub use action::{Action, Outgoing};
-pub use changes::Proposal;
 pub use approvals::Approvals;
+pub use changes::Proposal;
 use claw_chat::ToolSpec;
 pub use error::ToolError;
 pub use group::{Group, description};
@@ -60,10 +63,12 @@ pub use journal::{
 pub use output::{Output, PathChange, Withheld};
 pub use preview::Preview;
 pub use registry::Registry;
+pub use risk::Risk;
 pub use sandbox::{Confinement, Sandbox, launch, variables};
 pub use secrets::is_secret_name;
 pub use senses::{Note, SenseModels, Senses};
 pub use source::Source;
+pub use terminal::{Sessions, Terminals};
 pub use text::escape_control_chars;
 pub use workspace::{FileVersion, Found, Snapshot, Workspace, base_name, listing};
 

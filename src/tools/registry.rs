@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::calc::Calc;
 use super::edit::FileEdit;
 use super::file_ops::{FileOps, Verb};
+use super::git::{self, Git};
 use super::grep::FileGrep;
 use super::group::ToolsLoad;
 use super::inspect::{FileGlob, FileStat, TimeNow};
@@ -18,6 +19,7 @@ use super::replace::FileReplace;
 use super::search::{FileOutline, FileSearch, FileSymbol};
 use super::shell::ShellRun;
 use super::sql::{FileExport, FileQuery, FileUpdate};
+use super::terminal::{TerminalTool, TerminalVerb};
 use super::write::{FileAppend, FileWrite};
 use super::{Group, Sandbox, Tool, Workspace};
 use claw_chat::ToolSpec;
@@ -88,6 +90,11 @@ impl Registry {
                 FileRepair { workspace: workspace(), sandbox: sandbox.clone(), takes_command },
             );
         }
+        for verb in [TerminalVerb::Start, TerminalVerb::Send, TerminalVerb::Read, TerminalVerb::Stop] {
+            let tool = TerminalTool { workspace: workspace(), sandbox: sandbox.clone(), max_bytes, verb };
+            registry.register_in(Group::TERMINAL, tool);
+        }
+        git::register(&Git { workspace: workspace(), sandbox }, max_bytes, &mut registry);
         registry
     }
 
@@ -172,7 +179,7 @@ mod tests {
     fn exactly_the_tools_that_change_things_have_a_preview() {
         let scratch = Scratch::with(&[("a.txt", "one\n"), ("t.csv", "a,b\nx,1\n")]);
         let mut registry = scratch.registry();
-        registry.retain_groups(|group| !group.needs_model());
+        registry.retain_groups(|group| !group.needs_agent() && ![Group::TERMINAL, Group::HISTORY].contains(group));
         let arguments = json!({
             "path": "a.txt", "content": "two", "find": "one", "replace": "two",
             "pattern": "one", "query": "one", "name": "one", "expression": "1", "command": "echo two > a.txt", "to": "b.txt", "start_line": 1, "after_line": 1,

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use super::arguments::{self, Parameter::*};
 use super::preview::Preview;
 use super::sandbox::{self, ReadWatch};
-use super::{Action, Effect, Found, Output, Sandbox, Tool, ToolError, Withheld, Workspace, base_name};
+use super::{Action, Effect, Found, Output, Risk, Sandbox, Tool, ToolError, Withheld, Workspace, base_name};
 use claw_chat::ToolSpec;
 use claw_util::os;
 
@@ -53,12 +53,9 @@ impl Tool for ShellRun {
     }
 
     fn plan(&self, arguments: &Value) -> Result<Action, ToolError> {
-        let command = arguments::text(arguments, "command")?.to_owned();
-        if command.trim().is_empty() || command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
-            return Err(ToolError::Argument { name: "command", expected: "a shell command under 100 KB, without NUL" });
-        }
+        let command = checked_command(arguments)?;
         let seconds = arguments::optional_count(arguments, "timeout")?.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS);
-        let is_unconfined = !self.sandbox.can_auto_approve(&command);
+        let (is_unconfined, risk) = (!self.sandbox.can_auto_approve(&command), Risk::of_command(&command));
         let (sandbox, workspace, output) = (self.sandbox.clone(), self.workspace.clone(), Capture::new(self.max_bytes));
         let action = Action::reporting(Some(Preview::Command(command.clone())), async move {
             let (secrets, reserved) = (workspace.secrets().find_secrets(), workspace.boundary().reserved());
@@ -71,10 +68,16 @@ impl Tool for ShellRun {
             let read = reads.map_or_else(|| secrets.into_iter().filter(is_named).collect(), ReadWatch::read_paths);
             Ok(withholding(outcome, read)?.with_notices(&notices))
         });
-        let mut action = action.running(self.sandbox.program());
-        action.is_unconfined = is_unconfined;
-        Ok(action)
+        Ok(Action { is_unconfined, risk, ..action.running(self.sandbox.program()) })
     }
+}
+
+pub fn checked_command(arguments: &Value) -> Result<String, ToolError> {
+    let command = arguments::text(arguments, "command")?;
+    if command.trim().is_empty() || command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
+        return Err(ToolError::Argument { name: "command", expected: "a shell command under 100 KB, without NUL" });
+    }
+    Ok(command.to_owned())
 }
 
 async fn run(
@@ -157,7 +160,7 @@ async fn execute(
     status.transpose()
 }
 
-fn describe(status: ExitStatus) -> String {
+pub fn describe(status: ExitStatus) -> String {
     match status.code() {
         Some(code) => format!("exit status {code}"),
         None => format!("killed by signal {}", os::fatal_signal(status).unwrap_or_default()),

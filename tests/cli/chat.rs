@@ -25,7 +25,9 @@ fn say(pty: &Pty, line: &str, reply: &str) -> String {
     pty.send(line);
     let start = &line[..line.len().min(40)];
     pty.wait_until(reply, |screen| {
-        screen.rsplit_once(&format!(">>> {start}")).is_some_and(|(_, after)| after.contains(reply) && after.ends_with(">>>"))
+        screen
+            .rsplit_once(&format!(">>> {start}"))
+            .is_some_and(|(_, after)| after.contains(reply) && after.ends_with(">>>"))
     })
 }
 
@@ -36,7 +38,8 @@ fn last_request(model: &Provider) -> String {
 #[test]
 fn switches_and_another_model_apply_to_the_same_conversation() {
     let write_call = Piece::Call("file_write", json!({"path": "a.txt", "content": "x"}));
-    let (world, model) = (World::new(), Provider::start([vec![text("First.")], vec![text("Second.")], vec![write_call]]));
+    let (world, model) =
+        (World::new(), Provider::start([vec![text("First.")], vec![text("Second.")], vec![write_call]]));
     let mut pty = start(&world, &model);
     say(&pty, "/help", "/read-only [on|off]");
     say(&pty, "/nothing", "no command /nothing");
@@ -142,7 +145,11 @@ fn without_a_model_the_one_that_fits_is_offered_pulled_and_run() {
     let world = World::new();
     world.hub.put("a/tiny", "tiny-Q8_0.gguf", &std::fs::read(&*crate::run::MODEL).unwrap());
     let entry = |name: &str, size: &str| format!("[[model]]\nname = '{name}'\nsize = '{size}'\nsources = ['a/tiny']\n");
-    write(&world, "home/models.toml", &format!("starters = ['huge', 'tiny']\n{}{}", entry("huge", "900 TB"), entry("tiny", "1 MB")));
+    write(
+        &world,
+        "home/models.toml",
+        &format!("starters = ['huge', 'tiny']\n{}{}", entry("huge", "900 TB"), entry("tiny", "1 MB")),
+    );
     let offer = |answer: &str| {
         let pty = Pty::start(&world, "run --no-tools --threads 1 --temperature 0 Name the capital of France.", 160);
         pty.wait_for("tiny is the best that fits this machine. Download it (1.0 MB)?");
@@ -164,7 +171,8 @@ fn bash_completes_models_and_conversations() {
     world.claw(&format!("run {} Hello", model.flags())).ends(0, &[]);
     write(&world, "claw.bash", &world.claw("completions bash").ends(0, &[]));
     let complete = |line: &str| {
-        let script = r#"claw() { "$CLAW" "$@"; }; . ./claw.bash; COMP_LINE=$0 COMP_POINT=${#0}; _claw; echo "${COMPREPLY[@]}""#;
+        let script =
+            r#"claw() { "$CLAW" "$@"; }; . ./claw.bash; COMP_LINE=$0 COMP_POINT=${#0}; _claw; echo "${COMPREPLY[@]}""#;
         let mut bash = assert_cmd::Command::new("bash");
         bash.env("CLAW", env!("CARGO_BIN_EXE_claw")).env("CLAW_HOME", world.path("home"));
         bash.current_dir(world.path("")).args(["-c", script, line]).ends(0, &[])

@@ -39,7 +39,8 @@ impl Provider {
         let (permits, awaited) = mpsc::channel();
         let replies = Mutex::new(replies.into_iter().collect());
         let script = Arc::new(Script { replies, requests: Mutex::default(), permits: Mutex::new(awaited) });
-        let provider = Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), script: script.clone(), permits };
+        let provider =
+            Self { url: format!("http://{}/v1", listener.local_addr().unwrap()), script: script.clone(), permits };
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
                 let script = script.clone();

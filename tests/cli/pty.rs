@@ -56,7 +56,9 @@ impl Pty {
         command.args(claw.get_args());
         command.cwd(world.folder.path());
         command.env_clear();
-        claw.get_envs().filter_map(|(name, value)| Some((name, value?))).for_each(|(name, value)| command.env(name, value));
+        claw.get_envs()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .for_each(|(name, value)| command.env(name, value));
         command.env("TERM", "xterm-256color");
         command.env("PATH", "/usr/bin:/bin");
         command

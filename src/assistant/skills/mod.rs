@@ -7,29 +7,38 @@ mod skill;
 
 use claw_content::words::keywords;
 use claw_home::{Home, HomeError};
+pub use document::Document;
 pub use install::{install, remove};
 pub use skill::{FOLDER, MAX_BODY_BYTES, Skill, SkillError};
 use skill::{entries, is_markdown, list_as};
 /// Words that matching ignores, since in a description they say when to use a skill and not what it does.
 const FILLER: &str = "ask user skill help whenever someone something mention request work";
 
+#[derive(Default)]
 pub struct Skills {
     /// The skills that could be read, sorted by name.
     pub all: Vec<Skill>,
     /// One message for each skill that was skipped, with its path and what is wrong.
     pub faults: Vec<String>,
+    /// The skipped skills whose text is at fault, each with its path and that fault.
+    pub broken: Vec<(std::path::PathBuf, &'static str)>,
 }
 
 impl Skills {
     pub fn of(home: &Home) -> Result<Self, HomeError> {
-        let (disabled, mut skills) = (home.config()?.skills.disabled, Self { all: Vec::new(), faults: Vec::new() });
+        let (disabled, mut skills) = (home.config()?.skills.disabled, Self::default());
         for path in entries(&home.join(FOLDER)).into_iter().filter(|path| path.is_dir() || is_markdown(path)) {
             match Skill::read(&path) {
                 Ok((skill, _)) => {
                     let is_enabled = !disabled.iter().any(|name| name.eq_ignore_ascii_case(&skill.name));
                     skills.all.push(Skill { is_enabled, ..skill });
                 }
-                Err(error) => skills.faults.push(error.to_string()),
+                Err(error) => {
+                    skills.faults.push(error.to_string());
+                    if let SkillError::Broken { path, fault } = error {
+                        skills.broken.push((path, fault));
+                    }
+                }
             }
         }
         Ok(skills)

@@ -10,7 +10,7 @@ use console::Style;
 use serde_json::json;
 
 use super::list::table;
-use super::{print, print_text};
+use super::print;
 use claw_home::Home;
 use finding::{Finding, Status};
 
@@ -31,7 +31,7 @@ pub async fn run(args: &Args, home: &Home) -> anyhow::Result<ExitCode> {
     if args.json {
         print(&format!("{}\n", json!({"version": 1, "ok": is_well, "findings": findings})))?;
     } else {
-        print_text(&table(&findings.into_iter().flat_map(rows).collect::<Vec<_>>()), style)?;
+        super::output::print_styled(&table(&findings.into_iter().flat_map(rows).collect::<Vec<_>>()), style)?;
     }
     Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -100,7 +100,7 @@ fn ask(input: &Input, has_value: bool) -> io::Result<String> {
 }
 
 /// Returns the lines of stdin that are addresses. A thread reads them, since a read of stdin cannot be cancelled.
-fn pasted_addresses() -> mpsc::Receiver<String> {
+pub fn pasted_addresses() -> mpsc::Receiver<String> {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
         let mut lines = io::stdin().lines().map_while(Result::ok);

@@ -17,6 +17,7 @@ use claw_assistant::Toolbox;
 use claw_home::Home;
 use claw_mcp::{Connection, McpError, ServerEntry, Servers};
 use claw_tools::Registry;
+pub use login::pasted_addresses;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -72,6 +72,10 @@ pub fn unasked(need: Need) -> &'static str {
         Need::Secret => {
             "that file holds secrets, and the model is on another machine, so this needs a person's approval; run claw on a terminal"
         }
+        Need::History => "a push or a rewrite of git's history needs a person's approval; run claw on a terminal",
+        Need::Application => {
+            "input to an application needs a person's approval; run claw on a terminal, where \"always\" remembers it"
+        }
         Need::MayHaveRun => "this may have run before, so it needs a person's approval; run claw on a terminal",
     }
 }

@@ -12,8 +12,8 @@ use super::{Plan, Source};
 use crate::background_model;
 use crate::cli::engine_flags::EngineFlags;
 use claw_agent::{Options, Stored};
-use claw_background::Queue;
 use claw_assistant::{AgentError, AgentPermissions};
+use claw_background::Queue;
 use claw_engine::Settings;
 use claw_engine::store::ModelFile;
 use claw_home::{Config, Home, ModelCapabilities, ModelProfile, ServerInfo, ShellConfig, read_text};
@@ -212,7 +212,20 @@ impl Flags {
             Effect::Read
         };
         let (json, has_web) = (self.json.or(config.json).unwrap_or(false), self.web || permissions.has_web());
-        Ok(Plan { home: home.clone(), folder, source, settings, keep, options, json, is_quiet: false, approved, has_web, shell, permissions })
+        Ok(Plan {
+            home: home.clone(),
+            folder,
+            source,
+            settings,
+            keep,
+            options,
+            json,
+            is_quiet: false,
+            approved,
+            has_web,
+            shell,
+            permissions,
+        })
     }
 }
 

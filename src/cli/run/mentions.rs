@@ -123,7 +123,8 @@ mod tests {
     #[test]
     fn a_mention_loses_its_mark_and_keeps_the_sentence() {
         let folder = folder_with([("a.txt", ""), ("my notes.md", ""), ("表.csv", "")]);
-        let found = Mentions::find("Is @a.txt, or (@\"my notes.md\") like 这个@表.csv？ Ask @kim, b@a.txt", folder.path());
+        let found =
+            Mentions::find("Is @a.txt, or (@\"my notes.md\") like 这个@表.csv？ Ask @kim, b@a.txt", folder.path());
         assert_eq!(found.words, "Is a.txt, or (\"my notes.md\") like 这个表.csv？ Ask @kim, b@a.txt");
         assert_eq!(found.files, ["a.txt", "my notes.md", "表.csv"].map(|name| folder.path().join(name)));
     }

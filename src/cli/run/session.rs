@@ -15,7 +15,7 @@ use claw_background::tools::Caller;
 use claw_background::{Kind, Queue};
 use claw_chat::Model;
 use claw_home::Home;
-use claw_tools::Workspace;
+use claw_tools::{Sessions, Workspace};
 
 pub struct Session {
     pub plan: Plan,
@@ -56,7 +56,9 @@ impl Session {
 
     /// Goes on with the same conversation under another plan.
     pub async fn change(&mut self, plan: Plan) -> anyhow::Result<()> {
+        let workspace = self.workspace().clone();
         let previous = self.replace_agent(plan, None).await?;
+        self.workspace().terminals().replace(workspace.terminals().replace(Sessions::default()));
         self.agent.take_over(previous);
         Ok(())
     }
@@ -173,6 +175,7 @@ impl Session {
 
     /// Starts a new conversation with the same model and tools.
     pub fn forget(&mut self) {
+        self.workspace().terminals().replace(Sessions::default());
         let (registry, options) = (self.agent.registry().clone(), self.plan.options.clone());
         self.agent = self.toolbox.agent(registry, options, self.agent.window(), None).advised_by(self.advisor.clone());
     }
@@ -211,15 +214,7 @@ async fn equip(
     };
     warnings.iter().for_each(|warning| terminal.show(Event::Note { text: format!("warning: {warning}") }));
     if let Some((home, database)) = home.zip(toolbox.database.clone()) {
-        let caller = Caller {
-            queue: Queue::over(home, database),
-            permissions: permissions.clone(),
-            folder: toolbox.workspace.key(),
-            above: Vec::new(),
-            origin: None,
-            chat: None,
-            zone: None,
-        };
+        let caller = Caller::direct(Queue::over(home, database), permissions.clone(), toolbox.workspace.key());
         claw_background::tools::register(caller, Kind::Message, &Arc::default(), &mut registry);
     }
     assistant.iter_mut().for_each(|assistant| assistant.act_as(permissions, &toolbox.workspace, &mut registry));

@@ -97,11 +97,7 @@ impl Source {
     }
 
     /// Loads the model or connects to it. With a `terminal`, it also reports which model was opened.
-    pub async fn open(
-        &self,
-        settings: &Settings,
-        terminal: Option<&mut Terminal>,
-    ) -> anyhow::Result<Box<dyn Model>> {
+    pub async fn open(&self, settings: &Settings, terminal: Option<&mut Terminal>) -> anyhow::Result<Box<dyn Model>> {
         let window = settings.window.map(usize::from);
         let remote = match self {
             Self::File(file) => {

@@ -236,7 +236,8 @@ fn store(index: &Transaction, listed: &Listed, text: Result<Text, ContentError>)
     };
     let is_document = Kind::of(path).is_binary() && !Kind::of(path).needs_model();
     let fault = text.as_ref().err().filter(|_| is_document).map(ContentError::to_string);
-    let mut insert = index.prepare_cached("INSERT INTO files (path, version, role, fault, is_unread) VALUES (?, ?, ?, ?, ?)")?;
+    let mut insert =
+        index.prepare_cached("INSERT INTO files (path, version, role, fault, is_unread) VALUES (?, ?, ?, ?, ?)")?;
     let file = insert.insert(params![path, version, role as u8, fault, is_unread])?;
     let Ok(text) = text else { return Ok(()) };
     let body =

@@ -84,6 +84,28 @@ pub struct Config {
     pub webhooks: Vec<WebhookConfig>,
     #[serde(default)]
     pub channels: ChannelsConfig,
+    #[serde(default)]
+    pub desktop: DesktopConfig,
+    #[serde(default)]
+    pub repair: RepairConfig,
+}
+
+/// The `[desktop]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct DesktopConfig {
+    /// True if the agent may read the desktop's windows, and ask to operate them.
+    pub on: bool,
+}
+
+/// The `[repair]` table.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct RepairConfig {
+    /// A checkout of claw's source, to which patches may be proposed.
+    pub source: Option<PathBuf>,
+    /// The command that builds and tests a patched copy of it.
+    pub check: Option<String>,
 }
 
 /// The `[skills]` table.

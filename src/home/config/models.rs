@@ -17,6 +17,13 @@ pub struct ProviderConfig {
     pub api: Option<Api>,
     /// Size of the context window, for a server that does not report it, and the one to ask of ollama.
     pub ctx: Option<usize>,
+    /// The OAuth server and client of a sign-in, in place of the provider's own.
+    pub issuer: Option<String>,
+    #[serde(alias = "client-id")]
+    pub client_id: Option<String>,
+    /// The home that these settings were read from, which holds the provider's sign-in.
+    #[serde(skip)]
+    pub home: Option<crate::Home>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

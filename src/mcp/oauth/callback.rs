@@ -14,13 +14,14 @@ use tokio::sync::{mpsc, oneshot};
 use crate::Fault;
 
 const DEFAULT_URI: &str = "http://127.0.0.1:0/callback";
+const WAIT: Duration = Duration::from_secs(600);
 /// How long the browser gets to read its page after the redirect has arrived.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 /// The query parameters of a redirect.
-pub(super) type Redirect = HashMap<String, String>;
+pub type Redirect = HashMap<String, String>;
 
-pub(super) struct Callback {
+pub struct Callback {
     listener: TcpListener,
     pub redirect_uri: String,
 }
@@ -51,8 +52,24 @@ impl Callback {
         Ok(Self { listener, redirect_uri })
     }
 
-    /// Waits for the redirect that has `state`. Any other request is refused, and the wait goes on.
-    pub async fn receive(self, state: String) -> Option<Redirect> {
+    /// Waits for the redirect that has `state`, from the browser or as an address that the user has pasted.
+    pub async fn wait(self, state: &str, mut pasted: mpsc::Receiver<String>) -> Result<Redirect, Fault> {
+        let redirect: Redirect = tokio::select! {
+            Some(redirect) = self.receive(state.to_owned()) => redirect,
+            Some(line) = pasted.recv() => Url::parse(line.trim()).iter().flat_map(|url| url.query_pairs().into_owned()).collect(),
+            () = tokio::time::sleep(WAIT) => {
+                let minutes = WAIT.as_secs() / 60;
+                return Err(Fault::Unusable(format!("no answer came within {minutes} minutes; try again")));
+            }
+        };
+        if redirect.get("state").is_none_or(|it| it != state) {
+            return Err(Fault::Unusable("that is not the address which this login ended on; try again".to_owned()));
+        }
+        Ok(redirect)
+    }
+
+    /// Serves until the redirect that has `state` arrives. Any other request is refused.
+    async fn receive(self, state: String) -> Option<Redirect> {
         let (sender, mut redirects) = mpsc::channel(1);
         let answer = move |Query(redirect): Query<Redirect>| async move {
             if redirect.get("state") != Some(&state) {

@@ -1,7 +1,6 @@
 //! `claw mcp login`: discovery, client registration, and the authorization code flow with PKCE.
 
 use std::error::Error;
-use std::time::Duration;
 
 use reqwest::Url;
 use rmcp::transport::auth::{AuthorizationMetadata, OAuthClientConfig};
@@ -14,8 +13,6 @@ use super::store::{LoginFile, StoredLogin};
 use crate::fault::quoted;
 use crate::{Fault, McpError, OAuthSettings, ServerEntry, config};
 use claw_home::{Format, Home, keys, network};
-
-const WAIT: Duration = Duration::from_secs(600);
 
 /// A login that waits for the user's consent in a browser.
 pub struct Login {
@@ -85,21 +82,11 @@ impl Login {
         Ok(self.file.write(&login)?)
     }
 
-    async fn exchange(&mut self, mut pasted: mpsc::Receiver<String>) -> Result<StoredLogin, Fault> {
+    async fn exchange(&mut self, pasted: mpsc::Receiver<String>) -> Result<StoredLogin, Fault> {
         let mut request = query(&self.authorization_url);
         let state = request.remove("state").unwrap_or_default();
         let callback = self.callback.take().ok_or_else(Fault::closed)?;
-        let redirect = tokio::select! {
-            Some(redirect) = callback.receive(state.clone()) => redirect,
-            Some(line) = pasted.recv() => Url::parse(line.trim()).map(|url| query(&url)).unwrap_or_default(),
-            () = tokio::time::sleep(WAIT) => {
-                let minutes = WAIT.as_secs() / 60;
-                return Err(Fault::Unusable(format!("no answer came within {minutes} minutes; try again")));
-            }
-        };
-        if redirect.get("state") != Some(&state) {
-            return Err(Fault::Unusable("that is not the address which this login ended on; try again".to_owned()));
-        }
+        let redirect = callback.wait(&state, pasted).await?;
         let Some(code) = redirect.get("code") else {
             let reasons: Vec<_> =
                 ["error", "error_description"].iter().filter_map(|key| redirect.get(*key)).cloned().collect();

@@ -6,6 +6,7 @@ mod http;
 mod login;
 mod store;
 
+pub use callback::Callback;
 pub(crate) use http::manager;
 pub use login::Login;
 pub use store::logout;

@@ -76,6 +76,7 @@ fn stored_image(app: &App, hash: &str) -> Result<Image, ApiError> {
 
 /// Explains why a request's body could not be read.
 pub fn unreceived(status: StatusCode, cause: String) -> ApiError {
-    let too_large = || format!("that is over the limit of {} MB; put the file in the folder instead", MAX_BYTES / 1_000_000);
+    let too_large =
+        || format!("that is over the limit of {} MB; put the file in the folder instead", MAX_BYTES / 1_000_000);
     ApiError::new(status, "invalid_request", if status == StatusCode::PAYLOAD_TOO_LARGE { too_large() } else { cause })
 }

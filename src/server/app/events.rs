@@ -100,7 +100,8 @@ pub async fn stream(State(app): State<App>) -> impl IntoResponse {
 
 fn home_version(home: &Path) -> u64 {
     let mut hasher = DefaultHasher::new();
-    let holds_settings = |path: &Path| path.extension().is_some_and(|it| SETTINGS_EXTENSIONS.iter().any(|own| it == *own));
+    let holds_settings =
+        |path: &Path| path.extension().is_some_and(|it| SETTINGS_EXTENSIONS.iter().any(|own| it == *own));
     for entry in home.read_dir().into_iter().flatten().flatten().filter(|entry| holds_settings(&entry.path())) {
         hash_tree(&entry.path(), 0, &mut hasher);
     }

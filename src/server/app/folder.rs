@@ -104,7 +104,9 @@ pub async fn download(State(app): State<App>, Query(file): Query<File>) -> Resul
         let opened = workspace(&app, &file.folder)?.open_as_named(path).map_err(for_user)?;
         match opened.take(MAX_DOWNLOAD_BYTES + 1).read_to_end(&mut bytes) {
             Ok(count) if count as u64 <= MAX_DOWNLOAD_BYTES => Ok(bytes),
-            Ok(_) => Err(refused(format!("{path} is over {} MB; open it in its folder", MAX_DOWNLOAD_BYTES / 1_000_000))),
+            Ok(_) => {
+                Err(refused(format!("{path} is over {} MB; open it in its folder", MAX_DOWNLOAD_BYTES / 1_000_000)))
+            }
             Err(cause) => Err(refused(format!("{path} cannot be read: {cause}"))),
         }
     };

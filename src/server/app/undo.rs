@@ -78,7 +78,9 @@ fn restore_turn(app: &App, turn: &JournalTurn, direction: Direction) -> Result<(
         Ok(outcome) => outcome.left,
         Err(UndoError::Undone(_) | UndoError::Standing(_)) => Vec::new(),
         Err(UndoError::Conflict { paths, .. }) => {
-            return Err(conflict(format!("{paths} changed since, so nothing was restored; undo the later changes first")));
+            return Err(conflict(format!(
+                "{paths} changed since, so nothing was restored; undo the later changes first"
+            )));
         }
         Err(error) => return Err(refused(error)),
     };

@@ -21,8 +21,14 @@ use claw_home::decode_text;
 const MAX_BYTES: usize = 16 << 20;
 /// The limit on the routes that take images, which has room for the largest image in base64.
 const MAX_BYTES_WITH_IMAGES: usize = 64 << 20;
-const IMAGE_ROUTES: [&str; 6] =
-    ["/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/messages/count_tokens", "/api/chat", "/api/generate"];
+const IMAGE_ROUTES: [&str; 6] = [
+    "/v1/chat/completions",
+    "/v1/responses",
+    "/v1/messages",
+    "/v1/messages/count_tokens",
+    "/api/chat",
+    "/api/generate",
+];
 /// Permits for the bodies above `MAX_BYTES`. A queue full of them would take gigabytes.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(4);
 /// Maximum number of JSON values in a body, since a two-byte value takes about 80 bytes once parsed. Commas and opening
@@ -92,7 +98,10 @@ fn parse(bytes: &[u8]) -> Result<Value, ApiError> {
 }
 
 /// Returns the body's bytes, with a permit if it is large.
-async fn read(body: axum::body::Body, max_bytes: usize) -> Result<(Vec<u8>, Option<SemaphorePermit<'static>>), ApiError> {
+async fn read(
+    body: axum::body::Body,
+    max_bytes: usize,
+) -> Result<(Vec<u8>, Option<SemaphorePermit<'static>>), ApiError> {
     let announced = body.size_hint().lower();
     let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
     let mut permit = None;

@@ -363,7 +363,8 @@ async fn a_voice_note_counts_as_typed_but_a_forwarded_one_does_not() {
     let (mock, home, folder) = (Mock::start().await, TempDir::new().unwrap(), TempDir::new().unwrap());
     let channel = format!("channels.telegram = {{ token = 'good', url = '{}', allow = [2] }}", mock.1);
     let queue = Queue::of(&Home::at(home.path())).unwrap();
-    std::fs::write(queue.home.config_file(), format!("serve.workspace = '{}'\n{channel}", folder.path().display())).unwrap();
+    std::fs::write(queue.home.config_file(), format!("serve.workspace = '{}'\n{channel}", folder.path().display()))
+        .unwrap();
     locked(&mock.0).files = [("long", b"endless".into()), ("quiet", b"".into()), ("note", b"Buy milk".into())].into();
     let voice = |id: &str| json!({"voice": {"file_id": id}});
     mock.update(from_telegram_user(2, voice("long")));
@@ -409,10 +410,13 @@ async fn a_whatsapp_photo_is_answered_and_a_late_reply_waits_for_the_next_messag
     let (mock, model) = (Mock::start().await, seeing([says("A dot")]));
     locked(&mock.0).files = [("a", dot(1).bytes().to_vec())].into();
     let keys = "token = 'good', phone_id = '5', app_secret = 'secret', allow = ['447001']";
-    let (server, queue, _folder) = serve_model(&format!("channels.whatsapp = {{ {keys}, url = '{}' }}", mock.1), model.clone()).await;
+    let (server, queue, _folder) =
+        serve_model(&format!("channels.whatsapp = {{ {keys}, url = '{}' }}", mock.1), model.clone()).await;
     let deliver = async |change: Value| {
-        let call = json!({"entry": [{"changes": [{"value": plus(change, json!({"metadata": {"phone_number_id": "5"}}))}]}]});
-        let request = server.post("/channels/whatsapp", &call).header("x-hub-signature-256", signature("secret", &call));
+        let call =
+            json!({"entry": [{"changes": [{"value": plus(change, json!({"metadata": {"phone_number_id": "5"}}))}]}]});
+        let request =
+            server.post("/channels/whatsapp", &call).header("x-hub-signature-256", signature("secret", &call));
         assert_eq!(answer(request).await.0, 200);
     };
     let message = |kind: &str| json!({"messages": [{"id": kind, "from": "447001", "type": kind, kind: {"id": "a"}}]});

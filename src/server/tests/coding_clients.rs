@@ -143,7 +143,10 @@ async fn tools_that_arrive_later_are_described_where_they_arrive() {
 
 #[tokio::test]
 async fn every_input_item_of_codex_is_read() {
-    let (words, image) = (json!({"type": "input_text", "text": "See"}), json!({"type": "input_image", "image_url": dot(0).to_data_url()}));
+    let (words, image) = (
+        json!({"type": "input_text", "text": "See"}),
+        json!({"type": "input_image", "image_url": dot(0).to_data_url()}),
+    );
     let input = json!([
         {"type": "message", "role": "user", "content": [words, image, {"type": "input_audio"}]},
         {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm"}], "content": null},
@@ -209,7 +212,8 @@ async fn the_attribution_line_of_claude_code_is_dropped() {
 
 #[tokio::test]
 async fn every_content_block_of_claude_code_is_read() {
-    let (words, image) = (json!({"type": "text", "text": "Text"}), json!({"type": "image", "source": {"data": dot(0).to_base64()}}));
+    let (words, image) =
+        (json!({"type": "text", "text": "Text"}), json!({"type": "image", "source": {"data": dot(0).to_base64()}}));
     let result = json!([
         image,
         {"type": "document", "source": {"type": "base64", "data": "AAAA"}},

@@ -28,9 +28,13 @@ async fn an_edit_keeps_the_secrets_that_the_page_has_not_seen() {
     let edit = json!({"do": "save", "id": "p", "revision": shown["revision"], "url": shown["url"], "ctx": "512"});
     assert_eq!(server.app("providers", Some(edit)).await.0, 200);
     let provider = home.config().unwrap().providers.remove("p").unwrap();
-    assert_eq!((provider.url.unwrap(), provider.key.unwrap(), provider.ctx), ("http://a:hush@b".into(), "hush".into(), Some(512)));
+    assert_eq!(
+        (provider.url.unwrap(), provider.key.unwrap(), provider.ctx),
+        ("http://a:hush@b".into(), "hush".into(), Some(512))
+    );
 
-    let servers = r#"{"mcpServers": {"n": {"command": "a", /* mine */ "args": ["hush"], "env": {"A": "1"}, "enabled": false}}}"#;
+    let servers =
+        r#"{"mcpServers": {"n": {"command": "a", /* mine */ "args": ["hush"], "env": {"A": "1"}, "enabled": false}}}"#;
     std::fs::write(home.join("mcp.json"), servers).unwrap();
     let revision = server.app("mcp", None).await.1[0]["revision"].take();
     let edit = json!({"do": "save", "id": "n", "revision": revision, "target": "", "secrets": "B=2"});

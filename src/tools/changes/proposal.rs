@@ -44,7 +44,8 @@ impl Proposal {
         let mut plan = locked(&self.0);
         let change = plan.only_file().ok_or_else(not_text)?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        change.new = change.new.with_content(Document::decode(&path, &change.new.bytes)?.encode(&path, text.as_bytes())?);
+        change.new =
+            change.new.with_content(Document::decode(&path, &change.new.bytes)?.encode(&path, text.as_bytes())?);
         plan.original.get_or_insert(before);
         Ok(preview(&plan.changes))
     }

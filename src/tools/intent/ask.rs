@@ -193,13 +193,17 @@ impl FileAsk {
 
     /// Says that a folder lacks the answer, and which of its files were not searched.
     fn report_no_answer(&self, folder: &str, mut faults: Vec<String>, unsearched: usize) -> Result<Output, ToolError> {
-        let (unreadable, mut unread) = (self.workspace.index().unreadable(folder)?, self.workspace.index().unread(folder)?);
+        let (unreadable, mut unread) =
+            (self.workspace.index().unreadable(folder)?, self.workspace.index().unread(folder)?);
         unread.retain(|path| unreadable.iter().all(|(named, _)| named != path));
         faults.extend(unreadable.iter().map(|(path, fault)| format!("{path} {fault}.")));
         faults.truncate(MAX_NAMED_FAULTS);
         faults.extend((unsearched > 0).then(|| format!("{unsearched} files were not searched.")));
         faults.extend(unread.first().map(|first| {
-            format!("Images, scans and recordings that were not read: {}, such as {first}. `claw index` reads them.", unread.len())
+            format!(
+                "Images, scans and recordings that were not read: {}, such as {first}. `claw index` reads them.",
+                unread.len()
+            )
         }));
         let footnote = fitting(faults.into_iter(), self.max_bytes);
         Ok(Output { footnote, ..Output::from("The folder does not have the answer. Tell the user that.".to_owned()) })

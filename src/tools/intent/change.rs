@@ -122,8 +122,7 @@ async fn steps_of(instruction: &str, context: &mut Context<'_>) -> Result<Vec<St
     if !context.model.answers("several", "change_count", instruction).await {
         return Ok(Vec::new());
     }
-    let list =
-        context.model.like_examples("steps", vec![Message::user(instruction)], MAX_LIST_TOKENS).await?;
+    let list = context.model.like_examples("steps", vec![Message::user(instruction)], MAX_LIST_TOKENS).await?;
     let steps: Vec<_> =
         list.iter().flat_map(|list| list.lines()).filter(|line| !line.trim().is_empty()).map(String::from).collect();
     Ok(if (2..=MAX_CHANGES).contains(&steps.len()) { steps } else { Vec::new() })

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::preview::Preview;
-use crate::{Action, Senses, ToolError, Workspace};
+use crate::{Action, Risk, Senses, ToolError, Workspace};
 use claw_chat::{Message, Model};
 use claw_prompts::{PlainModel, Prompts};
 
@@ -53,6 +53,7 @@ pub enum Report {
     Approval {
         preview: Preview,
         is_unconfined: bool,
+        risk: Option<Risk>,
         reply: oneshot::Sender<()>,
     },
 }
@@ -125,7 +126,12 @@ impl<'a> Context<'a> {
     pub(crate) async fn have_approved(&self, action: &Action) -> Result<(), ToolError> {
         let Some(preview) = action.preview.clone() else { return Ok(()) };
         let (reply, approved) = oneshot::channel();
-        drop(self.reports.send(Report::Approval { preview, is_unconfined: action.is_unconfined, reply }));
+        drop(self.reports.send(Report::Approval {
+            preview,
+            is_unconfined: action.is_unconfined,
+            risk: action.risk,
+            reply,
+        }));
         approved.await.map_err(|_| ToolError::Other("Not approved.".to_owned()))
     }
 }

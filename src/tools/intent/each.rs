@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use serde_json::{Map, Value, json};
 
+use super::Context;
 use super::answer::MAX_ANSWER_TOKENS;
 use super::long::condense;
-use super::Context;
 use crate::{ToolError, Workspace};
 use claw_chat::{FinishReason, Message, Request};
 use claw_content::tables::Tables;

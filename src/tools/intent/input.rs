@@ -52,7 +52,9 @@ pub async fn digest(
         let output = ask_tables(context, tables, request, max_bytes).await?;
         return Ok(match output.deliverable {
             Some(rows) => Digest::Rows(rows, output.footnote, Vec::from_iter(output.source)),
-            None => Digest::Shorter(output.evidence.unwrap_or(output.text), output.footnote, Vec::from_iter(output.source)),
+            None => {
+                Digest::Shorter(output.evidence.unwrap_or(output.text), output.footnote, Vec::from_iter(output.source))
+            }
         });
     }
     let log = logs::collapsed(input).filter(|_| job != InputJob::Transform && job != InputJob::Extract);
@@ -72,7 +74,9 @@ pub async fn digest(
         InputJob::Question => match passages(text, request).map_err(|cause| ToolError::content(TITLE, cause))? {
             Some((passages, lines)) => {
                 // A collapsed log has other line numbers than the input.
-                sources.extend(lines.into_iter().filter(|_| log.is_none()).map(|line| Source::passage(TITLE, line, None, None)));
+                sources.extend(
+                    lines.into_iter().filter(|_| log.is_none()).map(|line| Source::passage(TITLE, line, None, None)),
+                );
                 passages
             }
             None => condense(context, TITLE, text, request, max_bytes).await?,

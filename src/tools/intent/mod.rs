@@ -37,6 +37,10 @@ pub fn exact_tools_behind(tool: &str) -> &'static [&'static str] {
         "file_export" => &["file_read", "file_write"],
         "file_change" => &["file_read", "file_edit", "file_write"],
         "file_repair" | "file_repair_command" => &["file_read", "file_edit", "shell_run"],
+        "git_diff" | "git_show" | "git_blame" => &["file_read"],
+        "git_restore" => &["file_write", "shell_run"],
+        "git_stage" | "git_commit" | "git_branch" | "terminal_start" | "terminal_send" => &["shell_run"],
+        "git_commit_changes" => &["git_commit", "file_read"],
         _ => &[],
     }
 }

@@ -6,6 +6,10 @@ mod allowlist;
 #[cfg_attr(not(any(target_os = "linux", target_os = "macos")), path = "none.rs")]
 mod kernel;
 pub mod launch;
+#[cfg_attr(target_os = "linux", path = "linux/network.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "no_network.rs")]
+mod network;
+mod pty;
 #[cfg_attr(not(target_os = "linux"), path = "no_reads.rs")]
 mod reads;
 mod rules;
@@ -16,13 +20,15 @@ mod windows;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use portable_pty::MasterPty;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 use crate::workspace::Repository;
 
+pub use network::Network;
 pub use reads::ReadWatch;
 use rules::Rules;
 
@@ -54,11 +60,14 @@ const UNATTENDED: [(&str, &str); 11] = [
 /// Variables that are set to the command's own temporary folder.
 const TEMPORARY: [&str; 3] = ["TMPDIR", "XDG_CACHE_HOME", "npm_config_cache"];
 
+/// The temporary folder of a sandbox, which lasts as long as any command that uses it.
+pub type PrivateFolder = Arc<TempDir>;
+
 pub struct Sandbox {
     workspace: Workspace,
     config: ShellConfig,
     confinement: Confinement,
-    temporary: OnceLock<io::Result<TempDir>>,
+    temporary: OnceLock<io::Result<PrivateFolder>>,
 }
 
 /// How well the kernel can confine a command on this system.
@@ -122,7 +131,36 @@ impl Sandbox {
 
     /// Starts a script in bash, or in `sh` if bash is unavailable. `arrange` sets up the standard streams first.
     pub fn spawn(&self, script: &str, arrange: impl FnOnce(&mut Command)) -> io::Result<Child> {
-        let private = self.private_folder()?;
+        let (mut command, rules) = self.command(script)?;
+        arrange(&mut command);
+        self.start(command, rules, |_| {})
+    }
+
+    /// Like [`Self::spawn`], on a pseudo-terminal. The output of such a program cannot be withheld afterwards, so it
+    /// cannot open the secret files that the model may not see.
+    pub(crate) fn spawn_on_terminal(&self, script: &str, terminal: &dyn MasterPty) -> io::Result<Child> {
+        let (mut command, mut rules) = self.command(script)?;
+        if let Some(rules) = &mut rules {
+            rules.has_terminal = true;
+            self.workspace
+                .secrets()
+                .find_secrets()
+                .iter()
+                .for_each(|path| rules.close(&self.workspace.root().join(path)));
+        }
+        pty::connect(&mut command, terminal)?;
+        self.start(command, rules, pty::take_control)
+    }
+
+    /// Confines the command and starts it. The hooks that `finish` adds run inside the confinement.
+    fn start(&self, mut command: Command, rules: Option<Rules>, finish: fn(&mut Command)) -> io::Result<Child> {
+        rules.iter().try_for_each(|rules| kernel::confine(command.as_std_mut(), rules, &self.confinement))?;
+        finish(&mut command);
+        if rules.is_some() { command.spawn() } else { launch::start(move || command.spawn()) }
+    }
+
+    fn command(&self, script: &str) -> io::Result<(Command, Option<Rules>)> {
+        let private = rules::prepare(self.private_folder()?.path())?;
         let is_confined = !matches!(self.confinement, Confinement::None(_));
         let rules = is_confined.then(|| Rules::new(&self.workspace, &self.config, &private));
         // On Windows, the bash on the `PATH` may be WSL's, which runs in another system.
@@ -135,17 +173,12 @@ impl Sandbox {
         command.args(&words[1..]).current_dir(self.workspace.root()).env_clear().envs(UNATTENDED);
         command.envs(TEMPORARY.map(|name| (name, private.join(rules::TEMPORARY))));
         command.envs(variables(&self.config.env));
-        arrange(&mut command);
-        match rules {
-            Some(rules) => kernel::spawn(command, &rules, &self.confinement),
-            None => launch::start(move || command.spawn()),
-        }
+        Ok((command, rules))
     }
 
-    fn private_folder(&self) -> io::Result<PathBuf> {
-        let made = self.temporary.get_or_init(|| tempfile::Builder::new().prefix("claw-").tempdir());
-        let folder = made.as_ref().map_err(|error| io::Error::other(format!("no temporary folder ({error})")))?;
-        rules::prepare(folder.path())
+    pub(crate) fn private_folder(&self) -> io::Result<PrivateFolder> {
+        let made = self.temporary.get_or_init(|| tempfile::Builder::new().prefix("claw-").tempdir().map(Arc::new));
+        made.as_ref().cloned().map_err(|error| io::Error::other(format!("no temporary folder ({error})")))
     }
 }
 

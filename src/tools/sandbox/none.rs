@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io;
 
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 use super::{Confinement, Rules};
 
@@ -17,7 +17,7 @@ pub fn wrapper(_: &Rules) -> Vec<OsString> {
     Vec::new()
 }
 
-pub fn spawn(_: Command, _: &Rules, _: &Confinement) -> io::Result<Child> {
+pub fn confine(_: &mut std::process::Command, _: &Rules, _: &Confinement) -> io::Result<()> {
     Err(io::Error::other(LACK))
 }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use super::Network;
 use crate::Workspace;
 use crate::workspace::{Access, Repository};
 use claw_home::{ShellConfig, network};
@@ -41,6 +43,10 @@ pub struct Rules {
     pub workspace: PathBuf,
     pub private_folder: PathBuf,
     pub network: bool,
+    /// The private network to join, in place of a new one.
+    pub shared_network: Option<Arc<Network>>,
+    /// True if the command has a terminal of its own, which it may open as `/dev/tty`.
+    pub has_terminal: bool,
 }
 
 impl Rules {
@@ -48,6 +54,7 @@ impl Rules {
         let (root, boundary) = (workspace.root(), workspace.boundary());
         let mut rules = Self::of_system(root, private_folder);
         rules.network = config.network && !network::is_forbidden();
+        rules.shared_network = workspace.terminals().network();
         boundary.home.iter().for_each(|home| rules.set(home, Access::Closed));
         rules.set(root, Access::Open);
         for (path, access) in boundary.restrictions() {
@@ -82,8 +89,15 @@ impl Rules {
     /// Returns the base rules that every command gets.
     pub fn of_system(workspace: &Path, private_folder: &Path) -> Self {
         let (workspace, private_folder) = (workspace.to_owned(), private_folder.to_owned());
-        let mut rules =
-            Self { paths: BTreeMap::new(), links: BTreeMap::new(), workspace, private_folder, network: false };
+        let mut rules = Self {
+            paths: BTreeMap::new(),
+            links: BTreeMap::new(),
+            workspace,
+            private_folder,
+            network: false,
+            shared_network: None,
+            has_terminal: false,
+        };
         SYSTEM.split_whitespace().for_each(|path| rules.widen(path.as_ref(), Access::ReadOnly));
         SYSTEM_SECRETS.split_whitespace().for_each(|path| rules.set(path.as_ref(), Access::Closed));
         rules.set(&rules.private_folder.join(TEMPORARY), Access::Open);
@@ -97,6 +111,10 @@ impl Rules {
     /// Returns the access allowed to `path`, which must be free of symlinks.
     pub fn access(&self, path: &Path) -> Access {
         path.ancestors().find_map(|above| self.paths.get(above).copied()).unwrap_or(Access::Closed)
+    }
+
+    pub fn close(&mut self, path: &Path) {
+        self.set(path, Access::Closed);
     }
 
     fn set(&mut self, path: &Path, access: Access) {

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 use super::{Access, Confinement, Rules};
 
@@ -21,6 +21,8 @@ const NETWORK: &str = r#"(allow network-outbound (remote ip) (literal "/private/
 (allow network-bind network-inbound (local ip)) (allow system-socket)
 (allow mach-lookup (global-name "com.apple.trustd.agent") (global-name "com.apple.SystemConfiguration.configd"))
 "#;
+const TERMINAL: &str = r#"(allow file-read* file-write-data (literal "/dev/tty")) (allow file-ioctl (regex "^/dev/tty"))
+"#;
 
 pub fn confinement() -> Confinement {
     match Path::new(PROGRAM).exists() {
@@ -33,6 +35,7 @@ pub fn confinement() -> Confinement {
 /// parsed as a rule. They are sorted, so the rule for the nearest ancestor wins.
 pub fn wrapper(rules: &Rules) -> Vec<OsString> {
     let mut profile = START.to_owned() + if rules.network { NETWORK } else { "" };
+    profile += if rules.has_terminal { TERMINAL } else { "" };
     let mut words = vec![OsString::from(PROGRAM)];
     for (number, (path, access)) in rules.paths.iter().enumerate() {
         let actions: &[&str] = match access {
@@ -49,8 +52,9 @@ pub fn wrapper(rules: &Rules) -> Vec<OsString> {
     words
 }
 
-pub fn spawn(mut command: Command, _: &Rules, _: &Confinement) -> io::Result<Child> {
-    command.spawn()
+/// Does nothing, since the [`wrapper`] confines the command.
+pub fn confine(_: &mut std::process::Command, _: &Rules, _: &Confinement) -> io::Result<()> {
+    Ok(())
 }
 
 pub fn offline_command(program: &OsStr) -> Command {

@@ -49,7 +49,13 @@ pub struct Senses<'a> {
 
 impl<'a> Senses<'a> {
     pub fn new(workspace: &Workspace, note: impl Fn(String) + Send + Sync + 'static) -> Self {
-        Self { workspace: workspace.clone(), note: Arc::new(note), prompts: Prompts::default(), chat: None, vision: None }
+        Self {
+            workspace: workspace.clone(),
+            note: Arc::new(note),
+            prompts: Prompts::default(),
+            chat: None,
+            vision: None,
+        }
     }
 
     /// Uses the conversation's prompts, and its model if that can see.

@@ -10,6 +10,7 @@ mod repository;
 mod search;
 mod snapshot;
 mod storage;
+mod unsaved;
 mod walk;
 
 use std::collections::BTreeSet;
@@ -22,7 +23,7 @@ use cap_std::fs::{Dir, File};
 use super::budget::Budget;
 use super::changes::Editor;
 use super::secrets::{Guard, Secrets};
-use super::{SenseModels, ToolError};
+use super::{SenseModels, Terminals, ToolError};
 pub use boundary::Access;
 use boundary::Boundary;
 use claw_content::index::Embedding;
@@ -37,6 +38,7 @@ pub use repository::Repository;
 use search::SearchIndex;
 pub use snapshot::{Snapshot, is_cache_name};
 pub use storage::Storage;
+use unsaved::Unsaved;
 pub use walk::Walk;
 
 /// Minimum similarity, from 0 to 1, for an existing name to be suggested in place of a missing one.
@@ -53,6 +55,8 @@ pub struct Workspace {
     secrets: Arc<Mutex<Guard>>,
     search: Arc<search::Search>,
     sense_models: Option<Arc<dyn SenseModels>>,
+    terminals: Arc<Terminals>,
+    unsaved: Arc<unsaved::Copies>,
     /// A file that the tools cannot see. They can see the files in `fixed`, but cannot change them.
     hidden: Option<&'static str>,
     fixed: Arc<BTreeSet<String>>,
@@ -89,6 +93,8 @@ impl Workspace {
                 secrets: Arc::default(),
                 search: Arc::default(),
                 sense_models: None,
+                terminals: Arc::default(),
+                unsaved: Arc::default(),
                 hidden: None,
                 fixed: Arc::default(),
             })
@@ -176,6 +182,14 @@ impl Workspace {
         Secrets { workspace: self, guard: &self.secrets }
     }
 
+    pub fn unsaved(&self) -> Unsaved<'_> {
+        Unsaved { workspace: self, copies: &self.unsaved }
+    }
+
+    pub fn terminals(&self) -> &Terminals {
+        &self.terminals
+    }
+
     pub(super) fn storage(&self) -> &Storage {
         &self.journal
     }
@@ -191,7 +205,8 @@ impl Workspace {
 
     /// Returns the current version of the file at a resolved path, or `None` if its metadata cannot be read.
     pub fn file_version(&self, path: &str) -> Option<FileVersion> {
-        self.dir.metadata(path).ok().map(|facts| FileVersion::of(&facts))
+        let facts = self.unsaved().open(path).map_or_else(|| self.dir.metadata(path), |copy| copy.metadata());
+        facts.ok().map(|facts| FileVersion::of(&facts))
     }
 
     pub fn root(&self) -> &Path {
@@ -248,7 +263,7 @@ impl Workspace {
         } else if !self.dir.metadata(path).map_err(failed)?.is_file() {
             return Err(ToolError::Special(path.to_owned()));
         }
-        os::open_at_once(&self.dir, Path::new(path)).map_err(failed)
+        self.unsaved().open(path).map_or_else(|| os::open_at_once(&self.dir, Path::new(path)).map_err(failed), Ok)
     }
 
     /// Opens a regular file by an unresolved path, as a user wrote it.

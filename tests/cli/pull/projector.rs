@@ -205,7 +205,8 @@ fn a_bundle_of_format_1_is_imported() {
     );
     let sums = format!("{}  bundle.toml\n{sum}  models/old/m.gguf\n", claw_util::hex(&Sha256::digest(&contents)));
     fs::create_dir_all(world.path("old/models/old")).unwrap();
-    for (file, bytes) in [("bundle.toml", contents.into()), ("SHA256SUMS", sums.into()), ("models/old/m.gguf", weights)] {
+    for (file, bytes) in [("bundle.toml", contents.into()), ("SHA256SUMS", sums.into()), ("models/old/m.gguf", weights)]
+    {
         fs::write::<_, Vec<u8>>(world.path("old").join(file), bytes).unwrap();
     }
     world.claw("import old").ends(0, &["old is installed"]);

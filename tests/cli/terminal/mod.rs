@@ -70,6 +70,8 @@ fn answer(pty: &Pty, words: &str) -> String {
     let screen = pty.wait_until("a question", |screen| screen.replace('\n', " ").ends_with(QUESTION));
     let asked = screen.matches("do]").count();
     pty.press(&format!("{words}\r"));
-    pty.wait_until("the answer", |screen| screen.split("do]").nth(asked).is_some_and(|rest| !rest.contains('█') || rest.trim_start().contains('\n')));
+    pty.wait_until("the answer", |screen| {
+        screen.split("do]").nth(asked).is_some_and(|rest| !rest.contains('█') || rest.trim_start().contains('\n'))
+    });
     screen
 }

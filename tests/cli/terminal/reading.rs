@@ -119,7 +119,12 @@ fn a_finished_step_is_one_line_and_a_diff_marks_the_changed_word() {
     let screen = pty.screen();
     let rows: Vec<_> = screen.lines().map(|row| row.split(" · ").next().unwrap()).collect();
     let diff = ["--- a.ini", "+++ a.ini", "@@ -1 +1 @@", "-port = 80", "+port = 25"];
-    assert!(rows.ends_with(&[&["• file_read a.ini"], &diff[..], &["• file_edit a.ini", "Over.", "Changed a.ini."]].concat()), "{screen}");
+    assert!(
+        rows.ends_with(
+            &[&["• file_read a.ini"], &diff[..], &["• file_edit a.ini", "Over.", "Changed a.ini."]].concat()
+        ),
+        "{screen}"
+    );
     let added = rows.len() as u16 - 4;
     assert_eq!(pty.look(|screen| [1, 8].map(|column| screen.cell(added, column).unwrap().inverse())), [false, true]);
 }

@@ -159,7 +159,8 @@ fn command_name(skill: &Skill) -> String {
 
 fn help(chat: &mut Chat) {
     let row = |usage: String, about: &str| vec![usage.trim_end().to_owned(), about.to_owned()];
-    let mut rows: Vec<_> = COMMANDS.iter().map(|it| row(format!("/{} {}", it.names[0], it.argument), it.about)).collect();
+    let mut rows: Vec<_> =
+        COMMANDS.iter().map(|it| row(format!("/{} {}", it.names[0], it.argument), it.about)).collect();
     for skill in callable_skills(chat) {
         let about = console::truncate_str(&skill.description, 50, "…");
         rows.push(row(format!("/{} [GOAL]", command_name(&skill)), &about));

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::approval::{self, Answer, Choices};
 use claw_agent::{Approval, ApprovalPolicy, Event, Frontend, Goal, Need, StopReason};
 use claw_chat::Error;
-use claw_terminal::{Screen, Stream, Table, TypedAhead, highlight_diff, style, width};
+use claw_terminal::{Screen, Stream, Table, TypedAhead, style, width};
 use claw_tools::{Preview, Proposal};
 use view::View;
 
@@ -117,10 +117,6 @@ impl Terminal {
 
     pub fn table(&mut self, header: &[&str], rows: &[Vec<String>]) {
         self.view.screen.print(Stream::Out, &Table::new(header, rows).lines(width()));
-    }
-
-    pub fn diff(&mut self, diff: &str) {
-        self.view.screen.print(Stream::Out, &highlight_diff(diff));
     }
 
     /// Draws this column of the last query's result, or its last column of numbers if `column` is empty.
@@ -270,7 +266,8 @@ fn end_event(outcome: &Result<StopReason, Error>, conversation: Option<i64>, goa
     let changes: Vec<_> = changes.iter().map(|it| json!({"path": it.path, "change": it.verb()})).collect();
     let turn = goal.and_then(|goal| goal.turns.last()).filter(|_| !changes.is_empty());
     let mut event = json!({"type": "end", "conversation": conversation, "turn": turn, "changes": changes});
-    let stop_reason = outcome.as_ref().map_or_else(|it| json!({"ending": "error", "error": it.to_string()}), |it| json!(it));
+    let stop_reason =
+        outcome.as_ref().map_or_else(|it| json!({"ending": "error", "error": it.to_string()}), |it| json!(it));
     stop_reason.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
     event
 }

@@ -79,7 +79,8 @@ impl View {
             _ => return,
         };
         // A short command that needs no approval gets no line but its step's.
-        let folds = self.call.is_some() && !text.contains('\n') && Line::new(&text, style::PLAIN).width() + 2 <= width() / 2;
+        let folds =
+            self.call.is_some() && !text.contains('\n') && Line::new(&text, style::PLAIN).width() + 2 <= width() / 2;
         if is_asked || !folds {
             let lines: Vec<_> = text.split('\n').map(|line| Line::new(line, style::PLAIN)).collect();
             self.screen.print(Stream::Err, &lines);

@@ -39,7 +39,8 @@ impl FromRequest<App> for Form {
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
         let place = take_place(app)?;
         let multipart = Multipart::from_request(request, app).await;
-        let multipart = multipart.map_err(|_| ApiError::invalid("the body must be multipart/form-data, with a file"))?;
+        let multipart =
+            multipart.map_err(|_| ApiError::invalid("the body must be multipart/form-data, with a file"))?;
         let mut fields = in_time(read(multipart)).await?;
         let file = fields.remove("file").ok_or_else(|| fault("file", "is missing; attach a recording"))?;
         if file.len() > MAX_AUDIO_BYTES {

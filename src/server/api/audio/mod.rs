@@ -34,7 +34,8 @@ pub fn routes() -> Router<App> {
 
 async fn answer(app: App, form: Form, translate: bool) -> Result<Response, ApiError> {
     let Form { file, model, options, format, place: _place } = form;
-    let transcript = app.run_transcriber(&app.transcriber(&model).await?, file, Options { translate, ..options }).await?;
+    let transcript =
+        app.run_transcriber(&app.transcriber(&model).await?, file, Options { translate, ..options }).await?;
     let usage = json!({"type": "duration", "seconds": transcript.duration.ceil() as u64});
     Ok(match format {
         ResponseFormat::Json => Json(json!({"text": transcript.text(), "usage": usage})).into_response(),

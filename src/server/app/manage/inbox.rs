@@ -5,12 +5,13 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::deliveries;
 use super::paging::{Listing, PAGE_SIZE};
 use super::tasks::TaskViews;
+use super::{deliveries, proposals};
 use crate::app::reply::{Reply, reply};
 use crate::state::App;
 use claw_background::Job;
+use claw_repair::Proposals;
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
@@ -41,15 +42,19 @@ pub async fn show(State(app): State<App>, Query(listing): Query<Listing>) -> Rep
             Some(json!({"id": schedule.id, "goal": schedule.summary_line(), "error": error}))
         });
         let broken: Vec<_> = broken.collect();
+        let mut repairs = Proposals(&app.state.queue()?).all()?;
+        repairs.retain(|it| matches!(it.state, claw_repair::State::Waiting | claw_repair::State::Applied));
+        let undecided = repairs.iter().filter(|it| it.state == claw_repair::State::Waiting).count();
         let page = waiting.iter().chain(&unread).skip(listing.skipped()).take(PAGE_SIZE);
         Ok(json!({
-            "count": waiting.len() + unread.len() + undelivered.len() + broken.len() + usize::from(config.is_err()),
+            "count": waiting.len() + unread.len() + undelivered.len() + broken.len() + undecided + usize::from(config.is_err()),
             "config_error": config.err().map(|error| error.to_string()),
             "tasks": views.all(page),
             "has_more": waiting.len() + unread.len() > listing.skipped().saturating_add(PAGE_SIZE),
             "unread": Vec::from_iter(unread.iter().map(|job| job.id)),
             "undelivered": undelivered[..undelivered.len().min(PAGE_SIZE)],
             "schedules": broken,
+            "proposals": Vec::from_iter(repairs.iter().take(PAGE_SIZE).map(proposals::view)),
         }))
     })
     .await

@@ -12,6 +12,7 @@ mod inbox;
 mod mcp;
 mod memory;
 mod paging;
+mod proposals;
 mod providers;
 mod schedules;
 mod settings;
@@ -21,7 +22,7 @@ mod webhooks;
 
 use axum::Router;
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::routing::{get, post};
 use serde_json::Value;
 
 use super::reply::refused;
@@ -34,6 +35,7 @@ pub use connection_states::{Connection, ConnectionStates};
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/inbox", get(inbox::show).post(inbox::change))
+        .route("/proposals", post(proposals::decide))
         .route("/tasks", get(tasks::list).post(tasks::change))
         .route("/tasks/of/{conversation}", get(tasks::of_conversation))
         .route("/schedules", get(schedules::list).post(schedules::change))

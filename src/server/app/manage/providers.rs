@@ -84,6 +84,7 @@ fn save(app: &App, Draft { id, revision, url, key, key_env, api, ctx }: Draft) -
         key_env,
         api,
         ctx: ctx.map_err(at_field("ctx"))?,
+        ..ProviderConfig::default()
     };
     if provider.url.as_ref().is_some_and(|url| url.contains(keys::MASK)) {
         return Err(at_field("url")("part of the old address is hidden; type the new one in full"));

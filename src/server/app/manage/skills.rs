@@ -20,7 +20,7 @@ pub enum SkillRequest {
 
 pub async fn list(State(app): State<App>) -> Reply {
     reply(app, |app| {
-        let Skills { all, faults } = Skills::of(&app.state.home).map_err(refused)?;
+        let Skills { all, faults, .. } = Skills::of(&app.state.home).map_err(refused)?;
         let all =
             all.iter().map(|it| json!({"name": it.name, "description": it.description, "is_enabled": it.is_enabled}));
         Ok(json!({"skills": Value::from_iter(all), "faults": faults}))

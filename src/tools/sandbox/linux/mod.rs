@@ -11,7 +11,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::sync::OnceLock;
 
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
 use super::Confinement;
 use super::rules::{self, Rules};
@@ -36,11 +36,6 @@ pub fn wrapper(_: &Rules) -> Vec<OsString> {
     Vec::new()
 }
 
-pub fn spawn(mut command: Command, rules: &Rules, confinement: &Confinement) -> io::Result<Child> {
-    confine(command.as_std_mut(), rules, matches!(confinement, Confinement::Whole(_)))?;
-    command.spawn()
-}
-
 pub fn offline_command(program: &OsStr) -> Command {
     Command::new(program)
 }
@@ -57,7 +52,8 @@ pub fn start_offline<T: Send>(spawn: impl FnOnce() -> io::Result<T> + Send) -> i
     std::thread::scope(|threads| threads.spawn(start).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-fn confine(command: &mut std::process::Command, rules: &Rules, has_namespaces: bool) -> io::Result<()> {
+pub fn confine(command: &mut std::process::Command, rules: &Rules, confinement: &Confinement) -> io::Result<()> {
+    let has_namespaces = matches!(confinement, Confinement::Whole(_));
     let namespaces = has_namespaces.then(|| Namespaces::new(rules)).transpose()?;
     let walls = Walls::new(rules, has_namespaces)?;
     let enter = move || {
@@ -75,7 +71,11 @@ fn try_namespaces() -> io::Result<()> {
     let private = rules::prepare(folder.path())?;
     let mut command = std::process::Command::new("/bin/sh");
     command.args(["-c", ":"]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    confine(&mut command, &Rules::of_system(&private.join(rules::TEMPORARY), &private), true)?;
+    confine(
+        &mut command,
+        &Rules::of_system(&private.join(rules::TEMPORARY), &private),
+        &Confinement::Whole("namespaces"),
+    )?;
     let status = command.status()?;
     status.success().then_some(()).ok_or_else(|| io::Error::other(format!("a shell in them ended with {status}")))
 }

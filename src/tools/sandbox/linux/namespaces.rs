@@ -7,12 +7,14 @@
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
 
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{DumpableBehavior, Pid, Signal, WaitOptions};
 
 use super::syscall::checked;
 use super::view::View;
+use crate::sandbox::Network;
 use crate::sandbox::rules::Rules;
 
 pub struct Namespaces {
@@ -20,6 +22,7 @@ pub struct Namespaces {
     user_map: String,
     group_map: String,
     has_network: bool,
+    shared_network: Option<Arc<Network>>,
 }
 
 impl Namespaces {
@@ -30,6 +33,7 @@ impl Namespaces {
             user_map: format!("{user} {user} 1"),
             group_map: format!("{group} {group} 1"),
             has_network: rules.network,
+            shared_network: rules.shared_network.clone(),
         })
     }
 
@@ -55,10 +59,14 @@ impl Namespaces {
     }
 
     fn unshare(&self) -> io::Result<()> {
-        let network = if self.has_network { 0 } else { libc::CLONE_NEWNET };
         // SAFETY: no flag here changes the file descriptor table, on which Rust's I/O safety depends.
         let unshare = |flags| checked(unsafe { libc::unshare(flags) }.into());
-        let flags = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC | network;
+        let flags = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
+        if let Some(network) = &self.shared_network {
+            network.join()?;
+            return unshare(flags).map(drop);
+        }
+        let flags = flags | if self.has_network { 0 } else { libc::CLONE_NEWNET };
         // Root avoids a user namespace if it can, because inside one it could not work on other users' files.
         if rustix::process::geteuid().is_root() && unshare(flags).is_ok() {
             return Ok(());

@@ -14,7 +14,7 @@ use rustix::mount::{
 use rustix::process::{chdir, pivot_root};
 
 use super::syscall::checked;
-use super::walls::DEVICES;
+use super::walls::devices;
 use crate::sandbox::rules::{self, Rules};
 use crate::workspace::Access;
 
@@ -133,7 +133,7 @@ fn mounts(rules: &Rules) -> BTreeMap<PathBuf, Mount> {
         ("/dev/pts".into(), Mount::Special(c"devpts", c"newinstance,ptmxmode=0666")),
         ("/proc".into(), Mount::Special(c"proc", c"hidepid=ptraceable")),
     ]);
-    mounts.extend(DEVICES.map(|device| (device.into(), Mount::Bind(device.into(), libc::MOUNT_ATTR_NOSUID))));
+    mounts.extend(devices(rules).map(|device| (device.into(), Mount::Bind(device.into(), libc::MOUNT_ATTR_NOSUID))));
     let sockets = sockets().into_iter().map(|path| (path, Access::Closed));
     for (path, access) in rules.paths.clone().into_iter().chain(sockets) {
         let above = path.parent().map_or(Access::Closed, |folder| rules.access(folder));

@@ -25,7 +25,7 @@ const OLDEST: ABI = ABI::V2;
 /// The Landlock ABI that has every feature used here (Linux 6.12).
 const NEWEST: ABI = ABI::V6;
 /// The devices that a command may use. Others, such as disks and terminals, would let it bypass every rule.
-pub const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 const RULE_PATH_BENEATH: libc::c_int = 1;
 
 /// A Landlock ruleset and seccomp filters, prepared before `fork` so that applying them does not allocate.
@@ -42,6 +42,10 @@ pub struct Walls {
 struct PathBeneath {
     allowed_access: u64,
     parent_fd: i32,
+}
+
+pub fn devices(rules: &Rules) -> impl Iterator<Item = &'static str> {
+    DEVICES.into_iter().chain(rules.has_terminal.then_some("/dev/tty"))
 }
 
 pub fn has_landlock() -> bool {
@@ -137,7 +141,7 @@ fn ruleset(rules: &Rules, has_namespaces: bool) -> Result<Option<OwnedFd>, Rules
     };
     let readable = with(Access::ReadOnly).chain((!has_namespaces).then(|| "/proc".into()));
     let shared_memory = rules.private_folder.join(rules::SHARED_MEMORY);
-    let writable = with(Access::Open).chain(DEVICES.map(PathBuf::from)).chain([shared_memory]);
+    let writable = with(Access::Open).chain(devices(rules).map(PathBuf::from)).chain([shared_memory]);
     let to_write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     let ruleset =
         Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?.scope(Scope::from_all(NEWEST))?.create()?;

@@ -1,0 +1,9 @@
+//! A stub for systems on which a command has no private network.
+
+pub enum Network {}
+
+impl Network {
+    pub fn of(_process: u32) -> Option<Self> {
+        None
+    }
+}
