@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anstream::eprintln;
-use console::{Style, truncate_str};
+use console::truncate_str;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anstream::eprintln;
 use anyhow::Context;
-use console::{Style, truncate_str};
+use console::truncate_str;
 use jiff::tz::TimeZone;
 
 use super::list::table;

@@ -58,7 +58,8 @@ pub fn likely(text: &str) -> impl Iterator<Item = regex::Match<'_>> {
         let (number, value) = found.iter().enumerate().skip(1).find_map(|(number, it)| Some((number, it?)))?;
         let has = |kind: fn(&u8) -> bool| value.as_str().as_bytes().iter().any(kind);
         // A value after such a name needs both letters and digits, since a plain word or number is more likely code.
-        (number <= 3 || has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)).then_some(value)
+        (number <= 3 || pattern.is_match(value.as_str()) || has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic))
+            .then_some(value)
     })
 }
 

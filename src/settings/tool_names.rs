@@ -8,7 +8,7 @@ pub const BUILT_IN: &str = "ask_user browser_click browser_close browser_fill br
     browser_snapshot browser_wait calc file_append file_ask file_change file_copy file_delete file_delete_lines file_edit \
     file_export file_glob file_grep file_insert_lines file_list file_mkdir file_move file_outline file_patch file_query \
     file_read file_repair file_repair_command file_replace file_replace_lines file_search file_stat file_symbol \
-    file_update file_write memory_search memory_write schedule_add schedule_list schedule_remove shell_run start_task \
+    file_update file_write memory_search memory_write open schedule_add schedule_list schedule_remove shell_run start_task \
     git_blame git_branch git_commit git_commit_changes git_diff git_log git_restore git_show git_stage git_status \
     terminal_read terminal_send terminal_start terminal_stop time_now tools_load web_read web_search window_click \
     window_fill window_focus window_list window_look window_press window_read window_type";

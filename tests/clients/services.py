@@ -59,7 +59,7 @@ def says(text):
     return {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]}
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     made = {"id": "1", "type": "function", "function": {"name": name, "arguments": json.dumps(arguments)}}
     return {"choices": [{"message": {"role": "assistant", "tool_calls": [made]}, "finish_reason": "tool_calls"}]}
 
@@ -70,8 +70,8 @@ class Telegram:
     def __init__(self):
         self.updates, self.confirmed, self.sent = [], 0, []
 
-    def write(self, text, chat=USER):
-        message = {"from": {"id": USER}, "chat": {"id": chat, "type": "private"}, "text": text}
+    def write(self, text, chat=USER, kind="private"):
+        message = {"from": {"id": USER}, "chat": {"id": chat, "type": kind}, "text": text}
         self.updates.append({"update_id": len(self.updates), "message": message})
 
     def __call__(self, path, body):

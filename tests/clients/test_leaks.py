@@ -89,7 +89,7 @@ def test_no_canary_is_in_any_request_or_log(desk, place):
         desk.claw("config", "set", "web.searxng_url", url)
         desk.claw("config", "set", "web.provider", "searxng")
         desk.claw("config", "set", "web.allow", url)
-        desk.claw("config", "set", "providers.far.key", "canary10key")
+        desk.claw("config", "set", "providers.far", f"{{ url = '{url}', key = 'canary10key' }}")
         status, output = through_a_provider(desk, harmless, GOAL)
         assert status == 0 and desk.last_told() == "6 frogs", output
         needing_a_person = [

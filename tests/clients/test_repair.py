@@ -16,9 +16,9 @@ def configure(desk, model, telegram):
     )
 
 
-def say(telegram, text, chat=USER):
+def say(telegram, text, *chat):
     count = len(telegram.sent)
-    telegram.write(text, chat)
+    telegram.write(text, *chat)
     return until(lambda: telegram.sent[count:])[0]
 
 
@@ -33,7 +33,7 @@ def test_a_failing_hook_is_logged_and_its_repair_is_decided_in_the_owners_chat(d
             assert "ehco: not found" in until(lambda: "greet" in desk.claw("logs") and desk.claw("logs"))
             telegram.write("/repair")
             until(lambda: any("/approve 1 applies it" in text for text in telegram.sent))
-            assert "first paired person" in say(telegram, "/approve 1", chat=5) and "ehco" in hook.read_text()
+            assert "first paired person" in say(telegram, "/approve 1", -5, "group") and "ehco" in hook.read_text()
             assert "applied" in say(telegram, "/approve 1") and "ehco" not in hook.read_text()
     assert desk.claw("repair", "rollback", "1") == "Proposal 1 is rolled back.\n" and "ehco" in hook.read_text()
 
@@ -69,5 +69,5 @@ def test_a_session_lasts_from_one_message_to_the_next_and_ends_with_its_conversa
 def test_yes_does_not_cover_a_push_or_a_rewrite(desk):
     subprocess.run(["git", "init", "-q"], cwd=desk.folder, check=True)
     for command in ["git push", "git commit --amend -m x"]:
-        output = desk.run([("shell_run", {"command": command})], "--yes", "Do it", status=3)
+        output = desk.run([("shell_run", {"command": command})], "--yes", "Do it", status=5)
         assert "needs a person's approval" in output

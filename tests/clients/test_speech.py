@@ -15,7 +15,7 @@ from conftest import ENVIRONMENT, MODEL
 from scripted import CLAW
 
 WHISPER = "whisper:tiny"
-SENTENCE = "Good morning. The weather is very nice today."
+SENTENCE = "Good morning. Thank you very much."
 
 
 def spoken(text: str, voice: str = "en-us") -> bytes:
@@ -96,11 +96,13 @@ def test_a_prompt_sets_the_spelling(audio) -> None:
 
 
 def test_another_language_is_detected_and_translated(audio) -> None:
-    file = spoken("Buenos días. Muchas gracias por la comida, está muy buena.", "es")
-    heard = audio.transcriptions.create(model=WHISPER, file=file, response_format="verbose_json")
+    # The smallest model does not understand espeak-ng's Spanish.
+    model, file = "whisper:base", spoken("Muchas gracias por tu ayuda, amigo.", "es")
+    subprocess.run([CLAW, "pull", model], env=ENVIRONMENT, check=True)
+    heard = audio.transcriptions.create(model=model, file=file, response_format="verbose_json")
     assert heard.language == "spanish"
     assert "gracias" in words(heard.text)
-    assert "thank" in audio.translations.create(model=WHISPER, file=file).text.lower()
+    assert "friend" in audio.translations.create(model=model, file=file).text.lower()
 
 
 @pytest.mark.parametrize("amplitude", [0, 40])

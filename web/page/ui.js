@@ -2,7 +2,7 @@
 
 import htm from "htm";
 import { h, render } from "preact";
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ICONS } from "./icons.js";
 
 /** @import {ComponentChildren} from "preact" */
@@ -12,6 +12,12 @@ export const html = htm.bind(h);
 const TOAST_MILLISECONDS = 2500;
 const ERROR_TOAST_MILLISECONDS = 10000;
 let toastTimer = 0;
+let lastId = 0;
+
+/** Returns an id that is unique in the document. Preact's own is unique only in its tree, and each dialog has one. */
+export function useId() {
+  return useState(() => `id-${++lastId}`)[0];
+}
 
 /** @param {{name: keyof typeof ICONS}} props */
 export function Icon({ name }) {

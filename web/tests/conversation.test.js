@@ -41,6 +41,8 @@ for (const program of /** @type {const} */ (["chromium", "firefox-esr"])) {
     await user.sees("Changed app.ini.");
     assert.match(file(), /six/);
 
+    // A provider's text is streamed only if it cannot turn out to be a tool call.
+    await claw.run("config", "set", "no_tools", "true");
     const wait = pause();
     claw.model.will(["Here it is: ", wait, HOSTILE]);
     await user.attaches(claw.write("note.txt", "A note"));
@@ -82,7 +84,7 @@ test("an answer shows its passage, and a result as a table, a chart and a CSV fi
   const query = "SELECT region, sum(amount) AS total FROM sales GROUP BY region ORDER BY total DESC";
   claw.model.will(
     { call: "file_ask", with: { path: "sales.csv", question: "Total by region" } },
-    query,
+    `\`\`\`sql\n${query}\n\`\`\``,
     finish("Done."),
   );
   await user.enters("Message", "What is the total by region in sales.csv?");
@@ -132,7 +134,7 @@ test("a conversation has its own folder and model, and can be pinned", async (t)
   await user.clicks("New conversation");
   await user.sees("scripted/one", "header");
   await user.enters("Message", "Plan the week");
-  await user.sees("Over.");
+  await user.sees("Over.", ".turns");
   assert.equal(claw.model.requests[1].model, "one");
   await user.page.setViewport(PHONE);
   await user.clicks("Menu");

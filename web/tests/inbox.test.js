@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Claw } from "./support/claw.js";
+import { STREAMING, Claw } from "./support/claw.js";
 import { pause } from "./support/model.js";
 import { telegram } from "./support/services.js";
 import { User, launch } from "./support/user.js";
@@ -59,7 +59,7 @@ test("a task starts once, asks in the inbox, outlasts Esc, and its result is ann
 });
 
 test("a task that is cancelled in one tab hangs up on its model, and can be tried again in the other", async (t) => {
-  const claw = await Claw.start(t);
+  const claw = await Claw.start(t, { config: STREAMING });
   const [one, two] = [await User.open(t, browser, claw, "tasks"), await User.open(t, browser, claw, "tasks")];
   claw.model.will(["Let me see", pause()], "It is all in order.");
   await one.enters("New task", "Check the accounts");

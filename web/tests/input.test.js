@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { Claw } from "./support/claw.js";
+import { STREAMING, Claw } from "./support/claw.js";
 import { pause } from "./support/model.js";
 import { User, launch } from "./support/user.js";
 
@@ -65,7 +65,7 @@ test("Enter waits for a file that is still being read, and what is typed after i
 });
 
 test("Edit and Retry make branches, a stopped answer stays, and keys respect an input method", async (t) => {
-  const claw = await Claw.start(t);
+  const claw = await Claw.start(t, { config: STREAMING });
   const [one, two] = [await User.open(t, browser, claw), await User.open(t, browser, claw)];
   claw.model.will("Red.", "A cherry.", ["Blue, like", pause()], { status: 400 });
   await one.attaches(claw.write("palette.txt", "Warm colours"));

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Claw } from "./support/claw.js";
+import { STREAMING, Claw } from "./support/claw.js";
 import { pause } from "./support/model.js";
 import { User, launch } from "./support/user.js";
 
@@ -15,7 +15,7 @@ after(() => browser.close());
 const writing = (path) => ({ call: "file_write", with: { path, content: "Hello\n" } });
 
 test("two tabs share one stream, and show what any process changes", async (t) => {
-  const claw = await Claw.start(t);
+  const claw = await Claw.start(t, { config: STREAMING });
   const [one, two] = [await User.open(t, browser, claw), await User.open(t, browser, claw)];
   const wait = pause();
   claw.model.will(["Tides come of ", wait, "the moon."]);

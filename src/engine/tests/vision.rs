@@ -84,6 +84,7 @@ pub async fn assert_equals_llama_cpp<const N: usize>(setup: &Setup, sizes: [(u32
     let text = MtmdInputText { text, add_special: false, parse_special: true };
     let chunks = mtmd.tokenize(text, &bitmaps.each_ref()).unwrap();
     let params = LlamaContextParams::default().with_n_ctx(2048.try_into().ok()).with_n_threads_batch(1);
+    let params = params.with_flash_attention_policy(engine.fit().tuning.flash_attention.into());
     let mut context = model.new_context(backend(), params.with_n_threads(1)).unwrap();
     chunks.eval_chunks(&mut mtmd, &mut context, 0, 0, 512, true).unwrap();
     let expected = logits::logprobs(context.get_logits(), model.vocab().eos(), 8, &engine.shared.vocabulary);
@@ -169,8 +170,9 @@ async fn a_trained_model_reads_a_word() {
 #[tokio::test]
 async fn tokens_that_attend_to_each_other_are_read_as_llama_cpp_reads_them() {
     let mut setup = Setup::new(small_model(), Design::Gemma3);
-    setup.settings.tuning = Some(Tuning { threads: 1, batch: 64, flash_attention: true, kv_type: KvType::F16 });
-    assert_equals_llama_cpp(&setup, [(30, 20)]).await;
+    // Flash attention rounds differently for each split of a prompt, and noise makes a model sensitive to that.
+    setup.settings.tuning = Some(Tuning { threads: 1, batch: 64, flash_attention: false, kv_type: KvType::F16 });
+    assert_equals_llama_cpp(&setup, [(33, 20)]).await;
 }
 
 #[tokio::test]

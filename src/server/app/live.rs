@@ -53,6 +53,8 @@ pub struct Live {
     /// True once the agent has received the goal.
     pub has_begun: bool,
     pub is_over: bool,
+    /// True unless the job is a person's message.
+    pub is_background: bool,
 }
 
 /// The most recent runs.
@@ -115,6 +117,7 @@ impl Progress {
             trouble: job.result.clone().filter(|_| job.state != State::Done),
             has_begun: job.goal.is_some(),
             is_over: job.is_over(),
+            is_background: job.spec.kind != claw_background::Kind::Message,
         }
     }
 

@@ -231,11 +231,11 @@ async fn every_content_block_of_claude_code_is_read() {
         {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": result}]},
         {"role": "system", "output_config": {"effort": "low"}},
     ]);
-    let tools = json!([{"type": "web_search_20250305", "name": "web_search"}]);
+    let tools = json!([{"type": "web_search_20250305", "name": "web_search"}, {"name": "Read", "input_schema": {}}]);
     let request = read(MESSAGES, json!({"messages": messages, "tools": tools})).await;
     let result = format!("result c: {}\n{}\nTitle\nBody\nText\nHit\nwiki\nText", note("An image"), note("A document"));
     assert_eq!(transcript(&request), [format!("user: {}", note("An image")), "assistant: HmText".into(), result]);
-    assert!(request.tools.is_empty());
+    assert_eq!(names(&request), ["Read"]);
 }
 
 #[tokio::test]

@@ -73,16 +73,16 @@ fn make_old(world: &World, folder: &str, chat: bool) {
 fn both_files_are_one_model_from_pull_to_rm() {
     let world = world();
     world.claw("show gemma3:4b").ends(0, &["chat+vision"]);
-    world.claw("pull gemma3:4b").ends(0, &["80.5 kB with its projector"]);
+    world.claw("pull gemma3:4b").ends(0, &["80.4 kB with its projector"]);
     assert_eq!(downloaded(&world), [WEIGHTS, PROJECTOR]);
     world.claw("pull gemma3:4b").ends(0, &["already installed"]);
     assert!(world.hub.state().requests.is_empty());
-    world.claw("list").ends(0, &["80.5 kB  default  chat+vision"]);
-    world.claw("show gemma3").ends(0, &["mmproj.gguf", "80.5 kB"]);
+    world.claw("list").ends(0, &["80.4 kB  default  chat+vision"]);
+    world.claw("show gemma3").ends(0, &["mmproj.gguf", "80.4 kB"]);
 
     let bundle = world.claw("export gemma3 -o -").assert().success().get_output().stdout.clone();
     let other = World::new();
-    other.claw("import -").write_stdin(bundle).ends(0, &["80.5 kB with its projector"]);
+    other.claw("import -").write_stdin(bundle).ends(0, &["80.4 kB with its projector"]);
     other.claw("verify").ends(0, &["gemma3:4b: ok"]);
     fs::write(other.path(INSTALLED).join("mmproj.gguf"), projector(65)).unwrap();
     other.claw("verify").ends(1, &["mmproj.gguf of gemma3:4b fails"]);
@@ -102,7 +102,7 @@ fn an_installed_model_gets_its_projector_without_its_weights() {
         world.hub.state().faults.push_back(Fault::FlipByte);
         world.claw(&pull).ends(1, &["damaged"]);
         world.claw("verify").ends(0, &["g: ok"]);
-        world.claw(&pull).ends(0, &["adding the projector", "80.5 kB with its projector"]);
+        world.claw(&pull).ends(0, &["adding the projector", "80.4 kB with its projector"]);
         assert_eq!(downloaded(&world), [PROJECTOR, PROJECTOR]);
         world.claw("verify").ends(0, &["g: ok"]);
     }
@@ -114,7 +114,7 @@ fn a_lost_projector_is_fetched_alone() {
     world.claw("pull gemma3:4b").ends(0, &[]);
     fs::remove_file(world.path(INSTALLED).join("mmproj.gguf")).unwrap();
     world.claw("list").ends(0, &["damaged"]);
-    world.claw("pull gemma3:4b").ends(0, &["80.5 kB with its projector"]);
+    world.claw("pull gemma3:4b").ends(0, &["80.4 kB with its projector"]);
     assert_eq!(downloaded(&world), [WEIGHTS, PROJECTOR, PROJECTOR]);
 }
 

@@ -132,10 +132,10 @@ fn a_finished_step_is_one_line_and_a_diff_marks_the_changed_word() {
 #[test]
 fn a_query_is_shown_as_a_table_with_a_link_and_can_be_drawn() {
     let question = Piece::Call("file_ask", json!({"path": "my sales.csv", "question": "Sum by city?"}));
-    let query = text("SELECT city, SUM(sold) AS sold FROM my_sales GROUP BY city");
-    let desk = Desk::new([vec![question], vec![query.clone()], vec![query], vec![text("Rome leads.")]]);
+    let query = text("```sql\nSELECT city, SUM(sold) AS sold FROM my_sales GROUP BY city\n```");
+    let desk = Desk::new([vec![question], vec![query], vec![Piece::Call("finish", json!({"answer": "Rome leads."}))]]);
     desk.write("my sales.csv", "city,sold\nOslo,1\nRome,3\nOslo,1\nRome,1\n");
-    let pty = desk.start("");
+    let pty = desk.start("--profile small");
     pty.send("Sum by city?");
     pty.wait_for("city  sold\n────  ────\nOslo     2\nRome     4\n\n(my sales.csv: SELECT");
     assert!(claw_util::regex!(r"\x1b\]8;;file:///\S+/my%20sales\.csv\x1b\\").is_match(&pty.output()));

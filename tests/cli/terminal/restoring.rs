@@ -16,6 +16,11 @@ fn stages() -> [(Vec<Piece>, &'static str); 4] {
     ]
 }
 
+/// A provider's text is streamed only if it cannot turn out to be a tool call.
+fn flags_for(stage: &str) -> &'static str {
+    if stage.contains("answer") { "--no-tools" } else { "" }
+}
+
 #[track_caller]
 fn reach(pty: &Pty, stage: &str) {
     if stage.contains("sleep") {
@@ -28,7 +33,7 @@ fn reach(pty: &Pty, stage: &str) {
 fn ctrl_c_returns_to_the_prompt_from_every_stage() {
     for (reply, stage) in stages() {
         let desk = Desk::new([reply]);
-        let mut pty = desk.start("");
+        let mut pty = desk.start(flags_for(stage));
         pty.send("Go");
         reach(&pty, stage);
         pty.press(CTRL_C);
@@ -44,7 +49,7 @@ fn ctrl_c_returns_to_the_prompt_from_every_stage() {
 fn sigterm_ends_every_stage() {
     for (reply, stage) in stages() {
         let desk = Desk::new([reply]);
-        let mut pty = desk.start("Go");
+        let mut pty = desk.start(&format!("{} Go", flags_for(stage)));
         reach(&pty, stage);
         pty.signal(Signal::TERM);
         assert_eq!(pty.exit_code(), 130);

@@ -98,7 +98,7 @@ function Arrivals() {
             <${Icon} name="inbox" />
             <h2>Nothing needs you</h2>
             <p>
-              Questions, failures and results of <a href="#tasks">tasks</a> and
+              Questions, failures and results of <a href="#tasks">tasks</a> and${" "}
               <a href="#schedules">schedules</a> arrive here.
             </p>
           </div>`
@@ -136,7 +136,7 @@ function deliveryRow({ id, chat, created, text, error, is_given_up }) {
     actions=${html`${is_given_up && button("Resend", "resend")} ${button("Discard", "discard")}`}
   >
     <p class="note">
-      Check the
+      Check the${" "}
       <a href="#settings/channels">channel</a>${is_given_up ? ", and then resend it." : ". It is sent once that works."}
     </p>
   <//>`;

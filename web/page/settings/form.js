@@ -1,8 +1,8 @@
 // Forms whose refusals stand at the field that they are about.
 
 import { createContext } from "preact";
-import { useContext, useEffect, useId, useRef, useState } from "preact/hooks";
-import { Button, Dialog, Trouble, html, sentence, showDialog } from "../ui.js";
+import { useContext, useEffect, useRef, useState } from "preact/hooks";
+import { Button, Dialog, Trouble, html, sentence, showDialog, useId } from "../ui.js";
 
 /** @import {ComponentChildren} from "preact" */
 /** @import {ApiError} from "../api.js" */

@@ -11,6 +11,9 @@ import { Relay } from "./relay.js";
 
 const PROGRAM = resolve(process.env.CLAW ?? join(import.meta.dirname, "../../../target/debug/claw"));
 
+/** The setting under which a provider's text is streamed, since it cannot turn out to be a tool call. */
+export const STREAMING = "no_tools = true";
+
 export class Claw {
   root = realpathSync(mkdtempSync(join(tmpdir(), "claw-page-")));
   home = join(this.root, "home/claw");

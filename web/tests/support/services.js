@@ -43,6 +43,7 @@ export async function stallingHub(test) {
     if (request.url?.includes("/tree/"))
       return response.end(JSON.stringify([{ type: "file", path: "slow-Q4_K_M.gguf", size }]));
     if (!request.url?.endsWith(".gguf")) return response.writeHead(404).end("{}");
+    if (request.method === "HEAD") return response.writeHead(200, { "content-length": size }).end();
     response.writeHead(200, { "content-length": size }).write(Buffer.alloc(size / 2));
     response.on("close", hangUp);
   });

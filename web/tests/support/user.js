@@ -134,7 +134,9 @@ export class User {
   async types(label, text) {
     const field = await this.control(label);
     await field.evaluate((it) => (it.focus(), it.select()));
-    await (text ? this.page.keyboard.sendCharacter(text) : this.page.keyboard.press("Backspace"));
+    // Firefox takes only one character at a time.
+    if (!text) await this.page.keyboard.press("Backspace");
+    else await this.page.keyboard.sendCharacter(text).catch(() => this.page.keyboard.type(text));
   }
 
   /**
