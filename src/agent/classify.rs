@@ -32,6 +32,14 @@ pub async fn classify(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Wants 
             intent.wants = use_of_url.wants;
         }
     }
+    // Only a user who has turned the desktop on pays for this question.
+    if run.setup.options.asks_first()
+        && !run.setup.registry.specs_in(&[Group::WINDOWS]).is_empty()
+        && !request.contains("://")
+        && run.answers("window", "window_use", &subject, frontend).await
+    {
+        intent.wants = Wants::Application;
+    }
     let goal = run.session.goal();
     match intent.wants {
         // A question about the folder's contents can sound like one of general knowledge.
@@ -46,10 +54,6 @@ pub async fn classify(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Wants 
         Wants::Command if run.setup.options.asks_first() => {
             let kind = run.choose("command_kind", &request, frontend).await.map(Intent::of).unwrap_or_default().wants;
             intent.wants = if kind == Wants::Unknown { Wants::Command } else { kind };
-        }
-        // The heading would name a tool that this agent lacks.
-        Wants::Application if run.setup.registry.specs_in(&[Group::WINDOWS]).is_empty() => {
-            intent.wants = Wants::Unknown
         }
         _ => {}
     }

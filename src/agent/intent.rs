@@ -46,15 +46,16 @@ pub enum Wants {
     Delete,
     #[serde(alias = "run command")]
     Command,
-    /// A command that keeps running, or asks questions.
-    #[serde(alias = "keeps running", alias = "asks questions")]
+    /// A command that asks questions.
+    #[serde(alias = "reads input")]
     Session,
+    #[serde(alias = "serves pages")]
+    Server,
     #[serde(alias = "git commit")]
     Commit,
     /// Any other work with git.
-    #[serde(alias = "git history", alias = "git branch", alias = "uses git")]
+    #[serde(alias = "git history", alias = "git branch")]
     Git,
-    #[serde(alias = "use application")]
     Application,
     #[serde(alias = "just chat")]
     Talk,
@@ -92,8 +93,9 @@ impl Intent {
             Wants::Copy => "A file to copy",
             Wants::Delete => "A file to delete",
             Wants::Command => "A command to run",
-            Wants::Session => "A program to run, starting with terminal_start",
-            Wants::Commit => "Something for git_commit_changes",
+            Wants::Session => "A program to start, by calling terminal_start",
+            Wants::Server => "A server to start, by calling terminal_start",
+            Wants::Commit => "A commit to make, by calling git_commit_changes",
             Wants::Git => "Something for the git tools",
             Wants::Application => "An application to operate, starting with window_read",
             Wants::Talk => "Talk",
@@ -148,7 +150,7 @@ impl Wants {
             Self::Later => vec![Group::SCHEDULE],
             Self::Web => vec![Group::WEB],
             Self::Form => vec![Group::BROWSER],
-            Self::Session => vec![Group::TERMINAL],
+            Self::Session | Self::Server => vec![Group::TERMINAL],
             Self::Commit => vec![Group::COMMIT],
             Self::Git => vec![Group::HISTORY, Group::GIT],
             Self::Application => vec![Group::WINDOWS],

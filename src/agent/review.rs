@@ -25,6 +25,9 @@ pub enum Verdict {
 pub enum Gap {
     NoChange,
     NothingStored,
+    NoCommit,
+    /// The last thing that happened is that this command timed out.
+    TimedOut(String),
     /// This command has to pass, but fails.
     Failing(String),
     /// This file matches the user's question, but has not been read.
@@ -33,7 +36,7 @@ pub enum Gap {
 
 impl Gap {
     pub fn needs_change(&self) -> bool {
-        !matches!(self, Self::Unread(_))
+        !matches!(self, Self::Unread(_) | Self::TimedOut(_))
     }
 }
 
@@ -71,6 +74,9 @@ pub async fn review(run: &mut Run<'_>, answer: &str, frontend: &mut impl Fronten
     if let Some(path) = unread_table(run.session.goal()) {
         return Verdict::Disagrees(Gap::Unread(path.clone()));
     }
+    if let Some(step) = run.session.goal().steps.last().filter(|step| has_timed_out(step)) {
+        return Verdict::Disagrees(Gap::TimedOut(format!("{:.200}", step.call.summary_line())));
+    }
     for (call, may_pass_now) in failed_commands(run.session.goal()) {
         match review_command(run, call, may_pass_now, frontend).await {
             Verdict::Agrees => {}
@@ -81,6 +87,7 @@ pub async fn review(run: &mut Run<'_>, answer: &str, frontend: &mut impl Fronten
         return Verdict::Agrees;
     }
     let gap = match classify(run, frontend).await {
+        Wants::Commit => Gap::NoCommit,
         wants if wants.is_change() => Gap::NoChange,
         wants if wants.is_stored() => Gap::NothingStored,
         _ => return Verdict::Agrees,
@@ -140,13 +147,19 @@ fn failed_commands(goal: &Goal) -> Vec<(Call, bool)> {
     let steps = &goal.steps;
     let failures = steps.iter().enumerate().rev().filter(|(_, step)| step.succeeded == Some(false));
     let failures = failures.map(|(at, step)| (step, &steps[at + 1..]));
-    // A command that could not be started is ignored if another command followed it, since it was only a wrong
-    // first try.
+    // A command that could not be started, or never ended, is ignored if another command followed it, since it was only
+    // a wrong first try.
+    let is_false_start = |step: &Step| step.is_not_started || has_timed_out(step);
     let failures =
-        failures.filter(|(step, later)| !step.is_not_started || later.iter().all(|it| it.succeeded.is_none()));
+        failures.filter(|(step, later)| !is_false_start(step) || later.iter().all(|it| it.succeeded.is_none()));
     let open = failures.filter(|(step, later)| !later.iter().any(|it| it.call == step.call && it.succeeded.is_some()));
     let acts = |step: &Step| matches!(step.outcome, Outcome::Changed | Outcome::Ran);
     open.take(MAX_REVIEWED_COMMANDS).map(|(step, later)| (step.call.clone(), later.iter().any(acts))).collect()
+}
+
+/// Only a timeout is both an error and a command's failure.
+fn has_timed_out(step: &Step) -> bool {
+    step.outcome == Outcome::Failed && step.succeeded == Some(false)
 }
 
 /// True if an action of the requested kind has been done. A shell command counts only through the files that it
@@ -173,6 +186,8 @@ pub fn send_back(run: &mut Run<'_>, gap: &Gap, answer: String, frontend: &mut im
     let fact = match gap {
         Gap::NoChange => "No file has been changed.".to_owned(),
         Gap::NothingStored => "Nothing has been stored or scheduled.".to_owned(),
+        Gap::NoCommit => "Nothing has been committed.".to_owned(),
+        Gap::TimedOut(command) => format!("`{command}` did not finish."),
         Gap::Failing(command) => format!("`{command}` still fails."),
         Gap::Unread(path) => format!("{path} has not been read."),
     };
@@ -186,6 +201,7 @@ pub fn send_back(run: &mut Run<'_>, gap: &Gap, answer: String, frontend: &mut im
     let language = goal.language().map(|language| format!(", in {language}")).unwrap_or_default();
     let advice = match gap {
         Gap::Unread(_) => format!("If it may have the answer, call file_ask. If not, answer again{language}."),
+        Gap::NoCommit => "Call git_commit_changes.".to_owned(),
         _ => format!("If what was asked can be done, do it now. If it cannot, say why{language}."),
     };
     let text = format!("{fact} {advice}{}", offer.unwrap_or_default());
@@ -201,11 +217,13 @@ pub fn send_back(run: &mut Run<'_>, gap: &Gap, answer: String, frontend: &mut im
 /// Ends the run as unfinished. The model's answer is not stored as the goal's, since it may be untrue.
 pub fn give_up(run: &mut Run<'_>, gap: &Gap, answer: String, frontend: &mut impl Frontend) -> StopReason {
     let reason = match gap {
-        Gap::NoChange | Gap::NothingStored if run.setup.options.read_only => {
+        Gap::NoChange | Gap::NothingStored | Gap::NoCommit if run.setup.options.read_only => {
             "you asked for a change, but this run is read-only".to_owned()
         }
         Gap::NoChange => "you asked for a change, but no file was changed".to_owned(),
         Gap::NothingStored => "you asked for something to be kept or scheduled, but nothing was".to_owned(),
+        Gap::NoCommit => "you asked for a commit, but none was made".to_owned(),
+        Gap::TimedOut(command) => format!("`{command}` did not finish"),
         Gap::Failing(command) => format!("`{command}` still fails"),
         Gap::Unread(path) => format!("{path} was not read"),
     };

@@ -10,7 +10,7 @@ use super::secrets::settle_withheld;
 use super::session::Session;
 use super::{Aid, Approval, Event, Frontend, Need, trust};
 use claw_home::keys;
-use claw_tools::{Action, Context, Effect, Output, Preview, Scope, ToolError};
+use claw_tools::{Action, Context, Effect, Group, Output, Preview, Registry, Scope, ToolError, description};
 
 const LOSS_NOTE: &str = "Not done, because most of the file's text would be lost. If that is meant, call again.";
 const DOUBLE_NOTE: &str = "You have made that change. For another place, say which; otherwise go on, or answer.";
@@ -43,9 +43,9 @@ pub async fn execute(run: &mut Run<'_>, step: Step, frontend: &mut impl Frontend
         Err(refusal) => return take_refusal(run.session, refusal, call.name, frontend),
     };
     let ok = result.is_ok();
-    let mut output = result.unwrap_or_else(|error| {
-        let succeeded = matches!(error, ToolError::TimedOut { .. }).then_some(false);
-        Output { succeeded, ..error.to_string().into() }
+    let mut output = result.unwrap_or_else(|error| match error {
+        ToolError::TimedOut { .. } => timed_out(&error, &run.setup.registry),
+        error => error.to_string().into(),
     });
     settle_withheld(run, &mut output, frontend).await;
     output.text = keys::masked(&output.text);
@@ -65,6 +65,15 @@ pub async fn execute(run: &mut Run<'_>, step: Step, frontend: &mut impl Frontend
     }
     run.session.save(frontend);
     Progress::Continue
+}
+
+/// Returns the result of a command that has timed out. It may be a server, so the model gets the tools for one.
+fn timed_out(error: &ToolError, registry: &Registry) -> Output {
+    let tools = registry.specs_in(&[Group::TERMINAL]);
+    let offer = tools.iter().map(description).reduce(|all, next| all + "\n" + &next);
+    let offer = offer.map(|offer| format!("\nFor a program that keeps running, you can now call:\n{offer}"));
+    let loaded = tools.into_iter().map(|tool| tool.name).collect();
+    Output { succeeded: Some(false), loaded, ..format!("{error}{}", offer.unwrap_or_default()).into() }
 }
 
 fn take_refusal(session: &mut Session, refusal: Approval, name: String, frontend: &mut impl Frontend) -> Progress {

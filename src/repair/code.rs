@@ -120,7 +120,9 @@ impl Broken<'_> {
         let sampling = Sampling { temperature: Some(temperature), ..Sampling::default() };
         let request = |messages, tokens| Request { messages, max_tokens: Some(tokens), sampling, ..Request::default() };
         let answer = model.complete(request(vec![question.clone()], REASON_TOKENS)).await?.reply.text;
-        let reason = answer.trim().lines().next().unwrap_or_default().to_owned();
+        let line = answer.trim().lines().next().unwrap_or_default();
+        // What follows the last full stop is cut off, or leads to code.
+        let reason = line.rfind(". ").filter(|_| !line.ends_with('.')).map_or(line, |end| &line[..=end]).to_owned();
         let messages = vec![
             question,
             Message::Assistant(Reply { text: reason.clone(), ..Reply::default() }),

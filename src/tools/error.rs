@@ -60,7 +60,9 @@ pub enum ToolError {
     #[error("find matches more than once in {path}, at {lines}. Copy the whole line, with its number.")]
     Ambiguous { path: String, lines: String },
 
-    #[error("{output}Timed out after {seconds} s. Use a quicker command or a larger timeout (at most {limit}).")]
+    #[error(
+        "{output}Timed out after {seconds} s. A server never ends. Only slow work needs a larger timeout (at most {limit})."
+    )]
     TimedOut { output: String, seconds: u64, limit: u64 },
     /// A problem that the model cannot solve. The user is shown `problem` without the `advice` to the model.
     #[error("{problem} {advice}")]

@@ -29,6 +29,7 @@ const LAST_OUTPUT: Duration = Duration::from_millis(200);
 const NOT_STARTED: [i32; 2] = [126, 127];
 const SANDBOX_NOTE: &str = "The sandbox keeps git's settings, and all files outside this folder, read-only. The command may \
     be half done. Tell the user, who can take it back with `claw undo`.\n";
+const SESSION_NOTE: &str = "; the session is still running, and terminal_stop ends it";
 const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
 const INTERPRETERS: [(&str, &str); 4] = [(".sh", "bash"), (".py", PYTHON), (".js", "node"), (".rb", "ruby")];
 
@@ -97,7 +98,8 @@ async fn run(
             // Git exits with 0 after a checkout of which it could write only a part.
             let is_half_done = was_refused && printed.contains("Read-only file system");
             let refusal = if was_refused { SANDBOX_NOTE } else { "" };
-            let text = format!("{printed}{advice}{refusal}({})", describe(status));
+            let reminder = if workspace.terminals().is_any_running() { SESSION_NOTE } else { "" };
+            let text = format!("{printed}{advice}{refusal}({}{reminder})", describe(status));
             Ok(Output { succeeded: Some(status.success() && !is_half_done), is_not_started, ..text.into() })
         }
         Ok(None) => Err(ToolError::TimedOut { output: output.into_text(), seconds, limit: MAX_SECONDS }),

@@ -22,6 +22,7 @@ def desk(desk):
     (desk.home / "claw/cache").symlink_to(MODELS.parent / "cache")
     (desk.folder / "delivery.txt").write_text("Order 118\nCarrier: Lindqvist Freight\nDock: 4\n")
     desk.claw("use", MODEL)
+    desk.claw("config", "set", "keep_loaded", "0")
     return desk
 
 

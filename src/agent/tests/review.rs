@@ -122,3 +122,12 @@ async fn an_answer_that_skips_the_matching_table_is_questioned_once() {
     assert!(bench.last_told(1).starts_with("towns.csv has not been read."));
     assert_eq!(bench.answer_pieces(), ["Seven."]);
 }
+
+#[tokio::test]
+async fn an_answer_after_a_timeout_is_unfinished_and_the_terminal_tools_are_offered() {
+    let mut bench = Bench::capable();
+    let server = calls("shell_run", json!({"command": "sleep 60", "timeout": 1}));
+    let stop_reason = bench.run("Go", [server, says("It says hello."), says("It says hello.")]).await;
+    assert_eq!(stop_reason, unfinished("`sleep 60` did not finish", "It says hello."));
+    assert!(bench.last_told(1).contains("terminal_start"));
+}

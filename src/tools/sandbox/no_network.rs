@@ -6,4 +6,8 @@ impl Network {
     pub fn of(_process: u32) -> Option<Self> {
         None
     }
+
+    pub fn listening_port(&self) -> Option<u16> {
+        match *self {}
+    }
 }

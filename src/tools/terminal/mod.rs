@@ -59,8 +59,8 @@ impl Tool for TerminalTool {
             ),
             TerminalVerb::Send => arguments::spec(
                 "terminal_send",
-                "Type one line into the program, or a key such as ^C.",
-                "text='yes'",
+                "Answer the program's question with one line, or send a key such as ^C.",
+                "",
                 &[Text("text"), session],
             ),
             TerminalVerb::Read => arguments::spec(
@@ -137,7 +137,10 @@ impl TerminalTool {
         let state = match (session.status(), until) {
             (Some(status), _) => format!("has ended: {}", describe(status)),
             (None, Some(text)) if !has_come => format!("is running, and has not printed \"{text:.40}\" in {limit:?}"),
-            (None, _) => "is running".to_owned(),
+            (None, _) => match session.network.as_ref().and_then(|network| network.listening_port()) {
+                Some(port) => format!("is running. To fetch a page, call shell_run with: curl -s localhost:{port}"),
+                None => "is running".to_owned(),
+            },
         };
         let text = format!("{}(session {number} {state})", self.fitted(&session.read()));
         Output::from(text).with_notices(&session.set_aside())

@@ -33,6 +33,10 @@ impl Terminals {
         std::mem::replace(&mut locked(&self.0), sessions)
     }
 
+    pub(crate) fn is_any_running(&self) -> bool {
+        locked(&self.0).is_any_running()
+    }
+
     /// Returns the private network of the sessions, which the conversation's other commands join.
     pub(crate) fn network(&self) -> Option<Arc<Network>> {
         locked(&self.0).open.values().find_map(|session| session.network.clone())

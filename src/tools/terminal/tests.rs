@@ -47,7 +47,8 @@ fn a_server_is_reached_by_its_conversation_alone_and_ends_with_it() {
         return eprintln!("skipped: this system gives commands no network of their own");
     }
     let fetches = |scratch: &Scratch| scratch.call("shell_run", json!({ "command": FETCH })).contains("heron");
-    call_until(&scratch, "terminal_start", json!({ "command": SERVER }), "serving");
+    let started = call_until(&scratch, "terminal_start", json!({ "command": SERVER }), "serving");
+    assert!(started.ends_with("curl -s localhost:8123)"), "{started}");
     assert!(fetches(&scratch) && !fetches(&other));
     let sessions = scratch.workspace.terminals().replace(Sessions::default());
     assert!(sessions.is_any_running() && !fetches(&scratch));

@@ -11,6 +11,7 @@ pub struct Network {
     /// The user namespace that owns the network. Root needs none.
     user: Option<File>,
     network: File,
+    process: u32,
 }
 
 impl Network {
@@ -21,7 +22,14 @@ impl Network {
             let namespace = File::open(format!("/proc/{process}/ns/{kind}")).ok()?;
             (namespace.metadata().ok()?.ino() != own.ino()).then_some(namespace)
         };
-        Some(Self { user: private("user"), network: private("net")? })
+        Some(Self { user: private("user"), network: private("net")?, process })
+    }
+
+    /// Returns a TCP port on which something listens in the network, for as long as its process runs.
+    pub fn listening_port(&self) -> Option<u16> {
+        let tables = ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/{}/net/{name}", self.process)));
+        let listening = regex!(r"(?m)^\s*\d+: \w+:(\w{4}) \S+ 0A ");
+        tables.iter().flatten().find_map(|table| u16::from_str_radix(&listening.captures(table)?[1], 16).ok())
     }
 
     /// Moves the calling process into the network. It only makes system calls, so it may run after `fork`.
