@@ -29,7 +29,7 @@ QUESTIONS = [
     "Is a whale a fish?",
 ]
 # The answers are cut short, since only their start is timed.
-MAX_TOKENS = "24"
+MAX_TOKENS = "64"
 
 
 def output_of(*command: str) -> str:

@@ -1,7 +1,7 @@
 """Compares `claw transcribe` with transformers for word errors, and with faster-whisper for speed.
 
 Usage: speech.py VOICE.onnx [tiny|base|small]. It needs `pip install faster-whisper piper-tts torch transformers`, a
-piper voice for English, and the same model pulled into claw. docs/speech.md has the figures.
+piper voice for English, and the same model pulled into claw. docs/performance.md has the figures.
 """
 
 import importlib

@@ -26,6 +26,7 @@ use host::Host;
 pub use host::Settings;
 
 /// A message from the editor. The protocol's handlers have to be `Send` and the agent is not, so they only pass it on.
+#[expect(clippy::large_enum_variant, reason = "few messages wait at a time")]
 enum Message {
     Initialize(InitializeRequest, Responder<InitializeResponse>),
     New(NewSessionRequest, Responder<NewSessionResponse>),

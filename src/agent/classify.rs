@@ -51,6 +51,13 @@ pub async fn classify(run: &mut Run<'_>, frontend: &mut impl Frontend) -> Wants 
         {
             intent.wants = Wants::Create;
         }
+        Wants::Web
+            if run.setup.options.asks_first()
+                && !request.contains("://")
+                && run.answers("own files", "answer_place", &subject, frontend).await =>
+        {
+            intent.wants = Wants::Question;
+        }
         Wants::Command if run.setup.options.asks_first() => {
             let kind = run.choose("command_kind", &request, frontend).await.map(Intent::of).unwrap_or_default().wants;
             intent.wants = if kind == Wants::Unknown { Wants::Command } else { kind };

@@ -63,7 +63,7 @@ impl View {
                 number += 1;
                 let has_value = element.is_editable || !value.is_empty() && value != name;
                 let value =
-                    has_value.then(|| format!(" = {}", quoted(value, MAX_VALUE_CHARACTERS))).unwrap_or_default();
+                    if has_value { format!(" = {}", quoted(value, MAX_VALUE_CHARACTERS)) } else { String::new() };
                 format!("[{number}] {}{value}{}", element.label(), if element.is_checked { " (checked)" } else { "" })
             } else if shown.is_empty() {
                 continue;

@@ -66,7 +66,7 @@ impl Node {
             // An element may be gone by the time that it is asked.
             let Ok(Some(element)) = node.element().await else { continue };
             // A button's label would only repeat its name.
-            if !(element.role.ends_with("button") && !element.name.is_empty()) {
+            if !element.role.ends_with("button") || element.name.is_empty() {
                 pending.extend(node.children().await.unwrap_or_default().into_iter().rev());
             }
             elements.push(element);

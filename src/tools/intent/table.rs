@@ -88,6 +88,10 @@ pub(super) async fn ask_tables(
     let evidence = Some(format!("The result of {sql}:\n{}", fenced(&rows.text(max_bytes))));
     let output = match context.scope {
         _ if rows.count == 1 => (rows.record(max_bytes / 4) + &tables.units_for(&sql)).into(),
+        // A model often copies such rows, and then they should read as a table.
+        _ if (3..=RETOLD_ROWS).contains(&rows.count) && rows.columns.len() > 1 => {
+            (rows.markdown(max_bytes / 3) + &tables.units_for(&sql)).into()
+        }
         _ if rows.count <= RETOLD_ROWS => (rows.text(max_bytes / 4) + &tables.units_for(&sql)).into(),
         Scope::Creation => {
             format!("There are {} rows. To save them, call file_change with the new file's path.", rows.count).into()

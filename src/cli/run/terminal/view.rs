@@ -28,7 +28,8 @@ pub struct View {
     call: Option<String>,
     /// The sources whose footnotes are the next piece of the answer.
     sources: Option<Vec<Source>>,
-    answer_has_table: bool,
+    /// This turn's answer so far.
+    answer: String,
     last_query: Option<QueryResult>,
 }
 
@@ -102,7 +103,7 @@ impl View {
 
     /// Forgets the turn that has ended, and shows the step that it cut short, if any.
     pub fn end_turn(&mut self) {
-        self.answer_has_table = false;
+        self.answer.clear();
         if let Some(call) = self.call.take() {
             self.screen.print(Stream::Err, &[folded(&call, false, "not finished", width())]);
         }
@@ -141,7 +142,7 @@ impl View {
         if self.is_verbatim {
             self.screen.push_plain(Stream::Out, text);
         } else {
-            self.answer_has_table |= text.contains("\n|");
+            self.answer += text;
             self.screen.push_markdown(Stream::Out, text);
         }
     }
@@ -150,7 +151,7 @@ impl View {
         let query = QueryResult::last_of(sources);
         if Screen::is_rich() && !self.is_quiet {
             let mut lines = vec![Line::default()];
-            if let Some(query) = query.as_ref().filter(|query| query.is_table() && !self.answer_has_table) {
+            if let Some(query) = query.as_ref().filter(|query| query.is_table() && !self.answer.contains("\n|")) {
                 let (table, note) = query.table(TABLE_ROWS);
                 lines.extend(table.lines(width()).into_iter().chain(note).chain([Line::default()]));
             }
