@@ -20,8 +20,12 @@ pub struct Intent {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Wants {
-    #[serde(alias = "find answer")]
+    #[serde(alias = "find answer", alias = "check fact", alias = "read file", alias = "compare files")]
+    #[serde(alias = "count rows", alias = "show rows", alias = "list items")]
     Question,
+    /// Some of a table's rows, which may be meant to be shown or to be all that is kept.
+    #[serde(alias = "filter rows")]
+    Selection,
     /// An answer that needs the whole of a file.
     #[serde(alias = "summarize file")]
     Summary,
@@ -54,7 +58,7 @@ pub enum Wants {
     #[serde(alias = "git commit")]
     Commit,
     /// Any other work with git.
-    #[serde(alias = "git history", alias = "git branch")]
+    #[serde(alias = "git history", alias = "git branch", alias = "git diff", alias = "git status")]
     Git,
     Application,
     #[serde(alias = "just chat")]
@@ -103,7 +107,7 @@ impl Intent {
             Wants::Later => "Something for later",
             Wants::Web => "Something for web_read or web_search",
             Wants::Form => "A form to fill in, starting with browser_open",
-            Wants::Text | Wants::Unknown => return None,
+            Wants::Selection | Wants::Text | Wants::Unknown => return None,
         };
         Some(self.language.as_ref().map_or_else(|| format!("{kind}:"), |language| format!("{kind}, in {language}:")))
     }
