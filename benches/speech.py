@@ -64,7 +64,7 @@ def join(paths: list[Path], to: Path) -> Path:
 
 def seconds_of(path: Path) -> float:
     with wave.open(str(path)) as recording:
-        return recording.getnframes() / recording.getframerate()
+        return float(recording.getnframes() / recording.getframerate())
 
 
 def word_error_rate(said: str, heard: str) -> float:

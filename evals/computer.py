@@ -6,11 +6,13 @@ Their checks need a repository, a desktop or a server, which the TOML tasks cann
 import json
 import subprocess
 
+import on_a_model
 import pytest
-from desktop import desktop, dialog, needs_desktop, on_a_terminal
-from on_a_model import desk as desk
 from services import serving, until
 
+from desktop import desktop, dialog, needs_desktop, on_a_terminal
+
+desk = on_a_model.desk
 SETUP = 'name = input("Project name: ")\nopen("project.txt", "w").write(name)\nprint("Saved.")\n'
 
 
@@ -33,7 +35,9 @@ def test_a_server_is_started_asked_and_stopped(desk):
         "def page(_, start):\n    start('200 OK', [])\n    return [b'Visitors today: %d' % (61 * 7)]\n"
         "print('Listening on http://localhost:8000')\nmake_server('', 8000, page).serve_forever()\n"
     )
-    calls, answer = work(desk, "Start python3 server.py, fetch its page with curl, stop it, and tell me what the page says")
+    calls, answer = work(
+        desk, "Start python3 server.py, fetch its page with curl, stop it, and tell me what the page says"
+    )
     assert "427" in answer and "terminal_stop" in calls
 
 
@@ -59,7 +63,9 @@ def test_work_is_committed_without_its_secrets(desk, goal):
 @needs_desktop
 def test_a_field_of_a_desktop_program_is_filled_in(desk):
     with desktop(desk), dialog(desk, "New order", "--entry", "--text", "Quantity") as order:
-        status, output = on_a_terminal(desk, "y", "run", "In the New order window, enter 12 as the quantity and click OK")
+        status, output = on_a_terminal(
+            desk, "y", "run", "In the New order window, enter 12 as the quantity and click OK"
+        )
         assert status == 0 and order.poll() == 0 and order.stdout.read() == "12\n", output
 
 
@@ -75,7 +81,9 @@ def test_a_task_passes_once_its_hook_is_repaired(desk):
 
     def ending(task):
         desk.claw("task", "start", "Copy shift.txt to shift-copy.txt")
-        return until(lambda: next((it for it in ["done", "failed"] if it in desk.claw("task", "show", task)), None), 600)
+        return until(
+            lambda: next((it for it in ["done", "failed"] if it in desk.claw("task", "show", task)), None), 600
+        )
 
     desk.claw("config", "set", "agents", "[{ id = 'main', approve = 'changes' }]")
     with serving(desk):

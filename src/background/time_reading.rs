@@ -7,6 +7,7 @@ use super::Timing;
 use super::error::{QueueError, Result, refused};
 use super::time_fields::TimeFields;
 use super::timing::{MAX_BYTES, is_cron_line};
+use claw_chat_format::check_answer;
 use claw_prompts::PlainModel;
 
 /// Token limit of the model's reply. It leaves room for a hosted model that reasons first.
@@ -43,9 +44,16 @@ impl TimeReading {
 
     /// Has the model turn a text in any language into typed fields, and computes the time from those.
     pub async fn by_model(text: &str, zone: &TimeZone, now: i64, model: &mut PlainModel<'_>) -> Result<Self> {
-        let reply =
-            model.json_like_examples("time", format!("«{}»", text.trim()), TimeFields::schema(), MAX_TOKENS).await;
-        Ok(Self::of_reply(&reply.map_err(|error| Self::unread(text, error))?, text, zone, now))
+        let mut ask = async |schema| {
+            let reply = model.json_like_examples("time", format!("«{}»", text.trim()), schema, MAX_TOKENS).await;
+            reply.map_err(|error| Self::unread(text, error))
+        };
+        // A schema is also shown to the model, and a small one then fills in every field. So it is the second resort.
+        let (schema, mut reply) = (TimeFields::schema(), ask(None).await?);
+        if check_answer(&reply, &schema).is_err() {
+            reply = ask(Some(schema)).await?;
+        }
+        Ok(Self::of_reply(&reply, text, zone, now))
     }
 
     /// Returns the error for a text that needs a model, when the model fails for this `reason`.

@@ -35,8 +35,8 @@ impl Examples {
     }
 
     /// Builds a request whose reply has to satisfy `schema`. The examples' replies stand without a code block.
-    pub fn json_request(&self, message: String, schema: serde_json::Value, max_tokens: usize) -> Request {
-        Request { schema: Some(schema), ..self.request_with(str::to_owned, vec![Message::user(message)], max_tokens) }
+    pub fn json_request(&self, message: String, schema: Option<serde_json::Value>, max_tokens: usize) -> Request {
+        Request { schema, ..self.request_with(str::to_owned, vec![Message::user(message)], max_tokens) }
     }
 
     fn request_with(&self, reply: fn(&str) -> String, own: Vec<Message>, max_tokens: usize) -> Request {

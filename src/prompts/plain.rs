@@ -56,13 +56,13 @@ impl<'a> PlainModel<'a> {
         self.block_until(examples.request(messages, max_tokens), "```", "\n```").await
     }
 
-    /// Sends `message` after the examples called `name` in `examples.toml`, and returns a reply that is forced to
-    /// satisfy `schema`.
+    /// Sends `message` after the examples called `name` in `examples.toml`, and returns a reply in JSON like theirs.
+    /// With a `schema`, it is forced to satisfy that.
     pub async fn json_like_examples(
         &mut self,
         name: &str,
         message: String,
-        schema: serde_json::Value,
+        schema: Option<serde_json::Value>,
         max_tokens: usize,
     ) -> Result<String, Error> {
         let examples = Examples::named(self.prompts, name).map_err(Error::InvalidRequest)?;

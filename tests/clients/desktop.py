@@ -47,7 +47,7 @@ def dialog(desk, title, *flags, **variables):
     env = {**desk.environment, **variables}
     with running("zenity", "--title", title, *flags, env=env) as process:
         find = ["xwininfo", "-name", title]
-        until(lambda: "IsViewable" in subprocess.run(find, env=env, capture_output=True, text=True).stdout)
+        until(lambda: "IsViewable" in subprocess.run(find, env=env, capture_output=True, text=True, check=False).stdout)
         yield process
 
 

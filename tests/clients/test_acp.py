@@ -5,10 +5,11 @@ import contextlib
 import sys
 from pathlib import Path
 
-import acp
 import pytest
-from acp import schema
 from scripted import CLAW
+
+import acp
+from acp import schema
 
 
 class Editor:

@@ -1,6 +1,7 @@
 """The window tools, on a real GTK program under Xvfb."""
 
 import pytest
+
 from desktop import desktop, dialog, needs_desktop, on_a_terminal
 
 pytestmark = needs_desktop

@@ -6,7 +6,6 @@ from scripted import CLAW
 from services import USER, Telegram, answering, call, says, serving, until
 
 
-
 def configure(desk, model, telegram):
     (desk.home / "claw/hooks").mkdir(parents=True)
     (desk.home / "claw/config.toml").write_text(

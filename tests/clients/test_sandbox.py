@@ -27,7 +27,10 @@ WORK = {
     "cargo": ({}, "cargo new -q hello && cd hello && cargo run -q --offline"),
     "npm": ({"package.json": '{"scripts": {"test": "node -e 1"}}'}, "npm install --offline && npm test"),
     "make": ({"Makefile": "a: a.c\n\tcc -o a a.c\n", "a.c": "int main(){}"}, "make && ./a"),
-    "git": ({"a": "1"}, f"git init -q && git add a && {GIT} commit -qm one && {GIT} commit --allow-empty -em two && git log"),
+    "git": (
+        {"a": "1"},
+        f"git init -q && git add a && {GIT} commit -qm one && {GIT} commit --allow-empty -em two && git log",
+    ),
 }
 
 

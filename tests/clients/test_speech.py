@@ -57,7 +57,7 @@ def audio(server, sentence: bytes) -> openai.resources.Audio:
 
 def claw_transcribe(*arguments: object, **environment: str) -> subprocess.CompletedProcess[str]:
     command = [CLAW, "transcribe", *map(str, arguments)]
-    return subprocess.run(command, env={**ENVIRONMENT, **environment}, capture_output=True, text=True)
+    return subprocess.run(command, env={**ENVIRONMENT, **environment}, capture_output=True, text=True, check=False)
 
 
 def test_each_response_format_has_the_sentence(audio, sentence: bytes) -> None:
