@@ -27,6 +27,11 @@ pub fn connect(command: &mut Command, terminal: &dyn MasterPty) -> io::Result<()
 #[cfg(unix)]
 pub fn take_control(command: &mut Command) {
     let take = || {
+        // A claw that was started in the background ignores these, and the command would too.
+        for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP] {
+            // SAFETY: the default action runs no code of this process.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
         // This fails if there was no fork, and the process leads its session already.
         let _ = rustix::process::setsid();
         Ok(rustix::process::ioctl_tiocsctty(STDIN)?)
