@@ -60,8 +60,12 @@ async fn first_token(engine: &Engine, request: Request) -> (Vec<f32>, usize) {
     (best.unwrap().iter().map(|it| it.logprob).collect(), usage.prompt_tokens - usage.cached_tokens)
 }
 
+fn distance(one: &[f32], other: &[f32]) -> f32 {
+    one.iter().zip(other).map(|(one, other)| (one - other).abs()).sum::<f32>() / one.len() as f32
+}
+
 fn is_close(one: &[f32], other: &[f32]) -> bool {
-    one.iter().zip(other).map(|(one, other)| (one - other).abs()).sum::<f32>() < ROUNDING * one.len() as f32
+    distance(one, other) < ROUNDING
 }
 
 /// Asserts that the model reads the images as it does when llama.cpp's own helper evaluates the whole prompt.
@@ -105,7 +109,10 @@ pub async fn assert_images_are_known_by_their_hash(setup: &Setup) {
     assert!(is_close(&second, &first_token(&setup.engine(), about(&image, "Why?")).await.0));
 
     let (of_twin, _) = first_token(&engine, about(&twin, "What is it?")).await;
-    assert!(!is_close(&of_twin, &first) && encoded(&engine) == 2, "{of_twin:?} {first:?}");
+    // Two images of noise may differ by little more than rounding does, so the twin is compared with both.
+    let (alone, _) = first_token(&setup.engine(), about(&twin, "What is it?")).await;
+    assert!(distance(&of_twin, &alone) < distance(&of_twin, &first), "{of_twin:?} {alone:?} {first:?}");
+    assert_eq!(encoded(&engine), 2);
 
     let mut later = about(&image, "And now?");
     later.messages.insert(0, Message::System("Be brief.".into()));
