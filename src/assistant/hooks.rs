@@ -8,12 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 
 use super::hook_failure::{Exit, HookFailure};
 use claw_chat::ToolSpec;
 use claw_home::{Home, log};
-use claw_tools::{Action, Effect, Registry, Tool, ToolError, launch};
+use claw_tools::{Action, Effect, Finished, Registry, Tool, ToolError, exchange, launch};
 use claw_util::os;
 
 pub const FOLDER: &str = "hooks";
@@ -23,7 +22,6 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct Hooks {
     home: Home,
-    folder: PathBuf,
     /// Fields that are sent with every event, in addition to its own details.
     context: Value,
 }
@@ -32,12 +30,12 @@ struct Hooked(Arc<dyn Tool>, Hooks);
 
 impl Hooks {
     pub fn of(home: &Home, context: Value) -> Self {
-        Self { home: home.clone(), folder: home.join(FOLDER), context }
+        Self { home: home.clone(), context }
     }
 
     /// Returns the hook programs, sorted by name. Hidden files and editors' backups are skipped.
     pub fn programs(&self) -> Vec<PathBuf> {
-        let entries = self.folder.read_dir().into_iter().flatten().flatten();
+        let entries = self.home.join(FOLDER).read_dir().into_iter().flatten().flatten();
         let named = entries.filter(|entry| !regex!(r"^\.|~$").is_match(&entry.file_name().to_string_lossy()));
         let mut programs: Vec<_> = named.map(|entry| entry.path()).filter(|path| launch::is_program(path)).collect();
         programs.sort();
@@ -57,7 +55,7 @@ impl Hooks {
         let fields = [&self.context, &details].into_iter().filter_map(Value::as_object).flatten();
         fields.for_each(|(key, value)| message[key] = value.clone());
         for program in self.programs() {
-            let outcome = call(&program, &self.folder, &message, PATIENCE).await;
+            let outcome = call(&program, &self.home.join(FOLDER), &message, PATIENCE).await;
             HookFailure::note(&self.home, &program, &message, outcome.as_ref().err());
             faults.extend(outcome.err().map(|fault| (program, fault)));
         }
@@ -77,25 +75,12 @@ pub async fn call(program: &Path, folder: &Path, message: &Value, patience: Dura
     os::new_process_group(
         command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()),
     );
-    let mut child = launch::start(|| command.spawn()).context("it does not start; check its first line")?;
-    let (group, pipes) =
-        (child.id().map(os::Group::led_by), child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()));
-    let ((mut input, output), errors) = pipes.context("it has no pipes")?;
-    // A write error is ignored, since the program does not have to read its input.
-    let write = async move { drop(input.write_all(format!("{message}\n").as_bytes()).await) };
-    let wait = async move { (child.wait().await, drop(group)).0 };
-    let work = tokio::time::timeout(patience, async { tokio::join!(wait, write, text_of(output), text_of(errors)) });
-    let (status, (), printed, errors) =
-        work.await.ok().with_context(|| format!("it took over {} s", patience.as_secs()))?;
-    let status = status?;
-    ensure!(status.success(), Exit { status, stderr: errors });
-    Ok(printed)
-}
-
-async fn text_of(pipe: impl AsyncRead + Unpin) -> String {
-    let mut bytes = Vec::new();
-    drop(pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await);
-    String::from_utf8_lossy(&bytes).into_owned()
+    let child = launch::start(|| command.spawn()).context("it does not start; check its first line")?;
+    let finished = exchange(child, &format!("{message}\n"), MAX_OUTPUT_BYTES, patience).await?;
+    let Finished { status, stdout, stderr } =
+        finished.with_context(|| format!("it took over {} s", patience.as_secs()))?;
+    ensure!(status.success(), Exit { status, stderr });
+    Ok(stdout)
 }
 
 impl Tool for Hooked {

@@ -64,7 +64,7 @@ pub use output::{Output, PathChange, Withheld};
 pub use preview::Preview;
 pub use registry::Registry;
 pub use risk::Risk;
-pub use sandbox::{Confinement, Sandbox, launch, variables};
+pub use sandbox::{Confinement, Finished, Sandbox, exchange, launch, variables};
 pub use secrets::is_secret_name;
 pub use senses::{Note, SenseModels, Senses};
 pub use source::Source;

@@ -4,10 +4,8 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-
 use crate::workspace::Repository;
-use crate::{Sandbox, ToolError, Workspace};
+use crate::{Finished, Sandbox, ToolError, Workspace, exchange};
 use claw_util::os;
 
 const READ_TIME: Duration = Duration::from_secs(60);
@@ -104,26 +102,15 @@ impl Git {
             git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "none").env("GIT_LITERAL_PATHSPECS", "1");
             os::new_process_group(git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()));
         });
-        let mut git = spawned.map_err(|cause| failed(&cause))?;
-        let group = git.id().map(os::Group::led_by);
-        let pipes = git.stdin.take().zip(git.stdout.take()).zip(git.stderr.take());
-        let ((mut stdin, stdout), stderr) = pipes.ok_or_else(|| failed(&"it has no pipes"))?;
-        let write = async move { drop(stdin.write_all(input.as_bytes()).await) };
-        let wait = async move { (git.wait().await, drop(group)).0 };
-        let work = tokio::time::timeout(limit, async { tokio::join!(wait, write, text_of(stdout), text_of(stderr)) });
-        let (status, (), printed, errors) = work.await.map_err(|_| failed(&format!("it took over {limit:?}")))?;
-        if printed.len() as u64 >= MAX_OUTPUT_BYTES {
+        let git = spawned.map_err(|cause| failed(&cause))?;
+        let finished = exchange(git, input, MAX_OUTPUT_BYTES, limit).await.map_err(|cause| failed(&cause))?;
+        let Finished { status, stdout, stderr } = finished.ok_or_else(|| failed(&format!("it took over {limit:?}")))?;
+        if stdout.len() as u64 >= MAX_OUTPUT_BYTES {
             return Err(ToolError::Other(format!("That is over {} MiB. Name a path.", MAX_OUTPUT_BYTES >> 20)));
-        } else if !status.map_err(|cause| failed(&cause))?.success() {
-            let said = format!("{printed}{errors}");
+        } else if !status.success() {
+            let said = format!("{stdout}{stderr}");
             return Err(ToolError::Other(format!("git {} has failed: {:.700}", arguments[0], said.trim())));
         }
-        Ok(printed)
+        Ok(stdout)
     }
-}
-
-async fn text_of(pipe: impl AsyncRead + Unpin) -> String {
-    let mut bytes = Vec::new();
-    drop(pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await);
-    String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -1,6 +1,7 @@
 //! The sandbox, in which the kernel limits what a command can access.
 
 mod allowlist;
+mod exchange;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "seatbelt.rs")]
 #[cfg_attr(not(any(target_os = "linux", target_os = "macos")), path = "none.rs")]
@@ -28,6 +29,7 @@ use tokio::process::{Child, Command};
 
 use crate::workspace::Repository;
 
+pub use exchange::{Finished, exchange};
 pub use network::Network;
 pub use reads::ReadWatch;
 use rules::Rules;
